@@ -1,0 +1,1 @@
+//! Bindings to libfabric, which is loaded at run time.

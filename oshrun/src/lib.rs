@@ -1,0 +1,1 @@
+//! Ferrite's launcher and compiler wrappers.

@@ -1,0 +1,1 @@
+//! How a process learns about its job: PMI-1, PMIx or callbacks.

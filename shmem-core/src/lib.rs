@@ -1,0 +1,1 @@
+//! Ferrite's runtime: memory, transports, synchronisation, teams and collectives.
