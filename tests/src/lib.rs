@@ -1,1 +1,36 @@
-//! Tests that run real processes against an installed Ferrite.
+//! Tests that run real processes against an installed Ferrite: `target/stage`, or the tree that `FERRITE_PREFIX` names.
+//!
+//! ```no_run
+//! use ferrite_tests::{Job, Layout, compile};
+//!
+//! Job::new(compile("rma"), Layout::UNEVEN).arg("sizes").run().succeeds();
+//! ```
+
+mod compile;
+mod hosts;
+mod job;
+mod outcome;
+
+use std::path::{Path, PathBuf};
+
+pub use compile::{compile, compile_with};
+pub use hosts::{Hosts, is_root};
+pub use job::{Job, Layout, Running};
+pub use outcome::Outcome;
+
+/// The root of the repository.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate lies in the workspace")
+}
+
+/// The installed tree under test.
+pub fn prefix() -> PathBuf {
+    std::env::var_os("FERRITE_PREFIX").map_or_else(|| repository().join("target/stage"), PathBuf::from)
+}
+
+/// An installed command, such as `oshrun`.
+pub fn tool(name: &str) -> PathBuf {
+    let path = prefix().join("bin").join(name);
+    assert!(path.exists(), "{} is missing: run `make stage`, or set FERRITE_PREFIX", path.display());
+    path
+}
