@@ -1,1 +1,3 @@
 //! Ferrite's runtime: memory, transports, synchronisation, teams and collectives.
+
+pub mod fabric;

@@ -1,0 +1,145 @@
+//! A reliable endpoint: its limits, its peers, and sleeping on it.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::os::fd::RawFd;
+use std::ptr::{self, null_mut};
+use std::sync::Arc;
+
+use libfabric_sys::*;
+
+use super::objects::Objects;
+use super::provider::{self, Class};
+use super::{AtomicOp, Error, Offer, check};
+
+/// libfabric sets no bound on names. This is several times the longest in use.
+const LONGEST_NAME: usize = 256;
+
+/// What a provider can do and what it demands.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The most bytes in a send.
+    pub max_message: usize,
+    /// The most bytes in a write or a read.
+    pub max_rma: usize,
+    /// How many sends, writes, reads and atomics may be outstanding.
+    pub transmit_depth: usize,
+    /// How many receives may be posted.
+    pub receive_depth: usize,
+    /// Registering pins the pages, which must then be neither released nor replaced.
+    pub pins: bool,
+    /// Every local buffer needs the descriptor of a region that holds it.
+    pub local_regions: bool,
+    /// Writes and reads do not involve the target's CPU.
+    pub hardware_rma: bool,
+    /// A send is seen only after the data of earlier writes to that peer is in place.
+    pub sends_follow_writes: bool,
+    /// A write that asks to be `delivered` completes only when its data is in place.
+    pub confirms_delivery: bool,
+}
+
+/// A peer, as one endpoint knows it.
+#[derive(Clone, Copy, Debug)]
+pub struct Address(pub(super) u64);
+
+/// An endpoint with one completion queue. It makes progress only while it is polled.
+///
+/// The owner serialises all calls on it, and that includes dropping its regions.
+pub struct Endpoint {
+    pub(super) objects: Arc<Objects>,
+    limits: Limits,
+    not_sync: PhantomData<Cell<()>>,
+}
+
+impl Endpoint {
+    /// `peers` is how many addresses are likely to be inserted.
+    pub fn open(offer: &Offer, peers: usize) -> Result<Endpoint, Error> {
+        let objects = Objects::open(offer, peers).map_err(|error| Error(format!("{}: {error}", offer.interface)))?;
+        if offer.atomics {
+            require_atomics(&objects, offer)?;
+        }
+        let limits = limits(&objects, offer);
+        Ok(Endpoint { objects: Arc::new(objects), limits, not_sync: PhantomData })
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    /// What a peer passes to `insert`.
+    pub fn name(&self) -> Result<Vec<u8>, Error> {
+        let mut name = vec![0u8; LONGEST_NAME];
+        let mut len = name.len();
+        // SAFETY: the buffer holds `len` bytes.
+        self.check("fi_getname", unsafe { fi_getname(self.objects.ep, name.as_mut_ptr().cast(), &mut len) })?;
+        name.truncate(len);
+        Ok(name)
+    }
+
+    /// Makes a peer known. The connection is made on first use, during which posting asks for a retry.
+    pub fn insert(&mut self, name: &[u8]) -> Result<Address, Error> {
+        let refusal = || Error(format!("fi_av_insert: {name:02x?} is not an address of this provider"));
+        // The provider reads as much as it expects, and as an aligned structure.
+        let mut padded = [0u64; LONGEST_NAME / 8];
+        bytemuck::bytes_of_mut(&mut padded).get_mut(..name.len()).ok_or_else(refusal)?.copy_from_slice(name);
+        let mut address = 0;
+        // SAFETY: `padded` is as long as any name.
+        let count = unsafe { fi_av_insert(self.objects.av, padded.as_ptr().cast(), 1, &mut address, 0, null_mut()) };
+        self.check("fi_av_insert", count)?;
+        if count == 1 { Ok(Address(address)) } else { Err(refusal()) }
+    }
+
+    /// Becomes readable when there is work for `poll`, provided that `may_sleep` was the last call and gave true.
+    /// A write by RDMA hardware makes no such work.
+    pub fn wait_fd(&self) -> Option<RawFd> {
+        self.objects.wait_fd
+    }
+
+    /// False if `poll` should be called first. With no `wait_fd`, true: the caller can only sleep for a time.
+    pub fn may_sleep(&mut self) -> bool {
+        // SAFETY: `&mut self` excludes other calls.
+        self.objects.wait_fd.is_none() || unsafe { self.objects.arm() }
+    }
+
+    pub(super) fn check(&self, call: &str, code: i32) -> Result<(), Error> {
+        check(self.objects.library(), call, code)
+    }
+}
+
+fn limits(objects: &Objects, offer: &Offer) -> Limits {
+    let info = objects.info();
+    // SAFETY: every `fi_info` has these attributes.
+    let (transmit, receive, largest) = unsafe { (&*info.tx_attr, &*info.rx_attr, (*info.ep_attr).max_msg_size) };
+    let size_option = |option| {
+        let (mut size, mut len) = (0usize, size_of::<usize>());
+        // SAFETY: both options are a `size_t`.
+        let code = unsafe { fi_getopt(objects.ep, FI_OPT_ENDPOINT, option, ptr::from_mut(&mut size).cast(), &mut len) };
+        if code == 0 && size > 0 { size } else { largest }
+    };
+    let class = offer.interface.class();
+    Limits {
+        max_message: size_option(FI_OPT_MAX_MSG_SIZE),
+        max_rma: size_option(FI_OPT_MAX_RMA_SIZE),
+        transmit_depth: transmit.size,
+        receive_depth: receive.size,
+        pins: objects.demands(FI_MR_ALLOCATED),
+        local_regions: objects.demands(FI_MR_LOCAL),
+        hardware_rma: class.is_hardware(),
+        // The bit orders only headers. Data follows suit where one thread reads both from one stream.
+        sends_follow_writes: matches!(class, Class::Stream | Class::LayeredStream)
+            && transmit.msg_order & FI_ORDER_SAW != 0,
+        // verbs accepts FI_DELIVERY_COMPLETE, but reports only that the target's adapter has the data.
+        confirms_delivery: provider::core(&offer.interface.provider) != "verbs",
+    }
+}
+
+/// The FI_ATOMIC capability promises no particular operation.
+fn require_atomics(objects: &Objects, offer: &Offer) -> Result<(), Error> {
+    for (op, datatype) in AtomicOp::ALL.into_iter().flat_map(|op| [(op, FI_UINT32), (op, FI_UINT64)]) {
+        let kind = if op == AtomicOp::CompareSwap { FI_COMPARE_ATOMIC } else { FI_FETCH_ATOMIC };
+        // SAFETY: the domain is open.
+        let code = unsafe { fi_query_atomic(objects.domain, datatype, op.code(), &mut Default::default(), kind) };
+        check(objects.library(), &format!("{}: fi_query_atomic of {op:?}", offer.interface), code)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! A host's ways onto a network, in a form that other hosts can compare with theirs.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::ptr;
+
+use libfabric_sys::{FI_SOCKADDR, FI_SOCKADDR_IN, FI_SOCKADDR_IN6, fi_info};
+use serde::{Deserialize, Serialize};
+
+use super::provider::Class;
+use super::text;
+
+/// One provider on one address of one device.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Interface {
+    /// The full name, such as `verbs;ofi_rxm`.
+    pub provider: String,
+    /// The device, such as `eth0` or `mlx5_0`.
+    pub domain: String,
+    /// None on a network with addresses of another kind.
+    pub ip: Option<IpAddr>,
+    /// The length of the subnet's prefix in `ip`.
+    pub prefix: u32,
+    /// libfabric's name for the network.
+    pub fabric: String,
+}
+
+impl Interface {
+    /// # Safety
+    /// `info` is from `fi_getinfo`.
+    pub(super) unsafe fn describe(info: &fi_info, prefixes: &[(IpAddr, u32)]) -> Interface {
+        let is_socket = [FI_SOCKADDR, FI_SOCKADDR_IN, FI_SOCKADDR_IN6].contains(&info.addr_format);
+        // SAFETY: the caller's promise; in these formats `src_addr` is null or a socket address.
+        unsafe {
+            let ip = if is_socket { ip_of(info.src_addr.cast()) } else { None };
+            Interface {
+                provider: text((*info.fabric_attr).prov_name),
+                domain: text((*info.domain_attr).name),
+                ip,
+                prefix: prefixes.iter().find(|(known, _)| Some(*known) == ip).map_or(0, |(_, prefix)| *prefix),
+                fabric: text((*info.fabric_attr).name),
+            }
+        }
+    }
+
+    pub(super) fn class(&self) -> Class {
+        Class::of(&self.provider, &self.fabric)
+    }
+
+    pub(super) fn is_loopback(&self) -> bool {
+        self.ip.is_some_and(|ip| ip.is_loopback())
+    }
+
+    /// Such an address carries the number of an interface, which means nothing on another host.
+    pub(super) fn is_scoped(&self) -> bool {
+        matches!(self.ip, Some(IpAddr::V6(ip)) if ip.is_unicast_link_local())
+    }
+
+    /// Whether the two have one protocol and one kind of address.
+    pub(super) fn understands(&self, other: &Interface) -> bool {
+        self.provider == other.provider
+            && self.class() == other.class()
+            && match (self.ip, other.ip) {
+                (Some(ours), Some(theirs)) => ours.is_ipv4() == theirs.is_ipv4(),
+                (None, None) => self.fabric == other.fabric,
+                _ => false,
+            }
+    }
+
+    /// Whether the two reach each other with no router.
+    pub(super) fn shares_subnet(&self, other: &Interface) -> bool {
+        let common_bits = match (self.ip, other.ip) {
+            (Some(IpAddr::V4(ours)), Some(IpAddr::V4(theirs))) => (ours.to_bits() ^ theirs.to_bits()).leading_zeros(),
+            (Some(IpAddr::V6(ours)), Some(IpAddr::V6(theirs))) => (ours.to_bits() ^ theirs.to_bits()).leading_zeros(),
+            _ => u32::MAX,
+        };
+        self.understands(other) && common_bits >= self.prefix.max(other.prefix)
+    }
+}
+
+impl fmt::Display for Interface {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.ip {
+            Some(ip) => write!(f, "{ip} ({} on {})", self.provider, self.domain),
+            None => write!(f, "{} ({})", self.domain, self.provider),
+        }
+    }
+}
+
+/// This host's addresses, each with the length of its subnet's prefix, which libfabric does not report.
+pub fn prefixes() -> Vec<(IpAddr, u32)> {
+    let mut found = Vec::new();
+    let mut list = ptr::null_mut();
+    // SAFETY: the list is walked only between the calls that make and free it.
+    unsafe {
+        if libc::getifaddrs(&mut list) != 0 {
+            return found;
+        }
+        for entry in std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref()) {
+            found.extend(ip_of(entry.ifa_addr).zip(ip_of(entry.ifa_netmask).map(|mask| match mask {
+                IpAddr::V4(mask) => mask.to_bits().count_ones(),
+                IpAddr::V6(mask) => mask.to_bits().count_ones(),
+            })));
+        }
+        libc::freeifaddrs(list);
+    }
+    found
+}
+
+/// # Safety
+/// `address` is null or a whole socket address.
+unsafe fn ip_of(address: *const libc::sockaddr) -> Option<IpAddr> {
+    // SAFETY: the caller's promise; the family says which structure it is.
+    unsafe {
+        match i32::from(address.as_ref()?.sa_family) {
+            libc::AF_INET => {
+                Some(Ipv4Addr::from((*address.cast::<libc::sockaddr_in>()).sin_addr.s_addr.to_ne_bytes()).into())
+            }
+            libc::AF_INET6 => Some(Ipv6Addr::from((*address.cast::<libc::sockaddr_in6>()).sin6_addr.s6_addr).into()),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! libfabric, as much of it as the runtime uses: choosing a provider and an interface, and one reliable endpoint.
+//!
+//! This module hides what differs between providers, and knows nothing of the rest of the runtime.
+
+mod endpoint;
+mod interface;
+mod objects;
+mod offer;
+mod plan;
+mod provider;
+mod region;
+#[cfg(test)]
+mod tests;
+mod transfer;
+
+use std::ffi::{CStr, c_char, c_int};
+
+use libfabric_sys::Library;
+
+pub use endpoint::{Address, Endpoint, Limits};
+pub use interface::Interface;
+pub use offer::{Offer, Query, offers};
+pub use plan::plans;
+pub use region::{Access, Region, Remote};
+pub use transfer::{AtomicOp, Completion, Local, OpContext};
+
+/// A failure of libfabric, as one line.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Error {
+    #[cold]
+    fn of_call(library: &Library, call: &str, code: c_int) -> Error {
+        Error(format!("{call}: {}", library.describe(code)))
+    }
+}
+
+fn check(library: &Library, call: &str, code: c_int) -> Result<(), Error> {
+    if code < 0 { Err(Error::of_call(library, call, code)) } else { Ok(()) }
+}
+
+/// # Safety
+/// `string` is null or a C string.
+unsafe fn text(string: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    if string.is_null() { String::new() } else { unsafe { CStr::from_ptr(string) }.to_string_lossy().into_owned() }
+}

@@ -1,0 +1,142 @@
+//! The libfabric objects behind an endpoint, opened in order and closed in reverse.
+
+use std::ffi::c_int;
+use std::os::fd::RawFd;
+use std::ptr::{self, null_mut};
+
+use libfabric_sys::*;
+
+use super::offer::{Info, Offer};
+use super::provider::Class;
+use super::{Error, check};
+
+/// Shared by an endpoint and its regions, so that they can be dropped in any order. What is not open is null.
+pub struct Objects {
+    info: Info,
+    fabric: *mut fid_fabric,
+    wait_set: *mut fid_wait,
+    pub domain: *mut fid_domain,
+    pub av: *mut fid_av,
+    pub cq: *mut fid_cq,
+    pub ep: *mut fid_ep,
+    pub wait_fd: Option<RawFd>,
+}
+
+// SAFETY: libfabric's objects belong to no thread.
+unsafe impl Send for Objects {}
+// SAFETY: the fields never change once open, and the owner of the endpoint serialises the calls made on them.
+unsafe impl Sync for Objects {}
+
+impl Objects {
+    pub fn open(offer: &Offer, peers: usize) -> Result<Objects, Error> {
+        let library = offer.info.library;
+        let mut this = Objects {
+            // SAFETY: it is from this library.
+            info: unsafe { Info::copy(library, offer.info.raw.as_ptr()) }?,
+            fabric: null_mut(),
+            wait_set: null_mut(),
+            domain: null_mut(),
+            av: null_mut(),
+            cq: null_mut(),
+            ep: null_mut(),
+            wait_fd: None,
+        };
+        let info = this.info.raw.as_ptr();
+        let check = |call, code| check(&library, call, code);
+        // SAFETY: each call gets objects that earlier ones opened.
+        unsafe {
+            // The hint only chose providers that can confirm delivery; each operation says whether it must.
+            (*(*info).tx_attr).op_flags = 0;
+            check("fi_fabric", (library.fi_fabric)((*info).fabric_attr, &mut this.fabric, null_mut()))?;
+            check("fi_domain", fi_domain(this.fabric, info, &mut this.domain, null_mut()))?;
+
+            // Before 1.19, this provider's `fi_trywait` may leave the descriptor readable for ever, so that a sleeper
+            // would spin. `fi_wait` on a wait set does clear it.
+            if offer.interface.class() == Class::Stream && library.version < version(1, 19) {
+                let mut attributes = fi_wait_attr { wait_obj: FI_WAIT_FD, flags: 0 };
+                check("fi_wait_open", fi_wait_open(this.fabric, &mut attributes, &mut this.wait_set))?;
+            }
+            check("fi_cq_open", this.open_queue())?;
+
+            let mut attributes =
+                fi_av_attr { type_: (*(*info).domain_attr).av_type, count: peers.max(1), ..Default::default() };
+            check("fi_av_open", fi_av_open(this.domain, &mut attributes, &mut this.av, null_mut()))?;
+            check("fi_endpoint", fi_endpoint(this.domain, info, &mut this.ep, null_mut()))?;
+            check("fi_ep_bind", fi_ep_bind(this.ep, this.av.cast(), 0))?;
+            check("fi_ep_bind", fi_ep_bind(this.ep, this.cq.cast(), FI_SEND | FI_RECV))?;
+            check("fi_enable", fi_control(this.ep.cast(), FI_ENABLE, null_mut()))?;
+        }
+        Ok(this)
+    }
+
+    /// Opens the completion queue, with a descriptor to sleep on if the provider has one.
+    fn open_queue(&mut self) -> c_int {
+        // SAFETY: the domain is open, and the queue is used only once it is too.
+        unsafe {
+            let size = (*self.info().tx_attr).size + (*self.info().rx_attr).size;
+            let mut open = |wait_obj| {
+                let (format, wait_set) = (FI_CQ_FORMAT_MSG, self.wait_set);
+                let mut attributes = fi_cq_attr { size, format, wait_obj, wait_set, ..Default::default() };
+                fi_cq_open(self.domain, &mut attributes, &mut self.cq, null_mut())
+            };
+            if open(if self.wait_set.is_null() { FI_WAIT_FD } else { FI_WAIT_SET }) != 0 {
+                return open(FI_WAIT_NONE);
+            }
+            let mut fd: RawFd = -1;
+            let found = fi_control(self.cq.cast(), FI_GETWAIT, ptr::from_mut(&mut fd).cast()) == 0;
+            self.wait_fd = (found && fd >= 0).then_some(fd);
+        }
+        0
+    }
+
+    /// Whether `wait_fd` is armed: nothing is pending, and what comes next will make it readable.
+    ///
+    /// # Safety
+    /// No other call on these objects is under way.
+    pub unsafe fn arm(&self) -> bool {
+        // SAFETY: the objects are open, and the caller's promise.
+        unsafe {
+            if self.wait_set.is_null() {
+                fi_trywait(self.fabric, &mut self.cq.cast(), 1) == 0
+            } else {
+                fi_wait(self.wait_set, 0) == -FI_ETIMEDOUT
+            }
+        }
+    }
+
+    pub fn library(&self) -> &Library {
+        &self.info.library
+    }
+
+    pub fn info(&self) -> &fi_info {
+        // SAFETY: `self.info` owns it.
+        unsafe { self.info.raw.as_ref() }
+    }
+
+    pub fn domain_attributes(&self) -> &fi_domain_attr {
+        // SAFETY: every `fi_info` has them.
+        unsafe { &*self.info().domain_attr }
+    }
+
+    /// Whether the provider imposes this rule of memory registration.
+    pub fn demands(&self, mr_mode: c_int) -> bool {
+        self.domain_attributes().mr_mode & mr_mode != 0
+    }
+}
+
+impl Drop for Objects {
+    fn drop(&mut self) {
+        let objects: [*mut fid; 6] = [
+            self.ep.cast(),
+            self.av.cast(),
+            self.cq.cast(),
+            self.wait_set.cast(),
+            self.domain.cast(),
+            self.fabric.cast(),
+        ];
+        for object in objects.into_iter().filter(|object| !object.is_null()) {
+            // SAFETY: it is open, and what depends on it has been closed.
+            unsafe { fi_close(object) };
+        }
+    }
+}
