@@ -1,1 +1,16 @@
 //! Ferrite's launcher and compiler wrappers.
+//!
+//! The `oshrun` that the user starts is the *root*. It starts one *agent* per host and talks to each over a pair of
+//! pipes. An agent starts its host's PEs, serves them PMI-1, and relays their output and their ends to the root,
+//! which alone decides how the job ends.
+
+pub mod agent;
+pub mod compiler;
+mod events;
+pub mod hosts;
+mod link;
+pub mod options;
+mod placement;
+mod protocol;
+pub mod root;
+mod scheduler;

@@ -1,0 +1,321 @@
+//! The agent: runs one host's PEs for the root, which is on its standard input and output.
+
+mod binding;
+mod lines;
+mod process;
+mod server;
+
+use std::fs::File;
+use std::io::{self, ErrorKind, PipeWriter, Write};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::signalfd::SignalFd;
+use nix::unistd::Pid;
+
+use crate::events::{self, Waits};
+use crate::link::{Link, Pulse};
+use crate::protocol::{GREETING, Setup, Stream, ToAgent, ToRoot};
+use lines::Lines;
+use process::{Reaped, Template};
+use server::Server;
+
+/// The one argument that makes `oshrun` an agent.
+pub const FLAG: &str = "--agent";
+
+/// With more than this waiting to go to the root, output stays in the PEs' pipes.
+const MAX_BACKLOG: usize = 256 << 10;
+/// Time for what the PEs left running, such as a `tee`, to finish by itself.
+const STRAGGLER_GRACE: Duration = Duration::from_millis(200);
+/// Time after which a straggler that we may not kill is left behind.
+const STRAGGLER_LIMIT: Duration = Duration::from_millis(1500);
+
+struct Pe {
+    rank: usize,
+    /// None once it has ended.
+    pid: Option<Pid>,
+    /// Indexed by `Stream`.
+    streams: [Lines; 2],
+    _lifeline: PipeWriter,
+}
+
+#[derive(Clone, Copy)]
+enum Source {
+    Root,
+    Signals,
+    Input,
+    Pmi(usize),
+    Output(usize, Stream),
+}
+
+struct Agent {
+    root: Link,
+    signals: SignalFd,
+    host: String,
+    pes: Vec<Pe>,
+    server: Server,
+    /// PE 0's standard input, and what is still to be written to it.
+    input: Option<File>,
+    unwritten: Vec<u8>,
+    hold_output: bool,
+    /// The root's pulse and its limit of silence, if the root is on another host.
+    pulse: Option<(Pulse, Duration)>,
+    suspended: bool,
+    /// Set when there is nothing more to run: the time at which what remains is killed.
+    sweep_at: Option<Instant>,
+    done: bool,
+}
+
+pub fn run() -> Result<()> {
+    let signals = events::catch_signals(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?;
+    nix::sys::prctl::set_child_subreaper(true)?;
+    let mut root = Link::new(io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?)?;
+    root.send_raw(GREETING.as_bytes());
+    let mut agent = Agent {
+        root,
+        signals,
+        host: String::new(),
+        pes: Vec::new(),
+        server: Server::default(),
+        input: None,
+        unwritten: Vec::new(),
+        hold_output: false,
+        pulse: None,
+        suspended: false,
+        sweep_at: None,
+        done: false,
+    };
+    loop {
+        agent.root.flush();
+        if agent.done && agent.root.backlog() == 0 {
+            return Ok(());
+        }
+        agent.step()?;
+    }
+}
+
+impl Agent {
+    fn step(&mut self) -> Result<()> {
+        for source in self.wait()? {
+            match source {
+                Source::Root => self.hear_root()?,
+                Source::Signals => self.take_signals(),
+                Source::Input => self.write_input(),
+                Source::Pmi(index) => self.serve(index),
+                Source::Output(index, stream) => self.relay(index, stream, Lines::read),
+            }
+        }
+        self.keep_pulse();
+        if self.root.is_closed() {
+            self.signal_pes(Signal::SIGKILL);
+        }
+        if self.sweep_at.is_some() && !self.done {
+            self.sweep();
+        }
+        Ok(())
+    }
+
+    fn wait(&self) -> io::Result<Vec<Source>> {
+        let mut waits = Waits::new();
+        self.root.watch(&mut waits, Source::Root);
+        if let Some(input) = self.input.as_ref().filter(|_| !self.unwritten.is_empty()) {
+            waits.writable(input.as_fd(), Source::Input);
+        }
+        let takes_output = !self.hold_output && self.root.backlog() < MAX_BACKLOG;
+        for (index, pe) in self.pes.iter().enumerate().filter(|_| !self.done) {
+            // A PE's last lines come before its request to end the job.
+            for stream in [Stream::Out, Stream::Err] {
+                if let Some(pipe) = pe.streams[stream as usize].descriptor().filter(|_| takes_output) {
+                    waits.readable(pipe, Source::Output(index, stream));
+                }
+            }
+            if let Some(socket) = self.server.descriptor(index) {
+                waits.readable(socket, Source::Pmi(index));
+            }
+        }
+        waits.readable(self.signals.as_fd(), Source::Signals);
+        let sweep = self.sweep_at.map(|_| Instant::now() + STRAGGLER_GRACE / 4);
+        waits.wait(self.pulse.iter().map(|(pulse, _)| pulse.next_beat).chain(sweep).min())
+    }
+
+    fn hear_root(&mut self) -> Result<()> {
+        if self.root.fill() {
+            self.pulse.iter_mut().for_each(|(pulse, _)| pulse.heard());
+        }
+        while let Some(message) = self.root.receive().context("the agent cannot read its orders")? {
+            match message {
+                ToAgent::Start(setup) => self.start(&setup),
+                ToAgent::Heartbeat => {}
+                ToAgent::Input(bytes) if bytes.is_empty() => self.input = None,
+                ToAgent::Input(bytes) => self.unwritten = bytes,
+                ToAgent::HoldOutput(hold) => self.hold_output = hold,
+                ToAgent::FenceDone => self.server.fence_done(),
+                ToAgent::Value { key, value } => self.server.value_arrived(key, value),
+                ToAgent::ExitAnnounced { rank } => self.server.exit_announced(rank),
+                ToAgent::Signal(number) => self.signal_pes(Signal::try_from(number)?),
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, setup: &Setup) {
+        // The greeting should not wait for a slow file system.
+        self.root.flush();
+        self.host = setup.host.clone();
+        self.server = Server::new(setup.size);
+        self.pulse = setup.silence_limit.map(|limit| (Pulse::new(limit), limit));
+        if let Err(error) = self.start_pes(setup) {
+            let cause = format!("on {}: {error:#}", self.host);
+            let status = error.downcast_ref::<CannotRun>().map_or(1, |cannot| cannot.status);
+            self.fail(status, cause);
+        }
+    }
+
+    fn start_pes(&mut self, setup: &Setup) -> Result<()> {
+        std::env::set_current_dir(&setup.folder).with_context(|| format!("cannot enter {:?}", setup.folder))?;
+        // Before hwloc changes the environment.
+        let template = Template::new(setup)?;
+        let assignment = binding::assign(setup.binding, setup.ranks.len())?;
+        for (index, &rank) in setup.ranks.iter().enumerate() {
+            let cpus = assignment.as_ref().map(|all| &all[index]);
+            if setup.show_placement {
+                self.root.send(&ToRoot::Placed { rank, cpus: cpus.map(binding::describe) });
+            }
+            let process = template.spawn(index, cpus).map_err(|error| CannotRun::explain(error, setup))?;
+            let eager = rank == 0 && setup.show_prompts;
+            let streams = [Some(process.stdout), process.stderr].map(|pipe| Lines::new(pipe, eager));
+            self.pes.push(Pe { rank, pid: Some(process.pid), streams, _lifeline: process.lifeline });
+            self.server.add(rank, process.pmi);
+            self.input = self.input.take().or(process.stdin);
+            self.keep_pulse_while_busy();
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, status: u8, cause: String) {
+        self.root.send(&ToRoot::Failed { status, cause });
+        self.signal_pes(Signal::SIGKILL);
+    }
+
+    fn signal_pes(&mut self, signal: Signal) {
+        self.suspended = signal == Signal::SIGSTOP;
+        for pid in self.pes.iter().filter_map(|pe| pe.pid) {
+            // A PE that has left its own group is still ours to signal.
+            let _ = killpg(pid, signal).or_else(|_| kill(pid, signal));
+        }
+        if signal == Signal::SIGKILL {
+            self.sweep_at.get_or_insert_with(Instant::now);
+        }
+    }
+
+    fn take_signals(&mut self) {
+        for signal in events::pending_signals(&self.signals).into_iter().filter(|&signal| signal != Signal::SIGCHLD) {
+            self.fail(events::signal_status(signal as i32), format!("the agent on {} got {signal}", self.host));
+        }
+        self.reap();
+    }
+
+    /// Reports the PEs that have ended, and returns whether any child remains.
+    fn reap(&mut self) -> bool {
+        loop {
+            let (pid, end) = match process::reap() {
+                Reaped::Child(pid, end) => (pid, end),
+                Reaped::StillRunning => return true,
+                Reaped::NoChildren => return false,
+            };
+            let Some(index) = self.pes.iter().position(|pe| pe.pid == Some(pid)) else { continue };
+            self.pes[index].pid = None;
+            self.drain(index);
+            self.serve(index);
+            self.root.send(&ToRoot::Ended { rank: self.pes[index].rank, end, stage: self.server.stage(index) });
+            if self.pes.iter().all(|pe| pe.pid.is_none()) {
+                self.sweep_at.get_or_insert(Instant::now() + STRAGGLER_GRACE);
+            }
+        }
+    }
+
+    fn sweep(&mut self) {
+        let overdue = self.sweep_at.and_then(|at| Instant::now().checked_duration_since(at));
+        if self.reap() {
+            let Some(overdue) = overdue else { return };
+            process::kill_children();
+            if overdue < STRAGGLER_LIMIT || self.pes.iter().any(|pe| pe.pid.is_some()) {
+                return;
+            }
+        }
+        (0..self.pes.len()).for_each(|index| self.drain(index));
+        self.root.send(&ToRoot::Done);
+        self.done = true;
+    }
+
+    fn serve(&mut self, index: usize) {
+        if let Err(error) = self.server.serve(index, &mut self.root) {
+            self.fail(1, format!("PE {} on {}: {error:#}", self.pes[index].rank, self.host));
+        }
+    }
+
+    fn relay(&mut self, index: usize, stream: Stream, take: fn(&mut Lines) -> Vec<u8>) {
+        let pe = &mut self.pes[index];
+        let bytes = take(&mut pe.streams[stream as usize]);
+        if !bytes.is_empty() {
+            self.root.send(&ToRoot::Output { rank: pe.rank, stream, bytes });
+        }
+    }
+
+    fn drain(&mut self, index: usize) {
+        self.relay(index, Stream::Out, Lines::drain);
+        self.relay(index, Stream::Err, Lines::drain);
+    }
+
+    fn write_input(&mut self) {
+        let Some(input) = &mut self.input else { return };
+        match input.write(&self.unwritten) {
+            Ok(count) => drop(self.unwritten.drain(..count)),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            // PE 0 wants no more, and without our word the root reads no more.
+            Err(_) => self.input = None,
+        }
+        if self.unwritten.is_empty() {
+            self.root.send(&ToRoot::InputTaken);
+        }
+    }
+
+    fn keep_pulse(&mut self) {
+        let Some((pulse, limit)) = &mut self.pulse else { return };
+        match pulse.beat() {
+            Some(_) if self.suspended => pulse.heard(),
+            Some(silence) if silence >= *limit => self.root.close(),
+            Some(_) => self.root.send(&ToRoot::Heartbeat),
+            None => {}
+        }
+    }
+
+    /// Shows signs of life without judging the root, whose own are not being read.
+    fn keep_pulse_while_busy(&mut self) {
+        self.pulse.iter_mut().for_each(|(pulse, _)| pulse.heard());
+        self.keep_pulse();
+        self.root.flush();
+    }
+}
+
+/// A program that could not be started, with the status that a shell would give.
+#[derive(Debug)]
+struct CannotRun {
+    program: std::ffi::OsString,
+    status: u8,
+}
+
+impl CannotRun {
+    fn explain(error: io::Error, setup: &Setup) -> anyhow::Error {
+        let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
+        anyhow::Error::new(error).context(CannotRun { program: setup.command[0].clone(), status })
+    }
+}
+
+impl std::fmt::Display for CannotRun {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "cannot run {:?}", self.program)
+    }
+}
