@@ -1,0 +1,154 @@
+//! The arithmetic of reductions and scans, behind one type so that each collective is compiled once.
+
+use std::ops::{Add, BitAnd, BitOr, BitXor, Mul};
+
+use multiversion::multiversion;
+pub use num_complex::Complex;
+
+/// An element-wise operation on arrays of one type.
+#[derive(Clone, Copy)]
+pub struct Operator<'a> {
+    /// The size of an element in bytes.
+    pub size: usize,
+    /// `combine(out, a, b, count)` sets `out[i] = a[i] op b[i]`. Each pointer must be valid for `count` elements,
+    /// at any alignment. `out` may equal `a` or `b`, but must not overlap them otherwise.
+    pub combine: &'a dyn Fn(*mut u8, *const u8, *const u8, usize),
+}
+
+/// A type with sums and products. Integers wrap around.
+pub trait Arithmetic: Copy + 'static {
+    fn plus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
+}
+
+macro_rules! arithmetic {
+    ($plus:ident, $times:ident: $($type:ty),*) => {$(
+        impl Arithmetic for $type {
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                self.$plus(other)
+            }
+
+            #[inline(always)]
+            fn times(self, other: Self) -> Self {
+                self.$times(other)
+            }
+        }
+    )*};
+}
+
+arithmetic!(wrapping_add, wrapping_mul: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+arithmetic!(add, mul: f32, f64, Complex<f32>, Complex<f64>);
+
+macro_rules! operator {
+    ($type:ty, $op:expr) => {
+        Operator {
+            size: size_of::<$type>(),
+            // SAFETY: the field's documentation asks of its callers what `combine` needs.
+            combine: &|out, a, b, count| unsafe { combine::<$type>(out.cast(), a.cast(), b.cast(), count, $op) },
+        }
+    };
+}
+
+impl Operator<'static> {
+    pub fn sum<T: Arithmetic>() -> Self {
+        operator!(T, T::plus)
+    }
+
+    pub fn prod<T: Arithmetic>() -> Self {
+        operator!(T, T::times)
+    }
+
+    /// Keeps the left operand when the two are equal or unordered, as the vector instructions do.
+    pub fn min<T: PartialOrd + Copy + 'static>() -> Self {
+        operator!(T, |a, b| if b < a { b } else { a })
+    }
+
+    /// Keeps the left operand when the two are equal or unordered, as the vector instructions do.
+    pub fn max<T: PartialOrd + Copy + 'static>() -> Self {
+        operator!(T, |a, b| if b > a { b } else { a })
+    }
+
+    pub fn and<T: BitAnd<Output = T> + Copy + 'static>() -> Self {
+        operator!(T, T::bitand)
+    }
+
+    pub fn or<T: BitOr<Output = T> + Copy + 'static>() -> Self {
+        operator!(T, T::bitor)
+    }
+
+    pub fn xor<T: BitXor<Output = T> + Copy + 'static>() -> Self {
+        operator!(T, T::bitxor)
+    }
+}
+
+/// Sets `out[i] = op(a[i], b[i])` with the vector instructions that this CPU has.
+///
+/// # Safety
+/// Each pointer is valid for `count` elements. `out` is equal to or disjoint from each of `a` and `b`.
+#[multiversion(targets("x86_64+avx2"))]
+pub unsafe fn combine<T: Copy>(out: *mut T, a: *const T, b: *const T, count: usize, op: impl Fn(T, T) -> T) {
+    // The compiler guards a vectorised loop with a test for overlap, which equal pointers fail. It needs no such
+    // test between a pointer and itself, so the in-place cases get loops of their own.
+    // SAFETY: the caller's promise, with equal pointers substituted.
+    unsafe {
+        if out.cast_const() == a {
+            each(out, out, b, count, op);
+        } else if out.cast_const() == b {
+            each(out, a, out, count, op);
+        } else {
+            each(out, a, b, count, op);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn each<T: Copy>(out: *mut T, a: *const T, b: *const T, count: usize, op: impl Fn(T, T) -> T) {
+    for i in 0..count {
+        // SAFETY: `i` is within the `count` elements for which the caller vouches.
+        unsafe { out.add(i).write_unaligned(op(a.add(i).read_unaligned(), b.add(i).read_unaligned())) };
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    /// Applies the operator out of place and in place on either side, and returns the one result.
+    fn apply<T: Copy + PartialEq + std::fmt::Debug>(operator: Operator, a: &[T], b: &[T]) -> Vec<T> {
+        assert_eq!(operator.size, size_of::<T>());
+        let (mut apart, mut left, mut right) = (a.to_vec(), a.to_vec(), b.to_vec());
+        let (on_left, on_right) = (left.as_mut_ptr().cast(), right.as_mut_ptr().cast());
+        (operator.combine)(apart.as_mut_ptr().cast(), a.as_ptr().cast(), b.as_ptr().cast(), a.len());
+        (operator.combine)(on_left, on_left, b.as_ptr().cast(), a.len());
+        (operator.combine)(on_right, a.as_ptr().cast(), on_right, a.len());
+        assert_eq!(apart, left);
+        assert_eq!(apart, right);
+        apart
+    }
+
+    #[test]
+    fn integers_match_a_plain_loop_at_every_length() {
+        for count in 0..300 {
+            let a: Vec<i8> = (0..count).map(|i| (i * 37 + 5) as i8).collect();
+            let b: Vec<i8> = (0..count).map(|i| (i * 101 + 90) as i8).collect();
+            let check = |operator, op: fn(i8, i8) -> i8| {
+                let expected: Vec<i8> = a.iter().zip(&b).map(|(&a, &b)| op(a, b)).collect();
+                assert_eq!(apply(operator, &a, &b), expected);
+            };
+            check(Operator::sum::<i8>(), i8::wrapping_add);
+            check(Operator::prod::<i8>(), i8::wrapping_mul);
+            check(Operator::min::<i8>(), i8::min);
+            check(Operator::max::<i8>(), i8::max);
+            check(Operator::and::<i8>(), |a, b| a & b);
+            check(Operator::or::<i8>(), |a, b| a | b);
+            check(Operator::xor::<i8>(), |a, b| a ^ b);
+        }
+    }
+
+    #[test]
+    fn complex_numbers_multiply_as_such() {
+        let product = apply(Operator::prod::<Complex<f64>>(), &[Complex::new(1.0, 2.0)], &[Complex::new(3.0, 4.0)]);
+        assert_eq!(product, [Complex::new(-5.0, 10.0)]);
+    }
+}
