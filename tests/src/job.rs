@@ -91,6 +91,11 @@ impl Job {
         self
     }
 
+    /// Makes a program of cases cheaper: its largest payload in bytes, and the share of its usual rounds.
+    pub fn scale(self, largest: usize, percent: u32) -> Job {
+        self.env("TEST_LARGEST", largest.to_string()).env("TEST_PERCENT", percent.to_string())
+    }
+
     pub fn timeout(mut self, seconds: u64) -> Job {
         self.timeout = Duration::from_secs(seconds);
         self

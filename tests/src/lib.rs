@@ -1,9 +1,9 @@
 //! Tests that run real processes against an installed Ferrite: `target/stage`, or the tree that `FERRITE_PREFIX` names.
 //!
 //! ```no_run
-//! use ferrite_tests::{Job, Layout, compile};
+//! use ferrite_tests::{Job, Layout, suite};
 //!
-//! Job::new(compile("rma"), Layout::UNEVEN).arg("sizes").run().succeeds();
+//! Job::new(suite(), Layout::UNEVEN).arg("transfers").run().passes();
 //! ```
 
 mod compile;
@@ -13,7 +13,7 @@ mod outcome;
 
 use std::path::{Path, PathBuf};
 
-pub use compile::{compile, compile_with};
+pub use compile::{compile, compile_with, suite};
 pub use hosts::{Hosts, is_root};
 pub use job::{Job, Layout, Running};
 pub use outcome::Outcome;

@@ -20,6 +20,12 @@ impl Outcome {
         self
     }
 
+    /// A program of cases ran to its end: status 0 alone would not show that.
+    #[track_caller]
+    pub fn passes(&self) -> &Self {
+        self.succeeds().prints("passed\n")
+    }
+
     #[track_caller]
     pub fn fails(&self) -> &Self {
         assert!(!self.status.success(), "expected a failure: {self}");

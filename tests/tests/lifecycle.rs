@@ -1,0 +1,77 @@
+//! Starting and ending the library, and the specification's settings.
+
+use ferrite_tests::{Job, Layout, suite};
+
+const LAYOUTS: [Layout; 3] = [Layout::Alone, Layout::OneHost(3), Layout::Split(3, "2,1")];
+
+fn passes_everywhere(scenario: &str) {
+    for layout in LAYOUTS {
+        Job::new(suite(), layout).arg(scenario).env("SHMEM_SYMMETRIC_SIZE", "64M").run().passes();
+    }
+}
+
+#[test]
+fn initializations_nest() {
+    passes_everywhere("initializations_nest");
+}
+
+#[test]
+fn the_library_starts_again() {
+    passes_everywhere("the_library_starts_again");
+}
+
+#[test]
+fn start_pes_finalizes_at_exit() {
+    passes_everywhere("start_pes_finalizes_at_exit");
+}
+
+#[test]
+fn queries() {
+    passes_everywhere("queries");
+}
+
+#[test]
+fn global_exit_flushes_every_pe() {
+    for (layout, status) in
+        [(Layout::OneHost(4), 0), (Layout::OneHost(4), 7), (Layout::Split(4, "1,2,1"), 0), (Layout::Split(4, "2,2"), 7)]
+    {
+        let outcome = Job::new(suite(), layout).args(["global_exit", &status.to_string()]).run();
+        outcome.exits_with(status).prints("[PE 0]").prints("[PE 1]").prints("[PE 2]").prints("[PE 3]");
+    }
+}
+
+#[test]
+fn the_heap_size_is_read_as_specified() {
+    let job = |bytes: usize| {
+        Job::new(suite(), Layout::OneHost(2)).arg("the_heap_has_the_size_that_was_set").arg(bytes.to_string())
+    };
+    let sizes = [
+        ("3.1M", 3_250_586),
+        (".5m", 524_288),
+        ("20kk", 20_480),
+        ("0.25G", 1 << 28),
+        ("5000000", 5_000_000),
+        ("0.0001t", 109_951_163),
+    ];
+    for (text, bytes) in sizes {
+        job(bytes).env("SHMEM_SYMMETRIC_SIZE", text).run().passes();
+    }
+    job(40 << 20).env("SMA_SYMMETRIC_SIZE", "40m").run().passes();
+    job(40 << 20).env("SMA_SYMMETRIC_SIZE", "1m").env("SHMEM_SYMMETRIC_SIZE", "40m").run().passes();
+}
+
+/// Any value turns these on, and one PE alone prints.
+#[test]
+fn version_and_info_are_printed_once() {
+    let settings = [("VERSION", "1.6"), ("INFO", "SHMEM_SYMMETRIC_SIZE")];
+    for (name, text) in settings {
+        let mentions = |prefix: &str, pes| {
+            let outcome =
+                Job::new(suite(), Layout::OneHost(pes)).arg("placement").env(&format!("{prefix}_{name}"), "0").run();
+            outcome.exits_with(0);
+            outcome.stdout.matches(text).count() + outcome.stderr.matches(text).count()
+        };
+        assert!(mentions("SHMEM", 1) > 0, "SHMEM_{name} printed no {text}");
+        assert_eq!(mentions("SMA", 3), mentions("SHMEM", 1), "{name}");
+    }
+}

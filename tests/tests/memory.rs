@@ -1,0 +1,73 @@
+//! Memory: a heap with no size to guess, globals however the program was built, and a light idle PE.
+
+use ferrite_tests::{Job, Layout, compile_with, prefix, suite};
+
+const LAYOUTS: [Layout; 2] = [Layout::OneHost(2), Layout::Split(3, "2,1")];
+
+#[test]
+fn a_big_heap_needs_no_setting() {
+    for layout in LAYOUTS {
+        Job::new(suite(), layout).arg("a_big_heap_needs_no_setting").run().passes();
+    }
+}
+
+#[test]
+fn freed_memory_goes_back() {
+    for layout in LAYOUTS {
+        Job::new(suite(), layout).arg("freed_memory_goes_back").run().passes();
+    }
+}
+
+#[test]
+fn one_host_needs_little_memory_no_port_and_no_libfabric() {
+    Job::new(suite(), Layout::OneHost(4))
+        .arg("one_host_is_light")
+        .env("SHMEM_OFI_LIBRARY", "/nonexistent")
+        .run()
+        .passes();
+}
+
+fn globals_work(flags: &[&str], layouts: &[Layout]) {
+    let program = compile_with("globals", flags);
+    for &layout in layouts {
+        for cases in ["variables", "forks", "threads_run_before_init"] {
+            Job::new(&program, layout).arg(cases).run().passes();
+        }
+    }
+}
+
+#[test]
+fn globals_of_a_pie() {
+    globals_work(&["-fPIE", "-pie"], &LAYOUTS);
+}
+
+#[test]
+fn globals_at_a_fixed_address() {
+    globals_work(&["-fno-PIE", "-no-pie"], &LAYOUTS);
+}
+
+#[test]
+fn globals_with_the_static_library() {
+    globals_work(&["-static-libshmem"], &LAYOUTS);
+}
+
+/// The C library's own variables then move too. Such a program cannot load libfabric.
+#[test]
+fn globals_of_a_fully_static_program() {
+    globals_work(&["-static"], &[Layout::OneHost(2)]);
+}
+
+/// Large arrays then have a segment of their own, and nothing is made read-only after relocation.
+#[test]
+fn globals_in_unusual_segments() {
+    let model = if cfg!(target_arch = "x86_64") { "-mcmodel=medium" } else { "-mcmodel=small" };
+    globals_work(&[model, "-Wl,-z,norelro,-z,noseparate-code"], &[Layout::OneHost(2)]);
+}
+
+#[test]
+fn globals_of_a_program_that_loads_the_library_late() {
+    let program = compile_with("late_load", &["-Wl,--as-needed", "-ldl"]);
+    for layout in [Layout::Alone, Layout::OneHost(3), Layout::Split(3, "2,1")] {
+        Job::new(&program, layout).arg(prefix().join("lib/libshmem.so")).run().passes();
+    }
+}
