@@ -41,6 +41,7 @@ demo: all
 test:
 	@$(SETUP) test
 	@$(MAKE) --no-print-directory stage
+	cargo build --target-dir target -p strict-fabric
 	cargo nextest run --workspace --no-fail-fast
 	cargo test --workspace --doc
 	RUSTFLAGS="--cfg loom" cargo test -p shmem-core --lib --target-dir target/loom loom_

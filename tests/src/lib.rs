@@ -34,3 +34,10 @@ pub fn tool(name: &str) -> PathBuf {
     assert!(path.exists(), "{} is missing: run `make stage`, or set FERRITE_PREFIX", path.display());
     path
 }
+
+/// The strict double of libfabric, for `SHMEM_OFI_LIBRARY`.
+pub fn strict_fabric() -> PathBuf {
+    let path = repository().join("target/debug/libstrict_fabric.so");
+    assert!(path.exists(), "{} is missing: run `cargo build -p strict-fabric`", path.display());
+    path
+}
