@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use libfabric_sys::*;
 
+use super::congestion::{Search, Strangers};
 use super::objects::Objects;
 use super::provider::{self, Class};
 use super::{AtomicOp, Error, Offer, check};
@@ -48,18 +49,26 @@ pub struct Address(pub(super) u64);
 pub struct Endpoint {
     pub(super) objects: Arc<Objects>,
     limits: Limits,
+    /// Some where the provider's sockets need retuning.
+    pub(super) strangers: Option<Strangers>,
     not_sync: PhantomData<Cell<()>>,
 }
 
 impl Endpoint {
     /// `peers` is how many addresses are likely to be inserted.
     pub fn open(offer: &Offer, peers: usize) -> Result<Endpoint, Error> {
+        let search = (offer.interface.class() == Class::Stream).then(Search::start).flatten();
         let objects = Objects::open(offer, peers).map_err(|error| Error(format!("{}: {error}", offer.interface)))?;
         if offer.atomics {
             require_atomics(&objects, offer)?;
         }
         let limits = limits(&objects, offer);
-        Ok(Endpoint { objects: Arc::new(objects), limits, not_sync: PhantomData })
+        let strangers = search.is_some().then(Strangers::default);
+        let endpoint = Endpoint { objects: Arc::new(objects), limits, strangers, not_sync: PhantomData };
+        if let Some(search) = search {
+            search.retune_listener(&endpoint.name()?);
+        }
+        Ok(endpoint)
     }
 
     pub fn limits(&self) -> Limits {
@@ -86,7 +95,13 @@ impl Endpoint {
         // SAFETY: `padded` is as long as any name.
         let count = unsafe { fi_av_insert(self.objects.av, padded.as_ptr().cast(), 1, &mut address, 0, null_mut()) };
         self.check("fi_av_insert", count)?;
-        if count == 1 { Ok(Address(address)) } else { Err(refusal()) }
+        if count != 1 {
+            return Err(refusal());
+        }
+        if let Some(strangers) = &mut self.strangers {
+            strangers.insert(address, name);
+        }
+        Ok(Address(address))
     }
 
     /// Becomes readable when there is work for `poll`, provided that `may_sleep` was the last call and gave true.

@@ -2,6 +2,7 @@
 //!
 //! This module hides what differs between providers, and knows nothing of the rest of the runtime.
 
+mod congestion;
 mod endpoint;
 mod interface;
 mod objects;

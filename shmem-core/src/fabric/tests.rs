@@ -1,12 +1,13 @@
-//! Two endpoints on loopback, on each software provider of the installed libfabric.
+//! Two endpoints on loopback, on each software provider of the system's libfabric or of `SHMEM_OFI_LIBRARY`.
 
-use std::io::Write;
-use std::net::{Ipv4Addr, Shutdown, TcpStream};
+use std::io::{ErrorKind, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, SocketAddrV4, TcpStream};
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::net::{getpeername, getsockname, sockopt};
 
 use super::*;
 
@@ -37,6 +38,11 @@ impl Side {
     fn post(&mut self, len: usize, post: impl Post) -> bool {
         let buffer = Local { ptr: self.memory.as_mut_ptr(), len, descriptor: self.region.descriptor() };
         post(&mut self.endpoint, buffer, &raw mut *self.context).unwrap()
+    }
+
+    fn port(&self) -> u16 {
+        let name = self.endpoint.name().unwrap();
+        u16::from_be_bytes([name[2], name[3]])
     }
 
     fn is_readable(&self) -> bool {
@@ -103,7 +109,8 @@ fn until(mut done: impl FnMut() -> bool) {
 
 /// One offer for each provider, best first.
 fn loopback(atomics: bool) -> Vec<Offer> {
-    let mut found = offers(&Query { atomics, ..Query::default() }).unwrap();
+    let library = std::env::var_os("SHMEM_OFI_LIBRARY");
+    let mut found = offers(&Query { library: library.as_deref().map(Path::new), provider: None, atomics }).unwrap();
     found.retain(|offer| {
         offer.interface.ip == Some(Ipv4Addr::LOCALHOST.into()) && !offer.interface.class().is_hardware()
     });
@@ -161,23 +168,47 @@ fn the_descriptor_is_quiet_when_idle_and_wakes_for_a_write() {
 }
 
 #[test]
-fn a_stray_connection_stops_nothing() {
+fn a_stray_connection_stops_nothing_and_is_closed() {
     let mut pair = Pair::open(&loopback(false)[0]);
-    let name = pair.b.endpoint.name().unwrap();
-    let port = u16::from_be_bytes([name[2], name[3]]);
+    let address = (Ipv4Addr::LOCALHOST, pair.b.port());
+    let _silent = TcpStream::connect(address).unwrap();
     for garbage in
         [&b""[..], b"x", b"GET / HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n", &[0; 4096], &[0xff; 4096]]
     {
-        for hangs_up in [false, true] {
-            let mut stray = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
-            stray.write_all(garbage).unwrap();
-            if hangs_up {
-                stray.shutdown(Shutdown::Both).unwrap();
-            }
-            pair.send(48);
-            pair.until(|pair| pair.b.endpoint.may_sleep() && !pair.b.is_readable());
-        }
+        let mut stray = TcpStream::connect(address).unwrap();
+        stray.write_all(garbage).unwrap();
+        stray.shutdown(Shutdown::Write).unwrap();
+        stray.set_nonblocking(true).unwrap();
+        pair.until(|_| !stray.read(&mut [0; 64]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock));
+        pair.send(48);
+        pair.until(|pair| pair.b.endpoint.may_sleep() && !pair.b.is_readable());
     }
+}
+
+#[test]
+fn neither_end_of_a_connection_uses_bbr() {
+    let mut pair = Pair::open(&loopback(false)[0]);
+    pair.send(48);
+    let is_b = |address| SocketAddrV4::try_from(address).is_ok_and(|address| address.port() == pair.b.port());
+    let algorithms: Vec<String> = (0..1024)
+        // SAFETY: the descriptors are only asked about, and a closed one answers with an error.
+        .map(|fd| unsafe { BorrowedFd::borrow_raw(fd) })
+        .filter(|fd| getpeername(fd).ok().flatten().is_some_and(|peer| is_b(peer) || getsockname(fd).is_ok_and(is_b)))
+        .map(|fd| sockopt::tcp_congestion(fd).unwrap())
+        .collect();
+    assert!(algorithms.len() == 2 && !algorithms.iter().any(|name| name.starts_with("bbr")), "{algorithms:?}");
+}
+
+#[test]
+fn posting_to_a_closed_port_never_succeeds_or_blocks() {
+    let Pair { mut a, b, to_b } = Pair::open(&loopback(false)[0]);
+    drop(b);
+    for _ in 0..20 {
+        // SAFETY: the buffer outlives the endpoint.
+        assert!(!a.post(8, |endpoint, buffer, context| unsafe { endpoint.send(to_b, buffer, context) }));
+        a.poll();
+    }
+    assert!(a.completions.is_empty());
 }
 
 #[test]

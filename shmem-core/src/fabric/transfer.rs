@@ -101,12 +101,11 @@ impl Endpoint {
     #[inline]
     pub unsafe fn send(&mut self, to: Address, buffer: Local, context: *mut OpContext) -> Result<bool, Error> {
         // SAFETY: the caller's promise.
-        let code = unsafe {
+        self.transmit("fi_sendmsg", to, |ep| unsafe {
             let (msg_iov, desc) = lists(context, buffer);
             let message = fi_msg { msg_iov, desc, iov_count: 1, addr: to.0, context: context.cast(), data: 0 };
-            fi_sendmsg(self.objects.ep, &message, FI_COMPLETION | FI_INJECT_COMPLETE)
-        };
-        self.posted("fi_sendmsg", code)
+            fi_sendmsg(ep, &message, FI_COMPLETION | FI_INJECT_COMPLETE)
+        })
     }
 
     /// Completes when the source may be reused or, with `delivered`, when the data is in place.
@@ -124,7 +123,7 @@ impl Endpoint {
     ) -> Result<bool, Error> {
         let level = if delivered { FI_DELIVERY_COMPLETE } else { FI_INJECT_COMPLETE };
         // SAFETY: the caller's promise.
-        let code = unsafe {
+        self.transmit("fi_writemsg", to, |ep| unsafe {
             let (msg_iov, desc) = lists(context, from);
             (*context).remote = fi_rma_iov { addr: dest.address, len: from.len, key: dest.key };
             let message = fi_msg_rma {
@@ -137,9 +136,8 @@ impl Endpoint {
                 context: context.cast(),
                 data: 0,
             };
-            fi_writemsg(self.objects.ep, &message, FI_COMPLETION | level)
-        };
-        self.posted("fi_writemsg", code)
+            fi_writemsg(ep, &message, FI_COMPLETION | level)
+        })
     }
 
     /// # Safety
@@ -154,8 +152,9 @@ impl Endpoint {
     ) -> Result<bool, Error> {
         let (Local { ptr, len, descriptor }, Remote { address, key }) = (into, source);
         // SAFETY: the caller's promise.
-        let code = unsafe { fi_read(self.objects.ep, ptr.cast(), len, descriptor, to.0, address, key, context.cast()) };
-        self.posted("fi_read", code)
+        self.transmit("fi_read", to, |ep| unsafe {
+            fi_read(ep, ptr.cast(), len, descriptor, to.0, address, key, context.cast())
+        })
     }
 
     /// `words` is 24 bytes: the operand at 0, the value to compare at 8 and the result at 16. `width` is 4 or 8.
@@ -174,17 +173,17 @@ impl Endpoint {
         assert!(words.len >= 24 && matches!(width, 4 | 8));
         let datatype = if width == 4 { FI_UINT32 } else { FI_UINT64 };
         let [operand, compare, result] = [0, 8, 16].map(|offset| words.ptr.wrapping_add(offset).cast::<c_void>());
-        let (ep, desc, context, Remote { address, key }) = (self.objects.ep, words.descriptor, context.cast(), target);
+        let (desc, context, Remote { address, key }) = (words.descriptor, context.cast(), target);
         if op == AtomicOp::CompareSwap {
             // SAFETY: the caller's promise.
-            self.posted("fi_compare_atomic", unsafe {
+            self.transmit("fi_compare_atomic", to, |ep| unsafe {
                 fi_compare_atomic(
                     ep, operand, 1, desc, compare, desc, result, desc, to.0, address, key, datatype, FI_CSWAP, context,
                 )
             })
         } else {
             // SAFETY: the caller's promise.
-            self.posted("fi_fetch_atomic", unsafe {
+            self.transmit("fi_fetch_atomic", to, |ep| unsafe {
                 fi_fetch_atomic(ep, operand, 1, desc, result, desc, to.0, address, key, datatype, op.code(), context)
             })
         }
@@ -194,6 +193,9 @@ impl Endpoint {
     #[inline]
     pub fn poll(&mut self, completions: &mut Vec<Completion>) -> Result<(), Error> {
         let mut entries = [MaybeUninit::<fi_cq_msg_entry>::uninit(); COMPLETIONS_AT_ONCE];
+        // Release 1.17 takes a stale EAGAIN to mean that a stray connection has more to say, and never closes it.
+        // SAFETY: it is this thread's `errno`.
+        unsafe { *libc::__errno_location() = 0 };
         // SAFETY: the queue has this format.
         match unsafe { fi_cq_read(self.objects.cq, entries.as_mut_ptr().cast(), entries.len()) } as i32 {
             count @ 0.. => completions.extend(entries[..count as usize].iter().map(|entry| {
@@ -236,6 +238,16 @@ impl Endpoint {
             return Ok(None);
         }
         Ok(Some(Completion { context: entry.op_context.cast(), len: 0, error: Some(error) }))
+    }
+
+    #[inline]
+    fn transmit(&mut self, call: &str, to: Address, post: impl FnOnce(*mut fid_ep) -> isize) -> Result<bool, Error> {
+        let first_contact = self.strangers.as_mut().and_then(|strangers| strangers.meet(to.0));
+        let code = post(self.objects.ep);
+        if let Some((search, peer)) = first_contact {
+            search.retune_connection(&peer);
+        }
+        self.posted(call, code)
     }
 
     #[inline]
