@@ -3,14 +3,11 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
@@ -99,30 +96,4 @@ pub fn signal_name(number: i32) -> String {
 /// The status with which a shell reports a death by this signal.
 pub fn signal_status(number: i32) -> u8 {
     (number as u8).wrapping_add(128)
-}
-
-/// The limit on open files that the user set. We need a few per child and lift it; children get it back.
-#[derive(Clone, Copy)]
-pub struct FileLimit {
-    soft: u64,
-    hard: u64,
-}
-
-impl FileLimit {
-    pub fn lift() -> io::Result<FileLimit> {
-        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
-        Ok(FileLimit { soft, hard })
-    }
-}
-
-/// Gives a child the user's limit, no blocked signals, and a process group of its own, which keeps the terminal's
-/// signals from it and lets one `kill` reach its descendants.
-pub fn isolate(command: &mut Command, FileLimit { soft, hard }: FileLimit) {
-    let restore = move || {
-        setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
-        Ok(SigSet::empty().thread_set_mask()?)
-    };
-    // SAFETY: the closure makes two system calls and allocates nothing.
-    unsafe { command.process_group(0).pre_exec(restore) };
 }

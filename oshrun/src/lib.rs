@@ -5,6 +5,7 @@
 //! which alone decides how the job ends.
 
 pub mod agent;
+mod children;
 pub mod compiler;
 mod events;
 pub mod hosts;
@@ -14,3 +15,11 @@ mod placement;
 mod protocol;
 pub mod root;
 mod scheduler;
+
+/// Prints an error of the launcher's own.
+fn exit_status(outcome: anyhow::Result<u8>) -> u8 {
+    outcome.unwrap_or_else(|error| {
+        eprintln!("oshrun: {error:#}");
+        1
+    })
+}

@@ -15,11 +15,12 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::signalfd::SignalFd;
 use nix::unistd::Pid;
 
+use crate::children::{self, Reaped};
 use crate::events::{self, Waits};
 use crate::link::{Link, Pulse};
 use crate::protocol::{GREETING, Setup, Stream, ToAgent, ToRoot};
 use lines::Lines;
-use process::{Reaped, Template};
+use process::Spawner;
 use server::Server;
 
 /// The one argument that makes `oshrun` an agent.
@@ -68,7 +69,12 @@ struct Agent {
     done: bool,
 }
 
-pub fn run() -> Result<()> {
+/// Serves the root, and returns the agent's own exit status.
+pub fn run() -> u8 {
+    crate::exit_status(serve_root().map(|()| 0))
+}
+
+fn serve_root() -> Result<()> {
     let signals = events::catch_signals(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?;
     nix::sys::prctl::set_child_subreaper(true)?;
     let mut root = Link::new(io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?)?;
@@ -166,24 +172,29 @@ impl Agent {
         self.host = setup.host.clone();
         self.server = Server::new(setup.size);
         self.pulse = setup.silence_limit.map(|limit| (Pulse::new(limit), limit));
-        if let Err(error) = self.start_pes(setup) {
-            let cause = format!("on {}: {error:#}", self.host);
-            let status = error.downcast_ref::<CannotRun>().map_or(1, |cannot| cannot.status);
-            self.fail(status, cause);
+        let program = &setup.command[0];
+        // The statuses are those that a shell would give.
+        match self.start_pes(setup).map(Spawner::finish) {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => {
+                let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
+                self.fail(status, format!("cannot run {program:?} on {}: {error}", self.host));
+            }
+            Err(error) => self.fail(1, format!("cannot start PEs on {}: {error:#}", self.host)),
         }
     }
 
-    fn start_pes(&mut self, setup: &Setup) -> Result<()> {
+    fn start_pes<'a>(&mut self, setup: &'a Setup) -> Result<Spawner<'a>> {
         std::env::set_current_dir(&setup.folder).with_context(|| format!("cannot enter {:?}", setup.folder))?;
         // Before hwloc changes the environment.
-        let template = Template::new(setup)?;
+        let spawner = Spawner::new(setup)?;
         let assignment = binding::assign(setup.binding, setup.ranks.len())?;
         for (index, &rank) in setup.ranks.iter().enumerate() {
             let cpus = assignment.as_ref().map(|all| &all[index]);
             if setup.show_placement {
                 self.root.send(&ToRoot::Placed { rank, cpus: cpus.map(binding::describe) });
             }
-            let process = template.spawn(index, cpus).map_err(|error| CannotRun::explain(error, setup))?;
+            let process = spawner.spawn(index, cpus)?;
             let eager = rank == 0 && setup.show_prompts;
             let streams = [Some(process.stdout), process.stderr].map(|pipe| Lines::new(pipe, eager));
             self.pes.push(Pe { rank, pid: Some(process.pid), streams, _lifeline: process.lifeline });
@@ -191,7 +202,7 @@ impl Agent {
             self.input = self.input.take().or(process.stdin);
             self.keep_pulse_while_busy();
         }
-        Ok(())
+        Ok(spawner)
     }
 
     fn fail(&mut self, status: u8, cause: String) {
@@ -220,7 +231,7 @@ impl Agent {
     /// Reports the PEs that have ended, and returns whether any child remains.
     fn reap(&mut self) -> bool {
         loop {
-            let (pid, end) = match process::reap() {
+            let (pid, end) = match children::reap() {
                 Reaped::Child(pid, end) => (pid, end),
                 Reaped::StillRunning => return true,
                 Reaped::NoChildren => return false,
@@ -297,25 +308,5 @@ impl Agent {
         self.pulse.iter_mut().for_each(|(pulse, _)| pulse.heard());
         self.keep_pulse();
         self.root.flush();
-    }
-}
-
-/// A program that could not be started, with the status that a shell would give.
-#[derive(Debug)]
-struct CannotRun {
-    program: std::ffi::OsString,
-    status: u8,
-}
-
-impl CannotRun {
-    fn explain(error: io::Error, setup: &Setup) -> anyhow::Error {
-        let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
-        anyhow::Error::new(error).context(CannotRun { program: setup.command[0].clone(), status })
-    }
-}
-
-impl std::fmt::Display for CannotRun {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "cannot run {:?}", self.program)
     }
 }

@@ -1,23 +1,24 @@
 //! Starts a PE, and makes sure that nothing it starts outlives the job.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, PipeWriter};
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
 
 use super::binding::{self, Cpus};
-use crate::events::{self, FileLimit};
-use crate::protocol::{End, Setup};
+use crate::children::{self, FileLimit};
+use crate::events;
+use crate::protocol::Setup;
 
 /// fcntl(2)'s command, which the libc crate lacks.
 const F_SETSIG: libc::c_int = 10;
@@ -25,11 +26,13 @@ const F_SETSIG: libc::c_int = 10;
 /// An outer launcher's variables would give a PE a second identity.
 const FOREIGN_PREFIXES: [&str; 3] = ["PMI_", "PMIX_", "OMPI_COMM_WORLD_"];
 
-/// What all PEs of the host start from.
-pub struct Template<'a> {
+/// Starts the host's PEs, all at once.
+pub struct Spawner<'a> {
     setup: &'a Setup,
     environment: Vec<(OsString, OsString)>,
     file_limit: FileLimit,
+    /// A child that cannot exec writes its error's number here. An exec closes the child's end.
+    failures: (PipeReader, PipeWriter),
 }
 
 pub struct Process {
@@ -43,66 +46,85 @@ pub struct Process {
     pub lifeline: PipeWriter,
 }
 
-impl<'a> Template<'a> {
-    pub fn new(setup: &'a Setup) -> io::Result<Template<'a>> {
-        let is_foreign =
-            |name: &OsStr| FOREIGN_PREFIXES.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()));
-        let all = std::env::vars_os().chain(setup.variables.iter().cloned());
-        let environment = all.filter(|(name, _)| !is_foreign(name)).collect();
-        Ok(Template { setup, environment, file_limit: FileLimit::lift()? })
+impl<'a> Spawner<'a> {
+    pub fn new(setup: &'a Setup) -> io::Result<Spawner<'a>> {
+        let mut environment: Vec<_> = std::env::vars_os().chain(setup.variables.iter().cloned()).collect();
+        environment
+            .retain(|(name, _)| !FOREIGN_PREFIXES.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())));
+        Ok(Spawner { setup, environment, file_limit: FileLimit::lift()?, failures: io::pipe()? })
     }
 
-    /// Starts the host's PE number `index`. As with other launchers, a bare name may be a file in the working folder.
+    /// Starts the host's PE number `index`.
     pub fn spawn(&self, index: usize, cpus: Option<&Cpus>) -> io::Result<Process> {
-        let program = Path::new(&self.setup.command[0]);
-        match self.spawn_program(program, index, cpus) {
-            Err(error) if error.kind() == ErrorKind::NotFound && program.is_file() => {
-                self.spawn_program(&Path::new(".").join(program), index, cpus)
-            }
-            outcome => outcome,
-        }
-    }
-
-    fn spawn_program(&self, program: &Path, index: usize, cpus: Option<&Cpus>) -> io::Result<Process> {
-        let setup = self.setup;
-        let rank = setup.ranks[index];
         let (pmi, their_pmi) = UnixStream::pair()?;
         let (their_lifeline, lifeline) = io::pipe()?;
         let (stdout, their_stdout) = io::pipe()?;
+        let (stderr, their_stderr) = (!self.setup.merge_streams).then(io::pipe).transpose()?.unzip();
+        let reads_input = self.setup.ranks[index] == 0 && self.setup.forward_input;
+        let (their_stdin, stdin) = reads_input.then(io::pipe).transpose()?.unzip();
 
-        let mut command = Command::new(program);
-        command.args(&setup.command[1..]).env_clear().envs(self.environment.iter().map(|(name, value)| (name, value)));
-        command.env("PMI_FD", their_pmi.as_raw_fd().to_string());
+        let prepare = || {
+            dup2_stdout(&their_stdout)?;
+            dup2_stderr(their_stderr.as_ref().unwrap_or(&their_stdout))?;
+            match &their_stdin {
+                Some(pipe) => dup2_stdin(pipe)?,
+                None => dup2_stdin(File::open("/dev/null")?)?,
+            }
+            children::restore_settings(self.file_limit)?;
+            prepare_child(their_pmi.as_raw_fd(), their_lifeline.as_raw_fd(), cpus)
+        };
+        let become_pe = || {
+            let error = prepare().err().unwrap_or_else(|| self.exec(index, their_pmi.as_raw_fd()));
+            let _ = (&self.failures.1).write(&[error.raw_os_error().unwrap_or(libc::EINVAL) as u8]);
+            1
+        };
+        Ok(Process {
+            pmi: events::nonblocking(pmi)?,
+            stdin: stdin.map(events::nonblocking).transpose()?,
+            stdout: events::nonblocking(stdout)?,
+            stderr: stderr.map(events::nonblocking).transpose()?,
+            lifeline,
+            // SAFETY: the agent has one thread.
+            pid: unsafe { children::fork(become_pe) }?,
+        })
+    }
+
+    /// As with other launchers, a bare name may be a file in the working folder.
+    fn exec(&self, index: usize, pmi: RawFd) -> io::Error {
+        let setup = self.setup;
         let numbers = [
-            ("PMI_RANK", rank),
+            ("PMI_FD", pmi as usize),
+            ("PMI_RANK", setup.ranks[index]),
             ("PMI_SIZE", setup.size),
             ("MPI_LOCALRANKID", index),
             ("MPI_LOCALNRANKS", setup.ranks.len()),
         ];
-        command.envs(numbers.map(|(name, number)| (name, number.to_string())));
-        command.stdin(if rank == 0 && setup.forward_input { Stdio::piped() } else { Stdio::null() });
-        command.stderr(if setup.merge_streams { their_stdout.try_clone()?.into() } else { Stdio::piped() });
-        command.stdout(their_stdout);
+        let exec = |program: &Path| {
+            let mut command = Command::new(program);
+            command.env_clear().envs(self.environment.iter().map(|(name, value)| (name, value)));
+            command.envs(numbers.map(|(name, number)| (name, number.to_string()))).args(&setup.command[1..]).exec()
+        };
+        let program = Path::new(&setup.command[0]);
+        let error = exec(program);
+        // The search of PATH reports a folder that it may not enter as a lack of permission.
+        let missing = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied);
+        if missing && program.is_file() { exec(&Path::new(".").join(program)) } else { error }
+    }
 
-        events::isolate(&mut command, self.file_limit);
-        let (pmi_fd, lifeline_fd, mask) = (their_pmi.as_raw_fd(), their_lifeline.as_raw_fd(), cpus.map(binding::mask));
-        // SAFETY: `prepare_child` makes only system calls, on descriptors that stay open until `spawn` returns.
-        unsafe { command.pre_exec(move || prepare_child(pmi_fd, lifeline_fd, mask.as_deref())) };
-
-        let mut child = command.spawn()?;
-        Ok(Process {
-            pid: Pid::from_raw(child.id().cast_signed()),
-            pmi: events::nonblocking(pmi)?,
-            stdin: child.stdin.take().map(events::nonblocking).transpose()?,
-            stdout: events::nonblocking(stdout)?,
-            stderr: child.stderr.take().map(events::nonblocking).transpose()?,
-            lifeline,
-        })
+    /// Waits until every PE runs its program, or one could not.
+    pub fn finish(self) -> io::Result<()> {
+        let (mut reader, writer) = self.failures;
+        drop(writer);
+        let mut number = [0];
+        match reader.read(&mut number)? {
+            0 => Ok(()),
+            _ => Err(io::Error::from_raw_os_error(number[0].into())),
+        }
     }
 }
 
 /// Runs between fork and exec.
-fn prepare_child(pmi: RawFd, lifeline: RawFd, mask: Option<&[libc::c_ulong]>) -> io::Result<()> {
+fn prepare_child(pmi: RawFd, lifeline: RawFd, cpus: Option<&Cpus>) -> io::Result<()> {
     // This covers a program that closes the descriptors that it does not know.
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     // SAFETY: the calls take integers, and a mask with its true length.
@@ -114,28 +136,11 @@ fn prepare_child(pmi: RawFd, lifeline: RawFd, mask: Option<&[libc::c_ulong]>) ->
         for inherited in [pmi, lifeline] {
             Errno::result(libc::fcntl(inherited, libc::F_SETFD, 0))?;
         }
-        if let Some(mask) = mask {
-            Errno::result(libc::sched_setaffinity(0, size_of_val(mask), mask.as_ptr().cast()))?;
+        if let Some(mask) = cpus.map(binding::mask) {
+            Errno::result(libc::sched_setaffinity(0, size_of_val(mask.as_slice()), mask.as_ptr().cast()))?;
         }
     }
     Ok(())
-}
-
-pub enum Reaped {
-    Child(Pid, End),
-    StillRunning,
-    NoChildren,
-}
-
-pub fn reap() -> Reaped {
-    let mut status = 0;
-    // SAFETY: `status` is writable. nix's wrapper would lose a child that died of a real-time signal.
-    match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
-        0 => Reaped::StillRunning,
-        ..0 => Reaped::NoChildren,
-        pid if libc::WIFSIGNALED(status) => Reaped::Child(Pid::from_raw(pid), End::Signal(libc::WTERMSIG(status))),
-        pid => Reaped::Child(Pid::from_raw(pid), End::Status(libc::WEXITSTATUS(status) as u8)),
-    }
 }
 
 /// Kills this process's children. As the agent adopts orphans, doing so after each death reaches every descendant.

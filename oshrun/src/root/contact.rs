@@ -1,17 +1,20 @@
 //! The root's end of one agent: its process, its link, and whether it is still there.
 
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use nix::sys::wait::waitpid;
+use nix::unistd::{Pid, dup2_stdin, dup2_stdout};
 
 use super::output::Output;
-use crate::events::{self, FileLimit};
+use crate::children::{self, FileLimit};
 use crate::link::{Link, Pulse};
-use crate::protocol::{GREETING, Setup, ToAgent, ToRoot};
+use crate::protocol::{End, GREETING, Setup, ToAgent, ToRoot};
+use crate::{agent, events};
 
 /// A login may take longer than a short limit of silence.
 const MIN_LOGIN_LIMIT: Duration = Duration::from_secs(10);
@@ -37,8 +40,8 @@ pub struct Contact {
     host: String,
     /// The remote shell's name; None for the local agent.
     shell: Option<String>,
-    child: Child,
-    exit: Option<ExitStatus>,
+    child: Pid,
+    exit: Option<End>,
     state: State,
     pulse: Option<(Pulse, Duration)>,
     /// When to stop waiting for an agent that should be ending, and how far each sign of life moves that.
@@ -46,24 +49,46 @@ pub struct Contact {
 }
 
 impl Contact {
-    pub fn start(mut command: Command, setup: Setup, file_limit: FileLimit) -> Result<Contact> {
-        let program = command.get_program().to_string_lossy().into_owned();
-        events::isolate(command.stdin(Stdio::piped()).stdout(Stdio::piped()), file_limit);
-        let mut child = command.spawn().with_context(|| format!("cannot run {program} to reach {}", setup.host))?;
-        let pipes = child.stdout.take().zip(child.stdin.take()).expect("both are piped");
-        let mut contact = Contact {
-            link: Link::new(pipes.0.into(), pipes.1.into())?,
-            host: setup.host.clone(),
-            shell: setup.silence_limit.map(|_| program),
-            child,
-            exit: None,
-            state: State::LoggingIn { noticed: false },
-            pulse: setup.silence_limit.map(|limit| (Pulse::new(limit), limit)),
-            give_up: None,
+    /// Starts the agent of this host. It is a fork, which saves loading this program again.
+    ///
+    /// # Safety
+    /// The process must have one thread. It must have no other contact either, whose pipes the child would hold open.
+    pub unsafe fn local(setup: Setup, file_limit: FileLimit) -> Result<Contact> {
+        let ((orders, to_agent), (from_agent, reports)) = (io::pipe()?, io::pipe()?);
+        let mut link = Some(Link::new(from_agent.into(), to_agent.into())?);
+        let become_agent = || {
+            link = None;
+            let prepare = || {
+                dup2_stdin(orders)?;
+                dup2_stdout(reports)?;
+                children::restore_settings(file_limit)
+            };
+            prepare().map_or(1, |()| agent::run())
         };
-        contact.link.send(&ToAgent::Start(Box::new(setup)));
-        contact.link.flush();
-        Ok(contact)
+        // SAFETY: the caller's promise.
+        let child = unsafe { children::fork(become_agent) }.context("cannot start the agent")?;
+        Ok(Contact::new(child, link.expect("only the child drops it"), None, setup))
+    }
+
+    pub fn remote(mut command: Command, setup: Setup, file_limit: FileLimit) -> Result<Contact> {
+        let shell = command.get_program().to_string_lossy().into_owned();
+        // SAFETY: the closure makes two system calls and allocates nothing.
+        unsafe { command.pre_exec(move || children::restore_settings(file_limit)) };
+        // In a group of its own, the shell is spared the terminal's signals and can still carry the job's end.
+        let child = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let child = child.with_context(|| format!("cannot run {shell} to reach {}", setup.host))?;
+        let pid = Pid::from_raw(child.id().cast_signed());
+        let (input, output) = child.stdout.zip(child.stdin).expect("both are piped");
+        Ok(Contact::new(pid, Link::new(input.into(), output.into())?, Some(shell), setup))
+    }
+
+    fn new(child: Pid, mut link: Link, shell: Option<String>, setup: Setup) -> Contact {
+        let host = setup.host.clone();
+        let pulse = setup.silence_limit.map(|limit| (Pulse::new(limit), limit));
+        link.send(&ToAgent::Start(Box::new(setup)));
+        link.flush();
+        let state = State::LoggingIn { noticed: false };
+        Contact { link, host, shell, child, exit: None, state, pulse, give_up: None }
     }
 
     pub fn is_gone(&self) -> bool {
@@ -130,13 +155,11 @@ impl Contact {
         Ok(messages)
     }
 
-    pub fn reap(&mut self) {
-        if self.exit.is_none() {
-            self.exit = self.child.try_wait().ok().flatten();
-            if self.exit.is_some() {
-                // Its last words may still be in the pipe, which a process that it left may hold open.
-                self.allow(KILL_LIMIT);
-            }
+    pub fn child_ended(&mut self, child: Pid, end: End) {
+        if child == self.child && self.exit.is_none() {
+            self.exit = Some(end);
+            // Its last words may still be in the pipe, which a process that it left may hold open.
+            self.allow(KILL_LIMIT);
         }
     }
 
@@ -169,10 +192,10 @@ impl Contact {
     }
 
     fn describe_loss(&self) -> String {
-        let how = match self.exit.map(|exit| (exit.code(), exit.signal())) {
-            Some((Some(code), _)) => format!("exited with status {code}"),
-            Some((_, Some(signal))) => format!("was killed by {}", events::signal_name(signal)),
-            _ => "stopped answering".into(),
+        let how = match self.exit {
+            Some(End::Status(code)) => format!("exited with status {code}"),
+            Some(End::Signal(signal)) => format!("was killed by {}", events::signal_name(signal)),
+            None => "stopped answering".into(),
         };
         let (host, who) = (&self.host, self.shell.as_deref().unwrap_or("it"));
         match self.state {
@@ -187,8 +210,8 @@ impl Contact {
         self.link.close();
         if self.exit.is_none() {
             // Until it is reaped, the child keeps its group's number from being reused.
-            let _ = killpg(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGKILL);
-            self.exit = Some(self.child.wait().unwrap_or_default());
+            let _ = killpg(self.child, Signal::SIGKILL).and_then(|()| waitpid(self.child, None));
+            self.exit = Some(End::Signal(Signal::SIGKILL as i32));
         }
     }
 }

@@ -7,6 +7,7 @@ mod exchange;
 mod input;
 mod output;
 mod shell;
+mod start;
 
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -16,16 +17,16 @@ use nix::errno::Errno;
 use nix::sys::signal::{Signal, raise};
 use nix::sys::signalfd::SignalFd;
 
-use crate::events::{self, FileLimit, Waits};
+use crate::children::{self, Reaped};
+use crate::events::{self, Waits};
 use crate::options::{Options, Reader};
 use crate::placement::Placement;
-use crate::protocol::{Setup, ToAgent, ToRoot};
+use crate::protocol::{ToAgent, ToRoot};
 use contact::Contact;
 use ending::{Ending, SOON};
 use exchange::Exchange;
 use input::Input;
 use output::Output;
-use shell::Shell;
 
 const CAUGHT: [Signal; 8] = [
     Signal::SIGINT,
@@ -69,11 +70,17 @@ struct Root {
 }
 
 /// Runs the job and returns its status.
-pub fn run(options: &Options) -> Result<u8> {
+pub fn run(options: &Options) -> u8 {
+    crate::exit_status(run_job(options))
+}
+
+fn run_job(options: &Options) -> Result<u8> {
     let placement = Placement::new(options)?;
     let signals = events::catch_signals(&CAUGHT)?;
+    // If we fail from here on, the agents see their pipes close and end their PEs.
+    let contacts = start::start_agents(options, &placement)?;
     let mut root = Root {
-        contacts: Vec::new(),
+        contacts,
         signals,
         input: Input::new(options.stdin == Reader::First),
         output: Output::start(options.tag_output)?,
@@ -84,7 +91,6 @@ pub fn run(options: &Options) -> Result<u8> {
         leave_at: None,
         placement,
     };
-    root.start_agents(options).inspect_err(|_| root.contacts.iter_mut().for_each(Contact::abandon))?;
     while !root.contacts.iter().all(Contact::is_gone) {
         root.step()?;
     }
@@ -92,38 +98,6 @@ pub fn run(options: &Options) -> Result<u8> {
 }
 
 impl Root {
-    fn start_agents(&mut self, options: &Options) -> Result<()> {
-        let shell = Shell::new(options)?;
-        let folder = environment::working_folder(options.wdir.as_deref())?.into_os_string();
-        let exports = [vec![("PWD".into(), folder.clone())], options.exports()?].concat();
-        let file_limit = FileLimit::lift()?;
-        for (host, ranks) in self.placement.hosts.iter().zip(self.placement.ranks_by_host()) {
-            let mut setup = Setup {
-                host: host.clone(),
-                size: self.placement.size(),
-                ranks,
-                command: options.command.clone(),
-                folder: folder.clone(),
-                variables: exports.clone(),
-                binding: options.binding(),
-                show_placement: options.show_placement,
-                forward_input: options.stdin == Reader::First,
-                merge_streams: self.output.is_merged(),
-                show_prompts: self.output.is_terminal() || self.placement.size() == 1,
-                silence_limit: None,
-            };
-            let command = if *host == self.placement.here {
-                shell.local()
-            } else {
-                setup.variables.splice(..0, environment::portable_variables());
-                setup.silence_limit = Some(environment::network_timeout(&exports)?);
-                shell.remote(host)?
-            };
-            self.contacts.push(Contact::start(command, setup, file_limit)?);
-        }
-        Ok(())
-    }
-
     fn step(&mut self) -> Result<()> {
         for source in self.wait()? {
             match source {
@@ -245,7 +219,11 @@ impl Root {
     fn take_signals(&mut self) -> Result<()> {
         for signal in events::pending_signals(&self.signals) {
             match signal {
-                Signal::SIGCHLD => self.contacts.iter_mut().for_each(Contact::reap),
+                Signal::SIGCHLD => {
+                    while let Reaped::Child(child, end) = children::reap() {
+                        self.contacts.iter_mut().for_each(|contact| contact.child_ended(child, end));
+                    }
+                }
                 Signal::SIGTTIN => {}
                 Signal::SIGUSR1 | Signal::SIGUSR2 => self.signal_pes(signal),
                 Signal::SIGTSTP => {

@@ -1,6 +1,6 @@
 //! Writes the PEs' output. A thread does the writing, so that a stalled reader cannot delay the end of the job.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -31,6 +31,11 @@ pub struct Output {
     open_line: [Option<usize>; 2],
 }
 
+pub fn streams_share_a_file() -> bool {
+    let identity = |file: BorrowedFd| fstat(file).map(|stat| (stat.st_dev, stat.st_ino));
+    identity(io::stdout().as_fd()) == identity(io::stderr().as_fd())
+}
+
 impl Output {
     pub fn start(tagged: bool) -> io::Result<Output> {
         let progress = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
@@ -38,18 +43,7 @@ impl Output {
         let (queue, pieces) = mpsc::channel();
         let for_writer = Arc::clone(&shared);
         std::thread::Builder::new().spawn(move || write_pieces(&pieces, &for_writer))?;
-        let identity = |file: BorrowedFd| fstat(file).map(|stat| (stat.st_dev, stat.st_ino));
-        let merged = identity(io::stdout().as_fd())? == identity(io::stderr().as_fd())?;
-        Ok(Output { queue, shared, tagged, merged, open_line: [None; 2] })
-    }
-
-    /// Whether both streams go to one file.
-    pub fn is_merged(&self) -> bool {
-        self.merged
-    }
-
-    pub fn is_terminal(&self) -> bool {
-        io::stdout().is_terminal()
+        Ok(Output { queue, shared, tagged, merged: streams_share_a_file(), open_line: [None; 2] })
     }
 
     pub fn backlog(&self) -> usize {

@@ -1,4 +1,4 @@
-//! The command that starts an agent.
+//! The command that starts an agent on another host.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -45,12 +45,6 @@ impl Shell {
         let use_ssh = options.insists_on_ssh() || !scheduler::inside_slurm();
         let words = options.remote_shell()?.or_else(|| use_ssh.then(|| SSH.map(OsString::from).into()));
         Ok(Shell { oshrun, words })
-    }
-
-    pub fn local(&self) -> Command {
-        let mut command = Command::new(&self.oshrun);
-        command.arg(agent::FLAG);
-        command
     }
 
     /// Everything about the job goes through the pipe, so the command line holds nothing of the user's.

@@ -1,0 +1,70 @@
+//! Starting and reaping child processes.
+
+use std::io;
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::SigSet;
+use nix::unistd::{ForkResult, Pid, setpgid};
+
+use crate::protocol::End;
+
+/// The limit on open files that the user set. We need a few per child and lift it; children get it back.
+#[derive(Clone, Copy)]
+pub struct FileLimit {
+    soft: u64,
+    hard: u64,
+}
+
+impl FileLimit {
+    pub fn lift() -> io::Result<FileLimit> {
+        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
+        Ok(FileLimit { soft, hard })
+    }
+}
+
+/// Gives a new child the user's limit and no blocked signals. Allocates nothing.
+pub fn restore_settings(FileLimit { soft, hard }: FileLimit) -> io::Result<()> {
+    setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+    Ok(SigSet::empty().thread_set_mask()?)
+}
+
+/// Runs `body` in a child, which exits with its result. Unlike `Command::spawn`, this does not wait for an exec.
+/// The child leads a process group, which keeps the terminal's signals from it and lets one kill reach its descendants.
+///
+/// # Safety
+/// The process must have one thread.
+pub unsafe fn fork(body: impl FnOnce() -> u8) -> io::Result<Pid> {
+    // SAFETY: with one thread, no lock is held in the child.
+    match unsafe { nix::unistd::fork() }? {
+        // Both sides set the group, as either may run first. The later call may fail.
+        ForkResult::Parent { child } => {
+            let _ = setpgid(child, child);
+            Ok(child)
+        }
+        ForkResult::Child => {
+            let _ = setpgid(Pid::this(), Pid::this());
+            let status = body();
+            // SAFETY: this leaves the parent's buffers and exit handlers alone.
+            unsafe { libc::_exit(status.into()) }
+        }
+    }
+}
+
+pub enum Reaped {
+    Child(Pid, End),
+    StillRunning,
+    NoChildren,
+}
+
+/// Collects one child that has ended, without waiting.
+pub fn reap() -> Reaped {
+    let mut status = 0;
+    // SAFETY: `status` is writable. nix's wrapper would lose a child that died of a real-time signal.
+    match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
+        0 => Reaped::StillRunning,
+        ..0 => Reaped::NoChildren,
+        pid if libc::WIFSIGNALED(status) => Reaped::Child(Pid::from_raw(pid), End::Signal(libc::WTERMSIG(status))),
+        pid => Reaped::Child(Pid::from_raw(pid), End::Status(libc::WEXITSTATUS(status) as u8)),
+    }
+}
