@@ -1,14 +1,13 @@
 //! Finds the launcher from the environment.
 
 use std::env;
-use std::ffi::{CStr, c_int};
 use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::fs::FileType;
 use rustix::io::FdFlags;
 
-use crate::{Error, Launcher, callbacks, pmi1, pmix};
+use crate::{Error, Launcher, callbacks, mpi, pmi1, pmix};
 
 const ADVICE: &str = "start the program with oshrun, `srun --mpi=pmix`, `srun --mpi=pmi2`, Open MPI's mpirun \
                       or mpiexec.hydra (without -pmi-port)";
@@ -58,14 +57,14 @@ fn connect_pmi1(socket: UnixStream) -> Result<Box<dyn Launcher>, Error> {
         .ok_or_else(|| Error(format!("PMI_FD is set, but PMI_RANK and PMI_SIZE give no place in a job: {ADVICE}")))?;
     // Slurm, which alone sets both of these, never answers a second `init`.
     let under_slurm = env::var_os("PMI_JOBID").is_some() && env::var_os("SLURM_STEP_ID").is_some();
-    let greet = !(under_slurm && mpi_says(c"MPI_Initialized"));
+    let greet = !(under_slurm && mpi::has_started());
     Ok(Box::new(pmi1::Client::open(socket, rank, size, greet)?))
 }
 
 /// A descriptor of our own for the socket, since MPI_Finalize closes the inherited one.
 fn adopt_socket(inherited: RawFd) -> Option<UnixStream> {
     // Once MPI has closed it, the number may belong to one of the program's own sockets.
-    if inherited < 0 || mpi_says(c"MPI_Finalized") {
+    if inherited < 0 || mpi::has_ended() {
         return None;
     }
     // SAFETY: the launcher passed this descriptor to us, and if it is not open the calls below merely fail.
@@ -76,16 +75,4 @@ fn adopt_socket(inherited: RawFd) -> Option<UnixStream> {
     // A program that this PE runs must not speak in its name.
     rustix::io::fcntl_setfd(inherited, FdFlags::CLOEXEC).ok()?;
     inherited.try_clone_to_owned().ok().map(UnixStream::from)
-}
-
-/// The answer of `MPI_Initialized` or `MPI_Finalized`; false in a program without MPI.
-fn mpi_says(question: &CStr) -> bool {
-    let program = libloading::os::unix::Library::this();
-    // SAFETY: the MPI standard gives both functions this type, and allows them at any time and from any thread.
-    unsafe {
-        program.get::<unsafe extern "C" fn(*mut c_int) -> c_int>(question.to_bytes_with_nul()).is_ok_and(|ask| {
-            let mut answer = 0;
-            ask(&mut answer) == 0 && answer != 0
-        })
-    }
 }

@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod detect;
+mod mpi;
 mod pmi1;
 mod pmix;
 pub mod wire;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::net::SendFlags;
 
 use crate::wire::{MAX_LINE, OSHRUN_MARK, Request, field};
-use crate::{Error, Launcher};
+use crate::{Error, Launcher, mpi};
 
 /// Bytes of a value in one request. Slurm takes a request in a single read of 1,024 bytes.
 const PORTABLE_CHUNK: usize = 256;
@@ -140,7 +140,7 @@ impl Launcher for Client {
     }
 
     fn set_finished(&mut self, finished: bool) {
-        if self.under_oshrun {
+        if self.under_oshrun && !(finished && mpi::is_running()) {
             // After MPI_Finalize the socket is shut, and oshrun already counts the process as finished.
             let _ = self.send(Request::SetFinished { finished });
         }
@@ -152,6 +152,9 @@ impl Launcher for Client {
     }
 
     fn finalize(&mut self) {
-        self.call_on_the_way_out(Request::Finalize);
+        // The goodbye is then MPI's to say. Without it, the launcher rightly ends ranks that wait for this one.
+        if !mpi::is_running() {
+            self.call_on_the_way_out(Request::Finalize);
+        }
     }
 }

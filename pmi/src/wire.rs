@@ -19,7 +19,7 @@ pub fn field<'a>(line: &'a str, key: &str) -> Option<&'a str> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request<'a> {
     Init {
-        version: u32,
+        version: i32,
     },
     GetMaxes,
     GetAppnum,
@@ -60,7 +60,7 @@ impl<'a> Request<'a> {
         let text = |key| field(line, key).ok_or_else(|| bad(&format!("no `{key}`")));
         let number = |key| text(key)?.parse::<i32>().map_err(|_| bad(&format!("an unreadable `{key}`")));
         Ok(match text("cmd")? {
-            "init" => Request::Init { version: number("pmi_version")?.cast_unsigned() },
+            "init" => Request::Init { version: number("pmi_version")? },
             "get_maxes" => Request::GetMaxes,
             "get_appnum" => Request::GetAppnum,
             "get_universe_size" => Request::GetUniverseSize,
