@@ -2,6 +2,7 @@
 # make install PREFIX=   install it (DESTDIR is honoured); the tree may be moved afterwards
 # make demo              run an example on 4 PEs
 # make test              run every test
+# make test-rdma         run some of them on the verbs provider, in an emulated machine
 # make headers           render include/ again, after a change to shmem-sys
 #
 # PROFILE=quick builds faster and runs slower. SETUP=true skips the installation of missing packages.
@@ -18,7 +19,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 SONAME := libshmem.so.$(firstword $(subst ., ,$(VERSION)))
 SYSTEM_LIBS := -lpthread -ldl -lm
 
-.PHONY: all stage libraries install demo test headers clean
+.PHONY: all stage libraries install demo test test-rdma headers clean
 .DELETE_ON_ERROR:
 
 all:
@@ -45,6 +46,11 @@ test:
 	cargo nextest run --workspace --no-fail-fast
 	cargo test --workspace --doc
 	RUSTFLAGS="--cfg loom" cargo test -p shmem-core --lib --target-dir target/loom loom_
+
+test-rdma:
+	@$(SETUP) rdma
+	@$(MAKE) --no-print-directory stage
+	tests/rdma/run
 
 headers:
 	cargo run -q -p shmem-generator

@@ -121,7 +121,7 @@ fn usable(library: Library, atomics: bool) -> Result<Vec<Offer>, Error> {
 
 /// What we need, and every duty that we can take on. No ordering is asked for.
 fn hints(library: Library, atomics: bool) -> Result<Info, Error> {
-    // SAFETY: an empty `fi_info` comes with all its attribute structures.
+    // SAFETY: an empty `fi_info` comes with all its attribute structures. `fi_freeinfo` frees its strings.
     unsafe {
         let owner = Info::copy(library, ptr::null())?;
         let hints = &mut *owner.raw.as_ptr();
@@ -134,6 +134,10 @@ fn hints(library: Library, atomics: bool) -> Result<Info, Error> {
         domain.data_progress = FI_PROGRESS_MANUAL;
         domain.resource_mgmt = FI_RM_ENABLED;
         domain.mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+        // Asking verbs makes it read the kernel's whole symbol table, even on a host with no device for it.
+        if !Path::new("/dev/infiniband").exists() {
+            (*hints.fabric_attr).prov_name = libc::strdup(c"^verbs".as_ptr());
+        }
         Ok(owner)
     }
 }

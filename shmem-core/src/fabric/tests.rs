@@ -231,7 +231,7 @@ fn a_write_to_a_peer_that_leaves_fails() {
 fn bad_settings_are_explained() {
     let refusal = |query| offers(&query).err().unwrap().to_string();
     let line = refusal(Query { provider: Some("shm"), ..Query::default() });
-    assert!(line.contains("\"shm\"") && line.contains("tcp;ofi_rxm"), "{line}");
+    assert!(line.contains("\"shm\"") && line.contains("tcp;ofi_rxm") && line.contains("sockets"), "{line}");
     let line = refusal(Query { library: Some(Path::new("/no/libfabric.so")), ..Query::default() });
     assert!(line.contains("cannot load libfabric: /no/libfabric.so"), "{line}");
     let line = refusal(Query { library: Some(Path::new("libc.so.6")), ..Query::default() });
