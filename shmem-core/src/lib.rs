@@ -1,3 +1,44 @@
 //! Ferrite's runtime: memory, transports, synchronisation, teams and collectives.
+//!
+//! Calls go one way, down this list:
+//!
+//! 1. [`job`] starts and ends a PE.
+//! 2. [`heap`], `collective`, `team` and [`lock`] involve several PEs.
+//! 3. [`rma`], [`watch`] and [`wait`] are one PE's puts, gets, atomics and waits.
+//! 4. `transport` carries out what shared memory cannot, through [`fabric`] between hosts.
+//! 5. `memory` maps the symmetric segments of a host's PEs.
+//!
+//! Misuse is fatal here, with one line that names the PE and the [`Routine`].
 
+pub mod atomic;
+mod collective;
+mod context;
+mod copy;
+mod cpu;
 pub mod fabric;
+mod failure;
+pub mod heap;
+pub mod job;
+pub mod lock;
+mod memory;
+pub mod operator;
+mod placement;
+mod presence;
+mod remote;
+pub mod rma;
+mod runtime;
+pub mod settings;
+mod sync;
+mod team;
+mod transport;
+pub mod wait;
+pub mod watch;
+
+pub use context::{Context, Ctx};
+pub use failure::{Routine, fail};
+pub use operator::Operator;
+pub use pmi;
+pub use team::{BadSplit, Team};
+
+/// The name that `shmem_info_get_name` reports.
+pub const VENDOR: &str = "Ferrite";

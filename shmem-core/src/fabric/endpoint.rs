@@ -40,7 +40,7 @@ pub struct Limits {
 }
 
 /// A peer, as one endpoint knows it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Address(pub(super) u64);
 
 /// An endpoint with one completion queue. It makes progress only while it is polled.

@@ -1,0 +1,126 @@
+//! Broadcast.
+
+use super::Operation;
+use super::call::{Call, place, share};
+use super::exchange::Message;
+use crate::remote::pieces;
+use crate::team::BODY;
+use crate::{Routine, Team, copy};
+
+/// Large payloads move between hosts in segments, so that each level and each hop works on another one.
+pub const SEGMENT: usize = 512 << 10;
+
+impl Team {
+    /// Copies the root's `source` to `dest` on the other members, and if `write_root` on the root too.
+    #[inline]
+    pub unsafe fn broadcast(
+        &self,
+        routine: Routine,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+        root: i32,
+        write_root: bool,
+    ) {
+        if self.members.get(root).is_none() {
+            crate::context::bad_pe(routine, root, "team", self.members.len());
+        }
+        let (call, root) = (Call::new(self, routine, Operation::broadcast(len)), root as usize);
+        let own_dest = (self.rank != root || write_root).then_some(dest);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.hosts.count() > 1 {
+                call.broadcast_between_hosts(own_dest, source, len, root);
+            } else if len <= BODY || write_root || self.board.is_none() {
+                call.publish(root, source, len, |data| _ = own_dest.inspect(|&dest| place(dest, data, len)));
+            } else {
+                call.broadcast_with_help(dest, source, len, root);
+            }
+        }
+    }
+}
+
+impl Call<'_> {
+    /// On one host, a root with nothing to copy for itself takes a share of each other member's copy.
+    #[inline(never)]
+    unsafe fn broadcast_with_help(&self, dest: *mut u8, source: *const u8, len: usize, root: usize) {
+        let members = self.hosts().locals.len();
+        let helped = share(len, 64, 0, members).end;
+        // SAFETY: every buffer shown is `len` long, and stays until the closing sync.
+        unsafe {
+            let own = if self.team.rank == root { self.input(source, len) } else { self.output(dest, len) };
+            self.show([&own]);
+            if self.team.rank == root {
+                self.locals_from_me()
+                    .skip(1)
+                    .for_each(|member| copy::bytes(self.shown::<1>(member)[0], own.ptr, helped));
+            } else {
+                copy::bytes(own.ptr.add(helped), self.shown::<1>(root)[0].add(helped), len - helped);
+            }
+            self.sync_host();
+        }
+    }
+
+    /// One member on each host relays: the root on its own, and the leader on the others.
+    #[inline(never)]
+    unsafe fn broadcast_between_hosts(&self, dest: Option<*mut u8>, source: *const u8, len: usize, root: usize) {
+        let hosts = self.hosts();
+        let root_host = hosts.index_of(self.team.runtime.placement.host_of(self.team.members.pe(root)));
+        let relay_of = |node: usize| if node == 0 { root } else { hosts.leader((root_host + node) % hosts.count()) };
+        let node = (hosts.mine + hosts.count() - root_host) % hosts.count();
+        let (relay, is_root) = (hosts.local_index(relay_of(node)), self.team.rank == root);
+        let pipelined = len > SEGMENT && self.team.members.len() > 2;
+        let (parent, children) =
+            if pipelined { binary_tree(node, hosts.count()) } else { binomial_tree(node, hosts.count()) };
+        let data = dest.filter(|_| !is_root).unwrap_or(source.cast_mut());
+        // SAFETY: all ranges lie in buffers that are `len` long. The relay's stays until the closing sync.
+        unsafe {
+            let relay_segment =
+                |data: *mut u8, send: Option<std::ops::Range<usize>>, receive: Option<std::ops::Range<usize>>| {
+                    let to = |bytes: std::ops::Range<usize>| {
+                        children.iter().map(move |&child| Message::new(relay_of(child), data, bytes.clone()))
+                    };
+                    let from = parent.zip(receive).map(|(parent, bytes)| Message::new(relay_of(parent), data, bytes));
+                    self.exchange(&send.into_iter().flat_map(to).collect::<Vec<_>>(), from.as_slice());
+                };
+            if !pipelined {
+                if hosts.me == relay {
+                    relay_segment(data, None, Some(0..len));
+                    relay_segment(data, Some(0..len), None);
+                }
+                self.publish(relay, data, len, |data| _ = dest.inspect(|&dest| place(dest, data, len)));
+                return self.limit_run_ahead(len);
+            }
+            let segments = pieces(len, SEGMENT).map(|(start, len)| start..start + len);
+            if hosts.me == relay {
+                let own = if is_root { self.input(data, len) } else { self.output(data, len) };
+                let mut previous = None;
+                for segment in segments {
+                    relay_segment(own.ptr, previous.replace(segment.clone()), Some(segment));
+                    self.show([&own]);
+                }
+                relay_segment(own.ptr, previous, None);
+                dest.filter(|_| is_root).inspect(|&dest| place(dest, source, len));
+                self.sync_host();
+            } else {
+                for segment in segments {
+                    self.post(0, |_| {});
+                    copy::bytes(data.add(segment.start), self.shown::<1>(relay)[0].add(segment.start), segment.len());
+                }
+                self.sync_host();
+            }
+        }
+    }
+}
+
+/// A node's parent and children in a tree that is quickest for one message.
+fn binomial_tree(node: usize, nodes: usize) -> (Option<usize>, Vec<usize>) {
+    let levels = if node == 0 { nodes.next_power_of_two() } else { node }.trailing_zeros();
+    let children = (0..levels).rev().map(|level| node + (1 << level)).filter(|&child| child < nodes);
+    ((node > 0).then(|| node & (node - 1)), children.collect())
+}
+
+/// The same in a tree that is quickest for a pipeline.
+fn binary_tree(node: usize, nodes: usize) -> (Option<usize>, Vec<usize>) {
+    (node.checked_sub(1).map(|node| node / 2), (2 * node + 1..nodes.min(2 * node + 3)).collect())
+}

@@ -1,0 +1,50 @@
+//! Collectives, in two levels: a board and direct copies within a host, and messages between the hosts' leaders.
+//!
+//! Buffers may be any memory, and nobody touches a PE's buffers before it has entered or after it has returned.
+//! Lengths are in bytes unless an operator gives the size of an element. Every `unsafe` method needs valid buffers,
+//! and a team runs one collective at a time.
+#![allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
+
+mod alltoall;
+mod broadcast;
+mod buffer;
+mod call;
+mod collect;
+mod exchange;
+mod operation;
+mod reduce;
+mod scan;
+
+use self::call::Call;
+pub(crate) use self::operation::Operation;
+use crate::{Ctx, Operator, Routine, Team};
+
+impl Team {
+    /// Waits for every member, and orders plain stores.
+    #[inline]
+    pub unsafe fn sync(&self, routine: Routine) {
+        Call::new(self, routine, Operation::BARRIER).sync_team();
+    }
+
+    /// Completes the default context, then waits for every member.
+    #[inline]
+    pub unsafe fn barrier(&self, routine: Routine) {
+        self.barrier_as(routine, Operation::BARRIER);
+    }
+
+    /// A barrier that ends the job unless every member gives the same operation.
+    #[inline]
+    pub(crate) fn barrier_as(&self, routine: Routine, operation: Operation) {
+        Ctx::DEFAULT.complete(self.runtime);
+        Call::new(self, routine, operation).sync_team();
+    }
+
+    /// As `barrier_as`, and returns the greatest of the members' values.
+    pub(crate) fn barrier_with_max(&self, routine: Routine, operation: Operation, mut value: u64) -> u64 {
+        Ctx::DEFAULT.complete(self.runtime);
+        let word = (&raw mut value).cast();
+        // SAFETY: the value is one element.
+        unsafe { Call::new(self, routine, operation).reduce(word, word, 1, Operator::max::<u64>()) };
+        value
+    }
+}

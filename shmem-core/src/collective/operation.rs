@@ -1,0 +1,56 @@
+//! The word that names a collective call. Members compare it at every step, so that calls that do not match end the
+//! job instead of pairing up.
+
+use std::fmt::{self, Display};
+
+/// A kind in the top 8 of 56 bits, and a detail that is exact up to 48 bits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Operation(pub(super) u64);
+
+const DETAIL: u64 = (1 << 48) - 1;
+
+macro_rules! operations {
+    ($($kind:literal $name:ident $text:literal,)*) => {
+        impl Operation {
+            $(#[inline]
+            pub(crate) const fn $name(detail: usize) -> Self {
+                Self($kind << 48 | if detail as u64 > DETAIL { DETAIL } else { detail as u64 })
+            })*
+        }
+
+        impl Display for Operation {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                let text = match self.0 >> 48 {
+                    $($kind => $text,)*
+                    _ => "another collective",
+                };
+                f.write_str(&text.replace('#', &(self.0 & DETAIL).to_string()))
+            }
+        }
+    };
+}
+
+operations! {
+    1 barrier "a barrier",
+    2 finalize "shmem_finalize",
+    3 allocate "an allocation of # bytes",
+    4 reallocate "a reallocation to # bytes",
+    5 free "a free of the block at heap offset #",
+    6 broadcast "a broadcast of # bytes",
+    7 fcollect "an fcollect of # bytes",
+    8 collect "a collect",
+    9 alltoall "an alltoall of # bytes",
+    10 reduce "a reduction of # bytes",
+    11 scan "a scan of # bytes",
+}
+
+impl Operation {
+    pub(crate) const BARRIER: Self = Self::barrier(0);
+    pub(crate) const FINALIZE: Self = Self::finalize(0);
+    /// The finalize of a PE that exits without one. It pairs with the explicit one.
+    pub(crate) const EXIT: Self = Self::finalize(1);
+
+    pub(super) fn is_leaving(self) -> bool {
+        self == Self::FINALIZE || self == Self::EXIT
+    }
+}

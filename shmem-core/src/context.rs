@@ -1,0 +1,111 @@
+//! Contexts: separate streams of operations, with their fences and quiets.
+
+use std::ptr::NonNull;
+use std::sync::atomic::{Ordering, fence};
+
+use crate::remote::Remote;
+use crate::runtime::Runtime;
+use crate::team::{Members, Team};
+use crate::transport::net::Stream;
+use crate::{Routine, fail};
+
+/// A context that the user created. Its team creates and destroys it.
+pub struct Context {
+    pub(crate) team: NonNull<Team>,
+    pub(crate) members: Members,
+    pub(crate) stream: Stream,
+}
+
+impl Context {
+    pub fn team(&self) -> NonNull<Team> {
+        self.team
+    }
+}
+
+/// The context of an operation. PE numbers are those of its team.
+#[derive(Clone, Copy)]
+pub struct Ctx<'a>(Option<&'a Context>);
+
+impl<'a> From<&'a Context> for Ctx<'a> {
+    #[inline(always)]
+    fn from(context: &'a Context) -> Self {
+        Self(Some(context))
+    }
+}
+
+impl<'a> Ctx<'a> {
+    pub const DEFAULT: Self = Self(None);
+
+    /// The PE's number in the world, or a number that no PE has.
+    #[inline(always)]
+    pub(crate) fn world_pe(self, pe: i32) -> i32 {
+        self.0.map_or(pe, |context| context.members.get(pe).map_or(-1, |pe| pe as i32))
+    }
+
+    /// The PE's number in the world, or the end of the job.
+    #[inline(always)]
+    pub(crate) fn checked_pe(self, routine: Routine, runtime: &Runtime, pe: i32) -> usize {
+        let world_pe = self.world_pe(pe) as usize;
+        if world_pe >= runtime.placement.pes() {
+            let (whole, pes) = self.0.map_or(("job", runtime.placement.pes()), |c| ("context's team", c.members.len()));
+            bad_pe(routine, pe, whole, pes);
+        }
+        world_pe
+    }
+
+    #[inline(always)]
+    pub(crate) fn stream(self, runtime: &'a Runtime) -> &'a Stream {
+        self.0.map_or(&runtime.stream, |context| &context.stream)
+    }
+
+    /// Orders this context's puts, atomics and signals to each PE, and the caller's plain stores.
+    #[inline]
+    pub fn fence(self, routine: Routine) {
+        let runtime = Runtime::get(routine);
+        // Pairs with the acquiring loads of the waits.
+        fence(Ordering::Release);
+        if runtime.net.is_some() {
+            Remote::fence(runtime, self.stream(runtime));
+        }
+    }
+
+    /// Completes this context's operations.
+    #[inline]
+    pub fn quiet(self, routine: Routine) {
+        self.complete(Runtime::get(routine));
+        // Makes our stores visible before any later load. Pairs with the same fence on a PE that does the converse.
+        fence(Ordering::SeqCst);
+    }
+
+    /// Completes what goes through a transport. Enough before a barrier, which orders our stores by itself.
+    #[inline]
+    pub(crate) fn complete(self, runtime: &Runtime) {
+        if runtime.net.is_some() && !self.stream(runtime).is_quiet() {
+            Remote::quiet(runtime, self.stream(runtime), &|_| true);
+        }
+    }
+
+    /// Completes this context's operations on the given PEs.
+    pub fn quiet_pes(self, routine: Routine, pes: &[i32]) {
+        let runtime = Runtime::get(routine);
+        let pes = pes.iter().map(|&pe| self.checked_pe(routine, runtime, pe));
+        if self.stream(runtime).is_quiet() {
+            pes.for_each(drop);
+        } else {
+            let pes: rustc_hash::FxHashSet<usize> = pes.collect();
+            Remote::quiet(runtime, self.stream(runtime), &|pe| pes.contains(&pe));
+        }
+        // As in `quiet`.
+        fence(Ordering::SeqCst);
+    }
+
+    /// Sends what is batched without waiting for it.
+    pub fn flush(self, routine: Routine) {
+        Runtime::get(routine).net.as_ref().inspect(|net| net.flush());
+    }
+}
+
+#[cold]
+pub(crate) fn bad_pe(routine: Routine, pe: i32, whole: &str, pes: usize) -> ! {
+    fail(routine, format_args!("PE {pe} is out of range: the {whole} has {pes} PEs, so use 0 to {}", pes - 1))
+}

@@ -1,0 +1,147 @@
+//! Copies to and from memory that other processes share.
+//!
+//! Every access is one of `cpu`'s, or is made by the C library's `memmove` behind a pointer that the compiler
+//! cannot see through. So copies that race, whatever their widths, mix their bytes and are otherwise harmless.
+
+use crate::cpu::{load, store};
+
+/// # Safety
+/// `from` is readable, and any bytes are a valid `T`.
+#[inline(always)]
+pub unsafe fn read<T: Copy>(from: *const T) -> T {
+    // SAFETY: the caller's promise; either way the whole value is filled.
+    unsafe {
+        if is_one_access::<T>() {
+            return load(from);
+        }
+        let mut value = std::mem::MaybeUninit::<T>::uninit();
+        bytes(value.as_mut_ptr().cast(), from.cast(), size_of::<T>());
+        value.assume_init()
+    }
+}
+
+/// # Safety
+/// `to` is writable.
+#[inline(always)]
+pub unsafe fn write<T: Copy>(to: *mut T, value: T) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if is_one_access::<T>() {
+            store(to, value)
+        } else {
+            bytes(to.cast(), (&raw const value).cast(), size_of::<T>())
+        }
+    }
+}
+
+const fn is_one_access<T>() -> bool {
+    matches!(size_of::<T>(), 1 | 2 | 4 | 8 | 16)
+}
+
+/// Copies `len` bytes; the ranges may overlap. A word is stored once, so a flag that its owner resets stays reset.
+///
+/// # Safety
+/// Both ranges are valid.
+#[inline(always)]
+pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
+    /// The first and last `T` of the range.
+    #[inline(always)]
+    unsafe fn ends<T: Copy>(to: *mut u8, from: *const u8, len: usize) {
+        let last = len - size_of::<T>();
+        // SAFETY: both values lie inside the ranges.
+        unsafe {
+            let values = (load(from.cast::<T>()), load(from.add(last).cast::<T>()));
+            store(to.cast(), values.0);
+            if last != 0 {
+                store(to.add(last).cast(), values.1);
+            }
+        }
+    }
+    static MEMMOVE: unsafe extern "C" fn(*mut libc::c_void, *const libc::c_void, usize) -> *mut libc::c_void =
+        libc::memmove;
+    // SAFETY: each arm stays within `len` bytes. The C library picks `memmove` for the CPU at load time.
+    unsafe {
+        if len > 32 {
+            (&raw const MEMMOVE).read_volatile()(to.cast(), from.cast(), len);
+            return;
+        }
+        match len {
+            8..16 => ends::<u64>(to, from, len),
+            16.. => ends::<u128>(to, from, len),
+            4..8 => ends::<u32>(to, from, len),
+            2..4 => ends::<u16>(to, from, len),
+            1 => ends::<u8>(to, from, len),
+            0 => {}
+        }
+    }
+}
+
+/// Blocks at a fixed distance from each other, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Blocks {
+    pub stride: isize,
+    pub len: usize,
+    pub count: usize,
+}
+
+impl Blocks {
+    /// How far the lowest block lies below the first, and the length from there to the end of the highest.
+    /// Lengths that overflow saturate, so that they fail any bounds check.
+    #[inline]
+    pub fn extent(&self) -> (usize, usize) {
+        let reach = self.stride.unsigned_abs().saturating_mul(self.count.saturating_sub(1));
+        (if self.stride < 0 { reach } else { 0 }, reach.saturating_add(self.len))
+    }
+}
+
+/// Copies `from_blocks` at `from` to blocks of the same length `to_stride` apart.
+///
+/// # Safety
+/// Every block is valid.
+pub unsafe fn strided(to: *mut u8, to_stride: isize, from: *const u8, from_blocks: Blocks) {
+    #[inline(always)]
+    unsafe fn each<T: Copy>(mut to: *mut u8, to_stride: isize, mut from: *const u8, blocks: Blocks) {
+        let mut step = || {
+            // SAFETY: called once for each block.
+            unsafe { store(to.cast(), load(from.cast::<T>())) };
+            (to, from) = (to.wrapping_offset(to_stride), from.wrapping_offset(blocks.stride));
+        };
+        for _ in 0..blocks.count / 4 {
+            (0..4).for_each(|_| step());
+        }
+        (0..blocks.count % 4).for_each(|_| step());
+    }
+    let Blocks { stride, len, count } = from_blocks;
+    // SAFETY: each arm touches the caller's blocks alone.
+    unsafe {
+        match len {
+            _ if stride == len as isize && to_stride == stride => bytes(to, from, len * count),
+            1 => each::<u8>(to, to_stride, from, from_blocks),
+            2 => each::<u16>(to, to_stride, from, from_blocks),
+            4 => each::<u32>(to, to_stride, from, from_blocks),
+            8 => each::<u64>(to, to_stride, from, from_blocks),
+            16 => each::<u128>(to, to_stride, from, from_blocks),
+            _ => (0..count as isize).for_each(|i| bytes(to.offset(i * to_stride), from.offset(i * stride), len)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_match_memmove_at_every_small_length_and_overlap() {
+        for len in 0..70 {
+            for (to, from) in [(0, 100), (3, 1), (1, 6), (5, 5)] {
+                let mut actual: Vec<u8> = (0..200).collect();
+                let mut expected = actual.clone();
+                expected.copy_within(from..from + len, to);
+                let base = actual.as_mut_ptr();
+                // SAFETY: both ranges lie in the vector.
+                unsafe { bytes(base.add(to), base.add(from), len) };
+                assert_eq!(actual, expected, "{len} bytes from {from} to {to}");
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Fatal errors: one line on standard error, then the end of the job.
+
+use std::fmt::{self, Display};
+use std::io::Write;
+use std::sync::OnceLock;
+
+/// The routine that the user called, for messages. A thin pointer, so that fast paths pass it in one register.
+#[derive(Clone, Copy, Debug)]
+pub struct Routine(pub &'static &'static str);
+
+impl Display for Routine {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+/// How a process that has joined a job reports a failure.
+pub(crate) struct Reporter {
+    pub pe: usize,
+    /// Prints the line and ends the job. It returns in a process that is no PE, such as a forked child.
+    pub end_job: fn(&str),
+}
+
+pub(crate) static REPORTER: OnceLock<Reporter> = OnceLock::new();
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Prints a line in one write, so that lines of different PEs do not mix.
+pub(crate) fn print_line(line: &str) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Ends the job with status 1 and a line that names this PE, `routine` and the cause.
+#[cold]
+#[inline(never)]
+pub fn fail(routine: Routine, message: impl Display) -> ! {
+    fail_with(routine, &message)
+}
+
+fn fail_with(routine: Routine, message: &dyn Display) -> ! {
+    let reporter = REPORTER.get();
+    let pe = reporter.map(|reporter| reporter.pe).or_else(pmi::rank_hint).unwrap_or(0);
+    let line = format!("ferrite: PE {pe} on {}: {routine}: {message}", host_name());
+    flush_standard_streams();
+    if let Some(reporter) = reporter {
+        (reporter.end_job)(&line);
+    }
+    print_line(&line);
+    // SAFETY: `_exit` has no preconditions. Exit handlers are skipped because they may call the library.
+    unsafe { libc::_exit(1) }
+}
+
+/// Flushes C's standard output and error. Other streams may be locked by a thread that waits for input.
+pub(crate) fn flush_standard_streams() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        static stderr: *mut libc::FILE;
+    }
+    // SAFETY: both streams exist for the life of the process, and `fflush` locks them.
+    unsafe {
+        libc::fflush(stdout);
+        libc::fflush(stderr);
+    }
+}
+
+/// Makes a panic end the job where it cannot unwind, as in the C library.
+pub(crate) fn report_panics() {
+    if cfg!(panic = "abort") {
+        std::panic::set_hook(Box::new(|panic| fail(Routine(&"panic"), panic.to_string().replace('\n', " "))));
+    }
+}

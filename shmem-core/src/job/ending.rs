@@ -1,0 +1,145 @@
+//! The ways in which a PE ends: it exits, the job is told to exit, or an error ends the job.
+
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Duration;
+
+use super::{connect, launcher};
+use crate::collective::Operation;
+use crate::failure::{self, REPORTER, Reporter};
+use crate::memory::window;
+use crate::runtime::Runtime;
+use crate::transport::record::Record;
+use crate::{Routine, Team};
+
+/// How long other hosts have to confirm `shmem_global_exit`.
+const EXIT_PATIENCE: Duration = Duration::from_millis(500);
+
+static RUNTIME: OnceLock<&'static Runtime> = OnceLock::new();
+// These are relaxed: each only picks who acts.
+/// The process that joined the job.
+static PID: AtomicU32 = AtomicU32::new(0);
+/// Whether a thread has begun to end this PE with the rest of the job.
+static ENDED: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    fn fcloseall() -> c_int;
+}
+
+/// The runtime, in or out of a session.
+pub fn runtime() -> Option<&'static Runtime> {
+    RUNTIME.get().copied()
+}
+
+pub fn is_forked_child() -> bool {
+    ![0, std::process::id()].contains(&PID.load(Relaxed))
+}
+
+/// Whether this process has no part in a running job any more.
+pub fn has_ended() -> bool {
+    ENDED.load(Relaxed) || is_forked_child()
+}
+
+/// From now on a fatal error ends the whole job.
+pub fn report_failures(pe: usize) {
+    PID.store(std::process::id(), Relaxed);
+    REPORTER.get_or_init(|| Reporter { pe, end_job });
+}
+
+/// Takes charge of the process's exit and forks.
+pub fn adopt(runtime: &'static Runtime) {
+    extern "C" fn in_forked_child() {
+        Runtime::set_active(None);
+        // SAFETY: the child has one thread.
+        unsafe { window::close() };
+    }
+    RUNTIME.get_or_init(|| runtime);
+    // SAFETY: the handlers are plain functions of a library that is never unloaded. The exit handler comes after
+    // libfabric's was registered, and so runs before it.
+    unsafe {
+        on_exit(at_exit, std::ptr::null_mut());
+        libc::pthread_atfork(None, None, Some(in_forked_child));
+    }
+}
+
+fn park_forever() -> ! {
+    loop {
+        std::thread::park();
+    }
+}
+
+fn end_job(line: &str) {
+    if is_forked_child() {
+        return;
+    }
+    // The first to fail on a host speaks for it. The others give the launcher time to end them.
+    let failed_before = runtime().is_some_and(|runtime| runtime.space.control(0).host.failed.swap(1, Relaxed) != 0);
+    if failed_before {
+        std::thread::sleep(Duration::from_secs(1));
+    } else {
+        failure::print_line(line);
+    }
+    launcher::with(|launcher| launcher.abort(1));
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(1) }
+}
+
+extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    let Some(runtime) = runtime().filter(|_| !is_forked_child()) else { return };
+    if status & 255 == 0 && !ENDED.load(Relaxed) && Runtime::active().is_some() {
+        // Others may still use this PE's memory, so it stays until all have left. Nothing is freed: threads may run on.
+        let routine = Routine(&"exit");
+        failure::flush_standard_streams();
+        Team::quiet_all_contexts(routine);
+        super::leave(routine, runtime, Operation::EXIT);
+        ENDED.store(true, Relaxed);
+    }
+    runtime.net.as_ref().inspect(|net| net.stop());
+    // Without a goodbye the launcher ends the job, which is right for a PE that leaves the others waiting.
+    if ENDED.load(Relaxed) || Runtime::active().is_none() {
+        launcher::with(|launcher| launcher.finalize());
+    }
+}
+
+/// Ends every PE with `status`, after each has flushed its C streams. This one exits normally.
+pub fn global_exit(routine: Routine, status: i32) -> ! {
+    let runtime = Runtime::get(routine);
+    if ENDED.swap(true, Relaxed) {
+        park_forever();
+    }
+    failure::flush_standard_streams();
+    connect::watch_links(runtime, false);
+    let announced = launcher::with(|launcher| launcher.announce_exit(status)) == Some(true);
+    let placement = runtime.placement;
+    if let Some(net) = &runtime.net {
+        for &leader in placement.leaders.iter().filter(|&&leader| placement.slot_of(leader).is_none()) {
+            // SAFETY: the record has no data.
+            runtime.wait_for(EXIT_PATIENCE, || unsafe { net.try_send(leader, &Record::Exit { status }) }.is_some());
+        }
+    }
+    (0..placement.neighbours.len()).for_each(|slot| runtime.space.control(slot).order_exit(status));
+    if !connect::drain(runtime, EXIT_PATIENCE) && !announced {
+        launcher::with(|launcher| launcher.abort(status));
+    }
+    // SAFETY: this is the exit that the program asked for.
+    unsafe { libc::exit(status) }
+}
+
+/// For the steward, when another PE has called `shmem_global_exit`. The program is still running, so its exit handlers
+/// and destructors are not.
+pub fn obey_exit_order(runtime: &Runtime, status: i32) {
+    if ENDED.swap(true, Relaxed) {
+        return;
+    }
+    failure::flush_standard_streams();
+    // This waits for the thread that took the order to confirm it.
+    connect::watch_links(runtime, false);
+    // SAFETY: glibc's `fcloseall` flushes every stream as `exit` does, and leaves them usable.
+    unsafe { fcloseall() };
+    launcher::with(|launcher| launcher.finalize());
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
+}

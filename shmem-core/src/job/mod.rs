@@ -1,0 +1,104 @@
+//! A PE's life: init and finalize, which nest and may repeat.
+
+mod connect;
+mod ending;
+mod launcher;
+mod process;
+mod roster;
+mod start;
+mod threads;
+
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use parking_lot::Mutex;
+
+pub use self::ending::global_exit;
+use crate::collective::Operation;
+use crate::memory::window;
+use crate::presence::WITHOUT_FINALIZE;
+use crate::runtime::Runtime;
+use crate::{Ctx, Routine, Team, fail, team};
+
+/// How many inits have not been matched by a finalize.
+static DEPTH: Mutex<usize> = Mutex::new(0);
+
+/// Joins the job that the launcher started, or without one starts a job of one PE.
+pub fn init(routine: Routine) {
+    init_from(routine, || pmi::connect().unwrap_or_else(|error| fail(routine, error)));
+}
+
+/// As `init`, with the caller's own way to reach the other PEs. Only a process's first init uses it.
+pub fn init_with(routine: Routine, launcher: Box<dyn pmi::Launcher>) {
+    init_from(routine, || launcher);
+}
+
+fn init_from(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>) {
+    if ending::is_forked_child() {
+        fail(routine, "called in a child that a PE forked, which is not a PE: start another job with exec");
+    }
+    let mut depth = DEPTH.lock();
+    *depth += 1;
+    if *depth > 1 {
+        return;
+    }
+    let runtime = ending::runtime().unwrap_or_else(|| start::start(routine, connect));
+    runtime.session.fetch_add(1, Relaxed);
+    launcher::with(|launcher| launcher.set_finished(false));
+    team::open_session(routine, runtime);
+    // SAFETY: nobody may call the library before init returns.
+    unsafe { window::open(runtime.space, runtime.placement, !runtime.provider_atomics) };
+    Runtime::set_active(Some(runtime));
+    connect::watch_links(runtime, true);
+    Team::world(routine).barrier_as(routine, Operation::BARRIER);
+}
+
+/// An inner finalize is a barrier. The last one also releases all teams, contexts and blocks.
+pub fn finalize(routine: Routine) {
+    // An exit handler may call this on the way out of a job that has ended.
+    if ending::has_ended() {
+        return;
+    }
+    let runtime = Runtime::get(routine);
+    let mut depth = DEPTH.lock();
+    *depth -= 1;
+    if *depth > 0 {
+        return Team::world(routine).barrier_as(routine, Operation::BARRIER);
+    }
+    Team::quiet_all_contexts(routine);
+    leave(routine, runtime, Operation::FINALIZE);
+    Runtime::set_active(None);
+    // SAFETY: nobody may call the library after the last finalize.
+    unsafe {
+        window::close();
+        team::close_session();
+    }
+    runtime.space.heap.lock().clear();
+}
+
+/// The last barrier of a session. When it returns, no PE needs anything more from this one.
+fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) {
+    Ctx::DEFAULT.quiet(routine);
+    connect::drain(runtime, std::time::Duration::MAX);
+    let how = if operation == Operation::EXIT { WITHOUT_FINALIZE } else { 0 };
+    // Release pairs with the load in `presence`.
+    runtime.control().left.store(runtime.session.load(Relaxed) | how, Release);
+    Team::world(routine).barrier_as(routine, operation);
+    // Peers now exit as they please, so a confirmation may be lost with its sender.
+    connect::watch_links(runtime, false);
+    connect::drain(runtime, std::time::Duration::from_secs(2));
+    launcher::with(|launcher| launcher.set_finished(true));
+}
+
+pub fn is_initialized() -> bool {
+    Runtime::active().is_some()
+}
+
+#[inline]
+pub fn my_pe(routine: Routine) -> i32 {
+    Runtime::get(routine).placement.me as i32
+}
+
+#[inline]
+pub fn n_pes(routine: Routine) -> i32 {
+    Runtime::get(routine).placement.pes() as i32
+}

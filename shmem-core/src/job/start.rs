@@ -1,0 +1,147 @@
+//! Builds the runtime, once in a process's life.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixListener;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::launcher::{self, Rounds};
+use super::roster::{Card, Roster};
+use super::{connect, ending, process, threads};
+use crate::memory::space::Space;
+use crate::memory::{HUGE_PAGE, globals, limits, rendezvous};
+use crate::placement::Placement;
+use crate::runtime::Runtime;
+use crate::settings::{self, Settings};
+use crate::transport::mailbox::Mailbox;
+use crate::transport::net::Stream;
+use crate::transport::target::Target;
+use crate::{Routine, fail, failure};
+
+/// Addresses to propose for the heap. The first suit AddressSanitizer too, and the last valgrind and small address
+/// spaces.
+const HEAP_STARTS: [usize; 4] = [0x2000_0000_0000, 0x4000_0000_0000, 0x100_0000_0000, 0x30_0000_0000];
+
+fn leak<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
+pub fn start(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>) -> &'static Runtime {
+    process::prepare();
+    let launcher = connect();
+    let mut rounds = Rounds::new(routine, launcher.rank(), launcher.size());
+    launcher::install(launcher);
+    ending::report_failures(rounds.rank);
+    let settings = Settings::read().unwrap_or_else(|error| fail(routine, error));
+    introduce(&settings, rounds.rank);
+
+    let card = Card::new(&settings, rounds.rank);
+    let cores = card.cores;
+    let sharing = |error: io::Error| -> ! {
+        fail(routine, format_args!("cannot share memory with the PEs of this host: {error}"))
+    };
+    let listener = rendezvous::listen(card.socket).unwrap_or_else(|error| sharing(error));
+    let roster = rounds.agree(card, |cards| Roster::new(&cards, &settings));
+    let placement = leak(Placement::new(&roster.hosts, rounds.rank, rounds.size));
+    let segments =
+        exchange_segments(&rounds, listener, placement, roster.secret).unwrap_or_else(|error| sharing(error));
+    let space = leak(map_space(&mut rounds, &roster, &segments, placement.my_slot));
+    // Relaxed: a round of start-up, or the first barrier, comes before any use.
+    space.control(placement.my_slot).cores.iter().zip(cores).for_each(|(word, bits)| word.store(bits, Relaxed));
+    tracing::debug!(layout = ?space.layout, hosts = placement.leaders.len(), roster.crowded, "memory is mapped");
+
+    let target = Target { space, inbox: leak(Default::default()), slots: placement.neighbours.len() };
+    let net =
+        (placement.leaders.len() > 1).then(|| connect::connect(&mut rounds, &settings, &roster, placement, target));
+    let runtime = leak(Runtime {
+        placement,
+        space,
+        inbox: target.inbox,
+        mailbox: Mailbox::new(target, placement.my_slot, &placement.neighbours),
+        net,
+        stream: Stream::new(true),
+        crowded: roster.crowded,
+        provider_atomics: roster.provider_atomics,
+        session: 0.into(),
+    });
+    ending::adopt(runtime);
+    threads::spawn(routine, runtime);
+    runtime
+}
+
+/// Does what `SHMEM_VERSION`, `SHMEM_INFO` and `SHMEM_DEBUG` ask for.
+fn introduce(settings: &Settings, rank: usize) {
+    if rank == 0 && (settings.version.is_some() || settings.info.is_some()) {
+        println!("{} {}, OpenSHMEM 1.6", crate::VENDOR, env!("CARGO_PKG_VERSION"));
+    }
+    if rank == 0 && settings.info.is_some() {
+        print!("{}", settings::describe());
+    }
+    if settings.debug.is_some() {
+        let writer = move || LogLine(rank);
+        let logs = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(writer).without_time();
+        // A Rust program may have its own subscriber.
+        let _ = logs.try_init();
+    }
+}
+
+/// Tags each log line with the PE.
+struct LogLine(usize);
+
+impl io::Write for LogLine {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        failure::print_line(&format!("ferrite: PE {}: {}", self.0, String::from_utf8_lossy(line).trim()));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn exchange_segments(
+    rounds: &Rounds,
+    listener: UnixListener,
+    placement: &Placement,
+    secret: u64,
+) -> io::Result<Vec<OwnedFd>> {
+    let own = globals::segment().map_or_else(globals::new_segment, |segment| segment.try_clone_to_owned())?;
+    let slots = placement.neighbours.len();
+    match placement.my_slot {
+        0 => rendezvous::lead(&listener, secret, own, slots),
+        slot => rendezvous::join(rounds.said::<Card>(placement.neighbours[0]).socket, secret, own, slot, slots),
+    }
+}
+
+/// Proposes an address and a size for the heap, and votes, until every PE can map it.
+fn map_space(rounds: &mut Rounds, roster: &Roster, segments: &[OwnedFd], my_slot: usize) -> Space {
+    let mut layout = roster.layout;
+    loop {
+        let mut cause = String::new();
+        for heap_start in HEAP_STARTS {
+            let fits =
+                if layout.len() <= limits::file_size() { Ok(()) } else { Err(io::ErrorKind::FileTooLarge.into()) };
+            let space = fits.and_then(|()| Space::map(layout, heap_start, segments, my_slot));
+            let vote = space.as_ref().err().map(|error| format!("PE {}: {error}", rounds.rank));
+            match (rounds.agree(vote, |votes| votes.into_iter().flatten().next()), space) {
+                (None, Ok(space)) => return space,
+                (error, _) => cause = error.unwrap_or_default(),
+            }
+        }
+        let halve = |len: usize| (len / 2).next_multiple_of(HUGE_PAGE);
+        let before = layout.len();
+        layout.scratch = halve(layout.scratch);
+        if !roster.heap_is_chosen {
+            layout.heap = halve(layout.heap);
+        }
+        if layout.len() == before {
+            let (heap, pes) = (layout.heap, segments.len());
+            fail(
+                rounds.routine,
+                format_args!(
+                    "cannot map a heap of {heap} bytes for each of this host's {pes} PEs ({cause}): lower SHMEM_SYMMETRIC_SIZE, or raise ulimit -v"
+                ),
+            );
+        }
+    }
+}

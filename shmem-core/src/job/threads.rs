@@ -1,0 +1,71 @@
+//! The library's own threads. The *steward* serves the mailbox and obeys `shmem_global_exit`; the *pump* runs the
+//! network. Both sleep until they are needed.
+
+use std::mem::MaybeUninit;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustix::thread::CpuSet;
+
+use super::ending;
+use crate::runtime::Runtime;
+use crate::{Routine, fail};
+
+pub fn spawn(routine: Routine, runtime: &'static Runtime) {
+    if runtime.placement.pes() > 1 {
+        spawn_without_signals(routine, "ferrite-steward", move || steward(runtime));
+    }
+    if let Some(net) = &runtime.net {
+        spawn_without_signals(routine, "ferrite-pump", move || {
+            favour_this_thread(runtime);
+            net.pump(|| runtime.control().wake());
+        });
+    }
+}
+
+fn steward(runtime: &'static Runtime) {
+    let control = runtime.control();
+    loop {
+        let rings = control.steward.rings();
+        if let Some(status) = control.exit_order() {
+            return ending::obey_exit_order(runtime, status);
+        }
+        runtime.mailbox.serve();
+        control.steward.sleep(rings, None);
+    }
+}
+
+/// Lets the thread use any of the job's cores on this host, and run soon after it wakes. These are only wishes.
+fn favour_this_thread(runtime: &Runtime) {
+    let mut cores = CpuSet::new();
+    for slot in 0..runtime.placement.neighbours.len() {
+        // Relaxed: the rounds of the network's start-up came after the stores.
+        let words = runtime.space.control(slot).cores.each_ref().map(|word| word.load(Relaxed));
+        (0..64 * words.len()).filter(|core| words[core / 64] >> (core % 64) & 1 != 0).for_each(|core| cores.set(core));
+    }
+    let _ = rustix::thread::sched_setaffinity(None, &cores);
+    // SAFETY: the attributes are plain data, and the calls concern this thread alone.
+    unsafe {
+        // From Linux 6.12 a short time slice lets a thread preempt one that computes. Older kernels ignore it.
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size_of_val(&attributes), 0) == 0 {
+            attributes.sched_runtime = 100_000;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}
+
+/// The program's signals must go to the program's threads, so ours start with all of them blocked.
+fn spawn_without_signals(routine: Routine, name: &str, body: impl FnOnce() + Send + 'static) {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled before it is read.
+    let spawned = unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let spawned = std::thread::Builder::new().name(name.into()).spawn(body);
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
+        spawned
+    };
+    if let Err(error) = spawned {
+        fail(routine, format_args!("cannot start a thread: {error}: raise ulimit -u or ulimit -v"));
+    }
+}

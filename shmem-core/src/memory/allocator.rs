@@ -1,0 +1,147 @@
+//! Hands out ranges of offsets. The records lie outside the memory that they describe, and the choice of a range
+//! depends only on the live blocks, so PEs that make the same calls get the same offsets.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+/// Every block's start and length are multiples of this, which suits any C type.
+pub const GRAIN: usize = 16;
+
+#[derive(Default)]
+pub struct Allocator {
+    /// Everything from here up is free.
+    top: usize,
+    live: FxHashMap<usize, usize>,
+    /// The free ranges below `top`, as start and length, and again as length and start.
+    gaps: BTreeMap<usize, usize>,
+    gaps_by_len: BTreeSet<(usize, usize)>,
+}
+
+impl Allocator {
+    pub fn top(&self) -> usize {
+        self.top
+    }
+
+    pub fn len_of(&self, start: usize) -> Option<usize> {
+        self.live.get(&start).copied()
+    }
+
+    pub fn gaps(&self) -> impl Iterator<Item = Range<usize>> {
+        self.gaps.iter().map(|(&start, &len)| start..start + len)
+    }
+
+    /// The best fit that ends at or below `limit`. `align` is a power of two.
+    pub fn allocate(&mut self, len: usize, align: usize, limit: usize) -> Option<usize> {
+        let len = len.checked_next_multiple_of(GRAIN)?;
+        let fits = |&&(gap_len, start): &&(usize, usize)| start.next_multiple_of(align) - start <= gap_len - len;
+        // Only a few tight gaps are tried before one that fits at any alignment, so that the search stays short.
+        let tight = self.gaps_by_len.range((len, 0)..).take(8).find(fits);
+        let gap = tight.or_else(|| self.gaps_by_len.range((len.saturating_add(align), 0)..).next());
+        let from = gap.map_or(self.top, |&(_, start)| start);
+        let start = from.checked_next_multiple_of(align)?;
+        self.take(from, start..start.checked_add(len)?, limit)?;
+        self.live.insert(start, len);
+        Some(start)
+    }
+
+    /// Changes the length of a live block where it is, if there is room.
+    pub fn resize(&mut self, start: usize, len: usize, limit: usize) -> Option<()> {
+        let (old, new) = (self.len_of(start)?, len.checked_next_multiple_of(GRAIN)?);
+        if new > old {
+            self.take(start + old, start + old..start.checked_add(new)?, limit)?;
+        } else if new < old {
+            self.give_back(start + new..start + old);
+        }
+        self.live.insert(start, new);
+        Some(())
+    }
+
+    /// The length of the block, or `None` if none starts there.
+    pub fn free(&mut self, start: usize) -> Option<usize> {
+        let len = self.live.remove(&start)?;
+        self.give_back(start..start + len);
+        Some(len)
+    }
+
+    /// Takes `wanted` out of the free range that starts at `from`.
+    fn take(&mut self, from: usize, wanted: Range<usize>, limit: usize) -> Option<()> {
+        if from == self.top {
+            self.top = Some(wanted.end).filter(|&end| end <= limit)?;
+        } else {
+            let end = self.gaps.get(&from).map(|len| from + len).filter(|&end| wanted.end <= end)?;
+            self.remove_gap(from);
+            self.add_gap(wanted.end..end);
+        }
+        self.add_gap(from..wanted.start);
+        Some(())
+    }
+
+    fn give_back(&mut self, mut range: Range<usize>) {
+        if let Some((&start, &len)) = self.gaps.range(..range.start).next_back()
+            && start + len == range.start
+        {
+            range.start -= self.remove_gap(start);
+        }
+        if range.end == self.top {
+            self.top = range.start;
+        } else {
+            range.end += self.remove_gap(range.end);
+            self.add_gap(range);
+        }
+    }
+
+    fn add_gap(&mut self, gap: Range<usize>) {
+        if !gap.is_empty() {
+            self.gaps.insert(gap.start, gap.len());
+            self.gaps_by_len.insert((gap.len(), gap.start));
+        }
+    }
+
+    /// The length of the gap that started there, or 0.
+    fn remove_gap(&mut self, start: usize) -> usize {
+        let len = self.gaps.remove(&start).unwrap_or(0);
+        self.gaps_by_len.remove(&(len, start));
+        len
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #[test]
+        fn blocks_never_overlap_and_all_space_returns(
+            steps in prop::collection::vec((0..4, 1usize..3000, 4..10, any::<prop::sample::Index>()), 1..120),
+        ) {
+            const LIMIT: usize = 40_000;
+            let (mut allocator, mut blocks) = (Allocator::default(), Vec::<Range<usize>>::new());
+            for (action, len, log_align, pick) in steps {
+                if action < 2 || blocks.is_empty() {
+                    let start = allocator.allocate(len, 1 << log_align, LIMIT);
+                    prop_assert!(start.is_none_or(|start| start % (1 << log_align) == 0));
+                    blocks.extend(start.map(|start| start..start + len));
+                } else if action == 2 {
+                    let block = blocks.swap_remove(pick.index(blocks.len()));
+                    prop_assert!(allocator.free(block.start).is_some() && allocator.free(block.start).is_none());
+                } else {
+                    let block = pick.get_mut(&mut blocks);
+                    if allocator.resize(block.start, len, LIMIT).is_some() {
+                        block.end = block.start + len;
+                    }
+                }
+                let mut ranges: Vec<_> = blocks.iter().cloned().chain(allocator.gaps()).collect();
+                ranges.sort_by_key(|range| range.start);
+                prop_assert!(ranges.windows(2).all(|pair| pair[0].end <= pair[1].start) && allocator.top() <= LIMIT);
+            }
+            blocks.iter().for_each(|block| _ = allocator.free(block.start));
+            prop_assert_eq!(allocator.allocate(LIMIT, GRAIN, LIMIT), Some(0));
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The block at the start of each PE's scratch space, through which its neighbours reach it.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+use rustix::thread::futex;
+
+/// Valid when all zero, as a new segment is.
+#[repr(C)]
+pub struct Control {
+    /// The session in which this PE has left the job, by `shmem_finalize` or by exiting. First, so that other hosts
+    /// find it at the start of scratch.
+    pub left: AtomicU64,
+    /// Set by `shmem_global_exit`: bit 32 and the status.
+    exit_order: AtomicU64,
+    /// The cores that the PE may run on.
+    pub cores: [AtomicU64; 16],
+    /// Wakes the PE's steward thread.
+    pub steward: Bell,
+    /// Wakes the PE's threads that sleep in a wait, and counts them.
+    pub waiters: Bell,
+    pub sleepers: AtomicU32,
+    /// The newest request in the PE's mailbox.
+    pub mailbox: CachePadded<crate::sync::AtomicU64>,
+    /// Used in the leader's block only.
+    pub host: CachePadded<HostControl>,
+}
+
+#[repr(C)]
+pub struct HostControl {
+    /// Threads asleep in a wait, over all PEs of the host.
+    pub sleepers: AtomicU32,
+    /// Whether a PE has reported a fatal error.
+    pub failed: AtomicU32,
+}
+
+impl Control {
+    /// Tells the PE's steward to flush and exit. The first order stands.
+    pub fn order_exit(&self, status: i32) {
+        // Relaxed: the bell publishes it.
+        let order = 1 << 32 | u64::from(status as u32);
+        let _ = self.exit_order.compare_exchange(0, order, Ordering::Relaxed, Ordering::Relaxed);
+        self.steward.ring();
+    }
+
+    pub fn exit_order(&self) -> Option<i32> {
+        Some(self.exit_order.load(Ordering::Relaxed)).filter(|&order| order != 0).map(|order| order as i32)
+    }
+
+    /// Wakes the PE's sleeping waiters. Relaxed: they sleep with a time-out, so a missed one is only late.
+    #[inline]
+    pub fn wake(&self) {
+        if self.sleepers.load(Ordering::Relaxed) != 0 {
+            self.waiters.ring();
+        }
+    }
+}
+
+/// A futex that counts its rings.
+#[repr(transparent)]
+pub struct Bell(AtomicU32);
+
+impl Bell {
+    /// Read this, then test the condition, then sleep. Acquire pairs with `ring`.
+    pub fn rings(&self) -> u32 {
+        self.0.load(Ordering::Acquire)
+    }
+
+    pub fn ring(&self) {
+        self.0.fetch_add(1, Ordering::Release);
+        let _ = futex::wake(&self.0, futex::Flags::empty(), i32::MAX as u32);
+    }
+
+    /// Returns after a ring beyond `rings`, the time-out, or a signal.
+    pub fn sleep(&self, rings: u32, timeout: Option<Duration>) {
+        let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
+        let _ = futex::wait(&self.0, futex::Flags::empty(), rings, timeout.as_ref());
+    }
+}

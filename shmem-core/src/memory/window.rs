@@ -1,0 +1,87 @@
+//! The fast path: from a symmetric address and a PE to where that PE's copy is mapped here.
+//!
+//! It covers the run of consecutive PEs around this one that share its host. All else, misuse and calls outside
+//! `shmem_init` and `shmem_finalize` included, fails its comparisons and takes the general route.
+
+use std::cell::UnsafeCell;
+
+use super::space::Space;
+use crate::placement::Placement;
+
+const MOST_PES: usize = 1024;
+/// Ranges are cut short by this much, so that a value up to this size needs one comparison.
+const MARGIN: usize = 16;
+
+#[repr(C, align(64))]
+struct Window {
+    first_pe: u32,
+    /// How many PEs are covered, for each [`Use`].
+    pes: [u32; 2],
+    /// The start and length of the heap, then of the variables.
+    ranges: [(usize, usize); 2],
+    /// What to add to an address in each range, for each PE.
+    distances: [[usize; MOST_PES]; 2],
+}
+
+struct Shared(UnsafeCell<Window>);
+
+// SAFETY: it is written only while no other thread may call the library: in the first init, in the last finalize and
+// in the child of a fork.
+unsafe impl Sync for Shared {}
+
+static WINDOW: Shared =
+    Shared(UnsafeCell::new(Window { first_pe: 0, pes: [0; 2], ranges: [(0, 0); 2], distances: [[0; MOST_PES]; 2] }));
+
+/// Atomics are not covered when the provider carries them out.
+#[derive(Clone, Copy)]
+pub enum Use {
+    Transfer,
+    Atomic,
+}
+
+/// Where `len` bytes at `address` on `pe` are mapped, if the window covers them.
+#[inline(always)]
+pub fn find(purpose: Use, address: usize, len: usize, pe: i32) -> Option<usize> {
+    // SAFETY: see `Shared`.
+    let window = unsafe { &*WINDOW.0.get() };
+    let index = (pe as u32).wrapping_sub(window.first_pe);
+    if index < window.pes[purpose as usize] {
+        for (&(start, covered), distances) in window.ranges.iter().zip(&window.distances) {
+            let offset = address.wrapping_sub(start);
+            if offset < covered && (len <= MARGIN || len - MARGIN <= covered - offset) {
+                // SAFETY: `open` covers at most `MOST_PES`.
+                return Some(address.wrapping_add(unsafe { *distances.get_unchecked(index as usize) }));
+            }
+            std::hint::cold_path();
+        }
+    }
+    None
+}
+
+/// # Safety
+/// No other thread is calling the library, and `space` stays mapped.
+pub unsafe fn open(space: &Space, placement: &Placement, cpu_atomics: bool) {
+    // SAFETY: the caller's promise.
+    let window = unsafe { &mut *WINDOW.0.get() };
+    let in_run = |slot: &usize| placement.neighbours[*slot] + placement.my_slot == placement.me + *slot;
+    let near = placement.my_slot.saturating_sub(MOST_PES - 1)..placement.neighbours.len();
+    let slots: Vec<usize> = near.filter(in_run).take(MOST_PES).collect();
+    let variables =
+        space.image.variables.iter().max_by_key(|range| range.len()).filter(|_| space.layout.globals_shared);
+    for (i, range) in [Some(&space.heap_range()), variables].into_iter().flatten().enumerate() {
+        window.ranges[i] = (range.start, range.len() - MARGIN);
+        let offset = space.offset(range.start, 1).expect("the range is symmetric");
+        for (distance, &slot) in window.distances[i].iter_mut().zip(&slots) {
+            *distance = space.address(slot, offset).addr().wrapping_sub(range.start);
+        }
+    }
+    window.first_pe = placement.neighbours[slots[0]] as u32;
+    window.pes = [slots.len() as u32, if cpu_atomics { slots.len() as u32 } else { 0 }];
+}
+
+/// # Safety
+/// No other thread is calling the library.
+pub unsafe fn close() {
+    // SAFETY: the caller's promise.
+    unsafe { (*WINDOW.0.get()).pes = [0; 2] };
+}

@@ -1,0 +1,58 @@
+//! Waits that depend on one particular PE, and so can tell when it will never come.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::Duration;
+
+use crate::remote::Remote;
+use crate::runtime::Runtime;
+use crate::transport::record::Record;
+use crate::{Routine, fail};
+
+/// How often a waiter asks whether the PE has left.
+const PERIOD: Duration = Duration::from_millis(250);
+/// In `Control::left`, beside the session: the PE exited without `shmem_finalize`.
+pub const WITHOUT_FINALIZE: u64 = 1 << 63;
+
+impl Runtime {
+    /// Waits until `condition` holds, which `pe` brings about. Ends the job if that PE leaves first.
+    #[inline]
+    pub(crate) fn wait_on(&self, routine: Routine, pe: impl Fn() -> usize, mut condition: impl FnMut() -> bool) {
+        while !self.wait_for(PERIOD, &mut condition) {
+            // A PE completes all that it has sent before it says that it has left.
+            if let Some(how) = self.departure(routine, pe()) {
+                return if !condition() {
+                    departed(routine, pe(), how)
+                };
+            }
+        }
+    }
+
+    /// How `pe` has left the session, unless it has not, or we are leaving too and so expect that.
+    #[cold]
+    fn departure(&self, routine: Routine, pe: usize) -> Option<u64> {
+        let in_session = |left: u64| left & !WITHOUT_FINALIZE == self.session.load(Relaxed);
+        if in_session(self.control().left.load(Relaxed)) {
+            return None;
+        }
+        let mut left = 0u64;
+        match self.placement.slot_of(pe) {
+            // Acquire pairs with the leaver's store.
+            Some(slot) => left = self.space.control(slot).left.load(Acquire),
+            None => {
+                let record = Record::Get { offset: self.space.layout.globals, into: (&raw mut left).cast(), len: 8 };
+                // SAFETY: the call waits for the result.
+                unsafe { Remote { routine, runtime: self, stream: &self.stream, pe }.call(record) };
+            }
+        }
+        in_session(left).then_some(left)
+    }
+}
+
+#[cold]
+pub fn departed(routine: Routine, pe: usize, how: u64) -> ! {
+    let how = if how & WITHOUT_FINALIZE != 0 { "left without shmem_finalize" } else { "called shmem_finalize" };
+    fail(
+        routine,
+        format_args!("PE {pe} {how} while this PE waits for it: every PE must make the same collective calls"),
+    )
+}

@@ -1,0 +1,65 @@
+//! What a running PE has. It is built by the first init, and lasts as long as the process.
+
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+
+use crate::memory::control::Control;
+use crate::memory::space::Space;
+use crate::placement::Placement;
+use crate::transport::inbox::Inbox;
+use crate::transport::mailbox::Mailbox;
+use crate::transport::net::{Net, Stream};
+use crate::{Routine, fail};
+
+pub(crate) struct Runtime {
+    pub placement: &'static Placement,
+    pub space: &'static Space,
+    pub inbox: &'static Inbox,
+    pub mailbox: Mailbox,
+    /// Present in a job of several hosts.
+    pub net: Option<Net>,
+    /// The default context's.
+    pub stream: Stream,
+    /// Whether PEs outnumber cores somewhere in the job.
+    pub crowded: bool,
+    pub provider_atomics: bool,
+    /// Counts the spans from a first init to a last finalize. Relaxed: it changes only between them.
+    pub session: AtomicU64,
+}
+
+/// Null outside a session. Stores release and loads acquire, for threads that were started before init.
+static ACTIVE: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
+
+impl Runtime {
+    #[inline]
+    pub fn active() -> Option<&'static Self> {
+        // SAFETY: a runtime is never freed.
+        unsafe { ACTIVE.load(Ordering::Acquire).as_ref() }
+    }
+
+    /// The runtime, or the end of a program that called `routine` too early or too late.
+    #[inline]
+    pub fn get(routine: Routine) -> &'static Self {
+        Self::active().unwrap_or_else(|| not_initialized(routine))
+    }
+
+    pub fn set_active(runtime: Option<&'static Self>) {
+        ACTIVE
+            .store(runtime.map_or(std::ptr::null_mut(), |runtime| (&raw const *runtime).cast_mut()), Ordering::Release);
+    }
+
+    #[inline]
+    pub fn control(&self) -> &Control {
+        self.space.control(self.placement.my_slot)
+    }
+}
+
+#[cold]
+fn not_initialized(routine: Routine) -> ! {
+    if crate::failure::REPORTER.get().is_some() {
+        fail(
+            routine,
+            "called after shmem_finalize, or in a forked child: call it in a PE, between shmem_init and shmem_finalize",
+        );
+    }
+    fail(routine, "called before shmem_init: call shmem_init first")
+}

@@ -1,0 +1,144 @@
+//! The environment variables: one table gives their names, their parsers and their help.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// One row of the table.
+pub struct Setting {
+    pub name: &'static str,
+    pub meaning: &'static str,
+}
+
+impl Setting {
+    /// The name under which the setting is set, and its text. The standard's four also have `SMA_` names.
+    pub fn lookup(&self) -> Option<(String, String)> {
+        let standard = SETTINGS[..4].iter().any(|setting| setting.name == self.name);
+        let alias = standard.then(|| self.name.replacen("SHMEM_", "SMA_", 1));
+        [Some(self.name.to_owned()), alias].into_iter().flatten().find_map(|name| {
+            let text = std::env::var_os(&name)?.to_string_lossy().into_owned();
+            Some((name, text))
+        })
+    }
+
+    fn read<T>(&self, parse: fn(&str) -> Result<Option<T>, &'static str>) -> Result<Option<T>, String> {
+        let Some((name, text)) = self.lookup() else { return Ok(None) };
+        parse(text.trim()).map_err(|expected| format!("cannot read {name}={text:?}: give {expected}"))
+    }
+}
+
+macro_rules! settings {
+    ($($field:ident: $type:ty = $name:literal, $parse:ident, $meaning:literal;)*) => {
+        /// What the user has set.
+        #[derive(Debug)]
+        pub struct Settings {
+            $(#[doc = $meaning] pub $field: Option<$type>,)*
+        }
+
+        /// Every setting.
+        pub const SETTINGS: &[Setting] = &[$(Setting { name: $name, meaning: $meaning }),*];
+
+        impl Settings {
+            /// Reads the environment. The error names the variable, its value and the form expected.
+            pub fn read() -> Result<Self, String> {
+                Ok(Self { $($field: Setting { name: $name, meaning: $meaning }.read($parse)?),* })
+            }
+        }
+    };
+}
+
+settings! {
+    symmetric_size: usize = "SHMEM_SYMMETRIC_SIZE", size,
+        "Limit of each PE's heap, such as 512M (default: the host's memory over its PEs)";
+    version: () = "SHMEM_VERSION", present, "Print the library's version at start-up";
+    info: () = "SHMEM_INFO", present, "Print these settings at start-up";
+    debug: () = "SHMEM_DEBUG", present, "Log what the library does, tagged by PE";
+    provider: String = "SHMEM_OFI_PROVIDER", text, "The libfabric provider (default: the fastest that all hosts have)";
+    library: PathBuf = "SHMEM_OFI_LIBRARY", text, "The libfabric to load (default: libfabric.so.1)";
+    provider_atomics: bool = "SHMEM_OFI_ATOMICS", switch,
+        "Send all atomics of a job on several hosts through the provider (default: 0, the target's CPU)";
+    direct: bool = "SHMEM_OFI_DIRECT", switch,
+        "Send lone small puts and gets by RMA, not in batches (default: 1 on RDMA hardware)";
+    network_timeout: Duration = "SHMEM_NETWORK_TIMEOUT", seconds,
+        "Seconds without an answer after which a link counts as down; 0 for never (default: 30, never under a debugger)";
+    split_hosts: Vec<usize> = "SHMEM_SPLIT_HOSTS", counts,
+        "Treat one machine as several hosts with this many PEs each, such as 2,1,3, to test the network path";
+}
+
+/// Every setting with its value and meaning.
+pub fn describe() -> String {
+    let mut page = String::new();
+    for setting in SETTINGS {
+        let value = setting.lookup().map_or("(not set)".into(), |(_, text)| format!("{text:?}"));
+        let _ = writeln!(page, "{:<22} {value}\n    {}", setting.name, setting.meaning);
+    }
+    page
+}
+
+type Parsed<T> = Result<Option<T>, &'static str>;
+
+fn present(_: &str) -> Parsed<()> {
+    Ok(Some(()))
+}
+
+/// An empty value, as `export NAME=` leaves, counts as not set.
+fn unless_empty<T>(text: &str, expected: &'static str, parse: impl FnOnce() -> Option<T>) -> Parsed<T> {
+    if text.is_empty() { Ok(None) } else { parse().map(Some).ok_or(expected) }
+}
+
+fn text<T: From<String>>(text: &str) -> Parsed<T> {
+    unless_empty(text, "", || Some(text.to_owned().into()))
+}
+
+fn switch(text: &str) -> Parsed<bool> {
+    unless_empty(text, "1 or 0", || match text.to_ascii_lowercase().as_str() {
+        "1" | "yes" | "true" | "on" => Some(true),
+        "0" | "no" | "false" | "off" => Some(false),
+        _ => None,
+    })
+}
+
+fn seconds(text: &str) -> Parsed<Duration> {
+    unless_empty(text, "a number of seconds", || Duration::try_from_secs_f64(text.parse().ok()?).ok())
+}
+
+fn counts(text: &str) -> Parsed<Vec<usize>> {
+    unless_empty(text, "PE counts such as 2,1,3", || {
+        text.split(',').map(|count| count.trim().parse::<u32>().ok().filter(|&n| n > 0).map(|n| n as usize)).collect()
+    })
+}
+
+/// The standard's form: a decimal number, then optionally k, m, g or t, after which anything is ignored.
+fn size(text: &str) -> Parsed<usize> {
+    unless_empty(text, "a number with an optional k, m, g or t, such as 512M", || {
+        let suffix_at = text.find(|c: char| "kmgt".contains(c.to_ascii_lowercase())).unwrap_or(text.len());
+        let (number, suffix) = text.split_at(suffix_at);
+        let power = suffix.chars().next().and_then(|c| "kmgt".find(c.to_ascii_lowercase())).map_or(0, |i| i + 1);
+        let bytes = (number.trim_end().parse::<f64>().ok()? * 1024f64.powi(power as i32)).ceil();
+        (bytes.is_finite() && bytes >= 0.0).then_some(bytes as usize)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_follow_the_standard() {
+        let cases =
+            [("3.1M", 3_250_586), (".5m", 524_288), ("20kk", 20_480), ("0", 0), ("2 GB", 2 << 30), ("1t", 1 << 40)];
+        for (text, bytes) in cases {
+            assert_eq!(size(text), Ok(Some(bytes)), "{text}");
+        }
+        for text in ["lots", "-1", "M", "12x", "1,5G", "inf", "nan", "1..2k"] {
+            assert!(size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn host_counts_are_positive() {
+        assert_eq!(counts("2, 1,3"), Ok(Some(vec![2, 1, 3])));
+        assert_eq!(counts(""), Ok(None));
+        assert!(counts("2,0").is_err() && counts("2,,1").is_err());
+    }
+}

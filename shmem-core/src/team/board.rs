@@ -1,0 +1,157 @@
+//! Where a team's members on one host meet.
+//!
+//! Collectives advance in numbered steps. In each, every member posts a header, which holds the step's number and a
+//! word that names the operation, and perhaps some data. Steps alternate between two slots, and a member posts only
+//! when it has seen everyone's previous header: so data stays readable until its reader posts again.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use crate::sync::AtomicU64;
+
+/// The most data in one post.
+pub const BODY: usize = 2048;
+const LINE: usize = 64;
+
+pub struct Board {
+    headers: *const AtomicU64,
+    members: usize,
+    me: usize,
+    /// The size of a slot in words: its header, and data that is short enough. Two members share one cache line,
+    /// which halves the time of a barrier; more would fight over it.
+    slot_words: usize,
+    /// This member's last header.
+    posted: Cell<u64>,
+    /// Members below this index are known to have posted it too.
+    seen: Cell<usize>,
+}
+
+/// A member has posted the current step with another word than ours.
+#[derive(Debug, PartialEq)]
+pub struct Disagreement {
+    pub member: usize,
+    pub word: u64,
+}
+
+impl Board {
+    const fn slot_words(members: usize) -> usize {
+        if members <= 2 { 2 } else { LINE / 8 }
+    }
+
+    /// How much of the board must be zero at first.
+    pub const fn headers_len(members: usize) -> usize {
+        (members * 2 * Self::slot_words(members) * 8).next_multiple_of(2 * LINE)
+    }
+
+    pub const fn len(members: usize) -> usize {
+        Self::headers_len(members) + members * 2 * BODY
+    }
+
+    /// # Safety
+    /// `base` is aligned to a cache line, and valid for `len` as long as the board is used.
+    pub unsafe fn new(base: *mut u8, members: usize, me: usize) -> Self {
+        let slot_words = Self::slot_words(members);
+        Self { headers: base.cast(), members, me, slot_words, posted: Cell::new(0), seen: Cell::new(members) }
+    }
+
+    #[inline(always)]
+    fn slot(&self, member: usize, header: u64) -> usize {
+        member * 2 + (header & 1) as usize
+    }
+
+    #[inline(always)]
+    fn header(&self, slot: usize) -> *const AtomicU64 {
+        self.headers.wrapping_add(slot * self.slot_words)
+    }
+
+    #[inline(always)]
+    fn data(&self, slot: usize, len: usize) -> *mut u8 {
+        if len <= (self.slot_words - 1) * 8 {
+            self.header(slot).wrapping_add(1).cast_mut().cast()
+        } else {
+            self.headers.cast_mut().cast::<u8>().wrapping_add(Self::headers_len(self.members) + slot * BODY)
+        }
+    }
+
+    /// The word of our last post.
+    pub fn word(&self) -> u64 {
+        self.posted.get() >> 8
+    }
+
+    /// Takes the next step, once `missing` has returned `None`. `fill` writes `len` bytes, at most `BODY`.
+    #[inline(always)]
+    pub fn post(&self, word: u64, len: usize, fill: impl FnOnce(*mut u8)) {
+        debug_assert!(self.seen.get() == self.members && len <= BODY);
+        let header = word << 8 | u64::from((self.posted.get() as u8).wrapping_add(1));
+        let slot = self.slot(self.me, header);
+        fill(self.data(slot, len));
+        // SAFETY: the slot is on the board. Release pairs with `has_posted`.
+        unsafe { &*self.header(slot) }.store(header, Release);
+        self.posted.set(header);
+        self.seen.set(0);
+    }
+
+    /// Whether a member has posted the current step.
+    #[inline(always)]
+    pub fn has_posted(&self, member: usize) -> Result<bool, Disagreement> {
+        let expected = self.posted.get();
+        // SAFETY: the slot is on the board.
+        let header = unsafe { &*self.header(self.slot(member, expected)) }.load(Acquire);
+        if header != expected && header as u8 == expected as u8 {
+            return Err(Disagreement { member, word: header >> 8 });
+        }
+        Ok(header == expected)
+    }
+
+    /// The first member that has not posted the current step. `excuse` may accept one who disagrees.
+    #[inline(always)]
+    pub fn missing(&self, excuse: impl Fn(Disagreement) -> bool) -> Option<usize> {
+        let absent = |&member: &usize| member != self.me && !self.has_posted(member).unwrap_or_else(&excuse);
+        let missing = (self.seen.get()..self.members).find(absent);
+        self.seen.set(missing.unwrap_or(self.members));
+        missing
+    }
+
+    /// The member at which `missing` last stopped.
+    pub fn awaited(&self) -> usize {
+        self.seen.get().min(self.members - 1)
+    }
+
+    /// The `len` bytes that a member has posted in the current step.
+    #[inline(always)]
+    pub fn posted_data(&self, member: usize, len: usize) -> *const u8 {
+        self.data(self.slot(member, self.posted.get()), len)
+    }
+}
+
+#[cfg(all(test, loom))]
+#[test]
+fn loom_data_is_read_whole_even_when_the_root_runs_ahead() {
+    use loom::sync::Arc;
+    loom::model(|| {
+        let headers = Arc::new([0; 8].map(AtomicU64::new));
+        let data = Arc::new([0; 2].map(loom::cell::Cell::new));
+        let threads = [0, 1].map(|me| {
+            let (headers, data) = (headers.clone(), data.clone());
+            loom::thread::spawn(move || {
+                // SAFETY: the model posts no data on the board itself.
+                let board = unsafe { Board::new(headers.as_ptr().cast_mut().cast(), 2, me) };
+                for step in 1..=3 {
+                    while board.missing(|other| panic!("{other:?}")).is_some() {
+                        loom::thread::yield_now();
+                    }
+                    board.post(7, 0, |_| {
+                        if me == 0 {
+                            data[step % 2].set(step)
+                        }
+                    });
+                    while me == 1 && board.has_posted(0) != Ok(true) {
+                        loom::thread::yield_now();
+                    }
+                    assert!(me == 0 || data[step % 2].get() == step);
+                }
+            })
+        });
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+    });
+}

@@ -1,0 +1,192 @@
+//! Teams: ordered lists of PEs that their members alone create.
+
+mod active_set;
+mod board;
+mod hosts;
+mod members;
+mod registry;
+mod split;
+
+use std::cell::Cell;
+use std::hash::Hash;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+pub(crate) use self::board::{BODY, Board, Disagreement};
+pub(crate) use self::hosts::Hosts;
+pub(crate) use self::members::Members;
+pub(crate) use self::registry::{close_session, open_session};
+pub use self::split::BadSplit;
+use crate::memory::space::Scratch;
+use crate::remote::Remote;
+use crate::runtime::Runtime;
+use crate::transport::inbox::Letter;
+use crate::transport::net::Stream;
+use crate::{Context, Ctx, Routine};
+
+/// A board's block starts with a count of the members who have finished with it.
+const BOARD_OFFSET: usize = 128;
+
+/// One thread at a time may run a collective on a team.
+pub struct Team {
+    pub(crate) runtime: &'static Runtime,
+    /// The same on all members, and the channel of the team's letters.
+    pub(crate) id: u64,
+    pub(crate) members: Members,
+    pub(crate) rank: usize,
+    pub(crate) hosts: Hosts,
+    /// `None` if no other member is on this host.
+    pub(crate) board: Option<Board>,
+    block_start: *mut u8,
+    /// The board's memory, in the hands of the host's leader.
+    block: Option<Scratch>,
+    /// How many teams have been split from this one.
+    splits: Cell<u64>,
+    /// Bytes that collectives have sent between hosts with nothing to hold their senders back.
+    pub(crate) unsynced: Cell<usize>,
+    num_contexts: AtomicI32,
+    contexts: Mutex<Vec<NonNull<Context>>>,
+}
+
+// SAFETY: the cells belong to the one thread that is in a collective, and the pointers are to shared memory or owned.
+unsafe impl Sync for Team {}
+// SAFETY: as above.
+unsafe impl Send for Team {}
+
+impl Team {
+    /// Every member calls this with the same `members` and an `origin` that no other live team of theirs has.
+    /// The leader on each host sets up the board, and mails its place to the others.
+    fn form(routine: Routine, runtime: &'static Runtime, members: Members, origin: impl Hash) -> Self {
+        let mut team = Self {
+            runtime,
+            id: members.identity(origin),
+            rank: members.rank_of(runtime.placement.me).expect("the caller is a member"),
+            hosts: Hosts::new(&members, runtime.placement),
+            members,
+            board: None,
+            block_start: std::ptr::null_mut(),
+            block: None,
+            splits: Cell::new(0),
+            unsynced: Cell::new(0),
+            num_contexts: 0.into(),
+            contexts: Mutex::default(),
+        };
+        let locals = &team.hosts.locals;
+        if locals.len() > 1 {
+            let offset = if team.hosts.me == 0 {
+                registry::reclaim_boards();
+                let block = runtime.space.scratch(routine, BOARD_OFFSET + Board::len(locals.len()));
+                // SAFETY: the block is new, and longer than this.
+                unsafe { block.ptr().write_bytes(0, BOARD_OFFSET + Board::headers_len(locals.len())) };
+                let offset = team.block.insert(block).offset();
+                for local in &locals[1..] {
+                    // SAFETY: the letter has no data.
+                    unsafe { team.peer(routine, local.rank).mail(team.id, offset as u64, std::ptr::dangling(), 0) };
+                }
+                offset
+            } else {
+                team.next_letter(routine, locals[0].rank, team.id).word as usize
+            };
+            team.block_start = runtime.space.address(locals[0].slot, offset);
+            // SAFETY: the leader keeps the block until every member has finished with it.
+            team.board = Some(unsafe { Board::new(team.block_start.add(BOARD_OFFSET), locals.len(), team.hosts.me) });
+        }
+        team
+    }
+
+    /// A member, for letters and for RMA that no context waits for.
+    #[inline]
+    pub(crate) fn peer(&self, routine: Routine, rank: usize) -> Remote<'static> {
+        Remote { routine, runtime: self.runtime, stream: &self.runtime.stream, pe: self.members.pe(rank) }
+    }
+
+    pub(crate) fn next_letter(&self, routine: Routine, rank: usize, channel: u64) -> Letter {
+        let (runtime, pe, mut letter) = (self.runtime, self.members.pe(rank), None);
+        runtime.wait_on(
+            routine,
+            || pe,
+            || {
+                runtime.mailbox.serve();
+                letter = runtime.inbox.take(pe, channel);
+                letter.is_some()
+            },
+        );
+        letter.expect("the wait ended")
+    }
+
+    #[inline]
+    pub fn my_pe(&self) -> i32 {
+        self.rank as i32
+    }
+
+    #[inline]
+    pub fn n_pes(&self) -> i32 {
+        self.members.len() as i32
+    }
+
+    /// A member's number in the world.
+    #[inline]
+    pub fn world_pe(&self, pe: i32) -> Option<i32> {
+        self.members.get(pe).map(|pe| pe as i32)
+    }
+
+    /// A member's number in another team.
+    pub fn translate(&self, pe: i32, to: &Team) -> Option<i32> {
+        to.members.rank_of(self.members.get(pe)?).map(|rank| rank as i32)
+    }
+
+    /// What the user asked for. It is only read back: memory alone limits contexts. Relaxed, as it guards nothing.
+    pub fn num_contexts(&self) -> i32 {
+        self.num_contexts.load(Ordering::Relaxed)
+    }
+
+    pub fn set_num_contexts(&self, count: i32) {
+        self.num_contexts.store(count, Ordering::Relaxed);
+    }
+
+    fn quiet_contexts(&self, routine: Routine) {
+        let contexts = self.contexts.lock().clone();
+        // SAFETY: a context lives until it is taken off the list, which the user does not do meanwhile.
+        contexts.iter().for_each(|context| Ctx::from(unsafe { context.as_ref() }).quiet(routine));
+    }
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        // SAFETY: `Context::create` leaked these boxes.
+        self.contexts.get_mut().drain(..).for_each(|context| drop(unsafe { Box::from_raw(context.as_ptr()) }));
+        if let Some(block) = self.block.take() {
+            registry::retire_board(block, self.hosts.locals.len() as u64 - 1);
+        } else if self.board.is_some() {
+            // SAFETY: the leader keeps the block until this count is full. Release pairs with `reclaim_boards`.
+            unsafe { AtomicU64::from_ptr(self.block_start.cast()) }.fetch_add(1, Ordering::Release);
+        }
+    }
+}
+
+impl Context {
+    /// `shared` means that several threads may use it at once.
+    pub fn create(routine: Routine, team: &Team, shared: bool) -> NonNull<Context> {
+        Runtime::get(routine);
+        let context = Context { team: team.into(), members: team.members.clone(), stream: Stream::new(shared) };
+        let context = NonNull::from(Box::leak(Box::new(context)));
+        team.contexts.lock().push(context);
+        context
+    }
+
+    /// Completes the context's operations, and frees it.
+    ///
+    /// # Safety
+    /// The context and its team are live, and nobody uses the context afterwards.
+    pub unsafe fn destroy(routine: Routine, context: NonNull<Context>) {
+        // SAFETY: the caller's promise; `create` leaked the box.
+        unsafe {
+            Ctx::from(context.as_ref()).quiet(routine);
+            let mut contexts = context.as_ref().team.as_ref().contexts.lock();
+            contexts.iter().rposition(|&other| other == context).map(|index| contexts.swap_remove(index));
+            drop(Box::from_raw(context.as_ptr()));
+        }
+    }
+}

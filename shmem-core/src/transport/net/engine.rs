@@ -1,0 +1,258 @@
+//! The endpoint and everything posted on it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use super::Config;
+use super::buffers::{Buffer, Pool};
+use super::lane::Lane;
+use super::link::Link;
+use super::regions::Regions;
+use super::rma::Transfer;
+use crate::fabric::{self, Address, Completion, Endpoint, Limits, OpContext};
+use crate::{Routine, fail};
+
+pub const NETWORK: Routine = Routine(&"network");
+/// A peer's death shows here first as a broken connection. The launcher gets this long to tell the true cause.
+const GRACE: Duration = Duration::from_millis(1500);
+
+/// Something posted, or about to be. Boxed, because the provider keeps its address.
+#[repr(C)]
+pub struct Operation {
+    context: OpContext,
+    pe: usize,
+    work: Work,
+}
+
+pub enum Work {
+    Receive(Buffer),
+    Send(Buffer, usize),
+    Transfer(Transfer),
+}
+
+pub struct Engine {
+    /// `None` once stopped.
+    endpoint: Option<Endpoint>,
+    pub limits: Limits,
+    pub config: Config,
+    pub pool: Pool,
+    pub regions: Regions,
+    pub links: FxHashMap<usize, Link>,
+    /// Peers whose links have a backlog.
+    stalled: Vec<usize>,
+    /// Receives to post. They stay boxed between uses.
+    #[allow(clippy::vec_box)]
+    spare_receives: Vec<Box<Operation>>,
+    transmits: usize,
+    pub transfers: usize,
+    completions: Vec<Completion>,
+    pub armed: Vec<Arc<Lane>>,
+    /// Whether a flush of the armed lanes was held up by a full link.
+    pub flush_owed: bool,
+    pub pump_dozes: bool,
+    pub patience: Option<Duration>,
+    trouble: Option<(Instant, String)>,
+}
+
+// SAFETY: its pointers are to buffers that it owns or that callers keep valid, and are used under one lock.
+unsafe impl Send for Engine {}
+
+impl Engine {
+    pub fn new(mut endpoint: Endpoint, config: Config, message_len: usize) -> Result<Self, fabric::Error> {
+        let (limits, mut pool) = (endpoint.limits(), Pool::new(message_len));
+        let receives = (0..((1 << 20) / message_len).min(limits.receive_depth)).map(|_| {
+            let work = Work::Receive(pool.take(&mut endpoint, message_len)?);
+            Ok(Box::new(Operation { context: OpContext::default(), pe: config.me, work }))
+        });
+        let spare_receives = receives.collect::<Result<_, _>>()?;
+        let mut engine = Self {
+            endpoint: Some(endpoint),
+            limits,
+            regions: Regions::new(config.target.space, limits.pins),
+            config,
+            pool,
+            links: FxHashMap::default(),
+            stalled: Vec::new(),
+            spare_receives,
+            transmits: 0,
+            transfers: 0,
+            completions: Vec::new(),
+            armed: Vec::new(),
+            flush_owed: false,
+            pump_dozes: false,
+            patience: None,
+            trouble: None,
+        };
+        engine.post_receives();
+        Ok(engine)
+    }
+
+    /// The endpoint, with the parts that register memory on it. After `stop` the process is ending, so a thread
+    /// that still wants it waits for that.
+    pub fn parts(&mut self) -> (&mut Endpoint, &mut Pool, &mut Regions) {
+        match &mut self.endpoint {
+            Some(endpoint) => (endpoint, &mut self.pool, &mut self.regions),
+            None => loop {
+                std::thread::park();
+            },
+        }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.endpoint.is_none()
+    }
+
+    pub fn stop(&mut self) {
+        self.regions.close();
+        self.pool.regions.drain(..).for_each(std::mem::forget);
+        // Operations may be under way, and some providers hang or crash if closed under them.
+        std::mem::forget(self.endpoint.take());
+    }
+
+    pub fn link(&mut self, pe: usize) -> &mut Link {
+        if !self.links.contains_key(&pe) {
+            let name = self.config.directory.endpoint(pe);
+            let address = self.parts().0.insert(&name).unwrap_or_else(|error| fail(NETWORK, error));
+            self.links.insert(pe, Link::new(address));
+        }
+        self.links.get_mut(&pe).expect("it was just added")
+    }
+
+    pub fn buffer(&mut self, len: usize) -> Buffer {
+        let (endpoint, pool, _) = self.parts();
+        pool.take(endpoint, len).unwrap_or_else(|error| fail(NETWORK, error))
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        !self.armed.is_empty() || !self.stalled.is_empty()
+    }
+
+    /// Posts the work now, or after what already waits for this peer.
+    pub fn submit(&mut self, pe: usize, work: Work) {
+        let backlog = &mut self.link(pe).backlog;
+        backlog.push_back(Box::new(Operation { context: OpContext::default(), pe, work }));
+        if backlog.len() == 1 && !self.post_backlog(pe) {
+            self.stalled.push(pe);
+        }
+    }
+
+    /// Returns whether all of it was accepted.
+    fn post_backlog(&mut self, pe: usize) -> bool {
+        let address = self.link(pe).address;
+        while let Some(operation) = self.link(pe).backlog.pop_front() {
+            let refused = if self.transmits < self.limits.transmit_depth {
+                self.post(address, operation)
+            } else {
+                Some(operation)
+            };
+            if let Some(operation) = refused {
+                self.link(pe).backlog.push_front(operation);
+                return false;
+            }
+            self.transmits += 1;
+        }
+        true
+    }
+
+    fn post_receives(&mut self) {
+        while let Some(operation) = self.spare_receives.pop() {
+            if let Some(refused) = self.post(Address::default(), operation) {
+                return self.spare_receives.push(refused);
+            }
+        }
+    }
+
+    /// Hands the operation to the provider, or returns it to be tried again.
+    fn post(&mut self, to: Address, operation: Box<Operation>) -> Option<Box<Operation>> {
+        let (pe, operation) = (operation.pe, Box::into_raw(operation));
+        let (endpoint, pool, _) = self.parts();
+        // SAFETY: the operation and its buffers stay in place until `complete`, and start with their context.
+        let accepted = unsafe {
+            match &(*operation).work {
+                Work::Receive(buffer) => endpoint.receive(buffer.local(pool.large_len), operation.cast()),
+                Work::Send(buffer, len) => endpoint.send(to, buffer.local(*len), operation.cast()),
+                Work::Transfer(transfer) => transfer.post(endpoint, to, operation.cast()),
+            }
+        };
+        let accepted = accepted.map_err(|error| self.report(pe, error)) == Ok(true);
+        // SAFETY: the provider did not take it.
+        (!accepted).then(|| unsafe { Box::from_raw(operation) })
+    }
+
+    /// Handles completions, and retries what was held up. Returns whether anything completed.
+    pub fn poll(&mut self) -> bool {
+        let Some(endpoint) = &mut self.endpoint else { return false };
+        let mut completions = std::mem::take(&mut self.completions);
+        if let Err(error) = endpoint.poll(&mut completions) {
+            self.report(self.config.me, error);
+        }
+        let busy = !completions.is_empty();
+        completions.drain(..).for_each(|completion| self.complete(completion));
+        self.completions = completions;
+        self.post_receives();
+        if !self.stalled.is_empty() {
+            let mut stalled = std::mem::take(&mut self.stalled);
+            stalled.retain(|&pe| !self.post_backlog(pe));
+            self.stalled = stalled;
+        }
+        if busy && self.flush_owed {
+            self.flush_lanes();
+        }
+        busy
+    }
+
+    fn complete(&mut self, Completion { context, len, error }: Completion) {
+        if context.is_null() {
+            return;
+        }
+        // SAFETY: every context that we post starts a leaked operation, which completes once.
+        let operation = unsafe { Box::from_raw(context.cast::<Operation>()) };
+        if let Work::Receive(buffer) = &operation.work {
+            // A receive that fails was not ours, or is reported at its sender.
+            if error.is_none() {
+                // SAFETY: the provider has filled `len` bytes of the aligned buffer.
+                self.receive(unsafe { std::slice::from_raw_parts(buffer.ptr.cast(), len / 8) });
+            }
+            return self.spare_receives.push(operation);
+        }
+        self.transmits -= 1;
+        match (error, operation.work) {
+            (Some(error), work) => {
+                // The provider may not have let go of it.
+                std::mem::forget(work);
+                self.report(operation.pe, error);
+            }
+            (None, Work::Transfer(transfer)) => self.finish_transfer(operation.pe, transfer),
+            (None, Work::Send(buffer, _) | Work::Receive(buffer)) => self.pool.give_back(buffer),
+        }
+    }
+
+    fn report(&mut self, pe: usize, cause: impl std::fmt::Display) {
+        if self.trouble.is_none() && self.patience.is_some() {
+            let (peer, us) = (self.config.directory.describe(pe), self.config.directory.describe(self.config.me));
+            self.trouble = Some((Instant::now(), format!("the link from {us} to {peer} is down: {cause}")));
+        }
+    }
+
+    /// Called about every `period`: has all requests confirmed, and returns the cause if a link is down.
+    pub fn watch(&mut self, period: Duration) -> Option<String> {
+        let patience = self.patience?;
+        self.receipts();
+        let mut silent = None;
+        for (&pe, link) in &mut self.links {
+            // Periods are counted, not time, so that a job that was suspended as a whole carries on.
+            link.silence =
+                if link.unsettled() > 0 || link.transfers > 0 { link.silence + period } else { Duration::ZERO };
+            silent = silent.or((link.silence > patience).then_some(pe));
+        }
+        if let Some(pe) = silent {
+            self.report(pe, format_args!("no answer for {} s (SHMEM_NETWORK_TIMEOUT)", patience.as_secs_f64()));
+        }
+        self.trouble
+            .as_ref()
+            .filter(|(since, _)| silent.is_some() || since.elapsed() > GRACE)
+            .map(|(_, cause)| cause.clone())
+    }
+}

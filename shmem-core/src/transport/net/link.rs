@@ -1,0 +1,110 @@
+//! What the engine knows of one peer. A link appears when the peer is first used.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytemuck::{Pod, Zeroable};
+use rustc_hash::FxHashMap;
+
+use super::engine::Operation;
+use crate::fabric::{Address, Remote};
+
+/// How many messages may be unconfirmed before a sender is held back.
+pub const WINDOW: u64 = 16;
+
+/// Starts every message. A *request* holds records; a *response* holds the reply to one request, or nothing.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Header {
+    pub secret: u64,
+    /// A request's number, counted from 1 on each link. In a response, the number of the request that it replies to.
+    pub number: u64,
+    /// The sender has carried out all of the receiver's requests up to this one.
+    pub confirms: u64,
+    pub from: u32,
+    /// `RESPONSE`, or for a request the length of its reply, with `CONFIRM` to ask for a response in any case.
+    pub kind: u32,
+}
+
+pub const RESPONSE: u32 = 1 << 31;
+pub const CONFIRM: u32 = 1 << 30;
+
+/// Tells when a request has been carried out, and its results stored.
+#[derive(Clone)]
+pub struct Receipt {
+    settled: Arc<AtomicU64>,
+    number: u64,
+}
+
+impl Receipt {
+    /// Acquire pairs with `Link::settle`, after which the results are in place.
+    #[inline]
+    pub fn is_settled(&self) -> bool {
+        self.settled.load(Ordering::Acquire) >= self.number
+    }
+}
+
+pub struct Link {
+    pub address: Address,
+    /// Operations that the provider has not accepted yet, in order.
+    pub backlog: VecDeque<Box<Operation>>,
+    /// The numbers of our last request, of the last that asked for a response, and of the last confirmed.
+    pub sent: u64,
+    pub asked: u64,
+    pub confirmed: u64,
+    /// Our requests whose replies have not come.
+    pub fetching: VecDeque<(u64, Vec<u64>)>,
+    settled: Arc<AtomicU64>,
+    /// A guess that a quiet will follow the next lone operation, and whether the last such guess is still unproved.
+    pub expects_quiet: bool,
+    pub guessed: bool,
+    /// The number of the peer's last request that we carried out, and those that overtook the next.
+    pub received: u64,
+    pub early: BTreeMap<u64, Vec<u64>>,
+    /// The peer's RMA keys, by the start of their chunks.
+    pub keys: FxHashMap<usize, Option<Remote>>,
+    /// RMA operations under way.
+    pub transfers: usize,
+    /// How long the peer has owed an answer without a sign of life.
+    pub silence: Duration,
+}
+
+impl Link {
+    pub fn new(address: Address) -> Self {
+        Self {
+            address,
+            backlog: VecDeque::new(),
+            sent: 0,
+            asked: 0,
+            confirmed: 0,
+            fetching: VecDeque::new(),
+            settled: Arc::default(),
+            expects_quiet: false,
+            guessed: false,
+            received: 0,
+            early: BTreeMap::new(),
+            keys: FxHashMap::default(),
+            transfers: 0,
+            silence: Duration::ZERO,
+        }
+    }
+
+    /// The last request up to which all are confirmed and replied to.
+    pub fn settled(&self) -> u64 {
+        self.fetching.front().map_or(self.confirmed, |(number, _)| self.confirmed.min(number - 1))
+    }
+
+    pub fn settle(&self) {
+        self.settled.store(self.settled(), Ordering::Release);
+    }
+
+    pub fn unsettled(&self) -> u64 {
+        self.sent - self.settled()
+    }
+
+    pub fn receipt(&self, number: u64) -> Receipt {
+        Receipt { settled: self.settled.clone(), number }
+    }
+}

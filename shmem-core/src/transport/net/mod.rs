@@ -1,0 +1,195 @@
+//! The transport between hosts.
+//!
+//! A context's [`Stream`] fills a lane for each target without a lock. The engine, behind one lock, sends lanes as
+//! numbered messages over each peer's link, carries out what arrives, and runs RMA. Whoever waits polls the engine;
+//! while nobody does, the pump thread does.
+
+mod buffers;
+mod engine;
+mod lane;
+mod link;
+mod messages;
+mod pump;
+mod regions;
+mod rma;
+mod stream;
+
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use self::engine::Engine;
+pub use self::link::Receipt;
+pub use self::rma::{Direction, Piece, Tally};
+pub use self::stream::Stream;
+use super::record::{OVERHEAD, Record};
+use super::target::Target;
+use crate::fabric::{self, Endpoint, Limits, Remote};
+
+/// How the engine finds and names its peers.
+pub trait Directory: Send {
+    /// The name of the PE's endpoint.
+    fn endpoint(&self, pe: usize) -> Vec<u8>;
+    /// The PE and its host, for messages.
+    fn describe(&self, pe: usize) -> String;
+}
+
+pub struct Config {
+    pub me: usize,
+    pub pes: usize,
+    pub secret: u64,
+    pub target: Target,
+    pub directory: Box<dyn Directory>,
+    /// Whether lone small puts and gets go by RMA.
+    pub direct: bool,
+}
+
+pub struct Net {
+    engine: Mutex<Engine>,
+    pub limits: Limits,
+    pub direct: bool,
+    /// The capacity of a lane, and of its reply.
+    batch_len: usize,
+    // These are hints, and relaxed: the engine's lock orders what they describe.
+    /// Threads that want the lock in order to send. Pollers give way to them.
+    senders: AtomicUsize,
+    /// Threads that are awake in a wait, polling.
+    pollers: AtomicUsize,
+    /// How many waits have begun.
+    waits: AtomicU64,
+    /// Whether a lane may hold records.
+    holding: AtomicBool,
+    /// Wakes the pump.
+    bell: OwnedFd,
+}
+
+impl Net {
+    pub fn new(endpoint: Endpoint, config: Config) -> Result<Self, fabric::Error> {
+        /// All of one context's lanes together take about this much, until they reach their least size.
+        const ALL_LANES: usize = 32 << 20;
+        let (limits, direct) = (endpoint.limits(), config.direct);
+        let message_len = (ALL_LANES / config.pes).clamp(4 << 10, 64 << 10).min(limits.max_message) / 64 * 64;
+        let flags = rustix::event::EventfdFlags::CLOEXEC | rustix::event::EventfdFlags::NONBLOCK;
+        Ok(Self {
+            engine: Mutex::new(Engine::new(endpoint, config, message_len)?),
+            limits,
+            direct,
+            batch_len: message_len - size_of::<link::Header>(),
+            senders: 0.into(),
+            pollers: 0.into(),
+            waits: 0.into(),
+            holding: false.into(),
+            bell: rustix::event::eventfd(0, flags).expect("a descriptor is free"),
+        })
+    }
+
+    /// The most data in one record, or in its reply.
+    #[inline]
+    pub fn most_data(&self) -> usize {
+        self.batch_len - OVERHEAD
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Engine> {
+        self.engine.try_lock().unwrap_or_else(|| {
+            self.senders.fetch_add(1, Relaxed);
+            let engine = self.engine.lock();
+            self.senders.fetch_sub(1, Relaxed);
+            engine
+        })
+    }
+
+    /// Runs `work` under the lock, and wakes the pump if that left something for it to finish.
+    fn with_engine<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
+        self.finish(self.lock(), work)
+    }
+
+    fn finish<R>(&self, mut engine: MutexGuard<Engine>, work: impl FnOnce(&mut Engine) -> R) -> R {
+        let result = work(&mut engine);
+        self.holding.store(!engine.armed.is_empty(), Relaxed);
+        if engine.pump_dozes && engine.has_unsent() {
+            engine.pump_dozes = false;
+            drop(engine);
+            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+        }
+        result
+    }
+
+    /// Handles what has arrived, unless another thread is at it. Returns whether there was anything.
+    pub fn poll(&self) -> bool {
+        self.senders.load(Relaxed) == 0
+            && self.engine.try_lock().is_some_and(|engine| self.finish(engine, Engine::poll))
+    }
+
+    /// Sends what the lanes hold, because the caller is about to wait for something.
+    pub fn flush(&self) {
+        self.waits.store(self.waits.load(Relaxed) + 1, Relaxed);
+        if self.holding.load(Relaxed) {
+            self.with_engine(Engine::flush_lanes);
+        }
+    }
+
+    /// Tells the pump that the caller starts or stops polling.
+    pub fn set_polling(&self, polling: bool) {
+        self.pollers.fetch_add(if polling { 1 } else { usize::MAX }, Relaxed);
+    }
+
+    /// Sends one record that belongs to no context, unless the link is full.
+    ///
+    /// # Safety
+    /// The record's data is readable, and its destination stays valid until the receipt is settled.
+    pub unsafe fn try_send(&self, pe: usize, record: &Record) -> Option<Receipt> {
+        // SAFETY: the caller's promise.
+        self.with_engine(|engine| unsafe { engine.send_record(pe, record) })
+    }
+
+    /// Asks `pe` for a sign of life.
+    pub fn probe(&self, pe: usize) -> Receipt {
+        self.with_engine(|engine| {
+            let number = engine.probe(pe);
+            engine.link(pe).receipt(number)
+        })
+    }
+
+    /// Asks every peer to confirm what it has been sent.
+    pub fn receipts(&self) -> Vec<Receipt> {
+        self.with_engine(Engine::receipts)
+    }
+
+    /// The chunk of the segment around `offset`, and how `pe` has registered it: `None` if it has not told us yet,
+    /// `Some(None)` if it could not.
+    pub fn key(&self, pe: usize, offset: usize) -> (std::ops::Range<usize>, Option<Option<Remote>>) {
+        let mut engine = self.lock();
+        let chunk = engine.regions.chunk_around(offset).expect("the offset is in the segment");
+        let key = engine.link(pe).keys.get(&chunk.start).copied();
+        (chunk, key)
+    }
+
+    pub fn learn_key(&self, pe: usize, chunk_start: usize, key: Option<Remote>) {
+        self.lock().link(pe).keys.insert(chunk_start, key);
+    }
+
+    /// Starts an RMA operation. `None` means that too many are under way, `Some(false)` that its local buffer could
+    /// not be registered.
+    ///
+    /// # Safety
+    /// The piece's local buffer stays valid as [`Piece`] describes.
+    pub unsafe fn try_start(&self, piece: &Piece) -> Option<bool> {
+        // SAFETY: the caller's promise.
+        self.with_engine(|engine| unsafe { engine.start(piece) })
+    }
+
+    /// From now on a failed or silent peer ends the job, or with `None` is ignored.
+    pub fn set_patience(&self, patience: Option<Duration>) {
+        self.lock().patience = patience;
+    }
+
+    /// Stops all use of libfabric, which is about to be unloaded or abandoned.
+    pub fn stop(&self) {
+        if let Some(mut engine) = self.engine.try_lock_for(Duration::from_millis(500)) {
+            engine.stop();
+        }
+    }
+}

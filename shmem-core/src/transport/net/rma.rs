@@ -1,0 +1,174 @@
+//! Reads, writes and atomics that the provider carries out.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use super::buffers::Buffer;
+use super::engine::{Engine, Work};
+use crate::atomic::{self, Atomic};
+use crate::copy;
+use crate::fabric::{self, Access, Address, AtomicOp, Endpoint, Local, OpContext, Region, Remote};
+
+const MOST_TRANSFERS: usize = 256;
+/// Where the provider leaves an atomic's result, after its two operands.
+const RESULT: usize = 16;
+
+/// Counts operations, so that somebody can wait for them.
+#[derive(Clone, Default)]
+pub struct Tally(Arc<AtomicU64>);
+
+impl Tally {
+    /// Acquire pairs with `finish_transfer`, after which a read's data is in place.
+    #[inline]
+    pub fn is_zero(&self) -> bool {
+        self.0.load(Ordering::Acquire) == 0
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    Read,
+    /// Completes when the data is in place at the target.
+    Write,
+    /// As `Write`, from a copy, so the source is free at once. It must fit in a batch.
+    WriteCopy,
+    /// Completes when the source is free. Only where sends follow writes.
+    WriteAhead,
+    /// The local buffer takes the result, unless it is null.
+    Atomic(Atomic<u64>),
+}
+
+/// One operation, within one chunk and the provider's limit. The local buffer is in use until `tally` is zero.
+pub struct Piece<'a> {
+    pub pe: usize,
+    pub direction: Direction,
+    pub local: *mut u8,
+    pub len: usize,
+    pub remote: Remote,
+    pub tally: &'a Tally,
+}
+
+pub struct Transfer {
+    direction: Direction,
+    /// What the provider uses: the caller's buffer, or the bounce buffer.
+    local: Local,
+    bounce: Option<Buffer>,
+    callers: (*mut u8, usize),
+    remote: Remote,
+    tally: Tally,
+    /// A registration made for this operation alone.
+    _region: Option<Region>,
+}
+
+impl Transfer {
+    /// # Safety
+    /// The transfer and its context stay in place until its completion.
+    pub unsafe fn post(
+        &self,
+        endpoint: &mut Endpoint,
+        to: Address,
+        context: *mut OpContext,
+    ) -> Result<bool, fabric::Error> {
+        let Self { local, remote, .. } = *self;
+        // SAFETY: `start` registered the buffer, and the caller vouches for the rest.
+        unsafe {
+            match self.direction {
+                Direction::Read => endpoint.read(to, local, remote, context),
+                Direction::Write | Direction::WriteCopy => endpoint.write(to, local, remote, true, context),
+                Direction::WriteAhead => endpoint.write(to, local, remote, false, context),
+                Direction::Atomic(op) => endpoint.atomic(to, provider_op(op), self.callers.1, local, remote, context),
+            }
+        }
+    }
+}
+
+fn provider_op(op: Atomic<u64>) -> AtomicOp {
+    match op {
+        Atomic::Fetch => AtomicOp::Read,
+        Atomic::Swap(_) => AtomicOp::Swap,
+        Atomic::Add(_) => AtomicOp::Add,
+        Atomic::And(_) => AtomicOp::And,
+        Atomic::Or(_) => AtomicOp::Or,
+        Atomic::Xor(_) => AtomicOp::Xor,
+        Atomic::CompareSwap { .. } => AtomicOp::CompareSwap,
+    }
+}
+
+impl Engine {
+    /// # Safety
+    /// As for `Net::try_start`.
+    pub unsafe fn start(&mut self, piece: &Piece) -> Option<bool> {
+        if self.transfers >= MOST_TRANSFERS {
+            return None;
+        }
+        let &Piece { pe, direction, local: ptr, len, remote, tally } = piece;
+        let (mut local, mut bounce, mut region) = (Local { ptr, len, descriptor: std::ptr::null_mut() }, None, None);
+        // SAFETY: the bounce buffer has room for what is copied, and the caller vouches for its own.
+        unsafe {
+            if let Direction::Atomic(op) = direction {
+                local = bounce.insert(self.buffer(RESULT + 8)).local(RESULT + 8);
+                for (i, operand) in op.operands().into_iter().enumerate() {
+                    atomic::deliver(local.ptr.add(8 * i), len, operand);
+                }
+            } else if direction == Direction::WriteCopy
+                || self.limits.local_regions && len <= self.pool.large_len.min(8 << 10)
+            {
+                local = bounce.insert(self.buffer(len)).local(len);
+                if direction != Direction::Read {
+                    copy::bytes(local.ptr, ptr, len);
+                }
+            } else if self.limits.local_regions {
+                let Some(descriptor) = self.describe(local, direction, &mut region) else { return Some(false) };
+                local.descriptor = descriptor;
+            }
+        }
+        // Relaxed: the starter reads its own count.
+        tally.0.fetch_add(1, Ordering::Relaxed);
+        self.transfers += 1;
+        self.link(pe).transfers += 1;
+        let transfer =
+            Transfer { direction, local, bounce, callers: (ptr, len), remote, tally: tally.clone(), _region: region };
+        self.submit(pe, Work::Transfer(transfer));
+        Some(true)
+    }
+
+    /// The descriptor of a buffer: its chunk's if it lies in one, else that of a new registration in `own`.
+    unsafe fn describe(
+        &mut self,
+        local: Local,
+        direction: Direction,
+        own: &mut Option<Region>,
+    ) -> Option<*mut std::ffi::c_void> {
+        let offset = self.config.target.space.offset(local.ptr.addr(), local.len);
+        let (endpoint, _, regions) = self.parts();
+        if let Some(offset) = offset {
+            let chunk = regions.chunk_around(offset)?;
+            if offset + local.len <= chunk.end {
+                return regions.region(endpoint, chunk).map(Region::descriptor);
+            }
+        }
+        let access = if direction == Direction::Read { Access::Local } else { Access::Source };
+        // SAFETY: the buffer outlives the transfer, which owns the region.
+        Some(own.insert(unsafe { endpoint.register(local.ptr, local.len, access) }.ok()?).descriptor())
+    }
+
+    pub fn finish_transfer(&mut self, pe: usize, transfer: Transfer) {
+        let Transfer { direction, bounce, callers: (ptr, len), tally, _region: region, .. } = transfer;
+        drop(region);
+        if let Some(bounce) = bounce {
+            let result = match direction {
+                Direction::Read => Some(bounce.ptr),
+                Direction::Atomic(_) if !ptr.is_null() => Some(bounce.ptr.wrapping_add(RESULT)),
+                _ => None,
+            };
+            // SAFETY: the caller's buffer is valid until the tally falls.
+            result.inspect(|&result| unsafe { copy::bytes(ptr, result, len) });
+            self.pool.give_back(bounce);
+        }
+        self.transfers -= 1;
+        let link = self.link(pe);
+        (link.transfers, link.silence) = (link.transfers - 1, Duration::ZERO);
+        tally.0.fetch_sub(1, Ordering::Release);
+    }
+}

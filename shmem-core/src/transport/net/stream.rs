@@ -1,0 +1,265 @@
+//! One context's traffic to other hosts.
+
+use std::cell::UnsafeCell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::engine::Engine;
+use super::lane::Lane;
+use super::{Net, Receipt, Tally};
+use crate::transport::record::Record;
+
+/// An operation that comes this long after the last, or after a wait, is taken to be alone, and leaves at once.
+const PAUSE: Duration = Duration::from_micros(30);
+
+pub struct Stream {
+    /// Taken by the producer, if several threads may be it.
+    busy: Option<AtomicBool>,
+    producer: UnsafeCell<Producer>,
+    /// Lanes with records that may be unconfirmed. Locked only under the engine's lock.
+    listed: Mutex<Vec<Arc<Lane>>>,
+    /// Whether there are any. Stores release and `is_quiet` acquires, for a quiet that another thread completed.
+    any_listed: AtomicBool,
+    /// Relaxed: a thread's own fences are the ones that bind it.
+    fences: AtomicU64,
+    /// RMA operations that a fence waits for, and those that it does not.
+    pub writes: Tally,
+    pub reads: Tally,
+}
+
+// SAFETY: `busy`, or the user's promise for a private or serialized context, admits one producer at a time.
+unsafe impl Sync for Stream {}
+
+struct Producer {
+    lanes: FxHashMap<usize, Arc<Lane>>,
+    /// The time, and the counts of waits and fences, at the last operation that found its lane unarmed.
+    last: (Instant, u64, u64),
+    /// Whether the operation after a fence may still leave at once. It is often the flag for a lone put.
+    flag_credit: bool,
+}
+
+impl Producer {
+    /// Judges whether an operation is alone. Call `mark` when it has been dealt with.
+    fn is_alone(&mut self, net: &Net, fences: u64) -> bool {
+        let alone = self.last.1 != net.waits.load(Relaxed) || self.last.0.elapsed() > PAUSE;
+        let is_flag = self.flag_credit && self.last.2 != fences;
+        self.flag_credit = alone || self.flag_credit && !is_flag;
+        alone || is_flag
+    }
+
+    fn mark(&mut self, net: &Net, fences: u64) {
+        self.last = (Instant::now(), net.waits.load(Relaxed), fences);
+    }
+}
+
+impl Stream {
+    pub fn new(shared: bool) -> Self {
+        let producer =
+            Producer { lanes: FxHashMap::default(), last: (Instant::now(), u64::MAX, 0), flag_credit: false };
+        Self {
+            busy: shared.then(AtomicBool::default),
+            producer: producer.into(),
+            listed: Mutex::default(),
+            any_listed: false.into(),
+            fences: 0.into(),
+            writes: Tally::default(),
+            reads: Tally::default(),
+        }
+    }
+
+    #[inline(always)]
+    fn produce<R>(&self, work: impl FnOnce(&mut Producer) -> R) -> R {
+        // Acquire pairs with the previous producer's release below. Nobody waits for a peer while holding it.
+        while self.busy.as_ref().is_some_and(|busy| busy.swap(true, Acquire)) {
+            std::hint::cold_path();
+            std::thread::yield_now();
+        }
+        // SAFETY: this thread is the producer.
+        let result = work(unsafe { &mut *self.producer.get() });
+        self.busy.as_ref().inspect(|busy| busy.store(false, Release));
+        result
+    }
+
+    /// Adds a record of at most `Net::most_data` to the batch for `pe`. Refuses if the batch and the link are full.
+    /// The record leaves at once, or within a short time.
+    ///
+    /// # Safety
+    /// The record's data is readable, and its destination stays valid until it is settled.
+    #[inline(always)]
+    pub unsafe fn try_push(&self, net: &Net, pe: usize, record: &Record) -> bool {
+        self.produce(|producer| {
+            // SAFETY: we are the producer, and the caller vouches for the record.
+            match producer.lanes.get(&pe).and_then(|lane| unsafe { lane.push(record) }) {
+                Some(true) => true,
+                Some(false) => self.announce(net, producer, pe),
+                // SAFETY: as above.
+                None => unsafe { self.push_after_making_room(net, producer, pe, *record) },
+            }
+        })
+    }
+
+    #[cold]
+    unsafe fn push_after_making_room(&self, net: &Net, producer: &mut Producer, pe: usize, record: Record) -> bool {
+        // SAFETY: the caller's promise.
+        let Some(armed) = (unsafe { Self::push_making_room(net, producer, pe, &record) }) else { return false };
+        armed || self.announce(net, producer, pe)
+    }
+
+    /// As `Lane::push`, but first sends a full lane if the link has room.
+    unsafe fn push_making_room(net: &Net, producer: &mut Producer, pe: usize, record: &Record) -> Option<bool> {
+        let lane = producer.lanes.entry(pe).or_insert_with(|| Arc::new(Lane::new(pe, net.batch_len)));
+        // SAFETY: the caller is the producer, and vouches for the record.
+        let push = || unsafe { lane.push(record) };
+        push().or_else(|| {
+            let emptied = net.with_engine(|engine| {
+                if !lane.is_empty() {
+                    // A sender that streams never waits, so this is where it takes in confirmations and requests.
+                    engine.poll();
+                    engine.has_room(pe).then(|| engine.send_lane(lane, false))?;
+                }
+                lane.rewind();
+                Some(())
+            });
+            emptied.map(|()| push().expect("a record fits in an empty lane"))
+        })
+    }
+
+    /// Tells the engine of a record in an unarmed lane.
+    #[cold]
+    fn announce(&self, net: &Net, producer: &mut Producer, pe: usize) -> bool {
+        let fences = self.fences.load(Relaxed);
+        let alone = producer.is_alone(net, fences);
+        let lane = &producer.lanes[&pe];
+        net.with_engine(|engine| {
+            self.list(lane);
+            if alone && engine.has_room(pe) {
+                // A confirmation costs the target a send, so ask for one only if a quiet followed last time.
+                let link = engine.link(pe);
+                link.expects_quiet &= !link.guessed;
+                link.guessed = link.expects_quiet;
+                let confirm = link.guessed;
+                engine.send_lane(lane, confirm);
+                rewind_if_empty(lane);
+            } else {
+                engine.arm(lane);
+            }
+        });
+        producer.mark(net, fences);
+        true
+    }
+
+    /// Needs the engine's lock.
+    fn list(&self, lane: &Arc<Lane>) {
+        if !lane.listed.swap(true, Relaxed) {
+            self.listed.lock().push(lane.clone());
+            self.any_listed.store(true, Release);
+        }
+    }
+
+    /// Sends a record at once, behind the others for `pe`, for a caller that then waits for the receipt.
+    ///
+    /// # Safety
+    /// As for `try_push`.
+    pub unsafe fn try_call(&self, net: &Net, pe: usize, record: &Record) -> Option<Receipt> {
+        self.produce(|producer| {
+            // SAFETY: we are the producer, and the caller vouches for the record.
+            unsafe { Self::push_making_room(net, producer, pe, record) }?;
+            let lane = &producer.lanes[&pe];
+            net.with_engine(|engine| {
+                let receipt = lane_receipt(engine, lane);
+                rewind_if_empty(lane);
+                Some(receipt)
+            })
+        })
+    }
+
+    /// Whether an operation for `pe` is alone, and so may go by RMA.
+    pub fn is_alone(&self, net: &Net, pe: usize) -> bool {
+        let fences = self.fences.load(Relaxed);
+        self.produce(|producer| {
+            let alone = !producer.lanes.get(&pe).is_some_and(|lane| lane.is_armed()) && producer.is_alone(net, fences);
+            if alone {
+                producer.mark(net, fences);
+            }
+            alone
+        })
+    }
+
+    /// Notes a fence. Records for one target stay in order by themselves; RMA asks `before_rma`.
+    #[inline]
+    pub fn fence(&self) {
+        self.fences.store(self.fences.load(Relaxed) + 1, Relaxed);
+    }
+
+    /// Has `settle` wait for any records that a fence puts before an RMA operation to `pe`.
+    pub fn before_rma(&self, net: &Net, pe: usize, settle: impl FnOnce(Receipt)) {
+        let fences = self.fences.load(Relaxed);
+        let lane = self.produce(|producer| producer.lanes.get(&pe).cloned());
+        if let Some(lane) = lane.filter(|lane| lane.clear_at_fence.load(Acquire) != fences) {
+            settle(net.with_engine(|engine| lane_receipt(engine, &lane)));
+            // Release pairs with the load above, in another thread of a shared context.
+            lane.clear_at_fence.store(fences, Release);
+        }
+    }
+
+    /// Makes the next quiet hear from `pe`, for a provider whose writes complete before they are visible.
+    pub fn confirm_later(&self, net: &Net, pe: usize) {
+        self.produce(|producer| {
+            let lane = producer.lanes.entry(pe).or_insert_with(|| Arc::new(Lane::new(pe, net.batch_len)));
+            net.with_engine(|engine| {
+                self.list(lane);
+                lane.last_message.store(engine.probe(pe), Relaxed);
+            });
+        });
+    }
+
+    #[inline]
+    pub fn is_quiet(&self) -> bool {
+        !self.any_listed.load(Acquire) && self.writes.is_zero() && self.reads.is_zero()
+    }
+
+    /// Sends the records for the chosen targets, and returns their receipts.
+    pub fn receipts(&self, net: &Net, chosen: impl Fn(usize) -> bool) -> Vec<Receipt> {
+        net.with_engine(|engine| {
+            let listed = self.listed.lock();
+            let lanes = listed.iter().filter(|lane| chosen(lane.pe));
+            let receipt = |lane: &Arc<Lane>| {
+                let link = engine.link(lane.pe);
+                (link.expects_quiet, link.guessed) = (lane.is_empty(), false);
+                lane_receipt(engine, lane)
+            };
+            lanes.map(receipt).collect()
+        })
+    }
+
+    /// Forgets the lanes that have nothing unconfirmed, so that the next quiet is free.
+    pub fn tidy(&self, net: &Net) {
+        net.with_engine(|engine| {
+            engine.flush_lanes();
+            let mut listed = self.listed.lock();
+            listed.retain(|lane| {
+                let open = lane.is_armed() || engine.link(lane.pe).settled() < lane.last_message.load(Relaxed);
+                lane.listed.store(open, Relaxed);
+                open
+            });
+            self.any_listed.store(!listed.is_empty(), Release);
+        });
+    }
+}
+
+fn lane_receipt(engine: &mut Engine, lane: &Lane) -> Receipt {
+    engine.send_lane(lane, true);
+    engine.receipt(lane.pe, lane.last_message.load(Relaxed))
+}
+
+/// Keeps a lane that sends little within a few cache lines. For the producer, under the engine's lock.
+fn rewind_if_empty(lane: &Lane) {
+    if lane.is_empty() {
+        lane.rewind();
+    }
+}

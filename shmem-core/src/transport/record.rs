@@ -1,0 +1,285 @@
+//! The encoding of a batch: records, each a whole number of 8-byte words.
+//!
+//! The first word holds an offset (48 bits), a kind (8) and an argument (8). Records that fetch also hold where the
+//! result goes. Only the sender reads that, from its own copy of the batch, when the reply comes.
+
+use crate::atomic::{self, Atomic};
+use crate::copy::{self, Blocks};
+
+/// The most that a record takes beyond its data.
+pub const OVERHEAD: usize = 56;
+/// The reply to a [`Record::Key`]: whether there is a key, the address and the key.
+pub type KeyReply = [u64; 3];
+
+const PUT: u64 = 1;
+const GET: u64 = 2;
+const PUT_STRIDED: u64 = 3;
+const GET_STRIDED: u64 = 4;
+const ATOMIC: u64 = 5;
+const LETTER: u64 = 6;
+const KEY: u64 = 7;
+const EXIT: u64 = 8;
+/// As the argument: the length is in the next word.
+const LONG: usize = 255;
+const WIDE: u64 = 8;
+const FETCHES: u64 = 16;
+
+/// One operation. A decoded record's `data` points into the batch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Record {
+    Put {
+        offset: usize,
+        data: *const u8,
+        len: usize,
+    },
+    Get {
+        offset: usize,
+        into: *mut u8,
+        len: usize,
+    },
+    PutStrided {
+        offset: usize,
+        blocks: Blocks,
+        data: *const u8,
+        data_stride: isize,
+    },
+    GetStrided {
+        offset: usize,
+        blocks: Blocks,
+        into: *mut u8,
+        into_stride: isize,
+    },
+    Atomic {
+        offset: usize,
+        op: Atomic<u64>,
+        width: usize,
+        into: Option<*mut u8>,
+    },
+    /// For the target's inbox.
+    Letter {
+        channel: u64,
+        word: u64,
+        data: *const u8,
+        len: usize,
+    },
+    /// Asks for the RMA key of the chunk that starts at `offset`.
+    Key {
+        offset: usize,
+        into: *mut KeyReply,
+    },
+    /// `shmem_global_exit`, for the target and its neighbours.
+    Exit {
+        status: i32,
+    },
+}
+
+impl Record {
+    /// Room enough for the encoded record.
+    #[inline(always)]
+    pub fn most_len(&self) -> usize {
+        OVERHEAD
+            + match *self {
+                Self::Put { len, .. } | Self::Letter { len, .. } => len,
+                Self::PutStrided { blocks, .. } => blocks.len * blocks.count,
+                _ => 0,
+            }
+    }
+
+    /// What it adds to the batch's reply.
+    #[inline(always)]
+    pub fn reply_len(&self) -> usize {
+        match *self {
+            Self::Get { len, .. } => len,
+            Self::GetStrided { blocks, .. } => blocks.len * blocks.count,
+            Self::Atomic { into: Some(_), .. } => 8,
+            Self::Key { .. } => size_of::<KeyReply>(),
+            _ => 0,
+        }
+    }
+
+    /// Writes the record, and returns its length.
+    ///
+    /// # Safety
+    /// `to` is aligned and has room for `most_len`, and the record's data is readable.
+    #[inline(always)]
+    pub unsafe fn encode(&self, to: *mut u8) -> usize {
+        let mut out = Writer(to);
+        // SAFETY: no arm writes more than `most_len`.
+        unsafe {
+            match *self {
+                Self::Put { offset, data, len } => {
+                    out.head_with_len(PUT, offset, len);
+                    copy::bytes(out.data(len), data, len);
+                }
+                Self::Get { offset, into, len } => {
+                    out.head_with_len(GET, offset, len);
+                    out.words([into as u64]);
+                }
+                Self::PutStrided { offset, blocks, data, data_stride } => {
+                    out.head_with_len(PUT_STRIDED, offset, blocks.len);
+                    out.words([blocks.stride as u64, blocks.count as u64]);
+                    let packed = out.data(blocks.len * blocks.count);
+                    copy::strided(packed, blocks.len as isize, data, Blocks { stride: data_stride, ..blocks });
+                }
+                Self::GetStrided { offset, blocks, into, into_stride } => {
+                    out.head_with_len(GET_STRIDED, offset, blocks.len);
+                    out.words([blocks.stride as u64, blocks.count as u64, into as u64, into_stride as u64]);
+                }
+                Self::Atomic { offset, op, width, into } => {
+                    let flags = if width == 8 { WIDE } else { 0 } | if into.is_some() { FETCHES } else { 0 };
+                    let [value, expected] = op.operands();
+                    out.words([head(ATOMIC, offset, flags | op_code(op)), value]);
+                    if matches!(op, Atomic::CompareSwap { .. }) {
+                        out.words([expected]);
+                    }
+                    if let Some(into) = into {
+                        out.words([into as u64]);
+                    }
+                }
+                Self::Letter { channel, word, data, len } => {
+                    out.head_with_len(LETTER, 0, len);
+                    out.words([channel, word]);
+                    copy::bytes(out.data(len), data, len);
+                }
+                Self::Key { offset, into } => out.words([head(KEY, offset, 0), into as u64]),
+                Self::Exit { status } => out.words([head(EXIT, status as u32 as usize, 0)]),
+            }
+        }
+        out.0.addr() - to.addr()
+    }
+
+    /// Takes the first record off `batch`. `None` means that it is malformed.
+    #[inline(always)]
+    pub fn decode(batch: &mut &[u64]) -> Option<Self> {
+        let [first] = words(batch)?;
+        let (offset, argument) = ((first >> 16) as usize, first & 255);
+        let len = |batch: &mut &[u64]| match argument as usize {
+            LONG => words(batch).map(|[len]| len as usize),
+            short => Some(short),
+        };
+        let blocks = |batch: &mut &[u64]| {
+            let (len, [stride, count]) = (len(batch)?, words(batch)?);
+            let total = len.checked_mul(count as usize).filter(|&total| total > 0)?;
+            Some((Blocks { stride: stride as isize, len, count: count as usize }, total))
+        };
+        let data = |batch: &mut &[u64], len: usize| Some(batch.split_off(..len.div_ceil(8))?.as_ptr().cast::<u8>());
+        let pointer = |batch: &mut &[u64]| words(batch).map(|[address]| address as *mut u8);
+        Some(match first >> 8 & 255 {
+            PUT => {
+                let len = len(batch)?;
+                Self::Put { offset, data: data(batch, len)?, len }
+            }
+            GET => Self::Get { offset, len: len(batch)?, into: pointer(batch)? },
+            PUT_STRIDED => {
+                let (blocks, total) = blocks(batch)?;
+                Self::PutStrided { offset, blocks, data: data(batch, total)?, data_stride: blocks.len as isize }
+            }
+            GET_STRIDED => {
+                let (blocks, into) = (blocks(batch)?.0, pointer(batch)?);
+                Self::GetStrided { offset, blocks, into, into_stride: words::<1>(batch)?[0] as isize }
+            }
+            ATOMIC => {
+                let [value] = words(batch)?;
+                let op = match argument & 7 {
+                    0 => Atomic::Fetch,
+                    1 => Atomic::Swap(value),
+                    2 => Atomic::Add(value),
+                    3 => Atomic::And(value),
+                    4 => Atomic::Or(value),
+                    5 => Atomic::Xor(value),
+                    6 => Atomic::CompareSwap { new: value, expected: words::<1>(batch)?[0] },
+                    _ => return None,
+                };
+                let into = if argument & FETCHES != 0 { Some(pointer(batch)?) } else { None };
+                Self::Atomic { offset, op, width: if argument & WIDE != 0 { 8 } else { 4 }, into }
+            }
+            LETTER => {
+                let (len, [channel, word]) = (len(batch)?, words(batch)?);
+                Self::Letter { channel, word, data: data(batch, len)?, len }
+            }
+            KEY => Self::Key { offset, into: pointer(batch)?.cast() },
+            EXIT => Self::Exit { status: offset as i32 },
+            _ => return None,
+        })
+    }
+}
+
+/// Stores the results in `reply` where the records of `batch` asked for them. `None` means that it is too short.
+///
+/// # Safety
+/// This PE encoded `batch`, and its destinations are still valid.
+pub unsafe fn deliver(mut batch: &[u64], mut reply: &[u8]) -> Option<()> {
+    while !batch.is_empty() {
+        let record = Record::decode(&mut batch)?;
+        let result = reply.split_off(..record.reply_len())?;
+        // SAFETY: `result` is as long as the destination.
+        unsafe {
+            match record {
+                Record::Get { into, len, .. } => copy::bytes(into, result.as_ptr(), len),
+                Record::GetStrided { blocks, into, into_stride, .. } => {
+                    copy::strided(into, into_stride, result.as_ptr(), Blocks { stride: blocks.len as isize, ..blocks })
+                }
+                Record::Atomic { width, into: Some(into), .. } => {
+                    atomic::deliver(into, width, bytemuck::pod_read_unaligned(result))
+                }
+                Record::Key { into, .. } => into.write(bytemuck::pod_read_unaligned(result)),
+                _ => {}
+            }
+        }
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn head(kind: u64, offset: usize, argument: u64) -> u64 {
+    (offset as u64) << 16 | kind << 8 | argument
+}
+
+#[inline(always)]
+fn op_code(op: Atomic<u64>) -> u64 {
+    match op {
+        Atomic::Fetch => 0,
+        Atomic::Swap(_) => 1,
+        Atomic::Add(_) => 2,
+        Atomic::And(_) => 3,
+        Atomic::Or(_) => 4,
+        Atomic::Xor(_) => 5,
+        Atomic::CompareSwap { .. } => 6,
+    }
+}
+
+#[inline(always)]
+fn words<const N: usize>(batch: &mut &[u64]) -> Option<[u64; N]> {
+    let (first, rest) = batch.split_first_chunk()?;
+    *batch = rest;
+    Some(*first)
+}
+
+/// Its methods need room at the position.
+struct Writer(*mut u8);
+
+impl Writer {
+    #[inline(always)]
+    unsafe fn words<const N: usize>(&mut self, words: [u64; N]) {
+        // SAFETY: the position is aligned and has room.
+        unsafe { self.data(8 * N).cast::<[u64; N]>().write(words) }
+    }
+
+    #[inline(always)]
+    unsafe fn head_with_len(&mut self, kind: u64, offset: usize, len: usize) {
+        // SAFETY: there is room.
+        unsafe {
+            self.words([head(kind, offset, len.min(LONG) as u64)]);
+            if len >= LONG {
+                self.words([len as u64]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn data(&mut self, len: usize) -> *mut u8 {
+        let start = self.0;
+        self.0 = start.wrapping_add(len.next_multiple_of(8));
+        start
+    }
+}

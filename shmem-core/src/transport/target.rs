@@ -1,0 +1,117 @@
+//! Carries out a batch at its target.
+
+use std::sync::atomic::{Ordering, fence};
+
+use super::inbox::{Inbox, Letter};
+use super::record::{KeyReply, Record};
+use crate::copy::{self, Blocks};
+use crate::memory::space::Space;
+
+/// What a batch can reach.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub space: &'static Space,
+    pub inbox: &'static Inbox,
+    /// How many PEs this host has.
+    pub slots: usize,
+}
+
+impl Target {
+    /// Carries out the records in order, and fills `reply`. Every record is checked against the segment first;
+    /// `None` means that one was malformed or out of bounds, and that the rest were skipped.
+    pub fn execute(
+        &self,
+        from: usize,
+        mut batch: &[u64],
+        mut reply: &mut [u8],
+        mut key: impl FnMut(usize) -> KeyReply,
+    ) -> Option<()> {
+        let space = self.space;
+        let first_block = |offset: usize, blocks: Blocks| {
+            let (below, len) = blocks.extent();
+            Some(space.checked(offset.checked_sub(below)?, len)?.wrapping_add(below))
+        };
+        while !batch.is_empty() {
+            let record = Record::decode(&mut batch)?;
+            let result = reply.split_off_mut(..record.reply_len())?;
+            // SAFETY: `checked` vouches for the segment's side, and `decode` and `reply_len` for the other.
+            unsafe {
+                match record {
+                    Record::Put { offset, data, len } => copy::bytes(space.checked(offset, len)?, data, len),
+                    Record::Get { offset, len, .. } => {
+                        copy::bytes(result.as_mut_ptr(), space.checked(offset, len)?, len)
+                    }
+                    Record::PutStrided { offset, blocks, data, data_stride } => {
+                        let packed = Blocks { stride: data_stride, ..blocks };
+                        copy::strided(first_block(offset, blocks)?, blocks.stride, data, packed);
+                    }
+                    Record::GetStrided { offset, blocks, .. } => {
+                        copy::strided(result.as_mut_ptr(), blocks.len as isize, first_block(offset, blocks)?, blocks);
+                    }
+                    Record::Atomic { offset, op, width, into } => {
+                        let word = space.checked(offset, width).filter(|_| offset & (width - 1) == 0)?;
+                        if into.is_some() {
+                            result.copy_from_slice(&op.apply(word, width, true).to_ne_bytes());
+                        } else {
+                            op.apply(word, width, false);
+                        }
+                    }
+                    Record::Letter { channel, word, data, len } => {
+                        let data = std::slice::from_raw_parts(data, len).to_vec();
+                        self.inbox.deposit(from, channel, Letter { word, data });
+                    }
+                    Record::Key { offset, .. } => result.copy_from_slice(bytemuck::bytes_of(&key(offset))),
+                    Record::Exit { status } => (0..self.slots).for_each(|slot| space.control(slot).order_exit(status)),
+                }
+            }
+            // Keeps the sender's order, which its fences rely on. Pairs with the acquiring loads of the waits.
+            fence(Ordering::Release);
+        }
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::memory::space::Layout;
+    use crate::memory::{HUGE_PAGE, globals};
+
+    const LAYOUT: Layout = Layout { globals: 1 << 30, scratch: HUGE_PAGE, heap: HUGE_PAGE, globals_shared: false };
+
+    /// Words that make plausible records near the end of the heap, where a missed check faults.
+    fn word() -> impl Strategy<Value = u64> {
+        let head = (LAYOUT.len() as u64 - 300..LAYOUT.len() as u64 + 40, 0u64..10, prop_oneof![0u64..32, Just(255)]);
+        let extreme = prop::sample::select(vec![u64::MAX, 1 << 63, (1 << 63) - 1, 1 << 62, 1 << 32, -8i64 as u64]);
+        prop_oneof![head.prop_map(|(offset, kind, argument)| offset << 16 | kind << 8 | argument), 0u64..40, extreme]
+    }
+
+    #[test]
+    fn arbitrary_batches_stay_inside_the_segment() {
+        let segments = [globals::new_segment().unwrap()];
+        let space: &Space = Box::leak(Box::new(Space::map(LAYOUT, 0x20_0000_0000, &segments, 0).unwrap()));
+        let target = Target { space, inbox: Box::leak(Box::default()), slots: 1 };
+        let config = ProptestConfig {
+            cases: 20_000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        };
+        proptest!(config, |(batch in prop::collection::vec(word(), 1..12))| {
+            let mut reply = [7; 300];
+            target.execute(0, &batch, &mut reply[..256], |_| [0; 3]);
+            prop_assert_eq!(&reply[256..], &[7; 44]);
+        });
+        let put = |offset: usize| {
+            let mut batch = [0u64; 8];
+            // SAFETY: the batch has room, and the data is 8 bytes.
+            let len =
+                unsafe { Record::Put { offset, data: [1; 8].as_ptr(), len: 8 }.encode(batch.as_mut_ptr().cast()) };
+            target.execute(0, &batch[..len / 8], &mut [], |_| [0; 3])
+        };
+        assert_eq!([put(LAYOUT.len() - 8), put(LAYOUT.len() - 7), put(LAYOUT.globals - 8)], [Some(()), None, None]);
+    }
+}

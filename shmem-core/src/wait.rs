@@ -1,0 +1,154 @@
+//! Waiting: spin, then yield, then sleep, and keep the transports moving meanwhile.
+//!
+//! A store through `shmem_ptr` wakes nobody, so every sleep has a time-out, a small part of the time waited so far.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use crate::Routine;
+use crate::runtime::Runtime;
+
+/// Polls before the first yield: a few microseconds on one host, and a few round trips between hosts.
+const SPINS: u32 = 256;
+const YIELD_FOR: Duration = Duration::from_millis(10);
+const LONGEST_SLEEP: Duration = Duration::from_millis(5);
+
+/// Returns once `condition` holds.
+#[inline]
+pub fn until(routine: Routine, condition: impl FnMut() -> bool) {
+    Runtime::get(routine).wait(condition);
+}
+
+/// For a test that came out false, which its caller is likely to repeat.
+pub fn idle(routine: Routine) {
+    let runtime = Runtime::get(routine);
+    if let Some(net) = &runtime.net {
+        net.flush();
+        net.poll();
+    }
+    if runtime.crowded {
+        std::thread::yield_now();
+    }
+}
+
+/// Ends the job unless the `len` bytes at `address` are symmetric.
+#[inline]
+pub fn require_symmetric(routine: Routine, address: *const u8, len: usize) {
+    let runtime = Runtime::get(routine);
+    if len != 0 {
+        runtime.symmetric_offset(routine, address.addr(), len);
+    }
+}
+
+impl Runtime {
+    #[inline]
+    pub(crate) fn wait(&self, condition: impl FnMut() -> bool) {
+        self.wait_for(Duration::MAX, condition);
+    }
+
+    /// Returns whether `condition` came to hold. The limit is rough, and is first looked at after some milliseconds.
+    #[inline]
+    pub(crate) fn wait_for(&self, limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
+        if condition() {
+            return true;
+        }
+        let mut spins = if self.crowded { 0 } else { SPINS };
+        if self.net.is_none() {
+            while spins > 0 {
+                spins -= 1;
+                std::hint::spin_loop();
+                if condition() {
+                    return true;
+                }
+            }
+        }
+        self.wait_slowly(spins, limit, &mut condition)
+    }
+
+    #[inline(never)]
+    fn wait_slowly(&self, spins: u32, limit: Duration, condition: &mut dyn FnMut() -> bool) -> bool {
+        let set_polling = |polling| self.net.as_ref().inspect(|net| net.set_polling(polling));
+        self.net.as_ref().inspect(|net| net.flush());
+        let started = (limit != Duration::MAX).then(Instant::now);
+        let expired = || started.is_some_and(|started| started.elapsed() > limit);
+        loop {
+            set_polling(true);
+            let held = self.poll_awake(spins, condition, &expired);
+            set_polling(false);
+            if held || self.sleep(condition, &expired) {
+                return true;
+            }
+            if expired() {
+                return false;
+            }
+        }
+    }
+
+    /// Polls until the condition holds, or nothing has happened for a while.
+    fn poll_awake(&self, spins: u32, condition: &mut dyn FnMut() -> bool, expired: &dyn Fn() -> bool) -> bool {
+        let (mut quiet_polls, mut quiet_since) = (0u32, None);
+        for polls in 1u64.. {
+            if self.net.as_ref().is_some_and(|net| net.poll()) {
+                (quiet_polls, quiet_since) = (0, None);
+            } else {
+                quiet_polls += 1;
+            }
+            if self.net.is_some() && condition() {
+                return true;
+            }
+            if quiet_polls > spins {
+                std::thread::yield_now();
+                if condition() {
+                    return true;
+                }
+            }
+            if polls % 16 == 0
+                && quiet_polls > spins
+                && (quiet_since.get_or_insert_with(Instant::now).elapsed() > YIELD_FOR || expired())
+            {
+                break;
+            }
+        }
+        false
+    }
+
+    /// Sleeps until the condition holds or the limit passes, or steady traffic makes it worth polling again.
+    fn sleep(&self, condition: &mut dyn FnMut() -> bool, expired: &dyn Fn() -> bool) -> bool {
+        let (control, since) = (self.control(), Instant::now());
+        // Relaxed: a waker that misses these counts only leaves us to the time-out.
+        let counts = [&control.sleepers, &self.space.control(0).host.sleepers];
+        counts.iter().for_each(|count| _ = count.fetch_add(1, Relaxed));
+        let mut quick_wakes = 0;
+        let held = loop {
+            let (rings, now) = (control.waiters.rings(), Instant::now());
+            if condition() {
+                break true;
+            }
+            if expired() || quick_wakes == 8 {
+                break false;
+            }
+            control.waiters.sleep(rings, Some(((now - since + YIELD_FOR) / 32).min(LONGEST_SLEEP)));
+            let quick = control.waiters.rings() != rings && now.elapsed() < Duration::from_micros(200);
+            quick_wakes = if quick { quick_wakes + 1 } else { 0 };
+        };
+        counts.iter().for_each(|count| _ = count.fetch_sub(1, Relaxed));
+        held
+    }
+
+    /// Repeats `attempt` until it gives a value.
+    #[inline]
+    pub(crate) fn wait_some<T>(&self, mut attempt: impl FnMut() -> Option<T>) -> T {
+        let mut value = None;
+        self.wait(|| {
+            value = attempt();
+            value.is_some()
+        });
+        value.expect("the wait ended")
+    }
+
+    /// Whether any PE of this host sleeps in a wait.
+    #[inline]
+    pub(crate) fn anyone_sleeps(&self) -> bool {
+        self.space.control(0).host.sleepers.load(Relaxed) != 0
+    }
+}
