@@ -33,6 +33,9 @@ struct Book<'a> {
     hosts: &'a str,
 }
 
+/// A PE's endpoint and, from a leader, its host's line; or why it has none.
+type Entry = Result<(Vec<u8>, Option<String>), String>;
+
 struct SharedBook {
     /// Set once the leader has stored it.
     book: &'static OnceLock<Book<'static>>,
@@ -130,11 +133,11 @@ pub fn connect(
 /// Gathers the endpoints' names, or the first failure to open one, and gives each host one copy.
 fn share_book(
     rounds: &mut Rounds,
-    entry: Result<(Vec<u8>, Option<String>), String>,
+    entry: Entry,
     placement: &Placement,
     Target { space, .. }: Target,
 ) -> Result<Book<'static>, String> {
-    let compile = |entries: Vec<Result<(Vec<u8>, Option<String>), String>>| -> Result<Vec<u8>, String> {
+    let compile = |entries: Vec<Entry>| -> Result<Vec<u8>, String> {
         let (names, labels): (Vec<_>, Vec<_>) = entries.into_iter().collect::<Result<_, _>>()?;
         let name_len = names.iter().map(Vec::len).max().unwrap_or(0);
         let names: Vec<u8> =
