@@ -1,1 +1,46 @@
 //! The OpenSHMEM C ABI.
+//!
+//! Each family of routines is one function here, which converts its arguments and calls `shmem-core`. The `C:` line
+//! of its documentation tells `shmem-generator` which names to export and to declare in the headers. A function is
+//! `#[inline(always)]` where a call would show in its time, and otherwise `#[inline(never)]` if many routines share it.
+//!
+//! # Safety
+//! Every `unsafe fn` has the same contract: its arguments are as the OpenSHMEM specification demands of a C program.
+//! The core's functions ask no more than that, so calls that pass the promise on do not each repeat it.
+
+#![allow(unsafe_op_in_unsafe_fn, non_camel_case_types, clippy::too_many_arguments)]
+
+mod active_set;
+mod arguments;
+mod atomic;
+mod collective;
+pub mod constants;
+mod context;
+mod job;
+mod lock;
+mod long_double;
+mod memory;
+mod rma;
+mod signal;
+mod team;
+mod wait;
+
+pub use context::shmem_ctx_t;
+pub use team::shmem_team_t;
+
+const _: () = assert!(cfg!(target_pointer_width = "64"), "the table of types is for 64-bit Linux");
+
+mod exports {
+    use std::ffi::{c_char, c_int, c_long, c_void};
+
+    use shmem_core::Routine;
+    use shmem_core::operator::Complex;
+
+    use crate::constants::SHMEM_CTX_DEFAULT;
+    use crate::context::{shmem_ctx_session_config_t, shmem_ctx_t};
+    use crate::job::{shmemx_abort_t, shmemx_allgather_t};
+    use crate::long_double::LongDouble;
+    use crate::team::{shmem_team_config_t, shmem_team_t};
+
+    include!(concat!(env!("OUT_DIR"), "/exports.rs"));
+}

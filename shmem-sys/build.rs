@@ -1,0 +1,13 @@
+//! Generates the entry points and compiles the C shim.
+
+use std::path::PathBuf;
+use std::{env, fs};
+
+use shmem_generator::Interface;
+
+fn main() {
+    println!("cargo::rerun-if-changed=src");
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    fs::write(out.join("exports.rs"), Interface::read("src".as_ref()).exports()).expect("OUT_DIR is writable");
+    cc::Build::new().file("src/shim.c").warnings_into_errors(true).compile("shim");
+}

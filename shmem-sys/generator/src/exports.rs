@@ -1,0 +1,37 @@
+//! Writes the exported Rust functions.
+
+use crate::Interface;
+use crate::source::{Family, Routine};
+
+impl Interface {
+    /// The text of one module. An alias must be in the same object file as its target, and a module never spans two.
+    pub fn exports(&self) -> String {
+        self.families.iter().flat_map(Family::routines).map(|routine| export(&routine)).collect()
+    }
+}
+
+/// The profiling name is the function. The plain name is a weak alias: it costs no jump, and a profiler can replace it.
+fn export(routine: &Routine) -> String {
+    let Routine { family, name, element, .. } = routine;
+    let rust = element.as_ref().map(|element| element.rust);
+    let concrete = |generic: &str| {
+        let tokens = generic.split(' ').map(|token| rust.filter(|_| token == "T").unwrap_or(token));
+        tokens.collect::<Vec<_>>().join(" ")
+    };
+
+    let parameters: Vec<_> = routine.parameters().map(|p| format!("{}: {}", p.name, concrete(&p.rust))).collect();
+    let arguments: Vec<_> = family.parameters.iter().map(|p| routine.implied(p).unwrap_or(p.name.clone())).collect();
+    let result = family.result.as_deref().map_or(String::new(), |result| format!(" -> {}", concrete(result)));
+    let callee = rust.map_or(family.path.clone(), |rust| format!("{}::<{rust}>", family.path));
+    let definition = format!("({}){result} {{ {callee}({}) }}", parameters.join(", "), arguments.join(", "));
+
+    let by_value = family.parameters.iter().map(|p| &p.rust).chain(&family.result).any(|generic| generic == "T");
+    if by_value && rust == Some("LongDouble") {
+        // Rust cannot pass a long double in C's way, so shim.c defines both public names and calls this.
+        return format!("#[unsafe(no_mangle)] unsafe extern \"C\" fn ferrite_{name}{definition}\n");
+    }
+    format!(
+        "#[unsafe(no_mangle)] unsafe extern \"C\" fn p{name}{definition}\n\
+         std::arch::global_asm!(\".weak {name}\", \".set {name}, p{name}\");\n"
+    )
+}

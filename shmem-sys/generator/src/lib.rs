@@ -1,0 +1,32 @@
+//! Reads the source of `shmem-sys`, and expands it into the exported functions and the C headers.
+//!
+//! A function is exported when its documentation has a `C:` line. This one makes 60 routines, their profiling twins
+//! and a C11 generic:
+//!
+//! ```text
+//! /// C: `shmem_{ctx_}{RMA}_put`, `shmem_{ctx_}put{BITS}`, `shmem_{ctx_}put{MEM}`
+//! /// C11: `shmem_put`
+//! pub unsafe fn put<T: Copy>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, source: *const T, nelems: usize, pe: c_int)
+//! ```
+//!
+//! - `{RMA}` names a set in `types.rs`: there is a routine for each member, with `T` as that type.
+//! - `{ctx_}` makes two routines. The one without `ctx_` in its name passes the default context as `ctx`.
+//! - A parameter of type `Routine` is not seen from C: it gets the routine's name.
+//! - `C11:` names a generic that selects among the routines of the first name, by the first pointer to `T`.
+//! - Names that start with `shmemx_` go to `shmemx.h`. The rest of the documentation goes to the header too.
+//! - The constants of `constants.rs` become macros.
+//!
+//! A mistake in an annotation is a panic, which fails the build.
+
+mod exports;
+mod headers;
+mod source;
+mod types;
+
+use source::{Constant, Family};
+
+/// All that C sees of the library.
+pub struct Interface {
+    constants: Vec<Constant>,
+    families: Vec<Family>,
+}

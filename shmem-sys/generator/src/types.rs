@@ -1,0 +1,59 @@
+//! The one table of element types, and the sets of them for which routines exist.
+
+pub struct Type {
+    /// As it appears in a routine's name.
+    pub name: &'static str,
+    pub c: &'static str,
+    pub rust: &'static str,
+    /// The name of the type for which this one is a typedef on 64-bit Linux, or else its own.
+    pub base: &'static str,
+    sets: &'static str,
+}
+
+/// Name, C type, Rust type, base and sets.
+///
+/// `RMA`, `AMO`, `EXTENDED`, `BITWISE` (atomics), `WAIT`, `LOGIC` and `ARITHMETIC` (reductions) follow the tables of the
+/// specification, except that `WAIT` keeps the two short types in every routine. `OLD_` sets serve deprecated routines.
+#[rustfmt::skip]
+const TABLE: &[[&str; 5]] = &[
+    ["float",      "float",              "f32",          "float",      "RMA ARITHMETIC EXTENDED OLD_EXTENDED OLD_ORDERED OLD_ARITHMETIC"],
+    ["double",     "double",             "f64",          "double",     "RMA ARITHMETIC EXTENDED OLD_EXTENDED OLD_ORDERED OLD_ARITHMETIC"],
+    ["longdouble", "long double",        "LongDouble",   "longdouble", "RMA ARITHMETIC OLD_ORDERED OLD_ARITHMETIC"],
+    ["char",       "char",               "c_char",       "char",       "RMA ARITHMETIC"],
+    ["schar",      "signed char",        "i8",           "schar",      "RMA ARITHMETIC"],
+    ["short",      "short",              "i16",          "short",      "RMA ARITHMETIC WAIT OLD_INTEGER OLD_ORDERED OLD_ARITHMETIC"],
+    ["int",        "int",                "i32",          "int",        "RMA ARITHMETIC WAIT AMO EXTENDED OLD_AMO OLD_EXTENDED OLD_INTEGER OLD_ORDERED OLD_ARITHMETIC"],
+    ["long",       "long",               "i64",          "long",       "RMA ARITHMETIC WAIT AMO EXTENDED OLD_AMO OLD_EXTENDED OLD_INTEGER OLD_ORDERED OLD_ARITHMETIC"],
+    ["longlong",   "long long",          "i64",          "longlong",   "RMA ARITHMETIC WAIT AMO EXTENDED OLD_AMO OLD_EXTENDED OLD_INTEGER OLD_ORDERED OLD_ARITHMETIC"],
+    ["uchar",      "unsigned char",      "u8",           "uchar",      "RMA ARITHMETIC LOGIC"],
+    ["ushort",     "unsigned short",     "u16",          "ushort",     "RMA ARITHMETIC LOGIC WAIT"],
+    ["uint",       "unsigned int",       "u32",          "uint",       "RMA ARITHMETIC LOGIC WAIT AMO EXTENDED BITWISE"],
+    ["ulong",      "unsigned long",      "u64",          "ulong",      "RMA ARITHMETIC LOGIC WAIT AMO EXTENDED BITWISE"],
+    ["ulonglong",  "unsigned long long", "u64",          "ulonglong",  "RMA ARITHMETIC LOGIC WAIT AMO EXTENDED BITWISE"],
+    ["int8",       "int8_t",             "i8",           "schar",      "RMA ARITHMETIC LOGIC"],
+    ["int16",      "int16_t",            "i16",          "short",      "RMA ARITHMETIC LOGIC"],
+    ["int32",      "int32_t",            "i32",          "int",        "RMA ARITHMETIC LOGIC WAIT AMO EXTENDED BITWISE"],
+    ["int64",      "int64_t",            "i64",          "long",       "RMA ARITHMETIC LOGIC WAIT AMO EXTENDED BITWISE"],
+    ["uint8",      "uint8_t",            "u8",           "uchar",      "RMA ARITHMETIC LOGIC"],
+    ["uint16",     "uint16_t",           "u16",          "ushort",     "RMA ARITHMETIC LOGIC"],
+    ["uint32",     "uint32_t",           "u32",          "uint",       "RMA ARITHMETIC LOGIC WAIT AMO EXTENDED BITWISE"],
+    ["uint64",     "uint64_t",           "u64",          "ulong",      "RMA ARITHMETIC LOGIC WAIT AMO EXTENDED BITWISE"],
+    ["size",       "size_t",             "u64",          "ulong",      "RMA ARITHMETIC LOGIC WAIT AMO EXTENDED"],
+    ["ptrdiff",    "ptrdiff_t",          "i64",          "long",       "RMA ARITHMETIC WAIT AMO EXTENDED"],
+    ["complexf",   "float _Complex",     "Complex<f32>", "complexf",   "ARITHMETIC OLD_ARITHMETIC"],
+    ["complexd",   "double _Complex",    "Complex<f64>", "complexd",   "ARITHMETIC OLD_ARITHMETIC"],
+    ["mem",        "void",               "u8",           "mem",        "MEM"],
+    ["8",          "void",               "u8",           "8",          "BITS"],
+    ["16",         "void",               "u16",          "16",         "BITS"],
+    ["32",         "void",               "u32",          "32",         "BITS OLD_BITS"],
+    ["64",         "void",               "u64",          "64",         "BITS OLD_BITS"],
+    ["128",        "void",               "[u64; 2]",     "128",        "BITS"],
+];
+
+/// The types of a set, in the table's order.
+pub fn members(set: &str) -> Vec<Type> {
+    let types = TABLE.iter().map(|&[name, c, rust, base, sets]| Type { name, c, rust, base, sets });
+    let members: Vec<_> = types.filter(|member| member.sets.split(' ').any(|name| name == set)).collect();
+    assert!(!members.is_empty(), "no type belongs to a set called {set}");
+    members
+}

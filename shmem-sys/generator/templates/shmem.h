@@ -1,0 +1,73 @@
+/* OpenSHMEM 1.6. Names that start with FERRITE_ or ferrite_ are private to these headers. */
+#ifndef FERRITE_SHMEM_H
+#define FERRITE_SHMEM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* noplt saves a jump in every call, which is much of the cost of a small put. */
+#if defined(__has_attribute)
+#if __has_attribute(__noplt__)
+#define FERRITE_API __attribute__((__noplt__))
+#endif
+#endif
+#ifndef FERRITE_API
+#define FERRITE_API
+#endif
+
+#if !defined(__cplusplus) && defined(__STDC_VERSION__) && __STDC_VERSION__ >= 201112L
+#define FERRITE_C11
+#endif
+
+#if defined(__GNUC__)
+#define FERRITE_NORETURN __attribute__((__noreturn__))
+#elif defined(FERRITE_C11)
+#define FERRITE_NORETURN _Noreturn
+#else
+#define FERRITE_NORETURN
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ferrite_context *shmem_ctx_t;
+typedef struct ferrite_team *shmem_team_t;
+
+typedef struct {
+    int num_contexts;
+} shmem_team_config_t;
+
+typedef struct {
+    size_t total_ops;
+} shmem_ctx_session_config_t;
+@CONSTANTS@
+@ROUTINES@
+
+/* Does nothing, unless a profiler replaces it. */
+FERRITE_API void shmem_pcontrol(int level, ...);
+
+#ifdef __cplusplus
+}
+#endif
+
+#ifdef FERRITE_C11
+
+@SELECTORS@
+
+/* The first argument is either a context or the pointer that decides. */
+#define FERRITE_POINTER(first, second) _Generic((first), shmem_ctx_t: (second), default: (first))
+#define FERRITE_WITH_CTX(select, plain, with_ctx, after, first, second, ...) _Generic((first), \
+    shmem_ctx_t: select(FERRITE_POINTER(first, second), with_ctx, after), \
+    default: select(FERRITE_POINTER(first, second), plain, after))
+
+@GENERICS@
+
+/* These are functions too. They select by the number of arguments, so that a profiler can still define them. */
+#define FERRITE_FIFTH(a, b, c, d, e, ...) e
+#define shmem_sync(...) FERRITE_FIFTH(__VA_ARGS__, shmem_sync, shmem_sync, shmem_sync, shmem_team_sync, 0)(__VA_ARGS__)
+#define shmem_signal_add(...) FERRITE_FIFTH(__VA_ARGS__, shmem_ctx_signal_add, shmem_signal_add, 0)(__VA_ARGS__)
+#define shmem_signal_set(...) FERRITE_FIFTH(__VA_ARGS__, shmem_ctx_signal_set, shmem_signal_set, 0)(__VA_ARGS__)
+
+#endif
+#endif

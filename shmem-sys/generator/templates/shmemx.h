@@ -1,0 +1,25 @@
+/* Ferrite's extensions to OpenSHMEM. */
+#ifndef FERRITE_SHMEMX_H
+#define FERRITE_SHMEMX_H
+
+#include "shmem.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Gathers `bytes` bytes from every PE into `all`, in the order of their ranks. Returns 0 on success. */
+typedef int (*shmemx_allgather_t)(const void *mine, void *all, size_t bytes, void *user);
+
+/* Ends the whole job. It may be called from any thread. */
+typedef void (*shmemx_abort_t)(int status, void *user);
+@ROUTINES@
+
+#ifdef __cplusplus
+}
+#endif
+
+#ifdef FERRITE_C11
+@GENERICS@
+#endif
+#endif

@@ -1,0 +1,241 @@
+//! The deprecated collectives on active sets. Each set and `psync` stands for a team, which has its own work space.
+
+use std::ffi::{c_int, c_long};
+use std::ops::{BitAnd, BitOr, BitXor};
+
+use shmem_core::operator::{Arithmetic, Operator};
+use shmem_core::{Routine, Team, fail};
+
+use crate::arguments::bytes;
+
+fn count(r: Routine, nreduce: c_int) -> usize {
+    usize::try_from(nreduce).unwrap_or_else(|_| fail(r, format_args!("nreduce is {nreduce}; pass 0 or more")))
+}
+
+/// Deprecated.
+///
+/// C: `shmem_barrier`
+pub unsafe fn barrier(r: Routine, pe_start: c_int, log_pe_stride: c_int, pe_size: c_int, psync: *mut c_long) {
+    Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast()).barrier(r);
+}
+
+/// Deprecated.
+///
+/// C: `shmem_sync`
+pub unsafe fn sync(r: Routine, pe_start: c_int, log_pe_stride: c_int, pe_size: c_int, psync: *mut c_long) {
+    Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast()).sync(r);
+}
+
+/// Deprecated. Unlike a team's broadcast, this leaves the root's dest alone.
+///
+/// C: `shmem_broadcast{OLD_BITS}`
+pub unsafe fn broadcast<T>(
+    r: Routine,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+    pe_root: c_int,
+    pe_start: c_int,
+    log_pe_stride: c_int,
+    pe_size: c_int,
+    psync: *mut c_long,
+) {
+    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    team.broadcast(r, dest.cast(), source.cast(), bytes::<T>(r, nelems), pe_root, false);
+}
+
+/// Deprecated.
+///
+/// C: `shmem_collect{OLD_BITS}`
+pub unsafe fn collect<T>(
+    r: Routine,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+    pe_start: c_int,
+    log_pe_stride: c_int,
+    pe_size: c_int,
+    psync: *mut c_long,
+) {
+    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    team.collect(r, dest.cast(), source.cast(), bytes::<T>(r, nelems));
+}
+
+/// Deprecated.
+///
+/// C: `shmem_fcollect{OLD_BITS}`
+pub unsafe fn fcollect<T>(
+    r: Routine,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+    pe_start: c_int,
+    log_pe_stride: c_int,
+    pe_size: c_int,
+    psync: *mut c_long,
+) {
+    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    team.fcollect(r, dest.cast(), source.cast(), bytes::<T>(r, nelems));
+}
+
+/// Deprecated.
+///
+/// C: `shmem_alltoall{OLD_BITS}`
+pub unsafe fn alltoall<T>(
+    r: Routine,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+    pe_start: c_int,
+    log_pe_stride: c_int,
+    pe_size: c_int,
+    psync: *mut c_long,
+) {
+    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    team.alltoall(r, dest.cast(), source.cast(), bytes::<T>(r, nelems));
+}
+
+/// Deprecated.
+///
+/// C: `shmem_alltoalls{OLD_BITS}`
+pub unsafe fn alltoalls<T>(
+    r: Routine,
+    dest: *mut T,
+    source: *const T,
+    dst: isize,
+    sst: isize,
+    nelems: usize,
+    pe_start: c_int,
+    log_pe_stride: c_int,
+    pe_size: c_int,
+    psync: *mut c_long,
+) {
+    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    team.alltoall_strided(r, dest.cast(), source.cast(), dst, sst, nelems, size_of::<T>());
+}
+
+/// Deprecated.
+///
+/// C: `shmem_{OLD_INTEGER}_and_to_all`
+pub unsafe fn and_to_all<T: BitAnd<Output = T> + Copy + 'static>(
+    r: Routine,
+    dest: *mut T,
+    source: *const T,
+    nreduce: c_int,
+    pe_start: c_int,
+    log_pe_stride: c_int,
+    pe_size: c_int,
+    _pwrk: *mut T,
+    psync: *mut c_long,
+) {
+    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::and::<T>());
+}
+
+/// Deprecated.
+///
+/// C: `shmem_{OLD_INTEGER}_or_to_all`
+pub unsafe fn or_to_all<T: BitOr<Output = T> + Copy + 'static>(
+    r: Routine,
+    dest: *mut T,
+    source: *const T,
+    nreduce: c_int,
+    pe_start: c_int,
+    log_pe_stride: c_int,
+    pe_size: c_int,
+    _pwrk: *mut T,
+    psync: *mut c_long,
+) {
+    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::or::<T>());
+}
+
+/// Deprecated.
+///
+/// C: `shmem_{OLD_INTEGER}_xor_to_all`
+pub unsafe fn xor_to_all<T: BitXor<Output = T> + Copy + 'static>(
+    r: Routine,
+    dest: *mut T,
+    source: *const T,
+    nreduce: c_int,
+    pe_start: c_int,
+    log_pe_stride: c_int,
+    pe_size: c_int,
+    _pwrk: *mut T,
+    psync: *mut c_long,
+) {
+    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::xor::<T>());
+}
+
+/// Deprecated.
+///
+/// C: `shmem_{OLD_ORDERED}_max_to_all`
+pub unsafe fn max_to_all<T: PartialOrd + Copy + 'static>(
+    r: Routine,
+    dest: *mut T,
+    source: *const T,
+    nreduce: c_int,
+    pe_start: c_int,
+    log_pe_stride: c_int,
+    pe_size: c_int,
+    _pwrk: *mut T,
+    psync: *mut c_long,
+) {
+    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::max::<T>());
+}
+
+/// Deprecated.
+///
+/// C: `shmem_{OLD_ORDERED}_min_to_all`
+pub unsafe fn min_to_all<T: PartialOrd + Copy + 'static>(
+    r: Routine,
+    dest: *mut T,
+    source: *const T,
+    nreduce: c_int,
+    pe_start: c_int,
+    log_pe_stride: c_int,
+    pe_size: c_int,
+    _pwrk: *mut T,
+    psync: *mut c_long,
+) {
+    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::min::<T>());
+}
+
+/// Deprecated.
+///
+/// C: `shmem_{OLD_ARITHMETIC}_sum_to_all`
+pub unsafe fn sum_to_all<T: Arithmetic>(
+    r: Routine,
+    dest: *mut T,
+    source: *const T,
+    nreduce: c_int,
+    pe_start: c_int,
+    log_pe_stride: c_int,
+    pe_size: c_int,
+    _pwrk: *mut T,
+    psync: *mut c_long,
+) {
+    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::sum::<T>());
+}
+
+/// Deprecated.
+///
+/// C: `shmem_{OLD_ARITHMETIC}_prod_to_all`
+pub unsafe fn prod_to_all<T: Arithmetic>(
+    r: Routine,
+    dest: *mut T,
+    source: *const T,
+    nreduce: c_int,
+    pe_start: c_int,
+    log_pe_stride: c_int,
+    pe_size: c_int,
+    _pwrk: *mut T,
+    psync: *mut c_long,
+) {
+    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::prod::<T>());
+}

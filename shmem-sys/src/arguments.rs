@@ -1,0 +1,36 @@
+//! Conversions of C arguments that several kinds of routine share.
+
+use std::slice;
+
+use shmem_core::{Routine, fail};
+
+/// Ends the job if the parameter called `name` is null.
+pub fn require<T>(r: Routine, name: &str, pointer: *const T) {
+    if pointer.is_null() {
+        fail(r, format_args!("{name} is NULL; pass the address of an object"));
+    }
+}
+
+/// Returns a result through the parameter called `name`.
+pub unsafe fn store<T>(r: Routine, name: &str, pointer: *mut T, value: T) {
+    require(r, name, pointer);
+    pointer.write(value);
+}
+
+/// A local array, which may be null if it is empty.
+pub unsafe fn array<'a, T>(r: Routine, name: &str, first: *const T, count: usize) -> &'a [T] {
+    if bytes::<T>(r, count) == 0 {
+        return &[];
+    }
+    require(r, name, first);
+    slice::from_raw_parts(first, count)
+}
+
+/// The size of `count` elements.
+#[inline]
+pub fn bytes<T>(r: Routine, count: usize) -> usize {
+    if count > isize::MAX as usize / size_of::<T>() {
+        fail(r, format_args!("{count} elements are more than memory holds; check the count"));
+    }
+    count * size_of::<T>()
+}

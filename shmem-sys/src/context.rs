@@ -1,0 +1,118 @@
+//! Contexts, and the ordering and completion of what is sent on them.
+
+use std::ffi::{c_int, c_long};
+use std::ptr::{self, NonNull};
+
+use shmem_core::{Context, Ctx, Routine, fail};
+
+use crate::arguments::{array, store};
+use crate::constants::{
+    SHMEM_CTX_DEFAULT, SHMEM_CTX_INVALID, SHMEM_CTX_PRIVATE, SHMEM_CTX_SERIALIZED, SHMEM_TEAM_INVALID, SHMEM_TEAM_WORLD,
+};
+use crate::shmem_team_t;
+
+/// A pointer in C: one of the constants, or the address of a `Context`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct shmem_ctx_t(pub(crate) usize);
+
+#[repr(C)]
+pub struct shmem_ctx_session_config_t {
+    total_ops: usize,
+}
+
+impl shmem_ctx_t {
+    /// The context, for a routine that does nothing on `SHMEM_CTX_INVALID`.
+    #[inline(always)]
+    unsafe fn valid<'a>(self) -> Option<Ctx<'a>> {
+        if self == SHMEM_CTX_DEFAULT { Some(Ctx::DEFAULT) } else { self.created().map(|c| Ctx::from(c.as_ref())) }
+    }
+
+    /// The context, for a routine that needs one.
+    #[inline(always)]
+    pub(crate) unsafe fn get<'a>(self, r: Routine) -> Ctx<'a> {
+        self.valid().unwrap_or_else(|| fail(r, "the context is SHMEM_CTX_INVALID; check the result of its creation"))
+    }
+
+    #[inline(always)]
+    fn created(self) -> Option<NonNull<Context>> {
+        NonNull::new(ptr::with_exposed_provenance_mut(self.0)).filter(|_| self != SHMEM_CTX_DEFAULT)
+    }
+}
+
+/// C: `shmem_ctx_create`
+pub unsafe fn create(r: Routine, options: c_long, ctx: *mut shmem_ctx_t) -> c_int {
+    team_create(r, SHMEM_TEAM_WORLD, options, ctx)
+}
+
+/// C: `shmem_team_create_ctx`
+pub unsafe fn team_create(r: Routine, team: shmem_team_t, options: c_long, ctx: *mut shmem_ctx_t) -> c_int {
+    let shared = options & (SHMEM_CTX_PRIVATE | SHMEM_CTX_SERIALIZED) == 0;
+    let created = team.valid(r).map(|team| shmem_ctx_t(Context::create(r, team, shared).as_ptr().expose_provenance()));
+    store(r, "ctx", ctx, created.unwrap_or(SHMEM_CTX_INVALID));
+    created.is_none().into()
+}
+
+/// C: `shmem_ctx_destroy`
+pub unsafe fn destroy(r: Routine, ctx: shmem_ctx_t) {
+    if ctx == SHMEM_CTX_DEFAULT {
+        fail(r, "SHMEM_CTX_DEFAULT cannot be destroyed; destroy only contexts that the program created");
+    }
+    if let Some(context) = ctx.created() {
+        Context::destroy(r, context);
+    }
+}
+
+/// C: `shmem_ctx_get_team`
+pub unsafe fn get_team(r: Routine, ctx: shmem_ctx_t, team: *mut shmem_team_t) -> c_int {
+    let handle = match ctx.created() {
+        Some(context) => shmem_team_t::new(r, context.as_ref().team()),
+        None if ctx == SHMEM_CTX_DEFAULT => SHMEM_TEAM_WORLD,
+        None => SHMEM_TEAM_INVALID,
+    };
+    store(r, "team", team, handle);
+    (handle == SHMEM_TEAM_INVALID).into()
+}
+
+/// Small operations are batched whether or not a session is open, so its hints change nothing.
+///
+/// C: `shmem_ctx_session_start`
+pub fn session_start(
+    _ctx: shmem_ctx_t,
+    _options: c_long,
+    _config: *const shmem_ctx_session_config_t,
+    _config_mask: c_long,
+) {
+}
+
+/// Sends what the context has batched, without waiting for it.
+///
+/// C: `shmem_ctx_session_stop`
+pub unsafe fn session_stop(r: Routine, ctx: shmem_ctx_t) {
+    if let Some(ctx) = ctx.valid() {
+        ctx.flush(r);
+    }
+}
+
+/// C: `shmem_{ctx_}fence`
+#[inline(always)]
+pub unsafe fn fence(r: Routine, ctx: shmem_ctx_t) {
+    if let Some(ctx) = ctx.valid() {
+        ctx.fence(r);
+    }
+}
+
+/// C: `shmem_{ctx_}quiet`
+#[inline(always)]
+pub unsafe fn quiet(r: Routine, ctx: shmem_ctx_t) {
+    if let Some(ctx) = ctx.valid() {
+        ctx.quiet(r);
+    }
+}
+
+/// C: `shmem_{ctx_}pe_quiet`
+pub unsafe fn pe_quiet(r: Routine, ctx: shmem_ctx_t, target_pes: *const c_int, npes: usize) {
+    if let Some(ctx) = ctx.valid() {
+        ctx.quiet_pes(r, array(r, "target_pes", target_pes, npes));
+    }
+}

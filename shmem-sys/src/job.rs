@@ -1,0 +1,117 @@
+//! Starting and ending the library, and asking about the job.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use shmem_core::{Routine, fail, job, pmi};
+
+use crate::arguments::{require, store};
+use crate::constants::{SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION, SHMEM_THREAD_MULTIPLE, SHMEM_VENDOR_STRING};
+
+pub type shmemx_allgather_t = Option<unsafe extern "C" fn(*const c_void, *mut c_void, usize, *mut c_void) -> c_int>;
+pub type shmemx_abort_t = Option<unsafe extern "C" fn(c_int, *mut c_void)>;
+
+/// C: `shmem_init`
+pub fn init(r: Routine) {
+    job::init(r);
+}
+
+/// The level provided is always SHMEM_THREAD_MULTIPLE.
+///
+/// C: `shmem_init_thread`
+pub unsafe fn init_thread(r: Routine, _requested: c_int, provided: *mut c_int) -> c_int {
+    query_thread(r, provided);
+    job::init(r);
+    0
+}
+
+/// Deprecated.
+///
+/// C: `start_pes`
+pub fn start_pes(r: Routine, _npes: c_int) {
+    if !job::is_initialized() {
+        job::init(r);
+    }
+}
+
+/// Like shmem_init, for a program whose processes can already reach each other, through MPI for one: no launcher is
+/// asked. This process becomes PE `rank` of `size`. `allgather` is called only during this call. `abort_job` and
+/// `user`, which both callbacks receive, must stay valid until the process ends.
+///
+/// C: `shmemx_init_callbacks`
+pub unsafe fn init_callbacks(
+    r: Routine,
+    rank: c_int,
+    size: c_int,
+    allgather: shmemx_allgather_t,
+    abort_job: shmemx_abort_t,
+    user: *mut c_void,
+) {
+    if !(0..size).contains(&rank) {
+        fail(r, format_args!("rank {rank} is not in a job of size {size}; pass a rank from 0 to size - 1"));
+    }
+    let (Some(allgather), Some(abort_job)) = (allgather, abort_job) else {
+        fail(r, "a callback is NULL; pass both allgather and abort_job");
+    };
+    // An address may go to another thread, where a pointer may not.
+    let user = user.expose_provenance();
+    let user = move || std::ptr::with_exposed_provenance_mut(user);
+    let allgather = Box::new(move |mine: &[u8], all: &mut [u8]| {
+        match allgather(mine.as_ptr().cast(), all.as_mut_ptr().cast(), mine.len(), user()) {
+            0 => Ok(()),
+            status => Err(pmi::Error::new(format!("the allgather callback returned {status}"))),
+        }
+    });
+    let abort = Box::new(move |status| abort_job(status, user()));
+    let callbacks = pmi::Callbacks { rank: rank as usize, size: size as usize, allgather, abort };
+    job::init_with(r, pmi::from_callbacks(callbacks));
+}
+
+/// C: `shmem_finalize`
+pub fn finalize(r: Routine) {
+    job::finalize(r);
+}
+
+/// C: `shmem_global_exit`
+pub fn global_exit(r: Routine, status: c_int) -> ! {
+    job::global_exit(r, status)
+}
+
+/// C: `shmem_query_initialized`
+pub unsafe fn query_initialized(r: Routine, initialized: *mut c_int) {
+    store(r, "initialized", initialized, job::is_initialized().into());
+}
+
+/// C: `shmem_query_thread`
+pub unsafe fn query_thread(r: Routine, provided: *mut c_int) {
+    store(r, "provided", provided, SHMEM_THREAD_MULTIPLE);
+}
+
+/// C: `shmem_my_pe`, `_my_pe`
+#[inline(always)]
+pub fn my_pe(r: Routine) -> c_int {
+    job::my_pe(r)
+}
+
+/// C: `shmem_n_pes`, `_num_pes`
+#[inline(always)]
+pub fn n_pes(r: Routine) -> c_int {
+    job::n_pes(r)
+}
+
+/// C: `shmem_pe_accessible`
+pub fn pe_accessible(r: Routine, pe: c_int) -> c_int {
+    (0..job::n_pes(r)).contains(&pe).into()
+}
+
+/// C: `shmem_info_get_version`
+pub unsafe fn info_get_version(r: Routine, major: *mut c_int, minor: *mut c_int) {
+    store(r, "major", major, SHMEM_MAJOR_VERSION);
+    store(r, "minor", minor, SHMEM_MINOR_VERSION);
+}
+
+/// C: `shmem_info_get_name`
+pub unsafe fn info_get_name(r: Routine, name: *mut c_char) {
+    require(r, "name", name);
+    name.copy_from_nonoverlapping(SHMEM_VENDOR_STRING.as_ptr().cast(), SHMEM_VENDOR_STRING.len());
+    name.add(SHMEM_VENDOR_STRING.len()).write(0);
+}

@@ -1,0 +1,43 @@
+//! C's `long double`, which Rust can only carry: `shim.c` does its arithmetic.
+
+use std::cmp::Ordering;
+use std::ffi::c_int;
+
+use shmem_core::operator::Arithmetic;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct LongDouble([u64; 2]);
+
+unsafe extern "C" {
+    safe fn ferrite_long_double_plus(a: LongDouble, b: LongDouble) -> LongDouble;
+    safe fn ferrite_long_double_times(a: LongDouble, b: LongDouble) -> LongDouble;
+    safe fn ferrite_long_double_compare(a: LongDouble, b: LongDouble) -> c_int;
+}
+
+impl Arithmetic for LongDouble {
+    fn plus(self, other: Self) -> Self {
+        ferrite_long_double_plus(self, other)
+    }
+
+    fn times(self, other: Self) -> Self {
+        ferrite_long_double_times(self, other)
+    }
+}
+
+impl PartialOrd for LongDouble {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        match ferrite_long_double_compare(*self, *other) {
+            -1 => Some(Ordering::Less),
+            0 => Some(Ordering::Equal),
+            1 => Some(Ordering::Greater),
+            _ => None,
+        }
+    }
+}
+
+impl PartialEq for LongDouble {
+    fn eq(&self, other: &Self) -> bool {
+        self.partial_cmp(other) == Some(Ordering::Equal)
+    }
+}

@@ -1,0 +1,67 @@
+//! The symmetric heap, and direct access to other PEs' memory.
+
+use std::ffi::{c_int, c_long, c_void};
+use std::ptr;
+
+use shmem_core::{Routine, fail, heap, rma};
+
+use crate::constants::SHMEM_TEAM_WORLD;
+use crate::shmem_team_t;
+
+/// That of C's `max_align_t`.
+const ALIGNMENT: usize = 16;
+
+/// C: `shmem_malloc`, `shmalloc`
+pub fn malloc(r: Routine, size: usize) -> *mut c_void {
+    heap::allocate(r, size, ALIGNMENT, false).cast()
+}
+
+/// All of the heap suits atomics and signals, so the hints change nothing.
+///
+/// C: `shmem_malloc_with_hints`
+pub fn malloc_with_hints(r: Routine, size: usize, _hints: c_long) -> *mut c_void {
+    malloc(r, size)
+}
+
+/// C: `shmem_calloc`
+pub fn calloc(r: Routine, count: usize, size: usize) -> *mut c_void {
+    // A product that overflows fails like any other size that is too large: on every PE, after the barrier.
+    heap::allocate(r, count.saturating_mul(size), ALIGNMENT, true).cast()
+}
+
+/// C: `shmem_align`, `shmemalign`
+pub fn align(r: Routine, alignment: usize, size: usize) -> *mut c_void {
+    if size > 0 && !alignment.is_power_of_two() {
+        fail(r, format_args!("alignment {alignment} is not a power of two; pass one, before the size"));
+    }
+    heap::allocate(r, size, alignment.max(ALIGNMENT), false).cast()
+}
+
+/// C: `shmem_realloc`, `shrealloc`
+pub unsafe fn realloc(r: Routine, ptr: *mut c_void, size: usize) -> *mut c_void {
+    heap::reallocate(r, ptr.cast(), size).cast()
+}
+
+/// C: `shmem_free`, `shfree`
+pub unsafe fn free(r: Routine, ptr: *mut c_void) {
+    heap::free(r, ptr.cast());
+}
+
+/// C: `shmem_addr_accessible`
+pub fn addr_accessible(r: Routine, addr: *const c_void, pe: c_int) -> c_int {
+    rma::is_accessible(r, addr.cast(), pe).into()
+}
+
+/// C: `shmem_ptr`
+#[inline(always)]
+pub fn pointer(r: Routine, dest: *const c_void, pe: c_int) -> *mut c_void {
+    rma::pointer(r, dest.cast(), pe).cast()
+}
+
+/// C: `shmem_team_ptr`
+pub unsafe fn team_pointer(r: Routine, team: shmem_team_t, dest: *const c_void, pe: c_int) -> *mut c_void {
+    if team == SHMEM_TEAM_WORLD {
+        return pointer(r, dest, pe);
+    }
+    team.valid(r).and_then(|team| team.world_pe(pe)).map_or(ptr::null_mut(), |pe| pointer(r, dest, pe))
+}

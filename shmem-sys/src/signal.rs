@@ -1,0 +1,74 @@
+//! Signals, alone or after a put.
+
+use std::ffi::c_int;
+
+use shmem_core::rma::Signal;
+use shmem_core::{Routine, fail, watch};
+
+use crate::constants::{SHMEM_SIGNAL_ADD, SHMEM_SIGNAL_SET};
+use crate::{shmem_ctx_t, wait};
+
+#[inline]
+fn update(r: Routine, sig_op: c_int, signal: u64) -> Signal {
+    match sig_op {
+        SHMEM_SIGNAL_SET => Signal::Set(signal),
+        SHMEM_SIGNAL_ADD => Signal::Add(signal),
+        _ => fail(r, format_args!("{sig_op} is not a signal operator; pass SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD")),
+    }
+}
+
+/// C: `shmem_{ctx_}{RMA}_put_signal`, `shmem_{ctx_}put{BITS}_signal`, `shmem_{ctx_}put{MEM}_signal`
+/// C11: `shmem_put_signal`
+#[inline(never)]
+pub unsafe fn put_signal<T: Copy + 'static>(
+    r: Routine,
+    ctx: shmem_ctx_t,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+    sig_addr: *mut u64,
+    signal: u64,
+    sig_op: c_int,
+    pe: c_int,
+) {
+    ctx.get(r).put_signal(r, dest, source, nelems, sig_addr, update(r, sig_op, signal), pe);
+}
+
+/// C: `shmem_{ctx_}{RMA}_put_signal_nbi`, `shmem_{ctx_}put{BITS}_signal_nbi`, `shmem_{ctx_}put{MEM}_signal_nbi`
+/// C11: `shmem_put_signal_nbi`
+#[inline(never)]
+pub unsafe fn put_signal_nbi<T: Copy + 'static>(
+    r: Routine,
+    ctx: shmem_ctx_t,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+    sig_addr: *mut u64,
+    signal: u64,
+    sig_op: c_int,
+    pe: c_int,
+) {
+    ctx.get(r).put_signal_nbi(r, dest, source, nelems, sig_addr, update(r, sig_op, signal), pe);
+}
+
+/// C: `shmem_{ctx_}signal_set`
+#[inline(always)]
+pub unsafe fn set(r: Routine, ctx: shmem_ctx_t, sig_addr: *mut u64, signal: u64, pe: c_int) {
+    ctx.get(r).signal(r, sig_addr, Signal::Set(signal), pe);
+}
+
+/// C: `shmem_{ctx_}signal_add`
+#[inline(always)]
+pub unsafe fn add(r: Routine, ctx: shmem_ctx_t, sig_addr: *mut u64, signal: u64, pe: c_int) {
+    ctx.get(r).signal(r, sig_addr, Signal::Add(signal), pe);
+}
+
+/// C: `shmem_signal_fetch`
+pub fn fetch(r: Routine, sig_addr: *const u64) -> u64 {
+    watch::fetch(r, sig_addr)
+}
+
+/// C: `shmem_signal_wait_until`
+pub fn wait_until(r: Routine, sig_addr: *mut u64, cmp: c_int, cmp_value: u64) -> u64 {
+    watch::wait_until(r, sig_addr, wait::comparison(r, cmp), cmp_value)
+}
