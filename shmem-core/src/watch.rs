@@ -62,7 +62,10 @@ fn check<T>(r: Routine, first: *const T, count: usize) {
 }
 
 /// Reads a variable for a caller that may be polling it.
-pub fn fetch<T: Watched>(r: Routine, variable: *const T) -> T {
+///
+/// # Safety
+/// The variable stays allocated during the call.
+pub unsafe fn fetch<T: Watched>(r: Routine, variable: *const T) -> T {
     check(r, variable, 1);
     wait::idle(r);
     // SAFETY: checked above.
@@ -70,7 +73,10 @@ pub fn fetch<T: Watched>(r: Routine, variable: *const T) -> T {
 }
 
 /// Waits until the variable compares as asked with `value`, and returns what it held at that moment.
-pub fn wait_until<T: Watched>(r: Routine, variable: *const T, compare: Compare, value: T) -> T {
+///
+/// # Safety
+/// The variable stays allocated during the call.
+pub unsafe fn wait_until<T: Watched>(r: Routine, variable: *const T, compare: Compare, value: T) -> T {
     check(r, variable, 1);
     let mut seen = value;
     wait::until(r, || {
@@ -82,7 +88,10 @@ pub fn wait_until<T: Watched>(r: Routine, variable: *const T, compare: Compare, 
 }
 
 /// Whether the variable compares as asked with `value` now.
-pub fn test<T: Watched>(r: Routine, variable: *const T, compare: Compare, value: T) -> bool {
+///
+/// # Safety
+/// The variable stays allocated during the call.
+pub unsafe fn test<T: Watched>(r: Routine, variable: *const T, compare: Compare, value: T) -> bool {
     check(r, variable, 1);
     // SAFETY: checked above.
     let holds = compare.holds(unsafe { T::load(variable) }, value);
@@ -111,7 +120,10 @@ pub struct Watch<'a, T> {
 
 impl<'a, T: Watched> Watch<'a, T> {
     /// A nonzero entry of `excluded` leaves its variable out. The slices hold `count` entries.
-    pub fn new(
+    ///
+    /// # Safety
+    /// The variables stay allocated while the watch exists.
+    pub unsafe fn new(
         r: Routine,
         variables: *const T,
         count: usize,

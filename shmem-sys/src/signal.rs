@@ -64,11 +64,11 @@ pub unsafe fn add(r: Routine, ctx: shmem_ctx_t, sig_addr: *mut u64, signal: u64,
 }
 
 /// C: `shmem_signal_fetch`
-pub fn fetch(r: Routine, sig_addr: *const u64) -> u64 {
+pub unsafe fn fetch(r: Routine, sig_addr: *const u64) -> u64 {
     watch::fetch(r, sig_addr)
 }
 
 /// C: `shmem_signal_wait_until`
-pub fn wait_until(r: Routine, sig_addr: *mut u64, cmp: c_int, cmp_value: u64) -> u64 {
+pub unsafe fn wait_until(r: Routine, sig_addr: *mut u64, cmp: c_int, cmp_value: u64) -> u64 {
     watch::wait_until(r, sig_addr, wait::comparison(r, cmp), cmp_value)
 }

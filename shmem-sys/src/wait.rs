@@ -51,14 +51,14 @@ unsafe fn record(r: Routine, indices: *mut usize, nelems: usize) -> impl FnMut(u
 /// C: `shmem_{WAIT}_wait_until`
 /// C11: `shmem_wait_until`
 #[inline(never)]
-pub fn wait_until<T: Watched>(r: Routine, ivar: *mut T, cmp: c_int, cmp_value: T) {
+pub unsafe fn wait_until<T: Watched>(r: Routine, ivar: *mut T, cmp: c_int, cmp_value: T) {
     watch::wait_until(r, ivar, comparison(r, cmp), cmp_value);
 }
 
 /// C: `shmem_{WAIT}_test`
 /// C11: `shmem_test`
 #[inline(never)]
-pub fn test<T: Watched>(r: Routine, ivar: *mut T, cmp: c_int, cmp_value: T) -> c_int {
+pub unsafe fn test<T: Watched>(r: Routine, ivar: *mut T, cmp: c_int, cmp_value: T) -> c_int {
     watch::test(r, ivar, comparison(r, cmp), cmp_value).into()
 }
 
@@ -237,20 +237,20 @@ pub unsafe fn test_some_vector<T: Watched>(
 /// Deprecated.
 ///
 /// C: `shmem_{OLD_INTEGER}_wait`
-pub fn old_wait<T: Watched>(r: Routine, ivar: *mut T, cmp_value: T) {
+pub unsafe fn old_wait<T: Watched>(r: Routine, ivar: *mut T, cmp_value: T) {
     wait_until(r, ivar, SHMEM_CMP_NE, cmp_value);
 }
 
 /// Deprecated.
 ///
 /// C: `shmem_wait`
-pub fn old_untyped_wait(r: Routine, ivar: *mut c_long, cmp_value: c_long) {
+pub unsafe fn old_untyped_wait(r: Routine, ivar: *mut c_long, cmp_value: c_long) {
     old_wait(r, ivar, cmp_value);
 }
 
 /// Deprecated as a function. In C11 the name is a generic.
 ///
 /// C: `shmem_wait_until`
-pub fn old_untyped_wait_until(r: Routine, ivar: *mut c_long, cmp: c_int, cmp_value: c_long) {
+pub unsafe fn old_untyped_wait_until(r: Routine, ivar: *mut c_long, cmp: c_int, cmp_value: c_long) {
     wait_until(r, ivar, cmp, cmp_value);
 }
