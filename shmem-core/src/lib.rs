@@ -34,6 +34,7 @@ mod transport;
 pub mod wait;
 pub mod watch;
 
+pub use collective::Operation;
 pub use context::{Context, Ctx};
 pub use failure::{Routine, fail};
 pub use operator::Operator;

@@ -24,7 +24,7 @@ pub struct Offer {
 impl<'a> Call<'a> {
     #[inline(always)]
     pub fn new(team: &'a Team, routine: Routine, operation: Operation) -> Self {
-        Self { team, routine, operation }
+        Self { team, routine, operation: team.label.get().unwrap_or(operation) }
     }
 
     #[inline(always)]

@@ -11,12 +11,13 @@ mod buffer;
 mod call;
 mod collect;
 mod exchange;
+mod label;
 mod operation;
 mod reduce;
 mod scan;
 
 use self::call::Call;
-pub(crate) use self::operation::Operation;
+pub use self::operation::Operation;
 use crate::{Ctx, Operator, Routine, Team};
 
 impl Team {

@@ -7,19 +7,22 @@ use std::fmt::{self, Display};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Operation(pub(super) u64);
 
-const DETAIL: u64 = (1 << 48) - 1;
+pub(super) const DETAIL: u64 = (1 << 48) - 1;
 
 macro_rules! operations {
     ($($kind:literal $name:ident $text:literal,)*) => {
         impl Operation {
             $(#[inline]
-            pub(crate) const fn $name(detail: usize) -> Self {
+            pub const fn $name(detail: usize) -> Self {
                 Self($kind << 48 | if detail as u64 > DETAIL { DETAIL } else { detail as u64 })
             })*
         }
 
         impl Display for Operation {
             fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                if let Some(qualified) = self.qualifiers() {
+                    return qualified.fmt(f);
+                }
                 let text = match self.0 >> 48 {
                     $($kind => $text,)*
                     _ => "another collective",
@@ -31,6 +34,13 @@ macro_rules! operations {
 }
 
 operations! {
+    64 agreement "a comparison of arguments",
+    65 enter_exclusive "the start of an exclusive phase of the block at address #",
+    66 leave_exclusive "the end of an exclusive phase of the block at address #",
+    67 enter_frozen "the start of a frozen phase of the block at address #",
+    68 leave_frozen "the end of a frozen phase of the block at address #",
+    69 enter_exchange "the start of an exchange on the channel at address #",
+    70 leave_exchange "the end of an exchange on the channel at address #",
     1 barrier "a barrier",
     2 finalize "shmem_finalize",
     3 allocate "an allocation of # bytes",

@@ -23,6 +23,7 @@ static RUNTIME: OnceLock<&'static Runtime> = OnceLock::new();
 static PID: AtomicU32 = AtomicU32::new(0);
 /// Whether a thread has begun to end this PE with the rest of the job.
 static ENDED: AtomicBool = AtomicBool::new(false);
+static EXIT_IS_REFUSED: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -87,11 +88,22 @@ fn end_job(line: &str) {
     unsafe { libc::_exit(1) }
 }
 
+/// Makes an exit with status 0 an error, or not. It finalizes, which is unsound while another thread is in a collective.
+pub fn refuse_exit(refused: bool) {
+    EXIT_IS_REFUSED.store(refused, Relaxed);
+}
+
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     let Some(runtime) = runtime().filter(|_| !is_forked_child()) else { return };
     if status & 255 == 0 && !ENDED.load(Relaxed) && Runtime::active().is_some() {
         // Others may still use this PE's memory, so it stays until all have left. Nothing is freed: threads may run on.
         let routine = Routine(&"exit");
+        if EXIT_IS_REFUSED.load(Relaxed) {
+            failure::fail(
+                routine,
+                "called inside shmem::run: return from its closure, or end the job with shmem::exit",
+            );
+        }
         failure::flush_standard_streams();
         Team::quiet_all_contexts(routine);
         super::leave(routine, runtime, Operation::EXIT);

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use parking_lot::Mutex;
 
-pub use self::ending::global_exit;
+pub use self::ending::{global_exit, refuse_exit};
 use crate::collective::Operation;
 use crate::memory::window;
 use crate::presence::WITHOUT_FINALIZE;

@@ -24,7 +24,7 @@ use crate::remote::Remote;
 use crate::runtime::Runtime;
 use crate::transport::inbox::Letter;
 use crate::transport::net::Stream;
-use crate::{Context, Ctx, Routine};
+use crate::{Context, Ctx, Operation, Routine};
 
 /// A board's block starts with a count of the members who have finished with it.
 const BOARD_OFFSET: usize = 128;
@@ -46,6 +46,8 @@ pub struct Team {
     splits: Cell<u64>,
     /// Bytes that collectives have sent between hosts with nothing to hold their senders back.
     pub(crate) unsynced: Cell<usize>,
+    /// See [`Team::labelled`].
+    pub(crate) label: Cell<Option<Operation>>,
     num_contexts: AtomicI32,
     contexts: Mutex<Vec<NonNull<Context>>>,
 }
@@ -70,6 +72,7 @@ impl Team {
             block: None,
             splits: Cell::new(0),
             unsynced: Cell::new(0),
+            label: Cell::new(None),
             num_contexts: 0.into(),
             contexts: Mutex::default(),
         };

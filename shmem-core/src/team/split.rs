@@ -37,7 +37,7 @@ impl Team {
     }
 
     /// The team of these distinct ranks, if the caller is one. Every member of the parent calls it equally often.
-    pub(crate) fn split(&self, routine: Routine, ranks: impl Iterator<Item = usize>) -> Option<NonNull<Team>> {
+    pub fn split(&self, routine: Routine, ranks: impl Iterator<Item = usize>) -> Option<NonNull<Team>> {
         let origin = (self.id, self.splits.replace(self.splits.get() + 1));
         let members = Members::new(ranks.map(|rank| self.members.pe(rank) as u32).collect());
         members.rank_of(self.runtime.placement.me)?;
