@@ -10,6 +10,7 @@
 //!
 //! Misuse is fatal here, with one line that names the PE and the [`Routine`].
 
+pub mod array;
 pub mod atomic;
 mod collective;
 mod context;
@@ -17,6 +18,7 @@ mod copy;
 mod cpu;
 pub mod fabric;
 mod failure;
+pub mod grid;
 pub mod heap;
 pub mod job;
 pub mod lock;

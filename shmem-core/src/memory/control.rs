@@ -23,6 +23,7 @@ pub struct Control {
     pub sleepers: AtomicU32,
     /// The newest request in the PE's mailbox.
     pub mailbox: CachePadded<crate::sync::AtomicU64>,
+    pub accumulator: CachePadded<crate::array::accumulate::Accumulator>,
     /// Used in the leader's block only.
     pub host: CachePadded<HostControl>,
 }

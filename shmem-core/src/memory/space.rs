@@ -169,6 +169,10 @@ impl Space {
         unsafe { &*self.address(slot, self.layout.globals).cast() }
     }
 
+    pub fn own_control(&self) -> &Control {
+        self.control(self.my_slot)
+    }
+
     /// The offsets of the unbroken part of the segment that holds `offset`.
     pub fn part_around(&self, offset: usize) -> Option<Range<usize>> {
         let variables = self.image.variables.iter();

@@ -3,6 +3,7 @@
 //! The first word holds an offset (48 bits), a kind (8) and an argument (8). Records that fetch also hold where the
 //! result goes. Only the sender reads that, from its own copy of the batch, when the reply comes.
 
+use crate::array::section::Section;
 use crate::atomic::{self, Atomic};
 use crate::copy::{self, Blocks};
 
@@ -19,6 +20,7 @@ const ATOMIC: u64 = 5;
 const LETTER: u64 = 6;
 const KEY: u64 = 7;
 const EXIT: u64 = 8;
+const SECTION: u64 = 9;
 /// As the argument: the length is in the next word.
 const LONG: usize = 255;
 const WIDE: u64 = 8;
@@ -55,6 +57,11 @@ pub enum Record {
         width: usize,
         into: Option<*mut u8>,
     },
+    /// A put, get or accumulate of part of an array.
+    Section {
+        offset: usize,
+        section: Section,
+    },
     /// For the target's inbox.
     Letter {
         channel: u64,
@@ -80,6 +87,7 @@ impl Record {
         OVERHEAD
             + match *self {
                 Self::Put { len, .. } | Self::Letter { len, .. } => len,
+                Self::Section { section, .. } => section.len,
                 Self::PutStrided { blocks, .. } => blocks.len * blocks.count,
                 _ => 0,
             }
@@ -92,6 +100,7 @@ impl Record {
             Self::Get { len, .. } => len,
             Self::GetStrided { blocks, .. } => blocks.len * blocks.count,
             Self::Atomic { into: Some(_), .. } => 8,
+            Self::Section { section, .. } => section.reply_len,
             Self::Key { .. } => size_of::<KeyReply>(),
             _ => 0,
         }
@@ -140,6 +149,10 @@ impl Record {
                     out.head_with_len(LETTER, 0, len);
                     out.words([channel, word]);
                     copy::bytes(out.data(len), data, len);
+                }
+                Self::Section { offset, section } => {
+                    out.words([head(SECTION, offset, 0)]);
+                    section.encode(out.data(section.len));
                 }
                 Self::Key { offset, into } => out.words([head(KEY, offset, 0), into as u64]),
                 Self::Exit { status } => out.words([head(EXIT, status as u32 as usize, 0)]),
@@ -197,6 +210,11 @@ impl Record {
                 let (len, [channel, word]) = (len(batch)?, words(batch)?);
                 Self::Letter { channel, word, data: data(batch, len)?, len }
             }
+            SECTION => {
+                let section = Section::decode(batch)?;
+                data(batch, section.len)?;
+                Self::Section { offset, section }
+            }
             KEY => Self::Key { offset, into: pointer(batch)?.cast() },
             EXIT => Self::Exit { status: offset as i32 },
             _ => return None,
@@ -222,6 +240,7 @@ pub unsafe fn deliver(mut batch: &[u64], mut reply: &[u8]) -> Option<()> {
                 Record::Atomic { width, into: Some(into), .. } => {
                     atomic::deliver(into, width, bytemuck::pod_read_unaligned(result))
                 }
+                Record::Section { section, .. } => section.deliver(result.as_ptr()),
                 Record::Key { into, .. } => into.write(bytemuck::pod_read_unaligned(result)),
                 _ => {}
             }

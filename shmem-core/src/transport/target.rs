@@ -60,6 +60,7 @@ impl Target {
                         let data = std::slice::from_raw_parts(data, len).to_vec();
                         self.inbox.deposit(from, channel, Letter { word, data });
                     }
+                    Record::Section { offset, section } => section.execute(space, offset, result.as_mut_ptr())?,
                     Record::Key { offset, .. } => result.copy_from_slice(bytemuck::bytes_of(&key(offset))),
                     Record::Exit { status } => (0..self.slots).for_each(|slot| space.control(slot).order_exit(status)),
                 }

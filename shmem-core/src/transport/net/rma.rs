@@ -14,11 +14,20 @@ const MOST_TRANSFERS: usize = 256;
 /// Where the provider leaves an atomic's result, after its two operands.
 const RESULT: usize = 16;
 
-/// Counts operations, so that somebody can wait for them.
+/// Counts operations, so that somebody can wait for them. The second count is that of a tally that this is part of.
 #[derive(Clone, Default)]
-pub struct Tally(Arc<AtomicU64>);
+pub struct Tally(Arc<AtomicU64>, Option<Arc<AtomicU64>>);
 
 impl Tally {
+    /// A new tally, whose operations count in this one too.
+    pub fn part(&self) -> Self {
+        Self(Arc::default(), Some(self.0.clone()))
+    }
+
+    fn counts(&self) -> impl Iterator<Item = &AtomicU64> {
+        std::iter::once(&*self.0).chain(self.1.as_deref())
+    }
+
     /// Acquire pairs with `finish_transfer`, after which a read's data is in place.
     #[inline]
     pub fn is_zero(&self) -> bool {
@@ -124,7 +133,7 @@ impl Engine {
             }
         }
         // Relaxed: the starter reads its own count.
-        tally.0.fetch_add(1, Ordering::Relaxed);
+        tally.counts().for_each(|count| _ = count.fetch_add(1, Ordering::Relaxed));
         self.transfers += 1;
         self.link(pe).transfers += 1;
         let transfer =
@@ -169,6 +178,6 @@ impl Engine {
         self.transfers -= 1;
         let link = self.link(pe);
         (link.transfers, link.silence) = (link.transfers - 1, Duration::ZERO);
-        tally.0.fetch_sub(1, Ordering::Release);
+        tally.counts().for_each(|count| _ = count.fetch_sub(1, Ordering::Release));
     }
 }

@@ -1,0 +1,141 @@
+//! One message each way in every round, between two PEs.
+//!
+//! Each PE has two slots for the other's messages, used in turn. A PE starts a round only after it has the other's
+//! message of the round before, which was sent after the round before that was read. So a slot is always free.
+
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::memory::space::Scratch;
+use crate::remote::Remote;
+use crate::transport::net::{Direction, Net, Tally};
+
+/// A slot starts with the number of its round, in the cache line of the first data.
+const HEADER: usize = 16;
+/// On RDMA hardware, a write and a letter beat the copies of a letter from this length on.
+const HARDWARE_RMA_FROM: usize = 16 << 10;
+/// Beside the number of a round: its sender has destroyed the halo.
+pub const CLOSED: u64 = 1 << 63;
+
+pub struct Link {
+    pub peer: Remote<'static>,
+    channel: u64,
+    send_len: usize,
+    receive_len: usize,
+    /// Leaked unless the link is closed, because the peer may write to it until then.
+    slots: ManuallyDrop<Scratch>,
+    /// The offset of the peer's slots.
+    pub peer_slots: usize,
+    route: Route,
+}
+
+enum Route {
+    /// The peer's slot on this host.
+    Mapped(usize),
+    Network {
+        net: &'static Net,
+        outgoing: Scratch,
+        writes: Tally,
+    },
+}
+
+fn slot_len(len: usize) -> usize {
+    (HEADER + len).next_multiple_of(128)
+}
+
+fn slot_start(round: u64, len: usize) -> usize {
+    (round & 1) as usize * slot_len(len)
+}
+
+impl Link {
+    pub fn new(peer: Remote<'static>, channel: u64, send_len: usize, receive_len: usize) -> Self {
+        let scratch = |len| peer.runtime.space.scratch(peer.routine, len);
+        let slots = ManuallyDrop::new(scratch(2 * slot_len(receive_len)));
+        // SAFETY: both headers lie in the new block.
+        (0..2).for_each(|round| unsafe { slots.ptr().add(slot_start(round, receive_len)).write_bytes(0, HEADER) });
+        let route = match peer.net() {
+            Some(net) => Route::Network { net, outgoing: scratch(send_len), writes: Tally::default() },
+            None => Route::Mapped(peer.runtime.placement.slot_of(peer.pe).expect("the PE is a neighbour")),
+        };
+        Self { peer, channel, send_len, receive_len, slots, peer_slots: 0, route }
+    }
+
+    pub fn slots_offset(&self) -> usize {
+        self.slots.offset()
+    }
+
+    pub fn is_mapped(&self) -> bool {
+        matches!(self.route, Route::Mapped(_))
+    }
+
+    /// Has `pack` write the round's message, and sends it. Returns whether `announce` must follow.
+    ///
+    /// # Safety
+    /// The peer expects `send_len` bytes in `peer_slots`, and the round before is complete.
+    #[inline]
+    pub unsafe fn send(&self, round: u64, pack: impl FnOnce(*mut u8)) -> bool {
+        let (space, slot) = (self.peer.runtime.space, self.peer_slots + slot_start(round, self.send_len));
+        let len = if round & CLOSED == 0 { self.send_len } else { 0 };
+        // SAFETY: the peer's slot is free, and `outgoing` is not used again until its writes are complete.
+        unsafe {
+            match &self.route {
+                &Route::Mapped(neighbour) => {
+                    let slot = space.address(neighbour, slot);
+                    pack(slot.add(HEADER));
+                    // Release pairs with `receive`.
+                    AtomicU64::from_ptr(slot.cast()).store(round, Ordering::Release);
+                    space.control(neighbour).wake();
+                }
+                Route::Network { net, outgoing, writes } => {
+                    pack(outgoing.ptr());
+                    if len <= net.most_data() && !(net.limits.hardware_rma && len >= HARDWARE_RMA_FROM) {
+                        self.peer.mail(self.channel, round, outgoing.ptr(), len);
+                        return false;
+                    }
+                    let direction =
+                        if net.limits.sends_follow_writes { Direction::WriteAhead } else { Direction::Write };
+                    self.peer.transfer(net, direction, slot + HEADER, outgoing.ptr(), len, writes);
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    /// Tells the peer that the round's message is in its slot.
+    pub fn announce(&self, round: u64) {
+        if self.peer.net().is_some_and(|net| !net.limits.sends_follow_writes) {
+            self.peer.runtime.wait(|| self.has_sent());
+        }
+        // SAFETY: the letter has no data.
+        unsafe { self.peer.mail(self.channel, round, std::ptr::dangling(), 0) };
+    }
+
+    #[inline]
+    pub fn has_sent(&self) -> bool {
+        !matches!(&self.route, Route::Network { writes, .. } if !writes.is_zero())
+    }
+
+    /// If the round's message has come, returns the peer's word for the round. If that is ours, `unpack` reads it.
+    #[inline]
+    pub fn receive(&self, round: u64, unpack: impl FnOnce(*const u8)) -> Option<u64> {
+        let slot = self.slots.ptr().wrapping_add(slot_start(round, self.receive_len));
+        let (word, data) = if self.is_mapped() {
+            // SAFETY: the slot starts with an aligned word. Acquire pairs with `send`.
+            let word = unsafe { AtomicU64::from_ptr(slot.cast()) }.load(Ordering::Acquire);
+            ((word | CLOSED == round | CLOSED).then_some(word)?, Vec::new())
+        } else {
+            self.peer.runtime.inbox.take(self.peer.pe, self.channel).map(|letter| (letter.word, letter.data))?
+        };
+        if word == round {
+            unpack(if data.is_empty() { slot.wrapping_add(HEADER) } else { data.as_ptr() });
+        }
+        Some(word)
+    }
+
+    /// # Safety
+    /// The peer writes to the slots no more.
+    pub unsafe fn close(self) {
+        drop(ManuallyDrop::into_inner(self.slots));
+    }
+}

@@ -1,0 +1,180 @@
+//! Cartesian grids of PEs, and persistent halo exchanges on them.
+//!
+//! The `unsafe` methods that make a grid or a halo are collective, and a team runs one collective at a time. They
+//! fail on every member or on none.
+#![allow(clippy::missing_safety_doc)]
+
+mod halo;
+mod layout;
+mod link;
+
+use std::cell::Cell;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ptr::NonNull;
+
+pub use self::halo::{Face, Halo};
+pub use self::layout::pick_dims;
+use crate::array::{BadShape, MAX_DIMS};
+use crate::{Operator, Routine, Team};
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum BadGrid {
+    #[error("a grid cannot have {0} dimensions: use 1 to {MAX_DIMS}")]
+    Rank(usize),
+    #[error("{given} values were given for {rank} dimensions: give one for each")]
+    Ragged { given: usize, rank: usize },
+    #[error("a grid of {dims:?} does not fit {pes} PEs: the product must be {pes}, and 0 leaves a dimension open")]
+    DoesNotFit { dims: Vec<usize>, pes: usize },
+    #[error("no grid of {pes} PEs that matches {dims:?} divides the extents {extents:?}: change one of the three")]
+    Indivisible { dims: Vec<usize>, pes: usize, extents: Vec<usize> },
+    #[error("blocks of {block:?} do not tile a grid of {dims:?}: each length must divide the grid's")]
+    Block { block: Vec<usize>, dims: Vec<usize> },
+    #[error("face {0}: {1}")]
+    Face(usize, BadShape),
+    #[error("face {face} has another shape here than on PE {pe}, which sends it: give both the same size and counts")]
+    ShapesDisagree { face: usize, pe: usize },
+    #[error("the PEs gave different {0}: give the same on every PE")]
+    Disagreement(&'static str),
+    #[error("the arguments of PE {0} were refused: see its error")]
+    Elsewhere(usize),
+}
+
+/// Its PEs are numbered as in a C array: the last coordinate varies fastest.
+pub struct Grid {
+    team: NonNull<Team>,
+    dims: Vec<usize>,
+    periodic: Vec<bool>,
+    /// How many halos have been made on it.
+    halos: Cell<u64>,
+}
+
+impl Grid {
+    /// Arranges all of `parent`. Dimensions that are 0 are picked. The PEs fill blocks host by host: those of `block`,
+    /// or else ones that keep the most neighbours on one host.
+    pub unsafe fn create(
+        routine: Routine,
+        parent: &Team,
+        dims: &[usize],
+        periodic: &[bool],
+        block: Option<&[usize]>,
+    ) -> Result<Self, BadGrid> {
+        let checked = pick_dims(parent.members.len(), dims, None).and_then(|dims| {
+            one_each(periodic.len(), dims.len())?;
+            block.map_or(Ok(()), |block| tiles(block, &dims))?;
+            Ok(dims)
+        });
+        // SAFETY: the caller's promise.
+        let dims = unsafe { agree(routine, parent, checked, "grids", (dims, periodic, block)) }?;
+        let hosts = &parent.hosts;
+        let sizes: Vec<usize> = (0..hosts.count()).map(|host| hosts.positions(host).len()).collect();
+        let block = block.map_or_else(|| layout::best_block(&dims, periodic, &sizes), <[usize]>::to_vec);
+        let ranks = layout::positions(&dims, &block).map(|position| hosts.ranks[position] as usize);
+        Ok(Self::of(routine, parent, ranks, &dims, periodic))
+    }
+
+    /// Cuts the grid into grids of `dims`, and returns the caller's. They are periodic where this one is.
+    pub unsafe fn split(&self, routine: Routine, dims: &[usize]) -> Result<Self, BadGrid> {
+        // SAFETY: the caller's promise.
+        unsafe { agree(routine, self.team(), tiles(dims, &self.dims), "sub-grids", dims) }?;
+        let mine = layout::coords(self.team().rank, &self.dims);
+        let ranks = (0..dims.iter().product()).map(|rank| {
+            let within = layout::coords(rank, dims);
+            layout::rank((0..dims.len()).map(|d| mine[d] / dims[d] * dims[d] + within[d]), &self.dims)
+        });
+        Ok(Self::of(routine, self.team(), ranks, dims, &self.periodic))
+    }
+
+    fn of(
+        routine: Routine,
+        parent: &Team,
+        ranks: impl Iterator<Item = usize>,
+        dims: &[usize],
+        periodic: &[bool],
+    ) -> Self {
+        let team = parent.split(routine, ranks).expect("the caller is a member");
+        Self { team, dims: dims.to_vec(), periodic: periodic.to_vec(), halos: Cell::new(0) }
+    }
+
+    /// Frees the grid and its team, and waits for nobody. Its halos and sub-grids live on.
+    pub unsafe fn destroy(self, routine: Routine) {
+        // SAFETY: the team was lent only for as long as the grid lives.
+        unsafe { Team::destroy(routine, self.team) }
+    }
+
+    /// The grid's PEs, in its order. Valid until the last finalize.
+    pub fn team(&self) -> &Team {
+        // SAFETY: the team lives until `destroy`.
+        unsafe { self.team.as_ref() }
+    }
+
+    pub fn dims(&self) -> &[usize] {
+        &self.dims
+    }
+
+    pub fn periodic(&self) -> &[bool] {
+        &self.periodic
+    }
+
+    /// `None` if the grid has no such PE.
+    pub fn coords(&self, pe: i32) -> Option<Vec<usize>> {
+        self.team().world_pe(pe)?;
+        Some(layout::coords(pe as usize, &self.dims)[..self.dims.len()].to_vec())
+    }
+
+    /// The PE at one coordinate for each dimension. Periodic ones wrap around, and beyond another's edge is nobody.
+    pub fn pe_at(&self, coords: &[isize]) -> Option<i32> {
+        self.pe_from(0, coords, 1)
+    }
+
+    /// As `pe_at`, counted from the caller's coordinates.
+    pub fn neighbour(&self, shift: &[isize]) -> Option<i32> {
+        self.pe_from(self.team().rank, shift, 1)
+    }
+
+    fn pe_from(&self, origin: usize, shift: &[isize], sign: i128) -> Option<i32> {
+        one_each(shift.len(), self.dims.len()).ok()?;
+        let mut coords = layout::coords(origin, &self.dims);
+        for (d, &shift) in shift.iter().enumerate() {
+            let (moved, len) = (coords[d] as i128 + sign * shift as i128, self.dims[d] as i128);
+            coords[d] = (self.periodic[d] || (0..len).contains(&moved)).then(|| moved.rem_euclid(len) as usize)?;
+        }
+        Some(layout::rank(coords, &self.dims) as i32)
+    }
+}
+
+fn one_each(given: usize, rank: usize) -> Result<(), BadGrid> {
+    if given == rank { Ok(()) } else { Err(BadGrid::Ragged { given, rank }) }
+}
+
+fn tiles(block: &[usize], dims: &[usize]) -> Result<(), BadGrid> {
+    one_each(block.len(), dims.len())?;
+    let divides = block.iter().zip(dims).all(|(&block, &len)| len.is_multiple_of(block));
+    if divides { Ok(()) } else { Err(BadGrid::Block { block: block.to_vec(), dims: dims.to_vec() }) }
+}
+
+fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Gives `own` back if every member's is `Ok` and all have the same `arguments`, which are called `name`.
+unsafe fn agree<T>(
+    routine: Routine,
+    team: &Team,
+    own: Result<T, BadGrid>,
+    name: &'static str,
+    arguments: impl Hash,
+) -> Result<T, BadGrid> {
+    let digest = digest(arguments);
+    let mut votes = [if own.is_ok() { 0 } else { team.runtime.placement.me as u64 + 1 }, digest, !digest];
+    let buffer = votes.as_mut_ptr().cast();
+    // SAFETY: the buffer holds the three votes, and the caller vouches for the team.
+    unsafe { team.reduce(routine, buffer, buffer, 3, Operator::max::<u64>()) };
+    let own = own?;
+    match votes {
+        [0, highest, lowest] if highest == !lowest => Ok(own),
+        [0, ..] => Err(BadGrid::Disagreement(name)),
+        [refused, ..] => Err(BadGrid::Elsewhere(refused as usize - 1)),
+    }
+}
