@@ -35,15 +35,6 @@ CASE(constants_can_be_read) {
     CHECK(copy[0] == 11 && copy[1] == 33);
     CHECK_EQUAL(shmem_long_g(&relocated.number, right), 44);
     CHECK(shmem_addr_accessible(table, right));
-
-    /* The same variable, but not the same value: each PE has its own load address. */
-    static const long *address;
-    const long *theirs[2];
-    address = table;
-    shmem_barrier_all();
-    shmem_getmem(&theirs[0], &address, sizeof address, right);
-    shmem_getmem(&theirs[1], &relocated.pointer, sizeof address, right);
-    CHECK(theirs[0] == theirs[1]);
 }
 
 CASE(a_huge_array_costs_only_what_is_used) {

@@ -40,6 +40,7 @@ static void gather_reports(long *reports, long round, int form) {
     memset(done, 0, sizeof done);
     usleep(mix(round, me) % 2000);
     for (int pe = 0; pe < n_pes; pe++) shmem_long_atomic_set(&reports[me], round, pe);
+    shmem_fence();
 
     if (form == 0) shmem_long_wait_until_all(reports, n_pes, NULL, SHMEM_CMP_GE, round);
     while (form == 1 && !shmem_long_test_all(reports, n_pes, NULL, SHMEM_CMP_GE, round)) {

@@ -1,0 +1,122 @@
+//! The same programs on each provider, by each route, with one binary.
+
+use std::path::PathBuf;
+
+use ferrite_tests::{Job, Layout, compile, compile_with, repository, suite};
+
+/// Two PEs that share a host and one that does not: every operation has a near and a far form.
+const LAYOUT: Layout = Layout::Split(3, "2,1");
+
+#[derive(Clone, Copy)]
+enum Fabric {
+    /// A provider of the system's libfabric.
+    System(&'static str),
+    /// A provider of libfabric 2, which `scripts/setup` installs where it can.
+    Version2(&'static str),
+    /// `tests/strict-fabric`.
+    Strict,
+}
+
+/// The settings that choose a route.
+type Route = &'static [(&'static str, &'static str)];
+const DEFAULT: Route = &[];
+const BATCHED: Route = &[("SHMEM_OFI_DIRECT", "0")];
+const DIRECT: Route = &[("SHMEM_OFI_DIRECT", "1")];
+const ATOMICS: Route = &[("SHMEM_OFI_ATOMICS", "1")];
+const BATCHED_ATOMICS: Route = &[BATCHED[0], ATOMICS[0]];
+const DIRECT_ATOMICS: Route = &[DIRECT[0], ATOMICS[0]];
+
+/// Runs a job to a clean end, if that libfabric is installed.
+fn passes(fabric: Fabric, route: Route, job: Job) {
+    let job = route.iter().fold(job, |job, (name, value)| job.env(name, value));
+    let job = match fabric {
+        Fabric::System(provider) => job.env("SHMEM_OFI_PROVIDER", provider),
+        Fabric::Version2(provider) => {
+            let library = repository().join("target/libfabric2/lib/libfabric.so.1");
+            if !library.exists() {
+                return eprintln!("not run: there is no {}", library.display());
+            }
+            job.env("SHMEM_OFI_LIBRARY", library).env("SHMEM_OFI_PROVIDER", provider)
+        }
+        Fabric::Strict => job.env("SHMEM_OFI_LIBRARY", strict_fabric()),
+    };
+    job.run().passes();
+}
+
+/// Cargo builds it beside this test, as a dependency.
+fn strict_fabric() -> PathBuf {
+    std::env::current_exe().unwrap().with_file_name("libstrict_fabric.so")
+}
+
+macro_rules! matrix {
+    ($($name:ident: $fabric:expr, $route:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            let cases = [
+                "transfers", "ordering", "tickets_are_unique", "streamed_tickets_are_unique", "no_update_is_lost",
+                "compare_and_swap_has_one_winner", "locks_exclude", "waiting", "progress", "threads", "teams",
+                "collectives", "heap",
+            ];
+            passes($fabric, $route, Job::new(suite(), LAYOUT).args(cases).scale((1 << 20) + 40, 15));
+        }
+    )*};
+}
+
+matrix! {
+    net: Fabric::System("net"), DEFAULT;
+    net_direct: Fabric::System("net"), DIRECT;
+    tcp: Fabric::System("tcp"), DEFAULT;
+    tcp_direct: Fabric::System("tcp"), DIRECT;
+    tcp_atomics: Fabric::System("tcp"), ATOMICS;
+    sockets: Fabric::System("sockets"), DEFAULT;
+    sockets_direct_atomics: Fabric::System("sockets"), DIRECT_ATOMICS;
+    version_2_tcp: Fabric::Version2("tcp"), DEFAULT;
+    version_2_tcp_direct: Fabric::Version2("tcp"), DIRECT;
+    version_2_tcp_atomics: Fabric::Version2("tcp"), ATOMICS;
+    strict_batched: Fabric::Strict, BATCHED;
+    strict_batched_atomics: Fabric::Strict, BATCHED_ATOMICS;
+    strict_direct: Fabric::Strict, DIRECT;
+    strict_direct_atomics: Fabric::Strict, DIRECT_ATOMICS;
+}
+
+#[test]
+fn provider_atomics_of_every_type() {
+    for fabric in [Fabric::System("tcp"), Fabric::Strict] {
+        passes(fabric, ATOMICS, Job::new(compile("typed"), LAYOUT).args(["atomics", "rma"]));
+    }
+}
+
+#[test]
+fn strict_with_many_hosts() {
+    let job = Job::new(suite(), Layout::Split(7, "1,2,1,1,2")).args(["collectives", "teams"]);
+    passes(Fabric::Strict, DEFAULT, job.scale(1 << 19, 15));
+}
+
+#[test]
+fn strict_floods() {
+    passes(Fabric::Strict, DEFAULT, Job::new(suite(), LAYOUT).args(["flood_from_all_to_all", "20000"]));
+    passes(Fabric::Strict, BATCHED, Job::new(suite(), LAYOUT).args(["flood_at_a_stopped_target", "3000000"]));
+}
+
+/// A provider that pins memory must keep its pages through all of these.
+#[test]
+fn strict_memory() {
+    for scenario in ["the_library_starts_again", "a_big_heap_needs_no_setting"] {
+        passes(Fabric::Strict, DIRECT, Job::new(suite(), LAYOUT).arg(scenario));
+    }
+    let program = compile_with("globals", &["-fPIE", "-pie"]);
+    passes(Fabric::Strict, DIRECT, Job::new(&program, LAYOUT).args(["every_kind_of_global", "constants_can_be_read"]));
+    passes(Fabric::Strict, DIRECT, Job::new(&program, LAYOUT).arg("forks"));
+}
+
+#[test]
+fn a_wrong_provider_lists_the_usable_ones() {
+    let job = Job::new(suite(), Layout::PAIR).arg("placement").env("SHMEM_OFI_PROVIDER", "pigeon");
+    job.run().exits_with(1).complains(&["pigeon", "tcp"]);
+}
+
+#[test]
+fn a_missing_libfabric_is_named() {
+    let job = Job::new(suite(), Layout::PAIR).arg("placement").env("SHMEM_OFI_LIBRARY", "/nonexistent/libfabric.so");
+    job.run().exits_with(1).complains(&["/nonexistent/libfabric.so"]);
+}
