@@ -1,4 +1,5 @@
 //! The symmetric heap. Every PE makes the same calls on the same allocator, and the barriers check that they do.
+//! How much room there is differs between PEs, because of [`crate::blocks`], so they also vote on success.
 
 use crate::collective::Operation;
 use crate::runtime::Runtime;
@@ -11,8 +12,7 @@ pub fn allocate(routine: Routine, size: usize, align: usize, zeroed: bool) -> *m
         return std::ptr::null_mut();
     }
     let block = align.is_power_of_two().then(|| runtime.space.heap.lock().allocate(size, align, zeroed)).flatten();
-    agree(routine, Operation::allocate(size), block);
-    block.map_or(std::ptr::null_mut(), |address| address as *mut u8)
+    agree(routine, runtime, size, block)
 }
 
 /// # Safety
@@ -42,36 +42,42 @@ pub unsafe fn reallocate(routine: Routine, block: *mut u8, size: usize) -> *mut 
     }
     let runtime = Runtime::get(routine);
     let old_len = len_of(routine, runtime, block);
-    Team::world(routine).barrier_as(routine, Operation::reallocate(size));
-    let mut heap = runtime.space.heap.lock();
-    let new = heap.resize(block.addr(), size).map(|()| block.addr()).or_else(|| {
-        let new = heap.allocate(size, 1, false)?;
-        // SAFETY: the new block is the larger, or the old would have shrunk in place.
-        unsafe { copy::bytes(new as *mut u8, block, old_len) };
-        heap.free(block.addr());
-        Some(new)
-    });
-    drop(heap);
-    agree(routine, Operation::allocate(size), new);
-    new.map_or(std::ptr::null_mut(), |address| address as *mut u8)
+    let (heap, world, operation) = (&runtime.space.heap, Team::world(routine), Operation::reallocate(size));
+    if size <= old_len {
+        world.barrier_as(routine, operation);
+        heap.lock().resize(block.addr(), size);
+        return block;
+    }
+    // Growing disturbs nobody, so it can come before the barrier, which then carries the vote.
+    let is_stuck = heap.lock().resize(block.addr(), size).is_none();
+    if world.barrier_with_max(routine, operation, [is_stuck.into()]) == [0] {
+        return block;
+    }
+    heap.lock().resize(block.addr(), old_len);
+    let new = heap.lock().allocate(size, 1, false);
+    // SAFETY: the new block is the larger.
+    new.inspect(|&new| unsafe { copy::bytes(new as *mut u8, block, old_len) });
+    let new = agree(routine, runtime, size, new);
+    if !new.is_null() {
+        heap.lock().free(block.addr());
+    }
+    new
 }
 
-/// The barrier that ends an allocation. It also checks that every PE got the same block, or none.
-fn agree(routine: Routine, operation: Operation, block: Option<usize>) {
+/// The barrier that ends an allocation. If any PE got no block, all give theirs back. Otherwise they must be the same.
+fn agree(routine: Routine, runtime: &Runtime, size: usize, block: Option<usize>) -> *mut u8 {
     let mine = block.map_or(u64::MAX, |address| address as u64);
-    if Team::world(routine).barrier_with_max(routine, operation, mine) != mine {
-        fail(routine, "PEs gave different alignments or blocks: give the same arguments on every PE");
+    match Team::world(routine).barrier_with_max(routine, Operation::allocate(size), [mine]) {
+        [u64::MAX] => {
+            block.inspect(|&address| runtime.space.heap.lock().free(address));
+            std::ptr::null_mut()
+        }
+        [address] if address == mine => address as *mut u8,
+        _ => fail(routine, "PEs gave different alignments or blocks: give the same arguments on every PE"),
     }
 }
 
 fn len_of(routine: Routine, runtime: &Runtime, block: *mut u8) -> usize {
     let len = runtime.space.heap.lock().len_of(block.addr());
-    len.unwrap_or_else(|| {
-        let cause = if runtime.space.heap_range().contains(&block.addr()) {
-            "was freed already, or is not the start of a block"
-        } else {
-            "is not in the symmetric heap"
-        };
-        fail(routine, format_args!("address {block:p} {cause}: free each pointer from shmem_malloc once"))
-    })
+    len.unwrap_or_else(|| crate::blocks::not_a_block(routine, runtime, block))
 }

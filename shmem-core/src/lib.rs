@@ -3,7 +3,7 @@
 //! Calls go one way, down this list:
 //!
 //! 1. [`job`] starts and ends a PE.
-//! 2. [`heap`], `collective`, `team` and [`lock`] involve several PEs.
+//! 2. [`heap`], [`blocks`], `collective`, `team`, `pairwise` and [`lock`] involve several PEs.
 //! 3. [`rma`], [`watch`] and [`wait`] are one PE's puts, gets, atomics and waits.
 //! 4. `transport` carries out what shared memory cannot, through [`fabric`] between hosts.
 //! 5. `memory` maps the symmetric segments of a host's PEs.
@@ -12,10 +12,12 @@
 
 pub mod array;
 pub mod atomic;
+pub mod blocks;
 mod collective;
 mod context;
 mod copy;
 mod cpu;
+pub mod exact;
 pub mod fabric;
 mod failure;
 pub mod grid;
@@ -24,6 +26,7 @@ pub mod job;
 pub mod lock;
 mod memory;
 pub mod operator;
+mod pairwise;
 mod placement;
 mod presence;
 mod remote;
@@ -36,12 +39,12 @@ mod transport;
 pub mod wait;
 pub mod watch;
 
-pub use collective::Operation;
+pub use collective::{BlockTooLong, Operation};
 pub use context::{Context, Ctx};
 pub use failure::{Routine, fail};
 pub use operator::Operator;
 pub use pmi;
-pub use team::{BadSplit, Team};
+pub use team::{BadList, BadSplit, Team};
 
 /// The name that `shmem_info_get_name` reports.
 pub const VENDOR: &str = "Ferrite";

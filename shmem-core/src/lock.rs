@@ -4,8 +4,11 @@
 //! only its own memory, and a free lock is zero everywhere.
 #![allow(clippy::missing_safety_doc)]
 
+mod placed;
+
 use std::sync::atomic::{AtomicU32, Ordering};
 
+pub use self::placed::{acquire_at, release_at, try_acquire_at};
 use crate::atomic::Atomic;
 use crate::runtime::Runtime;
 use crate::{Ctx, Routine, fail};
@@ -122,20 +125,31 @@ impl Words for Lock {
 
     #[inline]
     fn await_own_node(&self, pe: Option<u32>, accept: impl Fn(u32) -> bool) -> u32 {
-        let mut value = 0;
         // SAFETY: the word is symmetric, and an atomic has checked its alignment or will.
         let node = unsafe { AtomicU32::from_ptr(self.node) };
-        // Acquire pairs with the atomic that granted the lock.
-        let accepted = || {
-            value = node.load(Ordering::Acquire);
-            accept(value)
-        };
-        match pe {
-            Some(pe) => self.runtime.wait_on(self.routine, || pe as usize - 1, accepted),
-            None => self.runtime.wait(accepted),
-        }
-        value
+        await_node(self.routine, self.runtime, node, pe.map(|pe| pe as usize - 1), accept)
     }
+}
+
+#[inline]
+fn await_node(
+    routine: Routine,
+    runtime: &Runtime,
+    node: &AtomicU32,
+    pe: Option<usize>,
+    accept: impl Fn(u32) -> bool,
+) -> u32 {
+    let mut value = 0;
+    // Acquire pairs with the atomic that granted the lock.
+    let accepted = || {
+        value = node.load(Ordering::Acquire);
+        accept(value)
+    };
+    match pe {
+        Some(pe) => runtime.wait_on(routine, || pe, accepted),
+        None => runtime.wait(accepted),
+    }
+    value
 }
 
 pub unsafe fn acquire(routine: Routine, word: *mut u64) {

@@ -1,5 +1,6 @@
 //! The arithmetic of reductions and scans, behind one type so that each collective is compiled once.
 
+use std::cmp::Ordering;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul};
 
 use multiversion::multiversion;
@@ -40,6 +41,29 @@ macro_rules! arithmetic {
 arithmetic!(wrapping_add, wrapping_mul: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
 arithmetic!(add, mul: f32, f64, Complex<f32>, Complex<f64>);
 
+/// A value, and where it was found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(C)]
+pub struct Located<T> {
+    pub value: T,
+    pub location: i64,
+}
+
+impl<T: PartialOrd> Located<T> {
+    /// The one whose value compares as `wanted` with the other's. A NaN loses to a number, and among equals the lower
+    /// location wins, so the order of the operands does not matter.
+    #[inline(always)]
+    fn best(self, other: Self, wanted: Ordering) -> Self {
+        let is_number = |value: &T| value.partial_cmp(value).is_some();
+        let other_wins = match other.value.partial_cmp(&self.value) {
+            Some(order) if order.is_ne() => order == wanted,
+            None if is_number(&self.value) != is_number(&other.value) => is_number(&other.value),
+            _ => other.location < self.location,
+        };
+        if other_wins { other } else { self }
+    }
+}
+
 macro_rules! operator {
     ($type:ty, $op:expr) => {
         Operator {
@@ -67,6 +91,16 @@ impl Operator<'static> {
     /// Keeps the left operand when the two are equal or unordered, as the vector instructions do.
     pub fn max<T: PartialOrd + Copy + 'static>() -> Self {
         operator!(T, |a, b| if b > a { b } else { a })
+    }
+
+    /// Its elements are [`Located`].
+    pub fn min_located<T: PartialOrd + Copy + 'static>() -> Self {
+        operator!(Located<T>, |a, b| a.best(b, Ordering::Less))
+    }
+
+    /// Its elements are [`Located`].
+    pub fn max_located<T: PartialOrd + Copy + 'static>() -> Self {
+        operator!(Located<T>, |a, b| a.best(b, Ordering::Greater))
     }
 
     pub fn and<T: BitAnd<Output = T> + Copy + 'static>() -> Self {

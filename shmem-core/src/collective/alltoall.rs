@@ -65,25 +65,25 @@ impl Call<'_> {
     /// Each member exchanges its blocks with the members on other hosts.
     #[inline(never)]
     unsafe fn alltoall_between_hosts(&self, dest: *mut u8, source: *const u8, len: usize) {
-        let block = |base: *const u8, rank: usize| Message::new(rank, base, rank * len..(rank + 1) * len);
+        let block = |base: *const u8, rank: usize| Some(Message::new(rank, base, rank * len..(rank + 1) * len));
         // SAFETY: the blocks lie in the caller's buffers.
         unsafe { self.exchange_with_other_hosts(&|rank| block(source, rank), &|rank| block(dest, rank)) }
     }
 
-    /// Exchanges one message each way with every member on another host.
+    /// Exchanges at most one message each way with every member on another host.
     pub unsafe fn exchange_with_other_hosts(
         &self,
-        send: &dyn Fn(usize) -> Message,
-        receive: &dyn Fn(usize) -> Message,
+        send: &dyn Fn(usize) -> Option<Message>,
+        receive: &dyn Fn(usize) -> Option<Message>,
     ) {
         let (members, rank) = (self.team.members.len(), self.team.rank);
         let is_away = |&rank: &usize| self.team.peer(self.routine, rank).net().is_some();
         for first in (1..members).step_by(PEERS_AT_ONCE) {
             let distances = || first..members.min(first + PEERS_AT_ONCE);
             let sends: Vec<_> =
-                distances().map(|distance| (rank + distance) % members).filter(is_away).map(send).collect();
+                distances().map(|distance| (rank + distance) % members).filter(is_away).filter_map(send).collect();
             let receives =
-                distances().map(|distance| (rank + members - distance) % members).filter(is_away).map(receive);
+                distances().map(|distance| (rank + members - distance) % members).filter(is_away).filter_map(receive);
             // SAFETY: the caller's promise.
             unsafe { self.exchange(&sends, &receives.collect::<Vec<_>>()) };
         }

@@ -6,6 +6,7 @@
 #![allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
 
 mod alltoall;
+mod alltoallv;
 mod broadcast;
 mod buffer;
 mod call;
@@ -14,8 +15,10 @@ mod exchange;
 mod label;
 mod operation;
 mod reduce;
+mod rooted;
 mod scan;
 
+pub use self::alltoallv::BlockTooLong;
 use self::call::Call;
 pub use self::operation::Operation;
 use crate::{Ctx, Operator, Routine, Team};
@@ -40,12 +43,31 @@ impl Team {
         Call::new(self, routine, operation).sync_team();
     }
 
-    /// As `barrier_as`, and returns the greatest of the members' values.
-    pub(crate) fn barrier_with_max(&self, routine: Routine, operation: Operation, mut value: u64) -> u64 {
+    /// As `barrier_as`, and returns the greatest of the members' values, one by one.
+    pub(crate) fn barrier_with_max<const N: usize>(
+        &self,
+        routine: Routine,
+        operation: Operation,
+        mut values: [u64; N],
+    ) -> [u64; N] {
         Ctx::DEFAULT.complete(self.runtime);
-        let word = (&raw mut value).cast();
-        // SAFETY: the value is one element.
-        unsafe { Call::new(self, routine, operation).reduce(word, word, 1, Operator::max::<u64>()) };
-        value
+        let words = values.as_mut_ptr().cast();
+        // SAFETY: the values are `N` elements.
+        unsafe { Call::new(self, routine, operation).reduce(words, words, N, Operator::max::<u64>()) };
+        values
+    }
+
+    /// As `barrier_as`, and puts every member's word in `all`.
+    pub(crate) unsafe fn barrier_with_words(
+        &self,
+        routine: Routine,
+        operation: Operation,
+        word: usize,
+        all: *mut usize,
+    ) {
+        Ctx::DEFAULT.complete(self.runtime);
+        let call = Call::new(self, routine, operation);
+        // SAFETY: the caller's promise.
+        unsafe { call.concatenate(all.cast(), (&raw const word).cast(), 8, |rank| rank * 8) };
     }
 }

@@ -52,6 +52,12 @@ operations! {
     9 alltoall "an alltoall of # bytes",
     10 reduce "a reduction of # bytes",
     11 scan "a scan of # bytes",
+    12 reduce_to "a reduction of # bytes to one root",
+    13 alltoallv "an alltoallv",
+    14 group_allocate "an allocation for a group",
+    15 group_free "a free of a group's blocks",
+    16 team_allocate "an allocation of # bytes for a team",
+    17 team_free "a free of the team's block at heap offset #",
 }
 
 impl Operation {

@@ -45,13 +45,13 @@ impl Team {
 /// The part of `count` elements that one of `parts` workers takes, in bytes and in blocks.
 pub fn blocks_of_share(count: usize, size: usize, index: usize, parts: usize) -> impl Iterator<Item = Range<usize>> {
     let part = share(count, (64 / size).max(1), index, parts);
-    pieces(part.len(), BLOCK / size)
+    pieces(part.len(), (BLOCK / size).max(1))
         .map(move |(start, len)| (part.start + start) * size..(part.start + start + len) * size)
 }
 
 /// Combines the `inputs` into `out`, which may be the first or the second of them.
 #[inline(always)]
-unsafe fn fold(out: *mut u8, mut inputs: impl Iterator<Item = *const u8>, count: usize, op: Operator) {
+pub unsafe fn fold(out: *mut u8, mut inputs: impl Iterator<Item = *const u8>, count: usize, op: Operator) {
     let first = inputs.next().expect("there is a member");
     let result = inputs.fold(first, |so_far, next| {
         (op.combine)(out, so_far, next, count);

@@ -102,3 +102,13 @@ pub fn my_pe(routine: Routine) -> i32 {
 pub fn n_pes(routine: Routine) -> i32 {
     Runtime::get(routine).placement.pes() as i32
 }
+
+/// The host that a PE is on, if it exists. Hosts are numbered from 0, in order of their first PE.
+pub fn host_of(routine: Routine, pe: i32) -> Option<i32> {
+    let placement = Runtime::get(routine).placement;
+    ((pe as usize) < placement.pes()).then(|| placement.host_of(pe as usize) as i32)
+}
+
+pub fn n_hosts(routine: Routine) -> i32 {
+    Runtime::get(routine).placement.leaders.len() as i32
+}

@@ -46,6 +46,20 @@ impl Allocator {
         Some(start)
     }
 
+    /// The lowest fit that starts at or above `floor`, which is aligned. Its time grows with the number of gaps.
+    pub fn allocate_from(&mut self, floor: usize, len: usize, align: usize, limit: usize) -> Option<usize> {
+        let len = len.checked_next_multiple_of(GRAIN)?;
+        let start_in = |from: usize| from.max(floor).next_multiple_of(align);
+        let first = self.gaps.range(..floor).next_back().map_or(floor, |(&start, _)| start);
+        let gap =
+            self.gaps.range(first..).find(|&(&from, gap_len)| (from + gap_len).saturating_sub(start_in(from)) >= len);
+        let from = gap.map_or(self.top, |(&from, _)| from);
+        let start = start_in(from);
+        self.take(from, start..start.checked_add(len)?, limit)?;
+        self.live.insert(start, len);
+        Some(start)
+    }
+
     /// Changes the length of a live block where it is, if there is room.
     pub fn resize(&mut self, start: usize, len: usize, limit: usize) -> Option<()> {
         let (old, new) = (self.len_of(start)?, len.checked_next_multiple_of(GRAIN)?);
@@ -124,7 +138,13 @@ mod tests {
             let (mut allocator, mut blocks) = (Allocator::default(), Vec::<Range<usize>>::new());
             for (action, len, log_align, pick) in steps {
                 if action < 2 || blocks.is_empty() {
-                    let start = allocator.allocate(len, 1 << log_align, LIMIT);
+                    let floor = pick.index(LIMIT) >> log_align << log_align;
+                    let start = if action == 1 {
+                        allocator.allocate_from(floor, len, 1 << log_align, LIMIT)
+                    } else {
+                        allocator.allocate(len, 1 << log_align, LIMIT)
+                    };
+                    prop_assert!(action != 1 || start.is_none_or(|start| start >= floor));
                     prop_assert!(start.is_none_or(|start| start % (1 << log_align) == 0));
                     blocks.extend(start.map(|start| start..start + len));
                 } else if action == 2 {

@@ -1,9 +1,12 @@
 //! An allocator together with the pages beneath it: huge pages for large blocks, and freed pages given back.
+//!
+//! Blocks grow from both ends. The *low* ones are placed without regard to the *high* ones, which can only leave them
+//! no room. A high block's *depth* is the distance of its end from the top.
 
 use std::ffi::c_int;
 use std::ops::Range;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::HUGE_PAGE;
 use super::allocator::{Allocator, GRAIN};
@@ -12,12 +15,27 @@ use super::allocator::{Allocator, GRAIN};
 const KEPT: usize = 32 << 20;
 const MADV_COLLAPSE: c_int = 25;
 
+/// High blocks leave the last cache line alone, because the window's fast path does not cover it.
+const TOP_MARGIN: usize = 64;
+
+/// Who allocated a high block, and so must free it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Owner {
+    Pe,
+    Group,
+    Team,
+}
+
 pub struct Arena {
     /// Its start is aligned to a huge page.
     addresses: Range<usize>,
     allocator: Allocator,
-    /// Offsets from here up hold zeros, cost no memory and are left out of core dumps.
-    untouched: usize,
+    /// Hands out depths.
+    high: Allocator,
+    /// The depth and owner of each high block, by its address.
+    high_blocks: FxHashMap<usize, (usize, Owner)>,
+    /// Whole huge pages between the two ends that hold zeros, cost no memory and are left out of core dumps.
+    untouched: Range<usize>,
     freed: usize,
     /// The huge pages that we committed, by index, and how many we may.
     huge: FxHashSet<usize>,
@@ -28,23 +46,22 @@ pub struct Arena {
 
 impl Arena {
     pub fn new(addresses: Range<usize>, huge_bytes: usize) -> Self {
-        let (huge, pinned) = Default::default();
-        let huge_limit = huge_bytes / HUGE_PAGE;
-        Self { addresses, allocator: Allocator::default(), untouched: 0, freed: 0, huge, huge_limit, pinned }
+        let (allocator, high, high_blocks, huge, pinned) = Default::default();
+        let (huge_limit, untouched) = (huge_bytes / HUGE_PAGE, 0..addresses.len());
+        Self { addresses, allocator, high, high_blocks, untouched, freed: 0, huge, huge_limit, pinned }
     }
 
     /// The address of a new block. `align` is a power of two.
     pub fn allocate(&mut self, len: usize, align: usize, zeroed: bool) -> Option<usize> {
-        // Whole cache lines, where that wastes little.
-        let natural = if len >= 1024 || len.is_multiple_of(64) { 64 } else { GRAIN };
         if !self.addresses.start.is_multiple_of(align) {
             return None;
         }
-        let start = self.allocator.allocate(len, align.max(natural), self.addresses.len())?;
+        let start = self.allocator.allocate(len, align.max(natural_alignment(len)), self.low_limit())?;
         if zeroed {
-            self.zero(start..(start + len).min(self.untouched));
+            self.zero(start..(start + len).min(self.untouched.start));
+            self.zero(start.max(self.untouched.end)..start + len);
         }
-        self.back(start..start + len);
+        self.back_low(start..start + len);
         Some(self.addresses.start + start)
     }
 
@@ -56,9 +73,9 @@ impl Arena {
     /// Changes a block's length where it is, if there is room.
     pub fn resize(&mut self, address: usize, len: usize) -> Option<()> {
         let (start, old) = (address - self.addresses.start, self.len_of(address)?);
-        self.allocator.resize(start, len, self.addresses.len())?;
+        self.allocator.resize(start, len, self.low_limit())?;
         if len > old {
-            self.back(start + old..start + len);
+            self.back_low(start + old..start + len);
         } else {
             self.count_freed(old - len);
         }
@@ -70,9 +87,67 @@ impl Arena {
         self.count_freed(len);
     }
 
+    /// The address of a new high block.
+    pub fn allocate_high(&mut self, len: usize, owner: Owner) -> Option<usize> {
+        let align = natural_alignment(len);
+        let depth = self.high.allocate(len.checked_next_multiple_of(align)?, align, self.high_limit())?;
+        Some(self.confirm_high(depth, owner))
+    }
+
+    /// The depth of the first fit from `least_depth` on. It is held, at no cost in pages, until confirmed or cancelled.
+    pub fn reserve_high(&mut self, len: usize, least_depth: usize) -> Option<usize> {
+        let align = natural_alignment(len);
+        self.high.allocate_from(least_depth, len.checked_next_multiple_of(align)?, align, self.high_limit())
+    }
+
+    pub fn cancel_high(&mut self, depth: usize) {
+        self.high.free(depth);
+    }
+
+    /// Makes a reservation a block, and returns its address.
+    pub fn confirm_high(&mut self, depth: usize, owner: Owner) -> usize {
+        let block = self.at_depths(depth..depth + self.high.len_of(depth).expect("the block is reserved"));
+        if block.start < self.untouched.end && !self.untouched.is_empty() {
+            let edge = (block.start / HUGE_PAGE * HUGE_PAGE).max(self.untouched.start);
+            self.advise(edge..self.untouched.end, libc::MADV_DODUMP);
+            self.untouched.end = edge;
+        }
+        let address = self.addresses.start + block.start;
+        self.high_blocks.insert(address, (depth, owner));
+        self.back(block);
+        address
+    }
+
+    pub fn owner_of(&self, address: usize) -> Option<Owner> {
+        self.high_blocks.get(&address).map(|&(_, owner)| owner)
+    }
+
+    /// Returns whether a high block of this owner started there.
+    pub fn free_high(&mut self, address: usize, owner: Owner) -> bool {
+        let Some(&(depth, _)) = self.high_blocks.get(&address).filter(|block| block.1 == owner) else { return false };
+        self.high_blocks.remove(&address);
+        let len = self.high.free(depth).expect("the block is live");
+        self.count_freed(len);
+        true
+    }
+
+    /// The offsets at these depths.
+    fn at_depths(&self, depths: Range<usize>) -> Range<usize> {
+        let top = self.addresses.len() - TOP_MARGIN;
+        top - depths.end..top - depths.start
+    }
+
+    fn low_limit(&self) -> usize {
+        if self.high.top() == 0 { self.addresses.len() } else { self.at_depths(0..self.high.top()).start }
+    }
+
+    fn high_limit(&self) -> usize {
+        self.addresses.len().saturating_sub(TOP_MARGIN + self.allocator.top())
+    }
+
     /// Frees every block.
     pub fn clear(&mut self) {
-        self.allocator = Allocator::default();
+        (self.allocator, self.high, self.high_blocks) = Default::default();
         self.trim();
     }
 
@@ -82,14 +157,19 @@ impl Arena {
         self.pinned.extend(offset(addresses.start) / HUGE_PAGE..offset(addresses.end).div_ceil(HUGE_PAGE));
     }
 
+    fn back_low(&mut self, block: Range<usize>) {
+        if block.end > self.untouched.start && !self.untouched.is_empty() {
+            let edge = block.end.next_multiple_of(HUGE_PAGE).min(self.untouched.end);
+            self.advise(self.untouched.start..edge, libc::MADV_DODUMP);
+            self.untouched.start = edge;
+        }
+        self.back(block);
+    }
+
     /// Prepares the pages of a block that has just been handed out.
     fn back(&mut self, block: Range<usize>) {
         self.freed = self.freed.saturating_sub(block.len());
         let pages = block.start / HUGE_PAGE..block.end.div_ceil(HUGE_PAGE);
-        if block.end > self.untouched {
-            self.advise(self.untouched..pages.end * HUGE_PAGE, libc::MADV_DODUMP);
-            self.untouched = pages.end * HUGE_PAGE;
-        }
         if block.len() < HUGE_PAGE || pages.len() > self.huge_limit {
             return;
         }
@@ -129,13 +209,21 @@ impl Arena {
     /// Gives all whole free pages back to the system.
     fn trim(&mut self) {
         self.freed = 0;
-        for pages in self.allocator.gaps().map(|gap| whole_pages(&gap)).filter(|p| !p.is_empty()).collect::<Vec<_>>() {
+        let gaps = self.allocator.gaps().chain(self.high.gaps().map(|gap| self.at_depths(gap)));
+        for pages in gaps.map(|gap| whole_pages(&gap)).filter(|pages| !pages.is_empty()).collect::<Vec<_>>() {
             self.release(pages);
         }
-        let top = whole_pages(&(self.allocator.top()..self.untouched));
-        let untouched = self.release(top.clone()).last().map_or(top.start, |kept| kept + 1) * HUGE_PAGE;
-        self.advise(untouched..self.untouched, libc::MADV_DONTDUMP);
-        self.untouched = untouched;
+        let middle = whole_pages(&(self.allocator.top()..self.low_limit()));
+        if middle.is_empty() {
+            return;
+        }
+        // Once the ends have met, the untouched range is empty and may lie anywhere.
+        let [low, high] =
+            [self.untouched.start, self.untouched.end].map(|edge| (edge / HUGE_PAGE).clamp(middle.start, middle.end));
+        let start = self.release(middle.start..low).last().map_or(middle.start, |kept| kept + 1);
+        let end = self.release(high..middle.end).first().copied().unwrap_or(middle.end);
+        self.untouched = start * HUGE_PAGE..end * HUGE_PAGE;
+        self.advise(self.untouched.clone(), libc::MADV_DONTDUMP);
     }
 
     /// Gives pages back, which zeroes them, and returns those that had to stay.
@@ -155,6 +243,11 @@ impl Arena {
         // SAFETY: the range is ours, and the only advice that changes its bytes is given for free pages.
         unsafe { libc::madvise((self.addresses.start + offsets.start) as *mut _, offsets.len(), advice) == 0 }
     }
+}
+
+/// Whole cache lines, where that wastes little.
+fn natural_alignment(len: usize) -> usize {
+    if len >= 1024 || len.is_multiple_of(64) { 64 } else { GRAIN }
 }
 
 fn whole_pages(offsets: &Range<usize>) -> Range<usize> {

@@ -6,6 +6,9 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 use rustix::thread::futex;
 
+/// How many locks on chosen PEs one PE can hold or wait for.
+pub const LOCK_NODES: usize = 16 << 10;
+
 /// Valid when all zero, as a new segment is.
 #[repr(C)]
 pub struct Control {
@@ -26,6 +29,8 @@ pub struct Control {
     pub accumulator: CachePadded<crate::array::accumulate::Accumulator>,
     /// Used in the leader's block only.
     pub host: CachePadded<HostControl>,
+    /// This PE's places in the queues of those locks. They cost no memory until they are used.
+    pub lock_nodes: [AtomicU32; LOCK_NODES],
 }
 
 #[repr(C)]

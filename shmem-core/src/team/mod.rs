@@ -3,6 +3,7 @@
 mod active_set;
 mod board;
 mod hosts;
+mod list;
 mod members;
 mod registry;
 mod split;
@@ -13,9 +14,11 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 pub(crate) use self::board::{BODY, Board, Disagreement};
 pub(crate) use self::hosts::Hosts;
+pub use self::list::BadList;
 pub(crate) use self::members::Members;
 pub(crate) use self::registry::{close_session, open_session};
 pub use self::split::BadSplit;
@@ -44,6 +47,8 @@ pub struct Team {
     block: Option<Scratch>,
     /// How many teams have been split from this one.
     splits: Cell<u64>,
+    /// The serial number of the last team that was made from each list of its members, by the list's identity.
+    lists: Mutex<FxHashMap<u64, u64>>,
     /// Bytes that collectives have sent between hosts with nothing to hold their senders back.
     pub(crate) unsynced: Cell<usize>,
     /// See [`Team::labelled`].
@@ -71,6 +76,7 @@ impl Team {
             block_start: std::ptr::null_mut(),
             block: None,
             splits: Cell::new(0),
+            lists: Mutex::default(),
             unsynced: Cell::new(0),
             label: Cell::new(None),
             num_contexts: 0.into(),

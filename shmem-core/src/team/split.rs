@@ -39,8 +39,8 @@ impl Team {
     /// The team of these distinct ranks, if the caller is one. Every member of the parent calls it equally often.
     pub fn split(&self, routine: Routine, ranks: impl Iterator<Item = usize>) -> Option<NonNull<Team>> {
         let origin = (self.id, self.splits.replace(self.splits.get() + 1));
-        let members = Members::new(ranks.map(|rank| self.members.pe(rank) as u32).collect());
-        members.rank_of(self.runtime.placement.me)?;
-        Some(Self::create(routine, self.runtime, members, origin))
+        let pes: Vec<u32> = ranks.map(|rank| self.members.pe(rank) as u32).collect();
+        let is_member = pes.contains(&(self.runtime.placement.me as u32));
+        is_member.then(|| Self::create(routine, self.runtime, Members::new(pes), origin))
     }
 }

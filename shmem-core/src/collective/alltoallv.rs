@@ -1,0 +1,83 @@
+//! A block of its own length from every member to every member. Receivers learn the lengths from the senders.
+
+use std::ops::Range;
+
+use super::Operation;
+use super::call::{Call, place};
+use super::exchange::Message;
+use crate::{Routine, Team};
+
+/// A block was longer than the room for it, and was dropped. All others have arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("member {from} sent {len} bytes, but this PE gave room for {room}: make the counts agree")]
+pub struct BlockTooLong {
+    pub from: i32,
+    pub len: usize,
+    pub room: usize,
+}
+
+/// What a sender tells a receiver first.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Notice {
+    len: usize,
+    /// Where a neighbour reads the block, in the sender's segment.
+    offset: usize,
+}
+
+impl Team {
+    /// The bytes `sent[i]` of `source` go to member `i`. Its block lands at the start of `received[i]` in `dest`, and
+    /// that range shrinks to what has arrived. Both slices have an entry for each member.
+    pub unsafe fn alltoallv(
+        &self,
+        routine: Routine,
+        dest: *mut u8,
+        received: &mut [Range<usize>],
+        source: *const u8,
+        sent: &[Range<usize>],
+    ) -> Result<(), BlockTooLong> {
+        let (call, members) = (Call::new(self, routine, Operation::alltoallv(0)), self.members.len());
+        assert!(received.len() == members && sent.len() == members, "there is a range for each member");
+        let block = |rank: usize| source.wrapping_add(sent[rank].start);
+        let neighbours = || call.locals_from_me().skip(1).map(|member| &self.hosts.locals[member]);
+        let mut notices = vec![Notice::default(); 2 * members];
+        let (outgoing, incoming) = notices.split_at_mut(members);
+        outgoing.iter_mut().zip(sent).for_each(|(notice, bytes)| notice.len = bytes.len());
+        // SAFETY: the caller vouches for the ranges, and none grows. Neighbours' blocks stay until the closing sync.
+        unsafe {
+            let show = |rank: usize| {
+                let shown = call.input(block(rank), sent[rank].len());
+                outgoing[rank].offset = shown.offset;
+                shown
+            };
+            let _shown: Vec<_> = neighbours().map(|local| local.rank).map(show).collect();
+            self.alltoall(routine, incoming.as_mut_ptr().cast(), outgoing.as_ptr().cast(), size_of::<Notice>());
+
+            let (mut result, mut longest_dropped) = (Ok(()), 0);
+            for (rank, (room, &Notice { len, .. })) in received.iter_mut().zip(&*incoming).enumerate() {
+                let fits = len <= room.len();
+                if !fits {
+                    result = result.and(Err(BlockTooLong { from: rank as i32, len, room: room.len() }));
+                    longest_dropped = longest_dropped.max(len);
+                }
+                room.end = room.start + if fits { len } else { 0 };
+            }
+            let landing = |rank: usize| dest.wrapping_add(received[rank].start);
+            if self.hosts.count() > 1 {
+                let bin = result.is_err().then(|| call.spare(longest_dropped));
+                let message = |rank, base: *const u8, len| (len > 0).then(|| Message::new(rank, base, 0..len));
+                call.exchange_with_other_hosts(&|rank| message(rank, block(rank), sent[rank].len()), &|rank| {
+                    let bin = bin.as_ref().filter(|_| received[rank].is_empty());
+                    message(rank, bin.map_or(landing(rank), |bin| bin.ptr), incoming[rank].len)
+                });
+            }
+            place(landing(self.rank), block(self.rank), received[self.rank].len());
+            for local in neighbours() {
+                let theirs = self.runtime.space.address(local.slot, incoming[local.rank].offset);
+                place(landing(local.rank), theirs, received[local.rank].len());
+            }
+            call.sync_host();
+            result
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! Sums with no error but one rounding at the end, so that neither the order nor the grouping of the terms matters.
+//!
+//! A sum is one long fixed-point integer, in units of the least double.
+
+use multiversion::multiversion;
+
+use crate::{Operator, Routine, Team};
+
+/// A digit counts 32 bits. The rest of its word takes carries, so that sums add digit by digit.
+const DIGIT_BITS: usize = 32;
+/// The 2098 bits that doubles span, and room for 2^64 terms.
+const DIGITS: usize = 68;
+const FRACTION_BITS: u32 = 52;
+const FRACTION: u64 = (1 << FRACTION_BITS) - 1;
+const SPECIAL_EXPONENT: u32 = 0x7ff;
+/// How many terms are added at a time: their significands sum within 63 bits, and they stay in the first-level cache.
+const BLOCK: usize = 512;
+
+/// A type of term, and of result.
+pub trait Real: Copy + Into<f64> {
+    const PRECISION: usize;
+    /// The place of the least number's bit in a sum.
+    const LEAST_BIT: usize;
+    const INFINITY_BITS: u64;
+    fn from_parts(negative: bool, magnitude_bits: u64) -> Self;
+}
+
+macro_rules! real {
+    ($($type:ident $bits:ty),*) => {$(
+        impl Real for $type {
+            const PRECISION: usize = $type::MANTISSA_DIGITS as usize;
+            const LEAST_BIT: usize = (1074 + $type::MIN_EXP - $type::MANTISSA_DIGITS as i32) as usize;
+            const INFINITY_BITS: u64 = $type::INFINITY.to_bits() as u64;
+            fn from_parts(negative: bool, magnitude_bits: u64) -> Self {
+                Self::from_bits(magnitude_bits as $bits | <$bits>::from(negative) << (<$bits>::BITS - 1))
+            }
+        }
+    )*};
+}
+real!(f32 u32, f64 u64);
+
+/// An exact sum in the making. Between calls every digit but the last, which has the sign, is within its 32 bits.
+#[derive(Clone)]
+#[repr(C)]
+pub struct ExactSum {
+    digits: [i64; DIGITS],
+    /// Nonzero once a term was positive infinity, and negative infinity. A NaN counts as both.
+    infinities: [i64; 2],
+}
+
+impl Default for ExactSum {
+    fn default() -> Self {
+        Self { digits: [0; DIGITS], infinities: [0; 2] }
+    }
+}
+
+impl ExactSum {
+    /// Adds every `step`th of `terms`.
+    pub fn add<T: Real>(&mut self, terms: &[T], step: usize) {
+        let mut block = [0.0; BLOCK];
+        for terms in terms.chunks(step.saturating_mul(BLOCK)) {
+            if step == 1 {
+                block.iter_mut().zip(terms).for_each(|(wide, &term)| *wide = term.into());
+            } else {
+                block.iter_mut().zip(terms.iter().step_by(step)).for_each(|(wide, &term)| *wide = term.into());
+            }
+            self.add_block(&block[..terms.len().div_ceil(step)]);
+        }
+        self.carry();
+    }
+
+    /// Adds the products `x[i] * y[i]`. They are exact, except that a product of doubles may overflow to infinity, and
+    /// loses its bits below the least double.
+    pub fn add_products<T: Real>(&mut self, x: &[T], y: &[T]) {
+        assert_eq!(x.len(), y.len(), "the factors come in pairs");
+        let [mut products, mut errors] = [[0.0; BLOCK]; 2];
+        for (x, y) in x.chunks(BLOCK).zip(y.chunks(BLOCK)) {
+            multiply(x, y, &mut products, &mut errors);
+            self.add_block(&products[..x.len()]);
+            if 2 * T::PRECISION > f64::PRECISION {
+                self.add_block(&errors[..x.len()]);
+            }
+        }
+        self.carry();
+    }
+
+    fn add_block(&mut self, terms: &[f64]) {
+        match sum_of_close_terms(terms) {
+            Some((place, [low, high])) => {
+                self.add_at(place, low);
+                self.add_at(place + FRACTION_BITS, high);
+            }
+            None => terms.iter().for_each(|&term| self.add_term(term)),
+        }
+        // A digit gains less than 2^42 from a block, and looking costs less than carrying.
+        if terms.len() == BLOCK && self.digits.iter().fold(0, |bits, digit| bits | digit.unsigned_abs()) >> 61 != 0 {
+            self.carry();
+        }
+    }
+
+    #[inline]
+    fn add_term(&mut self, term: f64) {
+        if term.is_finite() {
+            let (place, significand) = decompose(term);
+            self.add_at(place, with_sign_of(term, significand));
+        } else {
+            self.infinities[0] |= i64::from(term != f64::NEG_INFINITY);
+            self.infinities[1] |= i64::from(term != f64::INFINITY);
+        }
+    }
+
+    #[inline]
+    fn add_at(&mut self, place: u32, value: i64) {
+        let shifted = i128::from(value) << (place as usize % DIGIT_BITS);
+        let digits = &mut self.digits[place as usize / DIGIT_BITS..][..3];
+        digits[0] += i64::from(shifted as u32);
+        digits[1] += i64::from((shifted >> DIGIT_BITS) as u32);
+        digits[2] += (shifted >> (2 * DIGIT_BITS)) as i64;
+    }
+
+    fn carry(&mut self) {
+        let mut carry = 0;
+        for digit in &mut self.digits[..DIGITS - 1] {
+            let total = *digit + carry;
+            (*digit, carry) = (i64::from(total as u32), total >> DIGIT_BITS);
+        }
+        self.digits[DIGITS - 1] += carry;
+    }
+
+    /// The nearest number, with ties to even. A sum that is zero is positive.
+    pub fn round<T: Real>(&self) -> T {
+        match self.infinities.map(|count| count != 0) {
+            [true, true] => return T::from_parts(false, T::INFINITY_BITS | 1 << (T::PRECISION - 2)),
+            [positive, negative] if positive || negative => return T::from_parts(negative, T::INFINITY_BITS),
+            _ => {}
+        }
+        let (negative, mut magnitude) = (self.digits[DIGITS - 1] < 0, self.clone());
+        if negative {
+            magnitude.digits.iter_mut().for_each(|digit| *digit = -*digit);
+            magnitude.carry();
+        }
+        let digits = &magnitude.digits;
+        let Some(top) = digits.iter().rposition(|&digit| digit != 0) else { return T::from_parts(false, 0) };
+        let bits = top * DIGIT_BITS + digits[top].ilog2() as usize + 1;
+        let last_kept = bits.saturating_sub(T::PRECISION).max(T::LEAST_BIT);
+
+        // Four digits hold the kept bits and at least one digit below them. Any lower bit only breaks a tie.
+        let first = (last_kept / DIGIT_BITS).saturating_sub(1);
+        let window = digits[first..].iter().take(4).rfold(0u128, |window, &digit| window << DIGIT_BITS | digit as u128);
+        let dropped = last_kept - first * DIGIT_BITS;
+        let kept = (window >> dropped) as u64;
+        let breaks_tie = kept & 1 == 1 || digits[..first].iter().any(|&digit| digit != 0);
+        let rounds_up = 2 * (window & ((1 << dropped) - 1)) + u128::from(breaks_tie) > 1 << dropped;
+        // The significand's leading bit, and a carry out of it, add to the exponent.
+        let exponent = ((last_kept - T::LEAST_BIT) as u64) << (T::PRECISION - 1);
+        T::from_parts(negative, (exponent + kept + u64::from(rounds_up)).min(T::INFINITY_BITS))
+    }
+}
+
+impl Team {
+    /// Replaces each sum with its total over the members, who all give equally many.
+    pub fn reduce_exactly(&self, routine: Routine, sums: &mut [ExactSum]) {
+        let (words, count) = (sums.as_mut_ptr().cast(), size_of_val(sums) / size_of::<i64>());
+        // SAFETY: a sum is made of such words, and they have room for the carries of 2^31 members.
+        unsafe { self.reduce(routine, words, words, count, Operator::sum::<i64>()) };
+        sums.iter_mut().for_each(ExactSum::carry);
+    }
+}
+
+/// The place of a term's last bit in a sum, and its significand.
+#[inline(always)]
+fn decompose(term: f64) -> (u32, u64) {
+    let magnitude = term.abs().to_bits();
+    let exponent = magnitude >> FRACTION_BITS;
+    let place = exponent - u64::from(exponent != 0);
+    (place as u32, magnitude - (place << FRACTION_BITS))
+}
+
+#[inline(always)]
+fn with_sign_of(term: f64, magnitude: u64) -> i64 {
+    let sign = term.to_bits() as i64 >> 63;
+    (magnitude as i64 ^ sign) - sign
+}
+
+/// If all terms are finite and within a factor of about 2^52, which is usual: a place, and their sum in two words of
+/// 52 bits from there up. It is integer arithmetic that vectorises, whatever the rounding mode.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq", "x86_64+avx2"))]
+fn sum_of_close_terms(terms: &[f64]) -> Option<(u32, [i64; 2])> {
+    let (mut least, mut most) = (u32::MAX, 0);
+    for term in terms {
+        let magnitude = term.abs().to_bits();
+        // The subtraction sends zeros out of the way. At worst it takes another exponent for one less.
+        least = least.min((magnitude.wrapping_sub(1) >> FRACTION_BITS) as u32);
+        most = most.max((magnitude >> FRACTION_BITS) as u32);
+    }
+    let lowest = least.min(most).saturating_sub(1);
+    if most == SPECIAL_EXPONENT || most > lowest + FRACTION_BITS + 1 {
+        return None;
+    }
+    let (mut low, mut high) = (0i64, 0i64);
+    for &term in terms {
+        let (place, significand) = decompose(term);
+        let shift = place.wrapping_sub(lowest);
+        low = low.wrapping_add(with_sign_of(term, significand.wrapping_shl(shift) & FRACTION));
+        high = high.wrapping_add(with_sign_of(term, significand.wrapping_shr(FRACTION_BITS.wrapping_sub(shift))));
+    }
+    Some((lowest, [low, high]))
+}
+
+/// Each product as a double, and what its rounding lost.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq", "x86_64+avx2+fma"))]
+fn multiply<T: Real>(x: &[T], y: &[T], products: &mut [f64; BLOCK], errors: &mut [f64; BLOCK]) {
+    for (((&x, &y), product), error) in x.iter().zip(y).zip(products).zip(errors) {
+        let (x, y): (f64, f64) = (x.into(), y.into());
+        *product = x * y;
+        *error = if product.is_finite() { x.mul_add(y, -*product) } else { 0.0 };
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn sum<T: Real>(terms: &[T]) -> T {
+        let mut sum = ExactSum::default();
+        sum.add(terms, 1);
+        sum.round()
+    }
+
+    fn finite() -> impl Strategy<Value = f64> {
+        any::<u64>().prop_map(f64::from_bits).prop_filter("finite", |term| term.is_finite())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        /// The processor rounds one addition correctly, subnormal and overflowing ones too.
+        #[test]
+        fn two_terms_add_as_the_processor_does(bits: u64, near in 0u64..60 << 52, signs in 0u64..4, edge in 0..3usize) {
+            let first = [bits >> 1, bits >> 10, f64::MAX.to_bits() - (bits >> 11)][edge].min(f64::MAX.to_bits());
+            let (a, b) = (f64::from_bits(first | signs << 63), f64::from_bits(first.saturating_sub(near) | signs >> 1 << 63));
+            prop_assert_eq!(sum(&[a, b]).to_bits(), (a + b + 0.0).to_bits());
+            let (a, b) = (f32::from_bits(bits as u32 >> (edge * 4)), f32::from_bits((bits as u32 >> (edge * 4)) ^ (near >> 30) as u32));
+            prop_assume!(a.is_finite() && b.is_finite());
+            prop_assert_eq!(sum(&[a, b]).to_bits(), (a + b + 0.0).to_bits());
+        }
+
+        #[test]
+        fn sums_match_wide_integers(terms in prop::collection::vec((-1i64 << 53..1 << 53, 0..60), 0..1500), spread in 1..60) {
+            let wide = |&(significand, shift): &(i64, i32)| i128::from(significand) << (shift % spread);
+            let doubles: Vec<f64> = terms.iter().map(|term| wide(term) as f64).collect();
+            prop_assert_eq!(sum(&doubles), terms.iter().map(wide).sum::<i128>() as f64);
+        }
+
+        #[test]
+        fn products_match_wide_integers(pairs in prop::collection::vec((-1i64 << 53..1 << 53, -1i64 << 53..1 << 53), 0..1500)) {
+            let (x, y): (Vec<f64>, Vec<f64>) = pairs.iter().map(|&(x, y)| (x as f64, y as f64)).unzip();
+            let (mut sum, exact) = (ExactSum::default(), pairs.iter().map(|&(x, y)| i128::from(x) * i128::from(y)).sum::<i128>());
+            sum.add_products(&x, &y);
+            prop_assert_eq!((sum.round::<f64>(), sum.round::<f32>()), (exact as f64, exact as f32));
+        }
+
+        #[test]
+        fn any_terms_cancel(terms in prop::collection::vec(finite(), 0..700), survivor in finite()) {
+            let all: Vec<f64> = terms.iter().copied().chain([survivor]).chain(terms.iter().map(|term| -term)).collect();
+            prop_assert_eq!(sum(&all), survivor);
+        }
+    }
+
+    #[test]
+    fn the_least_bit_breaks_a_tie() {
+        let half = f64::EPSILON / 2.0;
+        assert_eq!([sum(&[1.0, half]), sum(&[1.0, half, 5e-324])], [1.0, 1.0 + f64::EPSILON]);
+        assert_eq!(sum(&[1.0, f32::EPSILON / 2.0, 1e-45]), 1.0 + f32::EPSILON);
+    }
+
+    #[test]
+    fn special_values_follow_ieee_754() {
+        let (infinity, max) = (f64::INFINITY, f64::MAX);
+        assert_eq!([sum(&[max, max, -max]), sum(&[max, max]), sum(&[max, max, -infinity])], [max, infinity, -infinity]);
+        assert!(sum(&[infinity, -infinity]).is_nan() && sum(&[1.0, f32::NAN]).is_nan());
+        assert_eq!([sum::<f64>(&[]), sum(&[-0.0]), sum(&[-1.0, 1.0])].map(f64::to_bits), [0; 3]);
+    }
+}

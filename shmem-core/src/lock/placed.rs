@@ -1,0 +1,136 @@
+//! Locks that live on a chosen PE: one word there, which need not exist on any other PE.
+//!
+//! The word holds the tail of the queue. A thread borrows its node from its PE's control block, so the queue's links
+//! name a PE and one of its nodes.
+
+use std::sync::atomic::Ordering;
+use std::thread::{self, ThreadId};
+
+use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::{NEXT, Words};
+use crate::atomic::Atomic;
+use crate::memory::control::{Control, LOCK_NODES};
+use crate::remote::Remote;
+use crate::runtime::Runtime;
+use crate::transport::record::Record;
+use crate::{Ctx, Routine, fail};
+
+struct Nodes {
+    /// Nodes from here up have never been lent.
+    unused: usize,
+    returned: Vec<usize>,
+    /// The node of each lock that this PE holds, and who took it, by the lock's address and PE.
+    held: FxHashMap<(usize, i32), (usize, ThreadId)>,
+}
+
+static NODES: Mutex<Nodes> =
+    Mutex::new(Nodes { unused: 0, returned: Vec::new(), held: FxHashMap::with_hasher(FxBuildHasher) });
+
+struct Lock {
+    routine: Routine,
+    runtime: &'static Runtime,
+    tail: *mut u32,
+    home: i32,
+    node: usize,
+}
+
+impl Lock {
+    fn with_free_node(routine: Routine, word: *mut u64, home: i32) -> Self {
+        let runtime = Runtime::get(routine);
+        let most = LOCK_NODES.min(NEXT as usize / runtime.placement.pes());
+        let mut nodes = NODES.lock();
+        let node = nodes.returned.pop().unwrap_or(nodes.unused);
+        nodes.unused = nodes.unused.max(node + 1);
+        drop(nodes);
+        if node >= most {
+            fail(routine, format_args!("this PE holds {most} locks, which is the limit: clear some first"));
+        }
+        Self { routine, runtime, tail: word.cast(), home, node }
+    }
+
+    fn record_as_held(&self) {
+        NODES.lock().held.insert((self.tail.addr(), self.home), (self.node, thread::current().id()));
+    }
+
+    /// The PE and the node that a link names.
+    fn follow(&self, link: u32) -> (usize, usize) {
+        let (index, pes) = (link as usize - 1, self.runtime.placement.pes());
+        if index / pes >= LOCK_NODES {
+            let lock = format_args!("the lock at {:p} on PE {}", self.tail, self.home);
+            fail(self.routine, format_args!("{lock} is corrupt: set it to 0 before its first use"));
+        }
+        (index % pes, index / pes)
+    }
+}
+
+impl Words for Lock {
+    fn me(&self) -> u32 {
+        (self.node * self.runtime.placement.pes() + self.runtime.placement.me) as u32 + 1
+    }
+
+    fn update_tail(&self, op: Atomic<u32>) -> u32 {
+        // SAFETY: there is no local buffer.
+        unsafe { Ctx::DEFAULT.fetch_atomic(self.routine, op, self.tail, self.home) }
+    }
+
+    fn update_own_node(&self, op: Atomic<u32>) -> u32 {
+        // SAFETY: the node is an atomic of this width.
+        unsafe { op.to_words().apply(self.runtime.control().lock_nodes[self.node].as_ptr().cast(), 4, true) as u32 }
+    }
+
+    fn set_bits_in_node(&self, link: u32, bits: u32) {
+        let (runtime, (pe, node)) = (self.runtime, self.follow(link));
+        if let Some(control) = runtime.placement.slot_of(pe).map(|slot| runtime.space.control(slot)) {
+            // Release pairs with the load in `await_own_node`.
+            control.lock_nodes[node].fetch_or(bits, Ordering::Release);
+            return control.wake();
+        }
+        let offset = runtime.space.layout.globals + std::mem::offset_of!(Control, lock_nodes) + 4 * node;
+        let record = Record::Atomic { offset, op: Atomic::Or(bits.into()), width: 4, into: None };
+        // SAFETY: there is no local buffer.
+        unsafe { Remote { routine: self.routine, runtime, stream: &runtime.stream, pe }.post(record) };
+        Ctx::DEFAULT.flush(self.routine);
+    }
+
+    fn await_own_node(&self, link: Option<u32>, accept: impl Fn(u32) -> bool) -> u32 {
+        let node = &self.runtime.control().lock_nodes[self.node];
+        super::await_node(self.routine, self.runtime, node, link.map(|link| self.follow(link).0), accept)
+    }
+}
+
+/// Takes the lock that is `word` on `pe`. Locks are granted in order of arrival.
+pub unsafe fn acquire_at(routine: Routine, word: *mut u64, pe: i32) {
+    let holder = NODES.lock().held.get(&(word.addr(), pe)).map(|&(_, thread)| thread);
+    if holder.is_some_and(|holder| holder == thread::current().id()) {
+        fail(routine, format_args!("this thread holds the lock at {word:p} on PE {pe} already: clear it first"));
+    }
+    let lock = Lock::with_free_node(routine, word, pe);
+    lock.acquire();
+    lock.record_as_held();
+}
+
+pub unsafe fn try_acquire_at(routine: Routine, word: *mut u64, pe: i32) -> bool {
+    let lock = Lock::with_free_node(routine, word, pe);
+    let acquired = lock.try_acquire();
+    if acquired {
+        lock.record_as_held();
+    } else {
+        NODES.lock().returned.push(lock.node);
+        crate::wait::idle(routine);
+    }
+    acquired
+}
+
+/// Completes the default context first.
+pub unsafe fn release_at(routine: Routine, word: *mut u64, pe: i32) {
+    let runtime = Runtime::get(routine);
+    let held = NODES.lock().held.remove(&(word.addr(), pe));
+    let Some((node, _)) = held else {
+        fail(routine, format_args!("this PE does not hold the lock at {word:p} on PE {pe}: set it first"))
+    };
+    Ctx::DEFAULT.complete(runtime);
+    Lock { routine, runtime, tail: word.cast(), home: pe, node }.release();
+    NODES.lock().returned.push(node);
+}

@@ -1,0 +1,111 @@
+//! Synchronisation with chosen PEs, as Fortran's `sync images`: a PE's nth call that names another pairs with that
+//! one's nth call that names it.
+//!
+//! A meeting is a letter each way. Two PEs of one host use their first to set up a cache line with a count for each,
+//! and from then on meet there. So memory grows with the neighbours that are used, and other hosts need none.
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+
+use crate::team::BadList;
+use crate::{Ctx, Routine, Team};
+
+/// The channel of the letters. Those of teams are hashes.
+const CHANNEL: u64 = 0;
+
+/// What this PE knows of a neighbour. Relaxed throughout: one thread at a time names a given PE.
+#[derive(Default)]
+struct Pair {
+    meetings: AtomicU64,
+    /// In the scratch space of the PE in the lower slot, whose count is the first.
+    counts: AtomicPtr<[AtomicU64; 2]>,
+}
+
+/// By slot. Counts stay in step from one session to the next, so they last as long as the process.
+static PAIRS: OnceLock<Box<[Pair]>> = OnceLock::new();
+
+impl Team {
+    /// Completes the default context, and waits until each of these members has named the caller as often as the caller
+    /// has named it, through any team. The caller may be in the list. Threads must name different PEs.
+    pub fn sync_with(&self, routine: Routine, pes: &[i32]) -> Result<(), BadList> {
+        self.check_list(pes)?;
+        Ctx::DEFAULT.complete(self.runtime);
+        let pairs = PAIRS.get_or_init(|| self.runtime.placement.neighbours.iter().map(|_| Pair::default()).collect());
+        let meetings = || {
+            let others = pes.iter().map(|&pe| pe as usize).filter(|&rank| rank != self.rank);
+            others.map(|rank| {
+                let slot = self.runtime.placement.slot_of(self.members.pe(rank));
+                Meeting { team: self, routine, rank, neighbour: slot.map(|slot| (slot, &pairs[slot])) }
+            })
+        };
+        meetings().for_each(|meeting| meeting.arrive());
+        meetings().for_each(|meeting| meeting.await_other());
+        Ok(())
+    }
+}
+
+struct Meeting<'a> {
+    team: &'a Team,
+    routine: Routine,
+    rank: usize,
+    /// The other PE's slot and record, if it is on this host.
+    neighbour: Option<(usize, &'a Pair)>,
+}
+
+impl Meeting<'_> {
+    /// Our count and the other's.
+    #[inline]
+    fn counts(&self, slot: usize, pair: &Pair) -> (&AtomicU64, &AtomicU64) {
+        // SAFETY: the first meeting has set the pointer, to a block that is never freed.
+        let [lower, higher] = unsafe { &*pair.counts.load(Relaxed) };
+        if self.team.runtime.placement.my_slot < slot { (lower, higher) } else { (higher, lower) }
+    }
+
+    #[inline]
+    fn arrive(&self) {
+        let runtime = self.team.runtime;
+        let Some((slot, pair)) = self.neighbour else { return self.mail(0) };
+        let earlier = pair.meetings.load(Relaxed);
+        pair.meetings.store(earlier + 1, Relaxed);
+        if earlier == 0 {
+            return self.mail(if runtime.placement.my_slot < slot { self.set_up(pair) } else { 0 });
+        }
+        // Release pairs with the load in `await_other`.
+        self.counts(slot, pair).0.store(earlier + 1, Release);
+        if runtime.anyone_sleeps() {
+            runtime.space.control(slot).wake();
+        }
+    }
+
+    /// Returns the offset of a new pair of counts.
+    #[cold]
+    fn set_up(&self, pair: &Pair) -> usize {
+        let block = std::mem::ManuallyDrop::new(self.team.runtime.space.scratch(self.routine, 128));
+        // SAFETY: the block is new, and longer than the counts.
+        unsafe { block.ptr().write_bytes(0, size_of::<[AtomicU64; 2]>()) };
+        pair.counts.store(block.ptr().cast(), Relaxed);
+        block.offset()
+    }
+
+    #[inline(never)]
+    fn mail(&self, word: usize) {
+        // SAFETY: the letter has no data.
+        unsafe { self.team.peer(self.routine, self.rank).mail(CHANNEL, word as u64, std::ptr::dangling(), 0) };
+    }
+
+    #[inline]
+    fn await_other(&self) {
+        let (team, runtime) = (self.team, self.team.runtime);
+        if let Some((slot, pair)) = self.neighbour
+            && let meetings @ 2.. = pair.meetings.load(Relaxed)
+        {
+            let theirs = self.counts(slot, pair).1;
+            return runtime.wait_on(self.routine, || team.members.pe(self.rank), || theirs.load(Acquire) >= meetings);
+        }
+        let offset = team.next_letter(self.routine, self.rank, CHANNEL).word as usize;
+        if let Some((slot, pair)) = self.neighbour.filter(|&(slot, _)| slot < runtime.placement.my_slot) {
+            pair.counts.store(runtime.space.address(slot, offset).cast(), Relaxed);
+        }
+    }
+}
