@@ -3,7 +3,7 @@
 //! Every access is one of `cpu`'s, or is made by the C library's `memmove` behind a pointer that the compiler
 //! cannot see through. So copies that race, whatever their widths, mix their bytes and are otherwise harmless.
 
-use crate::cpu::{load, store};
+use crate::cpu::{load, store, try_copy};
 
 /// # Safety
 /// `from` is readable, and any bytes are a valid `T`.
@@ -44,32 +44,47 @@ const fn is_one_access<T>() -> bool {
 /// Both ranges are valid.
 #[inline(always)]
 pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
-    /// The first and last `T` of the range.
-    #[inline(always)]
-    unsafe fn ends<T: Copy>(to: *mut u8, from: *const u8, len: usize) {
-        let last = len - size_of::<T>();
-        // SAFETY: both values lie inside the ranges.
-        unsafe {
-            let values = (load(from.cast::<T>()), load(from.add(last).cast::<T>()));
-            store(to.cast(), values.0);
-            if last != 0 {
-                store(to.add(last).cast(), values.1);
-            }
-        }
-    }
-    static MEMMOVE: unsafe extern "C" fn(*mut libc::c_void, *const libc::c_void, usize) -> *mut libc::c_void =
-        libc::memmove;
-    // SAFETY: each arm stays within `len` bytes. The C library picks `memmove` for the CPU at load time.
+    // SAFETY: each arm stays within `len` bytes.
     unsafe {
-        if len > 32 {
-            (&raw const MEMMOVE).read_volatile()(to.cast(), from.cast(), len);
-            return;
-        }
         match len {
             8..16 => ends::<u64>(to, from, len),
-            16.. => ends::<u128>(to, from, len),
-            4..8 => ends::<u32>(to, from, len),
-            2..4 => ends::<u16>(to, from, len),
+            16..=32 => ends::<u128>(to, from, len),
+            _ => bytes_out_of_line(to, from, len),
+        }
+    }
+}
+
+/// The first and last `T` of the range.
+#[inline(always)]
+unsafe fn ends<T: Copy>(to: *mut u8, from: *const u8, len: usize) {
+    let last = len - size_of::<T>();
+    // SAFETY: both values lie inside the ranges.
+    unsafe {
+        let values = (load(from.cast::<T>()), load(from.add(last).cast::<T>()));
+        store(to.cast(), values.0);
+        if last != 0 {
+            store(to.add(last).cast(), values.1);
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn bytes_out_of_line(to: *mut u8, from: *const u8, len: usize) {
+    /// The C library picks it for the CPU at load time.
+    static MEMMOVE: unsafe extern "C" fn(*mut libc::c_void, *const libc::c_void, usize) -> *mut libc::c_void =
+        libc::memmove;
+    // SAFETY: each arm stays within `len` bytes.
+    unsafe {
+        match len {
+            33..=64 => {
+                let at = [0, 16, len - 32, len - 16];
+                let values = at.map(|at| load(from.add(at).cast::<u128>()));
+                (0..4).for_each(|i| store(to.add(at[i]).cast(), values[i]));
+            }
+            512.. if to.addr().abs_diff(from.addr()) >= len && try_copy(to, from, len) => {}
+            8.. => _ = (&raw const MEMMOVE).read_volatile()(to.cast(), from.cast(), len),
+            4.. => ends::<u32>(to, from, len),
+            2.. => ends::<u16>(to, from, len),
             1 => ends::<u8>(to, from, len),
             0 => {}
         }
@@ -129,6 +144,20 @@ pub unsafe fn strided(to: *mut u8, to_stride: isize, from: *const u8, from_block
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn long_copies_are_exact_at_any_alignment() {
+        let source: Vec<u8> = (0..33u32 << 18).flat_map(|i| i.wrapping_mul(2_654_435_761).to_ne_bytes()).collect();
+        for len in [511, 512, 777, 16 << 10, (16 << 10) + 1, (512 << 10) + 5, (32 << 20) + 77] {
+            for (to, from) in [(1, 0), (64, 3), (37, 128)] {
+                let mut dest = vec![0; to + len + 64];
+                // SAFETY: both ranges lie in their vectors.
+                unsafe { bytes(dest.as_mut_ptr().add(to), source.as_ptr().add(from), len) };
+                assert!(dest[to..to + len] == source[from..from + len], "{len} bytes");
+                assert!(dest[..to].iter().chain(&dest[to + len..]).all(|&byte| byte == 0), "{len} bytes");
+            }
+        }
+    }
 
     #[test]
     fn copies_match_memmove_at_every_small_length_and_overlap() {

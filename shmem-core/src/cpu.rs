@@ -62,6 +62,64 @@ mod arch {
         }
     }
 
+    /// Copies `len` bytes, at least 64, if this processor has a way that beats the C library's at that length.
+    ///
+    /// # Safety
+    /// The ranges are valid and do not overlap.
+    #[inline]
+    pub unsafe fn try_copy(to: *mut u8, from: *const u8, len: usize) -> bool {
+        /// Both ranges fit in the first-level cache up to here, in the second up to there, and in none from there.
+        const EDGES: [usize; 3] = [16 << 10, 512 << 10, 32 << 20];
+        // Processors before those with VBMI2 slow down when they use 512-bit vectors.
+        if !is_x86_feature_detected!("avx512vbmi2") {
+            return false;
+        }
+        // SAFETY: the caller's promise, and the processor has the instructions.
+        unsafe {
+            match len {
+                _ if len <= EDGES[0] => copy_lines::<false>(to, from, len),
+                _ if len < EDGES[1] => return false,
+                _ if len < EDGES[2] => asm!(
+                    "rep movsb", inout("rdi") to => _, inout("rsi") from => _, inout("rcx") len => _,
+                    options(nostack, preserves_flags),
+                ),
+                _ => copy_lines::<true>(to, from, len),
+            }
+        }
+        true
+    }
+
+    /// Copies at least 64 bytes with aligned stores of whole cache lines, which `STREAMS` sends past the caches.
+    #[target_feature(enable = "avx512f")]
+    unsafe fn copy_lines<const STREAMS: bool>(to: *mut u8, from: *const u8, len: usize) {
+        macro_rules! line {
+            ($store:literal, $at:expr) => {
+                asm!("vmovups zmm16, [{from}]", concat!($store, " [{to}], zmm16"), from = in(reg) from.add($at),
+                    to = in(reg) to.add($at), out("zmm16") _, options(nostack, preserves_flags))
+            };
+        }
+        let mut at = to.addr().wrapping_neg() % 64;
+        // SAFETY: every line lies in the ranges, and the streaming stores are aligned and fenced.
+        unsafe {
+            if at != 0 {
+                line!("vmovups", 0);
+            }
+            while at + 256 <= len {
+                for i in [0, 64, 128, 192] {
+                    if STREAMS { line!("vmovntps", at + i) } else { line!("vmovups", at + i) }
+                }
+                at += 256;
+            }
+            while at < len {
+                line!("vmovups", at.min(len - 64));
+                at += 64;
+            }
+            if STREAMS {
+                asm!("sfence", options(nostack, preserves_flags));
+            }
+        }
+    }
+
     /// Starts to fetch a cache line for writing. A locked instruction waits for those before it, and a prefetch
     /// does not, so with one in front the misses of successive atomics overlap.
     #[inline(always)]
@@ -111,6 +169,11 @@ mod arch {
     pub unsafe fn store<T: Copy>(to: *mut T, value: T) {
         // SAFETY: the caller's promise.
         unsafe { transfer(to, &value) }
+    }
+
+    /// The C library's copy is the best that we know of here.
+    pub unsafe fn try_copy(_: *mut u8, _: *const u8, _: usize) -> bool {
+        false
     }
 
     #[inline(always)]

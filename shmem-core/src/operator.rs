@@ -69,7 +69,12 @@ macro_rules! operator {
         Operator {
             size: size_of::<$type>(),
             // SAFETY: the field's documentation asks of its callers what `combine` needs.
-            combine: &|out, a, b, count| unsafe { combine::<$type>(out.cast(), a.cast(), b.cast(), count, $op) },
+            combine: &|out, a, b, count| unsafe {
+                match count {
+                    1 => each::<$type>(out.cast(), a.cast(), b.cast(), 1, $op),
+                    _ => combine::<$type>(out.cast(), a.cast(), b.cast(), count, $op),
+                }
+            },
         }
     };
 }
@@ -120,7 +125,7 @@ impl Operator<'static> {
 ///
 /// # Safety
 /// Each pointer is valid for `count` elements. `out` is equal to or disjoint from each of `a` and `b`.
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx512vbmi2", "x86_64+avx2"))]
 pub unsafe fn combine<T: Copy>(out: *mut T, a: *const T, b: *const T, count: usize, op: impl Fn(T, T) -> T) {
     // The compiler guards a vectorised loop with a test for overlap, which equal pointers fail. It needs no such
     // test between a pointer and itself, so the in-place cases get loops of their own.

@@ -15,9 +15,16 @@ pub const WITHOUT_FINALIZE: u64 = 1 << 63;
 
 impl Runtime {
     /// Waits until `condition` holds, which `pe` brings about. Ends the job if that PE leaves first.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wait_on(&self, routine: Routine, pe: impl Fn() -> usize, mut condition: impl FnMut() -> bool) {
-        while !self.wait_for(PERIOD, &mut condition) {
+        if !self.spin(&mut condition) {
+            self.wait_long_on(routine, &pe, &mut condition);
+        }
+    }
+
+    #[inline(never)]
+    fn wait_long_on(&self, routine: Routine, pe: &dyn Fn() -> usize, condition: &mut dyn FnMut() -> bool) {
+        while !self.wait_slowly(PERIOD, condition) {
             // A PE completes all that it has sent before it says that it has left.
             if let Some(how) = self.departure(routine, pe()) {
                 return if !condition() {

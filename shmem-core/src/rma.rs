@@ -396,7 +396,11 @@ impl<'a> Ctx<'a> {
 
     #[inline(always)]
     fn word_in_window<T>(self, word: *mut T, pe: i32) -> Option<*mut u8> {
-        self.window(Use::Atomic, word, size_of::<T>(), pe).filter(|_| word.is_aligned()).map(<*mut T>::cast)
+        if !word.is_aligned() {
+            std::hint::cold_path();
+            return None;
+        }
+        self.window(Use::Atomic, word, size_of::<T>(), pe).map(<*mut T>::cast)
     }
 
     #[inline(always)]

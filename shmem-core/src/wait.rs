@@ -49,24 +49,26 @@ impl Runtime {
     /// Returns whether `condition` came to hold. The limit is rough, and is first looked at after some milliseconds.
     #[inline]
     pub(crate) fn wait_for(&self, limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
-        if condition() {
-            return true;
-        }
-        let mut spins = if self.crowded { 0 } else { SPINS };
-        if self.net.is_none() {
-            while spins > 0 {
-                spins -= 1;
-                std::hint::spin_loop();
-                if condition() {
-                    return true;
-                }
+        self.spin(&mut condition) || self.wait_slowly(limit, &mut condition)
+    }
+
+    /// Tests the condition, and again for a while if only a neighbour on another core can change it.
+    #[inline(always)]
+    pub(crate) fn spin(&self, mut condition: impl FnMut() -> bool) -> bool {
+        let mut spins = if self.crowded || self.net.is_some() { 0 } else { SPINS };
+        while !condition() {
+            if spins == 0 {
+                return false;
             }
+            spins -= 1;
+            std::hint::spin_loop();
         }
-        self.wait_slowly(spins, limit, &mut condition)
+        true
     }
 
     #[inline(never)]
-    fn wait_slowly(&self, spins: u32, limit: Duration, condition: &mut dyn FnMut() -> bool) -> bool {
+    pub(crate) fn wait_slowly(&self, limit: Duration, condition: &mut dyn FnMut() -> bool) -> bool {
+        let spins = if self.crowded || self.net.is_none() { 0 } else { SPINS };
         let set_polling = |polling| self.net.as_ref().inspect(|net| net.set_polling(polling));
         self.net.as_ref().inspect(|net| net.flush());
         let started = (limit != Duration::MAX).then(Instant::now);

@@ -82,7 +82,7 @@ impl<'a> Call<'a> {
     /// Waits until every member on this host has posted the current step.
     #[inline(always)]
     pub fn await_all(&self) {
-        let Some(board) = &self.team.board else { return };
+        let Some(board) = self.team.board.as_ref().filter(|board| !board.is_complete()) else { return };
         let all_posted = || board.missing(|other| self.excuse(board, other)).is_none();
         self.team.runtime.wait_on(self.routine, || self.pe_of_local(board.awaited()), all_posted);
     }

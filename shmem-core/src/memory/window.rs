@@ -20,7 +20,7 @@ struct Window {
     /// The start and length of the heap, then of the variables.
     ranges: [(usize, usize); 2],
     /// What to add to an address in each range, for each PE.
-    distances: [[usize; MOST_PES]; 2],
+    distances: [[usize; 2]; MOST_PES],
 }
 
 struct Shared(UnsafeCell<Window>);
@@ -30,7 +30,7 @@ struct Shared(UnsafeCell<Window>);
 unsafe impl Sync for Shared {}
 
 static WINDOW: Shared =
-    Shared(UnsafeCell::new(Window { first_pe: 0, pes: [0; 2], ranges: [(0, 0); 2], distances: [[0; MOST_PES]; 2] }));
+    Shared(UnsafeCell::new(Window { first_pe: 0, pes: [0; 2], ranges: [(0, 0); 2], distances: [[0; 2]; MOST_PES] }));
 
 /// Atomics are not covered when the provider carries them out.
 #[derive(Clone, Copy)]
@@ -45,17 +45,21 @@ pub fn find(purpose: Use, address: usize, len: usize, pe: i32) -> Option<usize> 
     // SAFETY: see `Shared`.
     let window = unsafe { &*WINDOW.0.get() };
     let index = (pe as u32).wrapping_sub(window.first_pe);
-    if index < window.pes[purpose as usize] {
-        for (&(start, covered), distances) in window.ranges.iter().zip(&window.distances) {
-            let offset = address.wrapping_sub(start);
-            if offset < covered && (len <= MARGIN || len - MARGIN <= covered - offset) {
-                // SAFETY: `open` covers at most `MOST_PES`.
-                return Some(address.wrapping_add(unsafe { *distances.get_unchecked(index as usize) }));
-            }
-            std::hint::cold_path();
-        }
+    if index >= window.pes[purpose as usize] {
+        std::hint::cold_path();
+        return None;
     }
-    None
+    let covers = |(start, covered): (usize, usize)| {
+        let offset = address.wrapping_sub(start);
+        offset < covered && (len <= MARGIN || len - MARGIN <= covered - offset)
+    };
+    // SAFETY: `open` covers at most `MOST_PES`.
+    let distances = unsafe { window.distances.get_unchecked(index as usize) };
+    if covers(window.ranges[0]) {
+        return Some(address.wrapping_add(distances[0]));
+    }
+    std::hint::cold_path();
+    covers(window.ranges[1]).then(|| address.wrapping_add(distances[1]))
 }
 
 /// # Safety
@@ -71,8 +75,8 @@ pub unsafe fn open(space: &Space, placement: &Placement, cpu_atomics: bool) {
     for (i, range) in [Some(&space.heap_range()), variables].into_iter().flatten().enumerate() {
         window.ranges[i] = (range.start, range.len() - MARGIN);
         let offset = space.offset(range.start, 1).expect("the range is symmetric");
-        for (distance, &slot) in window.distances[i].iter_mut().zip(&slots) {
-            *distance = space.address(slot, offset).addr().wrapping_sub(range.start);
+        for (distances, &slot) in window.distances.iter_mut().zip(&slots) {
+            distances[i] = space.address(slot, offset).addr().wrapping_sub(range.start);
         }
     }
     window.first_pe = placement.neighbours[slots[0]] as u32;

@@ -5,7 +5,7 @@
 //! when it has seen everyone's previous header: so data stays readable until its reader posts again.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::sync::AtomicU64;
 
@@ -24,6 +24,8 @@ pub struct Board {
     posted: Cell<u64>,
     /// Members below this index are known to have posted it too.
     seen: Cell<usize>,
+    /// Copies of a pair's short data, each taken with its header: a moment later the shared line may be gone again.
+    pair_data: [Cell<u64>; 2],
 }
 
 /// A member has posted the current step with another word than ours.
@@ -51,7 +53,15 @@ impl Board {
     /// `base` is aligned to a cache line, and valid for `len` as long as the board is used.
     pub unsafe fn new(base: *mut u8, members: usize, me: usize) -> Self {
         let slot_words = Self::slot_words(members);
-        Self { headers: base.cast(), members, me, slot_words, posted: Cell::new(0), seen: Cell::new(members) }
+        Self {
+            headers: base.cast(),
+            members,
+            me,
+            slot_words,
+            posted: Cell::new(0),
+            seen: Cell::new(members),
+            pair_data: Default::default(),
+        }
     }
 
     #[inline(always)]
@@ -84,7 +94,13 @@ impl Board {
         debug_assert!(self.seen.get() == self.members && len <= BODY);
         let header = word << 8 | u64::from((self.posted.get() as u8).wrapping_add(1));
         let slot = self.slot(self.me, header);
-        fill(self.data(slot, len));
+        if self.members == 2 && len <= 8 {
+            fill(self.pair_data[self.me].as_ptr().cast());
+            // SAFETY: the slot is on the board. Relaxed: the header publishes it.
+            unsafe { &*self.header(slot).add(1) }.store(self.pair_data[self.me].get(), Relaxed);
+        } else {
+            fill(self.data(slot, len));
+        }
         // SAFETY: the slot is on the board. Release pairs with `has_posted`.
         unsafe { &*self.header(slot) }.store(header, Release);
         self.posted.set(header);
@@ -94,19 +110,38 @@ impl Board {
     /// Whether a member has posted the current step.
     #[inline(always)]
     pub fn has_posted(&self, member: usize) -> Result<bool, Disagreement> {
-        let expected = self.posted.get();
-        // SAFETY: the slot is on the board.
-        let header = unsafe { &*self.header(self.slot(member, expected)) }.load(Acquire);
-        if header != expected && header as u8 == expected as u8 {
-            return Err(Disagreement { member, word: header >> 8 });
+        if member == self.me || member < self.seen.get() {
+            return Ok(true);
         }
-        Ok(header == expected)
+        let expected = self.posted.get();
+        let slot = self.header(self.slot(member, expected));
+        // SAFETY: the slot is on the board.
+        let header = unsafe { &*slot }.load(Acquire);
+        if header != expected {
+            return if header as u8 == expected as u8 {
+                Err(Disagreement { member, word: header >> 8 })
+            } else {
+                Ok(false)
+            };
+        }
+        if self.members == 2 {
+            // SAFETY: as above.
+            self.pair_data[member].set(unsafe { &*slot.add(1) }.load(Relaxed));
+            self.seen.set(2);
+        }
+        Ok(true)
+    }
+
+    /// Whether every member is known to have posted the current step.
+    #[inline(always)]
+    pub fn is_complete(&self) -> bool {
+        self.seen.get() == self.members
     }
 
     /// The first member that has not posted the current step. `excuse` may accept one who disagrees.
     #[inline(always)]
     pub fn missing(&self, excuse: impl Fn(Disagreement) -> bool) -> Option<usize> {
-        let absent = |&member: &usize| member != self.me && !self.has_posted(member).unwrap_or_else(&excuse);
+        let absent = |&member: &usize| !self.has_posted(member).unwrap_or_else(&excuse);
         let missing = (self.seen.get()..self.members).find(absent);
         self.seen.set(missing.unwrap_or(self.members));
         missing
@@ -120,6 +155,9 @@ impl Board {
     /// The `len` bytes that a member has posted in the current step.
     #[inline(always)]
     pub fn posted_data(&self, member: usize, len: usize) -> *const u8 {
+        if self.members == 2 && len <= 8 {
+            return self.pair_data[member].as_ptr().cast();
+        }
         self.data(self.slot(member, self.posted.get()), len)
     }
 }
