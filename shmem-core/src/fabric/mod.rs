@@ -5,6 +5,7 @@
 mod congestion;
 mod endpoint;
 mod interface;
+mod leaks;
 mod objects;
 mod offer;
 mod plan;

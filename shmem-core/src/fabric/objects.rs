@@ -6,6 +6,7 @@ use std::ptr::{self, null_mut};
 
 use libfabric_sys::*;
 
+use super::leaks;
 use super::offer::{Info, Offer};
 use super::provider::Class;
 use super::{Error, check};
@@ -61,7 +62,7 @@ impl Objects {
             let mut attributes =
                 fi_av_attr { type_: (*(*info).domain_attr).av_type, count: peers.max(1), ..Default::default() };
             check("fi_av_open", fi_av_open(this.domain, &mut attributes, &mut this.av, null_mut()))?;
-            check("fi_endpoint", fi_endpoint(this.domain, info, &mut this.ep, null_mut()))?;
+            check("fi_endpoint", leaks::excused(|| fi_endpoint(this.domain, info, &mut this.ep, null_mut())))?;
             check("fi_ep_bind", fi_ep_bind(this.ep, this.av.cast(), 0))?;
             check("fi_ep_bind", fi_ep_bind(this.ep, this.cq.cast(), FI_SEND | FI_RECV))?;
             check("fi_enable", fi_control(this.ep.cast(), FI_ENABLE, null_mut()))?;

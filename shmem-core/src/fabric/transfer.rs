@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 
 use libfabric_sys::*;
 
+use super::leaks;
 use super::{Address, Endpoint, Error, Remote, text};
 
 /// How many completions one `poll` takes.
@@ -197,7 +198,9 @@ impl Endpoint {
         // SAFETY: it is this thread's `errno`.
         unsafe { *libc::__errno_location() = 0 };
         // SAFETY: the queue has this format.
-        match unsafe { fi_cq_read(self.objects.cq, entries.as_mut_ptr().cast(), entries.len()) } as i32 {
+        match leaks::excused(|| unsafe { fi_cq_read(self.objects.cq, entries.as_mut_ptr().cast(), entries.len()) })
+            as i32
+        {
             count @ 0.. => completions.extend(entries[..count as usize].iter().map(|entry| {
                 // SAFETY: the provider filled this many.
                 let entry = unsafe { entry.assume_init_ref() };
