@@ -27,7 +27,7 @@ pub struct Setup {
     pub merge_streams: bool,
     /// PE 0's unfinished lines are wanted too, as they may be prompts.
     pub show_prompts: bool,
-    /// How long the root may be silent. None on the root's own host, where the pipe tells of its death.
+    /// How long the root may be silent, if there is a limit. None on the root's own host, where the pipe tells of its death.
     pub silence_limit: Option<Duration>,
 }
 

@@ -52,14 +52,13 @@ pub fn working_folder(requested: Option<&Path>) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// How long a host may be silent: the library's own setting, as the PEs will see it.
-pub fn network_timeout(exports: &[(OsString, OsString)]) -> Result<Duration> {
+/// How long a host may be silent: the library's own setting, as the PEs will see it. None means for ever.
+pub fn network_timeout(exports: &[(OsString, OsString)]) -> Result<Option<Duration>> {
     let exported = exports.iter().rfind(|(name, _)| name == TIMEOUT_VARIABLE).map(|(_, value)| value.clone());
     let Some(text) = exported.or_else(|| env::var_os(TIMEOUT_VARIABLE)).filter(|text| !text.is_empty()) else {
-        return Ok(DEFAULT_TIMEOUT);
+        return Ok(Some(DEFAULT_TIMEOUT));
     };
-    let seconds = text.to_str().and_then(|text| text.trim().parse().ok()).filter(|&seconds: &f64| seconds > 0.0);
-    seconds
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .with_context(|| format!("{TIMEOUT_VARIABLE}={text:?} is not a positive number of seconds"))
+    let limit = text.to_str().and_then(|text| Duration::try_from_secs_f64(text.trim().parse().ok()?).ok());
+    let limit = limit.with_context(|| format!("{TIMEOUT_VARIABLE}={text:?} is not a number of seconds"))?;
+    Ok(Some(limit).filter(|limit| !limit.is_zero()))
 }

@@ -19,7 +19,7 @@ pub fn start_agents(options: &Options, placement: &Placement) -> Result<Vec<Cont
     let exports = [vec![("PWD".into(), folder.clone())], options.exports()?].concat();
     let local = placement.hosts.iter().position(|host| *host == placement.here);
     let has_remote_hosts = placement.hosts.len() > local.iter().count();
-    let silence_limit = has_remote_hosts.then(|| environment::network_timeout(&exports)).transpose()?;
+    let silence_limit = if has_remote_hosts { environment::network_timeout(&exports)? } else { None };
     let file_limit = FileLimit::lift()?;
 
     let ranks = placement.ranks_by_host();

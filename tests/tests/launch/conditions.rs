@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ferrite_tests::{Hosts, compile, compile_with, prefix};
+use ferrite_tests::{Hosts, compile, compile_with, prefix, tool};
 
 use crate::support::{Site, greets, greets_from, have};
 
@@ -51,11 +51,28 @@ fn a_limit_on_address_space_shrinks_the_heap() {
 }
 
 #[test]
+fn the_pes_share_the_memory_limit_of_their_cgroup() {
+    if !have(&["root"]) {
+        return;
+    }
+    // A private copy of the limit's files, for versions 1 and 2, leaves the machine's own cgroups alone.
+    let script = r#"mount -t tmpfs limits /sys/fs/cgroup; cd /sys/fs/cgroup; mkdir memory
+                    echo $((256 << 20)) | tee memory.max >memory/memory.limit_in_bytes; exec "$0" -n 4 "$@""#;
+    let site = Site::new();
+    let allocate = |mebibytes| {
+        let job = site.job("unshare").args(["--mount", "sh", "-ec", script]);
+        job.args([tool("oshrun"), compile("launch_hello")]).arg(mebibytes).run()
+    };
+    greets(allocate("48").succeeds(), 4);
+    allocate("80").exits_with(2);
+}
+
+#[test]
 fn gdb_runs_the_pes() {
     if have(&["gdb"]) {
-        let job = Site::new();
+        let site = Site::new();
         let gdb = "-n 2 gdb -nx -q -batch -return-child-result --readnever -ex run";
-        greets(&job.oshrun(gdb).arg(compile("launch_hello")).run(), 2);
+        greets(&site.oshrun(gdb).arg(compile("launch_hello")).run(), 2);
     }
 }
 
