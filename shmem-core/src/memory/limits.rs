@@ -4,6 +4,9 @@ use std::path::Path;
 
 use rustix::process::{Resource, getrlimit};
 
+/// Valgrind's search for leaks reads every mapped page, and reading a page of a `memfd` makes it real.
+const UNDER_MEMCHECK: usize = 256 << 20;
+
 fn rlimit(resource: Resource) -> usize {
     getrlimit(resource).current.map_or(usize::MAX, |limit| limit as usize)
 }
@@ -18,10 +21,13 @@ pub fn address_space() -> usize {
     rlimit(Resource::As)
 }
 
-/// The host's memory, or the tightest limit of the cgroups that this process is in.
+/// The host's memory, or the tightest limit of the cgroups that this process is in, or `UNDER_MEMCHECK`.
 pub fn memory() -> usize {
     let system = rustix::system::sysinfo();
     let mut least = system.totalram as usize * system.mem_unit as usize;
+    if std::env::var("LD_PRELOAD").is_ok_and(|libraries| libraries.contains("vgpreload_memcheck")) {
+        least = least.min(UNDER_MEMCHECK);
+    }
     for line in std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default().lines() {
         let (root, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
             [_, "", group] => ("/sys/fs/cgroup", "memory.max", group),
