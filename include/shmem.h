@@ -2160,6 +2160,9 @@ FERRITE_API void shmem_pcontrol(int level, ...);
     int: before##int##after, \
     long: before##long##after, \
     long long: before##longlong##after)
+#define FERRITE_REAL(pointer, before, after) _Generic(*(pointer), \
+    float: before##float##after, \
+    double: before##double##after)
 #define FERRITE_RMA(pointer, before, after) _Generic(*(pointer), \
     float: before##float##after, \
     double: before##double##after, \

@@ -5,6 +5,9 @@
 
 #include "shmem.h"
 
+/* As the root of a reduction: every member. */
+#define SHMEMX_ALL_PES - 1
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -15,15 +18,334 @@ typedef int (*shmemx_allgather_t)(const void *mine, void *all, size_t bytes, voi
 /* Ends the whole job. It may be called from any thread. */
 typedef void (*shmemx_abort_t)(int status, void *user);
 
+/* Sets left[i] to left[i] op right[i], for every i below nelems. It must not call the library. */
+typedef void (*shmemx_operator_t)(void *left, const void *right, size_t nelems, void *user);
+
+/* Makes a team of any of the parent's PEs, in the order of the list. Only they need call it; another PE gets
+ * SHMEM_TEAM_INVALID. Returns 0 on success. */
+FERRITE_API int shmemx_team_create(shmem_team_t parent, int npes, const int *pes, shmem_team_t *team);
+
+/* Makes a team for each color, in order of key and then of the parent. A PE with a negative color gets
+ * SHMEM_TEAM_INVALID. Collective on the parent. Returns 0 on success. */
+FERRITE_API int shmemx_team_split_color(shmem_team_t parent, int color, int key, shmem_team_t *team);
+
+/* Makes the team of the parent's first PE on each host. Other PEs get SHMEM_TEAM_INVALID. Collective on the parent.
+ * Returns 0 on success. */
+FERRITE_API int shmemx_team_split_leaders(shmem_team_t parent, shmem_team_t *team);
+
+/* The host of a PE, or -1 if there is no such PE. Hosts are numbered from 0, in order of their first PE. */
+FERRITE_API int shmemx_host_of(int pe);
+
+FERRITE_API int shmemx_n_hosts(void);
+
+/* Completes the default context, and waits until each listed PE of the team has named this one as often as this one
+ * has named it. Returns 0 on success. */
+FERRITE_API int shmemx_sync_pes(shmem_team_t team, int npes, const int *pes);
+
+/* Gives each member a block of its own size. ptrs[i] is member i's, or NULL for size 0. If one member fails, all do.
+ * Ends with a barrier of the team. Returns 0 on success. */
+FERRITE_API int shmemx_group_malloc(shmem_team_t team, size_t bytes, void **ptrs);
+
+/* Starts with a barrier of the team. Every member calls it, with NULL if it has no block. */
+FERRITE_API void shmemx_group_free(shmem_team_t team, void *mine);
+
+/* A block at the same address on every member, or NULL on every member. Ends with a barrier of the team. */
+FERRITE_API void *shmemx_team_malloc(shmem_team_t team, size_t bytes);
+
+/* Starts with a barrier of the team. */
+FERRITE_API void shmemx_team_free(shmem_team_t team, void *ptr);
+
+/* A block of this PE alone, or NULL. Any PE that is told the pointer can use it in operations aimed at this PE. */
+FERRITE_API void *shmemx_local_malloc(size_t bytes);
+
+FERRITE_API void shmemx_local_free(void *ptr);
+
 /* Like shmem_init, for a program whose processes can already reach each other, through MPI for one: no launcher is
  * asked. This process becomes PE `rank` of `size`. `allgather` is called only during this call. `abort_job` and
  * `user`, which both callbacks receive, must stay valid until the process ends. */
 FERRITE_API void shmemx_init_callbacks(int rank, int size, shmemx_allgather_t allgather, shmemx_abort_t abort_job, void *user);
+
+/* Takes the lock that is the word `lock` on `pe`, in order of arrival. The word starts as 0, and need exist on that PE
+ * only. The same address on another PE is another lock. */
+FERRITE_API void shmemx_set_lock_at(long *lock, int pe);
+
+/* Returns 0 if it took the lock. */
+FERRITE_API int shmemx_test_lock_at(long *lock, int pe);
+
+/* Completes the default context first. */
+FERRITE_API void shmemx_clear_lock_at(long *lock, int pe);
+
+/* These four are like their shmem_ namesakes, and take any memory, at any address on each PE. */
+FERRITE_API int shmemx_broadcastmem(shmem_team_t team, void *dest, const void *source, size_t nelems, int pe_root);
+
+FERRITE_API int shmemx_collectmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
+
+FERRITE_API int shmemx_fcollectmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
+
+FERRITE_API int shmemx_alltoallmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
+
+/* Member i gets the source_counts[i] elements at source + source_offsets[i]. Its block lands at dest + dest_offsets[i].
+ * dest_counts[i] is the room for it on entry, and its length on return. A block that does not fit is dropped, and then
+ * the result is not 0. Buffers may be any memory. */
+FERRITE_API int shmemx_float_alltoallv(shmem_team_t team, float *dest, const size_t *dest_offsets, size_t *dest_counts, const float *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_double_alltoallv(shmem_team_t team, double *dest, const size_t *dest_offsets, size_t *dest_counts, const double *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_longdouble_alltoallv(shmem_team_t team, long double *dest, const size_t *dest_offsets, size_t *dest_counts, const long double *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_char_alltoallv(shmem_team_t team, char *dest, const size_t *dest_offsets, size_t *dest_counts, const char *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_schar_alltoallv(shmem_team_t team, signed char *dest, const size_t *dest_offsets, size_t *dest_counts, const signed char *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_short_alltoallv(shmem_team_t team, short *dest, const size_t *dest_offsets, size_t *dest_counts, const short *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_int_alltoallv(shmem_team_t team, int *dest, const size_t *dest_offsets, size_t *dest_counts, const int *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_long_alltoallv(shmem_team_t team, long *dest, const size_t *dest_offsets, size_t *dest_counts, const long *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_longlong_alltoallv(shmem_team_t team, long long *dest, const size_t *dest_offsets, size_t *dest_counts, const long long *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_uchar_alltoallv(shmem_team_t team, unsigned char *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned char *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_ushort_alltoallv(shmem_team_t team, unsigned short *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned short *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_uint_alltoallv(shmem_team_t team, unsigned int *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned int *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_ulong_alltoallv(shmem_team_t team, unsigned long *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned long *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_ulonglong_alltoallv(shmem_team_t team, unsigned long long *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned long long *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_int8_alltoallv(shmem_team_t team, int8_t *dest, const size_t *dest_offsets, size_t *dest_counts, const int8_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_int16_alltoallv(shmem_team_t team, int16_t *dest, const size_t *dest_offsets, size_t *dest_counts, const int16_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_int32_alltoallv(shmem_team_t team, int32_t *dest, const size_t *dest_offsets, size_t *dest_counts, const int32_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_int64_alltoallv(shmem_team_t team, int64_t *dest, const size_t *dest_offsets, size_t *dest_counts, const int64_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_uint8_alltoallv(shmem_team_t team, uint8_t *dest, const size_t *dest_offsets, size_t *dest_counts, const uint8_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_uint16_alltoallv(shmem_team_t team, uint16_t *dest, const size_t *dest_offsets, size_t *dest_counts, const uint16_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_uint32_alltoallv(shmem_team_t team, uint32_t *dest, const size_t *dest_offsets, size_t *dest_counts, const uint32_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_uint64_alltoallv(shmem_team_t team, uint64_t *dest, const size_t *dest_offsets, size_t *dest_counts, const uint64_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_size_alltoallv(shmem_team_t team, size_t *dest, const size_t *dest_offsets, size_t *dest_counts, const size_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_ptrdiff_alltoallv(shmem_team_t team, ptrdiff_t *dest, const size_t *dest_offsets, size_t *dest_counts, const ptrdiff_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_alltoallvmem(shmem_team_t team, void *dest, const size_t *dest_offsets, size_t *dest_counts, const void *source, const size_t *source_offsets, const size_t *source_counts);
+
+/* The reduce_to routines take any memory, and dest may be source. They leave the result on pe_root alone, whose dest is
+ * the only one used, or on every member if it is SHMEMX_ALL_PES. */
+FERRITE_API int shmemx_float_sum_reduce_to(shmem_team_t team, float *dest, const float *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_double_sum_reduce_to(shmem_team_t team, double *dest, const double *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_longdouble_sum_reduce_to(shmem_team_t team, long double *dest, const long double *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_char_sum_reduce_to(shmem_team_t team, char *dest, const char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_schar_sum_reduce_to(shmem_team_t team, signed char *dest, const signed char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_short_sum_reduce_to(shmem_team_t team, short *dest, const short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int_sum_reduce_to(shmem_team_t team, int *dest, const int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_long_sum_reduce_to(shmem_team_t team, long *dest, const long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_longlong_sum_reduce_to(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uchar_sum_reduce_to(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ushort_sum_reduce_to(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint_sum_reduce_to(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulong_sum_reduce_to(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulonglong_sum_reduce_to(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int8_sum_reduce_to(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int16_sum_reduce_to(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int32_sum_reduce_to(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int64_sum_reduce_to(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint8_sum_reduce_to(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint16_sum_reduce_to(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint32_sum_reduce_to(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint64_sum_reduce_to(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_size_sum_reduce_to(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ptrdiff_sum_reduce_to(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_complexf_sum_reduce_to(shmem_team_t team, float _Complex *dest, const float _Complex *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_complexd_sum_reduce_to(shmem_team_t team, double _Complex *dest, const double _Complex *source, size_t nreduce, int pe_root);
+
+FERRITE_API int shmemx_float_prod_reduce_to(shmem_team_t team, float *dest, const float *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_double_prod_reduce_to(shmem_team_t team, double *dest, const double *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_longdouble_prod_reduce_to(shmem_team_t team, long double *dest, const long double *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_char_prod_reduce_to(shmem_team_t team, char *dest, const char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_schar_prod_reduce_to(shmem_team_t team, signed char *dest, const signed char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_short_prod_reduce_to(shmem_team_t team, short *dest, const short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int_prod_reduce_to(shmem_team_t team, int *dest, const int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_long_prod_reduce_to(shmem_team_t team, long *dest, const long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_longlong_prod_reduce_to(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uchar_prod_reduce_to(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ushort_prod_reduce_to(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint_prod_reduce_to(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulong_prod_reduce_to(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulonglong_prod_reduce_to(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int8_prod_reduce_to(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int16_prod_reduce_to(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int32_prod_reduce_to(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int64_prod_reduce_to(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint8_prod_reduce_to(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint16_prod_reduce_to(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint32_prod_reduce_to(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint64_prod_reduce_to(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_size_prod_reduce_to(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ptrdiff_prod_reduce_to(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_complexf_prod_reduce_to(shmem_team_t team, float _Complex *dest, const float _Complex *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_complexd_prod_reduce_to(shmem_team_t team, double _Complex *dest, const double _Complex *source, size_t nreduce, int pe_root);
+
+FERRITE_API int shmemx_float_max_reduce_to(shmem_team_t team, float *dest, const float *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_double_max_reduce_to(shmem_team_t team, double *dest, const double *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_longdouble_max_reduce_to(shmem_team_t team, long double *dest, const long double *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_char_max_reduce_to(shmem_team_t team, char *dest, const char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_schar_max_reduce_to(shmem_team_t team, signed char *dest, const signed char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_short_max_reduce_to(shmem_team_t team, short *dest, const short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int_max_reduce_to(shmem_team_t team, int *dest, const int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_long_max_reduce_to(shmem_team_t team, long *dest, const long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_longlong_max_reduce_to(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uchar_max_reduce_to(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ushort_max_reduce_to(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint_max_reduce_to(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulong_max_reduce_to(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulonglong_max_reduce_to(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int8_max_reduce_to(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int16_max_reduce_to(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int32_max_reduce_to(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int64_max_reduce_to(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint8_max_reduce_to(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint16_max_reduce_to(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint32_max_reduce_to(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint64_max_reduce_to(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_size_max_reduce_to(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ptrdiff_max_reduce_to(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nreduce, int pe_root);
+
+FERRITE_API int shmemx_float_min_reduce_to(shmem_team_t team, float *dest, const float *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_double_min_reduce_to(shmem_team_t team, double *dest, const double *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_longdouble_min_reduce_to(shmem_team_t team, long double *dest, const long double *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_char_min_reduce_to(shmem_team_t team, char *dest, const char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_schar_min_reduce_to(shmem_team_t team, signed char *dest, const signed char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_short_min_reduce_to(shmem_team_t team, short *dest, const short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int_min_reduce_to(shmem_team_t team, int *dest, const int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_long_min_reduce_to(shmem_team_t team, long *dest, const long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_longlong_min_reduce_to(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uchar_min_reduce_to(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ushort_min_reduce_to(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint_min_reduce_to(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulong_min_reduce_to(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulonglong_min_reduce_to(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int8_min_reduce_to(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int16_min_reduce_to(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int32_min_reduce_to(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int64_min_reduce_to(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint8_min_reduce_to(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint16_min_reduce_to(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint32_min_reduce_to(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint64_min_reduce_to(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_size_min_reduce_to(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ptrdiff_min_reduce_to(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nreduce, int pe_root);
+
+FERRITE_API int shmemx_uchar_and_reduce_to(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ushort_and_reduce_to(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint_and_reduce_to(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulong_and_reduce_to(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulonglong_and_reduce_to(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int8_and_reduce_to(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int16_and_reduce_to(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int32_and_reduce_to(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int64_and_reduce_to(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint8_and_reduce_to(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint16_and_reduce_to(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint32_and_reduce_to(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint64_and_reduce_to(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_size_and_reduce_to(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, int pe_root);
+
+FERRITE_API int shmemx_uchar_or_reduce_to(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ushort_or_reduce_to(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint_or_reduce_to(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulong_or_reduce_to(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulonglong_or_reduce_to(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int8_or_reduce_to(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int16_or_reduce_to(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int32_or_reduce_to(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int64_or_reduce_to(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint8_or_reduce_to(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint16_or_reduce_to(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint32_or_reduce_to(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint64_or_reduce_to(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_size_or_reduce_to(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, int pe_root);
+
+FERRITE_API int shmemx_uchar_xor_reduce_to(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ushort_xor_reduce_to(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint_xor_reduce_to(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulong_xor_reduce_to(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_ulonglong_xor_reduce_to(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int8_xor_reduce_to(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int16_xor_reduce_to(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int32_xor_reduce_to(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int64_xor_reduce_to(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint8_xor_reduce_to(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint16_xor_reduce_to(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint32_xor_reduce_to(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_uint64_xor_reduce_to(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_size_xor_reduce_to(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, int pe_root);
+
+/* Reduces elements of `size` bytes with the user's operator, which must be associative but need not commute: operands
+ * keep the order of the team. */
+FERRITE_API int shmemx_user_reduce_to(shmem_team_t team, void *dest, const void *source, size_t nreduce, size_t size, shmemx_operator_t op, void *user, int pe_root);
+
+/* For each element, the greatest value on any member, and the location that came with it. Among equal values the least
+ * location wins, and a NaN loses to any number. If source_locations is NULL, the location is the member's number.
+ * Buffers may be any memory, and the results may replace the sources. */
+FERRITE_API int shmemx_float_maxloc_reduce(shmem_team_t team, float *dest, long *dest_locations, const float *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_double_maxloc_reduce(shmem_team_t team, double *dest, long *dest_locations, const double *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_longdouble_maxloc_reduce(shmem_team_t team, long double *dest, long *dest_locations, const long double *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_char_maxloc_reduce(shmem_team_t team, char *dest, long *dest_locations, const char *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_schar_maxloc_reduce(shmem_team_t team, signed char *dest, long *dest_locations, const signed char *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_short_maxloc_reduce(shmem_team_t team, short *dest, long *dest_locations, const short *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_int_maxloc_reduce(shmem_team_t team, int *dest, long *dest_locations, const int *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_long_maxloc_reduce(shmem_team_t team, long *dest, long *dest_locations, const long *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_longlong_maxloc_reduce(shmem_team_t team, long long *dest, long *dest_locations, const long long *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_uchar_maxloc_reduce(shmem_team_t team, unsigned char *dest, long *dest_locations, const unsigned char *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_ushort_maxloc_reduce(shmem_team_t team, unsigned short *dest, long *dest_locations, const unsigned short *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_uint_maxloc_reduce(shmem_team_t team, unsigned int *dest, long *dest_locations, const unsigned int *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_ulong_maxloc_reduce(shmem_team_t team, unsigned long *dest, long *dest_locations, const unsigned long *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_ulonglong_maxloc_reduce(shmem_team_t team, unsigned long long *dest, long *dest_locations, const unsigned long long *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_int8_maxloc_reduce(shmem_team_t team, int8_t *dest, long *dest_locations, const int8_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_int16_maxloc_reduce(shmem_team_t team, int16_t *dest, long *dest_locations, const int16_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_int32_maxloc_reduce(shmem_team_t team, int32_t *dest, long *dest_locations, const int32_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_int64_maxloc_reduce(shmem_team_t team, int64_t *dest, long *dest_locations, const int64_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_uint8_maxloc_reduce(shmem_team_t team, uint8_t *dest, long *dest_locations, const uint8_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_uint16_maxloc_reduce(shmem_team_t team, uint16_t *dest, long *dest_locations, const uint16_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_uint32_maxloc_reduce(shmem_team_t team, uint32_t *dest, long *dest_locations, const uint32_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_uint64_maxloc_reduce(shmem_team_t team, uint64_t *dest, long *dest_locations, const uint64_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_size_maxloc_reduce(shmem_team_t team, size_t *dest, long *dest_locations, const size_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_ptrdiff_maxloc_reduce(shmem_team_t team, ptrdiff_t *dest, long *dest_locations, const ptrdiff_t *source, const long *source_locations, size_t nreduce);
+
+FERRITE_API int shmemx_float_minloc_reduce(shmem_team_t team, float *dest, long *dest_locations, const float *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_double_minloc_reduce(shmem_team_t team, double *dest, long *dest_locations, const double *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_longdouble_minloc_reduce(shmem_team_t team, long double *dest, long *dest_locations, const long double *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_char_minloc_reduce(shmem_team_t team, char *dest, long *dest_locations, const char *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_schar_minloc_reduce(shmem_team_t team, signed char *dest, long *dest_locations, const signed char *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_short_minloc_reduce(shmem_team_t team, short *dest, long *dest_locations, const short *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_int_minloc_reduce(shmem_team_t team, int *dest, long *dest_locations, const int *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_long_minloc_reduce(shmem_team_t team, long *dest, long *dest_locations, const long *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_longlong_minloc_reduce(shmem_team_t team, long long *dest, long *dest_locations, const long long *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_uchar_minloc_reduce(shmem_team_t team, unsigned char *dest, long *dest_locations, const unsigned char *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_ushort_minloc_reduce(shmem_team_t team, unsigned short *dest, long *dest_locations, const unsigned short *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_uint_minloc_reduce(shmem_team_t team, unsigned int *dest, long *dest_locations, const unsigned int *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_ulong_minloc_reduce(shmem_team_t team, unsigned long *dest, long *dest_locations, const unsigned long *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_ulonglong_minloc_reduce(shmem_team_t team, unsigned long long *dest, long *dest_locations, const unsigned long long *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_int8_minloc_reduce(shmem_team_t team, int8_t *dest, long *dest_locations, const int8_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_int16_minloc_reduce(shmem_team_t team, int16_t *dest, long *dest_locations, const int16_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_int32_minloc_reduce(shmem_team_t team, int32_t *dest, long *dest_locations, const int32_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_int64_minloc_reduce(shmem_team_t team, int64_t *dest, long *dest_locations, const int64_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_uint8_minloc_reduce(shmem_team_t team, uint8_t *dest, long *dest_locations, const uint8_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_uint16_minloc_reduce(shmem_team_t team, uint16_t *dest, long *dest_locations, const uint16_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_uint32_minloc_reduce(shmem_team_t team, uint32_t *dest, long *dest_locations, const uint32_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_uint64_minloc_reduce(shmem_team_t team, uint64_t *dest, long *dest_locations, const uint64_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_size_minloc_reduce(shmem_team_t team, size_t *dest, long *dest_locations, const size_t *source, const long *source_locations, size_t nreduce);
+FERRITE_API int shmemx_ptrdiff_minloc_reduce(shmem_team_t team, ptrdiff_t *dest, long *dest_locations, const ptrdiff_t *source, const long *source_locations, size_t nreduce);
+
+/* dest[j] is the sum of source[i * nsums + j] over every i below nterms on every member, rounded once: its bits do not
+ * depend on how the terms are spread. Each member gives its own nterms. Buffers may be any memory, and may be the same. */
+FERRITE_API int shmemx_float_exact_sum(shmem_team_t team, float *dest, const float *source, size_t nsums, size_t nterms);
+FERRITE_API int shmemx_double_exact_sum(shmem_team_t team, double *dest, const double *source, size_t nsums, size_t nterms);
+
+/* The sum of x[i] * y[i] over every i below nelems on every member, with exact products and one rounding. Each member
+ * gives its own nelems. Buffers may be any memory. */
+FERRITE_API int shmemx_float_exact_dot(shmem_team_t team, float *dest, const float *x, const float *y, size_t nelems);
+FERRITE_API int shmemx_double_exact_dot(shmem_team_t team, double *dest, const double *x, const double *y, size_t nelems);
 
 #ifdef __cplusplus
 }
 #endif
 
 #ifdef FERRITE_C11
+#define shmemx_sum_reduce_to(team, dest, ...) FERRITE_ARITHMETIC(dest, shmemx_, _sum_reduce_to)(team, dest, __VA_ARGS__)
+#define shmemx_prod_reduce_to(team, dest, ...) FERRITE_ARITHMETIC(dest, shmemx_, _prod_reduce_to)(team, dest, __VA_ARGS__)
+#define shmemx_max_reduce_to(team, dest, ...) FERRITE_RMA(dest, shmemx_, _max_reduce_to)(team, dest, __VA_ARGS__)
+#define shmemx_min_reduce_to(team, dest, ...) FERRITE_RMA(dest, shmemx_, _min_reduce_to)(team, dest, __VA_ARGS__)
+#define shmemx_and_reduce_to(team, dest, ...) FERRITE_LOGIC(dest, shmemx_, _and_reduce_to)(team, dest, __VA_ARGS__)
+#define shmemx_or_reduce_to(team, dest, ...) FERRITE_LOGIC(dest, shmemx_, _or_reduce_to)(team, dest, __VA_ARGS__)
+#define shmemx_xor_reduce_to(team, dest, ...) FERRITE_LOGIC(dest, shmemx_, _xor_reduce_to)(team, dest, __VA_ARGS__)
+#define shmemx_maxloc_reduce(team, dest, ...) FERRITE_RMA(dest, shmemx_, _maxloc_reduce)(team, dest, __VA_ARGS__)
+#define shmemx_minloc_reduce(team, dest, ...) FERRITE_RMA(dest, shmemx_, _minloc_reduce)(team, dest, __VA_ARGS__)
+#define shmemx_exact_sum(team, dest, ...) FERRITE_REAL(dest, shmemx_, _exact_sum)(team, dest, __VA_ARGS__)
+#define shmemx_exact_dot(team, dest, ...) FERRITE_REAL(dest, shmemx_, _exact_dot)(team, dest, __VA_ARGS__)
 #endif
 #endif

@@ -4,7 +4,8 @@
 
 use multiversion::multiversion;
 
-use crate::{Operator, Routine, Team};
+use crate::remote::pieces;
+use crate::{Operation, Operator, Routine, Team};
 
 /// A digit counts 32 bits. The rest of its word takes carries, so that sums add digit by digit.
 const DIGIT_BITS: usize = 32;
@@ -15,6 +16,10 @@ const FRACTION: u64 = (1 << FRACTION_BITS) - 1;
 const SPECIAL_EXPONENT: u32 = 0x7ff;
 /// How many terms are added at a time: their significands sum within 63 bits, and they stay in the first-level cache.
 const BLOCK: usize = 512;
+/// Fewer terms are not worth a block.
+const FEW: usize = 16;
+/// How many sums are reduced at a time, which bounds their memory.
+const SUMS_AT_ONCE: usize = 256;
 
 /// A type of term, and of result.
 pub trait Real: Copy + Into<f64> {
@@ -57,6 +62,10 @@ impl Default for ExactSum {
 impl ExactSum {
     /// Adds every `step`th of `terms`.
     pub fn add<T: Real>(&mut self, terms: &[T], step: usize) {
+        if terms.len() / step < FEW {
+            terms.iter().step_by(step).for_each(|&term| self.add_term(term.into()));
+            return self.carry();
+        }
         let mut block = [0.0; BLOCK];
         for terms in terms.chunks(step.saturating_mul(BLOCK)) {
             if step == 1 {
@@ -164,6 +173,19 @@ impl Team {
         // SAFETY: a sum is made of such words, and they have room for the carries of 2^31 members.
         unsafe { self.reduce(routine, words, words, count, Operator::sum::<i64>()) };
         sums.iter_mut().for_each(ExactSum::carry);
+    }
+
+    /// The sums of the columns of `rows`, over all members. Each has any number of rows, which are `width` long.
+    pub fn exact_sums<T: Real>(&self, routine: Routine, rows: &[T], width: usize) -> Vec<T> {
+        let mut results = Vec::with_capacity(width);
+        for (first, count) in pieces(width, SUMS_AT_ONCE) {
+            let mut sums = vec![ExactSum::default(); count];
+            sums.iter_mut().zip(first..rows.len()).for_each(|(sum, column)| sum.add(&rows[column..], width));
+            // SAFETY: the label has the whole width, from which the rounds follow.
+            unsafe { self.labelled(Operation::exact_sums(width), || self.reduce_exactly(routine, &mut sums)) };
+            results.extend(sums.iter().map(ExactSum::round::<T>));
+        }
+        results
     }
 }
 

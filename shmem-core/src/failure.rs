@@ -39,12 +39,21 @@ pub fn fail(routine: Routine, message: impl Display) -> ! {
     fail_with(routine, &message)
 }
 
+/// Prints the same line as [`fail`], for an error that the caller returns.
+#[cold]
+pub fn report(routine: Routine, message: impl Display) {
+    print_line(&error_line(routine, &message));
+}
+
+fn error_line(routine: Routine, message: &dyn Display) -> String {
+    let pe = REPORTER.get().map(|reporter| reporter.pe).or_else(pmi::rank_hint).unwrap_or(0);
+    format!("ferrite: PE {pe} on {}: {routine}: {message}", host_name())
+}
+
 fn fail_with(routine: Routine, message: &dyn Display) -> ! {
-    let reporter = REPORTER.get();
-    let pe = reporter.map(|reporter| reporter.pe).or_else(pmi::rank_hint).unwrap_or(0);
-    let line = format!("ferrite: PE {pe} on {}: {routine}: {message}", host_name());
+    let line = error_line(routine, message);
     flush_standard_streams();
-    if let Some(reporter) = reporter {
+    if let Some(reporter) = REPORTER.get() {
         (reporter.end_job)(&line);
     }
     print_line(&line);

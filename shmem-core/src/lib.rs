@@ -41,7 +41,7 @@ pub mod watch;
 
 pub use collective::{BlockTooLong, Operation};
 pub use context::{Context, Ctx};
-pub use failure::{Routine, fail};
+pub use failure::{Routine, fail, report};
 pub use operator::Operator;
 pub use pmi;
 pub use team::{BadList, BadSplit, Team};

@@ -1,8 +1,10 @@
 //! Conversions of C arguments that several kinds of routine share.
 
+use std::ffi::c_int;
+use std::fmt::Display;
 use std::slice;
 
-use shmem_core::{Routine, fail};
+use shmem_core::{Routine, fail, report};
 
 /// Ends the job if the parameter called `name` is null.
 pub fn require<T>(r: Routine, name: &str, pointer: *const T) {
@@ -24,6 +26,16 @@ pub unsafe fn array<'a, T>(r: Routine, name: &str, first: *const T, count: usize
     }
     require(r, name, first);
     slice::from_raw_parts(first, count)
+}
+
+/// As `array`, for results.
+pub unsafe fn array_mut<'a, T>(r: Routine, name: &str, first: *mut T, count: usize) -> &'a mut [T] {
+    if array(r, name, first, count).is_empty() { &mut [] } else { slice::from_raw_parts_mut(first, count) }
+}
+
+/// 0 for success. For an error 1, after a line that names its cause.
+pub fn status<T>(r: Routine, result: Result<T, impl Display>) -> c_int {
+    result.inspect_err(|error| report(r, error)).is_err().into()
 }
 
 /// The size of `count` elements.

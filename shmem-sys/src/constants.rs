@@ -76,3 +76,6 @@ pub const _SHMEM_BCAST_SYNC_SIZE: usize = SHMEM_BCAST_SYNC_SIZE;
 pub const _SHMEM_COLLECT_SYNC_SIZE: usize = SHMEM_COLLECT_SYNC_SIZE;
 pub const _SHMEM_REDUCE_SYNC_SIZE: usize = SHMEM_REDUCE_SYNC_SIZE;
 pub const _SHMEM_REDUCE_MIN_WRKDATA_SIZE: usize = SHMEM_REDUCE_MIN_WRKDATA_SIZE;
+
+/// As the root of a reduction: every member.
+pub const SHMEMX_ALL_PES: c_int = -1;

@@ -16,10 +16,13 @@ mod atomic;
 mod collective;
 pub mod constants;
 mod context;
+mod group;
 mod job;
 mod lock;
 mod long_double;
 mod memory;
+mod private_movement;
+mod private_reduction;
 mod rma;
 mod signal;
 mod team;
@@ -40,6 +43,7 @@ mod exports {
     use crate::context::{shmem_ctx_session_config_t, shmem_ctx_t};
     use crate::job::{shmemx_abort_t, shmemx_allgather_t};
     use crate::long_double::LongDouble;
+    use crate::private_reduction::shmemx_operator_t;
     use crate::team::{shmem_team_config_t, shmem_team_t};
 
     include!(concat!(env!("OUT_DIR"), "/exports.rs"));

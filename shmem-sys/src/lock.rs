@@ -20,3 +20,25 @@ pub unsafe fn test_lock(r: Routine, lock: *mut c_long) -> c_int {
 pub unsafe fn clear_lock(r: Routine, lock: *mut c_long) {
     lock::release(r, lock.cast());
 }
+
+/// Takes the lock that is the word `lock` on `pe`, in order of arrival. The word starts as 0, and need exist on that PE
+/// only. The same address on another PE is another lock.
+///
+/// C: `shmemx_set_lock_at`
+pub unsafe fn set_lock_at(r: Routine, lock: *mut c_long, pe: c_int) {
+    lock::acquire_at(r, lock.cast(), pe);
+}
+
+/// Returns 0 if it took the lock.
+///
+/// C: `shmemx_test_lock_at`
+pub unsafe fn test_lock_at(r: Routine, lock: *mut c_long, pe: c_int) -> c_int {
+    (!lock::try_acquire_at(r, lock.cast(), pe)).into()
+}
+
+/// Completes the default context first.
+///
+/// C: `shmemx_clear_lock_at`
+pub unsafe fn clear_lock_at(r: Routine, lock: *mut c_long, pe: c_int) {
+    lock::release_at(r, lock.cast(), pe);
+}

@@ -58,6 +58,7 @@ operations! {
     15 group_free "a free of a group's blocks",
     16 team_allocate "an allocation of # bytes for a team",
     17 team_free "a free of the team's block at heap offset #",
+    18 exact_sums "# exact sums",
 }
 
 impl Operation {

@@ -21,7 +21,7 @@ impl Interface {
         let mut headers = Vec::new();
         for (name, template, families) in templates {
             let text = template
-                .replace("@CONSTANTS@\n", &self.macros())
+                .replace("@CONSTANTS@\n", &self.macros(name == "shmemx.h"))
                 .replace("@ROUTINES@\n", &families.iter().map(|family| documented(family)).collect::<String>())
                 .replace("@TWINS@\n", &families.iter().map(|family| prototypes(family, "p")).collect::<String>())
                 .replace("@SELECTORS@\n", &self.selectors())
@@ -32,8 +32,9 @@ impl Interface {
         headers
     }
 
-    fn macros(&self) -> String {
-        self.constants.iter().map(|c| format!("{}#define {} {}\n", comment(&c.comment), c.name, c.value)).collect()
+    fn macros(&self, extensions: bool) -> String {
+        let chosen = self.constants.iter().filter(|constant| constant.name.starts_with("SHMEMX_") == extensions);
+        chosen.map(|c| format!("{}#define {} {}\n", comment(&c.comment), c.name, c.value)).collect()
     }
 
     /// For each set that a generic uses, a macro that picks a routine by the type behind a pointer.

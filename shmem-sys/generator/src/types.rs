@@ -16,8 +16,8 @@ pub struct Type {
 /// specification, except that `WAIT` keeps the two short types in every routine. `OLD_` sets serve deprecated routines.
 #[rustfmt::skip]
 const TABLE: &[[&str; 5]] = &[
-    ["float",      "float",              "f32",          "float",      "RMA ARITHMETIC EXTENDED OLD_EXTENDED OLD_ORDERED OLD_ARITHMETIC"],
-    ["double",     "double",             "f64",          "double",     "RMA ARITHMETIC EXTENDED OLD_EXTENDED OLD_ORDERED OLD_ARITHMETIC"],
+    ["float",      "float",              "f32",          "float",      "RMA ARITHMETIC REAL EXTENDED OLD_EXTENDED OLD_ORDERED OLD_ARITHMETIC"],
+    ["double",     "double",             "f64",          "double",     "RMA ARITHMETIC REAL EXTENDED OLD_EXTENDED OLD_ORDERED OLD_ARITHMETIC"],
     ["longdouble", "long double",        "LongDouble",   "longdouble", "RMA ARITHMETIC OLD_ORDERED OLD_ARITHMETIC"],
     ["char",       "char",               "c_char",       "char",       "RMA ARITHMETIC"],
     ["schar",      "signed char",        "i8",           "schar",      "RMA ARITHMETIC"],

@@ -1,0 +1,271 @@
+//! Extensions: reductions on buffers in any memory, to one root or to all.
+
+use std::cell::RefCell;
+use std::ffi::{c_int, c_long, c_void};
+use std::ops::{BitAnd, BitOr, BitXor};
+
+use shmem_core::exact::{ExactSum, Real};
+use shmem_core::operator::{Arithmetic, Located, Operator};
+use shmem_core::{Routine, fail};
+
+use crate::arguments::{array, array_mut, require, store};
+use crate::constants::SHMEMX_ALL_PES;
+use crate::shmem_team_t;
+
+pub type shmemx_operator_t = Option<unsafe extern "C" fn(*mut c_void, *const c_void, usize, *mut c_void)>;
+
+/// `in_order` is for an operator that may not commute.
+unsafe fn reduce_to(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut u8,
+    source: *const u8,
+    count: usize,
+    op: Operator,
+    root: c_int,
+    in_order: bool,
+) -> c_int {
+    let team = team.get(r);
+    if count.checked_mul(op.size).is_none_or(|len| len > isize::MAX as usize) {
+        fail(r, format_args!("{count} elements are more than memory holds; check the count"));
+    }
+    if count > 0 {
+        require(r, "source", source);
+        if root == SHMEMX_ALL_PES || root == team.my_pe() {
+            require(r, "dest", dest);
+        }
+    }
+    match root {
+        SHMEMX_ALL_PES if in_order => team.reduce_in_order(r, dest, source, count, op),
+        SHMEMX_ALL_PES => team.reduce(r, dest, source, count, op),
+        _ => team.reduce_to(r, dest, source, count, op, root, in_order),
+    }
+    0
+}
+
+/// The reduce_to routines take any memory, and dest may be source. They leave the result on pe_root alone, whose dest is
+/// the only one used, or on every member if it is SHMEMX_ALL_PES.
+///
+/// C: `shmemx_{ARITHMETIC}_sum_reduce_to`
+/// C11: `shmemx_sum_reduce_to`
+pub unsafe fn sum_reduce_to<T: Arithmetic>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nreduce: usize,
+    pe_root: c_int,
+) -> c_int {
+    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::sum::<T>(), pe_root, false)
+}
+
+/// C: `shmemx_{ARITHMETIC}_prod_reduce_to`
+/// C11: `shmemx_prod_reduce_to`
+pub unsafe fn prod_reduce_to<T: Arithmetic>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nreduce: usize,
+    pe_root: c_int,
+) -> c_int {
+    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::prod::<T>(), pe_root, false)
+}
+
+/// C: `shmemx_{RMA}_max_reduce_to`
+/// C11: `shmemx_max_reduce_to`
+pub unsafe fn max_reduce_to<T: PartialOrd + Copy + 'static>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nreduce: usize,
+    pe_root: c_int,
+) -> c_int {
+    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::max::<T>(), pe_root, false)
+}
+
+/// C: `shmemx_{RMA}_min_reduce_to`
+/// C11: `shmemx_min_reduce_to`
+pub unsafe fn min_reduce_to<T: PartialOrd + Copy + 'static>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nreduce: usize,
+    pe_root: c_int,
+) -> c_int {
+    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::min::<T>(), pe_root, false)
+}
+
+/// C: `shmemx_{LOGIC}_and_reduce_to`
+/// C11: `shmemx_and_reduce_to`
+pub unsafe fn and_reduce_to<T: BitAnd<Output = T> + Copy + 'static>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nreduce: usize,
+    pe_root: c_int,
+) -> c_int {
+    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::and::<T>(), pe_root, false)
+}
+
+/// C: `shmemx_{LOGIC}_or_reduce_to`
+/// C11: `shmemx_or_reduce_to`
+pub unsafe fn or_reduce_to<T: BitOr<Output = T> + Copy + 'static>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nreduce: usize,
+    pe_root: c_int,
+) -> c_int {
+    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::or::<T>(), pe_root, false)
+}
+
+/// C: `shmemx_{LOGIC}_xor_reduce_to`
+/// C11: `shmemx_xor_reduce_to`
+pub unsafe fn xor_reduce_to<T: BitXor<Output = T> + Copy + 'static>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nreduce: usize,
+    pe_root: c_int,
+) -> c_int {
+    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::xor::<T>(), pe_root, false)
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct CacheLine([u8; 64]);
+
+/// Reduces elements of `size` bytes with the user's operator, which must be associative but need not commute: operands
+/// keep the order of the team.
+///
+/// C: `shmemx_user_reduce_to`
+pub unsafe fn user_reduce_to(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut c_void,
+    source: *const c_void,
+    nreduce: usize,
+    size: usize,
+    op: shmemx_operator_t,
+    user: *mut c_void,
+    pe_root: c_int,
+) -> c_int {
+    let Some(op) = op else { fail(r, "op is NULL; pass a function") };
+    if size == 0 {
+        fail(r, "size is 0; give the size of an element in bytes");
+    }
+    let alignment = align_of::<CacheLine>().min(1 << size.trailing_zeros());
+    let copy = RefCell::new(Vec::new());
+    let combine = |out: *mut u8, left: *const u8, mut right: *const u8, count: usize| {
+        let (len, mut copy) = (count * size, copy.borrow_mut());
+        // The user's function works in place on the left, and may expect its type's alignment.
+        if right == out || !right.addr().is_multiple_of(alignment) {
+            copy.resize(len.div_ceil(size_of::<CacheLine>()), CacheLine([0; 64]));
+            right.copy_to_nonoverlapping(copy.as_mut_ptr().cast(), len);
+            right = copy.as_ptr().cast();
+        }
+        if left != out {
+            left.copy_to_nonoverlapping(out, len);
+        }
+        op(out.cast(), right.cast(), count, user);
+    };
+    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator { size, combine: &combine }, pe_root, true)
+}
+
+/// For each element, the greatest value on any member, and the location that came with it. Among equal values the least
+/// location wins, and a NaN loses to any number. If source_locations is NULL, the location is the member's number.
+/// Buffers may be any memory, and the results may replace the sources.
+///
+/// C: `shmemx_{RMA}_maxloc_reduce`
+/// C11: `shmemx_maxloc_reduce`
+pub unsafe fn maxloc_reduce<T: PartialOrd + Copy + 'static>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    dest_locations: *mut c_long,
+    source: *const T,
+    source_locations: *const c_long,
+    nreduce: usize,
+) -> c_int {
+    reduce_located(r, team, (dest, dest_locations), (source, source_locations), nreduce, Operator::max_located::<T>())
+}
+
+/// C: `shmemx_{RMA}_minloc_reduce`
+/// C11: `shmemx_minloc_reduce`
+pub unsafe fn minloc_reduce<T: PartialOrd + Copy + 'static>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    dest_locations: *mut c_long,
+    source: *const T,
+    source_locations: *const c_long,
+    nreduce: usize,
+) -> c_int {
+    reduce_located(r, team, (dest, dest_locations), (source, source_locations), nreduce, Operator::min_located::<T>())
+}
+
+#[inline(never)]
+unsafe fn reduce_located<T: Copy>(
+    r: Routine,
+    team: shmem_team_t,
+    (dest, dest_locations): (*mut T, *mut c_long),
+    (source, source_locations): (*const T, *const c_long),
+    count: usize,
+    op: Operator,
+) -> c_int {
+    let team = team.get(r);
+    let location = |i: usize| if source_locations.is_null() { team.my_pe().into() } else { *source_locations.add(i) };
+    let values = array(r, "source", source, count).iter().enumerate();
+    let mut pairs: Vec<_> = values.map(|(i, &value)| Located { value, location: location(i) }).collect();
+    let in_place = pairs.as_mut_ptr().cast();
+    team.reduce(r, in_place, in_place, count, op);
+    let results =
+        array_mut(r, "dest", dest, count).iter_mut().zip(array_mut(r, "dest_locations", dest_locations, count));
+    results.zip(pairs).for_each(|((value, location), pair)| (*value, *location) = (pair.value, pair.location));
+    0
+}
+
+/// dest[j] is the sum of source[i * nsums + j] over every i below nterms on every member, rounded once: its bits do not
+/// depend on how the terms are spread. Each member gives its own nterms. Buffers may be any memory, and may be the same.
+///
+/// C: `shmemx_{REAL}_exact_sum`
+/// C11: `shmemx_exact_sum`
+pub unsafe fn exact_sum<T: Real>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nsums: usize,
+    nterms: usize,
+) -> c_int {
+    let terms = array(r, "source", source, nsums.saturating_mul(nterms));
+    let sums = team.get(r).exact_sums(r, terms, nsums);
+    array_mut(r, "dest", dest, nsums).copy_from_slice(&sums);
+    0
+}
+
+/// The sum of x[i] * y[i] over every i below nelems on every member, with exact products and one rounding. Each member
+/// gives its own nelems. Buffers may be any memory.
+///
+/// C: `shmemx_{REAL}_exact_dot`
+/// C11: `shmemx_exact_dot`
+pub unsafe fn exact_dot<T: Real>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    x: *const T,
+    y: *const T,
+    nelems: usize,
+) -> c_int {
+    let mut sum = [ExactSum::default()];
+    sum[0].add_products(array(r, "x", x, nelems), array(r, "y", y, nelems));
+    team.get(r).reduce_exactly(r, &mut sum);
+    store(r, "dest", dest, sum[0].round());
+    0
+}
