@@ -24,6 +24,13 @@ static PID: AtomicU32 = AtomicU32::new(0);
 /// Whether a thread has begun to end this PE with the rest of the job.
 static ENDED: AtomicBool = AtomicBool::new(false);
 static EXIT_IS_REFUSED: AtomicBool = AtomicBool::new(false);
+static EXITS_WITH_ZERO: AtomicBool = AtomicBool::new(false);
+
+/// Runs after the program's exit handlers and destructors, which may still call the library, and before the destructor
+/// of libfabric, which was loaded after us.
+#[used]
+#[unsafe(link_section = ".fini_array.00101")]
+static DESTRUCTOR: extern "C" fn() = at_exit;
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -57,11 +64,15 @@ pub fn adopt(runtime: &'static Runtime) {
         // SAFETY: the child has one thread.
         unsafe { window::close() };
     }
+    extern "C" fn note_status(status: c_int, _: *mut c_void) {
+        EXITS_WITH_ZERO.store(status & 255 == 0, Relaxed);
+    }
+    // A static link keeps the destructor only if something refers to it.
+    std::hint::black_box(&DESTRUCTOR);
     RUNTIME.get_or_init(|| runtime);
-    // SAFETY: the handlers are plain functions of a library that is never unloaded. The exit handler comes after
-    // libfabric's was registered, and so runs before it.
+    // SAFETY: the handlers are plain functions of a library that is never unloaded.
     unsafe {
-        on_exit(at_exit, std::ptr::null_mut());
+        on_exit(note_status, std::ptr::null_mut());
         libc::pthread_atfork(None, None, Some(in_forked_child));
     }
 }
@@ -93,9 +104,9 @@ pub fn refuse_exit(refused: bool) {
     EXIT_IS_REFUSED.store(refused, Relaxed);
 }
 
-extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+extern "C" fn at_exit() {
     let Some(runtime) = runtime().filter(|_| !is_forked_child()) else { return };
-    if status & 255 == 0 && !ENDED.load(Relaxed) && Runtime::active().is_some() {
+    if EXITS_WITH_ZERO.load(Relaxed) && !ENDED.load(Relaxed) && Runtime::active().is_some() {
         // Others may still use this PE's memory, so it stays until all have left. Nothing is freed: threads may run on.
         let routine = Routine(&"exit");
         if EXIT_IS_REFUSED.load(Relaxed) {
@@ -140,11 +151,17 @@ pub fn global_exit(routine: Routine, status: i32) -> ! {
     unsafe { libc::exit(status) }
 }
 
-/// For the steward, when another PE has called `shmem_global_exit`. The program is still running, so its exit handlers
-/// and destructors are not.
-pub fn obey_exit_order(runtime: &Runtime, status: i32) {
+/// For the steward, when a PE has called `shmem_global_exit`. The program is still running, so its exit handlers and
+/// destructors are not.
+pub fn obey_exit_order(runtime: &Runtime, status: i32) -> ! {
     if ENDED.swap(true, Relaxed) {
-        return;
+        // This PE is on its own way out. Step in only if an exit handler waits for PEs that are gone.
+        let mut asleep_for = Duration::ZERO;
+        while asleep_for <= EXIT_PATIENCE {
+            std::thread::sleep(EXIT_PATIENCE / 8);
+            let asleep = runtime.control().sleepers.load(Relaxed) > 0;
+            asleep_for = if asleep { asleep_for + EXIT_PATIENCE / 8 } else { Duration::ZERO };
+        }
     }
     failure::flush_standard_streams();
     // This waits for the thread that took the order to confirm it.

@@ -27,7 +27,7 @@ fn steward(runtime: &'static Runtime) {
     loop {
         let rings = control.steward.rings();
         if let Some(status) = control.exit_order() {
-            return ending::obey_exit_order(runtime, status);
+            ending::obey_exit_order(runtime, status);
         }
         runtime.mailbox.serve();
         control.steward.sleep(rings, None);

@@ -193,7 +193,7 @@ impl Stream {
     /// Notes a fence. Records for one target stay in order by themselves; RMA asks `before_rma`.
     #[inline]
     pub fn fence(&self) {
-        self.fences.store(self.fences.load(Relaxed) + 1, Relaxed);
+        self.fences.fetch_add(1, Relaxed);
     }
 
     /// Has `settle` wait for any records that a fence puts before an RMA operation to `pe`.
