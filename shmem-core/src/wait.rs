@@ -2,6 +2,7 @@
 //!
 //! A store through `shmem_ptr` wakes nobody, so every sleep has a time-out, a small part of the time waited so far.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,16 @@ use crate::runtime::Runtime;
 /// Polls before the first yield: a few microseconds on one host, and a few round trips between hosts.
 const SPINS: u32 = 256;
 const YIELD_FOR: Duration = Duration::from_millis(10);
+/// A yield this long gave the core to something that computes. A sleeper gets it back sooner, as its waking preempts,
+/// so for a while waits skip their yields.
+const COSTLY_YIELD: Duration = Duration::from_millis(1);
+const SKIP_YIELDS_FOR: Duration = Duration::from_millis(40);
+const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
 const LONGEST_SLEEP: Duration = Duration::from_millis(5);
+
+thread_local! {
+    static NO_YIELDS_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
+}
 
 /// Returns once `condition` holds.
 #[inline]
@@ -75,9 +85,9 @@ impl Runtime {
         let expired = || started.is_some_and(|started| started.elapsed() > limit);
         loop {
             set_polling(true);
-            let held = self.poll_awake(spins, condition, &expired);
+            let quiet_since = self.poll_awake(spins, condition, &expired);
             set_polling(false);
-            if held || self.sleep(condition, &expired) {
+            if quiet_since.is_none_or(|since| self.sleep(since, condition, &expired)) {
                 return true;
             }
             if expired() {
@@ -86,37 +96,47 @@ impl Runtime {
         }
     }
 
-    /// Polls until the condition holds, or nothing has happened for a while.
-    fn poll_awake(&self, spins: u32, condition: &mut dyn FnMut() -> bool, expired: &dyn Fn() -> bool) -> bool {
-        let (mut quiet_polls, mut quiet_since) = (0u32, None);
-        for polls in 1u64.. {
-            if self.net.as_ref().is_some_and(|net| net.poll()) {
-                (quiet_polls, quiet_since) = (0, None);
-            } else {
-                quiet_polls += 1;
-            }
-            if self.net.is_some() && condition() {
-                return true;
-            }
-            if quiet_polls > spins {
-                std::thread::yield_now();
+    /// Polls until the condition holds, or returns since when nothing has happened.
+    fn poll_awake(
+        &self,
+        spins: u32,
+        condition: &mut dyn FnMut() -> bool,
+        expired: &dyn Fn() -> bool,
+    ) -> Option<Instant> {
+        let (mut quiet_polls, mut yields) = (0u32, None);
+        loop {
+            if let Some(net) = &self.net {
+                if net.poll() {
+                    (quiet_polls, yields) = (0, None);
+                }
                 if condition() {
-                    return true;
+                    return None;
                 }
             }
-            if polls % 16 == 0
-                && quiet_polls > spins
-                && (quiet_since.get_or_insert_with(Instant::now).elapsed() > YIELD_FOR || expired())
-            {
-                break;
+            quiet_polls += 1;
+            if quiet_polls <= spins {
+                continue;
+            }
+            let now = Instant::now();
+            let (first, last) = yields.get_or_insert((now, now));
+            // Among many PEs a yield is long because all take their turn, and waking them all would cost more.
+            if now - std::mem::replace(last, now) > COSTLY_YIELD && self.placement.neighbours.len() <= 16 {
+                NO_YIELDS_UNTIL.set(Some(now + SKIP_YIELDS_FOR));
+            }
+            if now - *first > YIELD_FOR || NO_YIELDS_UNTIL.get().is_some_and(|until| now < until) || expired() {
+                return Some(*first);
+            }
+            std::thread::yield_now();
+            if condition() {
+                return None;
             }
         }
-        false
     }
 
     /// Sleeps until the condition holds or the limit passes, or steady traffic makes it worth polling again.
-    fn sleep(&self, condition: &mut dyn FnMut() -> bool, expired: &dyn Fn() -> bool) -> bool {
-        let (control, since) = (self.control(), Instant::now());
+    fn sleep(&self, since: Instant, condition: &mut dyn FnMut() -> bool, expired: &dyn Fn() -> bool) -> bool {
+        let control = self.control();
+        self.net.as_ref().inspect(|net| net.hand_over());
         // Relaxed: a waker that misses these counts only leaves us to the time-out.
         let counts = [&control.sleepers, &self.space.control(0).host.sleepers];
         counts.iter().for_each(|count| _ = count.fetch_add(1, Relaxed));
@@ -129,7 +149,7 @@ impl Runtime {
             if expired() || quick_wakes == 8 {
                 break false;
             }
-            control.waiters.sleep(rings, Some(((now - since + YIELD_FOR) / 32).min(LONGEST_SLEEP)));
+            control.waiters.sleep(rings, Some(((now - since) / 16).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)));
             let quick = control.waiters.rings() != rings && now.elapsed() < Duration::from_micros(200);
             quick_wakes = if quick { quick_wakes + 1 } else { 0 };
         };

@@ -90,7 +90,7 @@ impl Card {
             address_space: limits::address_space(),
             file_size: limits::file_size(),
             wanted_heap: settings.symmetric_size,
-            globals: Image::of_executable().span().len(),
+            globals: Image::of_executable().on_segment().len(),
             globals_shared: globals::segment().is_some(),
             debugged: read("/proc/self/status").lines().any(traced),
         }

@@ -1,12 +1,14 @@
-//! The library's own threads. The *steward* serves the mailbox and obeys `shmem_global_exit`; the *pump* runs the
-//! network. Both sleep until they are needed.
+//! The library's own threads. The *steward* serves the mailbox, obeys `shmem_global_exit` and promotes pages; the
+//! *pump* runs the network. Both sleep until they are needed.
 
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use rustix::thread::CpuSet;
 
 use super::ending;
+use crate::memory::promotion::{self, Promoter};
 use crate::runtime::Runtime;
 use crate::{Routine, fail};
 
@@ -24,13 +26,23 @@ pub fn spawn(routine: Routine, runtime: &'static Runtime) {
 
 fn steward(runtime: &'static Runtime) {
     let control = runtime.control();
-    loop {
-        let rings = control.steward.rings();
+    let serve = || {
         if let Some(status) = control.exit_order() {
             ending::obey_exit_order(runtime, status);
         }
         runtime.mailbox.serve();
-        control.steward.sleep(rings, None);
+    };
+    // Pages that a network card may pin are left as they are.
+    let pins = runtime.net.as_ref().is_some_and(|net| net.limits.pins);
+    let (mut promoter, mut promoted) = (Promoter::new(runtime.space), Instant::now());
+    loop {
+        let rings = control.steward.rings();
+        serve();
+        if !pins && promoted.elapsed() >= promotion::PERIOD {
+            promoter.run(serve);
+            promoted = Instant::now();
+        }
+        control.steward.sleep(rings, Some(promotion::PERIOD));
     }
 }
 

@@ -13,7 +13,6 @@ use super::allocator::{Allocator, GRAIN};
 
 /// Freed memory that is kept for reuse, because faulting it in again costs more than most uses of it.
 const KEPT: usize = 32 << 20;
-const MADV_COLLAPSE: c_int = 25;
 
 /// High blocks leave the last cache line alone, because the window's fast path does not cover it.
 const TOP_MARGIN: usize = 64;
@@ -157,6 +156,21 @@ impl Arena {
         self.pinned.extend(offset(addresses.start) / HUGE_PAGE..offset(addresses.end).div_ceil(HUGE_PAGE));
     }
 
+    /// The addresses of the huge pages in use that are still made of small ones.
+    pub fn small_pages(&self) -> Vec<usize> {
+        let in_use =
+            whole_pages(&(0..self.allocator.top())).chain(whole_pages(&(self.low_limit()..self.addresses.len())));
+        in_use.filter(|page| !self.huge.contains(page)).map(|page| self.addresses.start + page * HUGE_PAGE).collect()
+    }
+
+    pub fn promote(&mut self, address: usize) {
+        let page = (address - self.addresses.start) / HUGE_PAGE;
+        if !self.pinned.contains(&page) {
+            super::promotion::collapse(address);
+            self.huge.insert(page);
+        }
+    }
+
     fn back_low(&mut self, block: Range<usize>) {
         if block.end > self.untouched.start && !self.untouched.is_empty() {
             let edge = block.end.next_multiple_of(HUGE_PAGE).min(self.untouched.end);
@@ -178,8 +192,7 @@ impl Arena {
             for page in small {
                 // The kernel collapses only a range that has a page. Where it cannot, small pages serve.
                 self.advise(page * HUGE_PAGE..page * HUGE_PAGE + 1, libc::MADV_POPULATE_READ);
-                self.advise(page * HUGE_PAGE..(page + 1) * HUGE_PAGE, MADV_COLLAPSE);
-                self.huge.insert(page);
+                self.promote(self.addresses.start + page * HUGE_PAGE);
             }
         }
     }

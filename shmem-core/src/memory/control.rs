@@ -1,6 +1,6 @@
 //! The block at the start of each PE's scratch space, through which its neighbours reach it.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -17,6 +17,8 @@ pub struct Control {
     pub left: AtomicU64,
     /// Set by `shmem_global_exit`: bit 32 and the status.
     exit_order: AtomicU64,
+    /// The PE's `Image::skew`, stored before the vote that ends the mapping of memory, and so relaxed.
+    pub skew: AtomicUsize,
     /// The cores that the PE may run on.
     pub cores: [AtomicU64; 16],
     /// Wakes the PE's steward thread.

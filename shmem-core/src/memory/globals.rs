@@ -60,7 +60,7 @@ pub fn share() {
 
 fn move_variables() -> io::Result<Moved> {
     let (image, segment) = (Image::of_executable(), new_segment()?);
-    let span = image.span();
+    let span = image.on_segment();
     if span.len() > super::limits::file_size() {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
@@ -129,7 +129,7 @@ thread_local! {
 /// Registered first, so it runs after every other prepare handler.
 pub extern "C" fn before_fork() {
     let Some(Moved { segment, image }) = moved() else { return };
-    let (len, flags) = (image.span().len(), MapFlags::PRIVATE | MapFlags::NORESERVE);
+    let (len, flags) = (image.on_segment().len(), MapFlags::PRIVATE | MapFlags::NORESERVE);
     // SAFETY: a new mapping disturbs nothing.
     let Ok(snapshot) = (unsafe { rustix::mm::mmap_anonymous(null_mut(), len, READ_WRITE, flags) }) else { return };
     let mut position = 0;
@@ -138,7 +138,7 @@ pub extern "C" fn before_fork() {
         && start < len as u64
     {
         position = rustix::fs::seek(segment, SeekFrom::Hole(start)).map_or(len as u64, |end| end.min(len as u64));
-        let from = image.span().start + start as usize;
+        let from = image.on_segment().start + start as usize;
         // SAFETY: the segment has data only where variables are mapped, and the snapshot is as long as their span.
         unsafe {
             crate::copy::bytes(snapshot.cast::<u8>().add(start as usize), from as _, (position - start) as usize)
@@ -151,7 +151,7 @@ pub extern "C" fn after_fork_in_parent() {
     let snapshot = SNAPSHOT.replace(null_mut());
     if let Some(moved) = moved().filter(|_| !snapshot.is_null()) {
         // SAFETY: `before_fork` mapped this, and only the child uses it.
-        let _ = unsafe { rustix::mm::munmap(snapshot.cast(), moved.image.span().len()) };
+        let _ = unsafe { rustix::mm::munmap(snapshot.cast(), moved.image.on_segment().len()) };
     }
 }
 
@@ -160,7 +160,7 @@ pub extern "C" fn after_fork_in_child() {
     let Some(Moved { image, .. }) = moved() else { return };
     let snapshot = SNAPSHOT.replace(null_mut());
     for range in &image.variables {
-        let (from, len) = (snapshot.wrapping_add(range.start - image.span().start).cast(), range.len());
+        let (from, len) = (snapshot.wrapping_add(range.start - image.on_segment().start).cast(), range.len());
         // SAFETY: the child has one thread, and the snapshot holds the variables as they were at the fork.
         let swap = || unsafe { rustix::mm::mremap_fixed(from, len, len, MremapFlags::MAYMOVE, range.start as *mut _) };
         if snapshot.is_null() || swap().is_err() {

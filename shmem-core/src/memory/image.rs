@@ -3,6 +3,8 @@
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
+use super::HUGE_PAGE;
+
 /// The executable's segments. Shared libraries are left out: their variables are not symmetric.
 #[derive(Clone, Default)]
 pub struct Image {
@@ -61,6 +63,17 @@ impl Image {
     /// From the first variable to the last.
     pub fn span(&self) -> Range<usize> {
         self.variables.first().map_or(0, |first| first.start)..self.variables.last().map_or(0, |last| last.end)
+    }
+
+    /// How far into the segment the variables start. Large ones lie there as they do in their huge pages, so that they
+    /// can get some; that differs between PEs.
+    pub fn skew(&self) -> usize {
+        if self.span().len() < HUGE_PAGE { 0 } else { self.span().start % HUGE_PAGE }
+    }
+
+    /// The addresses that match the segment from its start to the last variable.
+    pub fn on_segment(&self) -> Range<usize> {
+        self.span().start - self.skew()..self.span().end
     }
 
     /// The page from which the rest of a range of variables starts out zero.

@@ -6,6 +6,7 @@ pub mod control;
 pub mod globals;
 pub mod image;
 pub mod limits;
+pub mod promotion;
 pub mod rendezvous;
 pub mod space;
 pub mod window;

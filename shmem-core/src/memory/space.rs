@@ -6,6 +6,7 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use rustix::mm::{Advice, MapFlags, ProtFlags};
@@ -109,7 +110,10 @@ impl Space {
         let heap = Arena::new(heap_start..own.0.end, MOST_HUGE.min(layout.scratch / 2));
         let image = Image::of_executable();
         let (variables_start, heap, scratch) = (image.span().start, heap.into(), scratch.into());
-        Ok(Self { layout, image, variables_start, own, _neighbours: neighbours, views, my_slot, heap, scratch })
+        let space =
+            Self { layout, image, variables_start, own, _neighbours: neighbours, views, my_slot, heap, scratch };
+        space.control(my_slot).skew.store(space.image.skew(), Relaxed);
+        Ok(space)
     }
 
     #[inline]
@@ -159,14 +163,18 @@ impl Space {
     /// Where a slot's offset lies in this process. For another slot than ours, the offset must be shared.
     #[inline]
     pub fn address(&self, slot: usize, offset: usize) -> *mut u8 {
-        let own_variable = slot == self.my_slot && offset < self.layout.globals;
-        (if own_variable { self.variables_start } else { self.views[slot] }).wrapping_add(offset) as *mut u8
+        let start = match offset < self.layout.globals {
+            false => self.views[slot],
+            true if slot == self.my_slot => self.variables_start,
+            true => self.views[slot] + self.control(slot).skew.load(Relaxed),
+        };
+        start.wrapping_add(offset) as *mut u8
     }
 
     #[inline]
     pub fn control(&self, slot: usize) -> &Control {
         // SAFETY: every segment's scratch space starts with a control block, which holds only atomics.
-        unsafe { &*self.address(slot, self.layout.globals).cast() }
+        unsafe { &*(self.views[slot].wrapping_add(self.layout.globals) as *const Control) }
     }
 
     pub fn own_control(&self) -> &Control {

@@ -112,7 +112,7 @@ impl Net {
         if engine.pump_dozes && engine.has_unsent() {
             engine.pump_dozes = false;
             drop(engine);
-            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+            self.hand_over();
         }
         result
     }
@@ -134,6 +134,11 @@ impl Net {
     /// Tells the pump that the caller starts or stops polling.
     pub fn set_polling(&self, polling: bool) {
         self.pollers.fetch_add(if polling { 1 } else { usize::MAX }, Relaxed);
+    }
+
+    /// Wakes the pump, to do what the caller will not.
+    pub fn hand_over(&self) {
+        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
     }
 
     /// Sends one record that belongs to no context, unless the link is full.

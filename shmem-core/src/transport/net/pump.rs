@@ -31,7 +31,7 @@ impl Net {
             let now = Instant::now();
             let (flush_due, watch_due) = (now - flushed >= FLUSH, now - watched >= WATCH);
             if in_library && !watch_due && !(flush_due && self.holding.load(Relaxed)) {
-                std::thread::sleep(STAND_BY);
+                self.doze(None, STAND_BY);
                 continue;
             }
             let mut engine = self.lock();
@@ -64,7 +64,7 @@ impl Net {
                 active = now;
             }
             if in_library {
-                std::thread::sleep(STAND_BY);
+                self.doze(None, STAND_BY);
             } else if dozes {
                 let blind = ((now - active) / 8).clamp(Duration::from_micros(20), LONGEST_BLIND_DOZE);
                 let longest = if fd.is_some() { LONGEST_DOZE } else { blind };
