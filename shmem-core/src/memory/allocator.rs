@@ -132,7 +132,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
         #[test]
         fn blocks_never_overlap_and_all_space_returns(
-            steps in prop::collection::vec((0..4, 1usize..3000, 4..10, any::<prop::sample::Index>()), 1..120),
+            steps in prop::collection::vec((0..4, 1usize..3000, 4u32..10, any::<prop::sample::Index>()), 1..120),
         ) {
             const LIMIT: usize = 40_000;
             let (mut allocator, mut blocks) = (Allocator::default(), Vec::<Range<usize>>::new());
