@@ -12,6 +12,28 @@
 extern "C" {
 #endif
 
+/* Fortran's 15 dimensions, and one for the bytes of an element. */
+#define SHMEMX_MAX_DIMS 16
+
+typedef struct ferrite_request *shmemx_request_t;
+typedef struct ferrite_grid *shmemx_grid_t;
+typedef struct ferrite_halo *shmemx_halo_t;
+#define SHMEMX_REQUEST_NULL ((shmemx_request_t)0)
+#define SHMEMX_GRID_INVALID ((shmemx_grid_t)0)
+#define SHMEMX_HALO_INVALID ((shmemx_halo_t)0)
+
+/* A section that each PE sends from `source` to its neighbour at `shift`, and receives in `dest` from the one opposite.
+ * Its elements have `size` bytes, and the rest is as for shmemx_put_nd. */
+typedef struct {
+    int shift[SHMEMX_MAX_DIMS];
+    void *dest;
+    const void *source;
+    size_t size;
+    int ndims;
+    size_t counts[SHMEMX_MAX_DIMS];
+    ptrdiff_t dst[SHMEMX_MAX_DIMS], sst[SHMEMX_MAX_DIMS];
+} shmemx_face_t;
+
 /* Gathers `bytes` bytes from every PE into `all`, in the order of their ranks. Returns 0 on success. */
 typedef int (*shmemx_allgather_t)(const void *mine, void *all, size_t bytes, void *user);
 
@@ -20,6 +42,773 @@ typedef void (*shmemx_abort_t)(int status, void *user);
 
 /* Sets left[i] to left[i] op right[i], for every i below nelems. It must not call the library. */
 typedef void (*shmemx_operator_t)(void *left, const void *right, size_t nelems, void *user);
+
+/* Copies a section of `ndims` dimensions, in any order. Along dimension d it has `counts[d]` elements, which are
+ * `dst[d]` elements apart in `dest` and `sst[d]` in `source`. */
+FERRITE_API void shmemx_float_put_nd(float *dest, const float *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_double_put_nd(double *dest, const double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_longdouble_put_nd(long double *dest, const long double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_char_put_nd(char *dest, const char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_schar_put_nd(signed char *dest, const signed char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_short_put_nd(short *dest, const short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int_put_nd(int *dest, const int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_long_put_nd(long *dest, const long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_longlong_put_nd(long long *dest, const long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uchar_put_nd(unsigned char *dest, const unsigned char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ushort_put_nd(unsigned short *dest, const unsigned short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint_put_nd(unsigned int *dest, const unsigned int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ulong_put_nd(unsigned long *dest, const unsigned long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ulonglong_put_nd(unsigned long long *dest, const unsigned long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int8_put_nd(int8_t *dest, const int8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int16_put_nd(int16_t *dest, const int16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int32_put_nd(int32_t *dest, const int32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int64_put_nd(int64_t *dest, const int64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint8_put_nd(uint8_t *dest, const uint8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint16_put_nd(uint16_t *dest, const uint16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint32_put_nd(uint32_t *dest, const uint32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint64_put_nd(uint64_t *dest, const uint64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_size_put_nd(size_t *dest, const size_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ptrdiff_put_nd(ptrdiff_t *dest, const ptrdiff_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_float_put_nd(shmem_ctx_t ctx, float *dest, const float *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_double_put_nd(shmem_ctx_t ctx, double *dest, const double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_longdouble_put_nd(shmem_ctx_t ctx, long double *dest, const long double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_char_put_nd(shmem_ctx_t ctx, char *dest, const char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_schar_put_nd(shmem_ctx_t ctx, signed char *dest, const signed char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_short_put_nd(shmem_ctx_t ctx, short *dest, const short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int_put_nd(shmem_ctx_t ctx, int *dest, const int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_long_put_nd(shmem_ctx_t ctx, long *dest, const long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_longlong_put_nd(shmem_ctx_t ctx, long long *dest, const long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uchar_put_nd(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ushort_put_nd(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint_put_nd(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ulong_put_nd(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_put_nd(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int8_put_nd(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int16_put_nd(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int32_put_nd(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int64_put_nd(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint8_put_nd(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint16_put_nd(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint32_put_nd(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint64_put_nd(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_size_put_nd(shmem_ctx_t ctx, size_t *dest, const size_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_put_nd(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_putmem_nd(void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_putmem_nd(shmem_ctx_t ctx, void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+
+/* The _nb routines return before they are complete. If `request` is NULL, only a quiet tells when they are. */
+FERRITE_API void shmemx_float_put_nd_nb(float *dest, const float *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_double_put_nd_nb(double *dest, const double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longdouble_put_nd_nb(long double *dest, const long double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_char_put_nd_nb(char *dest, const char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_schar_put_nd_nb(signed char *dest, const signed char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_short_put_nd_nb(short *dest, const short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int_put_nd_nb(int *dest, const int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_long_put_nd_nb(long *dest, const long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longlong_put_nd_nb(long long *dest, const long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uchar_put_nd_nb(unsigned char *dest, const unsigned char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ushort_put_nd_nb(unsigned short *dest, const unsigned short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint_put_nd_nb(unsigned int *dest, const unsigned int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulong_put_nd_nb(unsigned long *dest, const unsigned long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulonglong_put_nd_nb(unsigned long long *dest, const unsigned long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int8_put_nd_nb(int8_t *dest, const int8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int16_put_nd_nb(int16_t *dest, const int16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int32_put_nd_nb(int32_t *dest, const int32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int64_put_nd_nb(int64_t *dest, const int64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint8_put_nd_nb(uint8_t *dest, const uint8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint16_put_nd_nb(uint16_t *dest, const uint16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint32_put_nd_nb(uint32_t *dest, const uint32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint64_put_nd_nb(uint64_t *dest, const uint64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_size_put_nd_nb(size_t *dest, const size_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ptrdiff_put_nd_nb(ptrdiff_t *dest, const ptrdiff_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_float_put_nd_nb(shmem_ctx_t ctx, float *dest, const float *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_double_put_nd_nb(shmem_ctx_t ctx, double *dest, const double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longdouble_put_nd_nb(shmem_ctx_t ctx, long double *dest, const long double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_char_put_nd_nb(shmem_ctx_t ctx, char *dest, const char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_schar_put_nd_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_short_put_nd_nb(shmem_ctx_t ctx, short *dest, const short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int_put_nd_nb(shmem_ctx_t ctx, int *dest, const int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_long_put_nd_nb(shmem_ctx_t ctx, long *dest, const long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longlong_put_nd_nb(shmem_ctx_t ctx, long long *dest, const long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uchar_put_nd_nb(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ushort_put_nd_nb(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint_put_nd_nb(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulong_put_nd_nb(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulonglong_put_nd_nb(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int8_put_nd_nb(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int16_put_nd_nb(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int32_put_nd_nb(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int64_put_nd_nb(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint8_put_nd_nb(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint16_put_nd_nb(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint32_put_nd_nb(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint64_put_nd_nb(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_size_put_nd_nb(shmem_ctx_t ctx, size_t *dest, const size_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ptrdiff_put_nd_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_putmem_nd_nb(void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_putmem_nd_nb(shmem_ctx_t ctx, void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+
+/* Scatters: block i of `source`, of `bsize` elements, goes to `dest + indices[i]`. */
+FERRITE_API void shmemx_float_put_indexed(float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_double_put_indexed(double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_longdouble_put_indexed(long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_char_put_indexed(char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_schar_put_indexed(signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_short_put_indexed(short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int_put_indexed(int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_long_put_indexed(long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_longlong_put_indexed(long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uchar_put_indexed(unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ushort_put_indexed(unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint_put_indexed(unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ulong_put_indexed(unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ulonglong_put_indexed(unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int8_put_indexed(int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int16_put_indexed(int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int32_put_indexed(int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int64_put_indexed(int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint8_put_indexed(uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint16_put_indexed(uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint32_put_indexed(uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint64_put_indexed(uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_size_put_indexed(size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ptrdiff_put_indexed(ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_float_put_indexed(shmem_ctx_t ctx, float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_double_put_indexed(shmem_ctx_t ctx, double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_longdouble_put_indexed(shmem_ctx_t ctx, long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_char_put_indexed(shmem_ctx_t ctx, char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_schar_put_indexed(shmem_ctx_t ctx, signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_short_put_indexed(shmem_ctx_t ctx, short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int_put_indexed(shmem_ctx_t ctx, int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_long_put_indexed(shmem_ctx_t ctx, long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_longlong_put_indexed(shmem_ctx_t ctx, long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uchar_put_indexed(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ushort_put_indexed(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint_put_indexed(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ulong_put_indexed(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_put_indexed(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int8_put_indexed(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int16_put_indexed(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int32_put_indexed(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int64_put_indexed(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint8_put_indexed(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint16_put_indexed(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint32_put_indexed(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint64_put_indexed(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_size_put_indexed(shmem_ctx_t ctx, size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_put_indexed(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_putmem_indexed(void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_putmem_indexed(shmem_ctx_t ctx, void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+
+FERRITE_API void shmemx_float_put_indexed_nb(float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_double_put_indexed_nb(double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longdouble_put_indexed_nb(long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_char_put_indexed_nb(char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_schar_put_indexed_nb(signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_short_put_indexed_nb(short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int_put_indexed_nb(int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_long_put_indexed_nb(long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longlong_put_indexed_nb(long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uchar_put_indexed_nb(unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ushort_put_indexed_nb(unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint_put_indexed_nb(unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulong_put_indexed_nb(unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulonglong_put_indexed_nb(unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int8_put_indexed_nb(int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int16_put_indexed_nb(int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int32_put_indexed_nb(int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int64_put_indexed_nb(int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint8_put_indexed_nb(uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint16_put_indexed_nb(uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint32_put_indexed_nb(uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint64_put_indexed_nb(uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_size_put_indexed_nb(size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ptrdiff_put_indexed_nb(ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_float_put_indexed_nb(shmem_ctx_t ctx, float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_double_put_indexed_nb(shmem_ctx_t ctx, double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longdouble_put_indexed_nb(shmem_ctx_t ctx, long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_char_put_indexed_nb(shmem_ctx_t ctx, char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_schar_put_indexed_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_short_put_indexed_nb(shmem_ctx_t ctx, short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int_put_indexed_nb(shmem_ctx_t ctx, int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_long_put_indexed_nb(shmem_ctx_t ctx, long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longlong_put_indexed_nb(shmem_ctx_t ctx, long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uchar_put_indexed_nb(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ushort_put_indexed_nb(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint_put_indexed_nb(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulong_put_indexed_nb(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulonglong_put_indexed_nb(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int8_put_indexed_nb(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int16_put_indexed_nb(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int32_put_indexed_nb(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int64_put_indexed_nb(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint8_put_indexed_nb(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint16_put_indexed_nb(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint32_put_indexed_nb(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint64_put_indexed_nb(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_size_put_indexed_nb(shmem_ctx_t ctx, size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ptrdiff_put_indexed_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_putmem_indexed_nb(void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_putmem_indexed_nb(shmem_ctx_t ctx, void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+
+FERRITE_API void shmemx_float_get_nd(float *dest, const float *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_double_get_nd(double *dest, const double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_longdouble_get_nd(long double *dest, const long double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_char_get_nd(char *dest, const char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_schar_get_nd(signed char *dest, const signed char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_short_get_nd(short *dest, const short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int_get_nd(int *dest, const int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_long_get_nd(long *dest, const long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_longlong_get_nd(long long *dest, const long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uchar_get_nd(unsigned char *dest, const unsigned char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ushort_get_nd(unsigned short *dest, const unsigned short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint_get_nd(unsigned int *dest, const unsigned int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ulong_get_nd(unsigned long *dest, const unsigned long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ulonglong_get_nd(unsigned long long *dest, const unsigned long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int8_get_nd(int8_t *dest, const int8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int16_get_nd(int16_t *dest, const int16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int32_get_nd(int32_t *dest, const int32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int64_get_nd(int64_t *dest, const int64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint8_get_nd(uint8_t *dest, const uint8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint16_get_nd(uint16_t *dest, const uint16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint32_get_nd(uint32_t *dest, const uint32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint64_get_nd(uint64_t *dest, const uint64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_size_get_nd(size_t *dest, const size_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ptrdiff_get_nd(ptrdiff_t *dest, const ptrdiff_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_float_get_nd(shmem_ctx_t ctx, float *dest, const float *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_double_get_nd(shmem_ctx_t ctx, double *dest, const double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_longdouble_get_nd(shmem_ctx_t ctx, long double *dest, const long double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_char_get_nd(shmem_ctx_t ctx, char *dest, const char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_schar_get_nd(shmem_ctx_t ctx, signed char *dest, const signed char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_short_get_nd(shmem_ctx_t ctx, short *dest, const short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int_get_nd(shmem_ctx_t ctx, int *dest, const int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_long_get_nd(shmem_ctx_t ctx, long *dest, const long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_longlong_get_nd(shmem_ctx_t ctx, long long *dest, const long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uchar_get_nd(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ushort_get_nd(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint_get_nd(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ulong_get_nd(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_get_nd(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int8_get_nd(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int16_get_nd(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int32_get_nd(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int64_get_nd(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint8_get_nd(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint16_get_nd(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint32_get_nd(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint64_get_nd(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_size_get_nd(shmem_ctx_t ctx, size_t *dest, const size_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_get_nd(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_getmem_nd(void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_getmem_nd(shmem_ctx_t ctx, void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+
+FERRITE_API void shmemx_float_get_nd_nb(float *dest, const float *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_double_get_nd_nb(double *dest, const double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longdouble_get_nd_nb(long double *dest, const long double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_char_get_nd_nb(char *dest, const char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_schar_get_nd_nb(signed char *dest, const signed char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_short_get_nd_nb(short *dest, const short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int_get_nd_nb(int *dest, const int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_long_get_nd_nb(long *dest, const long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longlong_get_nd_nb(long long *dest, const long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uchar_get_nd_nb(unsigned char *dest, const unsigned char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ushort_get_nd_nb(unsigned short *dest, const unsigned short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint_get_nd_nb(unsigned int *dest, const unsigned int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulong_get_nd_nb(unsigned long *dest, const unsigned long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulonglong_get_nd_nb(unsigned long long *dest, const unsigned long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int8_get_nd_nb(int8_t *dest, const int8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int16_get_nd_nb(int16_t *dest, const int16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int32_get_nd_nb(int32_t *dest, const int32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int64_get_nd_nb(int64_t *dest, const int64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint8_get_nd_nb(uint8_t *dest, const uint8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint16_get_nd_nb(uint16_t *dest, const uint16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint32_get_nd_nb(uint32_t *dest, const uint32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint64_get_nd_nb(uint64_t *dest, const uint64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_size_get_nd_nb(size_t *dest, const size_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ptrdiff_get_nd_nb(ptrdiff_t *dest, const ptrdiff_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_float_get_nd_nb(shmem_ctx_t ctx, float *dest, const float *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_double_get_nd_nb(shmem_ctx_t ctx, double *dest, const double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longdouble_get_nd_nb(shmem_ctx_t ctx, long double *dest, const long double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_char_get_nd_nb(shmem_ctx_t ctx, char *dest, const char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_schar_get_nd_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_short_get_nd_nb(shmem_ctx_t ctx, short *dest, const short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int_get_nd_nb(shmem_ctx_t ctx, int *dest, const int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_long_get_nd_nb(shmem_ctx_t ctx, long *dest, const long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longlong_get_nd_nb(shmem_ctx_t ctx, long long *dest, const long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uchar_get_nd_nb(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ushort_get_nd_nb(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint_get_nd_nb(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulong_get_nd_nb(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulonglong_get_nd_nb(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int8_get_nd_nb(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int16_get_nd_nb(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int32_get_nd_nb(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int64_get_nd_nb(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint8_get_nd_nb(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint16_get_nd_nb(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint32_get_nd_nb(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint64_get_nd_nb(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_size_get_nd_nb(shmem_ctx_t ctx, size_t *dest, const size_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ptrdiff_get_nd_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_getmem_nd_nb(void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_getmem_nd_nb(shmem_ctx_t ctx, void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+
+/* Gathers: block i of `dest`, of `bsize` elements, comes from `source + indices[i]`. */
+FERRITE_API void shmemx_float_get_indexed(float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_double_get_indexed(double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_longdouble_get_indexed(long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_char_get_indexed(char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_schar_get_indexed(signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_short_get_indexed(short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int_get_indexed(int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_long_get_indexed(long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_longlong_get_indexed(long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uchar_get_indexed(unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ushort_get_indexed(unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint_get_indexed(unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ulong_get_indexed(unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ulonglong_get_indexed(unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int8_get_indexed(int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int16_get_indexed(int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int32_get_indexed(int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int64_get_indexed(int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint8_get_indexed(uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint16_get_indexed(uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint32_get_indexed(uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint64_get_indexed(uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_size_get_indexed(size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ptrdiff_get_indexed(ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_float_get_indexed(shmem_ctx_t ctx, float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_double_get_indexed(shmem_ctx_t ctx, double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_longdouble_get_indexed(shmem_ctx_t ctx, long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_char_get_indexed(shmem_ctx_t ctx, char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_schar_get_indexed(shmem_ctx_t ctx, signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_short_get_indexed(shmem_ctx_t ctx, short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int_get_indexed(shmem_ctx_t ctx, int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_long_get_indexed(shmem_ctx_t ctx, long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_longlong_get_indexed(shmem_ctx_t ctx, long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uchar_get_indexed(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ushort_get_indexed(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint_get_indexed(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ulong_get_indexed(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_get_indexed(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int8_get_indexed(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int16_get_indexed(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int32_get_indexed(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int64_get_indexed(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint8_get_indexed(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint16_get_indexed(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint32_get_indexed(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint64_get_indexed(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_size_get_indexed(shmem_ctx_t ctx, size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_get_indexed(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_getmem_indexed(void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_getmem_indexed(shmem_ctx_t ctx, void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+
+FERRITE_API void shmemx_float_get_indexed_nb(float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_double_get_indexed_nb(double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longdouble_get_indexed_nb(long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_char_get_indexed_nb(char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_schar_get_indexed_nb(signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_short_get_indexed_nb(short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int_get_indexed_nb(int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_long_get_indexed_nb(long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longlong_get_indexed_nb(long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uchar_get_indexed_nb(unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ushort_get_indexed_nb(unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint_get_indexed_nb(unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulong_get_indexed_nb(unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulonglong_get_indexed_nb(unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int8_get_indexed_nb(int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int16_get_indexed_nb(int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int32_get_indexed_nb(int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int64_get_indexed_nb(int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint8_get_indexed_nb(uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint16_get_indexed_nb(uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint32_get_indexed_nb(uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint64_get_indexed_nb(uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_size_get_indexed_nb(size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ptrdiff_get_indexed_nb(ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_float_get_indexed_nb(shmem_ctx_t ctx, float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_double_get_indexed_nb(shmem_ctx_t ctx, double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longdouble_get_indexed_nb(shmem_ctx_t ctx, long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_char_get_indexed_nb(shmem_ctx_t ctx, char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_schar_get_indexed_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_short_get_indexed_nb(shmem_ctx_t ctx, short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int_get_indexed_nb(shmem_ctx_t ctx, int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_long_get_indexed_nb(shmem_ctx_t ctx, long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longlong_get_indexed_nb(shmem_ctx_t ctx, long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uchar_get_indexed_nb(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ushort_get_indexed_nb(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint_get_indexed_nb(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulong_get_indexed_nb(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulonglong_get_indexed_nb(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int8_get_indexed_nb(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int16_get_indexed_nb(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int32_get_indexed_nb(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int64_get_indexed_nb(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint8_get_indexed_nb(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint16_get_indexed_nb(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint32_get_indexed_nb(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint64_get_indexed_nb(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_size_get_indexed_nb(shmem_ctx_t ctx, size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ptrdiff_get_indexed_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_getmem_indexed_nb(void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_getmem_indexed_nb(shmem_ctx_t ctx, void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+
+/* `dest[i] += scale * source[i]`. Each element changes atomically with respect to other accumulates. */
+FERRITE_API void shmemx_float_acc(float *dest, const float *source, float scale, size_t nelems, int pe);
+FERRITE_API void shmemx_double_acc(double *dest, const double *source, double scale, size_t nelems, int pe);
+FERRITE_API void shmemx_char_acc(char *dest, const char *source, char scale, size_t nelems, int pe);
+FERRITE_API void shmemx_schar_acc(signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe);
+FERRITE_API void shmemx_short_acc(short *dest, const short *source, short scale, size_t nelems, int pe);
+FERRITE_API void shmemx_int_acc(int *dest, const int *source, int scale, size_t nelems, int pe);
+FERRITE_API void shmemx_long_acc(long *dest, const long *source, long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_longlong_acc(long long *dest, const long long *source, long long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_uchar_acc(unsigned char *dest, const unsigned char *source, unsigned char scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ushort_acc(unsigned short *dest, const unsigned short *source, unsigned short scale, size_t nelems, int pe);
+FERRITE_API void shmemx_uint_acc(unsigned int *dest, const unsigned int *source, unsigned int scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ulong_acc(unsigned long *dest, const unsigned long *source, unsigned long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ulonglong_acc(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_int8_acc(int8_t *dest, const int8_t *source, int8_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_int16_acc(int16_t *dest, const int16_t *source, int16_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_int32_acc(int32_t *dest, const int32_t *source, int32_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_int64_acc(int64_t *dest, const int64_t *source, int64_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_uint8_acc(uint8_t *dest, const uint8_t *source, uint8_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_uint16_acc(uint16_t *dest, const uint16_t *source, uint16_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_uint32_acc(uint32_t *dest, const uint32_t *source, uint32_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_uint64_acc(uint64_t *dest, const uint64_t *source, uint64_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_size_acc(size_t *dest, const size_t *source, size_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ptrdiff_acc(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_complexf_acc(float _Complex *dest, const float _Complex *source, float _Complex scale, size_t nelems, int pe);
+FERRITE_API void shmemx_complexd_acc(double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_float_acc(shmem_ctx_t ctx, float *dest, const float *source, float scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_double_acc(shmem_ctx_t ctx, double *dest, const double *source, double scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_char_acc(shmem_ctx_t ctx, char *dest, const char *source, char scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_schar_acc(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_short_acc(shmem_ctx_t ctx, short *dest, const short *source, short scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_int_acc(shmem_ctx_t ctx, int *dest, const int *source, int scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_long_acc(shmem_ctx_t ctx, long *dest, const long *source, long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_longlong_acc(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_uchar_acc(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_ushort_acc(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_uint_acc(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_ulong_acc(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_acc(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_int8_acc(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_int16_acc(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_int32_acc(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_int64_acc(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_uint8_acc(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_uint16_acc(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_uint32_acc(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_uint64_acc(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_size_acc(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_acc(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_complexf_acc(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_complexd_acc(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe);
+
+FERRITE_API void shmemx_float_acc_nb(float *dest, const float *source, float scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_double_acc_nb(double *dest, const double *source, double scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_char_acc_nb(char *dest, const char *source, char scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_schar_acc_nb(signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_short_acc_nb(short *dest, const short *source, short scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int_acc_nb(int *dest, const int *source, int scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_long_acc_nb(long *dest, const long *source, long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longlong_acc_nb(long long *dest, const long long *source, long long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uchar_acc_nb(unsigned char *dest, const unsigned char *source, unsigned char scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ushort_acc_nb(unsigned short *dest, const unsigned short *source, unsigned short scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint_acc_nb(unsigned int *dest, const unsigned int *source, unsigned int scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulong_acc_nb(unsigned long *dest, const unsigned long *source, unsigned long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulonglong_acc_nb(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int8_acc_nb(int8_t *dest, const int8_t *source, int8_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int16_acc_nb(int16_t *dest, const int16_t *source, int16_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int32_acc_nb(int32_t *dest, const int32_t *source, int32_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int64_acc_nb(int64_t *dest, const int64_t *source, int64_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint8_acc_nb(uint8_t *dest, const uint8_t *source, uint8_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint16_acc_nb(uint16_t *dest, const uint16_t *source, uint16_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint32_acc_nb(uint32_t *dest, const uint32_t *source, uint32_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint64_acc_nb(uint64_t *dest, const uint64_t *source, uint64_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_size_acc_nb(size_t *dest, const size_t *source, size_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ptrdiff_acc_nb(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_complexf_acc_nb(float _Complex *dest, const float _Complex *source, float _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_complexd_acc_nb(double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_float_acc_nb(shmem_ctx_t ctx, float *dest, const float *source, float scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_double_acc_nb(shmem_ctx_t ctx, double *dest, const double *source, double scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_char_acc_nb(shmem_ctx_t ctx, char *dest, const char *source, char scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_schar_acc_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_short_acc_nb(shmem_ctx_t ctx, short *dest, const short *source, short scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int_acc_nb(shmem_ctx_t ctx, int *dest, const int *source, int scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_long_acc_nb(shmem_ctx_t ctx, long *dest, const long *source, long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longlong_acc_nb(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uchar_acc_nb(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ushort_acc_nb(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint_acc_nb(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulong_acc_nb(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulonglong_acc_nb(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int8_acc_nb(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int16_acc_nb(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int32_acc_nb(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int64_acc_nb(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint8_acc_nb(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint16_acc_nb(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint32_acc_nb(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint64_acc_nb(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_size_acc_nb(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ptrdiff_acc_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_complexf_acc_nb(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_complexd_acc_nb(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
+
+FERRITE_API void shmemx_float_acc_nd(float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_double_acc_nd(double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_char_acc_nd(char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_schar_acc_nd(signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_short_acc_nd(short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int_acc_nd(int *dest, const int *source, int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_long_acc_nd(long *dest, const long *source, long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_longlong_acc_nd(long long *dest, const long long *source, long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uchar_acc_nd(unsigned char *dest, const unsigned char *source, unsigned char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ushort_acc_nd(unsigned short *dest, const unsigned short *source, unsigned short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint_acc_nd(unsigned int *dest, const unsigned int *source, unsigned int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ulong_acc_nd(unsigned long *dest, const unsigned long *source, unsigned long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ulonglong_acc_nd(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int8_acc_nd(int8_t *dest, const int8_t *source, int8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int16_acc_nd(int16_t *dest, const int16_t *source, int16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int32_acc_nd(int32_t *dest, const int32_t *source, int32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int64_acc_nd(int64_t *dest, const int64_t *source, int64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint8_acc_nd(uint8_t *dest, const uint8_t *source, uint8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint16_acc_nd(uint16_t *dest, const uint16_t *source, uint16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint32_acc_nd(uint32_t *dest, const uint32_t *source, uint32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint64_acc_nd(uint64_t *dest, const uint64_t *source, uint64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_size_acc_nd(size_t *dest, const size_t *source, size_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ptrdiff_acc_nd(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_complexf_acc_nd(float _Complex *dest, const float _Complex *source, float _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_complexd_acc_nd(double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_float_acc_nd(shmem_ctx_t ctx, float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_double_acc_nd(shmem_ctx_t ctx, double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_char_acc_nd(shmem_ctx_t ctx, char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_schar_acc_nd(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_short_acc_nd(shmem_ctx_t ctx, short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int_acc_nd(shmem_ctx_t ctx, int *dest, const int *source, int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_long_acc_nd(shmem_ctx_t ctx, long *dest, const long *source, long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_longlong_acc_nd(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uchar_acc_nd(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ushort_acc_nd(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint_acc_nd(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ulong_acc_nd(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_acc_nd(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int8_acc_nd(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int16_acc_nd(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int32_acc_nd(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int64_acc_nd(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint8_acc_nd(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint16_acc_nd(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint32_acc_nd(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint64_acc_nd(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_size_acc_nd(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_acc_nd(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_complexf_acc_nd(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_complexd_acc_nd(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+
+FERRITE_API void shmemx_float_acc_nd_nb(float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_double_acc_nd_nb(double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_char_acc_nd_nb(char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_schar_acc_nd_nb(signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_short_acc_nd_nb(short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int_acc_nd_nb(int *dest, const int *source, int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_long_acc_nd_nb(long *dest, const long *source, long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longlong_acc_nd_nb(long long *dest, const long long *source, long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uchar_acc_nd_nb(unsigned char *dest, const unsigned char *source, unsigned char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ushort_acc_nd_nb(unsigned short *dest, const unsigned short *source, unsigned short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint_acc_nd_nb(unsigned int *dest, const unsigned int *source, unsigned int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulong_acc_nd_nb(unsigned long *dest, const unsigned long *source, unsigned long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulonglong_acc_nd_nb(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int8_acc_nd_nb(int8_t *dest, const int8_t *source, int8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int16_acc_nd_nb(int16_t *dest, const int16_t *source, int16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int32_acc_nd_nb(int32_t *dest, const int32_t *source, int32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int64_acc_nd_nb(int64_t *dest, const int64_t *source, int64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint8_acc_nd_nb(uint8_t *dest, const uint8_t *source, uint8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint16_acc_nd_nb(uint16_t *dest, const uint16_t *source, uint16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint32_acc_nd_nb(uint32_t *dest, const uint32_t *source, uint32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint64_acc_nd_nb(uint64_t *dest, const uint64_t *source, uint64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_size_acc_nd_nb(size_t *dest, const size_t *source, size_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ptrdiff_acc_nd_nb(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_complexf_acc_nd_nb(float _Complex *dest, const float _Complex *source, float _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_complexd_acc_nd_nb(double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_float_acc_nd_nb(shmem_ctx_t ctx, float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_double_acc_nd_nb(shmem_ctx_t ctx, double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_char_acc_nd_nb(shmem_ctx_t ctx, char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_schar_acc_nd_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_short_acc_nd_nb(shmem_ctx_t ctx, short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int_acc_nd_nb(shmem_ctx_t ctx, int *dest, const int *source, int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_long_acc_nd_nb(shmem_ctx_t ctx, long *dest, const long *source, long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longlong_acc_nd_nb(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uchar_acc_nd_nb(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ushort_acc_nd_nb(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint_acc_nd_nb(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulong_acc_nd_nb(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulonglong_acc_nd_nb(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int8_acc_nd_nb(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int16_acc_nd_nb(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int32_acc_nd_nb(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int64_acc_nd_nb(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint8_acc_nd_nb(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint16_acc_nd_nb(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint32_acc_nd_nb(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint64_acc_nd_nb(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_size_acc_nd_nb(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ptrdiff_acc_nd_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_complexf_acc_nd_nb(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_complexd_acc_nd_nb(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+
+FERRITE_API void shmemx_float_acc_indexed(float *dest, const float *source, float scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_double_acc_indexed(double *dest, const double *source, double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_char_acc_indexed(char *dest, const char *source, char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_schar_acc_indexed(signed char *dest, const signed char *source, signed char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_short_acc_indexed(short *dest, const short *source, short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int_acc_indexed(int *dest, const int *source, int scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_long_acc_indexed(long *dest, const long *source, long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_longlong_acc_indexed(long long *dest, const long long *source, long long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uchar_acc_indexed(unsigned char *dest, const unsigned char *source, unsigned char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ushort_acc_indexed(unsigned short *dest, const unsigned short *source, unsigned short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint_acc_indexed(unsigned int *dest, const unsigned int *source, unsigned int scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ulong_acc_indexed(unsigned long *dest, const unsigned long *source, unsigned long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ulonglong_acc_indexed(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int8_acc_indexed(int8_t *dest, const int8_t *source, int8_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int16_acc_indexed(int16_t *dest, const int16_t *source, int16_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int32_acc_indexed(int32_t *dest, const int32_t *source, int32_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int64_acc_indexed(int64_t *dest, const int64_t *source, int64_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint8_acc_indexed(uint8_t *dest, const uint8_t *source, uint8_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint16_acc_indexed(uint16_t *dest, const uint16_t *source, uint16_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint32_acc_indexed(uint32_t *dest, const uint32_t *source, uint32_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint64_acc_indexed(uint64_t *dest, const uint64_t *source, uint64_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_size_acc_indexed(size_t *dest, const size_t *source, size_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ptrdiff_acc_indexed(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_complexf_acc_indexed(float _Complex *dest, const float _Complex *source, float _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_complexd_acc_indexed(double _Complex *dest, const double _Complex *source, double _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_float_acc_indexed(shmem_ctx_t ctx, float *dest, const float *source, float scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_double_acc_indexed(shmem_ctx_t ctx, double *dest, const double *source, double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_char_acc_indexed(shmem_ctx_t ctx, char *dest, const char *source, char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_schar_acc_indexed(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_short_acc_indexed(shmem_ctx_t ctx, short *dest, const short *source, short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int_acc_indexed(shmem_ctx_t ctx, int *dest, const int *source, int scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_long_acc_indexed(shmem_ctx_t ctx, long *dest, const long *source, long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_longlong_acc_indexed(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uchar_acc_indexed(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ushort_acc_indexed(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint_acc_indexed(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ulong_acc_indexed(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_acc_indexed(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int8_acc_indexed(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int16_acc_indexed(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int32_acc_indexed(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int64_acc_indexed(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint8_acc_indexed(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint16_acc_indexed(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint32_acc_indexed(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint64_acc_indexed(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_size_acc_indexed(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_acc_indexed(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_complexf_acc_indexed(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_complexd_acc_indexed(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+
+FERRITE_API void shmemx_float_acc_indexed_nb(float *dest, const float *source, float scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_double_acc_indexed_nb(double *dest, const double *source, double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_char_acc_indexed_nb(char *dest, const char *source, char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_schar_acc_indexed_nb(signed char *dest, const signed char *source, signed char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_short_acc_indexed_nb(short *dest, const short *source, short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int_acc_indexed_nb(int *dest, const int *source, int scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_long_acc_indexed_nb(long *dest, const long *source, long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longlong_acc_indexed_nb(long long *dest, const long long *source, long long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uchar_acc_indexed_nb(unsigned char *dest, const unsigned char *source, unsigned char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ushort_acc_indexed_nb(unsigned short *dest, const unsigned short *source, unsigned short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint_acc_indexed_nb(unsigned int *dest, const unsigned int *source, unsigned int scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulong_acc_indexed_nb(unsigned long *dest, const unsigned long *source, unsigned long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulonglong_acc_indexed_nb(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int8_acc_indexed_nb(int8_t *dest, const int8_t *source, int8_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int16_acc_indexed_nb(int16_t *dest, const int16_t *source, int16_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int32_acc_indexed_nb(int32_t *dest, const int32_t *source, int32_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int64_acc_indexed_nb(int64_t *dest, const int64_t *source, int64_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint8_acc_indexed_nb(uint8_t *dest, const uint8_t *source, uint8_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint16_acc_indexed_nb(uint16_t *dest, const uint16_t *source, uint16_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint32_acc_indexed_nb(uint32_t *dest, const uint32_t *source, uint32_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint64_acc_indexed_nb(uint64_t *dest, const uint64_t *source, uint64_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_size_acc_indexed_nb(size_t *dest, const size_t *source, size_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ptrdiff_acc_indexed_nb(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_complexf_acc_indexed_nb(float _Complex *dest, const float _Complex *source, float _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_complexd_acc_indexed_nb(double _Complex *dest, const double _Complex *source, double _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_float_acc_indexed_nb(shmem_ctx_t ctx, float *dest, const float *source, float scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_double_acc_indexed_nb(shmem_ctx_t ctx, double *dest, const double *source, double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_char_acc_indexed_nb(shmem_ctx_t ctx, char *dest, const char *source, char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_schar_acc_indexed_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_short_acc_indexed_nb(shmem_ctx_t ctx, short *dest, const short *source, short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int_acc_indexed_nb(shmem_ctx_t ctx, int *dest, const int *source, int scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_long_acc_indexed_nb(shmem_ctx_t ctx, long *dest, const long *source, long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longlong_acc_indexed_nb(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uchar_acc_indexed_nb(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ushort_acc_indexed_nb(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint_acc_indexed_nb(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulong_acc_indexed_nb(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulonglong_acc_indexed_nb(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int8_acc_indexed_nb(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int16_acc_indexed_nb(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int32_acc_indexed_nb(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int64_acc_indexed_nb(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint8_acc_indexed_nb(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint16_acc_indexed_nb(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint32_acc_indexed_nb(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint64_acc_indexed_nb(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_size_acc_indexed_nb(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ptrdiff_acc_indexed_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_complexf_acc_indexed_nb(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_complexd_acc_indexed_nb(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+
+/* Returns 1, and sets the request to SHMEMX_REQUEST_NULL, if its operation is complete here and at its target. */
+FERRITE_API int shmemx_request_test(shmemx_request_t *request);
+
+FERRITE_API void shmemx_request_wait(shmemx_request_t *request);
+
+/* Replaces the zeros of `dims` so that their product is `npes`, as evenly as it can. Unless `extents` is NULL, the
+ * grid divides an array of those extents into parts with the least surface. */
+FERRITE_API int shmemx_grid_pick_dims(int npes, int ndims, const size_t *extents, int *dims);
+
+/* Arranges a team's PEs as a grid. Zeros in `dims` are picked. `periodic` may be NULL for no periodic dimension. PEs
+ * fill blocks of `block` host by host; with NULL each host holds a compact block. */
+FERRITE_API int shmemx_grid_create(shmem_team_t parent, int ndims, const int *dims, const int *periodic, const int *block, shmemx_grid_t *grid);
+
+/* Cuts a grid into grids of `dims`, and gives the caller's. */
+FERRITE_API int shmemx_grid_split(shmemx_grid_t grid, const int *dims, shmemx_grid_t *subgrid);
+
+FERRITE_API void shmemx_grid_destroy(shmemx_grid_t grid);
+
+/* The grid's PEs, the last coordinate varying fastest. The team belongs to the grid, and numbers the PEs below. */
+FERRITE_API shmem_team_t shmemx_grid_team(shmemx_grid_t grid);
+
+/* Returns the number of dimensions, and fills each array that is not NULL. */
+FERRITE_API int shmemx_grid_dims(shmemx_grid_t grid, int *dims, int *periodic);
+
+/* Returns nonzero if the grid has no such PE. */
+FERRITE_API int shmemx_grid_coords(shmemx_grid_t grid, int pe, int *coords);
+
+/* The PE at `coords`, or -1 beyond an edge that is not periodic. */
+FERRITE_API int shmemx_grid_pe(shmemx_grid_t grid, const int *coords);
+
+/* The PE at the caller's coordinates plus `shift`, or -1. */
+FERRITE_API int shmemx_grid_neighbor(shmemx_grid_t grid, const int *shift);
+
+/* Collective on the grid. Every PE lists faces with the same shifts, in the same order. */
+FERRITE_API int shmemx_halo_create(shmemx_grid_t grid, const shmemx_face_t *faces, size_t nfaces, shmemx_halo_t *halo);
+
+/* Sends the faces. Their sources may be changed on return. */
+FERRITE_API void shmemx_halo_start(shmemx_halo_t halo);
+
+/* Returns 1 once every face has been received. */
+FERRITE_API int shmemx_halo_test(shmemx_halo_t halo);
+
+FERRITE_API void shmemx_halo_wait(shmemx_halo_t halo);
+
+/* Waits until the neighbours destroy it too. */
+FERRITE_API void shmemx_halo_destroy(shmemx_halo_t halo);
 
 /* Makes a team of any of the parent's PEs, in the order of the list. Only they need call it; another PE gets
  * SHMEM_TEAM_INVALID. Returns 0 on success. */
@@ -336,6 +1125,20 @@ FERRITE_API int shmemx_double_exact_dot(shmem_team_t team, double *dest, const d
 #endif
 
 #ifdef FERRITE_C11
+#define shmemx_put_nd(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _put_nd, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_put_nd_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _put_nd_nb, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_put_indexed(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _put_indexed, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_put_indexed_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _put_indexed_nb, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_get_nd(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_nd, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_get_nd_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_nd_nb, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_get_indexed(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_indexed, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_get_indexed_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_indexed_nb, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc(...) FERRITE_WITH_CTX(FERRITE_ACCUMULATE, shmemx_, shmemx_ctx_, _acc, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc_nb(...) FERRITE_WITH_CTX(FERRITE_ACCUMULATE, shmemx_, shmemx_ctx_, _acc_nb, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc_nd(...) FERRITE_WITH_CTX(FERRITE_ACCUMULATE, shmemx_, shmemx_ctx_, _acc_nd, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc_nd_nb(...) FERRITE_WITH_CTX(FERRITE_ACCUMULATE, shmemx_, shmemx_ctx_, _acc_nd_nb, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc_indexed(...) FERRITE_WITH_CTX(FERRITE_ACCUMULATE, shmemx_, shmemx_ctx_, _acc_indexed, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc_indexed_nb(...) FERRITE_WITH_CTX(FERRITE_ACCUMULATE, shmemx_, shmemx_ctx_, _acc_indexed_nb, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_sum_reduce_to(team, dest, ...) FERRITE_ARITHMETIC(dest, shmemx_, _sum_reduce_to)(team, dest, __VA_ARGS__)
 #define shmemx_prod_reduce_to(team, dest, ...) FERRITE_ARITHMETIC(dest, shmemx_, _prod_reduce_to)(team, dest, __VA_ARGS__)
 #define shmemx_max_reduce_to(team, dest, ...) FERRITE_RMA(dest, shmemx_, _max_reduce_to)(team, dest, __VA_ARGS__)

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::fmt::Display;
 use std::slice;
 
+use shmem_core::array::MAX_DIMS;
 use shmem_core::{Routine, fail, report};
 
 /// Ends the job if the parameter called `name` is null.
@@ -36,6 +37,15 @@ pub unsafe fn array_mut<'a, T>(r: Routine, name: &str, first: *mut T, count: usi
 /// 0 for success. For an error 1, after a line that names its cause.
 pub fn status<T>(r: Routine, result: Result<T, impl Display>) -> c_int {
     result.inspect_err(|error| report(r, error)).is_err().into()
+}
+
+/// The number of dimensions of a section.
+#[inline]
+pub fn dimensions(r: Routine, ndims: c_int) -> usize {
+    if ndims as usize > MAX_DIMS {
+        fail(r, format_args!("ndims is {ndims}; use 0 to {MAX_DIMS}"));
+    }
+    ndims as usize
 }
 
 /// The size of `count` elements.

@@ -12,10 +12,12 @@
 
 mod active_set;
 mod arguments;
+mod array;
 mod atomic;
 mod collective;
 pub mod constants;
 mod context;
+mod grid;
 mod group;
 mod job;
 mod lock;
@@ -39,8 +41,10 @@ mod exports {
     use shmem_core::Routine;
     use shmem_core::operator::Complex;
 
+    use crate::array::shmemx_request_t;
     use crate::constants::SHMEM_CTX_DEFAULT;
     use crate::context::{shmem_ctx_session_config_t, shmem_ctx_t};
+    use crate::grid::{shmemx_face_t, shmemx_grid_t, shmemx_halo_t};
     use crate::job::{shmemx_abort_t, shmemx_allgather_t};
     use crate::long_double::LongDouble;
     use crate::private_reduction::shmemx_operator_t;

@@ -88,6 +88,11 @@ fn plan(grid: &Grid, faces: &[Face]) -> Result<Plan, BadGrid> {
         let bad = |cause| BadGrid::Face(index, cause);
         let shape = Shape::new(face.size, face.counts, face.dest_strides, face.source_strides).map_err(bad)?;
         let [to, from] = [1, -1].map(|sign| grid.pe_from(me, face.shift, sign).map(|rank| rank as usize));
+        if !shape.pattern().is_empty()
+            && (to.is_some() && face.source.is_null() || from.is_some() && face.dest.is_null())
+        {
+            return Err(BadGrid::NoBuffer(index));
+        }
         if to == Some(me) {
             wraps.push(Wrap { dest: face.dest, source: face.source, shape });
             continue;

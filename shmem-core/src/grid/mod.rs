@@ -31,6 +31,8 @@ pub enum BadGrid {
     Block { block: Vec<usize>, dims: Vec<usize> },
     #[error("face {0}: {1}")]
     Face(usize, BadShape),
+    #[error("face {0} has a null buffer: give a source wherever it is sent, and a destination wherever it is received")]
+    NoBuffer(usize),
     #[error("face {face} has another shape here than on PE {pe}, which sends it: give both the same size and counts")]
     ShapesDisagree { face: usize, pe: usize },
     #[error("the PEs gave different {0}: give the same on every PE")]

@@ -9,6 +9,28 @@
 extern "C" {
 #endif
 
+/* Fortran's 15 dimensions, and one for the bytes of an element. */
+#define SHMEMX_MAX_DIMS 16
+
+typedef struct ferrite_request *shmemx_request_t;
+typedef struct ferrite_grid *shmemx_grid_t;
+typedef struct ferrite_halo *shmemx_halo_t;
+#define SHMEMX_REQUEST_NULL ((shmemx_request_t)0)
+#define SHMEMX_GRID_INVALID ((shmemx_grid_t)0)
+#define SHMEMX_HALO_INVALID ((shmemx_halo_t)0)
+
+/* A section that each PE sends from `source` to its neighbour at `shift`, and receives in `dest` from the one opposite.
+ * Its elements have `size` bytes, and the rest is as for shmemx_put_nd. */
+typedef struct {
+    int shift[SHMEMX_MAX_DIMS];
+    void *dest;
+    const void *source;
+    size_t size;
+    int ndims;
+    size_t counts[SHMEMX_MAX_DIMS];
+    ptrdiff_t dst[SHMEMX_MAX_DIMS], sst[SHMEMX_MAX_DIMS];
+} shmemx_face_t;
+
 /* Gathers `bytes` bytes from every PE into `all`, in the order of their ranks. Returns 0 on success. */
 typedef int (*shmemx_allgather_t)(const void *mine, void *all, size_t bytes, void *user);
 
