@@ -1,0 +1,52 @@
+/* What Global Arrays asks of ARMCI: with ARMCI-MPI if PEER is defined, and else with Ferrite. */
+#ifdef PEER
+#include "with_mpi.h"
+
+#include <armci.h>
+
+#include "sections.h"
+
+static void **bases;
+
+static void move(int action, const struct section *s) {
+    const int far = npes - 1, levels = s->ndims - 1;
+    int counts[] = {s->counts[0] * sizeof(double), s->counts[1], s->counts[2]};
+    int strides[] = {s->strides[1] * sizeof(double), s->strides[2] * sizeof(double)};
+    double scale = SCALE;
+    if (action == PUT) ARMCI_PutS(private, strides, bases[far], strides, counts, levels, far);
+    if (action == GET) ARMCI_GetS(bases[far], strides, private, strides, counts, levels, far);
+    if (action == ACC) ARMCI_AccS(ARMCI_ACC_DBL, &scale, private, strides, bases[far], strides, counts, levels, far);
+    if (action != GET) ARMCI_Fence(far);
+}
+
+static void settle(void) { ARMCI_Barrier(); }
+
+static void start_sections(void) {
+    start();
+    ARMCI_Init();
+    bases = calloc(npes, sizeof *bases);
+    ARMCI_Malloc(bases, sizeof private);
+    shared = bases[me];
+}
+#else
+#include "with_shmem.h"
+
+#include "sections_shmemx.h"
+#endif
+
+static const struct timed_case cases[] = {
+    SECTION_CASES("put", PUT),
+    SECTION_CASES("get", GET),
+    SECTION_CASES("acc", ACC),
+};
+
+int main(int argc, char **argv) {
+    start_sections();
+    run_cases(cases, sizeof cases / sizeof *cases, argc, argv);
+#ifdef PEER
+    ARMCI_Free(shared);
+    ARMCI_Finalize();
+#endif
+    finish();
+    return 0;
+}

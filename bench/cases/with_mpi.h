@@ -1,0 +1,24 @@
+/* measure.h for an MPI program, or for a Fortran one whose coarrays run on MPI. */
+#define _POSIX_C_SOURCE 200809L
+#include <mpi.h>
+
+#include "measure.h"
+
+static long from_zero(long value) {
+    MPI_Bcast(&value, 1, MPI_LONG, 0, MPI_COMM_WORLD);
+    return value;
+}
+
+static void end_job(void) { MPI_Abort(MPI_COMM_WORLD, 1); }
+
+void barrier_all(void) { MPI_Barrier(MPI_COMM_WORLD); }
+
+void start(void) {
+    int started;
+    MPI_Initialized(&started);
+    if (!started) MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &me);
+    MPI_Comm_size(MPI_COMM_WORLD, &npes);
+}
+
+void finish(void) { MPI_Finalize(); }
