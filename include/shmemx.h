@@ -6,7 +6,7 @@
 #include "shmem.h"
 
 /* As the root of a reduction: every member. */
-#define SHMEMX_ALL_PES - 1
+#define SHMEMX_ALL_PES (-1)
 
 #ifdef __cplusplus
 extern "C" {

@@ -73,6 +73,7 @@ impl Constant {
     fn new(constant: &ItemConst) -> Constant {
         let value = match &*constant.expr {
             Expr::Call(handle) => format!("(({}){})", tokens(&handle.func), tokens(&handle.args)),
+            Expr::Unary(signed) => format!("({}{})", tokens(&signed.op), tokens(&signed.expr)),
             other => tokens(other),
         };
         Constant { comment: documentation(&constant.attrs), name: constant.ident.to_string(), value }

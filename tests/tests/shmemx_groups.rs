@@ -1,0 +1,106 @@
+//! The groups, blocks, pairs and collectives of `shmemx.h`, against serial models. The cases are in `tests/c/groups`.
+
+use std::path::PathBuf;
+
+use ferrite_tests::{Job, Layout, compile_with};
+
+fn cases() -> PathBuf {
+    compile_with("groups", &["-O1", "-lm"])
+}
+
+macro_rules! layouts {
+    ($($name:ident: $layout:expr, $largest:expr, $percent:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            let job = Job::new(cases(), $layout).args(["teams", "blocks", "pairs", "collectives"]);
+            job.env("SHMEM_SYMMETRIC_SIZE", "64m").scale($largest, $percent).run().passes();
+        }
+    )*};
+}
+
+const MIB: usize = 1 << 20;
+
+layouts! {
+    alone: Layout::Alone, MIB, 20;
+    two_pes: Layout::OneHost(2), 2 * MIB, 100;
+    five_pes: Layout::OneHost(5), 2 * MIB, 100;
+    uneven_hosts: Layout::UNEVEN, 2 * MIB, 100;
+    round_robin: Layout::ROUND_ROBIN, MIB, 50;
+    five_hosts: Layout::Split(7, "1,2,1,1,2"), MIB, 50;
+}
+
+#[test]
+fn first_meetings_do_not_wait_for_each_other() {
+    Job::new(cases(), Layout::OneHost(3)).arg("first_meetings_do_not_wait_for_each_other").timeout(20).run().passes();
+}
+
+#[test]
+fn bad_lists_are_refused_with_their_cause() {
+    let outcome = Job::new(cases(), Layout::OneHost(2)).arg("refusals").timeout(20).run();
+    let causes = [
+        "shmemx_team_create: PE 1 is repeated",
+        "shmemx_team_create: PE 0 is repeated",
+        "shmemx_team_create: PE 77 is out of range",
+        "shmemx_team_create: the list of PEs is empty",
+        "shmemx_team_create: npes is -3",
+        "shmemx_team_create: pes is NULL",
+        "shmemx_team_create: the team is SHMEM_TEAM_INVALID",
+        "shmemx_sync_pes: PE -5 is out of range",
+        "shmemx_sync_pes: PE 1 is repeated",
+    ];
+    for cause in causes {
+        outcome.passes().complains(&[cause]);
+    }
+}
+
+fn end_the_job(layout: Layout, mistakes: &[(&str, &[&str])]) {
+    for (mistake, words) in mistakes {
+        Job::new(cases(), layout).args(["fatal", mistake]).timeout(20).run().exits_with(1).complains(words);
+    }
+}
+
+const DISAGREEMENTS: &[(&str, &[&str])] = &[
+    ("lists_differ", &["shmemx_team_create", "another list"]),
+    ("member_never_comes", &["shmemx_team_create", "PE 1 called shmem_finalize"]),
+    ("partner_never_comes", &["shmemx_sync_pes", "PE 1 called shmem_finalize"]),
+    ("sizes_differ", &["shmemx_team_malloc", "1234", "4321"]),
+    ("blocks_differ", &["shmemx_team_free", "heap offset"]),
+    ("calls_differ", &["an allocation for a group", "a free of a group's blocks"]),
+    ("widths_differ", &["256 exact sums", "512 exact sums"]),
+];
+
+#[test]
+fn members_that_disagree_end_the_job() {
+    end_the_job(Layout::OneHost(2), DISAGREEMENTS);
+}
+
+#[test]
+fn members_that_disagree_between_hosts_end_the_job() {
+    end_the_job(Layout::PAIR, DISAGREEMENTS);
+}
+
+#[test]
+fn misuse_ends_the_job() {
+    end_the_job(
+        Layout::OneHost(2),
+        &[
+            ("double_free", &["shmemx_local_free", "freed already"]),
+            ("wrong_free", &["shmem_free", "free it with shmemx_local_free"]),
+            ("wrong_owner", &["shmemx_local_free", "free it with shmemx_team_free"]),
+            ("root_out_of_range", &["shmemx_double_sum_reduce_to", "77"]),
+            ("no_operator", &["shmemx_user_reduce_to", "op is NULL"]),
+            ("lock_set_twice", &["shmemx_set_lock_at", "already"]),
+            ("lock_not_held", &["shmemx_clear_lock_at", "does not hold"]),
+            ("lock_out_of_range", &["shmemx_set_lock_at", "77"]),
+        ],
+    );
+}
+
+#[test]
+fn the_hash_table_example_finds_its_keys() {
+    let example = compile_with("../../examples/hash_table", &["-O1"]);
+    for layout in [Layout::Alone, Layout::OneHost(4), Layout::UNEVEN] {
+        let outcome = Job::new(&example, layout).run();
+        assert!(outcome.succeeds().stdout.contains("all counts are right"), "{outcome}");
+    }
+}
