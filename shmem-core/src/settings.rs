@@ -4,6 +4,9 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
+/// Offsets have 48 bits, and so have most address spaces.
+pub const LARGEST_HEAP: usize = 1 << 45;
+
 /// One row of the table.
 pub struct Setting {
     pub name: &'static str,
@@ -110,12 +113,12 @@ fn counts(text: &str) -> Parsed<Vec<usize>> {
 
 /// The standard's form: a decimal number, then optionally k, m, g or t, after which anything is ignored.
 fn size(text: &str) -> Parsed<usize> {
-    unless_empty(text, "a number with an optional k, m, g or t, such as 512M", || {
+    unless_empty(text, "a number with an optional k, m, g or t, such as 512M, up to 32T", || {
         let suffix_at = text.find(|c: char| "kmgt".contains(c.to_ascii_lowercase())).unwrap_or(text.len());
         let (number, suffix) = text.split_at(suffix_at);
         let power = suffix.chars().next().and_then(|c| "kmgt".find(c.to_ascii_lowercase())).map_or(0, |i| i + 1);
         let bytes = (number.trim_end().parse::<f64>().ok()? * 1024f64.powi(power as i32)).ceil();
-        (bytes.is_finite() && bytes >= 0.0).then_some(bytes as usize)
+        (0.0..=LARGEST_HEAP as f64).contains(&bytes).then_some(bytes as usize)
     })
 }
 
@@ -130,7 +133,7 @@ mod tests {
         for (text, bytes) in cases {
             assert_eq!(size(text), Ok(Some(bytes)), "{text}");
         }
-        for text in ["lots", "-1", "M", "12x", "1,5G", "inf", "nan", "1..2k"] {
+        for text in ["lots", "-1", "M", "12x", "1,5G", "inf", "nan", "1..2k", "33t"] {
             assert!(size(text).is_err(), "{text}");
         }
     }

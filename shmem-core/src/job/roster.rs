@@ -9,10 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::memory::space::Layout;
 use crate::memory::{HUGE_PAGE, globals, image::Image, limits};
 use crate::placement::HostMap;
-use crate::settings::Settings;
-
-/// Offsets have 48 bits, and so have most address spaces.
-const LARGEST_HEAP: usize = 1 << 45;
+use crate::settings::{LARGEST_HEAP, Settings};
 
 #[derive(Serialize, Deserialize)]
 pub struct Card {
@@ -119,7 +116,7 @@ impl Roster {
         let share = cards.iter().map(share_of).min().unwrap_or(0).clamp(2 * HUGE_PAGE, LARGEST_HEAP);
         // The margin is for alignment, so that blocks of the size that was asked for fit.
         let chosen =
-            cards.iter().filter_map(|card| card.wanted_heap).max().map(|size| size.min(LARGEST_HEAP) / 16 * 17 + 17);
+            cards.iter().filter_map(|card| card.wanted_heap).max().map(|size| size / 16 * 17 + 17);
         let layout = Layout {
             globals,
             scratch: share / 2 / HUGE_PAGE * HUGE_PAGE,
