@@ -72,6 +72,7 @@ $(BUILD)/$(SONAME): $(BUILD)/libferrite.a src/exports.map Makefile
 # a program's. Section groups are dissolved because a linker would discard ours for another of the same name.
 $(BUILD)/libshmem.a: $(BUILD)/libferrite.a $(BUILD)/$(SONAME)
 	$(NM) --dynamic --defined-only --format=just-symbols $(BUILD)/$(SONAME) > $(BUILD)/public.txt
+	echo __wrap__Fork >> $(BUILD)/public.txt
 	sed 's/.*/EXTERN(&)/' $(BUILD)/public.txt > $(BUILD)/public.ld
 	$(LD) -r --gc-sections --force-group-allocation -u pshmem_init -o $(BUILD)/shmem.o $(BUILD)/public.ld $<
 	$(OBJCOPY) --keep-global-symbols=$(BUILD)/public.txt -R .llvmbc -R .llvmcmd $(BUILD)/shmem.o

@@ -17,6 +17,8 @@ pub enum Language {
 }
 
 const STATIC_LIBRARY_FLAG: &str = "-static-libshmem";
+/// Keeps a forked child from writing to its parent's copy of the C library's variables.
+const WRAP_FORK: &str = "-Wl,--wrap=_Fork,--undefined=_Fork";
 const STOPS_BEFORE_LINKING: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
 /// What libshmem.a needs of the system.
 const SYSTEM_LIBRARIES: [&str; 3] = ["-lpthread", "-ldl", "-lm"];
@@ -66,7 +68,10 @@ fn compile(variable: &str, default: &str) -> Result<()> {
     // With nothing to link, as in `oshcc -v`, a library on the command line would start the linker.
     let has_input = arguments.iter().any(|argument| is_input(argument));
     let link = if !has(&STOPS_BEFORE_LINKING) && (has_input || show.is_some()) {
-        link_flags(prefix, has(&["-static", "-static-pie", STATIC_LIBRARY_FLAG]))
+        let fully_static = has(&["-static", "-static-pie"]);
+        let mut flags = link_flags(prefix, fully_static || has(&[STATIC_LIBRARY_FLAG]));
+        flags.extend(fully_static.then(|| WRAP_FORK.into()));
+        flags
     } else {
         Vec::new()
     };

@@ -1,4 +1,4 @@
-/* What Rust cannot say: a long double passed by value, arithmetic on one, and a variadic function. */
+/* What Rust cannot say: a long double passed by value, arithmetic on one, variadics, a weak reference. */
 #include <stdint.h>
 
 /* LongDouble in long_double.rs. */
@@ -55,6 +55,11 @@ long double pshmem_ctx_longdouble_g(void *ctx, const long double *source, int pe
 }
 
 void pshmem_pcontrol(int level, ...) { (void)level; }
+
+/* For the --wrap=_Fork that oshcc gives a fully static link. Only libshmem.a exports it. */
+int __real__Fork(void) __attribute__((weak));
+int ferrite_fork_with_own_variables(int (*fork)(void));
+int __wrap__Fork(void) { return ferrite_fork_with_own_variables(__real__Fork); }
 
 #define PLAIN_NAME(name) extern __typeof__(p##name) name __attribute__((weak, alias("p" #name)))
 PLAIN_NAME(shmem_longdouble_p);

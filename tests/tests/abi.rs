@@ -41,7 +41,9 @@ fn libraries_export_what_the_headers_declare_and_nothing_else() {
     let mut expected = ["shmem.h", "shmemx.h", "pshmem.h", "pshmemx.h"].map(declared).concat();
     expected.sort();
     for (flag, library) in [("--dynamic", "libshmem.so"), ("--extern-only", "libshmem.a")] {
-        let symbols = symbols(flag, library);
+        let mut symbols = symbols(flag, library);
+        // For fully static links.
+        assert_eq!(symbols.remove("__wrap__Fork").is_some(), library == "libshmem.a");
         let surplus: Vec<_> = symbols.keys().filter(|name| expected.binary_search(name).is_err()).collect();
         let missing: Vec<_> = expected.iter().filter(|&name| !symbols.contains_key(name)).collect();
         assert!(surplus.is_empty() && missing.is_empty(), "{library}: surplus {surplus:?}, missing {missing:?}");

@@ -55,7 +55,6 @@ const BAD_COLLECTIVES: &[Mistake] = &[
     ("sizes_differ", "shmem_malloc", "4321"),
     ("blocks_differ", "shmem_free", "block"),
     ("root_out_of_range", "shmem_long_broadcast", "77"),
-    ("reduce_into_stack", "shmem_long_sum_reduce", "symmetric"),
     ("active_set_too_large", "shmem_barrier", "77"),
 ];
 

@@ -169,3 +169,19 @@ pub extern "C" fn after_fork_in_child() {
     }
     MOVED.store(null_mut(), Ordering::Release);
 }
+
+/// In a fully static program the C library's variables are shared too, and its `fork` resets them in the child before
+/// any handler runs. There `oshcc` routes the system call through here, so that the child has its copy by then.
+#[unsafe(no_mangle)]
+extern "C" fn ferrite_fork_with_own_variables(fork: extern "C" fn() -> libc::pid_t) -> libc::pid_t {
+    // The handler's snapshot is from before the C library took its locks.
+    after_fork_in_parent();
+    before_fork();
+    let child = fork();
+    if child == 0 {
+        after_fork_in_child()
+    } else {
+        after_fork_in_parent()
+    }
+    child
+}

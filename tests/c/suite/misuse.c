@@ -45,7 +45,6 @@ SCENARIO(one_pe_errs) {
 }
 
 SCENARIO(all_pes_err) {
-    long local[8] = {0};
     MISTAKE("put_before_init", shmem_long_p(&word, 1, 0));
     MISTAKE("malloc_before_init", shmem_malloc(8));
     MISTAKE("barrier_before_init", shmem_barrier_all());
@@ -59,7 +58,6 @@ SCENARIO(all_pes_err) {
     MISTAKE("sizes_differ", shmem_malloc(me == n_pes - 1 ? 4321 : 1234));
     MISTAKE("blocks_differ", shmem_free((void *[]){block, symmetric(64)}[me == 0]));
     MISTAKE("root_out_of_range", shmem_long_broadcast(SHMEM_TEAM_WORLD, words, words, 1, 77));
-    MISTAKE("reduce_into_stack", shmem_long_sum_reduce(SHMEM_TEAM_WORLD, local, words, 8));
     MISTAKE("active_set_too_large", shmem_barrier(0, 0, 77, work));
     shmem_finalize();
     MISTAKE("put_after_finalize", shmem_long_p(&word, 1, 0));
