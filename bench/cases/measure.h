@@ -1,6 +1,7 @@
 /* Times cases, whatever the library. A program prints CASE <tab> nanoseconds per operation, the median of SAMPLES
  * runs, for the cases that its arguments name, or for all. Include with_shmem.h or with_mpi.h, before any other header.
  */
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
