@@ -68,8 +68,8 @@ mod arch {
     /// The ranges are valid and do not overlap.
     #[inline]
     pub unsafe fn try_copy(to: *mut u8, from: *const u8, len: usize) -> bool {
-        /// Both ranges fit in the first-level cache up to here, in the second up to there, and in none from there.
-        const EDGES: [usize; 3] = [16 << 10, 512 << 10, 32 << 20];
+        /// Both ranges fit in the first-level cache up to the one length, and in no cache from the other.
+        const EDGES: [usize; 2] = [16 << 10, 32 << 20];
         // Processors before those with VBMI2 slow down when they use 512-bit vectors.
         if !is_x86_feature_detected!("avx512vbmi2") {
             return false;
@@ -78,8 +78,7 @@ mod arch {
         unsafe {
             match len {
                 _ if len <= EDGES[0] => copy_lines::<false>(to, from, len),
-                _ if len < EDGES[1] => return false,
-                _ if len < EDGES[2] => asm!(
+                _ if len < EDGES[1] => asm!(
                     "rep movsb", inout("rdi") to => _, inout("rsi") from => _, inout("rcx") len => _,
                     options(nostack, preserves_flags),
                 ),

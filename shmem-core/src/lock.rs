@@ -10,7 +10,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use self::placed::{acquire_at, release_at, try_acquire_at};
 use crate::atomic::Atomic;
+use crate::rma::{Access, Place};
 use crate::runtime::Runtime;
+use crate::transport::record::Record;
 use crate::{Ctx, Routine, fail};
 
 /// A thread of this PE holds the lock or is in its queue.
@@ -115,9 +117,22 @@ impl Words for Lock {
                 format_args!("the lock at {:p} is corrupt: set it to 0 on every PE before its first use", self.tail),
             );
         }
+        let (op, rank) = (Atomic::Or(bits), pe as i32 - 1);
         // SAFETY: there is no local buffer.
-        unsafe { Ctx::DEFAULT.atomic(self.routine, Atomic::Or(bits), self.node, pe as i32 - 1) };
-        Ctx::DEFAULT.flush(self.routine);
+        unsafe {
+            // The PE waits for this, so no quiet need: it goes outside the context, and is never confirmed by itself.
+            match self
+                .runtime
+                .net
+                .as_ref()
+                .map(|_| Ctx::DEFAULT.locate(self.routine, Access::Atomic, self.node.addr(), 4, rank))
+            {
+                Some(Place::Remote(remote, offset)) if remote.net().is_some() && !self.runtime.provider_atomics => {
+                    remote.notify(Record::Atomic { offset, op: op.to_words(), width: 4, into: None })
+                }
+                _ => Ctx::DEFAULT.atomic(self.routine, op, self.node, rank),
+            }
+        }
         if self.runtime.anyone_sleeps() {
             self.runtime.placement.slot_of(pe as usize - 1).inspect(|&slot| self.runtime.space.control(slot).wake());
         }

@@ -49,7 +49,10 @@ impl<'a> Remote<'a> {
     pub unsafe fn post(self, record: Record) {
         // SAFETY: the caller's promise.
         unsafe {
-            if !self.net().is_some_and(|net| self.stream.try_push(net, self.pe, &record)) {
+            if !self.net().is_some_and(
+                #[inline(always)]
+                |net| self.stream.try_push(net, self.pe, &record),
+            ) {
                 self.post_slowly(record);
             }
         }
@@ -83,21 +86,26 @@ impl<'a> Remote<'a> {
         }
     }
 
-    /// Sends a letter, in as many records as it takes. Letters belong to no context.
-    pub unsafe fn mail(self, channel: u64, word: u64, data: *const u8, len: usize) {
+    /// Sends a record at once, outside any context. A neighbour carries it out only when it looks for letters.
+    pub unsafe fn notify(self, record: Record) {
         let runtime = self.runtime;
-        for (start, len) in pieces(len, self.most_data()).chain((len == 0).then_some((0, 0))) {
-            let record = Record::Letter { channel, word, data: data.wrapping_add(start), len };
-            // SAFETY: the caller's promise.
-            unsafe {
-                match (self.net(), runtime.placement.slot_of(self.pe)) {
-                    (Some(net), _) => drop(runtime.wait_some(|| net.try_send(self.pe, &record))),
-                    (None, slot) => {
-                        let slot = slot.expect("the PE is a neighbour");
-                        runtime.mailbox.abandon(runtime.mailbox.post(self.routine, slot, &record));
-                    }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.net() {
+                Some(net) => drop(runtime.wait_some(|| net.try_send(self.pe, &record))),
+                None => {
+                    let slot = runtime.placement.slot_of(self.pe).expect("the PE is a neighbour");
+                    runtime.mailbox.abandon(runtime.mailbox.post(self.routine, slot, &record));
                 }
             }
+        }
+    }
+
+    /// Sends a letter, in as many records as it takes.
+    pub unsafe fn mail(self, channel: u64, word: u64, data: *const u8, len: usize) {
+        for (start, len) in pieces(len, self.most_data()).chain((len == 0).then_some((0, 0))) {
+            // SAFETY: the caller's promise.
+            unsafe { self.notify(Record::Letter { channel, word, data: data.wrapping_add(start), len }) };
         }
     }
 

@@ -60,10 +60,13 @@ pub struct Net {
     pollers: AtomicUsize,
     /// How many waits have begun.
     waits: AtomicU64,
+    /// How many polls of the program's threads found something.
+    busy_polls: AtomicU64,
     /// Whether a lane may hold records.
     holding: AtomicBool,
     /// Wakes the pump.
     bell: OwnedFd,
+    alarm: pump::Alarm,
 }
 
 impl Net {
@@ -81,7 +84,9 @@ impl Net {
             senders: 0.into(),
             pollers: 0.into(),
             waits: 0.into(),
+            busy_polls: 0.into(),
             holding: false.into(),
+            alarm: pump::Alarm::new(),
             bell: rustix::event::eventfd(0, flags).expect("a descriptor is free"),
         })
     }
@@ -119,8 +124,16 @@ impl Net {
 
     /// Handles what has arrived, unless another thread is at it. Returns whether there was anything.
     pub fn poll(&self) -> bool {
-        self.senders.load(Relaxed) == 0
-            && self.engine.try_lock().is_some_and(|engine| self.finish(engine, Engine::poll))
+        let engine = (self.senders.load(Relaxed) == 0).then(|| self.engine.try_lock()).flatten();
+        let busy = engine.is_some_and(|engine| self.finish(engine, Engine::poll));
+        if busy {
+            let count = self.busy_polls.load(Relaxed) + 1;
+            self.busy_polls.store(count, Relaxed);
+            if count.is_multiple_of(4) && !self.holding.load(Relaxed) {
+                self.alarm.put_off();
+            }
+        }
+        busy
     }
 
     /// Sends what the lanes hold, because the caller is about to wait for something.

@@ -1,88 +1,141 @@
 //! The thread that keeps the network moving while the program computes or sleeps.
 //!
-//! While a thread of the program polls, the pump stands by on a timer and not on the network, so that arrivals do not
-//! wake it. Otherwise it dozes on the provider's descriptor.
+//! It dozes on the provider's descriptor. But while a thread of the program handles traffic itself, the pump stands by
+//! on a timer, so that arrivals do not wake it.
 
-use std::os::fd::BorrowedFd;
+use std::mem::{replace, take};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags};
+use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime};
 
 use super::Net;
 use super::engine::NETWORK;
 use crate::fail;
 
-/// Bounds how long a record waits in a lane, and an arrival for a PE that has just stopped polling.
-const STAND_BY: Duration = Duration::from_micros(400);
+/// A stand-by doubles from the first to the last while the program stays busy in the library. It bounds how long a
+/// record waits in a lane, and an arrival for a PE that has just stopped polling.
+const FIRST_STAND_BY: Duration = Duration::from_micros(30);
+const LAST_STAND_BY: Duration = Duration::from_micros(800);
 const FLUSH: Duration = Duration::from_micros(150);
 /// Not every provider signals every event, so no doze is longer.
 const LONGEST_DOZE: Duration = Duration::from_millis(20);
-/// The same, for a provider that has no descriptor.
-const LONGEST_BLIND_DOZE: Duration = Duration::from_micros(800);
+
 const WATCH: Duration = Duration::from_millis(250);
+
+/// Ends the longest stand-by. Waking the pump costs a busy program a tenth of its time in a virtual machine, and
+/// putting the alarm off costs much less.
+pub struct Alarm {
+    timer: OwnedFd,
+    /// `None` unless the pump waits for it.
+    set_at: Mutex<Option<Instant>>,
+}
+
+impl Alarm {
+    pub fn new() -> Self {
+        let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC).expect("a descriptor is free");
+        Self { timer, set_at: Mutex::new(None) }
+    }
+
+    fn set(&self, now: Instant) {
+        let it_value = LAST_STAND_BY.try_into().expect("it is short");
+        let once = Itimerspec { it_interval: Default::default(), it_value };
+        let _ = timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once);
+        *self.set_at.lock() = Some(now);
+    }
+
+    /// For a thread that is handling steady traffic.
+    pub fn put_off(&self) {
+        let (set_at, now) = (*self.set_at.lock(), Instant::now());
+        if set_at.is_some_and(|set_at| now - set_at > LAST_STAND_BY / 4 * 3) {
+            self.set(now);
+        }
+    }
+}
+
+struct Round {
+    busy: bool,
+    unsent: bool,
+    fd: Option<RawFd>,
+    may_doze: bool,
+}
 
 impl Net {
     /// The pump's body, which returns after `stop`. It calls `wake` after traffic, which may end a sleeper's wait.
     pub fn pump(&self, wake: impl Fn()) {
         let (mut flushed, mut watched, mut active) = (Instant::now(), Instant::now(), Instant::now());
+        let (mut stand_by, mut busy_polls, mut woken_by_network) = (FIRST_STAND_BY, 0, false);
         loop {
             let in_library = self.pollers.load(Relaxed) > 0 || self.engine.is_locked();
+            let had_traffic = replace(&mut busy_polls, self.busy_polls.load(Relaxed)) != busy_polls;
+            let stands_by = (take(&mut woken_by_network) || had_traffic) && in_library;
             let now = Instant::now();
             let (flush_due, watch_due) = (now - flushed >= FLUSH, now - watched >= WATCH);
-            if in_library && !watch_due && !(flush_due && self.holding.load(Relaxed)) {
-                self.doze(None, STAND_BY);
-                continue;
-            }
-            let mut engine = self.lock();
-            if engine.is_stopped() {
-                return;
-            }
-            engine.pump_dozes = false;
-            if flush_due {
-                flushed = now;
-                engine.flush_lanes();
-            }
-            if watch_due {
-                watched = now;
-                if let Some(cause) = engine.watch(WATCH) {
-                    drop(engine);
-                    fail(NETWORK, cause);
+            if !stands_by || watch_due || flush_due && self.holding.load(Relaxed) {
+                let Some(round) = self.round(flush_due, watch_due, !stands_by) else { return };
+                [(flush_due, &mut flushed), (watch_due, &mut watched), (round.busy, &mut active)]
+                    .into_iter()
+                    .for_each(|(happened, last)| *last = if happened { now } else { *last });
+                // An RMA write leaves no completion, so sleepers look again after every round.
+                wake();
+                if round.may_doze {
+                    let blind = ((now - active) / 8).clamp(FIRST_STAND_BY, LAST_STAND_BY);
+                    let longest = if round.fd.is_some() { LONGEST_DOZE } else { blind };
+                    woken_by_network = self.doze(round.fd, if round.unsent { FLUSH.min(longest) } else { longest });
+                    if now.elapsed() > LAST_STAND_BY {
+                        stand_by = FIRST_STAND_BY;
+                    }
+                    continue;
+                } else if !in_library {
+                    if !round.busy {
+                        std::thread::yield_now();
+                    }
+                    continue;
                 }
             }
-            let busy = engine.poll();
-            self.holding.store(!engine.armed.is_empty(), Relaxed);
-            let unsent = engine.has_unsent();
-            let endpoint = engine.parts().0;
-            let fd = endpoint.wait_fd();
-            let dozes = !in_library && (fd.is_none() && !busy || fd.is_some() && endpoint.may_sleep());
-            engine.pump_dozes = dozes && !unsent;
-            drop(engine);
-            // An RMA write leaves no completion, so sleepers look again after every round.
-            wake();
-            if busy {
-                active = now;
+            if stand_by < LAST_STAND_BY {
+                self.doze(None, stand_by);
+            } else {
+                self.alarm.set(Instant::now());
+                self.doze(Some(self.alarm.timer.as_raw_fd()), WATCH);
+                *self.alarm.set_at.lock() = None;
             }
-            if in_library {
-                self.doze(None, STAND_BY);
-            } else if dozes {
-                let blind = ((now - active) / 8).clamp(Duration::from_micros(20), LONGEST_BLIND_DOZE);
-                let longest = if fd.is_some() { LONGEST_DOZE } else { blind };
-                self.doze(fd, if unsent { FLUSH.min(longest) } else { longest });
-            } else if !busy {
-                std::thread::yield_now();
-            }
+            stand_by = LAST_STAND_BY.min(2 * stand_by);
         }
     }
 
-    fn doze(&self, network: Option<i32>, timeout: Duration) {
-        // SAFETY: the endpoint, which owns the descriptor, is never closed once the pump runs.
-        let network = network.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
+    /// Does what is due and polls once. `None` means that the engine has stopped.
+    fn round(&self, flush: bool, watch: bool, wants_to_doze: bool) -> Option<Round> {
+        let mut engine = Some(self.lock()).filter(|engine| !engine.is_stopped())?;
+        if flush {
+            engine.flush_lanes();
+        }
+        if let Some(cause) = watch.then(|| engine.watch(WATCH)).flatten() {
+            drop(engine);
+            fail(NETWORK, cause);
+        }
+        let (busy, unsent) = (engine.poll(), engine.has_unsent());
+        self.holding.store(!engine.armed.is_empty(), Relaxed);
+        let endpoint = engine.parts().0;
+        let fd = endpoint.wait_fd();
+        let may_doze = wants_to_doze && if fd.is_some() { endpoint.may_sleep() } else { !busy };
+        engine.pump_dozes = may_doze && !unsent;
+        Some(Round { busy, unsent, fd, may_doze })
+    }
+
+    /// Sleeps until the bell, the time-out or `source`, and returns whether it was the last.
+    fn doze(&self, source: Option<RawFd>, timeout: Duration) -> bool {
+        // SAFETY: the descriptor is the alarm's or the endpoint's, and neither is closed once the pump runs.
+        let source = source.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
         let bell = PollFd::new(&self.bell, PollFlags::IN);
-        let mut fds = [bell.clone(), network.map_or(bell, |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))];
+        let mut fds = [bell.clone(), source.map_or(bell, |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))];
         let _ = rustix::event::poll(&mut fds, timeout.try_into().ok().as_ref());
         if !fds[0].revents().is_empty() {
             let _ = rustix::io::read(&self.bell, &mut [0; 8]);
         }
+        source.is_some() && !fds[1].revents().is_empty()
     }
 }

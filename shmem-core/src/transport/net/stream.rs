@@ -92,15 +92,21 @@ impl Stream {
     /// The record's data is readable, and its destination stays valid until it is settled.
     #[inline(always)]
     pub unsafe fn try_push(&self, net: &Net, pe: usize, record: &Record) -> bool {
-        self.produce(|producer| {
-            // SAFETY: we are the producer, and the caller vouches for the record.
-            match producer.lanes.get(&pe).and_then(|lane| unsafe { lane.push(record) }) {
-                Some(true) => true,
-                Some(false) => self.announce(net, producer, pe),
-                // SAFETY: as above.
-                None => unsafe { self.push_after_making_room(net, producer, pe, *record) },
-            }
-        })
+        self.produce(
+            #[inline(always)]
+            |producer| {
+                // SAFETY: we are the producer, and the caller vouches for the record.
+                match producer.lanes.get(&pe).and_then(
+                    #[inline(always)]
+                    |lane| unsafe { lane.push(record) },
+                ) {
+                    Some(true) => true,
+                    Some(false) => self.announce(net, producer, pe),
+                    // SAFETY: as above.
+                    None => unsafe { self.push_after_making_room(net, producer, pe, *record) },
+                }
+            },
+        )
     }
 
     #[cold]
