@@ -34,10 +34,13 @@ static void start_sections(void) {
 #include "sections_shmemx.h"
 #endif
 
+#include "groups.h"
+
 static const struct timed_case cases[] = {
     SECTION_CASES("put", PUT),
     SECTION_CASES("get", GET),
     SECTION_CASES("acc", ACC),
+    GROUP_CASES,
 };
 
 int main(int argc, char **argv) {

@@ -72,6 +72,36 @@ contains
     if (s == cube) arrived = all(shared3(:r, :c, :c) == private3(:r, :c, :c))
     if (this_image() == merge(1, far, gets)) call check(merge(1, 0, arrived), 'section' // c_null_char)
   end function
+
+  real(c_double) function time_sync_images(n, unused) bind(c) result(took)
+    integer(c_long), value :: n
+    integer(c_size_t), value :: unused
+    integer(c_long) :: i
+    integer :: partner
+    partner = num_images() + 1 - this_image()
+    sync all
+    took = now()
+    do i = 1, n
+      sync images (partner)
+    end do
+    took = now() - took
+  end function
+
+  real(c_double) function time_co_sum(n, count) bind(c) result(took)
+    integer(c_long), value :: n
+    integer(c_size_t), value :: count
+    integer(c_long) :: i
+    real(c_double), allocatable :: values(:)
+    allocate (values(count), source=0d0)
+    sync all
+    took = now()
+    do i = 1, n
+      values(1) = 1; values(count) = 1
+      call co_sum(values)
+    end do
+    took = now() - took
+    call check(merge(1, 0, values(1) == num_images() .and. values(count) == num_images()), 'co_sum' // c_null_char)
+  end function
 end module
 
 program coarrays
@@ -84,4 +114,8 @@ program coarrays
     call run_case('put-' // trim(names(s)), c_funloc(time_section), 2 * s)
     call run_case('get-' // trim(names(s)), c_funloc(time_section), 2 * s + 1)
   end do
+  call run_case('sync-images', c_funloc(time_sync_images), 0)
+  call run_case('co-sum-1', c_funloc(time_co_sum), 1)
+  call run_case('co-sum-1024', c_funloc(time_co_sum), 1024)
+  call run_case('co-sum-131072', c_funloc(time_co_sum), 131072)
 end program

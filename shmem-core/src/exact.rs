@@ -171,7 +171,7 @@ impl Team {
     pub fn reduce_exactly(&self, routine: Routine, sums: &mut [ExactSum]) {
         let (words, count) = (sums.as_mut_ptr().cast(), size_of_val(sums) / size_of::<i64>());
         // SAFETY: a sum is made of such words, and they have room for the carries of 2^31 members.
-        unsafe { self.reduce(routine, words, words, count, Operator::sum::<i64>()) };
+        unsafe { self.reduce_private(routine, words, words, count, Operator::sum::<i64>()) };
         sums.iter_mut().for_each(ExactSum::carry);
     }
 

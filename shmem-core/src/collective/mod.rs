@@ -17,6 +17,7 @@ mod operation;
 mod reduce;
 mod rooted;
 mod scan;
+mod staged;
 
 pub use self::alltoallv::BlockTooLong;
 use self::call::Call;

@@ -53,7 +53,7 @@ impl Team {
         unsafe {
             // In these cases the usual way keeps the order.
             if hosts.count() == 1 || hosts.in_order && hosts.count().is_power_of_two() && len <= BODY {
-                return self.reduce(routine, dest, source, count, op);
+                return self.reduce_private(routine, dest, source, count, op);
             }
             self.reduce_to(routine, dest, source, count, op, 0, true);
             self.broadcast(routine, dest, dest, len, 0, false);
