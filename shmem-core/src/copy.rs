@@ -46,10 +46,26 @@ const fn is_one_access<T>() -> bool {
 pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
     // SAFETY: each arm stays within `len` bytes.
     unsafe {
-        match len {
-            8..16 => ends::<u64>(to, from, len),
-            16..=32 => ends::<u128>(to, from, len),
-            _ => bytes_out_of_line(to, from, len),
+        if len > 64 {
+            long(to, from, len);
+        } else if len >= 32 {
+            let at = [0, 16, len - 32, len - 16];
+            let values = [
+                load(from.cast::<u128>()),
+                load(from.add(at[1]).cast()),
+                load(from.add(at[2]).cast()),
+                load(from.add(at[3]).cast()),
+            ];
+            store(to.cast(), values[0]);
+            store(to.add(at[1]).cast(), values[1]);
+            store(to.add(at[2]).cast(), values[2]);
+            store(to.add(at[3]).cast(), values[3]);
+        } else if len >= 16 {
+            ends::<u128>(to, from, len);
+        } else if len >= 8 {
+            ends::<u64>(to, from, len);
+        } else {
+            short(to, from, len);
         }
     }
 }
@@ -69,24 +85,27 @@ unsafe fn ends<T: Copy>(to: *mut u8, from: *const u8, len: usize) {
 }
 
 #[inline(never)]
-unsafe fn bytes_out_of_line(to: *mut u8, from: *const u8, len: usize) {
-    /// The C library picks it for the CPU at load time.
-    static MEMMOVE: unsafe extern "C" fn(*mut libc::c_void, *const libc::c_void, usize) -> *mut libc::c_void =
-        libc::memmove;
-    // SAFETY: each arm stays within `len` bytes.
+unsafe fn short(to: *mut u8, from: *const u8, len: usize) {
+    // SAFETY: each arm stays within `len` bytes, which are fewer than 8.
     unsafe {
         match len {
-            33..=64 => {
-                let at = [0, 16, len - 32, len - 16];
-                let values = at.map(|at| load(from.add(at).cast::<u128>()));
-                (0..4).for_each(|i| store(to.add(at[i]).cast(), values[i]));
-            }
-            512.. if to.addr().abs_diff(from.addr()) >= len && try_copy(to, from, len) => {}
-            8.. => _ = (&raw const MEMMOVE).read_volatile()(to.cast(), from.cast(), len),
             4.. => ends::<u32>(to, from, len),
             2.. => ends::<u16>(to, from, len),
             1 => ends::<u8>(to, from, len),
             0 => {}
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn long(to: *mut u8, from: *const u8, len: usize) {
+    /// The C library picks it for the CPU at load time.
+    static MEMMOVE: unsafe extern "C" fn(*mut libc::c_void, *const libc::c_void, usize) -> *mut libc::c_void =
+        libc::memmove;
+    // SAFETY: the caller's promise.
+    unsafe {
+        if len < 512 || to.addr().abs_diff(from.addr()) < len || !try_copy(to, from, len) {
+            (&raw const MEMMOVE).read_volatile()(to.cast(), from.cast(), len);
         }
     }
 }

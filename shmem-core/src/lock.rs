@@ -26,6 +26,9 @@ trait Words {
     fn me(&self) -> u32;
     fn update_tail(&self, op: Atomic<u32>) -> u32;
     fn update_own_node(&self, op: Atomic<u32>) -> u32;
+    fn clear_own_node(&self) {
+        self.update_own_node(Atomic::Swap(0));
+    }
     fn set_bits_in_node(&self, pe: u32, bits: u32);
     /// Waits for a value of this PE's node that `pe`, if known, is to bring about.
     fn await_own_node(&self, pe: Option<u32>, accept: impl Fn(u32) -> bool) -> u32;
@@ -51,7 +54,7 @@ trait Words {
         }
         let acquired = self.update_tail(Atomic::CompareSwap { expected: 0, new: self.me() }) == 0;
         if !acquired {
-            self.update_own_node(Atomic::Swap(0));
+            self.clear_own_node();
         }
         acquired
     }
@@ -68,7 +71,7 @@ trait Words {
         if node & NEXT != 0 {
             self.set_bits_in_node(node & NEXT, GRANTED);
         }
-        self.update_own_node(Atomic::Swap(0));
+        self.clear_own_node();
         true
     }
 }
@@ -107,6 +110,16 @@ impl Words for Lock {
     fn update_own_node(&self, op: Atomic<u32>) -> u32 {
         // SAFETY: there is no local buffer.
         unsafe { Ctx::DEFAULT.fetch_atomic(self.routine, op, self.node, self.runtime.placement.me as i32) }
+    }
+
+    #[inline]
+    fn clear_own_node(&self) {
+        if self.runtime.provider_atomics {
+            self.update_own_node(Atomic::Swap(0));
+        } else {
+            // SAFETY: an atomic has checked the word. Release pairs with the next `claim_node`.
+            unsafe { AtomicU32::from_ptr(self.node) }.store(0, Ordering::Release);
+        }
     }
 
     #[inline]
@@ -221,6 +234,9 @@ mod tests {
         }
         fn update_own_node(&self, op: Atomic<u32>) -> u32 {
             self.update(self.1, op)
+        }
+        fn clear_own_node(&self) {
+            self.0[self.1 as usize].store(0, Ordering::Release);
         }
         fn set_bits_in_node(&self, pe: u32, bits: u32) {
             self.update(pe, Atomic::Or(bits));

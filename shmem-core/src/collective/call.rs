@@ -153,6 +153,14 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Waits for every member's offer, where none exceeds the board's `BODY`.
+    #[inline(always)]
+    pub fn all_offered(&self, offer: &Offer) -> impl Iterator<Item = *const u8> {
+        self.await_all();
+        let (board, own, len) = (self.team.board.as_ref(), offer.own, offer.inline.expect("the offers are short"));
+        (0..self.hosts().locals.len()).map(move |member| board.map_or(own, |board| board.posted_data(member, len)))
+    }
+
     /// Waits, if need be, until nobody reads the offers.
     #[inline(always)]
     pub fn withdraw(&self, offer: Offer) {

@@ -52,11 +52,11 @@ pub fn blocks_of_share(count: usize, size: usize, index: usize, parts: usize) ->
 /// Combines the `inputs` into `out`, which may be the first or the second of them.
 #[inline(always)]
 pub unsafe fn fold(out: *mut u8, mut inputs: impl Iterator<Item = *const u8>, count: usize, op: Operator) {
-    let first = inputs.next().expect("there is a member");
-    let result = inputs.fold(first, |so_far, next| {
-        (op.combine)(out, so_far, next, count);
-        out
-    });
+    let mut result = inputs.next().expect("there is a member");
+    for next in inputs {
+        (op.combine)(out, result, next, count);
+        result = out;
+    }
     // SAFETY: the caller's promise.
     unsafe { place(out, result, count * op.size) };
 }
@@ -76,7 +76,7 @@ impl Call<'_> {
             }
             let offer = self.offer(source, len, len);
             if hosts.count() == 1 || hosts.me == 0 {
-                fold(dest, (0..hosts.locals.len()).map(|member| self.offered(&offer, member)), count, op);
+                fold(dest, self.all_offered(&offer), count, op);
             }
             if hosts.count() > 1 {
                 if hosts.me == 0 {

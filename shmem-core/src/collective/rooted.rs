@@ -108,7 +108,7 @@ impl Call<'_> {
             if len <= BODY {
                 let offer = self.offer(source, len, len);
                 if me == collector {
-                    fold(total, (0..members).map(|member| self.offered(&offer, member)), count, op);
+                    fold(total, self.all_offered(&offer), count, op);
                 }
                 return;
             }

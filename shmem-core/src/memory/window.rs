@@ -51,7 +51,7 @@ pub fn find(purpose: Use, address: usize, len: usize, pe: i32) -> Option<usize> 
     }
     let covers = |(start, covered): (usize, usize)| {
         let offset = address.wrapping_sub(start);
-        offset < covered && (len <= MARGIN || len - MARGIN <= covered - offset)
+        offset < covered && ((len <= MARGIN) | (len <= covered - offset + MARGIN))
     };
     // SAFETY: `open` covers at most `MOST_PES`.
     let distances = unsafe { window.distances.get_unchecked(index as usize) };
