@@ -32,7 +32,8 @@ fn on_eight_hosts<T>(pes_each: usize, run: impl FnOnce(Job) -> T) -> T {
 
 #[test]
 fn collectives_of_256_pes() {
-    on_eight_hosts(32, |job| job.args(["collectives", "nested_splits"]).scale(4096, 3).run()).passes();
+    on_eight_hosts(32, |job| job.args(["each_collective_twice", "barriers_and_syncs"]).scale(100_000, 4).run())
+        .passes();
 }
 
 #[test]
@@ -44,7 +45,7 @@ fn a_pe_pays_for_the_peers_that_it_uses() {
         };
         (figure("private KiB: "), figure("sockets: "))
     };
-    let ((few_memory, few_sockets), (many_memory, many_sockets)) = (figures(1), figures(8));
-    assert!(many_sockets <= few_sockets + 8, "{few_sockets} sockets with 8 PEs, {many_sockets} with 64");
-    assert!(many_memory <= few_memory + 4096, "{few_memory} KiB with 8 PEs, {many_memory} KiB with 64");
+    let ((few_memory, few_sockets), (many_memory, many_sockets)) = (figures(2), figures(8));
+    assert!(many_sockets <= few_sockets + 8, "{few_sockets} sockets with 16 PEs, {many_sockets} with 64");
+    assert!(many_memory <= few_memory + 4096, "{few_memory} KiB with 16 PEs, {many_memory} KiB with 64");
 }

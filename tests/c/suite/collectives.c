@@ -175,6 +175,15 @@ CASE(collectives_of_all_sizes) {
     }
 }
 
+/* For jobs so large that every step is slow. */
+CASE(each_collective_twice) {
+    prepare();
+    for (enum kind kind = 0; kind < KINDS; kind++) {
+        run(&groups[0], kind, 4, false);
+        run(&groups[1 + kind % (GROUPS - 1)], kind, largest(), false);
+    }
+}
+
 CASE(random_collectives_with_late_pes) {
     prepare();
     for (int round = 0; round < rounds(300); round++) {
