@@ -24,7 +24,8 @@ impl Runtime {
 
     #[inline(never)]
     fn wait_long_on(&self, routine: Routine, pe: &dyn Fn() -> usize, condition: &mut dyn FnMut() -> bool) {
-        while !self.wait_slowly(PERIOD, condition) {
+        let mut asleep_since = None;
+        while !self.wait_slowly(PERIOD, &mut asleep_since, condition) {
             // A PE completes all that it has sent before it says that it has left.
             if let Some(how) = self.departure(routine, pe()) {
                 return if !condition() {

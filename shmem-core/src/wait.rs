@@ -17,7 +17,7 @@ const YIELD_FOR: Duration = Duration::from_millis(10);
 const COSTLY_YIELD: Duration = Duration::from_millis(1);
 const SKIP_YIELDS_FOR: Duration = Duration::from_millis(40);
 const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
-const LONGEST_SLEEP: Duration = Duration::from_millis(5);
+const LONGEST_SLEEP: Duration = Duration::from_millis(25);
 
 thread_local! {
     static NO_YIELDS_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
@@ -59,7 +59,7 @@ impl Runtime {
     /// Returns whether `condition` came to hold. The limit is rough, and is first looked at after some milliseconds.
     #[inline]
     pub(crate) fn wait_for(&self, limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
-        self.spin(&mut condition) || self.wait_slowly(limit, &mut condition)
+        self.spin(&mut condition) || self.wait_slowly(limit, &mut None, &mut condition)
     }
 
     /// Tests the condition, and again for a while if only a neighbour on another core can change it.
@@ -76,23 +76,32 @@ impl Runtime {
         true
     }
 
+    /// A wait that runs out of time asleep leaves its start in `quiet_since`, so that the next can sleep on.
     #[inline(never)]
-    pub(crate) fn wait_slowly(&self, limit: Duration, condition: &mut dyn FnMut() -> bool) -> bool {
+    pub(crate) fn wait_slowly(
+        &self,
+        limit: Duration,
+        quiet_since: &mut Option<Instant>,
+        condition: &mut dyn FnMut() -> bool,
+    ) -> bool {
         let spins = if self.crowded || self.net.is_none() { 0 } else { SPINS };
         let set_polling = |polling| self.net.as_ref().inspect(|net| net.set_polling(polling));
         self.net.as_ref().inspect(|net| net.flush());
         let started = (limit != Duration::MAX).then(Instant::now);
         let expired = || started.is_some_and(|started| started.elapsed() > limit);
         loop {
-            set_polling(true);
-            let quiet_since = self.poll_awake(spins, condition, &expired);
-            set_polling(false);
+            if quiet_since.is_none() {
+                set_polling(true);
+                *quiet_since = self.poll_awake(spins, condition, &expired);
+                set_polling(false);
+            }
             if quiet_since.is_none_or(|since| self.sleep(since, condition, &expired)) {
                 return true;
             }
             if expired() {
                 return false;
             }
+            *quiet_since = None;
         }
     }
 
@@ -149,7 +158,7 @@ impl Runtime {
             if expired() || quick_wakes == 8 {
                 break false;
             }
-            control.waiters.sleep(rings, Some(((now - since) / 16).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)));
+            control.waiters.sleep(rings, Some(((now - since) / 32).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)));
             let quick = control.waiters.rings() != rings && now.elapsed() < Duration::from_micros(200);
             quick_wakes = if quick { quick_wakes + 1 } else { 0 };
         };

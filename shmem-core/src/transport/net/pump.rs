@@ -21,8 +21,8 @@ use crate::fail;
 const FIRST_STAND_BY: Duration = Duration::from_micros(30);
 const LAST_STAND_BY: Duration = Duration::from_micros(800);
 const FLUSH: Duration = Duration::from_micros(150);
-/// Not every provider signals every event, so no doze is longer.
-const LONGEST_DOZE: Duration = Duration::from_millis(20);
+/// Not every provider signals every event, so a doze ends after about as long as all has been quiet.
+const DOZE: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(100)];
 
 const WATCH: Duration = Duration::from_millis(250);
 
@@ -83,7 +83,7 @@ impl Net {
                 wake();
                 if round.may_doze {
                     let blind = ((now - active) / 8).clamp(FIRST_STAND_BY, LAST_STAND_BY);
-                    let longest = if round.fd.is_some() { LONGEST_DOZE } else { blind };
+                    let longest = if round.fd.is_some() { (now - active).clamp(DOZE[0], DOZE[1]) } else { blind };
                     woken_by_network = self.doze(round.fd, if round.unsent { FLUSH.min(longest) } else { longest });
                     if now.elapsed() > LAST_STAND_BY {
                         stand_by = FIRST_STAND_BY;
