@@ -26,6 +26,10 @@ const F_SETSIG: libc::c_int = 10;
 /// An outer launcher's variables would give a PE a second identity.
 const FOREIGN_PREFIXES: [&str; 3] = ["PMI_", "PMIX_", "OMPI_COMM_WORLD_"];
 
+/// The PSM libraries that come with libfabric take over the fatal signals while they load, and turn a death by one
+/// into status 1 and a file. The library undoes that afterwards, but cannot safely set these in time.
+const SWITCHED_ON: [&str; 2] = ["IPATH_NO_BACKTRACE", "HFI_NO_BACKTRACE"];
+
 /// Starts the host's PEs, all at once.
 pub struct Spawner<'a> {
     setup: &'a Setup,
@@ -48,7 +52,9 @@ pub struct Process {
 
 impl<'a> Spawner<'a> {
     pub fn new(setup: &'a Setup) -> io::Result<Spawner<'a>> {
-        let mut environment: Vec<_> = std::env::vars_os().chain(setup.variables.iter().cloned()).collect();
+        let defaults = SWITCHED_ON.into_iter().map(|name| (name.into(), "1".into()));
+        let mut environment: Vec<(OsString, OsString)> =
+            defaults.chain(std::env::vars_os()).chain(setup.variables.iter().cloned()).collect();
         environment
             .retain(|(name, _)| !FOREIGN_PREFIXES.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())));
         Ok(Spawner { setup, environment, file_limit: FileLimit::lift()?, failures: io::pipe()? })
