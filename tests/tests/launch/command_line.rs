@@ -81,6 +81,12 @@ fn arguments_and_variables_arrive_unchanged() {
 }
 
 #[test]
+fn the_psm_libraries_are_told_to_leave_signals_alone() {
+    let outcome = Site::new().oshrun("-n 1 printenv IPATH_NO_BACKTRACE HFI_NO_BACKTRACE").run();
+    assert_eq!(outcome.succeeds().stdout, "1\n1\n");
+}
+
+#[test]
 fn the_remote_command_line_holds_nothing_of_the_job() {
     let site = Site::new();
     let shell = site.write_script("spy", r#"echo "$*" >seen; echo 'Welcome!'; shift; exec sh -c "$*""#);
