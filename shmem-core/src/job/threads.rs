@@ -38,8 +38,11 @@ fn steward(runtime: &'static Runtime) {
     loop {
         let rings = control.steward.rings();
         serve();
-        if !pins && promoted.elapsed() >= promotion::PERIOD {
-            promoter.run(serve);
+        if promoted.elapsed() >= promotion::PERIOD {
+            runtime.space.trim_if_idle();
+            if !pins {
+                promoter.run(serve);
+            }
             promoted = Instant::now();
         }
         control.steward.sleep(rings, Some(promotion::PERIOD));

@@ -4,7 +4,6 @@
 //! name a PE and one of its nodes.
 
 use std::sync::atomic::Ordering;
-use std::thread::{self, ThreadId};
 
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -22,11 +21,16 @@ struct Nodes {
     unused: usize,
     returned: Vec<usize>,
     /// The node of each lock that this PE holds, and who took it, by the lock's address and PE.
-    held: FxHashMap<(usize, i32), (usize, ThreadId)>,
+    held: FxHashMap<(usize, i32), (usize, libc::pthread_t)>,
 }
 
 static NODES: Mutex<Nodes> =
     Mutex::new(Nodes { unused: 0, returned: Vec::new(), held: FxHashMap::with_hasher(FxBuildHasher) });
+
+fn this_thread() -> libc::pthread_t {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}
 
 struct Lock {
     routine: Routine,
@@ -51,7 +55,7 @@ impl Lock {
     }
 
     fn record_as_held(&self) {
-        NODES.lock().held.insert((self.tail.addr(), self.home), (self.node, thread::current().id()));
+        NODES.lock().held.insert((self.tail.addr(), self.home), (self.node, this_thread()));
     }
 
     /// The PE and the node that a link names.
@@ -103,7 +107,7 @@ impl Words for Lock {
 /// Takes the lock that is `word` on `pe`. Locks are granted in order of arrival.
 pub unsafe fn acquire_at(routine: Routine, word: *mut u64, pe: i32) {
     let holder = NODES.lock().held.get(&(word.addr(), pe)).map(|&(_, thread)| thread);
-    if holder.is_some_and(|holder| holder == thread::current().id()) {
+    if holder.is_some_and(|holder| holder == this_thread()) {
         fail(routine, format_args!("this thread holds the lock at {word:p} on PE {pe} already: clear it first"));
     }
     let lock = Lock::with_free_node(routine, word, pe);

@@ -13,6 +13,8 @@ use super::allocator::{Allocator, GRAIN};
 
 /// Freed memory that is kept for reuse, because faulting it in again costs more than most uses of it.
 const KEPT: usize = 32 << 20;
+/// Working space and high blocks tend to come back at once, so this much of them is kept until the arena is idle.
+const KEPT_BRIEFLY: usize = 256 << 20;
 
 /// High blocks leave the last cache line alone, because the window's fast path does not cover it.
 const TOP_MARGIN: usize = 64;
@@ -36,6 +38,8 @@ pub struct Arena {
     /// Whole huge pages between the two ends that hold zeros, cost no memory and are left out of core dumps.
     untouched: Range<usize>,
     freed: usize,
+    /// Whether no large block has been freed since the last `trim_if_idle`.
+    idle: bool,
     /// The huge pages that we committed, by index, and how many we may.
     huge: FxHashSet<usize>,
     huge_limit: usize,
@@ -47,7 +51,7 @@ impl Arena {
     pub fn new(addresses: Range<usize>, huge_bytes: usize) -> Self {
         let (allocator, high, high_blocks, huge, pinned) = Default::default();
         let (huge_limit, untouched) = (huge_bytes / HUGE_PAGE, 0..addresses.len());
-        Self { addresses, allocator, high, high_blocks, untouched, freed: 0, huge, huge_limit, pinned }
+        Self { addresses, allocator, high, high_blocks, untouched, freed: 0, idle: true, huge, huge_limit, pinned }
     }
 
     /// The address of a new block. `align` is a power of two.
@@ -76,14 +80,22 @@ impl Arena {
         if len > old {
             self.back_low(start + old..start + len);
         } else {
-            self.count_freed(old - len);
+            self.count_freed(old - len, KEPT);
         }
         Some(())
     }
 
     pub fn free(&mut self, address: usize) {
+        self.free_keeping(address, KEPT);
+    }
+
+    pub fn free_working_space(&mut self, address: usize) {
+        self.free_keeping(address, KEPT_BRIEFLY);
+    }
+
+    fn free_keeping(&mut self, address: usize, kept: usize) {
         let len = self.allocator.free(address - self.addresses.start).expect("the block is live");
-        self.count_freed(len);
+        self.count_freed(len, kept);
     }
 
     /// The address of a new high block.
@@ -126,7 +138,7 @@ impl Arena {
         let Some(&(depth, _)) = self.high_blocks.get(&address).filter(|block| block.1 == owner) else { return false };
         self.high_blocks.remove(&address);
         let len = self.high.free(depth).expect("the block is live");
-        self.count_freed(len);
+        self.count_freed(len, KEPT_BRIEFLY);
         true
     }
 
@@ -212,9 +224,17 @@ impl Arena {
         }
     }
 
-    fn count_freed(&mut self, len: usize) {
+    fn count_freed(&mut self, len: usize, kept: usize) {
         self.freed += len;
-        if self.freed > KEPT {
+        self.idle &= len < HUGE_PAGE;
+        if self.freed > kept {
+            self.trim();
+        }
+    }
+
+    /// To be called now and then.
+    pub fn trim_if_idle(&mut self) {
+        if std::mem::replace(&mut self.idle, true) && self.freed > KEPT {
             self.trim();
         }
     }

@@ -195,6 +195,12 @@ impl Space {
         self.scratch.lock().pin(addresses);
     }
 
+    /// Gives back freed pages that have not been reused since the last call.
+    pub fn trim_if_idle(&self) {
+        self.heap.lock().trim_if_idle();
+        self.scratch.lock().trim_if_idle();
+    }
+
     /// A block that neighbours and other hosts can reach, for the runtime's own use. Its bytes are arbitrary.
     pub fn scratch(&'static self, routine: crate::Routine, len: usize) -> Scratch {
         let address = self.scratch.lock().allocate(len.max(1), 128, false);
@@ -227,6 +233,6 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        self.space.scratch.lock().free(self.address);
+        self.space.scratch.lock().free_working_space(self.address);
     }
 }
