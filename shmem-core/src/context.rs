@@ -26,6 +26,13 @@ impl Context {
 #[derive(Clone, Copy)]
 pub struct Ctx<'a>(Option<&'a Context>);
 
+impl PartialEq for Ctx<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.0.map(std::ptr::from_ref) == other.0.map(std::ptr::from_ref)
+    }
+}
+
 impl<'a> From<&'a Context> for Ctx<'a> {
     #[inline(always)]
     fn from(context: &'a Context) -> Self {

@@ -1,0 +1,140 @@
+//! Collectives that move data.
+
+use bytemuck::Pod;
+use shmem_core::{Operation, Routine};
+
+use crate::Team;
+use crate::mode::Plain;
+use crate::team::no_such_pe;
+
+/// # Moving data
+/// These are collective, and take any slices. Large ones are fastest when they come from a
+/// [phase](crate::Sym::exclusive), because other PEs then reach them without a copy.
+///
+/// ```
+/// shmem::testing::run(3, |world| {
+///     let me = world.me();
+///     assert_eq!(world.broadcast_value(2, me * 10), 20);
+///     assert_eq!(world.all_gather_value(me), [0, 1, 2]);
+///     assert_eq!(world.concat(&vec![me; me]), [1, 2, 2]);
+///     let mut received = [0; 3];
+///     world.all_to_all(&[me, 10 + me, 20 + me], &mut received);
+///     assert_eq!(received, [10 * me, 10 * me + 1, 10 * me + 2]);
+///     Ok(())
+/// });
+/// ```
+impl Team<'_> {
+    /// Copies the root's `buffer` to every other member's.
+    ///
+    /// # Panics
+    /// If `root` is not a member.
+    #[inline]
+    #[track_caller]
+    pub fn broadcast<T: Pod>(&mut self, root: usize, buffer: &mut [T]) {
+        // SAFETY: the buffer is writable.
+        unsafe { self.broadcast_raw(root, buffer) }
+    }
+
+    /// The root's side of a [`broadcast`](Self::broadcast), for data that it may only read.
+    #[inline]
+    pub fn broadcast_send<T: Pod>(&mut self, source: &[T]) {
+        // SAFETY: this PE is the root.
+        unsafe { self.broadcast_raw(self.me(), std::ptr::from_ref(source).cast_mut()) }
+    }
+
+    /// Returns the root's `value`.
+    #[inline]
+    #[track_caller]
+    pub fn broadcast_value<T: Pod>(&mut self, root: usize, mut value: T) -> T {
+        self.broadcast(root, std::slice::from_mut(&mut value));
+        value
+    }
+
+    /// # Safety
+    /// `buffer` is readable on the root, and writable elsewhere.
+    #[inline(always)]
+    #[track_caller]
+    unsafe fn broadcast_raw<T: Pod>(&mut self, root: usize, buffer: *mut [T]) {
+        let (routine, len) = (Routine(&"Team::broadcast"), buffer.len() * size_of::<T>());
+        if root >= self.size() {
+            no_such_pe(root, self.size());
+        }
+        // SAFETY: the caller's promise; the length and the root are compared.
+        unsafe {
+            self.checked::<T, Plain, _>(routine, Operation::broadcast(len), root, |team| {
+                team.broadcast(routine, buffer.cast(), buffer.cast(), len, root as i32, false)
+            })
+        }
+    }
+
+    /// Fills `dest` with every member's `source`, in the members' order.
+    ///
+    /// # Panics
+    /// Unless `dest` is [`size`](Self::size) times as long as `source`.
+    #[inline]
+    #[track_caller]
+    pub fn all_gather<T: Pod>(&mut self, source: &[T], dest: &mut [T]) {
+        let (routine, len) = (Routine(&"Team::all_gather"), size_of_val(source));
+        assert!(
+            source.len().checked_mul(self.size()) == Some(dest.len()),
+            "gathering {} elements from each of {} PEs does not fill a slice of {}",
+            source.len(),
+            self.size(),
+            dest.len()
+        );
+        // SAFETY: `dest` has room for every member's bytes, whose length is compared.
+        unsafe {
+            self.checked::<T, Plain, _>(routine, Operation::fcollect(len), 0, |team| {
+                team.fcollect(routine, dest.as_mut_ptr().cast(), source.as_ptr().cast(), len)
+            })
+        }
+    }
+
+    /// Returns every member's `value`, in the members' order.
+    pub fn all_gather_value<T: Pod>(&mut self, value: T) -> Vec<T> {
+        let mut values = vec![value; self.size()];
+        self.all_gather(&[value], &mut values);
+        values
+    }
+
+    /// Returns every member's `source`, joined in the members' order. Their lengths may differ.
+    pub fn concat<T: Pod>(&mut self, source: &[T]) -> Vec<T> {
+        let (routine, len) = (Routine(&"Team::concat"), size_of_val(source));
+        // Under one label, so that the lengths that are added up are the ones that the core then exchanges.
+        // SAFETY: the one buffer has room for a length from each member, and the other for the sum of those.
+        unsafe {
+            self.checked::<T, Plain, _>(routine, Operation::collect(0), 0, |team| {
+                let mut lens = vec![0usize; team.n_pes() as usize];
+                team.fcollect(routine, lens.as_mut_ptr().cast(), (&raw const len).cast(), size_of::<usize>());
+                let total = lens.iter().fold(0usize, |total, &len| total.saturating_add(len));
+                let mut joined = vec![T::zeroed(); total / size_of::<T>()];
+                team.collect(routine, joined.as_mut_ptr().cast(), source.as_ptr().cast(), len);
+                joined
+            })
+        }
+    }
+
+    /// Cuts `source` into a block for each member, and fills `dest` with the blocks that the members cut for this PE.
+    ///
+    /// # Panics
+    /// Unless the slices have one length, which is a multiple of [`size`](Self::size).
+    #[inline]
+    #[track_caller]
+    pub fn all_to_all<T: Pod>(&mut self, source: &[T], dest: &mut [T]) {
+        let (routine, block) = (Routine(&"Team::all_to_all"), source.len() / self.size());
+        assert!(
+            source.len() == dest.len() && block * self.size() == source.len(),
+            "slices of {} and {} elements are not {} equal blocks each",
+            source.len(),
+            dest.len(),
+            self.size()
+        );
+        let len = block * size_of::<T>();
+        // SAFETY: both slices have a block for each member, whose length is compared.
+        unsafe {
+            self.checked::<T, Plain, _>(routine, Operation::alltoall(len), 0, |team| {
+                team.alltoall(routine, dest.as_mut_ptr().cast(), source.as_ptr().cast(), len)
+            })
+        }
+    }
+}

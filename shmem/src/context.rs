@@ -1,0 +1,89 @@
+//! Contexts: streams of operations that are ordered and completed apart from each other.
+
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use shmem_core::{Ctx, Routine};
+
+use crate::scope::scope_on;
+use crate::{Scope, Team};
+
+/// A stream of operations for one thread at a time.
+///
+/// Any thread may use arrays directly, but then threads wait for each other's operations, and between hosts they share
+/// a lock. A context spares them both. It is used through scopes, so that nothing is on its way when a phase starts.
+///
+/// ```
+/// shmem::testing::run(2, |world| {
+///     let counts = world.atomics::<u64>(1)?;
+///     std::thread::scope(|threads| {
+///         for _ in 0..3 {
+///             let (mut context, counts) = (world.context(), &counts);
+///             threads.spawn(move || context.scope(|scope| scope.route(counts.at(0)).add(0, 1)));
+///         }
+///     });
+///     world.barrier();
+///     assert_eq!(counts.at(0).load(0), 6);
+///     Ok(())
+/// });
+/// ```
+#[derive(Debug)]
+pub struct Context<'job> {
+    core: NonNull<shmem_core::Context>,
+    job: PhantomData<&'job ()>,
+}
+
+// SAFETY: a context belongs to no thread, and a scope, which alone uses it, stays on its own.
+unsafe impl Send for Context<'_> {}
+
+/// A [`Context`] in which several threads may have scopes at once. The end of each waits for the operations of all.
+#[derive(Debug)]
+pub struct SharedContext<'job>(Context<'job>);
+
+// SAFETY: the core made this context for several threads.
+unsafe impl Sync for SharedContext<'_> {}
+
+impl<'job> Team<'job> {
+    /// Makes a context, which serves the arrays of every team. Not collective.
+    pub fn context(&self) -> Context<'job> {
+        Context::new(Routine(&"Team::context"), false)
+    }
+
+    /// Makes a context that threads can share. Not collective.
+    pub fn shared_context(&self) -> SharedContext<'job> {
+        SharedContext(Context::new(Routine(&"Team::shared_context"), true))
+    }
+}
+
+impl Context<'_> {
+    /// Parts know their PE's number in the world, so every context is the world's.
+    fn new(routine: Routine, shared: bool) -> Self {
+        Self { core: shmem_core::Context::create(routine, shmem_core::Team::world(routine), shared), job: PhantomData }
+    }
+
+    fn ctx(&self) -> Ctx<'_> {
+        // SAFETY: only `drop` and the end of the job free it.
+        unsafe { self.core.as_ref() }.into()
+    }
+
+    /// As [`scope`](crate::scope), on this context.
+    pub fn scope<'env, R>(&'env mut self, work: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> R) -> R {
+        // SAFETY: the context is borrowed mutably.
+        unsafe { scope_on(self.ctx(), work) }
+    }
+}
+
+impl SharedContext<'_> {
+    /// As [`scope`](crate::scope), on this context.
+    pub fn scope<'env, R>(&'env self, work: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> R) -> R {
+        // SAFETY: any thread may use this context.
+        unsafe { scope_on(self.0.ctx(), work) }
+    }
+}
+
+impl Drop for Context<'_> {
+    fn drop(&mut self) {
+        // SAFETY: this is the only handle, and the job is still running.
+        unsafe { shmem_core::Context::destroy(Routine(&"Context::drop"), self.core) }
+    }
+}

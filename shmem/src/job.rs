@@ -1,0 +1,105 @@
+//! The start and end of a PE, and what concerns all of its operations.
+
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::io::Write;
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use shmem_core::{Ctx, Routine, fail, job};
+
+use crate::Team;
+
+/// What the closure of [`run`] returns.
+pub type JobResult<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+/// The swap that starts a run acquires what the store that ended the last one released.
+static RUNNING: AtomicBool = AtomicBool::new(false);
+
+/// Joins the job, runs `main` with the team of all PEs, and waits for the other PEs to finish too.
+///
+/// Arrays, teams and contexts cannot outlive the closure, and those that are left are freed after it. If it returns an
+/// error, or any thread panics, the whole job ends with status 1 and a line that names this PE and the cause.
+///
+/// A process may call this again, but not within itself.
+///
+/// ```
+/// let total = shmem::run(|world| Ok(world.reduce_value(1, shmem::op::sum)));
+/// assert!(total >= 1);
+/// ```
+pub fn run<T>(main: impl FnOnce(&mut Team<'_>) -> JobResult<T>) -> T {
+    run_from(job::init, main)
+}
+
+pub(crate) fn run_from<T>(init: impl FnOnce(Routine), main: impl FnOnce(&mut Team<'_>) -> JobResult<T>) -> T {
+    let routine = Routine(&"shmem::run");
+    if RUNNING.swap(true, Ordering::Acquire) {
+        fail(routine, "it is running already: pass its team on, and in tests use shmem::testing");
+    }
+    init(routine);
+    job::refuse_exit(true);
+    end_job_on_panic();
+    // SAFETY: `RUNNING` makes this the only handle. The closure works for any lifetime, so nothing that carries this
+    // one outlives it.
+    let mut world = unsafe { Team::world(routine) };
+    let result = without_unwinding(routine, || main(&mut world)).unwrap_or_else(|error| fail(routine, error));
+    drop(world);
+    job::finalize(routine);
+    job::refuse_exit(false);
+    RUNNING.store(false, Ordering::Release);
+    result
+}
+
+/// Ends every PE of the job at once, with `status`. Any one thread may call it, inside [`run`].
+///
+/// ```
+/// shmem::run(|_| -> shmem::JobResult { shmem::exit(0) });
+/// ```
+pub fn exit(status: i32) -> ! {
+    let _ = std::io::stdout().flush();
+    job::global_exit(Routine(&"shmem::exit"), status)
+}
+
+/// Waits until all of this PE's puts and atomics have taken effect. Those of a [`Context`] are its scope's concern.
+#[inline]
+pub fn quiet() {
+    Ctx::DEFAULT.quiet(Routine(&"shmem::quiet"));
+}
+
+/// Makes each PE see this PE's earlier puts and atomics to it before the later ones. Cheaper than [`quiet`].
+#[inline]
+pub fn fence() {
+    Ctx::DEFAULT.fence(Routine(&"shmem::fence"));
+}
+
+/// A hook covers every thread, and acts before unwinding can wait for a thread that waits for the other PEs.
+fn end_job_on_panic() {
+    static INSTALL: Once = Once::new();
+    INSTALL.call_once(|| {
+        let previous = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if !RUNNING.load(Ordering::Acquire) {
+                return previous(panic);
+            }
+            let message = panic.payload_as_str().unwrap_or("(no message)");
+            let place = panic.location().map_or(String::new(), |place| format!(" (at {place})"));
+            let trace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
+            let trace = trace.map_or(String::new(), |trace| format!("\n{trace}"));
+            fail(Routine(&"panic"), format_args!("{message}{place}{trace}"))
+        }));
+    });
+}
+
+/// Ends the job if `work` unwinds. Soundness rests on this, since a program can replace the hook or bypass it.
+#[inline(always)]
+pub(crate) fn without_unwinding<R>(routine: Routine, work: impl FnOnce() -> R) -> R {
+    struct Guard(Routine);
+    impl Drop for Guard {
+        fn drop(&mut self) {
+            fail(self.0, "a panic cannot unwind out of this call, because other PEs take part in it");
+        }
+    }
+    let guard = Guard(routine);
+    let result = work();
+    std::mem::forget(guard);
+    result
+}

@@ -1,0 +1,79 @@
+//! OpenSHMEM for safe Rust.
+//!
+//! A job is a number of processes, the *PEs*, that run one program. They allocate *symmetric* arrays together, of
+//! which each PE holds a part, and then read and write each other's parts without the owner's help.
+//!
+//! ```
+//! shmem::run(|world| {
+//!     let (me, pes) = (world.me(), world.size());
+//!     let ring = world.array::<usize>(1)?;
+//!     ring.at((me + 1) % pes).put(0, me);
+//!     world.barrier();
+//!     assert_eq!(ring.mine().get(0), (me + pes - 1) % pes);
+//!     Ok(())
+//! });
+//! ```
+//!
+//! Started plainly, that is a job of one PE. `oshrun -n 4 PROGRAM`, `srun` and `mpiexec` give more, and [`testing`]
+//! gives more under `cargo test`.
+//!
+//! | To | See |
+//! |---|---|
+//! | Allocate | [`Team::array`], [`Team::atomics`], [`Team::value`] |
+//! | Put, get, update and signal | [`Part`] |
+//! | Work on ordinary slices | [`Sym::exclusive`], [`Sym::frozen`] |
+//! | Overlap transfers, and use threads | [`scope`], [`Context`] |
+//! | Order and wait | [`fence`], [`quiet`], [`Sym::wait_until`], [`Lock`] |
+//! | Broadcast, gather, reduce and split | [`Team`] |
+//! | Send many small messages | [`Channel`] |
+//!
+//! # Collective calls
+//! A call that takes `&mut Team` is *collective*: every member makes it, in the same order, with arguments that agree.
+//! When members disagree the job ends with a line that says how, or at worst waits for ever. It never reaches
+//! undefined behaviour, whatever the PEs do or [leak](std::mem::forget); [`forbidden`] lists what the compiler refuses.
+//!
+//! # Errors
+//! What a program can recover from is an [`Error`]. An index or PE out of range panics, and a panic on any thread ends
+//! the whole job with its message and the PE's number.
+
+#![warn(missing_docs)]
+
+#[cfg(feature = "c-abi")]
+extern crate shmem_sys;
+
+mod agreement;
+mod atomic;
+mod channel;
+mod collective;
+mod context;
+mod error;
+pub mod forbidden;
+mod job;
+mod lock;
+pub mod mode;
+pub mod op;
+mod part;
+mod phase;
+mod reduce;
+mod scope;
+mod strided;
+mod sym;
+mod team;
+pub mod testing;
+mod value;
+mod wait;
+
+pub use atomic::{Integer, Signal, SymAtomic, Update, Word};
+pub use bytemuck::{self, Pod, Zeroable};
+pub use channel::{Channel, Sender};
+pub use context::{Context, SharedContext};
+pub use error::Error;
+pub use job::{JobResult, exit, fence, quiet, run};
+pub use lock::{Lock, LockGuard};
+pub use part::Part;
+pub use phase::Frozen;
+pub use scope::{Scope, scope};
+pub use strided::Strides;
+pub use sym::Sym;
+pub use team::Team;
+pub use value::SymValue;

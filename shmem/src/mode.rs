@@ -1,0 +1,42 @@
+//! The ways in which an array may be reached. One array has one, so plain and atomic accesses never meet.
+
+/// Puts and gets.
+pub enum Plain {}
+
+/// Atomics and waits.
+pub enum Atomic {}
+
+/// Gets alone, in a [frozen phase](crate::Sym::frozen).
+pub enum ReadOnly {}
+
+/// The word of a [`Lock`](crate::Lock).
+pub(crate) enum Locking {}
+
+/// The modes that allow gets: [`Plain`] and [`ReadOnly`].
+pub trait Readable: sealed::Sealed {}
+
+impl Readable for Plain {}
+impl Readable for ReadOnly {}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for super::Plain {}
+    impl Sealed for super::ReadOnly {}
+}
+
+/// A mode that an array can be allocated with. Members compare its name.
+pub(crate) trait Allocated: 'static {
+    const NAME: &str;
+}
+
+impl Allocated for Plain {
+    const NAME: &str = "plain";
+}
+
+impl Allocated for Atomic {
+    const NAME: &str = "atomic";
+}
+
+impl Allocated for Locking {
+    const NAME: &str = "lock";
+}

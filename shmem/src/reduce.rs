@@ -1,0 +1,124 @@
+//! Collectives that combine data.
+
+use bytemuck::Pod;
+use shmem_core::operator::combine;
+use shmem_core::{Operation, Operator, Routine};
+
+use crate::Team;
+use crate::mode::Plain;
+use crate::op::{self, Arithmetic};
+
+/// The core's limit.
+const LARGEST_ELEMENT: usize = 8 << 10;
+
+/// # Combining data
+/// These are collective, and combine the members' slices element by element. The operator is a closure, a function such
+/// as `u64::max`, or one from [`op`]. It must be associative and commutative, and the same on all members; then all get
+/// the same bits, on every run with the same layout. An element is at most 8 KiB.
+///
+/// ```
+/// use shmem::op;
+///
+/// shmem::testing::run(4, |world| {
+///     let me = world.me() as u32;
+///     assert_eq!(world.reduce_value(me, u32::max), 3);
+///     let mut sums = [1, me];
+///     world.reduce_in_place(&mut sums, op::sum);
+///     assert_eq!(sums, [4, 6]);
+///     assert_eq!(world.reduce_value([me, me], |a, b| [a[0].min(b[0]), a[1] | b[1]]), [0, 3]);
+///     let mut first = [0];
+///     world.exclusive_sum(&[10], &mut first);
+///     assert_eq!(first, [10 * me]);
+///     Ok(())
+/// });
+/// ```
+impl Team<'_> {
+    /// Fills `dest` with the combination of all members' `source`.
+    ///
+    /// # Panics
+    /// If the slices' lengths differ.
+    #[inline]
+    #[track_caller]
+    pub fn reduce<T: Pod>(&mut self, source: &[T], dest: &mut [T], op: impl Fn(T, T) -> T) {
+        require_same_len(source, dest);
+        // SAFETY: the slices are equally long, and distinct.
+        unsafe { self.reduce_raw(source.as_ptr(), dest, op) }
+    }
+
+    /// Replaces `buffer` with the combination of all members' `buffer`.
+    #[inline]
+    pub fn reduce_in_place<T: Pod>(&mut self, buffer: &mut [T], op: impl Fn(T, T) -> T) {
+        let buffer = std::ptr::from_mut(buffer);
+        // SAFETY: the source is the destination.
+        unsafe { self.reduce_raw(buffer.cast(), buffer, op) }
+    }
+
+    /// Returns the combination of all members' `value`.
+    #[inline]
+    pub fn reduce_value<T: Pod>(&mut self, value: T, op: impl Fn(T, T) -> T) -> T {
+        let mut result = [value];
+        self.reduce(&[value], &mut result, op);
+        result[0]
+    }
+
+    /// # Safety
+    /// `dest` is writable, and `source` is either `dest` or as many other readable elements.
+    #[inline(always)]
+    unsafe fn reduce_raw<T: Pod>(&mut self, source: *const T, dest: *mut [T], op: impl Fn(T, T) -> T) {
+        let (routine, count) = (Routine(&"Team::reduce"), dest.len());
+        // SAFETY: the caller's promise; the length and the element's size are compared.
+        unsafe {
+            self.checked::<T, Plain, _>(routine, Operation::reduce(count * size_of::<T>()), 0, |team| {
+                with_operator(op, |op| team.reduce(routine, dest.cast(), source.cast(), count, op))
+            })
+        }
+    }
+
+    /// Fills `dest` with the combination of `source` on this PE and the members before it.
+    ///
+    /// # Panics
+    /// If the slices' lengths differ.
+    #[track_caller]
+    pub fn scan<T: Pod>(&mut self, source: &[T], dest: &mut [T], op: impl Fn(T, T) -> T) {
+        self.scan_as(source, dest, op, true);
+    }
+
+    /// Fills `dest` with the sum of `source` on the members before this PE, which on the first is zero.
+    ///
+    /// # Panics
+    /// If the slices' lengths differ.
+    #[track_caller]
+    pub fn exclusive_sum<T: Pod + Arithmetic>(&mut self, source: &[T], dest: &mut [T]) {
+        self.scan_as(source, dest, op::sum, false);
+    }
+
+    #[track_caller]
+    fn scan_as<T: Pod>(&mut self, source: &[T], dest: &mut [T], op: impl Fn(T, T) -> T, inclusive: bool) {
+        require_same_len(source, dest);
+        let (routine, operation) = (Routine(&"Team::scan"), Operation::scan(size_of_val(source)));
+        let (from, to, count) = (source.as_ptr().cast(), dest.as_mut_ptr().cast(), source.len());
+        // SAFETY: the slices are equally long; the length, the element's size and the variant are compared.
+        unsafe {
+            self.checked::<T, Plain, _>(routine, operation, usize::from(!inclusive), |team| {
+                with_operator(op, |op| team.scan(routine, to, from, count, op, inclusive))
+            })
+        }
+    }
+}
+
+#[inline]
+#[track_caller]
+fn require_same_len<T>(source: &[T], dest: &[T]) {
+    assert!(source.len() == dest.len(), "{} elements do not fill a slice of {}", source.len(), dest.len());
+}
+
+/// Lends `call` the core's form of an operator: a vectorised loop around it.
+#[inline(always)]
+pub(crate) fn with_operator<T: Pod, R>(op: impl Fn(T, T) -> T, call: impl FnOnce(Operator) -> R) -> R {
+    const { assert!(size_of::<T>() <= LARGEST_ELEMENT, "an element of a reduction is at most 8 KiB") };
+    // SAFETY: the core calls it as `Operator::combine` says, which is what `combine` needs.
+    let each = |out: *mut u8, a: *const u8, b: *const u8, count| unsafe {
+        combine::<T>(out.cast(), a.cast(), b.cast(), count, &op)
+    };
+    call(Operator { size: size_of::<T>(), combine: &each })
+}

@@ -1,0 +1,128 @@
+//! Non-blocking operations.
+
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+use shmem_core::{Ctx, Routine, job};
+
+use crate::mode::{Atomic, Readable};
+use crate::{Integer, Part, Update};
+
+/// Runs `work`, which starts operations without waiting for them, and then waits until they have all taken effect.
+///
+/// Their buffers and arrays stay borrowed until then. It also completes this PE's other puts, as
+/// [`quiet`](crate::quiet) does.
+///
+/// ```
+/// shmem::testing::run(3, |world| {
+///     let me = world.me();
+///     let array = world.array_from_fn(2, |i| 10 * me + i)?;
+///     let mut rows = [[0; 2]; 3];
+///     shmem::scope(|scope| {
+///         for (pe, row) in rows.iter_mut().enumerate() {
+///             scope.read(array.at(pe), 0, row);
+///         }
+///     });
+///     assert_eq!(rows, [[0, 1], [10, 11], [20, 21]]);
+///     Ok(())
+/// });
+/// ```
+#[inline]
+pub fn scope<'env, R>(work: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> R) -> R {
+    // SAFETY: any thread may use the default context.
+    unsafe { scope_on(Ctx::DEFAULT, work) }
+}
+
+/// # Safety
+/// This thread may use the context until the call returns.
+#[inline(always)]
+pub(crate) unsafe fn scope_on<'env, R>(ctx: Ctx<'env>, work: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> R) -> R {
+    /// In our own frame, so that it runs on return and on unwinding, and cannot be leaked.
+    struct Completion<'a>(Ctx<'a>);
+    impl Drop for Completion<'_> {
+        #[inline]
+        fn drop(&mut self) {
+            self.0.quiet(Routine(&"shmem::scope"));
+        }
+    }
+    let _completion = Completion(ctx);
+    work(&Scope { ctx, lifetimes: PhantomData, thread: PhantomData })
+}
+
+/// Starts operations that are complete when their [`scope`] ends.
+///
+/// # Panics
+/// Every method panics if an element that it names lies outside its part.
+pub struct Scope<'s, 'env: 's> {
+    ctx: Ctx<'env>,
+    /// Both are invariant, as in `std::thread::Scope`, so that no shorter borrow can pass for one of the scope.
+    lifetimes: PhantomData<(&'s mut &'s (), &'env mut &'env ())>,
+    thread: PhantomData<*mut ()>,
+}
+
+impl<'s> Scope<'s, '_> {
+    /// Starts to fill `dest` with the elements of `part` from `first` on.
+    #[inline(always)]
+    #[track_caller]
+    pub fn read<T: Pod, M: Readable>(&'s self, part: Part<'s, T, M>, first: usize, dest: &'s mut [T]) {
+        let source = part.span(first, dest.len());
+        // SAFETY: the elements are the part's, and both sides are borrowed until the scope's quiet.
+        unsafe { self.ctx.get_nbi(Routine(&"Scope::read"), dest.as_mut_ptr(), source, dest.len(), part.pe) }
+    }
+
+    /// Starts to copy `source` to the elements of `part` from `first` on.
+    #[inline(always)]
+    #[track_caller]
+    pub fn write<T: Pod>(&'s self, part: Part<'s, T>, first: usize, source: &'s [T]) {
+        let dest = part.span(first, source.len());
+        // SAFETY: as in `read`.
+        unsafe { self.ctx.put_nbi(Routine(&"Scope::write"), dest, source.as_ptr(), source.len(), part.pe) }
+    }
+
+    /// Starts to copy all of `source` to the start of `dest`.
+    ///
+    /// # Panics
+    /// Unless this PE holds one of them.
+    #[inline(always)]
+    #[track_caller]
+    pub fn copy<T: Pod, M: Readable>(&'s self, source: Part<'s, T, M>, dest: Part<'s, T>) {
+        let (routine, count) = (Routine(&"Scope::copy"), source.len());
+        let (from, to, me) = (source.span(0, count), dest.span(0, count), job::my_pe(routine));
+        // SAFETY: as in `read`. The symmetric address of this PE's own part is its local one.
+        unsafe {
+            if dest.pe == me {
+                self.ctx.get_nbi(routine, to, from, count, source.pe);
+            } else {
+                assert!(source.pe == me, "a copy must start or end on this PE");
+                self.ctx.put_nbi(routine, to, from, count, dest.pe);
+            }
+        }
+    }
+
+    /// Starts an atomic update of an element, which leaves what the element held in `old`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn fetch<T: Integer>(&'s self, part: Part<'s, T, Atomic>, index: usize, update: Update<T>, old: &'s mut T) {
+        // SAFETY: as in `read`.
+        unsafe { self.ctx.fetch_atomic_nbi(Routine(&"Scope::fetch"), update, old, part.element(index), part.pe) }
+    }
+
+    /// The same elements, whose puts, gets and atomics then go through this scope's [`Context`](crate::Context).
+    #[inline(always)]
+    pub fn route<T, M>(&'s self, mut part: Part<'s, T, M>) -> Part<'s, T, M> {
+        part.ctx = self.ctx;
+        part
+    }
+
+    /// As [`fence`](crate::fence), for this scope's context.
+    #[inline]
+    pub fn fence(&self) {
+        self.ctx.fence(Routine(&"Scope::fence"));
+    }
+
+    /// As [`quiet`](crate::quiet), for this scope's context.
+    #[inline]
+    pub fn quiet(&self) {
+        self.ctx.quiet(Routine(&"Scope::quiet"));
+    }
+}

@@ -1,0 +1,200 @@
+//! Teams, and the ways to make them.
+
+use std::any::TypeId;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use bytemuck::{Pod, Zeroable};
+use shmem_core::{Operation, Routine};
+
+use crate::Error;
+
+/// An ordered set of PEs, numbered from 0, that allocate and run collectives together.
+///
+/// A team has one handle on each member, and collectives borrow it mutably, so threads cannot interleave them. Threads
+/// that need collectives at once each get a [`duplicate`](Self::duplicate). Dropping a team waits for nobody.
+///
+/// ```
+/// shmem::testing::run(4, |world| {
+///     let mut half = world.split(world.me() % 2);
+///     assert_eq!(half.world_pe(1), world.me() % 2 + 2);
+///     assert_eq!(half.reduce_value(1, shmem::op::sum), 2);
+///     Ok(())
+/// });
+/// ```
+pub struct Team<'job> {
+    core: NonNull<shmem_core::Team>,
+    /// The element types that the members have compared, in the same order on all.
+    pub(crate) element_types: Vec<TypeId>,
+    /// Arrays that have not been freed. Other members may still use them, so they keep the core's team alive.
+    pub(crate) arrays: usize,
+    is_world: bool,
+    job: PhantomData<&'job ()>,
+}
+
+// SAFETY: the core's team is not tied to a thread.
+unsafe impl Send for Team<'_> {}
+// SAFETY: shared references only read the list of members, which never changes.
+unsafe impl Sync for Team<'_> {}
+
+impl<'job> Team<'job> {
+    /// # Safety
+    /// There is no other handle of the world, and the lifetime ends before the runtime is finalized.
+    pub(crate) unsafe fn world(routine: Routine) -> Self {
+        let core = shmem_core::Team::world(routine).into();
+        Self { core, element_types: Vec::new(), arrays: 0, is_world: true, job: PhantomData }
+    }
+
+    /// # Safety
+    /// The team is new, and has no other handle.
+    pub(crate) unsafe fn adopt(core: NonNull<shmem_core::Team>) -> Self {
+        Self { core, element_types: Vec::new(), arrays: 0, is_world: false, job: PhantomData }
+    }
+
+    /// The core's team, which lives as long as this handle or any of its arrays.
+    #[inline(always)]
+    pub(crate) fn core(&self) -> &'job shmem_core::Team {
+        // SAFETY: only `drop` and the end of the job free it.
+        unsafe { self.core.as_ref() }
+    }
+
+    /// Whether this is the team that [`run`](crate::run) gave.
+    pub fn is_world(&self) -> bool {
+        self.is_world
+    }
+
+    /// This PE's number in the team.
+    #[inline]
+    pub fn me(&self) -> usize {
+        self.core().my_pe() as usize
+    }
+
+    /// The number of members.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.core().n_pes() as usize
+    }
+
+    /// A member's number in the world.
+    ///
+    /// # Panics
+    /// If there is no such member.
+    #[track_caller]
+    pub fn world_pe(&self, pe: usize) -> usize {
+        world_pe(self.core(), pe) as usize
+    }
+
+    /// A member's number in another team, if it is in both.
+    pub fn translate(&self, pe: usize, other: &Team) -> Option<usize> {
+        self.core().translate(pe.try_into().ok()?, other.core()).map(|pe| pe as usize)
+    }
+
+    /// Makes a team of the given members, numbered in the order given. Collective; the others get `None`.
+    ///
+    /// ```
+    /// shmem::testing::run(4, |world| {
+    ///     let odd = world.select((1..4).step_by(2).rev())?;
+    ///     assert_eq!(odd.map(|team| team.me()), [None, Some(1), None, Some(0)][world.me()]);
+    ///     Ok(())
+    /// });
+    /// ```
+    pub fn select(&mut self, members: impl IntoIterator<Item = usize>) -> Result<Option<Team<'job>>, Error> {
+        let routine = Routine(&"Team::select");
+        // One more than the team has is enough to tell that an endless list is bad.
+        let members: Vec<usize> = members.into_iter().take(self.size() + 1).collect();
+        self.agree(routine, format_args!("a team of {} members: {members:?}", members.len()));
+        let mut unused = vec![true; self.size()];
+        if members.is_empty() || !members.iter().all(|&pe| unused.get_mut(pe).is_some_and(std::mem::take)) {
+            return Err(Error::BadTeam);
+        }
+        Ok(self.form(routine, members.into_iter()))
+    }
+
+    /// Makes a team of the members that give the same `color` as this PE, in their present order. Collective.
+    pub fn split(&mut self, color: usize) -> Team<'job> {
+        /// A type of its own, so that a split never pairs with a plain gather.
+        #[derive(Clone, Copy, Pod, Zeroable)]
+        #[repr(transparent)]
+        struct Color(usize);
+        let colors = self.all_gather_value(Color(color));
+        let members = (0..self.size()).filter(|&pe| colors[pe].0 == color);
+        self.form(Routine(&"Team::split"), members).expect("this PE has its own color")
+    }
+
+    /// Makes a team of the members on this PE's host, which share memory. Collective.
+    pub fn split_by_host(&mut self) -> Team<'job> {
+        self.split(world_pe(shmem_core::Team::shared(Routine(&"Team::split_by_host")), 0) as usize)
+    }
+
+    /// Lays the members out in rows of `width`, and makes the teams of this PE's row and column. Collective.
+    pub fn split_2d(&mut self, width: usize) -> Result<(Team<'job>, Team<'job>), Error> {
+        self.agree(Routine(&"Team::split_2d"), format_args!("rows of {width} PEs"));
+        let row = self.me().checked_div(width).ok_or(Error::BadTeam)?;
+        Ok((self.split(row), self.split(self.me() % width)))
+    }
+
+    /// Makes another team of the same members. Collective.
+    pub fn duplicate(&mut self) -> Team<'job> {
+        self.split(0)
+    }
+
+    /// `members` are distinct members, and at least one.
+    fn form(&mut self, routine: Routine, members: impl Iterator<Item = usize>) -> Option<Team<'job>> {
+        // SAFETY: the core has just made the team.
+        self.core().split(routine, members).map(|team| unsafe { Team::adopt(team) })
+    }
+
+    /// Waits for every member. Each one's earlier puts and atomics have then taken effect.
+    #[inline]
+    pub fn barrier(&mut self) {
+        // SAFETY: we have the team's only handle.
+        unsafe { self.core().barrier(Routine(&"Team::barrier")) }
+    }
+
+    /// Waits for every member, but not for puts and atomics that are still on their way.
+    #[inline]
+    pub fn sync(&mut self) {
+        // SAFETY: we have the team's only handle.
+        unsafe { self.core().sync(Routine(&"Team::sync")) }
+    }
+
+    /// A barrier that nobody leaves unless all members give the same operation.
+    #[inline]
+    pub(crate) fn barrier_as(&mut self, routine: Routine, operation: Operation) {
+        let core = self.core();
+        // SAFETY: we have the team's only handle, and the operations given here name nothing but barriers.
+        unsafe { core.labelled(operation, || core.barrier(routine)) }
+    }
+}
+
+/// The world number of a member that the user named.
+#[inline(always)]
+#[track_caller]
+pub(crate) fn world_pe(team: &shmem_core::Team, pe: usize) -> i32 {
+    match i32::try_from(pe).ok().and_then(|pe| team.world_pe(pe)) {
+        Some(pe) => pe,
+        None => no_such_pe(pe, team.n_pes() as usize),
+    }
+}
+
+#[cold]
+#[track_caller]
+pub(crate) fn no_such_pe(pe: usize, size: usize) -> ! {
+    panic!("PE {pe} is out of range for a team of {size}")
+}
+
+impl Drop for Team<'_> {
+    fn drop(&mut self) {
+        if !self.is_world && self.arrays == 0 {
+            // SAFETY: this is the only handle, and no array refers to the team.
+            unsafe { shmem_core::Team::destroy(Routine(&"Team::drop"), self.core) }
+        }
+    }
+}
+
+impl fmt::Debug for Team<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Team").field("me", &self.me()).field("size", &self.size()).finish()
+    }
+}

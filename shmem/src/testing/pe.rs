@@ -1,0 +1,59 @@
+//! The side of a test's job that is a PE. Its standard input is a socket to the supervisor, which serves all-gathers.
+
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use rustix::process::{Signal, set_parent_process_death_signal};
+use shmem_core::pmi;
+
+use crate::{JobResult, Team};
+
+pub const VARIABLE: &str = "FERRITE_TEST_ROLE";
+
+/// Which PE of which of a test's jobs a process is.
+pub struct Role {
+    pub job: usize,
+    pub rank: usize,
+}
+
+impl Role {
+    pub fn encode(&self) -> String {
+        format!("{},{}", self.job, self.rank)
+    }
+
+    pub fn of_this_process() -> Option<Self> {
+        let text = std::env::var(VARIABLE).ok()?;
+        let (job, rank) = text.split_once(',')?;
+        Some(Self { job: job.parse().ok()?, rank: rank.parse().ok()? })
+    }
+
+    pub fn play(self, size: usize, main: impl FnOnce(&mut Team<'_>) -> JobResult) -> ! {
+        set_parent_process_death_signal(Some(Signal::KILL)).expect("the signal is valid");
+        let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().expect("standard input is open"));
+        // Tells the supervisor that we have come this far, and fails if it died before the call above.
+        all_gather(&socket, &[0], &mut vec![0; size]).expect("the test is running");
+        let allgather = Box::new(move |mine: &[u8], all: &mut [u8]| {
+            all_gather(&socket, mine, all).map_err(|error| pmi::Error(format!("lost the test's process: {error}")))
+        });
+        let launcher = pmi::from_callbacks(pmi::Callbacks { rank: self.rank, size, allgather, abort: Box::new(drop) });
+        crate::job::run_from(|routine| shmem_core::job::init_with(routine, launcher), main);
+        std::process::exit(0)
+    }
+}
+
+fn all_gather(mut socket: &UnixStream, mine: &[u8], all: &mut [u8]) -> io::Result<()> {
+    socket.write_all(&[&mine.len().to_ne_bytes(), mine].concat())?;
+    socket.read_exact(all)
+}
+
+/// The supervisor's side of one all-gather.
+pub fn serve_all_gather(sockets: &[UnixStream]) -> io::Result<()> {
+    let mut all = Vec::new();
+    for mut socket in sockets {
+        let mut len = [0; size_of::<usize>()];
+        socket.read_exact(&mut len)?;
+        socket.take(usize::from_ne_bytes(len) as u64).read_to_end(&mut all)?;
+    }
+    sockets.iter().try_for_each(|mut socket| socket.write_all(&all))
+}

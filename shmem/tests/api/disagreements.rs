@@ -1,0 +1,183 @@
+//! PEs that disagree. Each case would reach undefined behaviour, or wrong data, if its calls paired up.
+
+use shmem::testing::Job;
+use shmem::{JobResult, Lock, Team, op};
+
+use crate::pair_fails_with;
+
+/// PE 0 runs the first closure and PE 1 the second, and the job must end with `text` before both return.
+#[track_caller]
+fn differ<A, B>(text: &str, first: impl Fn(&mut Team) -> A, second: impl Fn(&mut Team) -> B) {
+    pair_fails_with(text, |world| {
+        if world.me() == 0 {
+            drop(first(world))
+        } else {
+            drop(second(world))
+        }
+        world.barrier();
+        Ok(())
+    });
+}
+
+/// Uses each type once, so that later calls are told apart by their word alone.
+fn learn_types(world: &mut Team) {
+    world.broadcast_value(0, 0u8);
+    world.broadcast_value(0, 0u64);
+}
+
+#[test]
+fn lengths_of_arrays() {
+    differ("an allocation of 16 bytes", |w| w.array::<u64>(1).is_ok(), |w| w.array::<u64>(2).is_ok());
+    differ("an allocation of 1 bytes", |w| w.array::<u8>(0).is_ok(), |w| w.array::<u8>(1).is_ok());
+}
+
+#[test]
+fn lengths_beyond_the_word() {
+    pair_fails_with("asks for an allocation of 5000001 bytes", |world| {
+        learn_types(world);
+        world.array::<u8>(5_000_000 + world.me())?;
+        Ok(())
+    });
+}
+
+#[test]
+fn element_types_of_arrays() {
+    differ("of type f64", |w| w.array::<u64>(1).is_ok(), |w| w.array::<f64>(1).is_ok());
+    pair_fails_with("an allocation of 8 bytes with the team's element type number 1", |world| {
+        learn_types(world);
+        if world.me() == 0 {
+            _ = world.array::<u8>(8)?
+        } else {
+            _ = world.array::<u64>(1)?
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn element_types_with_one_name() {
+    macro_rules! allocate {
+        ($inner:ty, $len:literal) => {{
+            #[derive(Clone, Copy, shmem::Pod, shmem::Zeroable)]
+            #[repr(transparent)]
+            struct Element($inner);
+            |world: &mut Team| world.array::<Element>($len).is_ok()
+        }};
+    }
+    differ("size 8, alignment 8", allocate!(u8, 8), allocate!(u64, 1));
+}
+
+#[test]
+fn modes_of_arrays() {
+    differ("in atomic elements", |w| w.array::<u64>(1).is_ok(), |w| w.atomics::<u64>(1).is_ok());
+    differ("in lock elements", |w| Lock::new(w).is_ok(), |w| w.atomics::<u64>(1).is_ok());
+}
+
+#[test]
+fn a_phase_and_a_barrier() {
+    pair_fails_with("the start of an exclusive phase", |world| {
+        let mut array = world.array::<u64>(1)?;
+        if world.me() == 0 {
+            array.exclusive(world, |_, _| unreachable!())
+        } else {
+            world.barrier()
+        }
+        unreachable!()
+    });
+}
+
+#[test]
+fn kinds_of_phase() {
+    pair_fails_with("the start of a frozen phase", |world| {
+        let mut array = world.array::<u64>(1)?;
+        match world.me() {
+            0 => array.exclusive(world, |_, _| unreachable!()),
+            _ => array.frozen(world, |_, _| unreachable!()),
+        }
+    });
+}
+
+#[test]
+fn arrays_of_a_phase() {
+    pair_fails_with("the start of an exclusive phase", |world| {
+        let mut arrays = [world.array::<u64>(0)?, world.array(0)?];
+        arrays[world.me()].exclusive(world, |_, _| unreachable!())
+    });
+}
+
+#[test]
+fn the_end_of_a_phase_and_a_barrier_inside_it() {
+    pair_fails_with("the end of an exclusive phase", |world| {
+        let mut array = world.array::<u64>(1)?;
+        array.exclusive(world, |_, world| (0..world.me()).for_each(|_| world.barrier()));
+        unreachable!()
+    });
+}
+
+#[test]
+fn arrays_to_free() {
+    pair_fails_with("a free of the block", |world| {
+        let (first, second) = (world.array::<u64>(1)?, world.array(1)?);
+        if world.me() == 0 { first } else { second }.free(world);
+        unreachable!()
+    });
+}
+
+#[test]
+fn roots_of_a_broadcast() {
+    for len in [1, 5000] {
+        pair_fails_with("from root 1", |world| {
+            learn_types(world);
+            world.broadcast_send(&vec![0u64; len]);
+            world.barrier();
+            unreachable!()
+        });
+    }
+    Job::new(3).fails_with("from root 1", |world| {
+        learn_types(world);
+        world.broadcast(world.me() / 2, &mut [0u64; 5000]);
+        unreachable!()
+    });
+}
+
+#[test]
+fn element_sizes_of_a_reduction() {
+    pair_fails_with("a reduction of 80000 bytes with the team's element type number 1", |world| {
+        learn_types(world);
+        match world.me() {
+            0 => world.reduce_in_place(&mut [0u8; 80_000], op::sum),
+            _ => world.reduce_in_place(&mut [0u64; 10_000], op::sum),
+        }
+        unreachable!()
+    });
+}
+
+#[test]
+fn lengths_of_a_gather() {
+    pair_fails_with("an fcollect of 16 bytes", |world| {
+        learn_types(world);
+        let len = 1 + world.me();
+        world.all_gather(&vec![0u64; len], &mut vec![0; 2 * len]);
+        unreachable!()
+    });
+}
+
+#[test]
+fn kinds_of_scan() {
+    differ("variant 1", |w| w.scan(&[1], &mut [0], op::sum), |w| w.exclusive_sum(&[1], &mut [0]));
+}
+
+#[test]
+fn members_of_a_team() {
+    differ("a team of 2 members: [1, 0]", |w| w.select([0, 1]).is_ok(), |w| w.select([1, 0]).is_ok());
+    differ("rows of 2 PEs", |w| w.split_2d(1).is_ok(), |w| w.split_2d(2).is_ok());
+    differ("Color", |w| w.split(0).size(), |w| w.all_gather_value(0usize));
+}
+
+#[test]
+fn channels_of_an_exchange() {
+    pair_fails_with("the start of an exchange", |world| -> JobResult {
+        let mut channels = [world.channel::<u8>()?, world.channel()?];
+        channels[world.me()].exchange(world, |_, _| (), |_| unreachable!())
+    });
+}

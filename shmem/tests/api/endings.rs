@@ -1,0 +1,109 @@
+//! Panics, errors and exits on one PE while the others wait.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::time::Duration;
+
+use shmem::testing::Job;
+use shmem::{JobResult, Team};
+
+use crate::pair_fails_with;
+
+/// PE 0 waits for ever, where it cannot notice that PE 1 has gone.
+#[track_caller]
+fn ends_the_job(text: &str, on_pe_1: impl Fn(&mut Team) -> JobResult) {
+    pair_fails_with(text, |world| {
+        let never = world.atomics::<u32>(1)?;
+        if world.me() == 0 {
+            never.wait_until(0, |flag| flag != 0);
+        }
+        on_pe_1(world)
+    });
+}
+
+#[test]
+fn a_panic_names_its_pe_message_and_place() {
+    ends_the_job("ferrite: PE 1 on ", |_| panic!("the reason"));
+    ends_the_job("panic: the reason (at shmem/tests/api/endings.rs:", |_| panic!("the reason"));
+}
+
+#[test]
+fn a_panic_on_another_thread_ends_the_job() {
+    ends_the_job("panic: elsewhere", |world| {
+        std::thread::spawn(|| panic!("elsewhere"));
+        world.barrier();
+        Ok(())
+    });
+}
+
+#[test]
+fn an_error_ends_the_job() {
+    ends_the_job("shmem::run: no input", |_| Err("no input".into()));
+}
+
+#[test]
+fn unwinding_stops_where_other_pes_take_part() {
+    let unwind = || resume_unwind(Box::new("past the hook"));
+    ends_the_job("shmem::run: a panic cannot unwind", |_| unwind());
+    let caught = |text, call: &dyn Fn(&mut Team)| {
+        Job::new(2).fails_with(text, |world| {
+            let _ = catch_unwind(AssertUnwindSafe(|| call(world)));
+            unreachable!()
+        })
+    };
+    caught("Sym::exclusive: a panic cannot unwind", &|w| _ = w.array::<u8>(1).unwrap().exclusive(w, |_, _| unwind()));
+    caught("Sym::frozen: a panic cannot unwind", &|w| _ = w.array::<u8>(1).unwrap().frozen(w, |_, _| unwind()));
+    caught("Team::reduce: a panic cannot unwind", &|w| {
+        w.reduce_in_place(&mut [0; 9000], |a, _| unwind().map_or(a, |()| a))
+    });
+}
+
+#[test]
+fn a_pe_that_returns_early_is_noticed() {
+    pair_fails_with("shmem_finalize", |world| {
+        let mut team = world.duplicate();
+        (0..world.me()).for_each(|_| team.barrier());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_process_cannot_exit_beside_a_thread_in_a_collective() {
+    ends_the_job("exit: called inside shmem::run", |world| {
+        std::thread::spawn(|| std::process::exit(0));
+        world.barrier();
+        Ok(())
+    });
+}
+
+#[test]
+fn exit_ends_every_pe() {
+    for job in [Job::new(3), Job::on_hosts(&[1, 2])] {
+        job.run(|world| {
+            let never = world.atomics::<u32>(1)?;
+            if world.me() == 1 {
+                shmem::exit(0);
+            }
+            Err(never.wait_until(0, |flag| flag != 0).to_string().into())
+        });
+    }
+}
+
+#[test]
+fn the_world_has_one_handle() {
+    ends_the_job("it is running already", |_| shmem::run(|_| Ok(Ok(()))));
+}
+
+#[test]
+#[should_panic(expected = "still running after")]
+fn the_harness_ends_a_job_that_hangs() {
+    Job::new(2).timeout(Duration::from_millis(300)).run(|world| {
+        world.atomics::<u32>(1)?.wait_until(0, |flag| flag != 0);
+        Ok(())
+    });
+}
+
+#[test]
+#[should_panic(expected = "the job failed")]
+fn the_harness_reports_a_job_that_fails() {
+    shmem::testing::run(2, |world| if world.me() == 1 { Err("on purpose".into()) } else { Ok(()) });
+}
