@@ -10,7 +10,7 @@ fn neighbours(vertex: usize) -> [usize; 3] {
     [vertex + 1, 2 * vertex, 7 * vertex + 3].map(|neighbour| neighbour % VERTICES)
 }
 
-fn main() {
+pub fn main() {
     shmem::run(|world| {
         let pes = world.size();
         let mut channel = world.channel::<usize>()?;

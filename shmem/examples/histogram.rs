@@ -17,7 +17,7 @@ fn draws(me: usize, pes: usize) -> impl Iterator<Item = (usize, usize)> {
     })
 }
 
-fn main() {
+pub fn main() {
     shmem::run(|world| {
         let (me, pes) = (world.me(), world.size());
 

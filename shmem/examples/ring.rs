@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-fn main() {
+pub fn main() {
     shmem::run(|world| {
         let me = world.me();
         let ring = world.value(usize::MAX)?;

@@ -48,6 +48,11 @@ impl<'job> Team<'job> {
     pub fn atomics<T: Word>(&mut self, len: usize) -> Result<SymAtomic<'job, T>, Error> {
         self.allocate(Routine(&"Team::atomics"), len, true)
     }
+
+    /// As [`uneven_array`](Self::uneven_array), for atomics.
+    pub fn uneven_atomics<T: Word>(&mut self, len: usize) -> Result<SymAtomic<'job, T>, Error> {
+        self.allocate_uneven(Routine(&"Team::uneven_atomics"), len)
+    }
 }
 
 impl<T: Word> Part<'_, T, Atomic> {

@@ -1,5 +1,7 @@
 //! Collectives that move data.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 use shmem_core::{Operation, Routine};
 
@@ -137,4 +139,36 @@ impl Team<'_> {
             })
         }
     }
+
+    /// Sends `blocks[pe]` to each member, and returns the blocks that came, in the members' order. Lengths may differ.
+    ///
+    /// # Panics
+    /// Unless there is a block for each member.
+    #[track_caller]
+    pub fn all_to_all_uneven<T: Pod>(&mut self, blocks: &[impl AsRef<[T]>]) -> Vec<Vec<T>> {
+        let (routine, blocks) = (Routine(&"Team::all_to_all_uneven"), Vec::from_iter(blocks.iter().map(AsRef::as_ref)));
+        assert!(blocks.len() == self.size(), "{} blocks are not one for each of {} PEs", blocks.len(), self.size());
+        let (source, lens) = (blocks.concat(), Vec::from_iter(blocks.iter().map(|block| block.len())));
+        let mut incoming = vec![0usize; lens.len()];
+        // SAFETY: each buffer has room for the ranges that are made from its lengths.
+        unsafe {
+            self.checked::<T, Plain, _>(routine, Operation::alltoallv(0), 0, |team| {
+                team.alltoall(routine, incoming.as_mut_ptr().cast(), lens.as_ptr().cast(), size_of::<usize>());
+                let mut dest = vec![T::zeroed(); incoming.iter().fold(0usize, |total, &len| total.saturating_add(len))];
+                let (sent, mut received) = (packed_bytes::<T>(&lens), packed_bytes::<T>(&incoming));
+                team.alltoallv(routine, dest.as_mut_ptr().cast(), &mut received, source.as_ptr().cast(), &sent)
+                    .expect("the senders gave the lengths");
+                received
+                    .iter()
+                    .map(|bytes| dest[bytes.start / size_of::<T>()..bytes.end / size_of::<T>()].to_vec())
+                    .collect()
+            })
+        }
+    }
+}
+
+/// The bytes of blocks of these lengths that follow each other.
+fn packed_bytes<T>(lens: &[usize]) -> Vec<Range<usize>> {
+    let next = |end: &mut usize, len: &usize| Some(std::mem::replace(end, *end + len * size_of::<T>())..*end);
+    lens.iter().scan(0, next).collect()
 }

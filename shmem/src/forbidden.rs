@@ -211,3 +211,21 @@
 //! channel.exchange(world, |_, _| channel.exchange(&mut other, |_, _| (), |_| ()), |_| ());
 //! # Ok(()) });
 //! ```
+//!
+//! # Sums and halos
+//! Sums take no puts, which could race with an accumulate.
+//! ```compile_fail,E0599
+//! # shmem::run(|world| {
+//! world.sums::<f64>(1)?.at(0).put(0, 1.0);
+//! # Ok(()) });
+//! ```
+//!
+//! A halo's elements are not borrowed while its faces are stored.
+//! ```compile_fail,E0502
+//! # shmem::run(|world| {
+//! let mut halo = world.grid([0], [true])?.halo(vec![0u8; 3], &shmem::Face::sides([3], 1))?;
+//! let edge = &halo[0];
+//! halo.exchange();
+//! println!("{edge}");
+//! # Ok(()) });
+//! ```

@@ -27,15 +27,11 @@ static RUNNING: AtomicBool = AtomicBool::new(false);
 /// assert!(total >= 1);
 /// ```
 pub fn run<T>(main: impl FnOnce(&mut Team<'_>) -> JobResult<T>) -> T {
-    run_from(job::init, main)
-}
-
-pub(crate) fn run_from<T>(init: impl FnOnce(Routine), main: impl FnOnce(&mut Team<'_>) -> JobResult<T>) -> T {
     let routine = Routine(&"shmem::run");
     if RUNNING.swap(true, Ordering::Acquire) {
         fail(routine, "it is running already: pass its team on, and in tests use shmem::testing");
     }
-    init(routine);
+    job::init(routine);
     job::refuse_exit(true);
     end_job_on_panic();
     // SAFETY: `RUNNING` makes this the only handle. The closure works for any lifetime, so nothing that carries this

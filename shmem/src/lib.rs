@@ -19,13 +19,14 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | Allocate | [`Team::array`], [`Team::atomics`], [`Team::value`] |
-//! | Put, get, update and signal | [`Part`] |
+//! | Allocate | [`Team::array`], [`Team::atomics`], [`Team::value`], [`Team::uneven_array`], [`Team::sums`] |
+//! | Put, get, update and signal | [`Part`], [`Strides`], [`Section`] |
 //! | Work on ordinary slices | [`Sym::exclusive`], [`Sym::frozen`] |
 //! | Overlap transfers, and use threads | [`scope`], [`Context`] |
 //! | Order and wait | [`fence`], [`quiet`], [`Sym::wait_until`], [`Lock`] |
 //! | Broadcast, gather, reduce and split | [`Team`] |
 //! | Send many small messages | [`Channel`] |
+//! | Run stencils | [`Grid`], [`Halo`] |
 //!
 //! # Collective calls
 //! A call that takes `&mut Team` is *collective*: every member makes it, in the same order, with arguments that agree.
@@ -41,13 +42,17 @@
 #[cfg(feature = "c-abi")]
 extern crate shmem_sys;
 
+mod accumulate;
 mod agreement;
+mod allocate;
 mod atomic;
 mod channel;
 mod collective;
 mod context;
 mod error;
 pub mod forbidden;
+mod grid;
+mod halo;
 mod job;
 mod lock;
 pub mod mode;
@@ -56,6 +61,7 @@ mod part;
 mod phase;
 mod reduce;
 mod scope;
+mod section;
 mod strided;
 mod sym;
 mod team;
@@ -63,16 +69,20 @@ pub mod testing;
 mod value;
 mod wait;
 
+pub use accumulate::{Number, SymSum};
 pub use atomic::{Integer, Signal, SymAtomic, Update, Word};
 pub use bytemuck::{self, Pod, Zeroable};
 pub use channel::{Channel, Sender};
 pub use context::{Context, SharedContext};
 pub use error::Error;
+pub use grid::Grid;
+pub use halo::{Face, Halo};
 pub use job::{JobResult, exit, fence, quiet, run};
 pub use lock::{Lock, LockGuard};
 pub use part::Part;
 pub use phase::Frozen;
 pub use scope::{Scope, scope};
+pub use section::Section;
 pub use strided::Strides;
 pub use sym::Sym;
 pub use team::Team;

@@ -6,6 +6,9 @@ pub enum Plain {}
 /// Atomics and waits.
 pub enum Atomic {}
 
+/// Accumulates.
+pub enum Summed {}
+
 /// Gets alone, in a [frozen phase](crate::Sym::frozen).
 pub enum ReadOnly {}
 
@@ -35,6 +38,10 @@ impl Allocated for Plain {
 
 impl Allocated for Atomic {
     const NAME: &str = "atomic";
+}
+
+impl Allocated for Summed {
+    const NAME: &str = "summed";
 }
 
 impl Allocated for Locking {

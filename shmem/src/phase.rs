@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use shmem_core::{Operation, Routine, rma};
 
 use crate::job::without_unwinding;
-use crate::mode::ReadOnly;
+use crate::mode::{Plain, ReadOnly};
 use crate::sym::Name;
 use crate::{Part, Sym, Team};
 
@@ -50,14 +50,10 @@ impl<T: Pod, M> Sym<'_, T, M> {
     pub fn frozen<'job, R>(
         &mut self,
         team: &mut Team<'job>,
-        work: impl FnOnce(Frozen<'_, T>, &mut Team<'job>) -> R,
+        work: impl FnOnce(Frozen<'_, T, M>, &mut Team<'job>) -> R,
     ) -> R {
         let barriers = [Operation::enter_frozen, Operation::leave_frozen];
-        self.name().between_barriers(team, Routine(&"Sym::frozen"), barriers, |team| {
-            // SAFETY: as in `exclusive`, but that members may read.
-            let mine = unsafe { std::slice::from_raw_parts(self.as_ptr(), self.len()) };
-            work(Frozen { mine, team: team.core() }, team)
-        })
+        self.name().between_barriers(team, Routine(&"Sym::frozen"), barriers, |team| work(Frozen(self), team))
     }
 }
 
@@ -86,17 +82,22 @@ impl Name {
 }
 
 /// An array during a [frozen phase](Sym::frozen).
-#[derive(Clone, Copy)]
-pub struct Frozen<'a, T> {
-    mine: &'a [T],
-    team: &'a shmem_core::Team,
+pub struct Frozen<'a, T, M = Plain>(&'a Sym<'a, T, M>);
+
+impl<T, M> Clone for Frozen<'_, T, M> {
+    fn clone(&self) -> Self {
+        *self
+    }
 }
 
-impl<'a, T: Pod> Frozen<'a, T> {
+impl<T, M> Copy for Frozen<'_, T, M> {}
+
+impl<'a, T: Pod, M> Frozen<'a, T, M> {
     /// This PE's part.
     #[inline]
     pub fn mine(self) -> &'a [T] {
-        self.mine
+        // SAFETY: every member has completed its accesses and is in this phase, where it can only read.
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr(), self.0.len()) }
     }
 
     /// A member's part, for gets.
@@ -106,8 +107,9 @@ impl<'a, T: Pod> Frozen<'a, T> {
     #[inline(always)]
     #[track_caller]
     pub fn at(self, pe: usize) -> Part<'a, T, ReadOnly> {
-        // SAFETY: every member has these elements, and may read them until the phase ends.
-        unsafe { Part::new(self.mine.as_ptr().cast_mut(), self.mine.len(), crate::team::world_pe(self.team, pe)) }
+        let part = self.0.at(pe);
+        // SAFETY: whatever the array's mode, anyone may read it until the phase ends.
+        unsafe { Part::new(part.span(0, 0), part.len(), part.pe) }
     }
 
     /// A member's part as a slice, if the member is on this host.
@@ -117,9 +119,9 @@ impl<'a, T: Pod> Frozen<'a, T> {
     #[inline]
     #[track_caller]
     pub fn mapped(self, pe: usize) -> Option<&'a [T]> {
-        let pe = crate::team::world_pe(self.team, pe);
-        let start = rma::pointer(Routine(&"Frozen::mapped"), self.mine.as_ptr().cast(), pe).cast::<T>();
+        let part = self.at(pe);
+        let start = rma::pointer(Routine(&"Frozen::mapped"), part.span(0, 0).cast(), part.pe).cast::<T>();
         // SAFETY: a neighbour's whole heap is mapped here, and nobody writes the part until the phase ends.
-        (!start.is_null() && start.is_aligned()).then(|| unsafe { std::slice::from_raw_parts(start, self.mine.len()) })
+        (!start.is_null() && start.is_aligned()).then(|| unsafe { std::slice::from_raw_parts(start, part.len()) })
     }
 }

@@ -1,12 +1,14 @@
 //! Collectives that combine data.
 
 use bytemuck::Pod;
+use shmem_core::exact::Real;
 use shmem_core::operator::combine;
 use shmem_core::{Operation, Operator, Routine};
 
-use crate::Team;
+use crate::job::without_unwinding;
 use crate::mode::Plain;
 use crate::op::{self, Arithmetic};
+use crate::{Team, Word};
 
 /// The core's limit.
 const LARGEST_ELEMENT: usize = 8 << 10;
@@ -74,6 +76,52 @@ impl Team<'_> {
         }
     }
 
+    /// As [`reduce`](Self::reduce), in the members' order, so the operator need not be commutative.
+    #[track_caller]
+    pub fn reduce_in_order<T: Pod>(&mut self, source: &[T], dest: &mut [T], op: impl Fn(T, T) -> T) {
+        require_same_len(source, dest);
+        let (routine, operation) = (Routine(&"Team::reduce_in_order"), Operation::reduce(size_of_val(source)));
+        let (from, to, count) = (source.as_ptr().cast(), dest.as_mut_ptr().cast(), source.len());
+        // SAFETY: the slices are equally long; the length, the element's size and the variant are compared.
+        unsafe {
+            self.checked::<T, Plain, _>(routine, operation, 1, |team| {
+                with_operator(op, |op| team.reduce_in_order(routine, to, from, count, op))
+            })
+        }
+    }
+
+    /// Returns the combination of all members' `source` on `root`, and `None` on the others.
+    ///
+    /// # Panics
+    /// If `root` is not a member.
+    #[track_caller]
+    pub fn reduce_to<T: Pod>(&mut self, root: usize, source: &[T], op: impl Fn(T, T) -> T) -> Option<Vec<T>> {
+        let (routine, operation) = (Routine(&"Team::reduce_to"), Operation::reduce_to(size_of_val(source)));
+        let mut result = (self.world_pe(root) == self.world_pe(self.me())).then(|| vec![T::zeroed(); source.len()]);
+        let to = result.as_mut().map_or(std::ptr::dangling_mut(), Vec::as_mut_ptr).cast();
+        let (from, count) = (source.as_ptr().cast(), source.len());
+        // SAFETY: the root has room for the result; the length, the element's size and the root are compared.
+        unsafe {
+            self.checked::<T, Plain, _>(routine, operation, root, |team| {
+                with_operator(op, |op| team.reduce_to(routine, to, from, count, op, root as i32, false))
+            })
+        }
+        result
+    }
+
+    /// Returns the sum of all members' `terms`, rounded once: its bits do not depend on how they are dealt or ordered.
+    ///
+    /// ```
+    /// shmem::testing::run(3, |world| {
+    ///     assert_eq!(world.exact_sum(&[[1e100, 0.5, -1e100][world.me()]]), 0.5);
+    ///     Ok(())
+    /// });
+    /// ```
+    pub fn exact_sum<T: Real + Word>(&mut self, terms: &[T]) -> T {
+        let routine = Routine(&"Team::exact_sum");
+        without_unwinding(routine, || self.core().exact_sums(routine, terms, 1)[0])
+    }
+
     /// Fills `dest` with the combination of `source` on this PE and the members before it.
     ///
     /// # Panics
@@ -118,7 +166,11 @@ pub(crate) fn with_operator<T: Pod, R>(op: impl Fn(T, T) -> T, call: impl FnOnce
     const { assert!(size_of::<T>() <= LARGEST_ELEMENT, "an element of a reduction is at most 8 KiB") };
     // SAFETY: the core calls it as `Operator::combine` says, which is what `combine` needs.
     let each = |out: *mut u8, a: *const u8, b: *const u8, count| unsafe {
-        combine::<T>(out.cast(), a.cast(), b.cast(), count, &op)
+        let (out, a, b) = (out.cast::<T>(), a.cast::<T>(), b.cast::<T>());
+        match count {
+            1 => out.write_unaligned(op(a.read_unaligned(), b.read_unaligned())),
+            _ => combine(out, a, b, count, &op),
+        }
     };
     call(Operator { size: size_of::<T>(), combine: &each })
 }

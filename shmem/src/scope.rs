@@ -3,10 +3,11 @@
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
+use shmem_core::array::Action;
 use shmem_core::{Ctx, Routine, job};
 
 use crate::mode::{Atomic, Readable};
-use crate::{Integer, Part, Update};
+use crate::{Integer, Part, Section, Update};
 
 /// Runs `work`, which starts operations without waiting for them, and then waits until they have all taken effect.
 ///
@@ -77,6 +78,36 @@ impl<'s> Scope<'s, '_> {
         let dest = part.span(first, source.len());
         // SAFETY: as in `read`.
         unsafe { self.ctx.put_nbi(Routine(&"Scope::write"), dest, source.as_ptr(), source.len(), part.pe) }
+    }
+
+    /// Starts a [`Part::read_section`].
+    #[track_caller]
+    pub fn read_section<T: Pod, M: Readable, const N: usize>(
+        &'s self,
+        part: Part<'s, T, M>,
+        from: &Section<N>,
+        dest: &'s mut [T],
+        to: &Section<N>,
+    ) {
+        // SAFETY: as in `read`.
+        part.with_section(Action::Get, from, std::ptr::from_mut(dest), to, |get| unsafe {
+            self.ctx.transfer_nbi(Routine(&"Scope::read_section"), get)
+        });
+    }
+
+    /// Starts a [`Part::write_section`].
+    #[track_caller]
+    pub fn write_section<T: Pod, const N: usize>(
+        &'s self,
+        part: Part<'s, T>,
+        to: &Section<N>,
+        source: &'s [T],
+        from: &Section<N>,
+    ) {
+        // SAFETY: as in `read`.
+        part.with_section(Action::Put, to, std::ptr::from_ref(source), from, |put| unsafe {
+            self.ctx.transfer_nbi(Routine(&"Scope::write_section"), put)
+        });
     }
 
     /// Starts to copy all of `source` to the start of `dest`.

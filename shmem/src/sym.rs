@@ -1,17 +1,15 @@
-//! Symmetric arrays: their allocation and their end.
+//! Symmetric arrays.
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ptr::NonNull;
 
 use bytemuck::Pod;
-use shmem_core::{Operation, Routine, heap};
 
-use crate::mode::{Allocated, Plain};
+use crate::mode::Plain;
 use crate::team::world_pe;
-use crate::{Error, Part, Team};
+use crate::{Part, Team};
 
-/// A symmetric array: every member of a team holds a part of the same length, and can reach all parts.
+/// A symmetric array: every member of a team holds a part, and can reach all parts.
 ///
 /// Other PEs may write a part at any moment, so there is no reference to its elements: [`at`](Self::at) copies them in
 /// and out, and phases ([`exclusive`](Self::exclusive), [`frozen`](Self::frozen)) lend slices while that is safe.
@@ -37,11 +35,32 @@ use crate::{Error, Part, Team};
 /// });
 /// ```
 pub struct Sym<'job, T, M = Plain> {
-    /// The same address on every member.
-    start: NonNull<T>,
-    len: usize,
+    mine: Extent<T>,
+    pub(crate) origin: Origin<T>,
+    /// What the core allocated here.
+    pub(crate) block: *mut u8,
     team: &'job shmem_core::Team,
     mode: PhantomData<M>,
+}
+
+/// Where a member's part is, on that member.
+#[derive(Clone, Copy)]
+pub(crate) struct Extent<T> {
+    start: *mut T,
+    len: usize,
+}
+
+impl<T> Extent<T> {
+    #[inline]
+    pub fn within(block: *mut u8, len: usize) -> Self {
+        Self { start: block.map_addr(|address| address.next_multiple_of(align_of::<T>())).cast(), len }
+    }
+}
+
+pub(crate) enum Origin<T> {
+    /// Every member's part is where ours is.
+    Even,
+    Uneven(Box<[Extent<T>]>),
 }
 
 // SAFETY: the elements are plain data, which shared references reach only through the core's copies and atomics, on a
@@ -50,65 +69,24 @@ unsafe impl<T: Pod, M> Send for Sym<'_, T, M> {}
 // SAFETY: as above.
 unsafe impl<T: Pod, M> Sync for Sym<'_, T, M> {}
 
-/// # Allocation
-/// These are collective: members give the same length and element type. Only they can reach the array, and they name
-/// each other by their numbers in this team.
-impl<'job> Team<'job> {
-    /// Allocates `len` elements on each member, all zero.
+impl<'job, T: Pod, M> Sym<'job, T, M> {
+    /// # Safety
+    /// Every member has just allocated the part that the arguments describe, and makes one handle of this mode.
     #[inline]
-    pub fn array<T: Pod>(&mut self, len: usize) -> Result<Sym<'job, T>, Error> {
-        self.allocate(Routine(&"Team::array"), len, true)
+    pub(crate) unsafe fn new(team: &mut Team<'job>, mine: Extent<T>, block: *mut u8, origin: Origin<T>) -> Self {
+        team.dependents += 1;
+        Self { mine, origin, block, team: team.core(), mode: PhantomData }
     }
 
-    /// As [`array`](Self::array) without the time to clear it: the elements hold what earlier arrays left there.
-    #[inline]
-    pub fn array_uncleared<T: Pod>(&mut self, len: usize) -> Result<Sym<'job, T>, Error> {
-        self.allocate(Routine(&"Team::array_uncleared"), len, false)
-    }
-
-    /// Allocates `len` elements on each member, which makes its own from their indexes.
-    pub fn array_from_fn<T: Pod>(
-        &mut self,
-        len: usize,
-        mut element: impl FnMut(usize) -> T,
-    ) -> Result<Sym<'job, T>, Error> {
-        let mut array = self.array_uncleared(len)?;
-        array.exclusive(self, |mine, _| mine.iter_mut().enumerate().for_each(|(i, slot)| *slot = element(i)));
-        Ok(array)
-    }
-
-    #[inline]
-    pub(crate) fn allocate<T: Pod, M: Allocated>(
-        &mut self,
-        routine: Routine,
-        len: usize,
-        zeroed: bool,
-    ) -> Result<Sym<'job, T, M>, Error> {
-        let bytes = len.saturating_mul(size_of::<T>());
-        assert!(self.is_world());
-        // SAFETY: the length and the alignment are compared, so every member's bounds checks hold for all parts.
-        let start = unsafe {
-            self.checked::<T, M, _>(routine, Operation::allocate(bytes), usize::from(!zeroed), |_| {
-                // Even an empty array needs an address of its own, by which phases name it.
-                heap::allocate(routine, bytes.max(1), align_of::<T>(), zeroed)
-            })
-        };
-        let start = NonNull::new(start.cast()).ok_or(Error::OutOfMemory { bytes })?;
-        self.arrays += 1;
-        Ok(Sym { start, len, team: self.core(), mode: PhantomData })
-    }
-}
-
-impl<T: Pod, M> Sym<'_, T, M> {
-    /// The number of elements on each PE.
+    /// The number of elements on this PE.
     #[inline]
     pub fn len(&self) -> usize {
-        self.len
+        self.mine.len
     }
 
-    /// Whether the parts have no elements.
+    /// Whether this PE has no elements.
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.len() == 0
     }
 
     /// The part that a member of the array's team holds.
@@ -118,8 +96,9 @@ impl<T: Pod, M> Sym<'_, T, M> {
     #[inline(always)]
     #[track_caller]
     pub fn at(&self, pe: usize) -> Part<'_, T, M> {
-        // SAFETY: every member has these elements, and a phase or a free would need the array back first.
-        unsafe { Part::new(self.as_ptr(), self.len, world_pe(self.team, pe)) }
+        let (world_pe, extent) = (world_pe(self.team, pe), self.extent(pe));
+        // SAFETY: the member has these elements, and a phase or a free would need the array back first.
+        unsafe { Part::new(extent.start, extent.len, world_pe) }
     }
 
     /// This PE's part.
@@ -128,32 +107,27 @@ impl<T: Pod, M> Sym<'_, T, M> {
         self.at(self.team.my_pe() as usize)
     }
 
-    /// The symmetric address, for C code. Its accesses must respect the array's mode and phases.
+    /// The address of this PE's part, for C code. Its accesses must respect the array's mode and phases.
     #[inline(always)]
     pub fn as_ptr(&self) -> *mut T {
-        self.start.as_ptr()
+        self.mine.start
     }
 
-    /// Waits until every member has finished with the array, and reclaims it. Collective.
-    ///
-    /// # Panics
-    /// If `team` did not allocate the array.
-    #[inline]
-    #[track_caller]
-    pub fn free(self, team: &mut Team) {
-        self.name().require_team(team);
-        // SAFETY: the core waits until every member is here with this address, and so has given up its only handle.
-        unsafe { heap::free(Routine(&"Sym::free"), self.as_ptr().cast()) };
-        team.arrays -= 1;
+    #[inline(always)]
+    fn extent(&self, pe: usize) -> Extent<T> {
+        match &self.origin {
+            Origin::Even => self.mine,
+            Origin::Uneven(parts) => parts[pe],
+        }
     }
 
     #[inline]
     pub(crate) fn name(&self) -> Name {
-        Name { address: self.start.addr().get(), team: self.team }
+        Name { address: self.extent(0).start.addr(), team: self.team }
     }
 }
 
-/// Tells an array from every other that has not been freed.
+/// Tells an array from every other of its team that has not been freed. The same on all members.
 #[derive(Clone, Copy)]
 pub(crate) struct Name {
     pub address: usize,
@@ -171,6 +145,6 @@ impl Name {
 
 impl<T, M> fmt::Debug for Sym<'_, T, M> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Sym").field("address", &self.start).field("len", &self.len).finish()
+        f.debug_struct("Sym").field("address", &self.mine.start).field("len", &self.mine.len).finish()
     }
 }

@@ -27,8 +27,8 @@ pub struct Team<'job> {
     core: NonNull<shmem_core::Team>,
     /// The element types that the members have compared, in the same order on all.
     pub(crate) element_types: Vec<TypeId>,
-    /// Arrays that have not been freed. Other members may still use them, so they keep the core's team alive.
-    pub(crate) arrays: usize,
+    /// Arrays that have not been freed, and a grid. They refer to the core's team, and so keep it alive.
+    pub(crate) dependents: usize,
     is_world: bool,
     job: PhantomData<&'job ()>,
 }
@@ -43,13 +43,13 @@ impl<'job> Team<'job> {
     /// There is no other handle of the world, and the lifetime ends before the runtime is finalized.
     pub(crate) unsafe fn world(routine: Routine) -> Self {
         let core = shmem_core::Team::world(routine).into();
-        Self { core, element_types: Vec::new(), arrays: 0, is_world: true, job: PhantomData }
+        Self { core, element_types: Vec::new(), dependents: 0, is_world: true, job: PhantomData }
     }
 
     /// # Safety
     /// The team is new, and has no other handle.
     pub(crate) unsafe fn adopt(core: NonNull<shmem_core::Team>) -> Self {
-        Self { core, element_types: Vec::new(), arrays: 0, is_world: false, job: PhantomData }
+        Self { core, element_types: Vec::new(), dependents: 0, is_world: false, job: PhantomData }
     }
 
     /// The core's team, which lives as long as this handle or any of its arrays.
@@ -90,7 +90,7 @@ impl<'job> Team<'job> {
         self.core().translate(pe.try_into().ok()?, other.core()).map(|pe| pe as usize)
     }
 
-    /// Makes a team of the given members, numbered in the order given. Collective; the others get `None`.
+    /// Makes a team of the given members, numbered in the order given. Only they need call it; others get `None`.
     ///
     /// ```
     /// shmem::testing::run(4, |world| {
@@ -100,15 +100,11 @@ impl<'job> Team<'job> {
     /// });
     /// ```
     pub fn select(&mut self, members: impl IntoIterator<Item = usize>) -> Result<Option<Team<'job>>, Error> {
-        let routine = Routine(&"Team::select");
         // One more than the team has is enough to tell that an endless list is bad.
-        let members: Vec<usize> = members.into_iter().take(self.size() + 1).collect();
-        self.agree(routine, format_args!("a team of {} members: {members:?}", members.len()));
-        let mut unused = vec![true; self.size()];
-        if members.is_empty() || !members.iter().all(|&pe| unused.get_mut(pe).is_some_and(std::mem::take)) {
-            return Err(Error::BadTeam);
-        }
-        Ok(self.form(routine, members.into_iter()))
+        let members = numbers(members.into_iter().take(self.size() + 1));
+        let team = self.core().create_from_list(Routine(&"Team::select"), &members).map_err(|_| Error::BadTeam)?;
+        // SAFETY: the core has just made the team.
+        Ok(team.map(|team| unsafe { Team::adopt(team) }))
     }
 
     /// Makes a team of the members that give the same `color` as this PE, in their present order. Collective.
@@ -119,7 +115,9 @@ impl<'job> Team<'job> {
         struct Color(usize);
         let colors = self.all_gather_value(Color(color));
         let members = (0..self.size()).filter(|&pe| colors[pe].0 == color);
-        self.form(Routine(&"Team::split"), members).expect("this PE has its own color")
+        let team = self.core().split(Routine(&"Team::split"), members).expect("this PE has its own color");
+        // SAFETY: the core has just made the team.
+        unsafe { Team::adopt(team) }
     }
 
     /// Makes a team of the members on this PE's host, which share memory. Collective.
@@ -139,12 +137,6 @@ impl<'job> Team<'job> {
         self.split(0)
     }
 
-    /// `members` are distinct members, and at least one.
-    fn form(&mut self, routine: Routine, members: impl Iterator<Item = usize>) -> Option<Team<'job>> {
-        // SAFETY: the core has just made the team.
-        self.core().split(routine, members).map(|team| unsafe { Team::adopt(team) })
-    }
-
     /// Waits for every member. Each one's earlier puts and atomics have then taken effect.
     #[inline]
     pub fn barrier(&mut self) {
@@ -159,6 +151,16 @@ impl<'job> Team<'job> {
         unsafe { self.core().sync(Routine(&"Team::sync")) }
     }
 
+    /// As [`barrier`](Self::barrier) between this PE and each of `pes`, which name this PE in turn.
+    ///
+    /// # Panics
+    /// Unless this is the world. Pairs are counted for the whole PE, so one handle must serve them all.
+    #[track_caller]
+    pub fn sync_with(&mut self, pes: &[usize]) -> Result<(), Error> {
+        assert!(self.is_world, "this needs the team that shmem::run gave");
+        self.core().sync_with(Routine(&"Team::sync_with"), &numbers(pes.iter().copied())).map_err(|_| Error::BadTeam)
+    }
+
     /// A barrier that nobody leaves unless all members give the same operation.
     #[inline]
     pub(crate) fn barrier_as(&mut self, routine: Routine, operation: Operation) {
@@ -166,6 +168,11 @@ impl<'job> Team<'job> {
         // SAFETY: we have the team's only handle, and the operations given here name nothing but barriers.
         unsafe { core.labelled(operation, || core.barrier(routine)) }
     }
+}
+
+/// The core's form of a list of PEs. A number that does not fit becomes one that no PE has.
+fn numbers(pes: impl Iterator<Item = usize>) -> Vec<i32> {
+    pes.map(|pe| pe.try_into().unwrap_or(-1)).collect()
 }
 
 /// The world number of a member that the user named.
@@ -186,7 +193,7 @@ pub(crate) fn no_such_pe(pe: usize, size: usize) -> ! {
 
 impl Drop for Team<'_> {
     fn drop(&mut self) {
-        if !self.is_world && self.arrays == 0 {
+        if !self.is_world && self.dependents == 0 {
             // SAFETY: this is the only handle, and no array refers to the team.
             unsafe { shmem_core::Team::destroy(Routine(&"Team::drop"), self.core) }
         }

@@ -41,6 +41,8 @@ operations! {
     68 leave_frozen "the end of a frozen phase of the block at address #",
     69 enter_exchange "the start of an exchange on the channel at address #",
     70 leave_exchange "the end of an exchange on the channel at address #",
+    71 create_grid "the creation of a grid",
+    72 create_halo "the creation of a halo",
     1 barrier "a barrier",
     2 finalize "shmem_finalize",
     3 allocate "an allocation of # bytes",

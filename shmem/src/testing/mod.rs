@@ -72,9 +72,19 @@ impl Job {
     /// If the job fails or runs out of time.
     #[track_caller]
     pub fn run(&self, main: impl FnOnce(&mut Team<'_>) -> JobResult) {
-        if let Some(outcome) = self.start(main) {
-            assert!(outcome.status.success(), "the job failed with {}:\n{}", outcome.status, outcome.output);
-            print!("{}", outcome.output);
+        self.prints("", || crate::run(main));
+    }
+
+    /// Runs a whole `program`, which calls [`shmem::run`](crate::run) itself, as the job.
+    ///
+    /// # Panics
+    /// Unless the job passes, and has printed `text`.
+    #[track_caller]
+    pub fn prints(&self, text: &str, program: impl FnOnce()) {
+        if let Some(supervisor::Outcome { status, output }) = self.start(program) {
+            assert!(status.success(), "the job failed with {status}:\n{output}");
+            assert!(output.contains(text), "the job did not print {text:?}:\n{output}");
+            print!("{output}");
         }
     }
 
@@ -84,7 +94,9 @@ impl Job {
     /// Unless a PE exits with a status other than 0, and the job has printed `text`.
     #[track_caller]
     pub fn fails_with(&self, text: &str, main: impl FnOnce(&mut Team<'_>) -> JobResult) {
-        if let Some(supervisor::Outcome { status, output }) = self.start(main) {
+        // A backtrace takes far longer than the rest of a small job.
+        let job = self.clone().env("RUST_LIB_BACKTRACE", "0");
+        if let Some(supervisor::Outcome { status, output }) = job.start(|| crate::run(main)) {
             let has_failed = status.code().is_some_and(|code| code != 0);
             assert!(has_failed && output.contains(text), "expected a failure with {text:?}, got {status}:\n{output}");
         }
@@ -92,11 +104,11 @@ impl Job {
 
     /// Returns `None` in a PE of a later job.
     #[track_caller]
-    fn start(&self, main: impl FnOnce(&mut Team<'_>) -> JobResult) -> Option<supervisor::Outcome> {
+    fn start(&self, program: impl FnOnce()) -> Option<supervisor::Outcome> {
         thread_local!(static JOBS: Cell<usize> = const { Cell::new(0) });
         let job = JOBS.replace(JOBS.get() + 1);
         match pe::Role::of_this_process() {
-            Some(role) if role.job == job => role.play(self.pes, main),
+            Some(role) if role.job == job => role.play(self.pes, program),
             Some(_) => None,
             None => match supervisor::supervise(self, job) {
                 Ok(outcome) => Some(outcome),

@@ -5,9 +5,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use rustix::process::{Signal, set_parent_process_death_signal};
-use shmem_core::pmi;
-
-use crate::{JobResult, Team};
+use shmem_core::{Routine, job, pmi};
 
 pub const VARIABLE: &str = "FERRITE_TEST_ROLE";
 
@@ -28,7 +26,7 @@ impl Role {
         Some(Self { job: job.parse().ok()?, rank: rank.parse().ok()? })
     }
 
-    pub fn play(self, size: usize, main: impl FnOnce(&mut Team<'_>) -> JobResult) -> ! {
+    pub fn play(self, size: usize, program: impl FnOnce()) -> ! {
         set_parent_process_death_signal(Some(Signal::KILL)).expect("the signal is valid");
         let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().expect("standard input is open"));
         // Tells the supervisor that we have come this far, and fails if it died before the call above.
@@ -37,7 +35,11 @@ impl Role {
             all_gather(&socket, mine, all).map_err(|error| pmi::Error(format!("lost the test's process: {error}")))
         });
         let launcher = pmi::from_callbacks(pmi::Callbacks { rank: self.rank, size, allgather, abort: Box::new(drop) });
-        crate::job::run_from(|routine| shmem_core::job::init_with(routine, launcher), main);
+        // A process keeps the launcher of its first session, so the program's own `shmem::run` finds it.
+        let routine = Routine(&"shmem::testing");
+        job::init_with(routine, launcher);
+        job::finalize(routine);
+        program();
         std::process::exit(0)
     }
 }

@@ -87,3 +87,18 @@ fn a_team_uses_more_element_types_than_its_word_can_number() {
         Ok(())
     });
 }
+
+#[test]
+fn uneven_blocks_roots_and_orders_are_kept() {
+    everywhere(|world| {
+        let (me, pes) = (world.me(), world.size());
+        let block = |from: usize, to: usize| vec![[from as u8, to as u8, 7]; from * to * 1000];
+        let blocks = Vec::from_iter((0..pes).map(|to| block(me, to)));
+        assert_eq!(world.all_to_all_uneven(&blocks), Vec::from_iter((0..pes).map(|from| block(from, me))));
+        assert_eq!(world.reduce_to(pes - 1, &[1; 3000], op::sum), (me == pes - 1).then(|| vec![pes; 3000]));
+        let mut ends = [[0; 2]; 3000];
+        world.reduce_in_order(&[[me; 2]; 3000], &mut ends, |a, b| [a[0], b[1]]);
+        assert_eq!(ends, [[0, pes - 1]; 3000]);
+        Ok(())
+    });
+}

@@ -169,7 +169,7 @@ fn kinds_of_scan() {
 
 #[test]
 fn members_of_a_team() {
-    differ("a team of 2 members: [1, 0]", |w| w.select([0, 1]).is_ok(), |w| w.select([1, 0]).is_ok());
+    differ("gave another list", |w| w.select([0, 1]).is_ok(), |w| w.select([1, 0]).is_ok());
     differ("rows of 2 PEs", |w| w.split_2d(1).is_ok(), |w| w.split_2d(2).is_ok());
     differ("Color", |w| w.split(0).size(), |w| w.all_gather_value(0usize));
 }
@@ -179,5 +179,25 @@ fn channels_of_an_exchange() {
     pair_fails_with("the start of an exchange", |world| -> JobResult {
         let mut channels = [world.channel::<u8>()?, world.channel()?];
         channels[world.me()].exchange(world, |_, _| (), |_| unreachable!())
+    });
+}
+
+#[test]
+fn uneven_arrays() {
+    differ("size 8", |w| w.uneven_array::<u8>(1).is_ok(), |w| w.uneven_array::<u64>(1).is_ok());
+    pair_fails_with("a free of a group's blocks", |world| {
+        let (first, second) = (world.uneven_array::<u64>(1)?, world.uneven_array(1)?);
+        if world.me() == 0 { first } else { second }.free(world);
+        unreachable!()
+    });
+}
+
+#[test]
+fn roots_of_a_reduction() {
+    pair_fails_with("variant 1", |world| {
+        learn_types(world);
+        world.reduce_to(1 - world.me(), &[0u64; 5000], op::sum);
+        world.barrier();
+        unreachable!()
     });
 }

@@ -107,3 +107,22 @@ fn the_harness_ends_a_job_that_hangs() {
 fn the_harness_reports_a_job_that_fails() {
     shmem::testing::run(2, |world| if world.me() == 1 { Err("on purpose".into()) } else { Ok(()) });
 }
+
+#[test]
+fn a_second_run_starts_afresh_whatever_the_first_leaked() {
+    Job::on_hosts(&[2, 1]).prints("", || {
+        for _ in 0..2 {
+            shmem::run(|world| {
+                let mut team = world.duplicate();
+                let (lock, counts) = (shmem::Lock::new(world)?, team.atomics::<u32>(1)?);
+                std::mem::forget(lock.try_lock());
+                team.barrier();
+                assert_eq!(counts.at(2).load(0), 0);
+                team.barrier();
+                counts.at(2).add(0, 1);
+                std::mem::forget((team, world.context()));
+                Ok(())
+            });
+        }
+    });
+}

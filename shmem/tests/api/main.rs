@@ -2,10 +2,12 @@
 
 #![forbid(unsafe_code)]
 
+mod arrays;
 mod channels;
 mod collectives;
 mod disagreements;
 mod endings;
+mod examples;
 mod misuse;
 mod teams;
 mod transfers;

@@ -1,7 +1,7 @@
 //! Calls that are wrong whatever the other PEs do.
 
 use shmem::testing::Job;
-use shmem::{JobResult, Lock, Signal, Strides, Sym, Team};
+use shmem::{Face, JobResult, Lock, Section, Signal, Strides, Sym, Team};
 
 #[track_caller]
 fn refused(text: &str, call: impl FnOnce(&mut Team, &Sym<u64>) -> JobResult) {
@@ -91,4 +91,42 @@ fn a_signal_cannot_borrow_another_route() {
         Ok(())
     });
     refused_on_array("must start or end on this PE", |array| shmem::scope(|s| s.copy(array.at(0), array.at(0))));
+}
+
+#[test]
+fn sections_and_indexes_are_checked() {
+    let line = |first, count, stride| Section { first, counts: [count], strides: [stride] };
+    let reads = |text, from, to| refused_on_array(text, |array| array.at(1).read_section(&from, &mut [0; 3], &to));
+    reads("reaches outside 4 elements", line(0, 3, 2), line(0, 3, 1));
+    reads("reaches outside 4 elements", line(1, 3, -1), line(0, 3, 1));
+    reads("reaches outside 4 elements", line(0, 3, isize::MIN), line(0, 3, 1));
+    reads("reaches outside 3 elements", line(0, 4, 1), line(0, 4, 1));
+    reads("elements differ", line(0, 2, 1), line(0, 3, 1));
+    reads("larger than memory", line(0, usize::MAX, 0), line(0, usize::MAX, 0));
+    refused_on_array("index 4 lies outside", |array| array.at(1).scatter(&[0, 4], &[0; 2]));
+    refused_on_array("2 indexes do not match 1", |array| array.at(1).gather(&[0, 1], &mut [0]));
+    refused("reaches outside 5 elements", |w, _| {
+        Ok(w.grid([0], [true])?.halo(vec![0; 5], &Face::sides([6], 1)).map(drop)?)
+    });
+}
+
+#[test]
+fn parts_are_checked_against_their_own_members() {
+    refused("index 1 lies outside a part of 1", |w, _| {
+        Ok(w.uneven_array(1 + 9 * w.me()).map(|array| array.at(0).put(1, 0))?)
+    });
+    refused("PE 1 is out of range for a team of 1", |w, _| {
+        Ok(w.split(w.me()).array(1).map(|array| array.at(1).put(0, 0))?)
+    });
+}
+
+#[test]
+fn a_grid_needs_its_own_team() {
+    refused("was swapped for another", |world, _| {
+        let mut grid = world.grid([0], [true])?;
+        drop(std::mem::replace(grid.team(), world.duplicate()));
+        assert_eq!(grid.coords(), [world.me()]);
+        grid.split([1])?;
+        Ok(())
+    });
 }

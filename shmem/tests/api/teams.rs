@@ -46,3 +46,50 @@ fn threads_run_collectives_on_their_own_teams() {
         Ok(())
     });
 }
+
+#[derive(Clone, Copy, shmem::Pod, shmem::Zeroable)]
+#[repr(C, align(128))]
+struct Aligned([usize; 16]);
+
+#[test]
+fn a_teams_arrays_use_its_numbers_and_spare_other_arrays() {
+    everywhere(|world| {
+        let (me, pes) = (world.me(), world.size());
+        let mut uneven = world.uneven_array::<Aligned>(3 * me)?;
+        if let Some(mut even) = world.select((0..pes).step_by(2).rev())? {
+            for _ in 0..2 {
+                let (mut array, (next, previous)) = (even.array::<Aligned>(2)?, crate::neighbours(&even));
+                array.at(next).put(1, Aligned([me + 1; 16]));
+                array.exclusive(&mut even, |mine, even| {
+                    assert!(mine.as_ptr().is_aligned() && mine[0].0 == [0; 16]);
+                    assert_eq!(mine[1].0, [even.world_pe(previous) + 1; 16]);
+                    mine.fill(Aligned([9; 16]));
+                });
+                array.free(&mut even);
+            }
+        }
+        (me + 1..pes).for_each(|pe| uneven.at(pe).put(me, Aligned([1; 16])));
+        uneven.frozen(world, |all, _| {
+            assert!(all.mine().as_ptr().is_aligned());
+            assert!(all.mine().iter().map(|value| value.0[0]).eq((0..3 * me).map(|i| usize::from(i < me))));
+        });
+        uneven.free(world);
+        assert_eq!(world.uneven_atomics::<u32>(usize::MAX * me.min(1)).is_err(), pes > 1);
+        assert!(world.duplicate().array::<Aligned>(usize::MAX).is_err());
+        Ok(())
+    });
+}
+
+#[test]
+fn an_array_outlives_the_handle_of_its_team() {
+    everywhere(|world| {
+        let counts = world.duplicate().atomics::<usize>(1)?;
+        let _reuse = world.select((0..world.size()).rev())?;
+        counts.at(0).add(0, 1);
+        let (next, previous) = crate::neighbours(world);
+        world.sync_with(&Vec::from_iter(std::collections::BTreeSet::from([next, previous])))?;
+        world.barrier();
+        assert_eq!(counts.at(0).load(0), world.size());
+        Ok(())
+    });
+}

@@ -182,11 +182,13 @@ fn threads_share_locks_and_contexts() {
 #[test]
 fn a_full_heap_is_an_error_and_freed_room_is_reused() {
     shmem::testing::Job::new(2).env("SHMEM_SYMMETRIC_SIZE", "8M").run(|world| {
-        assert_eq!(world.array::<u8>(9 << 20).unwrap_err(), Error::OutOfMemory { bytes: 9 << 20 });
+        assert_eq!(world.array::<u8>(1 << 30).unwrap_err(), Error::OutOfMemory { bytes: 1 << 30 });
         // The length in bytes would wrap round to 8.
         assert_eq!(world.array::<u64>((1 << 61) + 1).unwrap_err(), Error::OutOfMemory { bytes: usize::MAX });
+        let mut first_address = None;
         for _ in 0..3 {
             let mut array = world.array::<u8>(6 << 20)?;
+            assert_eq!(*first_address.get_or_insert(array.as_ptr()), array.as_ptr());
             array.exclusive(world, |mine, _| assert_eq!(std::mem::replace(&mut mine[5 << 20], 1), 0));
             array.free(world);
         }

@@ -1,0 +1,136 @@
+//! Allocating and freeing arrays.
+
+use bytemuck::Pod;
+use shmem_core::{Operation, Routine, heap};
+
+use crate::mode::{Allocated, Plain};
+use crate::sym::{Extent, Origin};
+use crate::{Error, Sym, Team};
+
+/// What the core aligns the blocks of teams and groups to.
+const BLOCK_ALIGN: usize = 16;
+
+/// # Allocation
+/// These are collective: members give the same element type and, but for the uneven ones, the same length. Only they
+/// can reach the array, and they name each other by their numbers in this team.
+impl<'job> Team<'job> {
+    /// Allocates `len` elements on each member, all zero.
+    #[inline]
+    pub fn array<T: Pod>(&mut self, len: usize) -> Result<Sym<'job, T>, Error> {
+        self.allocate(Routine(&"Team::array"), len, true)
+    }
+
+    /// As [`array`](Self::array) without the time to clear it: the elements hold what earlier arrays left there.
+    #[inline]
+    pub fn array_uncleared<T: Pod>(&mut self, len: usize) -> Result<Sym<'job, T>, Error> {
+        self.allocate(Routine(&"Team::array_uncleared"), len, false)
+    }
+
+    /// Allocates `len` elements on each member, which makes its own from their indexes.
+    pub fn array_from_fn<T: Pod>(
+        &mut self,
+        len: usize,
+        mut element: impl FnMut(usize) -> T,
+    ) -> Result<Sym<'job, T>, Error> {
+        let mut array = self.array_uncleared(len)?;
+        array.exclusive(self, |mine, _| mine.iter_mut().enumerate().for_each(|(i, slot)| *slot = element(i)));
+        Ok(array)
+    }
+
+    /// Allocates an array of zeros in which each member chooses the length of its own part.
+    ///
+    /// ```
+    /// shmem::testing::run(3, |world| {
+    ///     let array = world.uneven_array::<f64>(100 * world.me())?;
+    ///     assert_eq!([0, 1, 2].map(|pe| array.at(pe).len()), [0, 100, 200]);
+    ///     Ok(())
+    /// });
+    /// ```
+    pub fn uneven_array<T: Pod>(&mut self, len: usize) -> Result<Sym<'job, T>, Error> {
+        self.allocate_uneven::<T, Plain>(Routine(&"Team::uneven_array"), len)
+    }
+
+    #[inline]
+    pub(crate) fn allocate<T: Pod, M: Allocated>(
+        &mut self,
+        routine: Routine,
+        len: usize,
+        zeroed: bool,
+    ) -> Result<Sym<'job, T, M>, Error> {
+        let (bytes, is_world) = (len.saturating_mul(size_of::<T>()), self.is_world());
+        // SAFETY: the length and the alignment are compared, so every member's bounds checks hold for all parts.
+        unsafe {
+            let block = self.checked::<T, M, _>(routine, Operation::allocate(bytes), usize::from(!zeroed), |team| {
+                if is_world {
+                    return heap::allocate(routine, bytes.max(1), align_of::<T>(), zeroed);
+                }
+                let block = team.allocate(routine, padded_len::<T>(len));
+                if zeroed && !block.is_null() {
+                    block.write_bytes(0, padded_len::<T>(len));
+                    team.sync(routine);
+                }
+                block
+            });
+            if block.is_null() {
+                return Err(Error::OutOfMemory { bytes });
+            }
+            Ok(Sym::new(self, Extent::within(block, len), block, Origin::Even))
+        }
+    }
+
+    pub(crate) fn allocate_uneven<T: Pod, M: Allocated>(
+        &mut self,
+        routine: Routine,
+        len: usize,
+    ) -> Result<Sym<'job, T, M>, Error> {
+        let (me, mut lens, mut blocks) =
+            (self.me(), vec![0usize; self.size()], vec![std::ptr::null_mut(); self.size()]);
+        // SAFETY: the element's layout is compared, and each member's length comes with its block, under one label.
+        unsafe {
+            let allocated = self.checked::<T, M, _>(routine, Operation::group_allocate(0), 0, |team| {
+                let allocated = team.allocate_group(routine, padded_len::<T>(len), &mut blocks).is_ok();
+                if allocated {
+                    blocks[me].write_bytes(0, padded_len::<T>(len));
+                }
+                // Nobody leaves this before every member has cleared its block.
+                team.fcollect(routine, lens.as_mut_ptr().cast(), (&raw const len).cast(), size_of::<usize>());
+                allocated
+            });
+            if !allocated {
+                let longest = lens.into_iter().fold(0, usize::max);
+                return Err(Error::OutOfMemory { bytes: longest.saturating_mul(size_of::<T>()) });
+            }
+            let parts: Box<[_]> = blocks.iter().zip(lens).map(|(&block, len)| Extent::within(block, len)).collect();
+            Ok(Sym::new(self, parts[me], blocks[me], Origin::Uneven(parts)))
+        }
+    }
+}
+
+/// Room for `len` aligned elements in a block of a team or a group. Even none need an address, by which phases name them.
+fn padded_len<T>(len: usize) -> usize {
+    len.saturating_mul(size_of::<T>()).max(1).saturating_add(align_of::<T>().saturating_sub(BLOCK_ALIGN))
+}
+
+impl<T: Pod, M> Sym<'_, T, M> {
+    /// Waits until every member has finished with the array, and reclaims it. Collective.
+    ///
+    /// # Panics
+    /// If `team` did not allocate the array.
+    #[inline]
+    #[track_caller]
+    pub fn free(self, team: &mut Team) {
+        let (routine, name, core) = (Routine(&"Sym::free"), self.name(), team.core());
+        name.require_team(team);
+        // SAFETY: each way waits until every member is here with this array, and so has given up its only handle.
+        unsafe {
+            match self.origin {
+                Origin::Even if team.is_world() => heap::free(routine, self.block),
+                Origin::Even => core.free(routine, self.block),
+                Origin::Uneven(_) => {
+                    core.labelled(Operation::group_free(name.address), || core.free_group(routine, self.block))
+                }
+            }
+        }
+        team.dependents -= 1;
+    }
+}

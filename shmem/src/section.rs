@@ -1,0 +1,174 @@
+//! Puts and gets of many-dimensional sections, and of listed elements.
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+use shmem_core::Routine;
+use shmem_core::array::{Action, Pattern, Shape, Transfer};
+
+use crate::Part;
+use crate::mode::Readable;
+
+/// A box of elements in `N` dimensions, within a [`Part`] or a slice. `N` is at most 16.
+///
+/// A transfer has a section on each side, with the same counts. Between hosts it travels as one message.
+///
+/// ```
+/// use shmem::Section;
+///
+/// shmem::run(|world| {
+///     let matrix = world.array_from_fn(4 * 5, |i| i)?;
+///     let (tile, mut copy) = (Section::of([4, 5], [1..3, 2..5]), [0; 6]);
+///     matrix.at(0).read_section(&tile, &mut copy, &tile.packed());
+///     assert_eq!(copy, [7, 8, 9, 12, 13, 14]);
+///
+///     let transposed = Section { first: 0, counts: [2, 3], strides: [1, 2] };
+///     matrix.at(0).read_section(&tile, &mut copy, &transposed);
+///     assert_eq!(copy, [7, 12, 8, 13, 9, 14]);
+///     Ok(())
+/// });
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Section<const N: usize> {
+    /// The index of the element whose coordinates are all 0.
+    pub first: usize,
+    /// The number of elements along each dimension.
+    pub counts: [usize; N],
+    /// The distance between neighbours along each dimension, in elements.
+    pub strides: [isize; N],
+}
+
+impl<const N: usize> Section<N> {
+    /// These ranges of an array of the given `shape`, whose last index varies fastest.
+    ///
+    /// # Panics
+    /// If a range lies outside its dimension, or the shape is larger than memory.
+    #[track_caller]
+    pub fn of(shape: [usize; N], ranges: [Range<usize>; N]) -> Self {
+        let (mut section, mut stride) = (Self { first: 0, counts: [0; N], strides: [0; N] }, 1usize);
+        for (d, range) in ranges.into_iter().enumerate().rev() {
+            assert!(
+                range.start <= range.end && range.end <= shape[d],
+                "{range:?} lies outside dimension {d} of {shape:?}"
+            );
+            let outer = stride.checked_mul(shape[d]).filter(|&len| isize::try_from(len).is_ok());
+            let Some(outer) = outer else { panic!("an array of {shape:?} is larger than memory") };
+            section.first = section.first.saturating_add(range.start * stride);
+            (section.counts[d], section.strides[d], stride) = (range.len(), stride as isize, outer);
+        }
+        section
+    }
+
+    /// A section of the same counts that fills an array of its own.
+    #[track_caller]
+    pub fn packed(&self) -> Self {
+        Self::of(self.counts, self.counts.map(|count| 0..count))
+    }
+
+    /// The address of the first element in `elements`, after a check that all lie there.
+    #[track_caller]
+    pub(crate) fn start_in<T>(&self, elements: *const [T]) -> *mut u8 {
+        let (mut lowest, mut highest) = (self.first as i128, self.first as i128);
+        for (&count, &stride) in self.counts.iter().zip(&self.strides) {
+            let reach = (count as i128 - 1).saturating_mul(stride as i128);
+            (lowest, highest) = (lowest.saturating_add(reach.min(0)), highest.saturating_add(reach.max(0)));
+        }
+        let (is_empty, len) = (self.counts.contains(&0), elements.len());
+        assert!(is_empty || lowest >= 0 && highest < len as i128, "{self:?} reaches outside {len} elements");
+        elements.cast::<T>().cast_mut().wrapping_add(if is_empty { 0 } else { self.first }).cast()
+    }
+
+    #[track_caller]
+    pub(crate) fn require_counts_of(&self, other: &Self) {
+        assert!(self.counts == other.counts, "sections of {:?} and {:?} elements differ", self.counts, other.counts);
+    }
+}
+
+impl<T: Pod, M> Part<'_, T, M> {
+    /// Gives `issue` a transfer whose sides lie in this part and in `local`.
+    #[track_caller]
+    pub(crate) fn with_section<const N: usize>(
+        self,
+        action: Action,
+        remote_section: &Section<N>,
+        local: *const [T],
+        local_section: &Section<N>,
+        issue: impl FnOnce(&Transfer),
+    ) {
+        remote_section.require_counts_of(local_section);
+        let remote = remote_section.start_in(std::ptr::slice_from_raw_parts(self.span(0, 0), self.len()));
+        let local = local_section.start_in(local);
+        match Shape::new(size_of::<T>(), &local_section.counts, &remote_section.strides, &local_section.strides) {
+            Ok(shape) => issue(&Transfer { action, remote, local, pattern: shape.pattern(), pe: self.pe }),
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    /// Carries out a transfer between the elements that `indexes` name and all of `local`.
+    ///
+    /// # Safety
+    /// The part's mode allows the action, and `local` is valid for it.
+    #[track_caller]
+    pub(crate) unsafe fn transfer_indexed(
+        self,
+        routine: Routine,
+        action: Action,
+        indexes: &[usize],
+        local: *const [T],
+    ) {
+        assert!(indexes.len() == local.len(), "{} indexes do not match {} elements", indexes.len(), local.len());
+        indexes.iter().max().inspect(|&&last| _ = self.element(last));
+        let pattern = Pattern::indexed(size_of::<T>(), 1, indexes).expect("the elements fit in a slice");
+        let (remote, local) = (self.span(0, 0).cast(), local.cast_mut().cast());
+        // SAFETY: the caller's promise; the elements are the part's, and the call waits until the slice is free.
+        unsafe { self.ctx.transfer(routine, &Transfer { action, remote, local, pattern, pe: self.pe }) }
+    }
+}
+
+impl<T: Pod, M: Readable> Part<'_, T, M> {
+    /// Gets the section `from` of this part into the section `to` of `dest`.
+    ///
+    /// # Panics
+    /// If the counts differ, or a section reaches outside its elements.
+    #[track_caller]
+    pub fn read_section<const N: usize>(self, from: &Section<N>, dest: &mut [T], to: &Section<N>) {
+        // SAFETY: the sections lie in the part and the slice, and the get has filled it when it returns.
+        self.with_section(Action::Get, from, std::ptr::from_mut(dest), to, |get| unsafe {
+            self.ctx.transfer(Routine(&"Part::read_section"), get)
+        });
+    }
+
+    /// Fills `dest` with the elements that `indexes` name.
+    ///
+    /// # Panics
+    /// Unless the slices are equally long.
+    #[track_caller]
+    pub fn gather(self, indexes: &[usize], dest: &mut [T]) {
+        // SAFETY: the mode allows gets, and the slice is writable.
+        unsafe { self.transfer_indexed(Routine(&"Part::gather"), Action::Get, indexes, std::ptr::from_mut(dest)) }
+    }
+}
+
+impl<T: Pod> Part<'_, T> {
+    /// Puts the section `from` of `source` into the section `to` of this part.
+    ///
+    /// # Panics
+    /// If the counts differ, or a section reaches outside its elements.
+    #[track_caller]
+    pub fn write_section<const N: usize>(self, to: &Section<N>, source: &[T], from: &Section<N>) {
+        // SAFETY: the sections lie in the part and the slice, and the put has finished with it when it returns.
+        self.with_section(Action::Put, to, source, from, |put| unsafe {
+            self.ctx.transfer(Routine(&"Part::write_section"), put)
+        });
+    }
+
+    /// Puts `source` into the elements that `indexes` name.
+    ///
+    /// # Panics
+    /// Unless the slices are equally long.
+    #[track_caller]
+    pub fn scatter(self, indexes: &[usize], source: &[T]) {
+        // SAFETY: the mode allows puts, which only read the slice.
+        unsafe { self.transfer_indexed(Routine(&"Part::scatter"), Action::Put, indexes, source) }
+    }
+}
