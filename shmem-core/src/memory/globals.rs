@@ -132,17 +132,19 @@ pub extern "C" fn before_fork() {
     let (len, flags) = (image.on_segment().len(), MapFlags::PRIVATE | MapFlags::NORESERVE);
     // SAFETY: a new mapping disturbs nothing.
     let Ok(snapshot) = (unsafe { rustix::mm::mmap_anonymous(null_mut(), len, READ_WRITE, flags) }) else { return };
-    let mut position = 0;
-    // Holes are skipped, so untouched pages stay untouched in both processes.
-    while let Ok(start) = rustix::fs::seek(segment, SeekFrom::Data(position))
-        && start < len as u64
-    {
-        position = rustix::fs::seek(segment, SeekFrom::Hole(start)).map_or(len as u64, |end| end.min(len as u64));
-        let from = image.on_segment().start + start as usize;
-        // SAFETY: the segment has data only where variables are mapped, and the snapshot is as long as their span.
-        unsafe {
-            crate::copy::bytes(snapshot.cast::<u8>().add(start as usize), from as _, (position - start) as usize)
-        };
+    let base = image.on_segment().start;
+    // Where the system gives shared memory huge pages, the segment has data around the variables too.
+    for range in &image.variables {
+        let (mut position, end) = ((range.start - base) as u64, (range.end - base) as u64);
+        // Holes are skipped, so untouched pages stay untouched in both processes.
+        while let Ok(start) = rustix::fs::seek(segment, SeekFrom::Data(position))
+            && start < end
+        {
+            position = rustix::fs::seek(segment, SeekFrom::Hole(start)).map_or(end, |hole| hole.min(end));
+            let (start, len) = (start as usize, (position - start) as usize);
+            // SAFETY: the bytes are variables, and the snapshot is as long as their span.
+            unsafe { crate::copy::bytes(snapshot.cast::<u8>().add(start), (base + start) as _, len) };
+        }
     }
     SNAPSHOT.set(snapshot.cast());
 }
