@@ -118,6 +118,15 @@ pub fn connect(
         match outcome {
             Ok(net) => {
                 tracing::debug!(interface = %offer.interface, limits = ?net.limits, "the network is up");
+                let best = &offers[plans[0][host % plans[0].len()]].interface;
+                if let Some(cause) =
+                    first_failure.filter(|_| rounds.rank == 0 && best.provider != offer.interface.provider)
+                {
+                    failure::report(
+                        routine,
+                        format_args!("using {}, which is slower than {best}: {cause}", offer.interface),
+                    );
+                }
                 return net;
             }
             Err(cause) => _ = first_failure.get_or_insert(cause),
