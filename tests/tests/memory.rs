@@ -27,6 +27,11 @@ fn one_host_needs_little_memory_no_port_and_no_libfabric() {
         .passes();
 }
 
+#[test]
+fn a_leader_needs_no_room_for_all_the_blocks_of_its_host() {
+    Job::new(suite(), Layout::Split(18, "17,1")).arg("alltoall_on_a_host_with_little_memory").run().passes();
+}
+
 fn globals_work(flags: &[&str], layouts: &[Layout]) {
     let program = compile_with("globals", flags);
     for &layout in layouts {

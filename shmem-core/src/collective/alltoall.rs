@@ -19,7 +19,7 @@ impl Team {
         // SAFETY: each member offers a block for every member, and `dest` has room for one from each.
         unsafe {
             let offer = call.offer(source, members * len, members * len);
-            if self.hosts.count() > 1 && self.hosts.count() < members && len <= BUNDLED {
+            if self.hosts.count() > 1 && self.hosts.count() < members && len <= BUNDLED && call.bundles_fit(len) {
                 return call.alltoall_in_bundles(dest, &|member| call.offered(&offer, member), len);
             }
             if self.hosts.count() > 1 {
@@ -87,6 +87,13 @@ impl Call<'_> {
             // SAFETY: the caller's promise.
             unsafe { self.exchange(&sends, &receives.collect::<Vec<_>>()) };
         }
+    }
+
+    /// A leader holds all the blocks of its host twice, in working space that is sized for one PE.
+    fn bundles_fit(&self, len: usize) -> bool {
+        let hosts = self.hosts();
+        let widest = (0..hosts.count()).map(|host| hosts.positions(host).len()).max().unwrap_or(0);
+        2 * widest * hosts.ranks.len() * len <= self.team.runtime.space.layout.scratch / 4
     }
 
     /// A bundle has a row for each sender on its host, with a block for each receiver on the other.

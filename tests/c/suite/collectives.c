@@ -5,6 +5,8 @@
  */
 #include "../cases.h"
 
+#include <sys/resource.h>
+
 enum kind { BROADCAST, FCOLLECT, COLLECT, ALLTOALL, ALLTOALLS, REDUCE, INSCAN, EXSCAN, KINDS };
 static const char *const kind_names[] = {"broadcast", "fcollect", "collect", "alltoall",
                                          "alltoalls", "reduce",   "inscan",  "exscan"};
@@ -284,4 +286,18 @@ CASE(collectives_mix_globals_constants_and_the_heap) {
     for (int i = 0; i < WORDS; i++) CHECK_EQUAL(heap[i], n_pes * constants[i]);
     shmem_int_broadcast(SHMEM_TEAM_WORLD, global, constants, WORDS, 0);
     CHECK_SAME(global, constants, sizeof global);
+}
+
+/* The limit on file sizes leaves each PE 2 MiB of working space: less than 17 PEs' blocks for 18, twice. */
+SCENARIO(alltoall_on_a_host_with_little_memory) {
+    extern char __data_start, end;
+    static char source[18][4 * KIB], dest[18][4 * KIB];
+    rlim_t most = &end - &__data_start + 10 * MIB;
+    CHECK_EQUAL(setrlimit(RLIMIT_FSIZE, &(struct rlimit){most, most}), 0);
+    start();
+    CHECK_EQUAL(n_pes, LENGTH(source));
+    for (int pe = 0; pe < n_pes; pe++) fill(source[pe], sizeof *source, mix(me, pe));
+    shmem_alltoallmem(SHMEM_TEAM_WORLD, dest, source, sizeof *source);
+    for (int pe = 0; pe < n_pes; pe++) CHECK_FILLED(dest[pe], sizeof *dest, mix(pe, me));
+    shmem_finalize();
 }
