@@ -49,6 +49,7 @@ fn init_from(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>)
     unsafe { window::open(runtime.space, runtime.placement, !runtime.provider_atomics) };
     Runtime::set_active(Some(runtime));
     connect::watch_links(runtime, true);
+    runtime.net.as_ref().inspect(|net| net.confirm_all(false));
     Team::world(routine).barrier_as(routine, Operation::BARRIER);
 }
 
@@ -82,6 +83,7 @@ fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) {
     let how = if operation == Operation::EXIT { WITHOUT_FINALIZE } else { 0 };
     // Release pairs with the load in `presence`.
     runtime.control().left.store(runtime.session.load(Relaxed) | how, Release);
+    runtime.net.as_ref().inspect(|net| net.confirm_all(true));
     Team::world(routine).barrier_as(routine, operation);
     // Peers now exit as they please, so a confirmation may be lost with its sender.
     connect::watch_links(runtime, false);

@@ -53,6 +53,8 @@ pub struct Engine {
     pub flush_owed: bool,
     pub pump_dozes: bool,
     pub patience: Option<Duration>,
+    /// Whether every request asks for a response.
+    pub confirms_all: bool,
     trouble: Option<(Instant, String)>,
 }
 
@@ -83,6 +85,7 @@ impl Engine {
             flush_owed: false,
             pump_dozes: false,
             patience: None,
+            confirms_all: false,
             trouble: None,
         };
         engine.post_receives();

@@ -34,6 +34,7 @@ impl Engine {
 
     /// Sends the `len` bytes of records after the buffer's header, and returns the request's number.
     fn request(&mut self, pe: usize, buffer: Buffer, len: usize, reply_len: usize, confirm: bool) -> u64 {
+        let confirm = confirm || self.confirms_all;
         let link = self.link(pe);
         link.sent += 1;
         let number = link.sent;

@@ -204,6 +204,11 @@ impl Net {
         self.lock().patience = patience;
     }
 
+    /// Sets whether peers confirm each request as it arrives, which they must if they may exit straight after it.
+    pub fn confirm_all(&self, all: bool) {
+        self.lock().confirms_all = all;
+    }
+
     /// Stops all use of libfabric, which is about to be unloaded or abandoned.
     pub fn stop(&self) {
         if let Some(mut engine) = self.engine.try_lock_for(Duration::from_millis(500)) {
