@@ -5,7 +5,7 @@ use crate::copy::Blocks;
 use crate::fabric;
 use crate::runtime::Runtime;
 use crate::transport::mailbox;
-use crate::transport::net::{Direction, Net, Piece, Stream, Tally};
+use crate::transport::net::{Direction, LONGEST_PIECE, Net, Piece, Stream, Tally};
 use crate::transport::record::{KeyReply, Record};
 use crate::{Routine, fail};
 
@@ -174,7 +174,7 @@ impl<'a> Remote<'a> {
             if blocks.len > self.most_data() / 4 {
                 (0..blocks.count)
                     .for_each(|i| self.put(block_offset(offset, blocks, i), data(i), blocks.len, Return::Early));
-                return self.runtime.wait(|| self.stream.writes.is_zero());
+                return self.runtime.wait(self.stream.writes.drain());
             }
             for (first, count) in pieces(blocks.count, self.most_data() / blocks.len) {
                 let (offset, blocks) = (block_offset(offset, blocks, first), Blocks { count, ..blocks });
@@ -240,7 +240,7 @@ impl<'a> Remote<'a> {
         while done < len {
             let (offset, local) = (offset + done, local.wrapping_add(done));
             let (in_chunk, remote) = self.key(net, offset);
-            let len = (len - done).min(in_chunk).min(net.limits.max_rma);
+            let len = (len - done).min(in_chunk).min(net.limits.max_rma).min(LONGEST_PIECE);
             let piece = remote.map(|remote| Piece { pe: self.pe, direction, local, len, remote, tally });
             // SAFETY: the caller's promise.
             unsafe {
@@ -295,7 +295,7 @@ impl<'a> Remote<'a> {
     pub fn fence(runtime: &Runtime, stream: &Stream) {
         stream.fence();
         if !stream.writes.is_zero() {
-            runtime.wait(|| stream.writes.is_zero());
+            runtime.wait(stream.writes.drain());
         }
     }
 
@@ -304,9 +304,10 @@ impl<'a> Remote<'a> {
     pub fn quiet(runtime: &Runtime, stream: &Stream, chosen: &dyn Fn(usize) -> bool) {
         let Some(net) = &runtime.net else { return };
         let mut receipts = stream.receipts(net, chosen);
+        let (written, read) = (stream.writes.drain(), stream.reads.drain());
         runtime.wait(|| {
             while receipts.pop_if(|receipt| receipt.is_settled()).is_some() {}
-            receipts.is_empty() && stream.writes.is_zero() && stream.reads.is_zero()
+            receipts.is_empty() && written() && read()
         });
         stream.tidy(net);
     }

@@ -68,3 +68,13 @@ fn a_link_that_goes_down_names_both_hosts() {
         job.wait().fails().complains(&["host1", "host2"]);
     });
 }
+
+#[test]
+fn a_slow_link_is_not_taken_for_a_dead_one() {
+    as_root(|| {
+        let hosts = Hosts::new(2);
+        hosts.run(0, "tc qdisc add dev eth0 root tbf rate 80mbit burst 128k latency 20ms");
+        let job = Job::new(suite(), Layout::Hosts(&hosts, &[1, 1])).args(["one_long_put_and_get", "40000000"]);
+        job.env("SHMEM_NETWORK_TIMEOUT", "3").run().passes();
+    });
+}

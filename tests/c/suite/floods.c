@@ -88,3 +88,20 @@ SCENARIO(flood_from_all_to_all) {
     verify_growth(before);
     shmem_finalize();
 }
+
+/* On a slow link each of these takes longer than the network's time-out, while the other PE waits for an answer. */
+SCENARIO(one_long_put_and_get) {
+    start();
+    size_t count = atol(argument);
+    char *there = symmetric(count), *back = symmetric(count);
+    fill(back, count, me);
+    shmem_barrier_all();
+    if (me == 0) shmem_putmem_nbi(there, back, count, 1);
+    else usleep(100000);
+    shmem_barrier_all();
+    if (me == 1) shmem_getmem_nbi(there, back, count, 0);
+    else usleep(100000);
+    shmem_barrier_all();
+    if (me == 1) CHECK_FILLED(there, count, 0);
+    shmem_finalize();
+}

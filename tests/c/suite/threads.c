@@ -139,3 +139,32 @@ static void block_or_work(int thread) {
 }
 
 CASE(a_blocked_thread_stalls_no_other) { in_threads(THREADS, block_or_work); }
+
+enum { STREAMED = 128 << 10 };
+static char *landing, *outgoing;
+static long streams_begun, streams_ended;
+
+/* Threads 1 and 2 keep large transfers under way on the default context until thread 0 has ordered and completed it. */
+static void stream_or_complete(int thread) {
+    if (thread == 0) {
+        poll_until(&streams_begun, THREADS - 1);
+        shmem_fence();
+        shmem_quiet();
+        __atomic_store_n(&streams_ended, 1, __ATOMIC_RELAXED);
+        return;
+    }
+    for (long count = 1; !__atomic_load_n(&streams_ended, __ATOMIC_RELAXED); count++) {
+        if (thread == 1) shmem_putmem_nbi(landing, outgoing, STREAMED, n_pes - 1);
+        else shmem_getmem_nbi(landing, outgoing, STREAMED, n_pes - 1);
+        if (count == 300) __atomic_fetch_add(&streams_begun, 1, __ATOMIC_RELAXED);
+    }
+}
+
+CASE(a_streaming_thread_starves_no_fence_or_quiet) {
+    landing = symmetric(STREAMED), outgoing = symmetric(STREAMED);
+    fill(outgoing, STREAMED, 1);
+    shmem_barrier_all();
+    if (me == 0) in_threads(THREADS, stream_or_complete);
+    shmem_barrier_all();
+    if (me == 0 || me == n_pes - 1) CHECK_FILLED(landing, STREAMED, 1);
+}

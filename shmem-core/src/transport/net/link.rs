@@ -67,6 +67,8 @@ pub struct Link {
     pub keys: FxHashMap<usize, Option<Remote>>,
     /// RMA operations under way.
     pub transfers: usize,
+    /// Bytes of RMA since `Engine::show_life` last sent a message.
+    pub unseen: usize,
     /// How long the peer has owed an answer without a sign of life.
     pub silence: Duration,
 }
@@ -87,6 +89,7 @@ impl Link {
             early: BTreeMap::new(),
             keys: FxHashMap::default(),
             transfers: 0,
+            unseen: 0,
             silence: Duration::ZERO,
         }
     }

@@ -23,7 +23,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use self::engine::Engine;
 pub use self::link::Receipt;
-pub use self::rma::{Direction, Piece, Tally};
+pub use self::rma::{Direction, LONGEST_PIECE, Piece, Tally};
 pub use self::stream::Stream;
 use super::record::{OVERHEAD, Record};
 use super::target::Target;

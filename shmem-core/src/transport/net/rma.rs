@@ -11,8 +11,14 @@ use crate::copy;
 use crate::fabric::{self, Access, Address, AtomicOp, Endpoint, Local, OpContext, Region, Remote};
 
 const MOST_TRANSFERS: usize = 256;
+/// On a slow link, a longer operation could take so long that its peer seemed dead.
+pub const LONGEST_PIECE: usize = 4 << 20;
 /// Where the provider leaves an atomic's result, after its two operands.
 const RESULT: usize = 16;
+
+/// A tally's count is the low half of its word. The high half counts up when a drain begins and when it ends, so this
+/// bit is set during one.
+const DRAINING: u64 = 1 << 32;
 
 /// Counts operations, so that somebody can wait for them. The second count is that of a tally that this is part of.
 #[derive(Clone, Default)]
@@ -28,10 +34,29 @@ impl Tally {
         std::iter::once(&*self.0).chain(self.1.as_deref())
     }
 
-    /// Acquire pairs with `finish_transfer`, after which a read's data is in place.
+    /// Acquire pairs with `count_down`, after which a read's data is in place.
     #[inline]
     pub fn is_zero(&self) -> bool {
-        self.0.load(Ordering::Acquire) == 0
+        self.0.load(Ordering::Acquire) as u32 == 0
+    }
+
+    /// Returns a test of whether the operations counted so far are complete. New ones are held back until then, or
+    /// another thread could keep the count above zero for ever. Acquire is as in `is_zero`.
+    pub fn drain(&self) -> impl Fn() -> bool {
+        let begin = |word: u64| (word as u32 != 0).then_some(word | DRAINING);
+        let begun = self.0.fetch_update(Ordering::Acquire, Ordering::Acquire, begin).ok();
+        move || begun.is_none_or(|word| (word | DRAINING) >> 32 != self.0.load(Ordering::Acquire) >> 32)
+    }
+
+    /// Relaxed: an operation that slips in only makes the drain longer.
+    fn is_draining(&self) -> bool {
+        self.counts().any(|word| word.load(Ordering::Relaxed) & DRAINING != 0)
+    }
+
+    /// Counts one operation out. The last ends a drain. Release pairs with `is_zero` and `drain`.
+    fn count_down(&self) {
+        let lower = |word: u64| Some((word - 1).wrapping_add(if word as u32 == 1 { word & DRAINING } else { 0 }));
+        self.counts().for_each(|word| _ = word.fetch_update(Ordering::Release, Ordering::Relaxed, lower));
     }
 }
 
@@ -108,7 +133,7 @@ impl Engine {
     /// # Safety
     /// As for `Net::try_start`.
     pub unsafe fn start(&mut self, piece: &Piece) -> Option<bool> {
-        if self.transfers >= MOST_TRANSFERS {
+        if self.transfers >= MOST_TRANSFERS || piece.tally.is_draining() {
             return None;
         }
         let &Piece { pe, direction, local: ptr, len, remote, tally } = piece;
@@ -139,7 +164,21 @@ impl Engine {
         let transfer =
             Transfer { direction, local, bounce, callers: (ptr, len), remote, tally: tally.clone(), _region: region };
         self.submit(pe, Work::Transfer(transfer));
+        if direction != Direction::Read {
+            self.show_life(pe, len);
+        }
         Some(true)
+    }
+
+    /// The target of RMA sees nothing of it, while the answers that it awaits queue behind the data. So now and then
+    /// it gets a message: between writes as they are queued, and between reads as they complete.
+    fn show_life(&mut self, pe: usize, len: usize) {
+        let link = self.link(pe);
+        link.unseen += len;
+        if link.unseen >= LONGEST_PIECE {
+            link.unseen = 0;
+            self.probe(pe);
+        }
     }
 
     /// The descriptor of a buffer: its chunk's if it lies in one, else that of a new registration in `own`.
@@ -178,6 +217,9 @@ impl Engine {
         self.transfers -= 1;
         let link = self.link(pe);
         (link.transfers, link.silence) = (link.transfers - 1, Duration::ZERO);
-        tally.counts().for_each(|count| _ = count.fetch_sub(1, Ordering::Release));
+        if direction == Direction::Read {
+            self.show_life(pe, len);
+        }
+        tally.count_down();
     }
 }
