@@ -6,7 +6,7 @@ use std::ops::{BitAnd, BitOr, BitXor};
 use shmem_core::operator::{Arithmetic, Operator};
 use shmem_core::{Routine, Team, fail};
 
-use crate::arguments::bytes;
+use crate::arguments::{bytes, symmetric};
 
 fn count(r: Routine, nreduce: c_int) -> usize {
     usize::try_from(nreduce).unwrap_or_else(|_| fail(r, format_args!("nreduce is {nreduce}; pass 0 or more")))
@@ -41,7 +41,14 @@ pub unsafe fn broadcast<T>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.broadcast(r, dest.cast(), source.cast(), bytes::<T>(r, nelems), pe_root, false);
+    team.broadcast(
+        r,
+        symmetric(r, dest, nelems != 0 && team.my_pe() != pe_root),
+        source.cast(),
+        bytes::<T>(r, nelems),
+        pe_root,
+        false,
+    );
 }
 
 /// Deprecated.
@@ -58,7 +65,7 @@ pub unsafe fn collect<T>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.collect(r, dest.cast(), source.cast(), bytes::<T>(r, nelems));
+    team.collect(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
 }
 
 /// Deprecated.
@@ -75,7 +82,7 @@ pub unsafe fn fcollect<T>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.fcollect(r, dest.cast(), source.cast(), bytes::<T>(r, nelems));
+    team.fcollect(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
 }
 
 /// Deprecated.
@@ -92,7 +99,7 @@ pub unsafe fn alltoall<T>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.alltoall(r, dest.cast(), source.cast(), bytes::<T>(r, nelems));
+    team.alltoall(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
 }
 
 /// Deprecated.
@@ -111,7 +118,7 @@ pub unsafe fn alltoalls<T>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.alltoall_strided(r, dest.cast(), source.cast(), dst, sst, nelems, size_of::<T>());
+    team.alltoall_strided(r, symmetric(r, dest, nelems != 0), source.cast(), dst, sst, nelems, size_of::<T>());
 }
 
 /// Deprecated.
@@ -129,7 +136,7 @@ pub unsafe fn and_to_all<T: BitAnd<Output = T> + Copy + 'static>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::and::<T>());
+    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::and::<T>());
 }
 
 /// Deprecated.
@@ -147,7 +154,7 @@ pub unsafe fn or_to_all<T: BitOr<Output = T> + Copy + 'static>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::or::<T>());
+    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::or::<T>());
 }
 
 /// Deprecated.
@@ -165,7 +172,7 @@ pub unsafe fn xor_to_all<T: BitXor<Output = T> + Copy + 'static>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::xor::<T>());
+    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::xor::<T>());
 }
 
 /// Deprecated.
@@ -183,7 +190,7 @@ pub unsafe fn max_to_all<T: PartialOrd + Copy + 'static>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::max::<T>());
+    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::max::<T>());
 }
 
 /// Deprecated.
@@ -201,7 +208,7 @@ pub unsafe fn min_to_all<T: PartialOrd + Copy + 'static>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::min::<T>());
+    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::min::<T>());
 }
 
 /// Deprecated.
@@ -219,7 +226,7 @@ pub unsafe fn sum_to_all<T: Arithmetic>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::sum::<T>());
+    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::sum::<T>());
 }
 
 /// Deprecated.
@@ -237,5 +244,5 @@ pub unsafe fn prod_to_all<T: Arithmetic>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, dest.cast(), source.cast(), count(r, nreduce), Operator::prod::<T>());
+    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::prod::<T>());
 }

@@ -56,3 +56,11 @@ pub fn bytes<T>(r: Routine, count: usize) -> usize {
     }
     count * size_of::<T>()
 }
+
+/// The `dest` of a standard collective, which must be symmetric if it `is_used`. The core would take any memory, but
+/// a program that relied on that would fail elsewhere. Private sources are common, and pass.
+#[inline]
+pub fn symmetric<T>(r: Routine, dest: *mut T, is_used: bool) -> *mut u8 {
+    shmem_core::wait::require_symmetric(r, dest.cast(), is_used.into());
+    dest.cast()
+}

@@ -6,7 +6,7 @@ use std::ops::{BitAnd, BitOr, BitXor};
 use shmem_core::operator::{Arithmetic, Operator};
 use shmem_core::{Routine, Team};
 
-use crate::arguments::bytes;
+use crate::arguments::{bytes, symmetric};
 use crate::shmem_team_t;
 
 /// C: `shmem_barrier_all`
@@ -36,7 +36,7 @@ pub unsafe fn broadcast<T>(
     nelems: usize,
     pe_root: c_int,
 ) -> c_int {
-    team.get(r).broadcast(r, dest.cast(), source.cast(), bytes::<T>(r, nelems), pe_root, true);
+    team.get(r).broadcast(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems), pe_root, true);
     0
 }
 
@@ -44,7 +44,7 @@ pub unsafe fn broadcast<T>(
 /// C11: `shmem_collect`
 #[inline(never)]
 pub unsafe fn collect<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: *const T, nelems: usize) -> c_int {
-    team.get(r).collect(r, dest.cast(), source.cast(), bytes::<T>(r, nelems));
+    team.get(r).collect(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
     0
 }
 
@@ -52,7 +52,7 @@ pub unsafe fn collect<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: *
 /// C11: `shmem_fcollect`
 #[inline(never)]
 pub unsafe fn fcollect<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: *const T, nelems: usize) -> c_int {
-    team.get(r).fcollect(r, dest.cast(), source.cast(), bytes::<T>(r, nelems));
+    team.get(r).fcollect(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
     0
 }
 
@@ -60,7 +60,7 @@ pub unsafe fn fcollect<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: 
 /// C11: `shmem_alltoall`
 #[inline(never)]
 pub unsafe fn alltoall<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: *const T, nelems: usize) -> c_int {
-    team.get(r).alltoall(r, dest.cast(), source.cast(), bytes::<T>(r, nelems));
+    team.get(r).alltoall(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
     0
 }
 
@@ -76,7 +76,7 @@ pub unsafe fn alltoalls<T>(
     sst: isize,
     nelems: usize,
 ) -> c_int {
-    team.get(r).alltoall_strided(r, dest.cast(), source.cast(), dst, sst, nelems, size_of::<T>());
+    team.get(r).alltoall_strided(r, symmetric(r, dest, nelems != 0), source.cast(), dst, sst, nelems, size_of::<T>());
     0
 }
 
@@ -90,7 +90,7 @@ pub unsafe fn and_reduce<T: BitAnd<Output = T> + Copy + 'static>(
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, dest.cast(), source.cast(), nreduce, Operator::and::<T>());
+    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::and::<T>());
     0
 }
 
@@ -104,7 +104,7 @@ pub unsafe fn or_reduce<T: BitOr<Output = T> + Copy + 'static>(
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, dest.cast(), source.cast(), nreduce, Operator::or::<T>());
+    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::or::<T>());
     0
 }
 
@@ -118,7 +118,7 @@ pub unsafe fn xor_reduce<T: BitXor<Output = T> + Copy + 'static>(
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, dest.cast(), source.cast(), nreduce, Operator::xor::<T>());
+    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::xor::<T>());
     0
 }
 
@@ -132,7 +132,7 @@ pub unsafe fn max_reduce<T: PartialOrd + Copy + 'static>(
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, dest.cast(), source.cast(), nreduce, Operator::max::<T>());
+    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::max::<T>());
     0
 }
 
@@ -146,7 +146,7 @@ pub unsafe fn min_reduce<T: PartialOrd + Copy + 'static>(
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, dest.cast(), source.cast(), nreduce, Operator::min::<T>());
+    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::min::<T>());
     0
 }
 
@@ -160,7 +160,7 @@ pub unsafe fn sum_reduce<T: Arithmetic>(
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, dest.cast(), source.cast(), nreduce, Operator::sum::<T>());
+    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::sum::<T>());
     0
 }
 
@@ -174,7 +174,7 @@ pub unsafe fn prod_reduce<T: Arithmetic>(
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, dest.cast(), source.cast(), nreduce, Operator::prod::<T>());
+    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::prod::<T>());
     0
 }
 
@@ -188,7 +188,7 @@ pub unsafe fn sum_inscan<T: Arithmetic>(
     source: *const T,
     nelems: usize,
 ) -> c_int {
-    team.get(r).scan(r, dest.cast(), source.cast(), nelems, Operator::sum::<T>(), true);
+    team.get(r).scan(r, symmetric(r, dest, nelems != 0), source.cast(), nelems, Operator::sum::<T>(), true);
     0
 }
 
@@ -202,6 +202,6 @@ pub unsafe fn sum_exscan<T: Arithmetic>(
     source: *const T,
     nelems: usize,
 ) -> c_int {
-    team.get(r).scan(r, dest.cast(), source.cast(), nelems, Operator::sum::<T>(), false);
+    team.get(r).scan(r, symmetric(r, dest, nelems != 0), source.cast(), nelems, Operator::sum::<T>(), false);
     0
 }

@@ -23,6 +23,7 @@ const BAD_ADDRESSES: &[Mistake] = &[
     ("signal_on_stack", "shmem_putmem_signal", "stack"),
     ("wait_on_stack", "shmem_long_wait_until", "stack"),
     ("lock_on_stack", "shmem_set_lock", "stack"),
+    ("reduce_to_stack", "shmem_long_sum_reduce", "stack"),
     ("put_to_null", "shmem_long_p", "0x0"),
     ("put_to_constant", "shmem_char_p", "0x"),
     ("past_the_globals", "shmem_getmem", "1073741824"),

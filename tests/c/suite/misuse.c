@@ -29,6 +29,7 @@ SCENARIO(one_pe_errs) {
         MISTAKE("signal_on_stack", shmem_putmem_signal(block, local, 8, (uint64_t *)local, 1, SHMEM_SIGNAL_SET, 0));
         MISTAKE("wait_on_stack", shmem_long_wait_until(local, SHMEM_CMP_EQ, 1));
         MISTAKE("lock_on_stack", shmem_set_lock(local));
+        MISTAKE("reduce_to_stack", shmem_long_sum_reduce(SHMEM_TEAM_WORLD, local, words, 1));
         MISTAKE("put_to_null", shmem_long_p(NULL, 1, 0));
         MISTAKE("put_to_constant", shmem_char_p((char *)"a constant", 1, 0));
         MISTAKE("past_the_globals", shmem_getmem(block, words, GIB, 0));
