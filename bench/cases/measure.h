@@ -8,7 +8,9 @@
 #include <time.h>
 
 #define SAMPLES 5
+#ifndef SAMPLE_NS
 #define SAMPLE_NS 30e6
+#endif
 
 /* `run` repeats the operation n times, checks what it delivered, and returns the nanoseconds that took. */
 struct timed_case {

@@ -10,7 +10,7 @@ use crate::transport::record::{KeyReply, Record};
 use crate::{Routine, fail};
 
 /// From this length on, RMA beats the copies of a batch: on RDMA hardware, and in software.
-pub const RMA_FROM: [usize; 2] = [4 << 10, 48 << 10];
+pub const RMA_FROM: [usize; 2] = [4 << 10, 64 << 10];
 
 /// When an operation returns.
 #[derive(Clone, Copy, PartialEq)]
