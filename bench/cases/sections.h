@@ -32,7 +32,8 @@ static void settle(void);
 #define EACH_ELEMENT(section, at)                                                                                      \
     for (size_t k = 0; k < section->counts[2]; k++)                                                                    \
         for (size_t j = 0; j < section->counts[1]; j++)                                                                \
-            for (size_t i = 0, at = j * section->strides[1] + k * section->strides[2]; i < section->counts[0]; i++, at++)
+            for (size_t i = 0, at = j * section->strides[1] + k * section->strides[2];                                 \
+                 i < section->counts[0]; i++, at++)
 
 static double time_section(long n, size_t argument) {
     const struct section *section = &sections[argument / ACTIONS];

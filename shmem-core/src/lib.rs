@@ -3,8 +3,8 @@
 //! Calls go one way, down this list:
 //!
 //! 1. [`job`] starts and ends a PE.
-//! 2. [`heap`], [`blocks`], `collective`, `team`, `pairwise` and [`lock`] involve several PEs.
-//! 3. [`rma`], [`watch`] and [`wait`] are one PE's puts, gets, atomics and waits.
+//! 2. [`heap`], [`blocks`], `collective`, `team`, `pairwise`, [`grid`] and [`lock`] involve several PEs.
+//! 3. [`rma`], [`array`](mod@array), [`watch`] and [`wait`] are one PE's puts, gets, atomics and waits.
 //! 4. `transport` carries out what shared memory cannot, through [`fabric`] between hosts.
 //! 5. `memory` maps the symmetric segments of a host's PEs.
 //!

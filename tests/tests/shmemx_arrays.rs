@@ -16,17 +16,17 @@ fn example(name: &str) -> PathBuf {
 
 #[test]
 fn sections_on_uneven_hosts() {
-    cases(Layout::UNEVEN).arg("sections").scale(MIB, 70).run().passes();
+    cases(Layout::UNEVEN).arg("sections").scale(MIB, 100).run().passes();
 }
 
 #[test]
 fn accumulates_on_uneven_hosts() {
-    cases(Layout::UNEVEN).arg("accumulates").scale(MIB, 70).run().passes();
+    cases(Layout::UNEVEN).arg("accumulates").scale(MIB, 100).run().passes();
 }
 
 #[test]
 fn grids_on_uneven_hosts() {
-    cases(Layout::UNEVEN).arg("grids").scale(MIB, 70).run().passes();
+    cases(Layout::UNEVEN).arg("grids").scale(MIB, 100).run().passes();
 }
 
 #[test]

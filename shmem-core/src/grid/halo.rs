@@ -224,9 +224,7 @@ impl Neighbour {
                 let pe = self.link.peer.pe;
                 fail(
                     routine,
-                    format_args!(
-                        "PE {pe} and this PE start the halo a different number of times before they destroy it: start it equally often"
-                    ),
+                    format_args!("PE {pe} started the halo a different number of times: start it equally often"),
                 );
             }
             self.heard = round;

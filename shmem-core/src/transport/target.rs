@@ -90,6 +90,16 @@ mod tests {
         prop_oneof![head.prop_map(|(offset, kind, argument)| offset << 16 | kind << 8 | argument), 0u64..40, extreme]
     }
 
+    /// A section record, which has too many fields to arise from `word` alone.
+    fn section() -> impl Strategy<Value = Vec<u64>> {
+        let field = || prop_oneof![9 => 0u64..9, 1 => word()];
+        let head = (1..300u64, 0u64..4, 0u64..7, field(), prop_oneof![Just(0), field()], 0u64..41);
+        (head, prop::collection::vec(field(), 0..40)).prop_map(|((back, action, list, run, unit, scale), rest)| {
+            let first = (LAYOUT.len() as u64 - back) << 16 | 9 << 8;
+            [&[first, list << 32 | action, run, unit, 0, scale, 3, 3], &rest[..]].concat()
+        })
+    }
+
     #[test]
     fn arbitrary_batches_stay_inside_the_segment() {
         let segments = [globals::new_segment().unwrap()];
@@ -101,7 +111,7 @@ mod tests {
             failure_persistence: None,
             ..Default::default()
         };
-        proptest!(config, |(batch in prop::collection::vec(word(), 1..12))| {
+        proptest!(config, |(batch in prop_oneof![prop::collection::vec(word(), 1..12), section()])| {
             let mut reply = [7; 300];
             target.execute(0, &batch, &mut reply[..256], |_| [0; 3]);
             prop_assert_eq!(&reply[256..], &[7; 44]);

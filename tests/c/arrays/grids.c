@@ -11,7 +11,8 @@ struct view {
 static struct view view_of(shmemx_grid_t grid) {
     struct view v = {.team = shmemx_grid_team(grid)};
     v.ndims = shmemx_grid_dims(grid, v.dims, v.periodic);
-    for (int d = v.ndims - 1, rest = shmem_team_my_pe(v.team); d >= 0; rest /= v.dims[d--]) v.coords[d] = rest % v.dims[d];
+    for (int d = v.ndims - 1, rest = shmem_team_my_pe(v.team); d >= 0; rest /= v.dims[d--])
+        v.coords[d] = rest % v.dims[d];
     return v;
 }
 
@@ -80,7 +81,8 @@ static uint64_t tag(int pe, int face, int exchange) { return mix(mix(pe, face), 
 static void exchange_and_check(shmemx_halo_t halo, const struct view *v, const shmemx_face_t *faces,
                                const struct section *sections, int count, int exchange) {
     const int rank = shmem_team_my_pe(v->team);
-#define BUFFER(f, side) ((char *)(side == DEST ? faces[f].dest : faces[f].source) - sections[f].first[side] * faces[f].size)
+#define BUFFER(f, side) \
+    ((char *)(side == DEST ? faces[f].dest : faces[f].source) - sections[f].first[side] * faces[f].size)
 #define BYTES(f, side) (sections[f].span[side] * faces[f].size)
     for (int f = 0; f < count; f++) {
         fill(BUFFER(f, SOURCE), BYTES(f, SOURCE), tag(rank, f, exchange));
@@ -120,8 +122,10 @@ CASE(halos_deliver_every_face) {
                                        .size = size,
                                        .ndims = s->ndims};
             for (int d = 0; d < v.ndims; d++) faces[f].shift[d] = draw(2) ? 0 : (int)draw(5) - 2;
-            for (int d = 0; d < s->ndims; d++)
-                faces[f].counts[d] = s->counts[d], faces[f].dst[d] = s->strides[DEST][d], faces[f].sst[d] = s->strides[SOURCE][d];
+            for (int d = 0; d < s->ndims; d++) {
+                faces[f].counts[d] = s->counts[d];
+                faces[f].dst[d] = s->strides[DEST][d], faces[f].sst[d] = s->strides[SOURCE][d];
+            }
         }
         shmemx_halo_t halos[2];
         for (int h = 0; h < 2; h++) CHECK_EQUAL(shmemx_halo_create(grid, faces, count, &halos[h]), 0);

@@ -20,7 +20,8 @@ SCENARIO(refusals) {
     CHECK_EQUAL(shmemx_grid_create(world, 2, (int[]){3, 2}, (int[]){1, 1}, NULL, &grid), 0);
     REFUSED(other, shmemx_grid_split(grid, (int[]){last ? 0 : 1, 2}, &other));
 
-    const shmemx_face_t good = {.shift = {1}, .dest = words, .source = words + 4, .size = 8, .ndims = 1, .counts = {2}, .dst = {1}, .sst = {1}};
+    const shmemx_face_t good = {
+        .shift = {1}, .dest = words, .source = words + 4, .size = 8, .ndims = 1, .counts = {2}, .dst = {1}, .sst = {1}};
     shmemx_face_t bad[] = {good, good, good, good};
     bad[0].counts[0] = 3, bad[1].shift[0] = -1, bad[2].dest = NULL, bad[3].counts[0] = SIZE_MAX;
     for (size_t i = 0; i < LENGTH(bad); i++) REFUSED(halo, shmemx_halo_create(grid, last ? &bad[i] : &good, 1, &halo));

@@ -24,7 +24,8 @@ struct section draw_section(size_t most) {
         struct section s = {.ndims = draw(4) ? draw(5) : draw(SHMEMX_MAX_DIMS + 1), .elements = 1};
         for (int d = 0; d < s.ndims; d++) {
             const size_t room = s.elements ? most / s.elements : 1;
-            s.counts[d] = draw(200) == 0 ? 0 : s.ndims > 4 ? 1 + draw(2) : 1 + (draw(3) ? draw_length(room) : draw(room + 1) / 4);
+            const size_t more = s.ndims > 4 ? draw(2) : draw(3) ? draw_length(room) : draw(room + 1) / 4;
+            s.counts[d] = draw(200) ? 1 + more : 0;
             s.elements *= s.counts[d];
         }
         draw_side(&s, DEST), draw_side(&s, SOURCE);
@@ -34,7 +35,8 @@ struct section draw_section(size_t most) {
 
 size_t place(const struct section *s, int side, size_t element) {
     ptrdiff_t index = s->first[side];
-    for (int d = 0; d < s->ndims; element /= s->counts[d++]) index += (ptrdiff_t)(element % s->counts[d]) * s->strides[side][d];
+    for (int d = 0; d < s->ndims; element /= s->counts[d++])
+        index += (ptrdiff_t)(element % s->counts[d]) * s->strides[side][d];
     return index;
 }
 

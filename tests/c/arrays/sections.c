@@ -59,14 +59,16 @@ static void in_rounds(void (*transfer)(struct round *, char *shared, size_t elem
 
 static void strided(struct round *r, char *shared, size_t elements) {
     const struct section s = draw_section(elements);
+    const ptrdiff_t *dst = s.strides[DEST], *sst = s.strides[SOURCE];
     const size_t size = r->size;
     prepare(r, shared, s.span[DEST], s.span[SOURCE]);
-    for (size_t i = 0; i < s.elements; i++) memcpy(r->expected + place(&s, DEST, i) * size, r->sent + place(&s, SOURCE, i) * size, size);
+    for (size_t i = 0; i < s.elements; i++)
+        memcpy(r->expected + place(&s, DEST, i) * size, r->sent + place(&s, SOURCE, i) * size, size);
     char *to_bytes = r->dest + s.first[DEST] * size, *from_bytes = r->source + s.first[SOURCE] * size;
     if (r->gets) {
-        TYPED(IN_WAY(r->way, r->ctx, shmemx_get_nd, to, from, s.ndims, s.counts, s.strides[DEST], s.strides[SOURCE], r->target))
+        TYPED(IN_WAY(r->way, r->ctx, shmemx_get_nd, to, from, s.ndims, s.counts, dst, sst, r->target))
     } else {
-        TYPED(IN_WAY(r->way, r->ctx, shmemx_put_nd, to, from, s.ndims, s.counts, s.strides[DEST], s.strides[SOURCE], r->target))
+        TYPED(IN_WAY(r->way, r->ctx, shmemx_put_nd, to, from, s.ndims, s.counts, dst, sst, r->target))
     }
 }
 
