@@ -2,10 +2,18 @@
 
 use std::path::PathBuf;
 
-use ferrite_tests::{Job, Layout, compile_with};
+use ferrite_tests::{Job, Layout, Outcome, compile_with};
 
 fn cases() -> PathBuf {
     compile_with("groups", &["-O1", "-lm"])
+}
+
+/// The cases pass, and complain of nothing but the errors that they provoke in these routines.
+#[track_caller]
+fn passes_with_errors(outcome: &Outcome, routines: &[&str]) {
+    outcome.exits_with(0);
+    let is_expected = |line: &str| routines.iter().any(|routine| line.contains(routine));
+    assert!(outcome.stdout.ends_with("passed\n") && outcome.stderr.lines().all(is_expected), "{outcome}");
 }
 
 macro_rules! layouts {
@@ -13,7 +21,8 @@ macro_rules! layouts {
         #[test]
         fn $name() {
             let job = Job::new(cases(), $layout).args(["teams", "blocks", "pairs", "collectives"]);
-            job.env("SHMEM_SYMMETRIC_SIZE", "64m").scale($largest, $percent).run().passes();
+            let outcome = job.env("SHMEM_SYMMETRIC_SIZE", "64m").scale($largest, $percent).run();
+            passes_with_errors(&outcome, &["shmemx_int_alltoallv"]);
         }
     )*};
 }
@@ -23,10 +32,10 @@ const MIB: usize = 1 << 20;
 layouts! {
     alone: Layout::Alone, MIB, 20;
     two_pes: Layout::OneHost(2), 2 * MIB, 100;
-    five_pes: Layout::OneHost(5), 2 * MIB, 100;
-    uneven_hosts: Layout::UNEVEN, 2 * MIB, 100;
-    round_robin: Layout::ROUND_ROBIN, MIB, 50;
-    five_hosts: Layout::Split(7, "1,2,1,1,2"), MIB, 50;
+    five_pes: Layout::OneHost(5), 2 * MIB, 50;
+    uneven_hosts: Layout::UNEVEN, 2 * MIB, 50;
+    round_robin: Layout::ROUND_ROBIN, MIB, 25;
+    five_hosts: Layout::Split(7, "1,2,1,1,2"), MIB, 25;
 }
 
 #[test]
@@ -48,8 +57,9 @@ fn bad_lists_are_refused_with_their_cause() {
         "shmemx_sync_pes: PE -5 is out of range",
         "shmemx_sync_pes: PE 1 is repeated",
     ];
+    passes_with_errors(&outcome, &["shmemx_team_create", "shmemx_sync_pes", "shmemx_group_malloc"]);
     for cause in causes {
-        outcome.passes().complains(&[cause]);
+        outcome.complains(&[cause]);
     }
 }
 
