@@ -95,9 +95,9 @@ impl Stream {
         self.produce(
             #[inline(always)]
             |producer| {
-                // SAFETY: we are the producer, and the caller vouches for the record.
                 match producer.lanes.get(&pe).and_then(
                     #[inline(always)]
+                    // SAFETY: we are the producer, and the caller vouches for the record.
                     |lane| unsafe { lane.push(record) },
                 ) {
                     Some(true) => true,
