@@ -55,8 +55,8 @@ fn init_from(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>)
 
 /// An inner finalize is a barrier. The last one also releases all teams, contexts and blocks.
 pub fn finalize(routine: Routine) {
-    // An exit handler may call this on the way out of a job that has ended.
-    if ending::has_ended() {
+    // An exit handler may call this on the way out of a job that has ended, or that has finalized already.
+    if ending::has_ended() || ending::runtime().is_some() && !is_initialized() {
         return;
     }
     let runtime = Runtime::get(routine);

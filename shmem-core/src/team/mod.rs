@@ -31,6 +31,7 @@ use crate::{Context, Ctx, Operation, Routine};
 
 /// A board's block starts with a count of the members who have finished with it.
 const BOARD_OFFSET: usize = 128;
+const MOST_TEAMS_AHEAD: usize = 32;
 
 /// One thread at a time may run a collective on a team.
 pub struct Team {
@@ -85,6 +86,9 @@ impl Team {
         let locals = &team.hosts.locals;
         if locals.len() > 1 {
             let offset = if team.hosts.me == 0 {
+                // In a loop of splits and destroys nothing else keeps the leader near the others.
+                let most = MOST_TEAMS_AHEAD * runtime.placement.neighbours.len();
+                runtime.wait_for(std::time::Duration::from_millis(5), || !runtime.mailbox.has_unread(most));
                 registry::reclaim_boards();
                 let block = runtime.space.scratch(routine, BOARD_OFFSET + Board::len(locals.len()));
                 // SAFETY: the block is new, and longer than this.
@@ -117,8 +121,11 @@ impl Team {
             routine,
             || pe,
             || {
-                runtime.mailbox.serve();
-                letter = runtime.inbox.take(pe, channel);
+                // What stays in the mailbox holds its sender back, so it is emptied only when need be.
+                letter = runtime.inbox.take(pe, channel).or_else(|| {
+                    runtime.mailbox.serve();
+                    runtime.inbox.take(pe, channel)
+                });
                 letter.is_some()
             },
         );

@@ -98,6 +98,15 @@ impl Mailbox {
         }
     }
 
+    /// Whether more than `count` of our letters are still unread.
+    pub fn has_unread(&self, count: usize) -> bool {
+        let letters = &mut self.outbox.lock().0;
+        if letters.len() > count {
+            letters.retain(|letter| !letter.is_done());
+        }
+        letters.len() > count
+    }
+
     /// Carries out the requests that have arrived, in order.
     pub fn serve(&self) {
         let space = self.target.space;

@@ -28,6 +28,8 @@ SCENARIO(initializations_nest) {
     CHECK_EQUAL(shmem_team_sync(team), 0);
     shmem_finalize();
     CHECK(!is_initialized());
+    /* One too many does no harm. */
+    shmem_finalize();
 }
 
 /* Run with a heap of 64 MiB: each round leaves most of it allocated, along with a team, a context and an active set. */

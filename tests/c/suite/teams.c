@@ -169,3 +169,14 @@ CASE(many_teams_and_contexts_at_once) {
     shmem_sync_all();
     CHECK_EQUAL(*arrivals, count);
 }
+
+CASE(a_loop_of_splits_and_destroys_holds_no_memory) {
+    size_t before = memory_figure("RssShmem");
+    if (me != 0) usleep(100000);
+    for (int i = 0; i < rounds(5000); i++) {
+        shmem_team_t team;
+        CHECK_EQUAL(shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, n_pes, NULL, 0, &team), 0);
+        shmem_team_destroy(team);
+    }
+    CHECK(memory_figure("RssShmem") < before + 8 * MIB);
+}
