@@ -38,8 +38,11 @@ static void start_sections(void) {
 
 static const struct timed_case cases[] = {
     SECTION_CASES("put", PUT),
+    LARGE_CASE("put", PUT),
     SECTION_CASES("get", GET),
+    LARGE_CASE("get", GET),
     SECTION_CASES("acc", ACC),
+    LARGE_CASE("acc", ACC),
     GROUP_CASES,
 };
 

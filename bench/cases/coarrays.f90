@@ -22,8 +22,8 @@ module cases
     end subroutine
   end interface
 
-  character(*), parameter :: names(5) = [character(8) :: '8x8', '64x64', '512x512', '1x1024', '16x16x16']
-  integer, parameter :: rows(5) = [8, 64, 512, 1, 16], columns(5) = [8, 64, 512, 1024, 16], cube = 5
+  character(*), parameter :: names(4) = [character(8) :: '8x8', '64x64', '1x1024', '16x16x16']
+  integer, parameter :: rows(4) = [8, 64, 1, 16], columns(4) = [8, 64, 1024, 16], cube = 4
   real(c_double), allocatable :: shared2(:, :)[:], shared3(:, :, :)[:]
   real(c_double) :: private2(1024, 1024), private3(100, 100, 100)
 
