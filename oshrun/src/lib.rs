@@ -15,6 +15,7 @@ mod placement;
 mod protocol;
 pub mod root;
 mod scheduler;
+mod tools;
 
 /// Prints an error of the launcher's own.
 fn exit_status(outcome: anyhow::Result<u8>) -> u8 {

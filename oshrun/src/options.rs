@@ -9,6 +9,7 @@ use clap::{Arg, ArgAction, CommandFactory, Parser, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 use crate::hosts::parse_count;
+use crate::tools::Tools;
 
 /// Runs an OpenSHMEM program on this host, on the hosts given, or on those of a Slurm or PBS allocation.
 #[derive(Debug, Parser)]
@@ -87,6 +88,9 @@ pub struct Options {
 
     #[arg(required = true, hide = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
+
+    #[command(flatten)]
+    pub tools: Tools,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]

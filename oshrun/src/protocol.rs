@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use shmem_report::hang::{Answer, Question};
 
 use crate::options::Binding;
 
@@ -49,6 +50,8 @@ pub enum ToAgent {
     },
     /// For every PE. After SIGSTOP the root is stopped too, and its silence means nothing.
     Signal(i32),
+    /// For every PE: what is it doing?
+    Ask(Question),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -89,6 +92,12 @@ pub enum ToRoot {
         end: End,
         stage: Stage,
     },
+    /// What a PE is doing. Unless it is settled, the PE may yet say better.
+    Answer {
+        rank: usize,
+        answer: Answer,
+        is_settled: bool,
+    },
     /// The job cannot go on.
     Failed {
         status: u8,
@@ -106,6 +115,7 @@ impl ToRoot {
             | ToRoot::Fence { rank }
             | ToRoot::AnnounceExit { rank, .. }
             | ToRoot::Abort { rank, .. }
+            | ToRoot::Answer { rank, .. }
             | ToRoot::Ended { rank, .. } => Some(rank),
             _ => None,
         }

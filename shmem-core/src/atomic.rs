@@ -39,19 +39,25 @@ pub enum Atomic<T> {
 }
 
 impl<T: Word> Atomic<T> {
+    /// The same operation, on converted operands.
     #[inline(always)]
-    pub(crate) fn to_words(self) -> Atomic<u64> {
+    pub fn map<U>(self, convert: impl Fn(T) -> U) -> Atomic<U> {
         match self {
             Self::Fetch => Atomic::Fetch,
-            Self::Swap(value) => Atomic::Swap(value.to_word()),
-            Self::Add(value) => Atomic::Add(value.to_word()),
-            Self::And(value) => Atomic::And(value.to_word()),
-            Self::Or(value) => Atomic::Or(value.to_word()),
-            Self::Xor(value) => Atomic::Xor(value.to_word()),
+            Self::Swap(value) => Atomic::Swap(convert(value)),
+            Self::Add(value) => Atomic::Add(convert(value)),
+            Self::And(value) => Atomic::And(convert(value)),
+            Self::Or(value) => Atomic::Or(convert(value)),
+            Self::Xor(value) => Atomic::Xor(convert(value)),
             Self::CompareSwap { expected, new } => {
-                Atomic::CompareSwap { expected: expected.to_word(), new: new.to_word() }
+                Atomic::CompareSwap { expected: convert(expected), new: convert(new) }
             }
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn to_words(self) -> Atomic<u64> {
+        self.map(T::to_word)
     }
 }
 

@@ -23,12 +23,12 @@ pub(crate) struct Reporter {
 
 pub(crate) static REPORTER: OnceLock<Reporter> = OnceLock::new();
 
-pub(crate) fn host_name() -> String {
+pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// Prints a line in one write, so that lines of different PEs do not mix.
-pub(crate) fn print_line(line: &str) {
+pub fn print_line(line: &str) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
@@ -51,7 +51,8 @@ fn error_line(routine: Routine, message: &dyn Display) -> String {
 }
 
 fn fail_with(routine: Routine, message: &dyn Display) -> ! {
-    let line = error_line(routine, message);
+    let call = crate::diagnostics::observer().and_then(|observer| (observer.failed_call)()).unwrap_or_default();
+    let line = error_line(routine, message) + &call;
     flush_standard_streams();
     if let Some(reporter) = REPORTER.get() {
         (reporter.end_job)(&line);

@@ -17,6 +17,7 @@ mod collective;
 mod context;
 mod copy;
 mod cpu;
+pub mod diagnostics;
 pub mod exact;
 pub mod fabric;
 mod failure;

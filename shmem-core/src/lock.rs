@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use self::placed::{acquire_at, release_at, try_acquire_at};
 use crate::atomic::Atomic;
+use crate::diagnostics::{self, hang::State, symbols::name_of};
 use crate::rma::{Access, Place};
 use crate::runtime::Runtime;
 use crate::transport::record::Record;
@@ -155,7 +156,8 @@ impl Words for Lock {
     fn await_own_node(&self, pe: Option<u32>, accept: impl Fn(u32) -> bool) -> u32 {
         // SAFETY: the word is symmetric, and an atomic has checked its alignment or will.
         let node = unsafe { AtomicU32::from_ptr(self.node) };
-        await_node(self.routine, self.runtime, node, pe.map(|pe| pe as usize - 1), accept)
+        let name = || name_of(self.tail.addr(), 8);
+        await_node(self.routine, self.runtime, node, name, pe.map(|pe| pe as usize - 1), accept)
     }
 }
 
@@ -164,6 +166,7 @@ fn await_node(
     routine: Routine,
     runtime: &Runtime,
     node: &AtomicU32,
+    name: impl Fn() -> String,
     pe: Option<usize>,
     accept: impl Fn(u32) -> bool,
 ) -> u32 {
@@ -173,9 +176,13 @@ fn await_node(
         value = node.load(Ordering::Acquire);
         accept(value)
     };
+    let state = || State::AwaitsLock { name: name(), behind: pe };
     match pe {
-        Some(pe) => runtime.wait_on(routine, || pe, accepted),
-        None => runtime.wait(accepted),
+        Some(pe) => {
+            diagnostics::observer().inspect(|observer| (observer.queued)(pe));
+            runtime.wait_on_as(routine, || pe, state, accepted);
+        }
+        None => crate::wait::until_as(routine, state, accepted),
     }
     value
 }

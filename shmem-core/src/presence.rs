@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
+use crate::diagnostics::hang::{self, State};
 use crate::remote::Remote;
 use crate::runtime::Runtime;
 use crate::transport::record::Record;
@@ -16,9 +17,21 @@ pub const WITHOUT_FINALIZE: u64 = 1 << 63;
 impl Runtime {
     /// Waits until `condition` holds, which `pe` brings about. Ends the job if that PE leaves first.
     #[inline(always)]
-    pub(crate) fn wait_on(&self, routine: Routine, pe: impl Fn() -> usize, mut condition: impl FnMut() -> bool) {
+    pub(crate) fn wait_on(&self, routine: Routine, pe: impl Fn() -> usize, condition: impl FnMut() -> bool) {
+        self.wait_on_as(routine, &pe, || State::AwaitsPe(pe()), condition);
+    }
+
+    /// As `wait_on`, with the `state` that a hang report shows.
+    #[inline(always)]
+    pub(crate) fn wait_on_as(
+        &self,
+        routine: Routine,
+        pe: impl Fn() -> usize,
+        state: impl Fn() -> State,
+        mut condition: impl FnMut() -> bool,
+    ) {
         if !self.spin(&mut condition) {
-            self.wait_long_on(routine, &pe, &mut condition);
+            self.wait_long_on(routine, &pe, &mut hang::answering(routine, state, condition));
         }
     }
 

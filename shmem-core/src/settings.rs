@@ -66,6 +66,13 @@ settings! {
         "Seconds without an answer after which a link counts as down; 0 for never (default: 30, never under a debugger)";
     split_hosts: Vec<usize> = "SHMEM_SPLIT_HOSTS", counts,
         "Treat one machine as several hosts with this many PEs each, such as 2,1,3, to test the network path";
+    check: bool = "SHMEM_CHECK", switch, "Stop at the first misuse of a C routine, and show the call (oshrun --check)";
+    reorder: u64 = "SHMEM_REORDER", seed,
+        "With this seed, delay and reorder operations as far as the specification allows (oshrun --reorder)";
+    timeout: Duration = "SHMEM_TIMEOUT", seconds,
+        "Seconds after which to print what every PE is doing and end the job; 0 for never (oshrun --timeout)";
+    profile: PathBuf = "SHMEM_PROFILE", text, "The folder in which PE 0 writes a profile (oshrun --profile)";
+    timeline: bool = "SHMEM_TIMELINE", switch, "Add a timeline for Perfetto to the profile (oshrun --timeline)";
 }
 
 /// Every setting with its value and meaning.
@@ -76,6 +83,27 @@ pub fn describe() -> String {
         let _ = writeln!(page, "{:<22} {value}\n    {}", setting.name, setting.meaning);
     }
     page
+}
+
+/// A line for each variable in the environment that is nearly a setting. Other libraries' variables get none.
+pub fn misspellings() -> impl Iterator<Item = String> {
+    std::env::vars_os().filter_map(|(name, _)| {
+        let name = name.into_string().ok()?;
+        nearest(&name).map(|meant| format!("{name:?} is not a setting, and is ignored: did you mean {meant}?"))
+    })
+}
+
+fn nearest(name: &str) -> Option<&'static str> {
+    const PREFIX: &str = "SHMEM_";
+    if !name.get(..PREFIX.len())?.eq_ignore_ascii_case(PREFIX) || SETTINGS.iter().any(|setting| setting.name == name) {
+        return None;
+    }
+    let distances =
+        SETTINGS.iter().map(|known| (strsim::osa_distance(&name.to_ascii_uppercase(), known.name), known.name));
+    distances
+        .filter(|(distance, known)| *distance <= (known.len() - PREFIX.len() + 1) / 3)
+        .min()
+        .map(|(_, known)| known)
 }
 
 type Parsed<T> = Result<Option<T>, &'static str>;
@@ -103,6 +131,10 @@ fn switch(text: &str) -> Parsed<bool> {
 
 fn seconds(text: &str) -> Parsed<Duration> {
     unless_empty(text, "a number of seconds", || Duration::try_from_secs_f64(text.parse().ok()?).ok())
+}
+
+fn seed(text: &str) -> Parsed<u64> {
+    unless_empty(text, "a whole number", || text.parse().ok())
 }
 
 fn counts(text: &str) -> Parsed<Vec<usize>> {
@@ -135,6 +167,16 @@ mod tests {
         }
         for text in ["lots", "-1", "M", "12x", "1,5G", "inf", "nan", "1..2k", "33t"] {
             assert!(size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn near_names_are_matched_and_others_left_alone() {
+        for name in ["SHMEM_SYMETRIC_SIZE", "SHMEM_SYMMETRIC_HEAP_SIZE", "shmem_symmetric_size"] {
+            assert_eq!(nearest(name), Some("SHMEM_SYMMETRIC_SIZE"), "{name}");
+        }
+        for name in ["SHMEM_CHECK", "SHMEM_CC", "SHMEM_HOME", "SHMEM_DIR", "SHMEM_BARRIER_ALGORITHM", "DEBUG"] {
+            assert_eq!(nearest(name), None, "{name}");
         }
     }
 

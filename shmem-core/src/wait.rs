@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::Routine;
+use crate::diagnostics::hang::{self, State};
 use crate::runtime::Runtime;
 
 /// Polls before the first yield: a few microseconds on one host, and a few round trips between hosts.
@@ -26,12 +27,22 @@ thread_local! {
 /// Returns once `condition` holds.
 #[inline]
 pub fn until(routine: Routine, condition: impl FnMut() -> bool) {
-    Runtime::get(routine).wait(condition);
+    until_as(routine, || State::Waiting, condition);
+}
+
+/// As `until`, with the `state` that a hang report shows.
+#[inline]
+pub(crate) fn until_as(routine: Routine, state: impl Fn() -> State, mut condition: impl FnMut() -> bool) {
+    let runtime = Runtime::get(routine);
+    if !runtime.spin(&mut condition) {
+        runtime.wait_slowly(Duration::MAX, &mut None, &mut hang::answering(routine, state, condition));
+    }
 }
 
 /// For a test that came out false, which its caller is likely to repeat.
 pub fn idle(routine: Routine) {
     let runtime = Runtime::get(routine);
+    hang::answer(Some(routine), || State::Polling);
     if let Some(net) = &runtime.net {
         net.flush();
         net.poll();
@@ -158,6 +169,7 @@ impl Runtime {
             if expired() || quick_wakes == 8 {
                 break false;
             }
+            hang::answer(None, || State::Waiting);
             control.waiters.sleep(rings, Some(((now - since) / 32).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)));
             let quick = control.waiters.rings() != rings && now.elapsed() < Duration::from_micros(200);
             quick_wakes = if quick { quick_wakes + 1 } else { 0 };

@@ -1,8 +1,11 @@
 //! Waiting for, and testing, symmetric variables of this PE that others update.
 
 use std::cell::Cell;
+use std::fmt::Display;
 use std::sync::atomic::{self, Ordering};
 
+use crate::diagnostics::hang::{self, State};
+use crate::diagnostics::symbols::name_of;
 use crate::{Routine, fail, wait};
 
 /// A comparison, as the set of outcomes that satisfy it: less is 1, equal is 2 and greater is 4.
@@ -24,7 +27,7 @@ impl Compare {
 }
 
 /// An integer that can be read whole while another PE writes it.
-pub trait Watched: Ord + Copy + 'static {
+pub trait Watched: Ord + Copy + Display + 'static {
     /// # Safety
     /// `variable` is readable and aligned.
     unsafe fn load(variable: *const Self) -> Self;
@@ -61,6 +64,17 @@ fn check<T>(r: Routine, first: *const T, count: usize) {
     }
 }
 
+/// A condition and its variable's value, for a hang report.
+///
+/// # Safety
+/// The variable is readable and aligned.
+unsafe fn describe<T: Watched>(variable: *const T, compare: Compare, value: T) -> String {
+    let operator = ["<", "==", "<=", ">", "!=", ">="][compare as usize - 1];
+    // SAFETY: the caller's promise.
+    let seen = unsafe { T::load(variable) };
+    format!("{} is {seen}, awaits {operator} {value}", name_of(variable.addr(), size_of::<T>()))
+}
+
 /// Reads a variable for a caller that may be polling it.
 ///
 /// # Safety
@@ -79,7 +93,9 @@ pub unsafe fn fetch<T: Watched>(r: Routine, variable: *const T) -> T {
 pub unsafe fn wait_until<T: Watched>(r: Routine, variable: *const T, compare: Compare, value: T) -> T {
     check(r, variable, 1);
     let mut seen = value;
-    wait::until(r, || {
+    // SAFETY: checked above.
+    let state = move || State::Watching(unsafe { describe(variable, compare, value) });
+    wait::until_as(r, state, || {
         // SAFETY: checked above.
         seen = unsafe { T::load(variable) };
         compare.holds(seen, value)
@@ -96,6 +112,8 @@ pub unsafe fn test<T: Watched>(r: Routine, variable: *const T, compare: Compare,
     // SAFETY: checked above.
     let holds = compare.holds(unsafe { T::load(variable) }, value);
     if !holds {
+        // SAFETY: checked above.
+        hang::answer(Some(r), move || State::Watching(unsafe { describe(variable, compare, value) }));
         wait::idle(r);
     }
     holds
@@ -138,7 +156,7 @@ impl<'a, T: Watched> Watch<'a, T> {
     /// Waits until each variable has met its condition.
     pub fn wait_all(&self) {
         for index in self.included() {
-            wait::until(self.r, || self.holds(index));
+            wait::until_as(self.r, || self.state(), || self.holds(index));
         }
     }
 
@@ -167,15 +185,20 @@ impl<'a, T: Watched> Watch<'a, T> {
     fn wait_for(&self, mut find: impl FnMut() -> Option<usize>) -> Option<usize> {
         self.included().next()?;
         let mut result = None;
-        wait::until(self.r, || {
-            result = find();
-            result.is_some()
-        });
+        wait::until_as(
+            self.r,
+            || self.state(),
+            || {
+                result = find();
+                result.is_some()
+            },
+        );
         result
     }
 
     fn or_idle<R>(&self, result: Option<R>) -> Option<R> {
         if result.is_none() && self.count > 0 {
+            hang::answer(Some(self.r), || self.state());
             wait::idle(self.r);
         }
         result
@@ -203,13 +226,25 @@ impl<'a, T: Watched> Watch<'a, T> {
         self.excluded.is_none_or(|excluded| excluded[index] == 0)
     }
 
-    fn holds(&self, index: usize) -> bool {
-        let value = match self.values {
+    /// For a hang report: the first variable that does not meet its condition, and how many others do not.
+    fn state(&self) -> State {
+        let mut unmet = self.included().filter(|&index| !self.holds(index));
+        let Some(index) = unmet.next() else { return State::Waiting };
+        // SAFETY: as in `holds`.
+        let first = unsafe { describe(self.variables.add(index), self.compare, self.value(index)) };
+        State::Watching(format!("{first} ({} of {} variables unmet)", 1 + unmet.count(), self.included().count()))
+    }
+
+    fn value(&self, index: usize) -> T {
+        match self.values {
             Values::Same(value) => value,
             Values::Each(values) => values[index],
-        };
+        }
+    }
+
+    fn holds(&self, index: usize) -> bool {
         // SAFETY: `new` checked the array, and every index comes from a range within it.
-        self.compare.holds(unsafe { T::load(self.variables.add(index)) }, value)
+        self.compare.holds(unsafe { T::load(self.variables.add(index)) }, self.value(index))
     }
 }
 

@@ -24,7 +24,7 @@ pub struct shmem_ctx_session_config_t {
 impl shmem_ctx_t {
     /// The context, for a routine that does nothing on `SHMEM_CTX_INVALID`.
     #[inline(always)]
-    unsafe fn valid<'a>(self) -> Option<Ctx<'a>> {
+    pub(crate) unsafe fn valid<'a>(self) -> Option<Ctx<'a>> {
         if self == SHMEM_CTX_DEFAULT { Some(Ctx::DEFAULT) } else { self.created().map(|c| Ctx::from(c.as_ref())) }
     }
 
@@ -35,7 +35,7 @@ impl shmem_ctx_t {
     }
 
     #[inline(always)]
-    fn created(self) -> Option<NonNull<Context>> {
+    pub(crate) fn created(self) -> Option<NonNull<Context>> {
         NonNull::new(ptr::with_exposed_provenance_mut(self.0)).filter(|_| self != SHMEM_CTX_DEFAULT)
     }
 }

@@ -28,6 +28,7 @@ mod private_reduction;
 mod rma;
 mod signal;
 mod team;
+mod tools;
 mod wait;
 
 pub use context::shmem_ctx_t;
@@ -35,6 +36,7 @@ pub use team::shmem_team_t;
 
 const _: () = assert!(cfg!(target_pointer_width = "64"), "the table of types is for 64-bit Linux");
 
+#[allow(clippy::let_unit_value, reason = "routines with and without a result are generated alike")]
 mod exports {
     use std::ffi::{c_char, c_int, c_long, c_void};
 
@@ -49,6 +51,7 @@ mod exports {
     use crate::long_double::LongDouble;
     use crate::private_reduction::shmemx_operator_t;
     use crate::team::{shmem_team_config_t, shmem_team_t};
+    use crate::tools;
 
     include!(concat!(env!("OUT_DIR"), "/exports.rs"));
 }

@@ -9,7 +9,7 @@ use crate::constants::SHMEM_TEAM_WORLD;
 use crate::shmem_team_t;
 
 /// That of C's `max_align_t`.
-const ALIGNMENT: usize = 16;
+pub(crate) const ALIGNMENT: usize = 16;
 
 /// C: `shmem_malloc`, `shmalloc`
 pub fn malloc(r: Routine, size: usize) -> *mut c_void {

@@ -143,11 +143,22 @@ impl Running {
     /// Waits until the job has printed `text`, and returns its output so far.
     #[track_caller]
     pub fn wait_for_output(&mut self, text: &str) -> String {
+        self.wait_for(|job| &job.stdout, text)
+    }
+
+    /// The same for standard error.
+    #[track_caller]
+    pub fn wait_for_complaint(&mut self, text: &str) -> String {
+        self.wait_for(|job| &job.stderr, text)
+    }
+
+    #[track_caller]
+    fn wait_for(&mut self, stream: fn(&Self) -> &NamedTempFile, text: &str) -> String {
         loop {
             let ended = self.child.wait_timeout(Duration::from_millis(5)).unwrap().is_some();
-            let stdout = contents(&self.stdout);
-            if stdout.contains(text) {
-                return stdout;
+            let printed = contents(stream(self));
+            if printed.contains(text) {
+                return printed;
             }
             assert!(!ended && self.started.elapsed() < self.timeout, "never printed {text:?}: {}", self.report());
         }

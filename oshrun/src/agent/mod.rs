@@ -4,6 +4,7 @@ mod binding;
 mod lines;
 mod process;
 mod server;
+mod status;
 
 use std::fs::File;
 use std::io::{self, ErrorKind, PipeWriter, Write};
@@ -14,14 +15,16 @@ use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::signalfd::SignalFd;
 use nix::unistd::Pid;
+use shmem_report::hang::Question;
 
 use crate::children::{self, Reaped};
 use crate::events::{self, Waits};
 use crate::link::{Link, Pulse};
-use crate::protocol::{GREETING, Setup, Stream, ToAgent, ToRoot};
+use crate::protocol::{GREETING, Setup, Stage, Stream, ToAgent, ToRoot};
 use lines::Lines;
 use process::Spawner;
 use server::Server;
+use status::Status;
 
 /// The one argument that makes `oshrun` an agent.
 pub const FLAG: &str = "--agent";
@@ -39,6 +42,7 @@ struct Pe {
     pid: Option<Pid>,
     /// Indexed by `Stream`.
     streams: [Lines; 2],
+    status: Status,
     _lifeline: PipeWriter,
 }
 
@@ -48,6 +52,7 @@ enum Source {
     Signals,
     Input,
     Pmi(usize),
+    Status(usize),
     Output(usize, Stream),
 }
 
@@ -110,6 +115,10 @@ impl Agent {
                 Source::Signals => self.take_signals(),
                 Source::Input => self.write_input(),
                 Source::Pmi(index) => self.serve(index),
+                Source::Status(index) => {
+                    let Pe { rank, status, .. } = &self.pes[index];
+                    self.root.send(&ToRoot::Answer { rank: *rank, answer: status.read(), is_settled: true });
+                }
                 Source::Output(index, stream) => self.relay(index, stream, Lines::read),
             }
         }
@@ -140,6 +149,9 @@ impl Agent {
             if let Some(socket) = self.server.descriptor(index) {
                 waits.readable(socket, Source::Pmi(index));
             }
+            if let Some(socket) = pe.status.descriptor().filter(|_| pe.pid.is_some()) {
+                waits.readable(socket, Source::Status(index));
+            }
         }
         waits.readable(self.signals.as_fd(), Source::Signals);
         let sweep = self.sweep_at.map(|_| Instant::now() + STRAGGLER_GRACE / 4);
@@ -160,6 +172,7 @@ impl Agent {
                 ToAgent::FenceDone => self.server.fence_done(),
                 ToAgent::Value { key, value } => self.server.value_arrived(key, value),
                 ToAgent::ExitAnnounced { rank } => self.server.exit_announced(rank),
+                ToAgent::Ask(question) => self.ask(question),
                 ToAgent::Signal(number) => self.signal_pes(Signal::try_from(number)?),
             }
         }
@@ -197,12 +210,30 @@ impl Agent {
             let process = spawner.spawn(index, cpus)?;
             let eager = rank == 0 && setup.show_prompts;
             let streams = [Some(process.stdout), process.stderr].map(|pipe| Lines::new(pipe, eager));
-            self.pes.push(Pe { rank, pid: Some(process.pid), streams, _lifeline: process.lifeline });
+            self.pes.push(Pe {
+                rank,
+                pid: Some(process.pid),
+                streams,
+                status: process.status,
+                _lifeline: process.lifeline,
+            });
             self.server.add(rank, process.pmi);
             self.input = self.input.take().or(process.stdin);
             self.keep_pulse_while_busy();
         }
         Ok(spawner)
+    }
+
+    fn ask(&mut self, question: Question) {
+        for (index, pe) in self.pes.iter_mut().enumerate() {
+            pe.status.ask(question);
+            let guess = match (pe.pid, self.server.stage(index)) {
+                (None, _) => "has exited",
+                (_, Stage::Unconnected) => "has not called shmem_init",
+                _ => "does not answer: stopped, or not yet in shmem_init",
+            };
+            self.root.send(&ToRoot::Answer { rank: pe.rank, answer: Err(guess.into()), is_settled: pe.pid.is_none() });
+        }
     }
 
     fn fail(&mut self, status: u8, cause: String) {

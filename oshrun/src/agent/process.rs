@@ -16,6 +16,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
 
 use super::binding::{self, Cpus};
+use super::status::{Inherited, Status};
 use crate::children::{self, FileLimit};
 use crate::events;
 use crate::protocol::Setup;
@@ -43,6 +44,7 @@ pub struct Process {
     /// Also the number of its process group.
     pub pid: Pid,
     pub pmi: File,
+    pub status: Status,
     pub stdin: Option<File>,
     pub stdout: File,
     pub stderr: Option<File>,
@@ -63,6 +65,7 @@ impl<'a> Spawner<'a> {
     /// Starts the host's PE number `index`.
     pub fn spawn(&self, index: usize, cpus: Option<&Cpus>) -> io::Result<Process> {
         let (pmi, their_pmi) = UnixStream::pair()?;
+        let (status, their_status) = Status::pair()?;
         let (their_lifeline, lifeline) = io::pipe()?;
         let (stdout, their_stdout) = io::pipe()?;
         let (stderr, their_stderr) = (!self.setup.merge_streams).then(io::pipe).transpose()?.unzip();
@@ -77,10 +80,10 @@ impl<'a> Spawner<'a> {
                 None => dup2_stdin(File::open("/dev/null")?)?,
             }
             children::restore_settings(self.file_limit)?;
-            prepare_child(their_pmi.as_raw_fd(), their_lifeline.as_raw_fd(), cpus)
+            prepare_child([their_pmi.as_raw_fd(), their_status.socket.as_raw_fd()], their_lifeline.as_raw_fd(), cpus)
         };
         let become_pe = || {
-            let error = prepare().err().unwrap_or_else(|| self.exec(index, their_pmi.as_raw_fd()));
+            let error = prepare().err().unwrap_or_else(|| self.exec(index, their_pmi.as_raw_fd(), &their_status));
             let _ = (&self.failures.1).write(&[error.raw_os_error().unwrap_or(libc::EINVAL) as u8]);
             1
         };
@@ -89,6 +92,7 @@ impl<'a> Spawner<'a> {
             stdin: stdin.map(events::nonblocking).transpose()?,
             stdout: events::nonblocking(stdout)?,
             stderr: stderr.map(events::nonblocking).transpose()?,
+            status,
             lifeline,
             // SAFETY: the agent has one thread.
             pid: unsafe { children::fork(become_pe) }?,
@@ -96,7 +100,7 @@ impl<'a> Spawner<'a> {
     }
 
     /// As with other launchers, a bare name may be a file in the working folder.
-    fn exec(&self, index: usize, pmi: RawFd) -> io::Error {
+    fn exec(&self, index: usize, pmi: RawFd, status: &Inherited) -> io::Error {
         let setup = self.setup;
         let numbers = [
             ("PMI_FD", pmi as usize),
@@ -108,6 +112,7 @@ impl<'a> Spawner<'a> {
         let exec = |program: &Path| {
             let mut command = Command::new(program);
             command.env_clear().envs(self.environment.iter().map(|(name, value)| (name, value)));
+            command.env(status.variable.0, &status.variable.1);
             command.envs(numbers.map(|(name, number)| (name, number.to_string()))).args(&setup.command[1..]).exec()
         };
         let program = Path::new(&setup.command[0]);
@@ -130,7 +135,7 @@ impl<'a> Spawner<'a> {
 }
 
 /// Runs between fork and exec.
-fn prepare_child(pmi: RawFd, lifeline: RawFd, cpus: Option<&Cpus>) -> io::Result<()> {
+fn prepare_child(sockets: [RawFd; 2], lifeline: RawFd, cpus: Option<&Cpus>) -> io::Result<()> {
     // This covers a program that closes the descriptors that it does not know.
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     // SAFETY: the calls take integers, and a mask with its true length.
@@ -139,7 +144,7 @@ fn prepare_child(pmi: RawFd, lifeline: RawFd, cpus: Option<&Cpus>) -> io::Result
         Errno::result(libc::fcntl(lifeline, libc::F_SETOWN, -libc::getpid()))?;
         Errno::result(libc::fcntl(lifeline, F_SETSIG, libc::SIGKILL))?;
         Errno::result(libc::fcntl(lifeline, libc::F_SETFL, libc::O_ASYNC))?;
-        for inherited in [pmi, lifeline] {
+        for inherited in sockets.into_iter().chain([lifeline]) {
             Errno::result(libc::fcntl(inherited, libc::F_SETFD, 0))?;
         }
         if let Some(mask) = cpus.map(binding::mask) {

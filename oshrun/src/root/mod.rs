@@ -5,6 +5,7 @@ mod ending;
 mod environment;
 mod exchange;
 mod input;
+mod inquiry;
 mod output;
 mod shell;
 mod start;
@@ -26,6 +27,7 @@ use contact::Contact;
 use ending::{Ending, SOON};
 use exchange::Exchange;
 use input::Input;
+use inquiry::Inquiries;
 use output::Output;
 
 const CAUGHT: [Signal; 8] = [
@@ -64,6 +66,7 @@ struct Root {
     holding_output: bool,
     exchange: Exchange,
     ending: Ending,
+    inquiries: Inquiries,
     running: usize,
     /// Set by a signal: when to leave even with output unwritten.
     leave_at: Option<Instant>,
@@ -87,6 +90,7 @@ fn run_job(options: &Options) -> Result<u8> {
         holding_output: false,
         exchange: Exchange::new(&placement),
         ending: Ending::default(),
+        inquiries: Inquiries::new(options.tools.timeout()),
         running: placement.size(),
         leave_at: None,
         placement,
@@ -121,6 +125,7 @@ impl Root {
         if let Some(rank) = self.exchange.awaited_in_vain() {
             self.ending.strand(&self.placement.describe(rank));
         }
+        self.advance_inquiry();
         while let Some(signal) = self.ending.due_signal() {
             self.signal_pes(signal);
         }
@@ -144,7 +149,8 @@ impl Root {
             waits.readable(stdin, Source::Input);
         }
         let leave_at = self.leave_at.filter(|_| self.contacts.is_empty());
-        let own = [self.ending.deadline(), self.input.deadline(), leave_at];
+        let inquiry = self.inquiries.deadline().filter(|_| !self.contacts.is_empty());
+        let own = [inquiry, self.ending.deadline(), self.input.deadline(), leave_at];
         Ok(waits.wait(self.contacts.iter().map(Contact::deadline).chain(own).flatten().min())?)
     }
 
@@ -200,6 +206,7 @@ impl Root {
                     self.ending.all_pes_ended();
                 }
             }
+            ToRoot::Answer { rank, answer, is_settled } => self.inquiries.hear(rank, answer, is_settled),
             ToRoot::Failed { status, cause } => self.ending.stop(status, Some(cause), SOON),
         }
         Ok(())
@@ -225,6 +232,7 @@ impl Root {
                     }
                 }
                 Signal::SIGTTIN => {}
+                Signal::SIGQUIT => self.open_inquiry(None),
                 Signal::SIGUSR1 | Signal::SIGUSR2 => self.signal_pes(signal),
                 Signal::SIGTSTP => {
                     self.signal_pes(Signal::SIGSTOP);

@@ -16,7 +16,7 @@ use crate::protocol::Setup;
 pub fn start_agents(options: &Options, placement: &Placement) -> Result<Vec<Contact>> {
     let shell = Shell::new(options)?;
     let folder = environment::working_folder(options.wdir.as_deref())?.into_os_string();
-    let exports = [vec![("PWD".into(), folder.clone())], options.exports()?].concat();
+    let exports = [vec![("PWD".into(), folder.clone())], options.exports()?, options.tools.variables()?].concat();
     let local = placement.hosts.iter().position(|host| *host == placement.here);
     let has_remote_hosts = placement.hosts.len() > local.iter().count();
     let silence_limit = if has_remote_hosts { environment::network_timeout(&exports)? } else { None };

@@ -84,7 +84,7 @@ impl<'a> Call<'a> {
     pub fn await_all(&self) {
         let Some(board) = self.team.board.as_ref().filter(|board| !board.is_complete()) else { return };
         let all_posted = || board.missing(|other| self.excuse(board, other)).is_none();
-        self.team.runtime.wait_on(self.routine, || self.pe_of_local(board.awaited()), all_posted);
+        self.team.await_member(self.routine, || self.pe_of_local(board.awaited()), all_posted);
     }
 
     /// Waits for a member's post in the current step, and returns its `len` bytes.
@@ -92,7 +92,7 @@ impl<'a> Call<'a> {
     pub fn posted(&self, member: usize, len: usize) -> *const u8 {
         let board = self.team.board.as_ref().expect("the host has other members");
         let has_posted = || board.has_posted(member).unwrap_or_else(|other| self.excuse(board, other));
-        self.team.runtime.wait_on(self.routine, || self.pe_of_local(member), has_posted);
+        self.team.await_member(self.routine, || self.pe_of_local(member), has_posted);
         board.posted_data(member, len)
     }
 

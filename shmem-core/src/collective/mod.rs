@@ -20,7 +20,7 @@ mod scan;
 mod staged;
 
 pub use self::alltoallv::BlockTooLong;
-use self::call::Call;
+pub(crate) use self::call::Call;
 pub use self::operation::Operation;
 use crate::{Ctx, Operator, Routine, Team};
 

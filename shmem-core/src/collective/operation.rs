@@ -34,6 +34,7 @@ macro_rules! operations {
 }
 
 operations! {
+    63 checked "another collective call",
     64 agreement "a comparison of arguments",
     65 enter_exclusive "the start of an exclusive phase of the block at address #",
     66 leave_exclusive "the end of an exclusive phase of the block at address #",

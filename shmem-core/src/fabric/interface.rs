@@ -47,6 +47,22 @@ impl Interface {
         Class::of(&self.provider, &self.fabric)
     }
 
+    /// What its provider's place in the order of preference rests on.
+    pub fn merit(&self) -> &'static str {
+        match self.class() {
+            Class::Hardware => "RDMA hardware, which comes before all else",
+            Class::Stream => "one TCP stream for each peer, the fastest way without RDMA hardware",
+            Class::LayeredStream => "TCP under a layer, for want of RDMA hardware or plain TCP",
+            Class::Sockets => "slow sockets, for want of RDMA hardware or TCP",
+            Class::Unknown => "an unknown speed, for want of a provider that is known",
+            Class::Datagram | Class::Local => "no reliable way between hosts",
+        }
+    }
+
+    pub fn is_hardware(&self) -> bool {
+        self.class().is_hardware()
+    }
+
     pub(super) fn is_loopback(&self) -> bool {
         self.ip.is_some_and(|ip| ip.is_loopback())
     }

@@ -4,7 +4,9 @@ use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use rustix::fs::FileType;
 
 use super::{connect, launcher};
 use crate::collective::Operation;
@@ -16,6 +18,8 @@ use crate::{Routine, Team};
 
 /// How long other hosts have to confirm `shmem_global_exit`.
 const EXIT_PATIENCE: Duration = Duration::from_millis(500);
+/// How long the launcher has to read the cause of a failure.
+const READER_PATIENCE: Duration = Duration::from_millis(250);
 
 static RUNTIME: OnceLock<&'static Runtime> = OnceLock::new();
 // These are relaxed: each only picks who acts.
@@ -94,9 +98,23 @@ fn end_job(line: &str) {
     } else {
         failure::print_line(line);
     }
-    launcher::with(|launcher| launcher.abort(1));
+    abort(1)
+}
+
+/// Ends the job, whose cause has been printed.
+pub fn abort(status: i32) -> ! {
+    // MPICH's hydra drops what is still in the pipe when it hears of an abort.
+    let (stderr, started) = (std::io::stderr(), Instant::now());
+    let is_pipe = rustix::fs::fstat(&stderr).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_fifo());
+    while is_pipe
+        && rustix::io::ioctl_fionread(&stderr).is_ok_and(|unread| unread > 0)
+        && started.elapsed() < READER_PATIENCE
+    {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    launcher::with(|launcher| launcher.abort(status));
     // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(1) }
+    unsafe { libc::_exit(status) }
 }
 
 /// Makes an exit with status 0 an error, or not. It finalizes, which is unsound while another thread is in a collective.

@@ -6,18 +6,19 @@ mod launcher;
 mod process;
 mod roster;
 mod start;
-mod threads;
+pub(crate) mod threads;
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use parking_lot::Mutex;
 
+pub(crate) use self::ending::abort;
 pub use self::ending::{global_exit, refuse_exit};
 use crate::collective::Operation;
 use crate::memory::window;
 use crate::presence::WITHOUT_FINALIZE;
 use crate::runtime::Runtime;
-use crate::{Ctx, Routine, Team, fail, team};
+use crate::{Ctx, Routine, Team, diagnostics, fail, team};
 
 /// How many inits have not been matched by a finalize.
 static DEPTH: Mutex<usize> = Mutex::new(0);
@@ -78,6 +79,7 @@ pub fn finalize(routine: Routine) {
 
 /// The last barrier of a session. When it returns, no PE needs anything more from this one.
 fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) {
+    diagnostics::observer().inspect(|observer| (observer.leaving)());
     Ctx::DEFAULT.quiet(routine);
     connect::drain(runtime, std::time::Duration::MAX);
     let how = if operation == Operation::EXIT { WITHOUT_FINALIZE } else { 0 };
@@ -85,10 +87,16 @@ fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) {
     runtime.control().left.store(runtime.session.load(Relaxed) | how, Release);
     runtime.net.as_ref().inspect(|net| net.confirm_all(true));
     Team::world(routine).barrier_as(routine, operation);
+    diagnostics::observer().inspect(|observer| (observer.left)(routine));
     // Peers now exit as they please, so a confirmation may be lost with its sender.
     connect::watch_links(runtime, false);
     connect::drain(runtime, std::time::Duration::from_secs(2));
     launcher::with(|launcher| launcher.set_finished(true));
+}
+
+/// Whether a thread is in the init that opens a session.
+pub(crate) fn is_starting() -> bool {
+    DEPTH.is_locked() && !is_initialized()
 }
 
 pub fn is_initialized() -> bool {

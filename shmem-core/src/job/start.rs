@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::launcher::{self, Rounds};
 use super::roster::{Card, Roster};
 use super::{connect, ending, process, threads};
+use crate::diagnostics::watchdog;
 use crate::memory::space::Space;
 use crate::memory::{HUGE_PAGE, globals, limits, rendezvous};
 use crate::placement::Placement;
@@ -28,6 +29,7 @@ fn leak<T>(value: T) -> &'static T {
 
 pub fn start(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>) -> &'static Runtime {
     process::prepare();
+    watchdog::serve_launcher(routine);
     let launcher = connect();
     let mut rounds = Rounds::new(routine, launcher.rank(), launcher.size());
     launcher::install(launcher);
@@ -66,16 +68,20 @@ pub fn start(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>)
     });
     ending::adopt(runtime);
     threads::spawn(routine, runtime);
+    settings.timeout.filter(|limit| !limit.is_zero()).inspect(|&limit| watchdog::start_timer(routine, runtime, limit));
     runtime
 }
 
-/// Does what `SHMEM_VERSION`, `SHMEM_INFO` and `SHMEM_DEBUG` ask for.
+/// Does what `SHMEM_VERSION`, `SHMEM_INFO` and `SHMEM_DEBUG` ask for, and points out misspelt settings.
 fn introduce(settings: &Settings, rank: usize) {
     if rank == 0 && (settings.version.is_some() || settings.info.is_some()) {
         println!("{} {}, OpenSHMEM 1.6", crate::VENDOR, env!("CARGO_PKG_VERSION"));
     }
     if rank == 0 && settings.info.is_some() {
         print!("{}", settings::describe());
+    }
+    if rank == 0 {
+        settings::misspellings().for_each(|line| failure::print_line(&format!("ferrite: {line}")));
     }
     if settings.debug.is_some() {
         let writer = move || LogLine(rank);

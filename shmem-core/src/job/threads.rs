@@ -70,7 +70,7 @@ fn favour_this_thread(runtime: &Runtime) {
 }
 
 /// The program's signals must go to the program's threads, so ours start with all of them blocked.
-fn spawn_without_signals(routine: Routine, name: &str, body: impl FnOnce() + Send + 'static) {
+pub fn spawn_without_signals(routine: Routine, name: &str, body: impl FnOnce() + Send + 'static) {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled before it is read.
     let spawned = unsafe {

@@ -100,7 +100,8 @@ impl Words for Lock {
 
     fn await_own_node(&self, link: Option<u32>, accept: impl Fn(u32) -> bool) -> u32 {
         let node = &self.runtime.control().lock_nodes[self.node];
-        super::await_node(self.routine, self.runtime, node, link.map(|link| self.follow(link).0), accept)
+        let name = || format!("{} on PE {}", super::name_of(self.tail.addr(), 8), self.home);
+        super::await_node(self.routine, self.runtime, node, name, link.map(|link| self.follow(link).0), accept)
     }
 }
 

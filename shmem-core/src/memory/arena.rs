@@ -40,6 +40,8 @@ pub struct Arena {
     freed: usize,
     /// Whether no large block has been freed since the last `trim_if_idle`.
     idle: bool,
+    /// The most that the two ends have taken together.
+    pub peak: usize,
     /// The huge pages that we committed, by index, and how many we may.
     huge: FxHashSet<usize>,
     huge_limit: usize,
@@ -51,7 +53,19 @@ impl Arena {
     pub fn new(addresses: Range<usize>, huge_bytes: usize) -> Self {
         let (allocator, high, high_blocks, huge, pinned) = Default::default();
         let (huge_limit, untouched) = (huge_bytes / HUGE_PAGE, 0..addresses.len());
-        Self { addresses, allocator, high, high_blocks, untouched, freed: 0, idle: true, huge, huge_limit, pinned }
+        Self {
+            addresses,
+            allocator,
+            high,
+            high_blocks,
+            untouched,
+            freed: 0,
+            peak: 0,
+            idle: true,
+            huge,
+            huge_limit,
+            pinned,
+        }
     }
 
     /// The address of a new block. `align` is a power of two.
@@ -71,6 +85,13 @@ impl Arena {
     /// The length of the block at `address`, if one starts there.
     pub fn len_of(&self, address: usize) -> Option<usize> {
         self.allocator.len_of(address.wrapping_sub(self.addresses.start))
+    }
+
+    /// Whether `address` lies in no block.
+    pub fn is_free(&self, address: usize) -> bool {
+        let offset = address.wrapping_sub(self.addresses.start);
+        (self.allocator.top()..self.low_limit()).contains(&offset)
+            || self.allocator.gaps().any(|gap| gap.contains(&offset))
     }
 
     /// Changes a block's length where it is, if there is room.
@@ -194,6 +215,7 @@ impl Arena {
 
     /// Prepares the pages of a block that has just been handed out.
     fn back(&mut self, block: Range<usize>) {
+        self.peak = self.peak.max(self.allocator.top() + self.high.top());
         self.freed = self.freed.saturating_sub(block.len());
         let pages = block.start / HUGE_PAGE..block.end.div_ceil(HUGE_PAGE);
         if block.len() < HUGE_PAGE || pages.len() > self.huge_limit {

@@ -39,16 +39,23 @@ pub enum Use {
     Atomic,
 }
 
+/// The place of a PE in the window, if it is covered.
+#[inline(always)]
+pub fn index_of(purpose: Use, pe: i32) -> Option<u32> {
+    // SAFETY: see `Shared`.
+    let window = unsafe { &*WINDOW.0.get() };
+    Some((pe as u32).wrapping_sub(window.first_pe)).filter(|&index| index < window.pes[purpose as usize])
+}
+
 /// Where `len` bytes at `address` on `pe` are mapped, if the window covers them.
 #[inline(always)]
 pub fn find(purpose: Use, address: usize, len: usize, pe: i32) -> Option<usize> {
     // SAFETY: see `Shared`.
     let window = unsafe { &*WINDOW.0.get() };
-    let index = (pe as u32).wrapping_sub(window.first_pe);
-    if index >= window.pes[purpose as usize] {
+    let Some(index) = index_of(purpose, pe) else {
         std::hint::cold_path();
         return None;
-    }
+    };
     let covers = |(start, covered): (usize, usize)| {
         let offset = address.wrapping_sub(start);
         offset < covered && ((len <= MARGIN) | (len <= covered - offset + MARGIN))

@@ -22,6 +22,7 @@ pub use self::list::BadList;
 pub(crate) use self::members::Members;
 pub(crate) use self::registry::{close_session, open_session};
 pub use self::split::BadSplit;
+use crate::diagnostics::hang::State;
 use crate::memory::space::Scratch;
 use crate::remote::Remote;
 use crate::runtime::Runtime;
@@ -115,9 +116,19 @@ impl Team {
         Remote { routine, runtime: self.runtime, stream: &self.runtime.stream, pe: self.members.pe(rank) }
     }
 
+    /// Waits in a collective for something that the PE `pe` brings about.
+    #[inline(always)]
+    pub(crate) fn await_member(&self, routine: Routine, pe: impl Fn() -> usize, condition: impl FnMut() -> bool) {
+        let state = move || {
+            let members = (0..self.members.len()).map(|rank| self.members.pe(rank)).collect();
+            State::InCollective { team: self.id, members }
+        };
+        self.runtime.wait_on_as(routine, pe, state, condition);
+    }
+
     pub(crate) fn next_letter(&self, routine: Routine, rank: usize, channel: u64) -> Letter {
         let (runtime, pe, mut letter) = (self.runtime, self.members.pe(rank), None);
-        runtime.wait_on(
+        self.await_member(
             routine,
             || pe,
             || {

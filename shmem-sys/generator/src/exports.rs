@@ -2,6 +2,7 @@
 
 use crate::Interface;
 use crate::source::{Family, Routine};
+use crate::twin::Twin;
 
 impl Interface {
     /// The text of one module. An alias must be in the same object file as its target, and a module never spans two.
@@ -23,15 +24,17 @@ fn export(routine: &Routine) -> String {
     let arguments: Vec<_> = family.parameters.iter().map(|p| routine.implied(p).unwrap_or(p.name.clone())).collect();
     let result = family.result.as_deref().map_or(String::new(), |result| format!(" -> {}", concrete(result)));
     let callee = rust.map_or(family.path.clone(), |rust| format!("{}::<{rust}>", family.path));
-    let definition = format!("({}){result} {{ {callee}({}) }}", parameters.join(", "), arguments.join(", "));
+    let (signature, arguments) = (format!("({}){result}", parameters.join(", ")), arguments.join(", "));
 
     let by_value = family.parameters.iter().map(|p| &p.rust).chain(&family.result).any(|generic| generic == "T");
-    if by_value && rust == Some("LongDouble") {
-        // Rust cannot pass a long double in C's way, so shim.c defines both public names and calls this.
-        return format!("#[unsafe(no_mangle)] unsafe extern \"C\" fn ferrite_{name}{definition}\n");
-    }
+    // Rust cannot pass a long double in C's way, so shim.c defines both public names and calls ours.
+    let is_shimmed = by_value && rust == Some("LongDouble");
+    let symbol = if is_shimmed { format!("ferrite_{name}") } else { format!("p{name}") };
+    let alias =
+        if is_shimmed { "" } else { &format!("std::arch::global_asm!(\".weak {name}\", \".set {name}, {symbol}\");") };
+    let detour =
+        Twin { routine, symbol: &symbol, signature: &signature, callee: &callee, arguments: &arguments }.detour();
     format!(
-        "#[unsafe(no_mangle)] unsafe extern \"C\" fn p{name}{definition}\n\
-         std::arch::global_asm!(\".weak {name}\", \".set {name}, p{name}\");\n"
+        "#[unsafe(no_mangle)] unsafe extern \"C\" fn {symbol}{signature} {{ {detour} {callee}({arguments}) }} {alias}\n"
     )
 }

@@ -1,0 +1,47 @@
+//! The socket over which a PE's library says what the PE is doing.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::net::UnixDatagram;
+
+use shmem_report::hang::{Answer, Question, SOCKET_VARIABLE};
+
+/// More than the kernel lets a datagram have, by default.
+const LONGEST_ANSWER: usize = 256 << 10;
+
+pub struct Status {
+    socket: UnixDatagram,
+    /// Until then there is nothing to read.
+    was_asked: bool,
+}
+
+/// The PE's end, and the variable that names it.
+pub struct Inherited {
+    pub socket: UnixDatagram,
+    pub variable: (&'static str, String),
+}
+
+impl Status {
+    pub fn pair() -> io::Result<(Status, Inherited)> {
+        let (ours, theirs) = UnixDatagram::pair()?;
+        ours.set_nonblocking(true)?;
+        let variable = (SOCKET_VARIABLE, format!("{}:{}", theirs.as_raw_fd(), nix::sys::stat::fstat(&theirs)?.st_ino));
+        Ok((Status { socket: ours, was_asked: false }, Inherited { socket: theirs, variable }))
+    }
+
+    /// A PE that has gone, or does not read, is simply not heard from.
+    pub fn ask(&mut self, question: Question) {
+        self.was_asked = true;
+        let _ = self.socket.send(&postcard::to_stdvec(&question).expect("it can be encoded"));
+    }
+
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.was_asked.then(|| self.socket.as_fd())
+    }
+
+    pub fn read(&self) -> Answer {
+        let mut bytes = vec![0; LONGEST_ANSWER];
+        let activities = self.socket.recv(&mut bytes).ok().and_then(|len| postcard::from_bytes(&bytes[..len]).ok());
+        activities.ok_or_else(|| "gave an answer that cannot be read".into())
+    }
+}

@@ -1,0 +1,97 @@
+//! Prints the version, the settings, this host's networks, and the limits that matter.
+
+use std::fmt::{self, Write as _};
+use std::io::Write as _;
+use std::process::ExitCode;
+
+use clap::Parser;
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use shmem_core::fabric::{self, Interface, Query};
+use shmem_core::settings::{self, Settings};
+use shmem_core::{VENDOR, diagnostics};
+
+/// Prints Ferrite's version and settings, this host's networks, and the limits that matter.
+#[derive(Parser)]
+#[command(name = "oshinfo", version)]
+struct Options;
+
+const MIB: u64 = 1 << 20;
+
+fn main() -> ExitCode {
+    Options::parse();
+    let (settings, mut page) = (Settings::read(), String::new());
+    describe(&mut page, settings.as_ref().ok()).expect("a string takes any text");
+    // A reader such as `head` may leave early.
+    let _ = std::io::stdout().write_all(page.as_bytes());
+    settings::misspellings().chain(settings.as_ref().err().cloned()).for_each(|line| eprintln!("oshinfo: {line}"));
+    ExitCode::from(u8::from(settings.is_err()))
+}
+
+fn describe(page: &mut String, settings: Option<&Settings>) -> fmt::Result {
+    writeln!(page, "{VENDOR} {}, OpenSHMEM 1.6\n\nSettings", env!("CARGO_PKG_VERSION"))?;
+    settings::describe().lines().try_for_each(|line| writeln!(page, "  {line}"))?;
+    let chosen = settings.map(|settings| networks(page, settings)).transpose()?.flatten();
+    limits(page, chosen.is_some_and(|chosen| chosen.is_hardware()))
+}
+
+/// Returns the interface that would be tried first.
+fn networks(page: &mut String, settings: &Settings) -> Result<Option<Interface>, fmt::Error> {
+    writeln!(page, "\nProviders and interfaces, best first (a job on one host uses shared memory, and none of these)")?;
+    let (library, provider) = (settings.library.as_deref(), settings.provider.as_deref());
+    let offers = match fabric::offers(&Query { library, provider, atomics: settings.provider_atomics == Some(true) }) {
+        Ok(offers) => offers,
+        Err(error) => return writeln!(page, "  warning: jobs cannot span hosts: {error}").map(|()| None),
+    };
+    let interfaces: Vec<Interface> = offers.into_iter().map(|offer| offer.interface).collect();
+    interfaces.iter().try_for_each(|interface| writeln!(page, "  {interface}"))?;
+    let Some(plan) = fabric::plans(std::slice::from_ref(&interfaces), false).into_iter().next() else {
+        writeln!(page, "  Chosen: none, because this host has only loopback, which no other host can reach")?;
+        return Ok(None);
+    };
+    let chosen = &interfaces[plan[0]];
+    let reason =
+        if provider.is_some() { "SHMEM_OFI_PROVIDER names it" } else { &format!("it offers {}", chosen.merit()) };
+    writeln!(page, "  Chosen: {chosen}, because {reason}")?;
+    writeln!(page, "  A job takes another if its hosts do not all have this one, or cannot reach each other on it")?;
+    Ok(Some(chosen.clone()))
+}
+
+fn limits(page: &mut String, pins_memory: bool) -> fmt::Result {
+    let memory = diagnostics::memory_limit() as u64;
+    writeln!(page, "\nLimits\n  {:<27} {} MiB, shared among the heaps of this host's PEs", "memory", memory / MIB)?;
+    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+    writeln!(page, "  {:<27} {cores}; more PEs than this wait by yielding, which is slower", "cores")?;
+    let locked = if pins_memory { memory } else { 0 };
+    // Each hurts below the given value.
+    let table = [
+        (
+            "locked memory (ulimit -l)",
+            Resource::RLIMIT_MEMLOCK,
+            locked,
+            "RDMA pins memory, and what it cannot pin is copied",
+        ),
+        ("address space (ulimit -v)", Resource::RLIMIT_AS, 3 * memory, "the default heap shrinks to fit"),
+        ("file size (ulimit -f)", Resource::RLIMIT_FSIZE, 2 * memory, "it also limits each PE's heap and variables"),
+        (
+            "open files (ulimit -n)",
+            Resource::RLIMIT_NOFILE,
+            4096,
+            "over TCP, a PE needs one for each PE that it reaches",
+        ),
+        ("processes (ulimit -u)", Resource::RLIMIT_NPROC, 8 * cores, "each PE has up to four threads"),
+    ];
+    for (name, resource, least, harm) in table {
+        let limit = getrlimit(resource).map_or(RLIM_INFINITY, |(soft, _)| soft);
+        match resource {
+            _ if limit == RLIM_INFINITY => writeln!(page, "  {name:<27} unlimited"),
+            Resource::RLIMIT_NOFILE | Resource::RLIMIT_NPROC => writeln!(page, "  {name:<27} {limit}"),
+            _ => writeln!(page, "  {name:<27} {} KiB", limit >> 10),
+        }?;
+        if limit < least {
+            writeln!(page, "    warning: raise it: {harm}")?;
+        } else if resource == Resource::RLIMIT_MEMLOCK && limit < memory {
+            writeln!(page, "    raise it on hosts with RDMA hardware: {harm}")?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,58 @@
+//! The flags of the diagnostic tools. All but `--timeout` only set the library's variables.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Finding faults")]
+pub struct Tools {
+    /// Stops at the first misuse of a routine, and shows the call
+    #[arg(long)]
+    check: bool,
+
+    /// Delays and reorders operations, to expose a missing fence or quiet
+    #[arg(long, value_name = "SEED")]
+    reorder: Option<u64>,
+
+    /// Prints what every PE is doing after this time, and ends the job. SIGQUIT (Ctrl-\) prints it at once
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, allow_negative_numbers = true)]
+    timeout: Option<Duration>,
+
+    /// Prints where the time went, and writes FOLDER/report.html
+    #[arg(long, value_name = "FOLDER")]
+    profile: Option<PathBuf>,
+
+    /// Also writes FOLDER/timeline.json, for Perfetto
+    #[arg(long, requires = "profile")]
+    timeline: bool,
+}
+
+fn parse_seconds(text: &str) -> Result<Duration> {
+    text.parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .context("expected 0 or more seconds")
+}
+
+impl Tools {
+    /// Zero means none, as for `SHMEM_TIMEOUT`.
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout.filter(|limit| !limit.is_zero())
+    }
+
+    pub fn variables(&self) -> Result<Vec<(OsString, OsString)>> {
+        // The PEs may work in another folder than ours.
+        let folder = self.profile.as_ref().map(std::path::absolute).transpose().context("cannot read --profile")?;
+        let values = [
+            ("SHMEM_CHECK", self.check.then(|| "1".into())),
+            ("SHMEM_REORDER", self.reorder.map(|seed| seed.to_string().into())),
+            ("SHMEM_PROFILE", folder.map(OsString::from)),
+            ("SHMEM_TIMELINE", self.timeline.then(|| "1".into())),
+        ];
+        Ok(values.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect())
+    }
+}

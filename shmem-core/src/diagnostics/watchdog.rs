@@ -1,0 +1,93 @@
+//! The threads that ask for a hang report: one for `oshrun`, and one for `SHMEM_TIMEOUT`, which needs no launcher.
+
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+use rustix::io::FdFlags;
+use rustix::net::{RecvFlags, SendFlags};
+use shmem_report::hang::{self, Answer, Question, SOCKET_VARIABLE, TIMEOUT_STATUS};
+
+use super::hang::inquire;
+use super::spawn_without_signals;
+use crate::remote::Remote;
+use crate::runtime::Runtime;
+use crate::{Routine, failure, job};
+
+/// How long PE 0 waits for the others' answers.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// No team has this identity, but by a chance of one in 2^64.
+const CHANNEL: u64 = 2;
+
+/// Answers `oshrun`'s questions for the rest of the process's life, if it is the launcher.
+pub fn serve_launcher(routine: Routine) {
+    let Some(socket) = launcher_socket() else { return };
+    let _ = rustix::io::fcntl_setfd(socket, FdFlags::CLOEXEC);
+    let identity = move || rustix::fs::fstat(socket).map(|stat| stat.st_ino);
+    let first_identity = identity();
+    spawn_without_signals(routine, "ferrite-status", move || {
+        let mut buffer = [0; 16];
+        while let Ok((len, _)) =
+            rustix::io::retry_on_intr(|| rustix::net::recv(socket, &mut buffer, RecvFlags::empty()))
+        {
+            let Ok(question) = postcard::from_bytes(&buffer[..len]) else { return };
+            let answer = encoded_answer(question);
+            // The program may have closed the descriptor, and reused its number.
+            if identity() != first_identity {
+                return;
+            }
+            let _ = rustix::net::send(socket, &answer, SendFlags::NOSIGNAL);
+        }
+    });
+}
+
+/// A process that a PE started inherits the variable without the socket, which the inode shows.
+fn launcher_socket() -> Option<BorrowedFd<'static>> {
+    let value = std::env::var(SOCKET_VARIABLE).ok()?;
+    let (descriptor, inode) = value.split_once(':')?;
+    // SAFETY: the number is not negative, and is used only while it is seen to name the launcher's socket.
+    let socket = unsafe { BorrowedFd::borrow_raw(descriptor.parse().ok().filter(|&number| number >= 0)?) };
+    (rustix::fs::fstat(socket).ok()?.st_ino.to_string() == inode).then_some(socket)
+}
+
+fn encoded_answer(question: Question) -> Vec<u8> {
+    postcard::to_stdvec(&inquire(question)).expect("it can be encoded")
+}
+
+/// After `limit`, every PE mails its answer to PE 0, which prints the report and ends the job.
+pub fn start_timer(routine: Routine, runtime: &'static Runtime, limit: Duration) {
+    spawn_without_signals(routine, "ferrite-timer", move || {
+        std::thread::sleep(limit);
+        let (me, own) = (runtime.placement.me, encoded_answer(Question { is_last: true }));
+        let mut received = vec![(Vec::new(), u64::MAX); runtime.placement.pes()];
+        received[me] = (own.clone(), 0);
+        if me == 0 {
+            receive(runtime, &mut received);
+        } else {
+            let first = Remote { routine, runtime, stream: &runtime.stream, pe: 0 };
+            // SAFETY: the bytes are readable, and are copied before the call returns.
+            let send = move || unsafe { first.mail(CHANNEL, own.len() as u64, own.as_ptr(), own.len()) };
+            // If PE 0 is stopped, sending never ends, and this PE has to speak for itself.
+            spawn_without_signals(routine, "ferrite-answer", send);
+            std::thread::sleep(3 * PATIENCE);
+        }
+        let decode = |(bytes, _): &(Vec<u8>, u64)| postcard::from_bytes(bytes).map_err(|_| "no answer".to_owned());
+        let lines = hang::report(&received.iter().map(decode).collect::<Vec<Answer>>()).join("\n");
+        failure::print_line(&format!("ferrite: the job has run for SHMEM_TIMEOUT={limit:?}, and is ended\n{lines}"));
+        job::abort(TIMEOUT_STATUS.into());
+    });
+}
+
+/// Adds to each PE's bytes until it has as many as its letters announce, or time runs out.
+fn receive(runtime: &Runtime, received: &mut [(Vec<u8>, u64)]) {
+    let started = Instant::now();
+    while started.elapsed() < PATIENCE && received.iter().any(|(bytes, len)| (bytes.len() as u64) < *len) {
+        std::thread::sleep(Duration::from_millis(10));
+        runtime.mailbox.serve();
+        for (pe, (bytes, len)) in received.iter_mut().enumerate() {
+            while let Some(letter) = runtime.inbox.take(pe, CHANNEL) {
+                bytes.extend(letter.data);
+                *len = letter.word;
+            }
+        }
+    }
+}

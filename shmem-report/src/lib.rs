@@ -1,0 +1,16 @@
+//! Turns what the PEs say about themselves into reports for people. Both the library and `oshrun` use it.
+
+#![forbid(unsafe_code)]
+
+pub mod hang;
+mod pes;
+pub mod profile;
+mod sites;
+
+pub use pes::PeSet;
+pub use sites::{Frame, Sites};
+
+/// Text from the user's program, made fit for one line of a terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "?")
+}

@@ -1,0 +1,70 @@
+//! Writes a routine's cold twin, which shows the call to the tools in `shmem-sys/src/tools` and then makes it.
+
+use crate::source::Routine;
+
+/// The parts of an exported function, as Rust source.
+pub struct Twin<'a> {
+    pub routine: &'a Routine<'a>,
+    pub symbol: &'a str,
+    pub signature: &'a str,
+    pub callee: &'a str,
+    pub arguments: &'a str,
+}
+
+impl Twin<'_> {
+    /// The start of the exported function: the twin, and the test that leads to it.
+    pub fn detour(&self) -> String {
+        let Twin { routine, symbol, signature, callee, arguments } = self;
+        let Some(test) = self.test() else { return String::new() };
+        let names: Vec<&str> = routine.parameters().map(|parameter| parameter.name.as_str()).collect();
+        let operands: Vec<String> = names.iter().map(|name| format!("tools::to_bits(&{name})")).collect();
+        let blanks = vec!["_"; routine.family.parameters.len()].join(", ");
+        let element = routine.element.as_ref().map_or("u8", |element| element.rust);
+        // Behind `black_box` the body is not inlined, so the twins of one family and type share one copy.
+        format!(
+            "#[cold] #[inline(never)] unsafe extern \"C\" fn twin{signature} {{
+                static ENTRY: tools::Entry = tools::Entry::new();
+                let operands = [{operands}];
+                let mut call = tools::Call::new(&operands);
+                let result = match call.enter(&ENTRY, {description:?}, size_of::<{element}>(), {symbol} as *const ()) {{
+                    Some(bits) => tools::from_bits(bits),
+                    None => std::hint::black_box({callee} as unsafe fn({blanks}) -> _)({arguments}),
+                }};
+                call.leave();
+                result
+            }}
+            if {test} {{ return twin({names}); }}",
+            operands = operands.join(", "),
+            description = self.description(),
+            names = names.join(", "),
+        )
+    }
+
+    /// A routine with a fast path tests for the tools only when that path's own first test has failed.
+    fn test(&self) -> Option<String> {
+        let (family, (module, function)) = (self.routine.family, self.family());
+        if module == "job" || family.result.as_deref() == Some("!") {
+            return None;
+        }
+        let has = |name: &str| self.routine.parameters().any(|parameter| parameter.name == name);
+        let is_atomic = module == "atomic" || module == "signal" && !function.starts_with("put");
+        let has_fast_path = has("pe") && (is_atomic || module == "rma" || function == "pointer");
+        let missed =
+            if has_fast_path { &format!("!shmem_core::diagnostics::is_direct({is_atomic}, pe) && ") } else { "" };
+        Some(format!("{missed}tools::are_on()"))
+    }
+
+    fn family(&self) -> (&str, &str) {
+        self.routine.family.path.trim_start_matches("crate::").split_once("::").expect("a function is in a module")
+    }
+
+    /// One string, which needs no relocation at start-up: name, module, function, then each `parameter:type`.
+    fn description(&self) -> String {
+        let (routine, (module, function)) = (self.routine, self.family());
+        let parameters = routine.parameters().map(|parameter| {
+            let rust = routine.element.as_ref().filter(|_| parameter.rust == "T").map_or(&*parameter.rust, |t| t.rust);
+            format!(" {}:{}", parameter.name, if rust.starts_with('*') { "*".into() } else { rust.replace(' ', "") })
+        });
+        format!("{} {module} {function}{}", routine.name, parameters.collect::<String>())
+    }
+}

@@ -1,0 +1,113 @@
+//! Checks that a team's members make the same call, with buffers that are large enough and a clean `pSync`.
+
+use std::ffi::c_long;
+use std::hash::{Hash, Hasher};
+use std::time::Duration;
+
+use rustc_hash::FxHasher;
+use shmem_core::diagnostics::{self, symbols};
+use shmem_core::{Team, fail};
+
+use super::blocks::Blocks;
+use crate::constants::{SHMEM_SYNC_SIZE, SHMEM_SYNC_VALUE};
+use crate::tools::call::{self, View};
+use crate::tools::plan::Kind;
+
+/// The operands that must be the same on all members.
+const COMMON: [&str; 13] = [
+    "nelems",
+    "nreduce",
+    "pe_root",
+    "dst",
+    "sst",
+    "start",
+    "stride",
+    "size",
+    "count",
+    "xrange",
+    "alignment",
+    "hints",
+    "ptr",
+];
+const MOST_DESCRIPTION: usize = 1024;
+
+pub unsafe fn check(call: View, team: &Team, blocks: &Blocks) {
+    call.named("psync").inspect(|&psync| check_psync(call, psync, blocks));
+    let signature = signature(call);
+    if !diagnostics::all_equal(call.routine(), team, signature) {
+        report_difference(call, team, signature);
+    }
+    if call.plan.kind == Kind::Collective {
+        check_buffers(call, team, blocks);
+    }
+}
+
+fn signature(call: View) -> u64 {
+    let mut hasher = FxHasher::default();
+    call.plan.name.hash(&mut hasher);
+    for ((name, _), operand) in call.plan.parameters.iter().zip(call.operands) {
+        if COMMON.contains(name) && call.plan.function != "collect" {
+            operand.hash(&mut hasher);
+        }
+    }
+    hasher.finish()
+}
+
+/// All members come here. The first that differs from member 0 describes its call, and member 0 ends the job.
+unsafe fn report_difference(call: View, team: &Team, signature: u64) -> ! {
+    let (r, mut all, mut text) = (call.routine(), vec![0u64; team.n_pes() as usize], Vec::new());
+    team.fcollect(r, all.as_mut_ptr().cast(), (&raw const signature).cast(), size_of::<u64>());
+    let other = all.iter().position(|&word| word != all[0]).unwrap_or(0) as i32;
+    if team.my_pe() == other {
+        text = call.describe().into_bytes();
+    }
+    text.resize(MOST_DESCRIPTION, b' ');
+    let buffer = text.as_mut_ptr();
+    team.broadcast(r, buffer, buffer, MOST_DESCRIPTION, other, false);
+    if team.my_pe() != 0 {
+        loop {
+            std::thread::sleep(Duration::MAX);
+        }
+    }
+    let (pe, theirs) = (team.world_pe(other).unwrap_or(other), String::from_utf8_lossy(&text));
+    fail(
+        r,
+        format_args!(
+            "PE {pe} makes a different collective call, {}: all members must give the same routine, root, count and type",
+            theirs.trim_end()
+        ),
+    )
+}
+
+fn check_buffers(call: View, team: &Team, blocks: &Blocks) {
+    let members = team.n_pes() as usize;
+    // How many times the count each buffer holds.
+    let parts = match call.plan.function {
+        "alltoall" | "alltoalls" => [members, members],
+        "fcollect" => [members, 1],
+        "broadcast" if call.named("pe_root") == Some(team.my_pe() as usize) => [call.named("team").is_some().into(), 1],
+        "broadcast" => [1, 0],
+        _ => [1, 1],
+    };
+    for ((what, side), parts) in ["dest", "source"].into_iter().zip(call.sides()).zip(parts) {
+        let Some(side) = side else { continue };
+        let stride = if call.plan.positions.strides.is_some() { side.stride } else { side.len as isize };
+        blocks.check(call, what, call::Blocks { count: side.count.saturating_mul(parts), stride, ..side }.extent());
+    }
+}
+
+/// This library never touches the array, but others keep their state in it.
+unsafe fn check_psync(call: View, psync: usize, blocks: &Blocks) {
+    let (r, len) = (call.routine(), SHMEM_SYNC_SIZE * size_of::<c_long>());
+    blocks.check(call, "psync", psync..psync + len);
+    if !diagnostics::is_symmetric(r, psync, len) {
+        return;
+    }
+    for address in (psync..psync + len).step_by(size_of::<c_long>()) {
+        let value = (address as *const c_long).read_unaligned();
+        if value != SHMEM_SYNC_VALUE {
+            let name = symbols::name_of(address, size_of::<c_long>());
+            fail(r, format_args!("pSync is dirty, as {name} is {value}: set every element to SHMEM_SYNC_VALUE first"));
+        }
+    }
+}

@@ -1,0 +1,75 @@
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use ferrite_tests::{Job, is_root};
+use serde_json::{Value, json};
+
+use crate::{hydra, oshrun, places};
+
+/// The data that the page is drawn from.
+fn data(folder: &Path) -> Value {
+    let page = fs::read_to_string(folder.join("report.html")).unwrap();
+    let (_, rest) = page.split_once(r#"type="application/json">"#).unwrap();
+    serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap()
+}
+
+fn site<'a>(data: &'a Value, routine: &str) -> &'a Value {
+    data["sites"].as_array().unwrap().iter().find(|row| row["routine"] == routine).unwrap()
+}
+
+/// The page after its script has run.
+fn render(folder: &Path) -> String {
+    let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+        --disable-component-update --disable-sync --dump-dom";
+    let browser =
+        Job::command(Command::new("chromium")).args(flags.split(' ')).args(is_root().then_some("--no-sandbox"));
+    let browser = browser.arg(format!("--user-data-dir={}", folder.join("browser").display()));
+    browser.arg(format!("file://{}", folder.join("report.html").display())).run().exits_with(0).stdout.clone()
+}
+
+#[test]
+fn counts_are_exact_and_the_latecomer_is_blamed() {
+    let folder = tempfile::tempdir().unwrap();
+    let flags = ["--timeline", "--profile", folder.path().to_str().unwrap()];
+    let outcome = oshrun(&flags, 4, "ring").env("SHMEM_SPLIT_HOSTS", "1,1").run();
+    outcome.exits_with(0).complains(&["on 4 PEs", "peak heap 3.0 MiB"]).complains(&["most waited for: PE 3"]);
+
+    let data = data(folder.path());
+    let put = site(&data, "shmem_putmem");
+    assert!(format!("at {}", put["site"].as_str().unwrap()).starts_with(&places(&outcome)[0]), "{put}");
+    assert_eq!([&put["calls"], &put["bytes"], &data["sizes"][11]], [400, 409_600, 400]);
+    assert_eq!(site(&data, "shmem_long_atomic_add")["calls"], 40_000);
+    let cells = data["cells"].as_array().unwrap();
+    assert_eq!(cells.iter().map(|cell| &cell["label"]).collect::<Vec<_>>(), ["PE 0", "PE 2", "PE 1", "PE 3"]);
+    assert_eq!(cells[1]["bytes"], json!([80_000, 0, 0, 102_400]));
+
+    let timeline: Value = serde_json::from_slice(&fs::read(folder.path().join("timeline.json")).unwrap()).unwrap();
+    let is_put = |event: &&Value| event["name"] == "shmem_putmem" && event["ph"] == "X" && event["dur"].is_number();
+    assert_eq!(timeline["traceEvents"].as_array().unwrap().iter().filter(is_put).count(), 400);
+}
+
+#[test]
+fn the_page_works_in_a_browser_and_names_stay_text() {
+    let folder = tempfile::tempdir().unwrap();
+    hydra(3, "ring").arg("without finalize").env("SHMEM_PROFILE", folder.path()).run().exits_with(0);
+    let page = render(folder.path());
+    let texts = ["<title>Profile of ", ">shmem_putmem</td>", ">30,000</td>", "&lt;img src=x onerror", "for PE 2: "];
+    for text in texts {
+        assert!(page.contains(text), "no {text:?} in {page}");
+    }
+    assert!(!page.contains("<img") && !page.contains("http:") && !page.contains("https:"), "{page}");
+}
+
+#[test]
+fn memory_stays_bounded() {
+    let folder = tempfile::tempdir().unwrap();
+    oshrun(&["--profile", folder.path().to_str().unwrap()], 1, "long_run").run().exits_with(0).prints("passed");
+    assert_eq!(site(&data(folder.path()), "shmem_barrier_all")["calls"], 400_000);
+}
+
+#[test]
+fn a_bad_folder_is_refused_at_the_start() {
+    let outcome = oshrun(&["--profile", "/dev/null/profile"], 2, "crowd").run();
+    outcome.exits_with(1).complains(&["cannot make the folder \"/dev/null/profile\""]);
+}
