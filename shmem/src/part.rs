@@ -35,6 +35,7 @@ pub struct Part<'a, T, M = Plain> {
     len: usize,
     /// In the world.
     pub(crate) pe: i32,
+    pub(crate) is_mine: bool,
     mode: PhantomData<M>,
 }
 
@@ -49,10 +50,10 @@ impl<T, M> Copy for Part<'_, T, M> {}
 impl<T: Pod, M> Part<'_, T, M> {
     /// # Safety
     /// `pe` has `len` elements at `start`, which may be reached as the mode allows during the part's lifetime and up to
-    /// the next barrier that names their array.
+    /// the next barrier that names their array. `is_mine` says whether it is this PE.
     #[inline(always)]
-    pub(crate) unsafe fn new(start: *mut T, len: usize, pe: i32) -> Self {
-        Self { ctx: Ctx::DEFAULT, start, len, pe, mode: PhantomData }
+    pub(crate) unsafe fn new(start: *mut T, len: usize, pe: i32, is_mine: bool) -> Self {
+        Self { ctx: Ctx::DEFAULT, start, len, pe, is_mine, mode: PhantomData }
     }
 
     /// The number of elements.
@@ -71,7 +72,7 @@ impl<T: Pod, M> Part<'_, T, M> {
     #[track_caller]
     pub fn slice(self, range: impl RangeBounds<usize>) -> Self {
         let range = resolve(range, self.len);
-        Self { start: self.start.wrapping_add(range.start), len: range.len(), ..self }
+        Self { start: self.start.wrapping_add(range.start), len: range.end - range.start, ..self }
     }
 
     /// The symmetric address of `count` elements from `first` on.
@@ -153,8 +154,16 @@ pub(crate) fn resolve(range: impl RangeBounds<usize>, len: usize) -> Range<usize
         Bound::Excluded(&end) => end,
         Bound::Unbounded => len,
     };
-    assert!(start <= end && end <= len, "the range {start}..{end} lies outside a part of {len} elements");
+    if start > end || end > len {
+        bad_range(start, end, len);
+    }
     start..end
+}
+
+#[cold]
+#[track_caller]
+fn bad_range(start: usize, end: usize, len: usize) -> ! {
+    panic!("the range {start}..{end} lies outside a part of {len} elements")
 }
 
 #[cold]

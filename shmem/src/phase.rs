@@ -109,7 +109,7 @@ impl<'a, T: Pod, M> Frozen<'a, T, M> {
     pub fn at(self, pe: usize) -> Part<'a, T, ReadOnly> {
         let part = self.0.at(pe);
         // SAFETY: whatever the array's mode, anyone may read it until the phase ends.
-        unsafe { Part::new(part.span(0, 0), part.len(), part.pe) }
+        unsafe { Part::new(part.span(0, 0), part.len(), part.pe, part.is_mine) }
     }
 
     /// A member's part as a slice, if the member is on this host.

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use shmem_core::array::Action;
-use shmem_core::{Ctx, Routine, job};
+use shmem_core::{Ctx, Routine};
 
 use crate::mode::{Atomic, Readable};
 use crate::{Integer, Part, Section, Update};
@@ -118,13 +118,13 @@ impl<'s> Scope<'s, '_> {
     #[track_caller]
     pub fn copy<T: Pod, M: Readable>(&'s self, source: Part<'s, T, M>, dest: Part<'s, T>) {
         let (routine, count) = (Routine(&"Scope::copy"), source.len());
-        let (from, to, me) = (source.span(0, count), dest.span(0, count), job::my_pe(routine));
+        let (from, to) = (source.span(0, count), dest.span(0, count));
         // SAFETY: as in `read`. The symmetric address of this PE's own part is its local one.
         unsafe {
-            if dest.pe == me {
+            if dest.is_mine {
                 self.ctx.get_nbi(routine, to, from, count, source.pe);
             } else {
-                assert!(source.pe == me, "a copy must start or end on this PE");
+                assert!(source.is_mine, "a copy must start or end on this PE");
                 self.ctx.put_nbi(routine, to, from, count, dest.pe);
             }
         }

@@ -98,7 +98,7 @@ impl<'job, T: Pod, M> Sym<'job, T, M> {
     pub fn at(&self, pe: usize) -> Part<'_, T, M> {
         let (world_pe, extent) = (world_pe(self.team, pe), self.extent(pe));
         // SAFETY: the member has these elements, and a phase or a free would need the array back first.
-        unsafe { Part::new(extent.start, extent.len, world_pe) }
+        unsafe { Part::new(extent.start, extent.len, world_pe, pe == self.team.my_pe() as usize) }
     }
 
     /// This PE's part.
