@@ -126,7 +126,7 @@ fn arrays_to_free() {
 #[test]
 fn roots_of_a_broadcast() {
     for len in [1, 5000] {
-        pair_fails_with("from root 1", |world| {
+        pair_fails_with("bytes from root", |world| {
             learn_types(world);
             world.broadcast_send(&vec![0u64; len]);
             world.barrier();
@@ -194,7 +194,7 @@ fn uneven_arrays() {
 
 #[test]
 fn roots_of_a_reduction() {
-    pair_fails_with("variant 1", |world| {
+    pair_fails_with("40000 bytes to one root", |world| {
         learn_types(world);
         world.reduce_to(1 - world.me(), &[0u64; 5000], op::sum);
         world.barrier();
