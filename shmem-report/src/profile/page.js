@@ -81,13 +81,13 @@ function drawAxes(pen) {
   });
 }
 
-// Colours follow a logarithmic scale, as the values often span many powers of ten.
-function heatMap(id, field, show, verb, hue) {
+// Colours follow a logarithmic scale, down to the largest value over `range`.
+function heatMap(id, field, show, verb, hue, range) {
   const section = document.getElementById(id), canvas = section.querySelector("canvas");
   const output = section.querySelector("output"), [low, ramp, high] = section.querySelector(".scale").children;
   const values = cells.flatMap((cell) => cell[field]).filter((value) => value > 0);
   const top = most(values), least = values.reduce((a, b) => Math.min(a, b), top);
-  const bottom = Math.min(Math.max(least, top / 1e3), top / 10);
+  const bottom = Math.min(Math.max(least, top / range), top / 10);
   const colour = (level) => `hsl(${hue} 75% ${93 - 65 * level}%)`;
   const zoom = 2;
   canvas.width = canvas.height = SIZE * zoom;
@@ -160,6 +160,6 @@ table("pes", withBlame, [
 ], "Others waited");
 
 const measure = document.querySelector("select");
-measure.onchange = () => heatMap("traffic", measure.value, measure.value === "bytes" ? bytes : number, "to", 215);
+measure.onchange = () => heatMap("traffic", measure.value, measure.value === "bytes" ? bytes : number, "to", 215, 1000);
 measure.onchange();
-heatMap("waits", "waits", time, "for", 16);
+heatMap("waits", "waits", time, "for", 16, 20);
