@@ -55,7 +55,7 @@ pub fn exit(status: i32) -> ! {
     job::global_exit(Routine(&"shmem::exit"), status)
 }
 
-/// Waits until all of this PE's puts and atomics have taken effect. Those of a [`Context`] are its scope's concern.
+/// Waits until all of this PE's puts and atomics have taken effect. Those of a context end with its scope.
 #[inline]
 pub fn quiet() {
     Ctx::DEFAULT.quiet(Routine(&"shmem::quiet"));
