@@ -69,6 +69,9 @@ pub fn start(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>)
     ending::adopt(runtime);
     threads::spawn(routine, runtime);
     settings.timeout.filter(|limit| !limit.is_zero()).inspect(|&limit| watchdog::start_timer(routine, runtime, limit));
+    if !roster.debugged {
+        process::shed_start_up_pages();
+    }
     runtime
 }
 
