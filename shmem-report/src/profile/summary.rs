@@ -31,7 +31,7 @@ impl Profile {
 }
 
 fn scaled(value: u64, base: f64, units: &[&str]) -> String {
-    let power = ((value.max(1) as f64).log(base) + 1e-9).min(units.len() as f64 - 1.0) as usize;
+    let power = (value.max(1).ilog(base as u64) as usize).min(units.len() - 1);
     format!("{:.*} {}", usize::from(power > 0), value as f64 / base.powi(power as i32), units[power])
 }
 
