@@ -146,8 +146,10 @@ void poll_until(const long *word, long value) {
     while (__atomic_load_n(word, __ATOMIC_ACQUIRE) != value) sched_yield();
 }
 
-size_t memory_figure(const char *name) {
-    FILE *status = fopen("/proc/self/status", "r");
+size_t memory_figure(const char *name) { return figure_in("/proc/self/status", name); }
+
+size_t figure_in(const char *path, const char *name) {
+    FILE *status = fopen(path, "r");
     char line[256];
     do CHECK(status && fgets(line, sizeof line, status));
     while (strncmp(line, name, strlen(name)) != 0);

@@ -78,6 +78,7 @@ void in_threads(int count, void (*body)(int));
 void poll_until(const long *word, long value);
 /* A figure from /proc/self/status, such as "VmRSS", in bytes. */
 size_t memory_figure(const char *name);
+size_t figure_in(const char *path, const char *name);
 /* How much of a range is in memory, in this process or another. */
 size_t resident_bytes(const void *start, size_t length);
 

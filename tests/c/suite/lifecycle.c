@@ -132,8 +132,11 @@ static bool has_mapped(const char *name) {
 SCENARIO(one_host_is_light) {
     start();
     shmem_barrier_all();
-    doing("%zu KiB resident", memory_figure("VmRSS") / KIB);
-    CHECK(memory_figure("VmRSS") < 5 * MIB);
+    /* The PE's share of what it maps. VmRSS counts shared code whole, in pieces whose size the page cache chooses. */
+    size_t share = figure_in("/proc/self/smaps_rollup", "Pss:");
+    doing("%zu KiB resident, %zu KiB its share", memory_figure("VmRSS") / KIB, share / KIB);
+    CHECK(share < 3 * MIB);
+    shmem_barrier_all();
     CHECK_EQUAL(count_descriptors(true), 0);
     CHECK(!has_mapped("libfabric.so"));
     shmem_finalize();
