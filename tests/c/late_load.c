@@ -42,6 +42,8 @@ int main(int argc, char **argv) {
     while (!__atomic_load_n(&flag, __ATOMIC_ACQUIRE)) sched_yield();
     for (int i = 0; i < WORDS; i++) assert(theirs[i] == i + left);
 
+    /* The flag says only that the left neighbour has filled its array. */
+    CALL(shmem_barrier_all);
     CALL(shmem_long_get, theirs, mine, WORDS, right);
     for (int i = 0; i < WORDS; i++) assert(theirs[i] == i + right);
     CALL(shmem_long_iget, theirs, mine, 1, 7, 100, right);
