@@ -1,0 +1,177 @@
+//! Atomics, and the signals that are made of them.
+
+use super::{Access, Place};
+use crate::atomic::{Atomic, Word};
+use crate::memory::window::Use;
+use crate::remote::Return;
+use crate::runtime::Runtime;
+use crate::{Ctx, Routine, copy, fail};
+
+/// How a signal word is updated.
+#[derive(Clone, Copy, Debug)]
+pub enum Signal {
+    Set(u64),
+    Add(u64),
+}
+
+impl Ctx<'_> {
+    #[inline(always)]
+    pub unsafe fn put_signal<T: Copy>(
+        self,
+        routine: Routine,
+        dest: *mut T,
+        source: *const T,
+        count: usize,
+        flag: *mut u64,
+        signal: Signal,
+        pe: i32,
+    ) {
+        let len = count.saturating_mul(size_of::<T>());
+        // SAFETY: the caller's promise.
+        unsafe { self.put_bytes_signal(routine, dest.cast(), source.cast(), len, flag, signal, pe) }
+    }
+
+    /// A signal follows a large payload only once that has arrived, so this waits as the blocking form does.
+    #[inline(always)]
+    pub unsafe fn put_signal_nbi<T: Copy>(
+        self,
+        routine: Routine,
+        dest: *mut T,
+        source: *const T,
+        count: usize,
+        flag: *mut u64,
+        signal: Signal,
+        pe: i32,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe { self.put_signal(routine, dest, source, count, flag, signal, pe) }
+    }
+
+    #[inline(never)]
+    unsafe fn put_bytes_signal(
+        self,
+        routine: Routine,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+        flag: *mut u64,
+        signal: Signal,
+        pe: i32,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.put(routine, dest, source, len, pe);
+            self.fence(routine);
+            self.signal(routine, flag, signal, pe);
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn signal(self, routine: Routine, flag: *mut u64, signal: Signal, pe: i32) {
+        // SAFETY: there is no local buffer.
+        unsafe {
+            match signal {
+                Signal::Set(value) => self.atomic(routine, Atomic::Swap(value), flag, pe),
+                Signal::Add(value) => self.atomic(routine, Atomic::Add(value), flag, pe),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn word_in_window<T>(self, word: *mut T, pe: i32) -> Option<*mut u8> {
+        if !word.is_aligned() {
+            std::hint::cold_path();
+            return None;
+        }
+        self.window(Use::Atomic, word, size_of::<T>(), pe).map(<*mut T>::cast)
+    }
+
+    #[inline(always)]
+    pub unsafe fn atomic<T: Word>(self, routine: Routine, op: Atomic<T>, dest: *mut T, pe: i32) {
+        // SAFETY: the window maps the aligned word.
+        unsafe {
+            match self.word_in_window(dest, pe) {
+                Some(mapped) => _ = op.to_words().apply(mapped, size_of::<T>(), false),
+                None => {
+                    self.atomic_general(routine, op.to_words(), dest.cast(), size_of::<T>(), None, pe, Return::Early)
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn fetch_atomic<T: Word>(self, routine: Routine, op: Atomic<T>, dest: *mut T, pe: i32) -> T {
+        // SAFETY: the window maps the aligned word; the general route waits for its result.
+        unsafe {
+            if let Some(mapped) = self.word_in_window(dest, pe) {
+                return T::from_word(op.to_words().apply(mapped, size_of::<T>(), true));
+            }
+            let mut old = T::default();
+            self.atomic_general(
+                routine,
+                op.to_words(),
+                dest.cast(),
+                size_of::<T>(),
+                Some((&raw mut old).cast()),
+                pe,
+                Return::Blocking,
+            );
+            old
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn fetch_atomic_nbi<T: Word>(
+        self,
+        routine: Routine,
+        op: Atomic<T>,
+        result: *mut T,
+        dest: *mut T,
+        pe: i32,
+    ) {
+        // SAFETY: the window maps the aligned word, and the caller vouches for the result.
+        unsafe {
+            match self.word_in_window(dest, pe) {
+                Some(mapped) => copy::write(result, T::from_word(op.to_words().apply(mapped, size_of::<T>(), true))),
+                None => self.atomic_general(
+                    routine,
+                    op.to_words(),
+                    dest.cast(),
+                    size_of::<T>(),
+                    Some(result.cast()),
+                    pe,
+                    Return::Early,
+                ),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn atomic_general(
+        self,
+        routine: Routine,
+        op: Atomic<u64>,
+        word: *mut u8,
+        width: usize,
+        into: Option<*mut u8>,
+        pe: i32,
+        when: Return,
+    ) {
+        let is_constant = || Runtime::get(routine).space.image.holds_constant(word.addr(), width);
+        let access = if op == Atomic::Fetch && is_constant() { Access::Read } else { Access::Atomic };
+        let place = self.locate(routine, access, word.addr(), width, pe);
+        if word.addr() & (width - 1) != 0 {
+            fail(routine, format_args!("address {word:p} is misaligned: atomics need a multiple of {width}"));
+        }
+        // SAFETY: `locate` vouches for the word, and the caller for the result.
+        unsafe {
+            match place {
+                Place::Mapped(mapped) => {
+                    let old = op.apply(mapped, width, into.is_some());
+                    into.inspect(|&into| crate::atomic::deliver(into, width, old));
+                }
+                Place::Remote(remote, offset) => remote.atomic(offset, op, width, into, when),
+            }
+        }
+    }
+}
