@@ -94,6 +94,15 @@ fn headers_are_clean_in_each_language() {
 }
 
 #[test]
+fn only_python_modules_see_the_macros_that_shmem4py_asks_for() {
+    let count = |flags: &[&str]| {
+        let header = prefix().join("include/shmem.h");
+        output(Command::new(tool("oshcc")).args(["-E", "-dM"]).args(flags).arg(header)).matches("PySHMEM_HAVE_").count()
+    };
+    assert_eq!([count(&[]), count(&["-DPy_PYTHON_H"])], [0, 20]);
+}
+
+#[test]
 fn a_profiler_replaces_some_routines_in_shared_and_static_links() {
     for flags in [&[][..], &["-static-libshmem"]] {
         let outcome = Job::new(compile_with("abi_profiler", flags), Layout::OneHost(2)).run();
