@@ -46,13 +46,12 @@ static const struct timed_case cases[] = {
     GROUP_CASES,
 };
 
-int main(int argc, char **argv) {
-    start_sections();
-    run_cases(cases, sizeof cases / sizeof *cases, argc, argv);
+static void tear_down(void) {
 #ifdef PEER
     ARMCI_Free(shared);
     ARMCI_Finalize();
 #endif
     finish();
-    return 0;
 }
+
+MAIN(cases, start_sections, tear_down)

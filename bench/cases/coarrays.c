@@ -36,9 +36,4 @@ static const struct timed_case cases[] = {
     {"co-sum-131072", time_co_sum, 131072},
 };
 
-int main(int argc, char **argv) {
-    start_sections();
-    run_cases(cases, sizeof cases / sizeof *cases, argc, argv);
-    finish();
-    return 0;
-}
+MAIN(cases, start_sections, finish)

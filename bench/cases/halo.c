@@ -122,9 +122,4 @@ static const struct timed_case cases[] = {
     {"halo-8^4x12", time_halo, 6},
 };
 
-int main(int argc, char **argv) {
-    start();
-    run_cases(cases, sizeof cases / sizeof *cases, argc, argv);
-    finish();
-    return 0;
-}
+MAIN(cases, start, finish)

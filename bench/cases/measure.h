@@ -1,29 +1,42 @@
-/* Times cases, whatever the library. A program prints CASE <tab> nanoseconds per operation, the median of SAMPLES
- * runs, for the cases that its arguments name, or for all. Include with_shmem.h or with_mpi.h, before any other header.
+/* Times cases, whatever the library. Include with_shmem.h or with_mpi.h, before any other header.
+ *
+ *   PROGRAM [CASE...]   prints CASE <tab> nanoseconds per operation <tab> the hop, for the cases named or for all
+ *   PROGRAM --list      prints the names, and needs no launcher
+ *
+ * A sweep's cases are called NAME/SIZE, and it takes other sizes than those that it lists. SAMPLE_MS in the environment
+ * gives the length of a sample.
  */
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
+#define KIB ((size_t)1024)
+#define MIB (KIB * KIB)
 #define SAMPLES 5
-#ifndef SAMPLE_NS
-#define SAMPLE_NS 30e6
-#endif
+/* An operation that outlasts this many samples is timed only once. */
+#define SLOW 8
 
-/* `run` repeats the operation n times, checks what it delivered, and returns the nanoseconds that took. */
+/* `run` repeats the operation n times, checks what it delivered, and returns the nanoseconds that took. It is given
+ * `argument`, or in a sweep the size, and then finds `argument` in `variant`. */
 struct timed_case {
     const char *name;
     double (*run)(long n, size_t argument);
     size_t argument;
+    struct {
+        size_t first, last, factor;
+    } sweep;
 };
 
 static int me, npes;
+static size_t variant;
 
 /* PE 0's value, on every PE. */
 static long from_zero(long value);
 static void end_job(void);
+void barrier_all(void);
 
 double now(void) {
     struct timespec t;
@@ -37,25 +50,80 @@ void check(int holds, const char *what) {
     end_job();
 }
 
+#include "hop.h"
+
+static inline uint64_t draw(uint64_t *state) {
+    *state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
+    return *state >> 33;
+}
+
 static int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 void measure(const char *name, double (*run)(long, size_t), size_t argument) {
-    long n = 2, took;
+    const double sample_ns = 1e6 * (getenv("SAMPLE_MS") ? atof(getenv("SAMPLE_MS")) : 30);
+    /* Tells the driver that a failure from here on is the case's, and not the launch's. */
+    if (me == 0) puts("started"), fflush(stdout);
+    long n = 1, took;
     run(n, argument);
-    while ((took = from_zero((long)run(n, argument))) < SAMPLE_NS / 4) n *= 4;
-    n = (long)(n * SAMPLE_NS / took) + 2;
-    double samples[SAMPLES];
-    for (int s = 0; s < SAMPLES; s++) samples[s] = run(n, argument) / n;
-    qsort(samples, SAMPLES, sizeof *samples, ascending);
-    if (me == 0) printf("%s\t%.2f\n", name, samples[SAMPLES / 2]), fflush(stdout);
+    while ((took = from_zero((long)run(n, argument))) < sample_ns / 4) n *= took < sample_ns / 256 ? 32 : 4;
+    double samples[SAMPLES] = {took};
+    const int count = n == 1 && took > SLOW * sample_ns ? 1 : SAMPLES;
+    n = (long)(n * sample_ns / took) + 1;
+    for (int s = 0; count > 1 && s < count; s++) samples[s] = run(n, argument) / n;
+    qsort(samples, count, sizeof *samples, ascending);
+    const double hop_ns = hop();
+    if (me == 0) printf("%s\t%.2f\t%.0f\n", name, samples[count / 2], hop_ns), fflush(stdout);
 }
 
-void run_cases(const struct timed_case *cases, size_t count, int argc, char **argv) {
-    for (size_t c = 0; c < count; c++) {
-        int wanted = argc == 1;
-        for (int a = 1; a < argc; a++) wanted |= strcmp(argv[a], cases[c].name) == 0;
-        if (wanted) measure(cases[c].name, cases[c].run, cases[c].argument);
+static void run_case(const struct timed_case *cases, size_t count, const char *name) {
+    const size_t stem = strcspn(name, "/");
+    for (const struct timed_case *c = cases; c < cases + count; c++) {
+        if (strlen(c->name) != stem || strncmp(c->name, name, stem) != 0 || !c->sweep.first != !name[stem]) continue;
+        const size_t size = name[stem] ? strtoull(name + stem + 1, NULL, 10) : 0;
+        check(c->sweep.first <= size && size <= c->sweep.last, "the size is outside the sweep");
+        variant = c->argument;
+        measure(name, c->run, size ? size : c->argument);
     }
 }
+
+static void list_case(const struct timed_case *cases, size_t count, const char *name) {
+    (void)cases, (void)count;
+    puts(name);
+}
+
+static void each_case(const struct timed_case *cases, size_t count,
+                      void (*visit)(const struct timed_case *, size_t, const char *)) {
+    for (const struct timed_case *c = cases; c < cases + count; c++) {
+        if (!c->sweep.first) visit(cases, count, c->name);
+        for (size_t size = c->sweep.first; size && size <= c->sweep.last; size *= c->sweep.factor) {
+            char name[80];
+            snprintf(name, sizeof name, "%s/%zu", c->name, size);
+            visit(cases, count, name);
+        }
+    }
+}
+
+int run_program(const struct timed_case *cases, size_t count, void (*set_up)(void), void (*tear_down)(void), int argc,
+                char **argv) {
+    if (argc == 2 && strcmp(argv[1], "--list") == 0) return each_case(cases, count, list_case), 0;
+    set_up();
+    if (argc == 1) each_case(cases, count, run_case);
+    for (int a = 1; a < argc; a++) run_case(cases, count, argv[a]);
+    tear_down();
+    return 0;
+}
+
+#define MAIN(cases, set_up, tear_down)                                                          \
+    int main(int argc, char **argv) {                                                           \
+        return run_program(cases, sizeof cases / sizeof *cases, set_up, tear_down, argc, argv); \
+    }
+
+/* Runs the body n times on every PE, until the slowest is done: a root may run ahead of its receivers. */
+#define TIMED_TOGETHER(...)                       \
+    barrier_all();                                \
+    double took = now();                          \
+    for (long i = 0; i < n; i++) { __VA_ARGS__; } \
+    barrier_all();                                \
+    took = now() - took

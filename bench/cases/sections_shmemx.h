@@ -14,6 +14,5 @@ static void settle(void) { shmem_barrier_all(); }
 
 static void start_sections(void) {
     start();
-    shared = shmem_malloc(sizeof private);
-    check(shared != NULL, "the symmetric heap is too small");
+    shared = symmetric(sizeof private);
 }

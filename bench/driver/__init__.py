@@ -1,0 +1,1 @@
+"""The parts of `bench/run`: suites and libraries make jobs, whose figures are analysed and published."""

@@ -1,0 +1,77 @@
+"""Rewrites the figures of docs/performance.md: its data, the tables between its markers, and its plots."""
+
+import re
+from collections.abc import Callable
+
+from . import figures, plots, tables
+from .figures import Row
+from .hosts import LAYOUTS, REPOSITORY
+from .libraries import FERRITE, RUST
+from .tables import number, table
+
+PAGE, FOLDER = REPOSITORY / "docs/performance.md", REPOSITORY / "docs/performance"
+DATA = FOLDER / "results.csv"
+# Runs differ by about this much, so a smaller loss is a tie.
+TIE = 0.9
+
+
+def leads(rows: list[Row]) -> str:
+    """The mean lead of each suite in each layout, and the worst."""
+    parts = figures.by_table(rows)
+
+    def cell(part: list[Row]) -> str:
+        ranked = figures.ranked(part)
+        return f"**{number(figures.mean_lead(part))}** ({number(ranked[0][0])})" if ranked else ""
+
+    suites = dict.fromkeys(row.suite for row in rows if row.lead)
+    lines = [[suite, *(cell(parts.get((suite, layout), [])) for layout in LAYOUTS)] for suite in suites]
+    return table(["Suite", *LAYOUTS], lines, 1)
+
+
+def times(rows: list[Row], suite: str) -> str:
+    """Our time on one host and across two, with the lead."""
+    found = {(row.case, row.layout): row for row in rows if row.suite == suite}
+
+    def cells(case: str, layout: str) -> list[str]:
+        row = found.get((case, layout), Row(suite, layout, case))
+        return [number(row.time(FERRITE) or row.time(RUST)), number(row.lead), number(row.ratio(FERRITE, RUST))]
+
+    heads = ["Case", "node, ns", "Lead", "Rust's pace", "net, ns", "Lead", "Rust's pace"]
+    lines = [[case, *cells(case, "node"), *cells(case, "net")] for case in dict.fromkeys(case for case, _ in found)]
+    filled = [i for i in range(len(heads)) if any(line[i] for line in lines)]
+    return table([heads[i] for i in filled], ([line[i] for i in filled] for line in lines), 1)
+
+
+def losses(rows: list[Row]) -> str:
+    """For each family, its worst loss and how many of its sizes lose."""
+    families: dict[tuple[str, str, str], list[tuple[float, Row]]] = {}
+    for lead, row in figures.ranked(rows):
+        families.setdefault((row.suite, row.layout, figures.split_case(row.case)[0]), []).append((lead, row))
+    lines = [
+        [row.suite, row.layout, row.case, number(row.time(FERRITE)), number(lead), f"{lost} of {len(family)}"]
+        for family in families.values()
+        for lead, row in family[:1]
+        if (lost := sum(lead < TIE for lead, _ in family))
+    ]
+    lost, compared = sum(lead < TIE for lead, _ in figures.ranked(rows)), len(figures.ranked(rows))
+    heads = ["Suite", "Layout", "Worst of its family", "Our ns", "Lead", "Sizes that lose"]
+    return f"{lost} of {compared:,} comparisons have a lead below {TIE}.\n\n" + table(heads, lines, 3)
+
+
+SECTIONS: dict[str, Callable[[list[Row]], str]] = {
+    "leads": leads,
+    "yardstick": lambda rows: times(rows, "yardstick"),
+    "channels": lambda rows: times(rows, "channels"),
+    "losses": losses,
+    "cliffs": lambda rows: tables.uneven(rows, len(rows)),
+}
+
+
+def publish(fresh: list[Row]) -> None:
+    """Fresh rows replace those of the same cases."""
+    kept = figures.load(DATA) if DATA.exists() else []
+    rows = list({(row.suite, row.layout, row.case): row for row in kept + fresh}.values())
+    figures.save(rows, DATA)
+    marked = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+    PAGE.write_text(marked.sub(lambda m: f"{m[1]}\n{SECTIONS[m[2]](rows)}\n{m[3]}", PAGE.read_text()))
+    plots.draw(rows, FOLDER)

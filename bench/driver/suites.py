@@ -1,0 +1,161 @@
+"""The suites, and the programs that run their cases."""
+
+import hashlib
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from .figures import split_case
+from .hosts import BENCH, CLUSTER, CROWDED, NET, NODE, REPOSITORY, Layout
+from .libraries import FERRITE, FLOOR, RUST, SETTINGS, Library
+
+CASES, BUILT = BENCH / "cases", REPOSITORY / "target/bench"
+COLLECTIVES = ("barrier", "sync*", "broadcast*", "*collect*", "alltoall*", "sum*", "scan", "lock", "malloc-free")
+# With more PEs than cores, larger buffers would only time the machine's memory.
+LARGEST_WHEN_CROWDED = 2 << 20
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    # A C program, which every OpenSHMEM library builds unless there are `mpi_peers`.
+    source: Path | None
+    # For each layout, patterns for the names of the cases that run there.
+    layouts: dict[Layout, tuple[str, ...]]
+    # For each MPI library, what builds the peer's version: a compiler if not its own, and arguments.
+    mpi_peers: dict[str, tuple[str | None, list[str]]] = field(default_factory=dict)
+    floor: Path | None = None
+    # A program of bench/rust, and its cases if there is no C program to list them.
+    rust: str | None = None
+    cases: tuple[str, ...] = ()
+    heap: str = "256M"
+    # How much longer than the usual its samples are.
+    patience: int = 1
+    # Whether later rounds repeat every case, and not only those that look close or uneven.
+    repeats_all: bool = True
+    # Whether the driver times the whole job, for a program that does not time itself.
+    whole_job: bool = False
+
+    def runs(self, case: str, layout: Layout) -> bool:
+        family, size = split_case(case)
+        if layout.pes > 2 and size > LARGEST_WHEN_CROWDED:
+            return False
+        return any(fnmatchcase(family, pattern) for pattern in self.layouts[layout])
+
+
+def on_mpi(source: str, *libraries: str) -> dict[str, tuple[str | None, list[str]]]:
+    return {
+        mpi: (None, ["-DPEER", str(CASES / source), *(f"-l{library}-{mpi}" for library in libraries)])
+        for mpi in ("openmpi", "mpich")
+    }
+
+
+def everywhere(*when_crowded: str) -> dict[Layout, tuple[str, ...]]:
+    return {NODE: ("*",), NET: ("*",), CROWDED: when_crowded, CLUSTER: when_crowded}
+
+
+PAIRS: dict[Layout, tuple[str, ...]] = {NODE: ("*",), NET: ("*",)}
+COARRAYS = ["-fcoarray=lib", str(CASES / "coarrays.f90"), "-x", "c", str(CASES / "with_mpi.h"), "-lcaf_openmpi"]
+SUITES = {
+    suite.name: suite
+    for suite in (
+        Suite("yardstick", BENCH / "yardstick.c", everywhere(*COLLECTIVES), rust="yardstick", patience=3),
+        Suite(
+            "features",
+            CASES / "features.c",
+            everywhere(*COLLECTIVES, "team-split", "shared-counter", "ring-*"),
+            floor=CASES / "floor.c",
+            heap="1G",
+            repeats_all=False,
+        ),
+        Suite("threads", CASES / "threads.c", PAIRS, repeats_all=False),
+        Suite("kernels", CASES / "kernels.c", everywhere("*"), patience=3),
+        Suite("private", CASES / "private.c", PAIRS, on_mpi("private.c"), repeats_all=False),
+        Suite("armci", CASES / "armci.c", PAIRS, on_mpi("armci.c", "armci"), repeats_all=False),
+        Suite("coarrays", CASES / "coarrays.c", PAIRS, {"openmpi": ("mpifort.openmpi", COARRAYS)}, repeats_all=False),
+        Suite("halo", CASES / "halo.c", PAIRS, on_mpi("halo.c"), repeats_all=False),
+        Suite(
+            "channels",
+            None,
+            PAIRS,
+            rust="channels",
+            cases=("histogram-channel", "histogram-atomics", "gather-channel"),
+            repeats_all=False,
+        ),
+        Suite("startup", CASES / "startup.c", PAIRS, cases=("job",), repeats_all=False, whole_job=True),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Program:
+    """A suite as one library runs it, which gives the figures in `column`."""
+
+    column: str
+    library: Library
+    path: Path
+    cases: list[str]
+
+    def has(self, case: str) -> bool:
+        """Whether it lists the case, or sweeps sizes on both sides of it."""
+        family, size = split_case(case)
+        sizes = [size for name, size in map(split_case, self.cases) if name == family]
+        return bool(sizes) and min(sizes) <= size <= max(sizes)
+
+
+def compile_c(command: list[str]) -> Path | None:
+    """Builds a program unless its last build is current. Returns nothing if the compiler fails."""
+    sources = b"".join(path.read_bytes() for path in sorted([*CASES.rglob("*.*"), *BENCH.glob("*.c")]))
+    path = BUILT / hashlib.sha256(repr(command).encode() + sources).hexdigest()[:16]
+    if not path.exists():
+        BUILT.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}")
+        flags = ["-O2", "-pthread", "-lm", "-o", str(draft)]
+        if subprocess.run([*command, *flags], cwd=BUILT, env=os.environ | SETTINGS, check=False).returncode:
+            return None
+        draft.rename(path)
+    return path
+
+
+def build_for_ferrite(source: Path, ferrite: Library) -> Path:
+    warnings = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers"]
+    return compile_c([ferrite.compiler, *warnings, str(source)]) or sys.exit(f"bench: {source} does not compile")
+
+
+def peer_command(suite: Suite, peer: Library) -> list[str] | None:
+    if peer.name in suite.mpi_peers:
+        compiler, arguments = suite.mpi_peers[peer.name]
+        return [compiler or peer.compiler, "-w", *arguments]
+    if peer.is_ferrite or (peer.compiler.endswith("oshcc") and not suite.mpi_peers):
+        return [peer.compiler, "-w", str(suite.source)]
+    return None
+
+
+def listed(path: Path) -> list[str]:
+    return subprocess.run([path, "--list"], capture_output=True, text=True, check=True).stdout.split()
+
+
+def programs(suite: Suite, ferrite: Library, peers: list[Library], with_rust: bool) -> list[Program]:
+    """Builds what runs the suite. The first has every case. A peer that cannot be built is left out."""
+    built, cases = [], list(suite.cases)
+    if suite.source:
+        path = build_for_ferrite(suite.source, ferrite)
+        cases = cases or listed(path)
+        built.append(Program(FERRITE, ferrite, path, cases))
+        for peer in peers:
+            if (command := peer_command(suite, peer)) and (theirs := compile_c(command)):
+                can_list = peer.name not in suite.mpi_peers and not suite.cases
+                built.append(Program(peer.name, peer, theirs, listed(theirs) if can_list else cases))
+            elif command:
+                print(f"bench: going on without {peer.name} in {suite.name}", file=sys.stderr)
+    if suite.floor:
+        path = build_for_ferrite(suite.floor, ferrite)
+        built.append(Program(FLOOR, ferrite, path, listed(path)))
+    if suite.rust and with_rust:
+        build = ["cargo", "build", "-q", "--release", "--target-dir", "target", "-p", "shmem-bench"]
+        subprocess.run(build, cwd=REPOSITORY, check=True)
+        built.append(Program(RUST, ferrite, REPOSITORY / "target/release" / suite.rust, cases))
+    return built
