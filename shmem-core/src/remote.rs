@@ -2,7 +2,7 @@
 
 use crate::atomic::Atomic;
 use crate::copy::Blocks;
-use crate::fabric;
+use crate::fabric::{self, Delivery};
 use crate::runtime::Runtime;
 use crate::transport::mailbox;
 use crate::transport::net::{Direction, LONGEST_PIECE, Net, Piece, Stream, Tally};
@@ -48,22 +48,29 @@ impl<'a> Remote<'a> {
     #[inline(always)]
     pub unsafe fn post(self, record: Record) {
         // SAFETY: the caller's promise.
+        unsafe { self.push(record, false) }
+    }
+
+    /// As `post`. With `more`, the record waits for another, which the caller posts straight away.
+    #[inline(always)]
+    unsafe fn push(self, record: Record, more: bool) {
+        // SAFETY: the caller's promise.
         unsafe {
             if !self.net().is_some_and(
                 #[inline(always)]
-                |net| self.stream.try_push(net, self.pe, &record),
+                |net| self.stream.try_push(net, self.pe, &record, more),
             ) {
-                self.post_slowly(record);
+                self.push_slowly(record, more);
             }
         }
     }
 
     #[cold]
-    unsafe fn post_slowly(self, record: Record) {
+    unsafe fn push_slowly(self, record: Record, more: bool) {
         // SAFETY: the caller's promise.
         unsafe {
             match self.net() {
-                Some(net) => self.runtime.wait(|| self.stream.try_push(net, self.pe, &record)),
+                Some(net) => self.runtime.wait(|| self.stream.try_push(net, self.pe, &record, more)),
                 None => self.call(record),
             }
         }
@@ -112,10 +119,7 @@ impl<'a> Remote<'a> {
     /// Whether a transfer is better off as RMA.
     #[inline(always)]
     fn prefers_rma(self, len: usize, awaited: bool) -> Option<&'a Net> {
-        self.net().filter(|net| {
-            len >= RMA_FROM[usize::from(!net.limits.hardware_rma)].min(net.most_data())
-                || net.direct && (awaited || self.stream.is_alone(net, self.pe))
-        })
+        self.net().filter(|net| is_long(net, len) || net.direct && (awaited || self.stream.is_alone(net, self.pe)))
     }
 
     #[inline(always)]
@@ -130,6 +134,31 @@ impl<'a> Remote<'a> {
         }
     }
 
+    /// A put, and then `update` of the word at `flag`. If the put is short, both travel in one message.
+    pub unsafe fn put_signal(
+        self,
+        offset: usize,
+        source: *const u8,
+        len: usize,
+        flag: usize,
+        update: Atomic<u64>,
+        when: Return,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.runtime.provider_atomics {
+                self.put(offset, source, len, when);
+                Self::fence(self.runtime, self.stream);
+            } else if self.net().is_some_and(|net| !is_long(net, len)) {
+                self.push(Record::Put { offset, data: source, len }, true);
+            } else {
+                self.put(offset, source, len, when);
+                Self::order_writes(self.runtime, self.stream);
+            }
+            self.atomic(flag, update, size_of::<u64>(), None, Return::Early);
+        }
+    }
+
     #[inline(never)]
     unsafe fn put_by_rma(self, net: &Net, offset: usize, source: *const u8, len: usize, when: Return) {
         let copies = when == Return::Blocking && len <= net.most_data();
@@ -139,9 +168,7 @@ impl<'a> Remote<'a> {
         unsafe {
             self.transfer(net, direction, offset, source.cast_mut(), len, own.as_ref().unwrap_or(&self.stream.writes))
         };
-        if !net.limits.confirms_delivery {
-            self.stream.confirm_later(net, self.pe);
-        }
+        self.stream.confirm_later(net, self.pe);
         own.inspect(|tally| self.runtime.wait(|| tally.is_zero()));
     }
 
@@ -290,11 +317,18 @@ impl<'a> Remote<'a> {
         }
     }
 
-    /// RMA is unordered, so a fence waits for its writes. Batches keep their order, and RMA waits for them if need be.
+    /// Batches keep their order, and RMA waits for them if need be.
     #[inline]
     pub fn fence(runtime: &Runtime, stream: &Stream) {
         stream.fence();
-        if !stream.writes.is_zero() {
+        Self::order_writes(runtime, stream);
+    }
+
+    /// Puts the stream's RMA writes before all that follows: by waiting, unless the provider keeps their order.
+    #[inline]
+    fn order_writes(runtime: &Runtime, stream: &Stream) {
+        let is_ordered = |net: &Net| net.limits.delivery == Delivery::Ordered && !runtime.provider_atomics;
+        if !stream.writes.is_zero() && !runtime.net.as_ref().is_some_and(is_ordered) {
             runtime.wait(stream.writes.drain());
         }
     }
@@ -311,6 +345,11 @@ impl<'a> Remote<'a> {
         });
         stream.tidy(net);
     }
+}
+
+#[inline(always)]
+fn is_long(net: &Net, len: usize) -> bool {
+    len >= RMA_FROM[usize::from(!net.limits.hardware_rma)].min(net.most_data())
 }
 
 /// The starts and lengths of the pieces of `total`, each at most `most`.

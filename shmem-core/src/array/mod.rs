@@ -141,7 +141,7 @@ unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Tal
         let (offset, local) = (offset.wrapping_add_signed(remote_start), local.offset(local_start));
         remote.transfer(net, direction, offset, local, pattern.run(), &tally);
     });
-    if action == Action::Put && !net.limits.confirms_delivery {
+    if action == Action::Put {
         remote.stream.confirm_later(net, remote.pe);
     }
     Some(tally)

@@ -6,6 +6,7 @@
 use super::Operation;
 use super::call::Call;
 use crate::copy;
+use crate::fabric::Delivery;
 use crate::remote::Remote;
 use crate::transport::inbox::Letter;
 use crate::transport::net::{Direction, Net, Tally};
@@ -71,16 +72,9 @@ impl Call<'_> {
                     continue;
                 };
                 let offset = bytemuck::pod_read_unaligned(&self.letter(send, places).data);
-                let direction = if net.limits.sends_follow_writes { Direction::WriteAhead } else { Direction::Write };
-                self.peer(send).transfer(
-                    net,
-                    direction,
-                    offset,
-                    send.ptr,
-                    send.len,
-                    writes.get_or_insert_with(Tally::default),
-                );
-                if net.limits.sends_follow_writes {
+                let writes = writes.get_or_insert_with(Tally::default);
+                self.peer(send).transfer(net, Direction::Write, offset, send.ptr, send.len, writes);
+                if net.limits.delivery == Delivery::Ordered {
                     self.peer(send).mail(data, word, nothing, 0)
                 } else {
                     unannounced.push((send, 0))

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use libfabric_sys::*;
 
 use super::congestion::{Search, Strangers};
+use super::headroom::Headroom;
 use super::objects::Objects;
 use super::provider::{self, Class};
 use super::{AtomicOp, Error, Offer, check};
@@ -33,10 +34,18 @@ pub struct Limits {
     pub local_regions: bool,
     /// Writes and reads do not involve the target's CPU.
     pub hardware_rma: bool,
-    /// A send is seen only after the data of earlier writes to that peer is in place.
-    pub sends_follow_writes: bool,
-    /// A write that asks to be `delivered` completes only when its data is in place.
-    pub confirms_delivery: bool,
+    /// When the target can be known to have a write's data.
+    pub delivery: Delivery,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Delivery {
+    /// At the write's completion.
+    Confirmed,
+    /// Before the target sees any later send or write. The completion says only that the source is free.
+    Ordered,
+    /// Before the target sees a send that follows the write's completion.
+    Posted,
 }
 
 /// A peer, as one endpoint knows it.
@@ -51,22 +60,28 @@ pub struct Endpoint {
     limits: Limits,
     /// Some where the provider's sockets need retuning.
     pub(super) strangers: Option<Strangers>,
+    /// Some where the provider has one TCP socket for each peer.
+    pub(super) headroom: Option<Headroom>,
     not_sync: PhantomData<Cell<()>>,
 }
 
 impl Endpoint {
     /// `peers` is how many addresses are likely to be inserted.
     pub fn open(offer: &Offer, peers: usize) -> Result<Endpoint, Error> {
-        let search = (offer.interface.class() == Class::Stream).then(Search::start).flatten();
+        let is_stream = offer.interface.class() == Class::Stream;
+        let search = is_stream.then(Search::start).flatten();
         let objects = Objects::open(offer, peers).map_err(|error| Error(format!("{}: {error}", offer.interface)))?;
         if offer.atomics {
             require_atomics(&objects, offer)?;
         }
         let limits = limits(&objects, offer);
         let strangers = search.is_some().then(Strangers::default);
-        let endpoint = Endpoint { objects: Arc::new(objects), limits, strangers, not_sync: PhantomData };
+        let mut endpoint =
+            Endpoint { objects: Arc::new(objects), limits, strangers, headroom: None, not_sync: PhantomData };
+        let name = endpoint.name()?;
+        endpoint.headroom = is_stream.then(|| Headroom::new(&name));
         if let Some(search) = search {
-            search.retune_listener(&endpoint.name()?);
+            search.retune_listener(&name);
         }
         Ok(endpoint)
     }
@@ -100,6 +115,9 @@ impl Endpoint {
         }
         if let Some(strangers) = &mut self.strangers {
             strangers.insert(address, name);
+        }
+        if let Some(headroom) = &mut self.headroom {
+            headroom.add_peer(name);
         }
         Ok(Address(address))
     }
@@ -140,11 +158,25 @@ fn limits(objects: &Objects, offer: &Offer) -> Limits {
         pins: objects.demands(FI_MR_ALLOCATED),
         local_regions: objects.demands(FI_MR_LOCAL),
         hardware_rma: class.is_hardware(),
-        // The bit orders only headers. Data follows suit where one thread reads both from one stream.
-        sends_follow_writes: matches!(class, Class::Stream | Class::LayeredStream)
-            && transmit.msg_order & FI_ORDER_SAW != 0,
-        // verbs accepts FI_DELIVERY_COMPLETE, but reports only that the target's adapter has the data.
-        confirms_delivery: provider::core(&offer.interface.provider) != "verbs",
+        delivery: delivery(info, offer),
+    }
+}
+
+fn delivery(info: &fi_info, offer: &Offer) -> Delivery {
+    // SAFETY: every `fi_info` has these attributes.
+    let (order, endpoint) = unsafe { ((*info.tx_attr).msg_order, &*info.ep_attr) };
+    // The bits order only headers. Data follows suit where one thread reads all from one stream.
+    if matches!(offer.interface.class(), Class::Stream | Class::LayeredStream)
+        && order & FI_ORDER_SAW != 0
+        && order & (FI_ORDER_WAW | FI_ORDER_RMA_WAW) != 0
+        && endpoint.max_order_waw_size >= endpoint.max_msg_size
+    {
+        Delivery::Ordered
+    } else if provider::core(&offer.interface.provider) == "verbs" {
+        // It accepts FI_DELIVERY_COMPLETE, but reports only that the target's adapter has the data.
+        Delivery::Posted
+    } else {
+        Delivery::Confirmed
     }
 }
 

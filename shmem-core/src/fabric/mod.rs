@@ -4,6 +4,7 @@
 
 mod congestion;
 mod endpoint;
+mod headroom;
 mod interface;
 mod leaks;
 mod objects;
@@ -11,6 +12,7 @@ mod offer;
 mod plan;
 mod provider;
 mod region;
+mod socket;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -19,7 +21,7 @@ use std::ffi::{CStr, c_char, c_int};
 
 use libfabric_sys::Library;
 
-pub use endpoint::{Address, Endpoint, Limits};
+pub use endpoint::{Address, Delivery, Endpoint, Limits};
 pub use interface::Interface;
 pub use offer::{Offer, Query, offers};
 pub use plan::plans;

@@ -6,6 +6,7 @@
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::fabric::Delivery;
 use crate::memory::space::Scratch;
 use crate::remote::Remote;
 use crate::transport::net::{Direction, Net, Tally};
@@ -92,9 +93,7 @@ impl Link {
                         self.peer.mail(self.channel, round, outgoing.ptr(), len);
                         return false;
                     }
-                    let direction =
-                        if net.limits.sends_follow_writes { Direction::WriteAhead } else { Direction::Write };
-                    self.peer.transfer(net, direction, slot + HEADER, outgoing.ptr(), len, writes);
+                    self.peer.transfer(net, Direction::Write, slot + HEADER, outgoing.ptr(), len, writes);
                     return true;
                 }
             }
@@ -104,7 +103,7 @@ impl Link {
 
     /// Tells the peer that the round's message is in its slot.
     pub fn announce(&self, round: u64) {
-        if self.peer.net().is_some_and(|net| !net.limits.sends_follow_writes) {
+        if self.peer.net().is_some_and(|net| net.limits.delivery != Delivery::Ordered) {
             self.peer.runtime.wait(|| self.has_sent());
         }
         // SAFETY: the letter has no data.

@@ -14,6 +14,16 @@ pub enum Signal {
     Add(u64),
 }
 
+impl From<Signal> for Atomic<u64> {
+    #[inline(always)]
+    fn from(signal: Signal) -> Self {
+        match signal {
+            Signal::Set(value) => Self::Swap(value),
+            Signal::Add(value) => Self::Add(value),
+        }
+    }
+}
+
 impl Ctx<'_> {
     #[inline(always)]
     pub unsafe fn put_signal<T: Copy>(
@@ -28,10 +38,10 @@ impl Ctx<'_> {
     ) {
         let len = count.saturating_mul(size_of::<T>());
         // SAFETY: the caller's promise.
-        unsafe { self.put_bytes_signal(routine, dest.cast(), source.cast(), len, flag, signal, pe) }
+        unsafe { self.put_bytes_signal(routine, dest.cast(), source.cast(), len, flag, signal, pe, Return::Blocking) }
     }
 
-    /// A signal follows a large payload only once that has arrived, so this waits as the blocking form does.
+    /// On a provider that does not order writes, this waits for a large payload, as its signal must.
     #[inline(always)]
     pub unsafe fn put_signal_nbi<T: Copy>(
         self,
@@ -43,8 +53,9 @@ impl Ctx<'_> {
         signal: Signal,
         pe: i32,
     ) {
+        let len = count.saturating_mul(size_of::<T>());
         // SAFETY: the caller's promise.
-        unsafe { self.put_signal(routine, dest, source, count, flag, signal, pe) }
+        unsafe { self.put_bytes_signal(routine, dest.cast(), source.cast(), len, flag, signal, pe, Return::Early) }
     }
 
     #[inline(never)]
@@ -57,9 +68,18 @@ impl Ctx<'_> {
         flag: *mut u64,
         signal: Signal,
         pe: i32,
+        when: Return,
     ) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `locate` vouches for the remote side, and the caller for the source.
         unsafe {
+            if len > 0
+                && flag.is_aligned()
+                && self.window(Use::Transfer, dest, len, pe).is_none()
+                && let Place::Remote(remote, offset) = self.locate(routine, Access::Write, dest.addr(), len, pe)
+                && let Place::Remote(_, flag) = self.locate(routine, Access::Atomic, flag.addr(), size_of::<u64>(), pe)
+            {
+                return remote.put_signal(offset, source, len, flag, signal.into(), when);
+            }
             self.put(routine, dest, source, len, pe);
             self.fence(routine);
             self.signal(routine, flag, signal, pe);
@@ -69,12 +89,7 @@ impl Ctx<'_> {
     #[inline(always)]
     pub unsafe fn signal(self, routine: Routine, flag: *mut u64, signal: Signal, pe: i32) {
         // SAFETY: there is no local buffer.
-        unsafe {
-            match signal {
-                Signal::Set(value) => self.atomic(routine, Atomic::Swap(value), flag, pe),
-                Signal::Add(value) => self.atomic(routine, Atomic::Add(value), flag, pe),
-            }
-        }
+        unsafe { self.atomic(routine, signal.into(), flag, pe) }
     }
 
     #[inline(always)]

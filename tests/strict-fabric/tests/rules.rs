@@ -116,7 +116,7 @@ impl Rig {
 #[test]
 fn it_passes_for_demanding_hardware() {
     let limits = Rig::new(false).endpoint.limits();
-    assert!(limits.pins && limits.local_regions && limits.hardware_rma && !limits.sends_follow_writes);
+    assert!(limits.pins && limits.local_regions && limits.hardware_rma && limits.delivery == Delivery::Confirmed);
     assert_eq!((limits.max_message, limits.max_rma, limits.transmit_depth), (8 << 10, 64 << 10, 16));
 }
 

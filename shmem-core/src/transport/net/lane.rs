@@ -25,6 +25,8 @@ pub struct Lane {
     taken: AtomicU64,
     /// The number of the last message that held records of this lane.
     pub last_message: AtomicU64,
+    /// The number of the first message, sent or not, that follows the stream's last unconfirmed RMA write.
+    pub after_writes: AtomicU64,
     /// Whether the lane is in its stream's list of unconfirmed lanes.
     pub listed: AtomicBool,
     /// The stream's count of fences when the lane was last known to be delivered.
@@ -39,8 +41,18 @@ unsafe impl Sync for Lane {}
 impl Lane {
     pub fn new(pe: usize, capacity: usize) -> Self {
         let words = Box::into_raw(Box::new_uninit_slice(capacity / 8));
-        let [published, taken, last_message, clear_at_fence] = [0; 4].map(AtomicU64::new);
-        Self { pe, words, published, armed: false.into(), taken, last_message, listed: false.into(), clear_at_fence }
+        let [published, taken, last_message, after_writes, clear_at_fence] = [0; 5].map(AtomicU64::new);
+        Self {
+            pe,
+            words,
+            published,
+            armed: false.into(),
+            taken,
+            last_message,
+            after_writes,
+            listed: false.into(),
+            clear_at_fence,
+        }
     }
 
     /// Appends the record if it fits, and then says whether the lane is armed.
@@ -79,6 +91,11 @@ impl Lane {
 
     pub fn is_armed(&self) -> bool {
         self.armed.load(Relaxed)
+    }
+
+    /// The message whose confirmation completes all that has been taken or written.
+    pub fn last_due(&self) -> u64 {
+        self.last_message.load(Relaxed).max(self.after_writes.load(Relaxed))
     }
 
     pub fn is_empty(&self) -> bool {

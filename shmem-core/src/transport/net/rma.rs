@@ -8,7 +8,7 @@ use super::buffers::Buffer;
 use super::engine::{Engine, Work};
 use crate::atomic::{self, Atomic};
 use crate::copy;
-use crate::fabric::{self, Access, Address, AtomicOp, Endpoint, Local, OpContext, Region, Remote};
+use crate::fabric::{self, Access, Address, AtomicOp, Delivery, Endpoint, Local, OpContext, Region, Remote};
 
 const MOST_TRANSFERS: usize = 256;
 /// On a slow link, a longer operation could take so long that its peer seemed dead.
@@ -63,12 +63,10 @@ impl Tally {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
     Read,
-    /// Completes when the data is in place at the target.
+    /// Completes as the provider's `Delivery` says.
     Write,
     /// As `Write`, from a copy, so the source is free at once. It must fit in a batch.
     WriteCopy,
-    /// Completes when the source is free. Only where sends follow writes.
-    WriteAhead,
     /// The local buffer takes the result, unless it is null.
     Atomic(Atomic<u64>),
 }
@@ -105,12 +103,12 @@ impl Transfer {
         context: *mut OpContext,
     ) -> Result<bool, fabric::Error> {
         let Self { local, remote, .. } = *self;
+        let delivered = endpoint.limits().delivery != Delivery::Ordered;
         // SAFETY: `start` registered the buffer, and the caller vouches for the rest.
         unsafe {
             match self.direction {
                 Direction::Read => endpoint.read(to, local, remote, context),
-                Direction::Write | Direction::WriteCopy => endpoint.write(to, local, remote, true, context),
-                Direction::WriteAhead => endpoint.write(to, local, remote, false, context),
+                Direction::Write | Direction::WriteCopy => endpoint.write(to, local, remote, delivered, context),
                 Direction::Atomic(op) => endpoint.atomic(to, provider_op(op), self.callers.1, local, remote, context),
             }
         }

@@ -12,10 +12,14 @@ use rustc_hash::FxHashMap;
 use super::engine::Engine;
 use super::lane::Lane;
 use super::{Net, Receipt, Tally};
+use crate::fabric::Delivery;
 use crate::transport::record::Record;
 
 /// An operation that comes this long after the last, or after a wait, is taken to be alone, and leaves at once.
 const PAUSE: Duration = Duration::from_micros(30);
+
+/// As a count of waits, it makes the next operation count as alone.
+const NEVER: u64 = u64::MAX;
 
 pub struct Stream {
     /// Taken by the producer, if several threads may be it.
@@ -44,6 +48,9 @@ struct Producer {
 }
 
 impl Producer {
+    fn lane(&mut self, net: &Net, pe: usize) -> &Arc<Lane> {
+        self.lanes.entry(pe).or_insert_with(|| Arc::new(Lane::new(pe, net.batch_len)))
+    }
     /// Judges whether an operation is alone. Call `mark` when it has been dealt with.
     fn is_alone(&mut self, net: &Net, fences: u64) -> bool {
         let alone = self.last.1 != net.waits.load(Relaxed) || self.last.0.elapsed() > PAUSE;
@@ -59,8 +66,7 @@ impl Producer {
 
 impl Stream {
     pub fn new(shared: bool) -> Self {
-        let producer =
-            Producer { lanes: FxHashMap::default(), last: (Instant::now(), u64::MAX, 0), flag_credit: false };
+        let producer = Producer { lanes: FxHashMap::default(), last: (Instant::now(), NEVER, 0), flag_credit: false };
         Self {
             busy: shared.then(AtomicBool::default),
             producer: producer.into(),
@@ -86,12 +92,13 @@ impl Stream {
     }
 
     /// Adds a record of at most `Net::most_data` to the batch for `pe`. Refuses if the batch and the link are full.
-    /// The record leaves at once, or within a short time.
+    /// The record leaves at once, or within a short time. With `more`, the caller pushes another straight away, and the
+    /// two leave together.
     ///
     /// # Safety
     /// The record's data is readable, and its destination stays valid until it is settled.
     #[inline(always)]
-    pub unsafe fn try_push(&self, net: &Net, pe: usize, record: &Record) -> bool {
+    pub unsafe fn try_push(&self, net: &Net, pe: usize, record: &Record, more: bool) -> bool {
         self.produce(
             #[inline(always)]
             |producer| {
@@ -100,25 +107,31 @@ impl Stream {
                     // SAFETY: we are the producer, and the caller vouches for the record.
                     |lane| unsafe { lane.push(record) },
                 ) {
-                    Some(true) => true,
-                    Some(false) => self.announce(net, producer, pe),
+                    Some(armed) => armed || more || self.announce(net, producer, pe),
                     // SAFETY: as above.
-                    None => unsafe { self.push_after_making_room(net, producer, pe, *record) },
+                    None => unsafe { self.push_after_making_room(net, producer, pe, *record, more) },
                 }
             },
         )
     }
 
     #[cold]
-    unsafe fn push_after_making_room(&self, net: &Net, producer: &mut Producer, pe: usize, record: Record) -> bool {
+    unsafe fn push_after_making_room(
+        &self,
+        net: &Net,
+        producer: &mut Producer,
+        pe: usize,
+        record: Record,
+        more: bool,
+    ) -> bool {
         // SAFETY: the caller's promise.
         let Some(armed) = (unsafe { Self::push_making_room(net, producer, pe, &record) }) else { return false };
-        armed || self.announce(net, producer, pe)
+        armed || more || self.announce(net, producer, pe)
     }
 
     /// As `Lane::push`, but first sends a full lane if the link has room.
     unsafe fn push_making_room(net: &Net, producer: &mut Producer, pe: usize, record: &Record) -> Option<bool> {
-        let lane = producer.lanes.entry(pe).or_insert_with(|| Arc::new(Lane::new(pe, net.batch_len)));
+        let lane = producer.lane(net, pe);
         // SAFETY: the caller is the producer, and vouches for the record.
         let push = || unsafe { lane.push(record) };
         push().or_else(|| {
@@ -207,19 +220,28 @@ impl Stream {
         let fences = self.fences.load(Relaxed);
         let lane = self.produce(|producer| producer.lanes.get(&pe).cloned());
         if let Some(lane) = lane.filter(|lane| lane.clear_at_fence.load(Acquire) != fences) {
-            settle(net.with_engine(|engine| lane_receipt(engine, &lane)));
+            settle(net.with_engine(|engine| {
+                engine.send_lane(&lane, true);
+                let ordered = net.limits.delivery == Delivery::Ordered;
+                engine.receipt(pe, if ordered { lane.last_message.load(Relaxed) } else { lane.last_due() })
+            }));
             // Release pairs with the load above, in another thread of a shared context.
             lane.clear_at_fence.store(fences, Release);
         }
     }
 
-    /// Makes the next quiet hear from `pe`, for a provider whose writes complete before they are visible.
+    /// Follows RMA writes to `pe`. Unless their completion confirms them, the next quiet hears from the PE.
     pub fn confirm_later(&self, net: &Net, pe: usize) {
+        if net.limits.delivery == Delivery::Confirmed {
+            return;
+        }
         self.produce(|producer| {
-            let lane = producer.lanes.entry(pe).or_insert_with(|| Arc::new(Lane::new(pe, net.batch_len)));
+            // What follows is often the flag for these writes, and costs little beside them.
+            producer.last.1 = NEVER;
+            let lane = producer.lane(net, pe);
             net.with_engine(|engine| {
                 self.list(lane);
-                lane.last_message.store(engine.probe(pe), Relaxed);
+                lane.after_writes.store(engine.link(pe).sent + 1, Relaxed);
             });
         });
     }
@@ -249,7 +271,7 @@ impl Stream {
             engine.flush_lanes();
             let mut listed = self.listed.lock();
             listed.retain(|lane| {
-                let open = lane.is_armed() || engine.link(lane.pe).settled() < lane.last_message.load(Relaxed);
+                let open = lane.is_armed() || engine.link(lane.pe).settled() < lane.last_due();
                 lane.listed.store(open, Relaxed);
                 open
             });
@@ -260,7 +282,7 @@ impl Stream {
 
 fn lane_receipt(engine: &mut Engine, lane: &Lane) -> Receipt {
     engine.send_lane(lane, true);
-    engine.receipt(lane.pe, lane.last_message.load(Relaxed))
+    engine.receipt(lane.pe, lane.last_due())
 }
 
 /// Keeps a lane that sends little within a few cache lines. For the producer, under the engine's lock.
