@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use crate::Routine;
 use crate::diagnostics::hang::{self, State};
 use crate::runtime::Runtime;
+use crate::transport::net::Net;
 
 /// Polls before the first yield: a few microseconds on one host, and a few round trips between hosts.
 const SPINS: u32 = 256;
@@ -106,7 +107,11 @@ impl Runtime {
                 *quiet_since = self.poll_awake(spins, condition, &expired);
                 set_polling(false);
             }
-            if quiet_since.is_none_or(|since| self.sleep(since, condition, &expired)) {
+            let Some(since) = *quiet_since else {
+                self.let_pump_run();
+                return true;
+            };
+            if self.sleep(since, condition, &expired) {
                 return true;
             }
             if expired() {
@@ -123,11 +128,11 @@ impl Runtime {
         condition: &mut dyn FnMut() -> bool,
         expired: &dyn Fn() -> bool,
     ) -> Option<Instant> {
-        let (mut quiet_polls, mut yields) = (0u32, None);
+        let (mut quiet_polls, mut yields_since) = (0u32, None);
         loop {
             if let Some(net) = &self.net {
                 if net.poll() {
-                    (quiet_polls, yields) = (0, None);
+                    (quiet_polls, yields_since) = (0, None);
                 }
                 if condition() {
                     return None;
@@ -137,19 +142,33 @@ impl Runtime {
             if quiet_polls <= spins {
                 continue;
             }
-            let now = Instant::now();
-            let (first, last) = yields.get_or_insert((now, now));
-            // Among many PEs a yield is long because all take their turn, and waking them all would cost more.
-            if now - std::mem::replace(last, now) > COSTLY_YIELD && self.placement.neighbours.len() <= 16 {
-                NO_YIELDS_UNTIL.set(Some(now + SKIP_YIELDS_FOR));
+            let since = *yields_since.get_or_insert_with(Instant::now);
+            if expired() || self.yield_unless_costly().is_none_or(|now| now - since > YIELD_FOR) {
+                return Some(since);
             }
-            if now - *first > YIELD_FOR || NO_YIELDS_UNTIL.get().is_some_and(|until| now < until) || expired() {
-                return Some(*first);
-            }
-            std::thread::yield_now();
             if condition() {
                 return None;
             }
+        }
+    }
+
+    /// Returns the time after the yield, or `None` if yields are being skipped.
+    fn yield_unless_costly(&self) -> Option<Instant> {
+        let before = Some(Instant::now()).filter(|&now| NO_YIELDS_UNTIL.get().is_none_or(|until| now >= until))?;
+        std::thread::yield_now();
+        let after = Instant::now();
+        // Among many PEs a yield is long because all take their turn, and waking them all would cost more.
+        if after - before > COSTLY_YIELD && self.placement.neighbours.len() <= 16 {
+            NO_YIELDS_UNTIL.set(Some(after + SKIP_YIELDS_FOR));
+        }
+        Some(after)
+    }
+
+    /// The traffic that a wait handled has woken the pump, if that was listening. Were it left waiting for this core
+    /// while the program computes, no arrival could wake it again before the scheduler's next tick.
+    fn let_pump_run(&self) {
+        if !self.crowded && self.net.as_ref().is_some_and(Net::pump_listens) {
+            self.yield_unless_costly();
         }
     }
 

@@ -64,6 +64,8 @@ pub struct Net {
     busy_polls: AtomicU64,
     /// Whether a lane may hold records.
     holding: AtomicBool,
+    /// Whether the pump dozes on the provider's descriptor.
+    pump_listens: AtomicBool,
     /// Wakes the pump.
     bell: OwnedFd,
     alarm: pump::Alarm,
@@ -86,6 +88,7 @@ impl Net {
             waits: 0.into(),
             busy_polls: 0.into(),
             holding: false.into(),
+            pump_listens: false.into(),
             alarm: pump::Alarm::new(),
             bell: rustix::event::eventfd(0, flags).expect("a descriptor is free"),
         })

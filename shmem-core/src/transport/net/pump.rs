@@ -24,6 +24,9 @@ const FLUSH: Duration = Duration::from_micros(150);
 /// Not every provider signals every event, so a doze ends after about as long as all has been quiet.
 const DOZE: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(100)];
 
+/// How often in a row a provider may refuse a doze and yet have nothing to show, before the pump stands by.
+const MOST_IDLE_ROUNDS: u32 = 8;
+
 const WATCH: Duration = Duration::from_millis(250);
 
 /// Ends the longest stand-by. Waking the pump costs a busy program a tenth of its time in a virtual machine, and
@@ -68,6 +71,7 @@ impl Net {
     pub fn pump(&self, wake: impl Fn()) {
         let (mut flushed, mut watched, mut active) = (Instant::now(), Instant::now(), Instant::now());
         let (mut stand_by, mut busy_polls, mut woken_by_network) = (FIRST_STAND_BY, 0, false);
+        let mut idle_rounds = 0;
         loop {
             let in_library = self.pollers.load(Relaxed) > 0 || self.engine.is_locked();
             let had_traffic = replace(&mut busy_polls, self.busy_polls.load(Relaxed)) != busy_polls;
@@ -84,16 +88,20 @@ impl Net {
                 if round.may_doze {
                     let blind = ((now - active) / 8).clamp(FIRST_STAND_BY, LAST_STAND_BY);
                     let longest = if round.fd.is_some() { (now - active).clamp(DOZE[0], DOZE[1]) } else { blind };
+                    self.pump_listens.store(round.fd.is_some(), Relaxed);
                     woken_by_network = self.doze(round.fd, if round.unsent { FLUSH.min(longest) } else { longest });
+                    self.pump_listens.store(false, Relaxed);
+                    idle_rounds = 0;
                     if now.elapsed() > LAST_STAND_BY {
                         stand_by = FIRST_STAND_BY;
                     }
                     continue;
                 } else if !in_library {
-                    if !round.busy {
-                        std::thread::yield_now();
+                    // A yield would leave the core to a thread that computes, until the scheduler's next tick.
+                    idle_rounds = if round.busy { 0 } else { idle_rounds + 1 };
+                    if idle_rounds < MOST_IDLE_ROUNDS {
+                        continue;
                     }
-                    continue;
                 }
             }
             if stand_by < LAST_STAND_BY {
@@ -105,6 +113,11 @@ impl Net {
             }
             stand_by = LAST_STAND_BY.min(2 * stand_by);
         }
+    }
+
+    /// Whether the pump has not been seen to wake since it began to listen to the network.
+    pub fn pump_listens(&self) -> bool {
+        self.pump_listens.load(Relaxed)
     }
 
     /// Does what is due and polls once. `None` means that the engine has stopped.
