@@ -37,12 +37,14 @@ pub mod settings;
 mod sync;
 mod team;
 mod transport;
+mod tree;
 pub mod wait;
 pub mod watch;
 
 pub use collective::{BlockTooLong, Operation};
 pub use context::{Context, Ctx};
 pub use failure::{Routine, fail, report};
+pub use memory::allocator;
 pub use operator::Operator;
 pub use pmi;
 pub use team::{BadList, BadSplit, Team};

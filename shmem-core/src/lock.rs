@@ -8,7 +8,7 @@ mod placed;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-pub use self::placed::{acquire_at, release_at, try_acquire_at};
+pub use self::placed::{acquire_at, forget_within, release_at, try_acquire_at};
 use crate::atomic::Atomic;
 use crate::diagnostics::{self, hang::State, symbols::name_of};
 use crate::rma::{Access, Place};

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 use crate::team::BadList;
 use crate::{Ctx, Routine, Team};
 
-/// The channel of the letters. Those of teams are hashes.
+/// The channel of the letters. No team has this number.
 const CHANNEL: u64 = 0;
 
 /// What this PE knows of a neighbour. Relaxed throughout: one thread at a time names a given PE.

@@ -105,7 +105,8 @@ impl Call<'_> {
         let unsynced = self.team.unsynced.get() + LETTER_COST + if len < RMA_FROM[1] { len } else { 0 };
         self.team.unsynced.set(if unsynced > RUN_AHEAD { 0 } else { unsynced });
         if unsynced > RUN_AHEAD {
-            self.sync_team();
+            // Under the call's own word, a member whose count differs could take these letters for the call's.
+            Call { operation: Operation::BARRIER, ..*self }.sync_team();
         }
     }
 

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::link::{CLOSED, Link};
-use super::{BadGrid, Grid, agree, digest, one_each};
+use super::{BadGrid, Grid, agree, greatest, one_each};
 use crate::array::{BadShape, Shape};
 use crate::runtime::Runtime;
+use crate::team::id;
 use crate::{Routine, fail, wait};
 
 /// A section that every PE sends to its neighbour at `shift`, and so receives from the one opposite. Both buffers may
@@ -30,8 +31,8 @@ struct Message {
 
 struct Part {
     face: usize,
-    /// Of the face's size and counts.
-    digest: u64,
+    /// The face's counts, and then its size.
+    form: Vec<usize>,
     start: usize,
     buffer: *mut u8,
     /// Its remote side is the message.
@@ -49,7 +50,7 @@ impl Message {
         packed.reverse();
         let (shape, start) = (Shape::new(face.size, face.counts, &packed, strides)?, self.len);
         self.len = Some(start + shape.pattern().bytes()).filter(|&len| len < MOST_LEN).ok_or(BadShape::TooLarge)?;
-        self.parts.push(Part { face: index, digest: digest((face.size, face.counts)), start, buffer, shape });
+        self.parts.push(Part { face: index, form: [face.counts, &[face.size]].concat(), start, buffer, shape });
         Ok(())
     }
 }
@@ -112,21 +113,27 @@ impl Halo {
     pub unsafe fn create(routine: Routine, grid: &Grid, faces: &[Face]) -> Result<Self, BadGrid> {
         let (team, shifts) = (grid.team(), faces.iter().map(|face| face.shift).collect::<Vec<_>>());
         // SAFETY: the caller's promise.
-        let (messages, wraps) = unsafe { agree(routine, team, plan(grid, faces), "lists of shifts", shifts) }?;
-        let channel = digest((team.id, "halo", grid.halos.replace(grid.halos.get() + 1)));
+        let (messages, wraps) =
+            unsafe { agree(routine, team, plan(grid, faces), "lists of shifts", &format!("{shifts:?}")) }?;
+        let mut channel = id::draw(team.runtime);
+        // SAFETY: the caller's promise.
+        unsafe { greatest(routine, team, std::slice::from_mut(&mut channel)) };
         let (ranks, mut neighbours) = (messages.keys().copied().collect::<Vec<_>>(), Vec::new());
         for (rank, [outgoing, incoming]) in messages {
             let link = Link::new(team.peer(routine, rank), channel, outgoing.len, incoming.len);
-            for word in outgoing.parts.iter().map(|part| part.digest).chain([link.slots_offset() as u64]) {
-                // SAFETY: the letter has no data.
-                unsafe { link.peer.mail(channel, word, std::ptr::dangling(), 0) };
+            // SAFETY: a form is readable, and short enough for one letter. The last letter has no data.
+            unsafe {
+                for Part { form, .. } in &outgoing.parts {
+                    link.peer.mail(channel, 0, form.as_ptr().cast(), size_of_val(&form[..]));
+                }
+                link.peer.mail(channel, link.slots_offset() as u64, std::ptr::dangling(), 0);
             }
             neighbours.push(Neighbour { link, outgoing, incoming, heard: 0, unannounced: false });
         }
         let mut matched = Ok(());
         for (rank, Neighbour { link, incoming, .. }) in ranks.into_iter().zip(&mut neighbours) {
             for part in &incoming.parts {
-                if team.next_letter(routine, rank, channel).word != part.digest {
+                if team.next_letter(routine, rank, channel).data != bytemuck::cast_slice::<_, u8>(&part.form) {
                     matched = matched.and(Err(BadGrid::ShapesDisagree { face: part.face, pe: link.peer.pe }));
                 }
             }
@@ -134,7 +141,7 @@ impl Halo {
         }
         // SAFETY: the caller's promise. After a failure nobody sends.
         unsafe {
-            if let Err(error) = agree(routine, team, matched, "faces", ()) {
+            if let Err(error) = agree(routine, team, matched, "faces", "") {
                 neighbours.into_iter().for_each(|neighbour| neighbour.link.close());
                 return Err(error);
             }

@@ -35,7 +35,8 @@ enum Route {
     Mapped(usize),
     Network {
         net: &'static Net,
-        outgoing: Scratch,
+        /// Leaked as the slots are, because a write may still be reading it.
+        outgoing: ManuallyDrop<Scratch>,
         writes: Tally,
     },
 }
@@ -55,7 +56,9 @@ impl Link {
         // SAFETY: both headers lie in the new block.
         (0..2).for_each(|round| unsafe { slots.ptr().add(slot_start(round, receive_len)).write_bytes(0, HEADER) });
         let route = match peer.net() {
-            Some(net) => Route::Network { net, outgoing: scratch(send_len), writes: Tally::default() },
+            Some(net) => {
+                Route::Network { net, outgoing: ManuallyDrop::new(scratch(send_len)), writes: Tally::default() }
+            }
             None => Route::Mapped(peer.runtime.placement.slot_of(peer.pe).expect("the PE is a neighbour")),
         };
         Self { peer, channel, send_len, receive_len, slots, peer_slots: 0, route }
@@ -133,8 +136,11 @@ impl Link {
     }
 
     /// # Safety
-    /// The peer writes to the slots no more.
+    /// The peer writes to the slots no more, and our writes are complete.
     pub unsafe fn close(self) {
         drop(ManuallyDrop::into_inner(self.slots));
+        if let Route::Network { outgoing, .. } = self.route {
+            drop(ManuallyDrop::into_inner(outgoing));
+        }
     }
 }

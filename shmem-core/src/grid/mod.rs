@@ -8,8 +8,6 @@ mod halo;
 mod layout;
 mod link;
 
-use std::cell::Cell;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ptr::NonNull;
 
 pub use self::halo::{Face, Halo};
@@ -46,8 +44,6 @@ pub struct Grid {
     team: NonNull<Team>,
     dims: Vec<usize>,
     periodic: Vec<bool>,
-    /// How many halos have been made on it.
-    halos: Cell<u64>,
 }
 
 impl Grid {
@@ -65,8 +61,9 @@ impl Grid {
             block.map_or(Ok(()), |block| tiles(block, &dims))?;
             Ok(dims)
         });
+        let arguments = format!("{dims:?} {periodic:?} {block:?}");
         // SAFETY: the caller's promise.
-        let dims = unsafe { agree(routine, parent, checked, "grids", (dims, periodic, block)) }?;
+        let dims = unsafe { agree(routine, parent, checked, "grids", &arguments) }?;
         let hosts = &parent.hosts;
         let sizes: Vec<usize> = (0..hosts.count()).map(|host| hosts.positions(host).len()).collect();
         let block = block.map_or_else(|| layout::best_block(&dims, periodic, &sizes), <[usize]>::to_vec);
@@ -77,7 +74,7 @@ impl Grid {
     /// Cuts the grid into grids of `dims`, and returns the caller's. They are periodic where this one is.
     pub unsafe fn split(&self, routine: Routine, dims: &[usize]) -> Result<Self, BadGrid> {
         // SAFETY: the caller's promise.
-        unsafe { agree(routine, self.team(), tiles(dims, &self.dims), "sub-grids", dims) }?;
+        unsafe { agree(routine, self.team(), tiles(dims, &self.dims), "sub-grids", &format!("{dims:?}")) }?;
         let mine = layout::coords(self.team().rank, &self.dims);
         let ranks = (0..dims.iter().product()).map(|rank| {
             let within = layout::coords(rank, dims);
@@ -93,8 +90,10 @@ impl Grid {
         dims: &[usize],
         periodic: &[bool],
     ) -> Self {
-        let team = parent.split(routine, ranks).expect("the caller is a member");
-        Self { team, dims: dims.to_vec(), periodic: periodic.to_vec(), halos: Cell::new(0) }
+        let ranks: Vec<i32> = ranks.map(|rank| rank as i32).collect();
+        let team =
+            parent.create_from_list(routine, &ranks).ok().flatten().expect("the caller is one of distinct members");
+        Self { team, dims: dims.to_vec(), periodic: periodic.to_vec() }
     }
 
     /// Frees the grid and its team, and waits for nobody. Its halos and sub-grids live on.
@@ -154,29 +153,38 @@ fn tiles(block: &[usize], dims: &[usize]) -> Result<(), BadGrid> {
     if divides { Ok(()) } else { Err(BadGrid::Block { block: block.to_vec(), dims: dims.to_vec() }) }
 }
 
-fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
-
-/// Gives `own` back if every member's is `Ok` and all have the same `arguments`, which are called `name`.
+/// Gives `own` back if every member's is `Ok` and all have the same `arguments`, which are called `name`. They are
+/// compared in full, because the lengths of buffers follow from them.
 unsafe fn agree<T>(
     routine: Routine,
     team: &Team,
     own: Result<T, BadGrid>,
     name: &'static str,
-    arguments: impl Hash,
+    arguments: &str,
 ) -> Result<T, BadGrid> {
-    let digest = digest(arguments);
-    let mut votes = [if own.is_ok() { 0 } else { team.runtime.placement.me as u64 + 1 }, digest, !digest];
-    let buffer = votes.as_mut_ptr().cast();
-    // SAFETY: the buffer holds the three votes, and the caller vouches for the team.
-    unsafe { team.reduce(routine, buffer, buffer, 3, Operator::max::<u64>()) };
+    let (refusal, len) = (if own.is_ok() { 0 } else { team.runtime.placement.me as u64 + 1 }, arguments.len() as u64);
+    let mut votes = [refusal, len, !len];
+    // SAFETY: the caller's promise.
+    unsafe { greatest(routine, team, &mut votes) };
     let own = own?;
-    match votes {
-        [0, highest, lowest] if highest == !lowest => Ok(own),
-        [0, ..] => Err(BadGrid::Disagreement(name)),
-        [refused, ..] => Err(BadGrid::Elsewhere(refused as usize - 1)),
+    let [refusal, longest, shortest_inverted] = votes;
+    if refusal != 0 {
+        return Err(BadGrid::Elsewhere(refusal as usize - 1));
+    }
+    let is_same = longest == !shortest_inverted && {
+        let mut extremes: Vec<[u8; 2]> = arguments.bytes().map(|byte| [byte, !byte]).collect();
+        // SAFETY: the caller's promise; all members have come this far, with one length.
+        unsafe { greatest(routine, team, extremes.as_flattened_mut()) };
+        extremes.iter().all(|&[highest, lowest_inverted]| highest == !lowest_inverted)
+    };
+    if is_same { Ok(own) } else { Err(BadGrid::Disagreement(name)) }
+}
+
+/// Replaces each value with the greatest that any member has.
+unsafe fn greatest<T: Ord + Copy + 'static>(routine: Routine, team: &Team, values: &mut [T]) {
+    let buffer = values.as_mut_ptr().cast();
+    if !values.is_empty() {
+        // SAFETY: the buffer holds the values, and the caller vouches for the team.
+        unsafe { team.reduce(routine, buffer, buffer, values.len(), Operator::max::<T>()) };
     }
 }

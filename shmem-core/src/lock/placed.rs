@@ -139,3 +139,8 @@ pub unsafe fn release_at(routine: Routine, word: *mut u64, pe: i32) {
     Lock { routine, runtime, tail: word.cast(), home: pe, node }.release();
     NODES.lock().returned.push(node);
 }
+
+/// Forgets that this PE holds any lock among `words` on `pe`, which are new: earlier ones there were freed while held.
+pub fn forget_within(words: std::ops::Range<*mut u64>, pe: i32) {
+    NODES.lock().held.retain(|&(word, home), _| home != pe || !(words.start.addr()..words.end.addr()).contains(&word));
+}

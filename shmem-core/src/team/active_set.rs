@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Members, Team};
+use super::{Members, Team, id};
 use crate::runtime::Runtime;
 use crate::{Routine, fail};
 
@@ -56,8 +56,9 @@ fn create(routine: Routine, runtime: &'static Runtime, (start, log_stride, size,
         fail(routine, format_args!("{set} does not hold this PE: call it on the members only"));
     }
     let origin = (runtime.session.load(Ordering::Relaxed), log_stride, runtime.symmetric_offset(routine, psync, 1));
+    let id = id::hashed(&members, origin);
     // SAFETY: the registry keeps the team until the last finalize.
-    unsafe { Team::create(routine, runtime, members, origin).as_ref() }
+    unsafe { Team::create(routine, runtime, members, id).as_ref() }
 }
 
 pub fn forget_all() {

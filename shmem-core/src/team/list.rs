@@ -2,7 +2,8 @@
 
 use std::ptr::NonNull;
 
-use super::{Members, Team};
+use super::{Members, Team, id};
+use crate::tree::binomial_tree;
 use crate::{Routine, fail};
 
 /// Sets the letters that compare lists apart from those of the parent's collectives.
@@ -47,23 +48,51 @@ impl Team {
             return Ok(None);
         }
         let members = Members::new(pes.iter().map(|&pe| self.members.pe(pe as usize) as u32).collect());
-        let list = members.identity(self.id);
-        self.compare_lists(routine, pes, list);
-        let serial = *self.lists.lock().entry(list).and_modify(|count| *count += 1).or_default();
-        Ok(Some(Self::create(routine, self.runtime, members, ("list", self.id, serial))))
+        let id = self.agree_on_list(routine, pes, bytemuck::cast_slice(&members.description()));
+        Ok(Some(Self::create(routine, self.runtime, members, id)))
     }
 
-    /// Members with different lists would wait for each other for ever, so each shows its own to the next. The ring
-    /// goes by the parent's order, which does not depend on the list's.
-    fn compare_lists(&self, routine: Routine, pes: &[i32], list: u64) {
-        let others = || pes.iter().map(|&pe| pe as usize).filter(|&rank| rank != self.rank);
-        let distance = |rank: &usize| rank.wrapping_sub(self.rank);
-        let Some((next, previous)) = others().min_by_key(distance).zip(others().max_by_key(distance)) else { return };
-        // SAFETY: the letter has no data.
-        unsafe { self.peer(routine, next).mail(self.id ^ LISTS, list, std::ptr::dangling(), 0) };
-        if self.next_letter(routine, previous, self.id ^ LISTS).word != list {
-            let pe = self.members.pe(previous);
-            fail(routine, format_args!("PE {pe} gave another list than this PE: give the same list on every member"));
+    /// Returns the new team's number. The lowest member draws it, and it goes down a tree together with the `list`, so
+    /// all who get one number have one list.
+    ///
+    /// Members with different lists could wait for each other for ever, so each also shows its list to the next at
+    /// once, unless the tree does. Both go by the parent's order, which does not depend on the list's.
+    fn agree_on_list(&self, routine: Routine, pes: &[i32], list: &[u8]) -> u64 {
+        let mut ranks: Vec<usize> = pes.iter().map(|&pe| pe as usize).collect();
+        ranks.sort_unstable();
+        let (me, count, channel) = (ranks.partition_point(|&rank| rank < self.rank), ranks.len(), self.id ^ LISTS);
+        // SAFETY: the list is readable.
+        let send =
+            |to: usize, id| unsafe { self.peer(routine, ranks[to]).mail(channel, id, list.as_ptr(), list.len()) };
+        let receive = |from: usize| self.receive_list(routine, ranks[from], channel, list);
+        let (parent, children) = binomial_tree(me, count);
+        let (next, previous) = ((me + 1) % count, (me + count - 1) % count);
+        if next != me && !children.contains(&next) {
+            send(next, 0);
+        }
+        let id = parent.map_or_else(|| id::draw(self.runtime), receive);
+        children.into_iter().for_each(|child| send(child, id));
+        if previous != me && parent != Some(previous) {
+            receive(previous);
+        }
+        id
+    }
+
+    /// Returns the word that a member sends with its list, which must be ours.
+    fn receive_list(&self, routine: Routine, rank: usize, channel: u64, mut list: &[u8]) -> u64 {
+        loop {
+            let letter = self.next_letter(routine, rank, channel);
+            match list.strip_prefix(&letter.data[..]) {
+                Some([]) => return letter.word,
+                Some(rest) => list = rest,
+                None => {
+                    let pe = self.members.pe(rank);
+                    fail(
+                        routine,
+                        format_args!("PE {pe} gave another list than this PE: give the same list on every member"),
+                    )
+                }
+            }
         }
     }
 

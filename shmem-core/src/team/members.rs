@@ -1,6 +1,5 @@
 //! An ordered list of PEs, with translation both ways in constant time.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -56,10 +55,9 @@ impl Members {
         (self.get(rank) == Some(pe)).then_some(rank as usize)
     }
 
-    /// An identity for a team of these members, which each of them can work out alone from the same `origin`.
-    pub fn identity(&self, origin: impl Hash) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        (origin, self.len, self.start, self.stride, self.list.as_ref().map(|list| &list.pes)).hash(&mut hasher);
-        hasher.finish()
+    /// Equal for equal members alone. It starts with its own length, so that a first piece tells whether more follow.
+    pub fn description(&self) -> Vec<u32> {
+        let list = self.list.as_ref().map_or(&[][..], |list| &list.pes);
+        [&[list.len() as u32, self.len, self.start as u32, self.stride as u32], list].concat()
     }
 }

@@ -3,18 +3,17 @@
 mod active_set;
 mod board;
 mod hosts;
+pub(crate) mod id;
 mod list;
 mod members;
 mod registry;
 mod split;
 
 use std::cell::Cell;
-use std::hash::Hash;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 
 pub(crate) use self::board::{BODY, Board, Disagreement};
 pub(crate) use self::hosts::Hosts;
@@ -49,8 +48,6 @@ pub struct Team {
     block: Option<Scratch>,
     /// How many teams have been split from this one.
     splits: Cell<u64>,
-    /// The serial number of the last team that was made from each list of its members, by the list's identity.
-    lists: Mutex<FxHashMap<u64, u64>>,
     /// Bytes that collectives have sent between hosts with nothing to hold their senders back.
     pub(crate) unsynced: Cell<usize>,
     /// See [`Team::labelled`].
@@ -65,12 +62,12 @@ unsafe impl Sync for Team {}
 unsafe impl Send for Team {}
 
 impl Team {
-    /// Every member calls this with the same `members` and an `origin` that no other live team of theirs has.
+    /// Every member calls this with the same `members` and [`id`].
     /// The leader on each host sets up the board, and mails its place to the others.
-    fn form(routine: Routine, runtime: &'static Runtime, members: Members, origin: impl Hash) -> Self {
+    fn form(routine: Routine, runtime: &'static Runtime, members: Members, id: u64) -> Self {
         let mut team = Self {
             runtime,
-            id: members.identity(origin),
+            id,
             rank: members.rank_of(runtime.placement.me).expect("the caller is a member"),
             hosts: Hosts::new(&members, runtime.placement),
             members,
@@ -78,7 +75,6 @@ impl Team {
             block_start: std::ptr::null_mut(),
             block: None,
             splits: Cell::new(0),
-            lists: Mutex::default(),
             unsynced: Cell::new(0),
             label: Cell::new(None),
             num_contexts: 0.into(),

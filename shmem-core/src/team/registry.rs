@@ -1,13 +1,12 @@
 //! Owns the teams of a session, so that the last finalize can release them.
 
-use std::hash::Hash;
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Members, Team};
+use super::{Members, Team, id};
 use crate::memory::space::Scratch;
 use crate::runtime::Runtime;
 use crate::{Routine, fail};
@@ -34,13 +33,8 @@ impl Drop for Owned {
 
 impl Team {
     /// See `form`.
-    pub(crate) fn create(
-        routine: Routine,
-        runtime: &'static Runtime,
-        members: Members,
-        origin: impl Hash,
-    ) -> NonNull<Team> {
-        let team = NonNull::from(Box::leak(Box::new(Self::form(routine, runtime, members, origin))));
+    pub(crate) fn create(routine: Routine, runtime: &'static Runtime, members: Members, id: u64) -> NonNull<Team> {
+        let team = NonNull::from(Box::leak(Box::new(Self::form(routine, runtime, members, id))));
         TEAMS.lock().insert(team.addr().get(), Owned(team));
         team
     }
@@ -92,8 +86,9 @@ pub fn open_session(routine: Routine, runtime: &'static Runtime) {
     let (placement, session) = (runtime.placement, runtime.session.load(Ordering::Relaxed));
     let everyone = (0..placement.pes() as u32).collect();
     let neighbours = placement.neighbours.iter().map(|&pe| pe as u32).collect();
-    for (team, name, pes) in [(&WORLD, "world", everyone), (&SHARED, "shared", neighbours)] {
-        team.store(Team::create(routine, runtime, Members::new(pes), (name, session)).as_ptr(), Ordering::Release);
+    let [world, shared] = id::predefined(runtime, session);
+    for (team, id, pes) in [(&WORLD, world, everyone), (&SHARED, shared, neighbours)] {
+        team.store(Team::create(routine, runtime, Members::new(pes), id).as_ptr(), Ordering::Release);
     }
 }
 

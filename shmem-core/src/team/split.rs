@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use super::{Members, Team};
+use super::{Members, Team, id};
 use crate::Routine;
 
 /// The arguments do not describe distinct members of the parent.
@@ -41,6 +41,8 @@ impl Team {
         let origin = (self.id, self.splits.replace(self.splits.get() + 1));
         let pes: Vec<u32> = ranks.map(|rank| self.members.pe(rank) as u32).collect();
         let is_member = pes.contains(&(self.runtime.placement.me as u32));
-        is_member.then(|| Self::create(routine, self.runtime, Members::new(pes), origin))
+        let members = is_member.then(|| Members::new(pes))?;
+        let id = id::hashed(&members, origin);
+        Some(Self::create(routine, self.runtime, members, id))
     }
 }
