@@ -5,7 +5,7 @@ use shmem_core::Routine;
 use shmem_core::array::{Accumulable, Action};
 
 use crate::mode::Summed;
-use crate::{Error, Part, Section, Sym, Team};
+use crate::{Complex, Error, Part, Section, Sym, Team};
 
 /// A symmetric array that takes accumulates, `element += scale * term`, and is read in phases.
 ///
@@ -21,7 +21,7 @@ use crate::{Error, Part, Section, Sym, Team};
 /// ```
 pub type SymSum<'job, T> = Sym<'job, T, Summed>;
 
-/// The types that can be accumulated: integers up to 64 bits, which wrap around, and floats.
+/// The types that can be accumulated: integers up to 64 bits, which wrap around, floats and complex numbers.
 pub trait Number: Pod + Accumulable + sealed::Sealed {}
 
 mod sealed {
@@ -29,12 +29,12 @@ mod sealed {
 }
 
 macro_rules! numbers {
-    ($($type:ty)*) => {$(
+    ($($type:ty),*) => {$(
         impl sealed::Sealed for $type {}
         impl Number for $type {}
     )*};
 }
-numbers!(i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64);
+numbers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64, Complex<f32>, Complex<f64>);
 
 impl<'job> Team<'job> {
     /// Allocates `len` sums on each member, all zero. Collective.
@@ -69,8 +69,9 @@ impl<T: Number> Part<'_, T, Summed> {
     /// As [`scatter`](Self::scatter), adding `scale` times the terms. An index may be repeated.
     #[track_caller]
     pub fn accumulate_at(self, indexes: &[usize], scale: T, terms: &[T]) {
-        let (routine, action) = (Routine(&"Part::accumulate_at"), Action::Accumulate(scale.scale()));
-        // SAFETY: the mode allows accumulates, which only read the slice.
-        unsafe { self.transfer_indexed(routine, action, indexes, terms) }
+        // SAFETY: as in `accumulate_section`.
+        self.with_indexes(Action::Accumulate(scale.scale()), indexes, terms, |sum| unsafe {
+            self.ctx.transfer(Routine(&"Part::accumulate_at"), sum)
+        });
     }
 }

@@ -23,7 +23,7 @@ const TEXT_LEN: usize = 240;
 #[repr(C)]
 struct Claim {
     text: [u8; TEXT_LEN],
-    /// Of the whole description, which may be longer.
+    /// Of the whole description, which may be longer. It only helps to tell long names of types apart.
     hash: u64,
     world_pe: u64,
 }

@@ -26,6 +26,16 @@ impl<'job> Team<'job> {
         self.allocate(Routine(&"Team::array_uncleared"), len, false)
     }
 
+    /// As [`array`](Self::array), at an address that is a multiple of `align`.
+    ///
+    /// # Panics
+    /// Unless `align` is a power of two.
+    #[track_caller]
+    pub fn array_aligned<T: Pod>(&mut self, len: usize, align: usize) -> Result<Sym<'job, T>, Error> {
+        assert!(align.is_power_of_two(), "an alignment of {align} is not a power of two");
+        self.allocate_aligned(Routine(&"Team::array_aligned"), len, align.max(align_of::<T>()), true)
+    }
+
     /// Allocates `len` elements on each member, which makes its own from their indexes.
     pub fn array_from_fn<T: Pod>(
         &mut self,
@@ -57,16 +67,29 @@ impl<'job> Team<'job> {
         len: usize,
         zeroed: bool,
     ) -> Result<Sym<'job, T, M>, Error> {
+        self.allocate_aligned(routine, len, align_of::<T>(), zeroed)
+    }
+
+    /// `align` is a power of two, and at least the element's.
+    #[inline]
+    fn allocate_aligned<T: Pod, M: Allocated>(
+        &mut self,
+        routine: Routine,
+        len: usize,
+        align: usize,
+        zeroed: bool,
+    ) -> Result<Sym<'job, T, M>, Error> {
         let (bytes, is_world) = (len.saturating_mul(size_of::<T>()), self.is_world());
+        let variant = 2 * (align / align_of::<T>()).ilog2() as usize + usize::from(!zeroed);
         // SAFETY: the length and the alignment are compared, so every member's bounds checks hold for all parts.
         unsafe {
-            let block = self.checked::<T, M, _>(routine, Operation::allocate(bytes), usize::from(!zeroed), |team| {
+            let block = self.checked::<T, M, _>(routine, Operation::allocate(bytes), variant, |team| {
                 if is_world {
-                    return heap::allocate(routine, bytes.max(1), align_of::<T>(), zeroed);
+                    return heap::allocate(routine, bytes.max(1), align, zeroed);
                 }
-                let block = team.allocate(routine, padded_len::<T>(len));
+                let block = team.allocate(routine, padded(bytes, align));
                 if zeroed && !block.is_null() {
-                    block.write_bytes(0, padded_len::<T>(len));
+                    block.write_bytes(0, padded(bytes, align));
                     team.sync(routine);
                 }
                 block
@@ -74,7 +97,7 @@ impl<'job> Team<'job> {
             if block.is_null() {
                 return Err(Error::OutOfMemory { bytes });
             }
-            Ok(Sym::new(self, Extent::within(block, len), block, Origin::Even))
+            Ok(Sym::new(self, Extent::within(block, len, align), block, Origin::Even))
         }
     }
 
@@ -85,12 +108,13 @@ impl<'job> Team<'job> {
     ) -> Result<Sym<'job, T, M>, Error> {
         let (me, mut lens, mut blocks) =
             (self.me(), vec![0usize; self.size()], vec![std::ptr::null_mut(); self.size()]);
+        let room = padded(len.saturating_mul(size_of::<T>()), align_of::<T>());
         // SAFETY: the element's layout is compared, and each member's length comes with its block, under one label.
         unsafe {
             let allocated = self.checked::<T, M, _>(routine, Operation::group_allocate(0), 0, |team| {
-                let allocated = team.allocate_group(routine, padded_len::<T>(len), &mut blocks).is_ok();
+                let allocated = team.allocate_group(routine, room, &mut blocks).is_ok();
                 if allocated {
-                    blocks[me].write_bytes(0, padded_len::<T>(len));
+                    blocks[me].write_bytes(0, room);
                 }
                 // Nobody leaves this before every member has cleared its block.
                 team.fcollect(routine, lens.as_mut_ptr().cast(), (&raw const len).cast(), size_of::<usize>());
@@ -100,15 +124,36 @@ impl<'job> Team<'job> {
                 let longest = lens.into_iter().fold(0, usize::max);
                 return Err(Error::OutOfMemory { bytes: longest.saturating_mul(size_of::<T>()) });
             }
-            let parts: Box<[_]> = blocks.iter().zip(lens).map(|(&block, len)| Extent::within(block, len)).collect();
+            let parts: Box<[_]> =
+                blocks.iter().zip(lens).map(|(&block, len)| Extent::within(block, len, align_of::<T>())).collect();
             Ok(Sym::new(self, parts[me], blocks[me], Origin::Uneven(parts)))
         }
     }
 }
 
-/// Room for `len` aligned elements in a block of a team or a group. Even none need an address, by which phases name them.
-fn padded_len<T>(len: usize) -> usize {
-    len.saturating_mul(size_of::<T>()).max(1).saturating_add(align_of::<T>().saturating_sub(BLOCK_ALIGN))
+/// Room for aligned `bytes` in a block of a team or a group. Even none need an address, by which phases name them.
+fn padded(bytes: usize, align: usize) -> usize {
+    bytes.max(1).saturating_add(align.saturating_sub(BLOCK_ALIGN))
+}
+
+impl<'job, T: Pod, M: Allocated> Sym<'job, T, M> {
+    /// Moves the array to parts of `len` elements, of which new ones are zero. After an error it is as it was.
+    /// Collective: members give one length, unless the array is uneven.
+    ///
+    /// # Panics
+    /// If `team` did not allocate the array.
+    #[track_caller]
+    pub fn resize(&mut self, team: &mut Team<'job>, len: usize) -> Result<(), Error> {
+        let (routine, kept) = (Routine(&"Sym::resize"), len.min(self.len()));
+        self.name().require_team(team);
+        let mut new = match self.origin {
+            Origin::Even => team.allocate(routine, len, true)?,
+            Origin::Uneven(_) => team.allocate_uneven(routine, len)?,
+        };
+        self.frozen(team, |old, team| new.exclusive(team, |new, _| new[..kept].copy_from_slice(&old.mine()[..kept])));
+        std::mem::replace(self, new).free(team);
+        Ok(())
+    }
 }
 
 impl<T: Pod, M> Sym<'_, T, M> {

@@ -140,6 +140,40 @@ impl Team<'_> {
         }
     }
 
+    /// As [`all_to_all`](Self::all_to_all) for blocks of `count` elements, with the elements of all blocks a stride apart.
+    ///
+    /// ```
+    /// shmem::testing::run(2, |world| {
+    ///     let (me, mut received) = (world.me(), [9; 4]);
+    ///     world.all_to_all_strided(&[me, 0, 10 + me], 2, &mut received, 3, 1);
+    ///     assert_eq!(received, [10 * me, 9, 9, 10 * me + 1]);
+    ///     Ok(())
+    /// });
+    /// ```
+    ///
+    /// # Panics
+    /// If a stride is 0, or the elements reach outside their slice.
+    #[track_caller]
+    pub fn all_to_all_strided<T: Pod>(
+        &mut self,
+        source: &[T],
+        source_stride: usize,
+        dest: &mut [T],
+        dest_stride: usize,
+        count: usize,
+    ) {
+        let (routine, total) = (Routine(&"Team::all_to_all_strided"), count.saturating_mul(self.size()));
+        let from = checked_stride(source_stride, total, source.len());
+        let to = checked_stride(dest_stride, total, dest.len());
+        // SAFETY: both slices have a block for each member, whose length is compared. The core packs them locally.
+        unsafe {
+            self.checked::<T, Plain, _>(routine, Operation::alltoall(count * size_of::<T>()), 0, |team| {
+                let (dest, source) = (dest.as_mut_ptr().cast(), source.as_ptr().cast());
+                team.alltoall_strided(routine, dest, source, to, from, count, size_of::<T>())
+            })
+        }
+    }
+
     /// Sends `blocks[pe]` to each member, and returns the blocks that came, in the members' order. Lengths may differ.
     ///
     /// # Panics
@@ -165,6 +199,15 @@ impl Team<'_> {
             })
         }
     }
+}
+
+/// The core's form of the stride of `count` elements among `len`. One that is never taken becomes 1.
+#[track_caller]
+fn checked_stride(stride: usize, count: usize, len: usize) -> isize {
+    assert!(stride > 0, "a stride cannot be 0");
+    let fits = count.checked_sub(1).is_none_or(|gaps| gaps.saturating_mul(stride) < len);
+    assert!(fits, "{count} elements with a stride of {stride} reach outside a slice of {len}");
+    if count > 1 { stride as isize } else { 1 }
 }
 
 /// The bytes of blocks of these lengths that follow each other.

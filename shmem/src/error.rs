@@ -1,6 +1,6 @@
 //! Failures that a program can handle.
 
-/// Why a collective call did nothing. Every member gets an error, so all can go on together.
+/// Why a call did nothing. After a collective one every member has an error, so all can go on together.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -10,10 +10,22 @@ pub enum Error {
         /// The most that a member asked for.
         bytes: usize,
     },
+    /// This PE's part of a [`Pool`](crate::Pool) is full.
+    #[error("this PE's part of the pool has no room for {len} elements: free a block, or give the pool a larger array")]
+    PoolFull {
+        /// The number of elements that were asked for.
+        len: usize,
+    },
     /// A list of PEs, or a split, does not name distinct members of a team.
     #[error("a list of PEs must name at least one, each once, and only members of the team")]
     BadTeam,
     /// A grid does not fit its team, or a halo's faces do not match. The text says how.
     #[error("{0}")]
     BadGrid(String),
+}
+
+impl Error {
+    pub(crate) fn of_grid(error: shmem_core::grid::BadGrid) -> Self {
+        Self::BadGrid(error.to_string())
+    }
 }

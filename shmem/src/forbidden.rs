@@ -153,6 +153,15 @@
 //! # Ok(()) });
 //! ```
 //!
+//! Nor can one with a get on its way.
+//! ```compile_fail,E0502
+//! # shmem::run(|world| {
+//! let mut array = world.array::<u64>(1)?;
+//! let pending = array.at(0).start_read();
+//! array.exclusive(world, |_, _| ());
+//! # Ok(()) });
+//! ```
+//!
 //! A routed part ends with its scope.
 //! ```compile_fail
 //! # shmem::run(|world| {
@@ -194,6 +203,15 @@
 //! let lock = shmem::Lock::new(world)?;
 //! let _guard = lock.lock();
 //! lock.free(world);
+//! # Ok(()) });
+//! ```
+//!
+//! A placed lock is released by the thread that took it.
+//! ```compile_fail,E0277
+//! # shmem::run(|world| {
+//! let locks = world.locks(1)?;
+//! let guard = locks.lock(0, 0);
+//! std::thread::scope(|threads| _ = threads.spawn(move || drop(guard)));
 //! # Ok(()) });
 //! ```
 //!

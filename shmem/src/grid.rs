@@ -28,11 +28,37 @@ pub struct Grid<'job, const N: usize> {
 impl<'job> Team<'job> {
     /// Arranges all members on a grid. A dimension of 0 is chosen, as evenly as can be. Collective.
     pub fn grid<const N: usize>(&mut self, dims: [usize; N], periodic: [bool; N]) -> Result<Grid<'job, N>, Error> {
+        self.arrange(dims, periodic, None)
+    }
+
+    /// As [`grid`](Self::grid), with the shape of the blocks that the PEs fill host by host. They must tile the grid.
+    pub fn grid_of_blocks<const N: usize>(
+        &mut self,
+        dims: [usize; N],
+        periodic: [bool; N],
+        block: [usize; N],
+    ) -> Result<Grid<'job, N>, Error> {
+        self.arrange(dims, periodic, Some(&block))
+    }
+
+    /// Chooses the dimensions that are 0, so that the grid divides an array of `extents` into parts of the least
+    /// surface. Not collective.
+    pub fn grid_dims_for<const N: usize>(&self, dims: [usize; N], extents: [usize; N]) -> Result<[usize; N], Error> {
+        let dims = grid::pick_dims(self.size(), &dims, Some(&extents)).map_err(Error::of_grid)?;
+        Ok(std::array::from_fn(|d| dims[d]))
+    }
+
+    fn arrange<const N: usize>(
+        &mut self,
+        dims: [usize; N],
+        periodic: [bool; N],
+        block: Option<&[usize]>,
+    ) -> Result<Grid<'job, N>, Error> {
         let routine = Routine(&"Team::grid");
         // SAFETY: the core compares the arguments, and has then just made the grid.
         unsafe {
             Grid::adopt(self.checked::<u64, Plain, _>(routine, Operation::create_grid(0), 0, |team| {
-                grid::Grid::create(routine, team, &dims, &periodic, None)
+                grid::Grid::create(routine, team, &dims, &periodic, block)
             }))
         }
     }
@@ -42,7 +68,7 @@ impl<'job, const N: usize> Grid<'job, N> {
     /// # Safety
     /// The grid is new.
     unsafe fn adopt(core: Result<grid::Grid, BadGrid>) -> Result<Self, Error> {
-        let core = core.map_err(|error| Error::BadGrid(error.to_string()))?;
+        let core = core.map_err(Error::of_grid)?;
         // SAFETY: so is its team. We never destroy the core's grid, which does nothing but destroy that.
         let mut team = unsafe { Team::adopt(core.team().into()) };
         team.dependents += 1;
@@ -57,6 +83,11 @@ impl<'job, const N: usize> Grid<'job, N> {
     /// The number of PEs along each dimension.
     pub fn dims(&self) -> [usize; N] {
         std::array::from_fn(|d| self.core.dims()[d])
+    }
+
+    /// Whether each dimension wraps around.
+    pub fn periodic(&self) -> [bool; N] {
+        std::array::from_fn(|d| self.core.periodic()[d])
     }
 
     /// This PE's coordinates.

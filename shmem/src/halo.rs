@@ -109,7 +109,7 @@ impl<'job, const N: usize> Grid<'job, N> {
         let core = unsafe {
             self.checked::<T, _>(routine, operation, |grid| grid::Halo::create(routine, grid, &checked_faces))
         };
-        Ok(Halo { core: core.map_err(|error| Error::BadGrid(error.to_string()))?, elements, job: PhantomData })
+        Ok(Halo { core: core.map_err(Error::of_grid)?, elements, job: PhantomData })
     }
 }
 

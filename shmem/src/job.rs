@@ -5,7 +5,7 @@ use std::io::Write;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use shmem_core::{Ctx, Routine, fail, job};
+use shmem_core::{Ctx, Routine, fail, job, pmi};
 
 use crate::Team;
 
@@ -27,11 +27,37 @@ static RUNNING: AtomicBool = AtomicBool::new(false);
 /// assert!(total >= 1);
 /// ```
 pub fn run<T>(main: impl FnOnce(&mut Team<'_>) -> JobResult<T>) -> T {
-    let routine = Routine(&"shmem::run");
+    run_after(Routine(&"shmem::run"), job::init, main)
+}
+
+/// As [`run`], in a program that has its own way to reach the other processes, such as MPI, and needs no launcher of ours.
+///
+/// This process becomes PE `me` of `pes`. `all_gather` fills its second slice with every process's first, in order, and
+/// `abort` ends them all with a status. Only the first run of a process uses them.
+///
+/// # Safety
+/// The processes give one `pes` and distinct numbers below it, and `all_gather` does as said: the PEs learn from it
+/// where each other's memory is.
+pub unsafe fn run_with<T>(
+    me: usize,
+    pes: usize,
+    mut all_gather: impl FnMut(&[u8], &mut [u8]) -> JobResult + Send + 'static,
+    abort: impl FnMut(i32) + Send + 'static,
+    main: impl FnOnce(&mut Team<'_>) -> JobResult<T>,
+) -> T {
+    let allgather = Box::new(move |mine: &[u8], all: &mut [u8]| {
+        all_gather(mine, all).map_err(|error| pmi::Error(error.to_string()))
+    });
+    let launcher = pmi::from_callbacks(pmi::Callbacks { rank: me, size: pes, allgather, abort: Box::new(abort) });
+    run_after(Routine(&"shmem::run_with"), |routine| job::init_with(routine, launcher), main)
+}
+
+/// Every init and finalize is here, because each is a collective of the world, which has one handle.
+fn run_after<T>(routine: Routine, init: impl FnOnce(Routine), main: impl FnOnce(&mut Team<'_>) -> JobResult<T>) -> T {
     if RUNNING.swap(true, Ordering::Acquire) {
         fail(routine, "it is running already: pass its team on, and in tests use shmem::testing");
     }
-    job::init(routine);
+    init(routine);
     job::refuse_exit(true);
     end_job_on_panic();
     // SAFETY: `RUNNING` makes this the only handle. The closure works for any lifetime, so nothing that carries this

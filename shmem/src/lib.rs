@@ -19,11 +19,11 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | Allocate | [`Team::array`], [`Team::atomics`], [`Team::value`], [`Team::uneven_array`], [`Team::sums`] |
+//! | Allocate | [`Team::array`], [`Team::atomics`], [`Team::value`], [`Team::uneven_array`], [`Team::sums`], [`Pool`] |
 //! | Put, get, update and signal | [`Part`], [`Strides`], [`Section`] |
 //! | Work on ordinary slices | [`Sym::exclusive`], [`Sym::frozen`] |
-//! | Overlap transfers, and use threads | [`scope`], [`Context`] |
-//! | Order and wait | [`fence`], [`quiet`], [`Sym::wait_until`], [`Lock`] |
+//! | Overlap transfers, and use threads | [`scope`], [`Pending`], [`Context`] |
+//! | Order and wait | [`fence`], [`quiet`], [`Sym::wait_until`], [`Lock`], [`PlacedLocks`] |
 //! | Broadcast, gather, reduce and split | [`Team`] |
 //! | Send many small messages | [`Channel`] |
 //! | Run stencils | [`Grid`], [`Halo`] |
@@ -58,7 +58,9 @@ mod lock;
 pub mod mode;
 pub mod op;
 mod part;
+mod pending;
 mod phase;
+mod pool;
 mod reduce;
 mod scope;
 mod section;
@@ -77,10 +79,13 @@ pub use context::{Context, SharedContext};
 pub use error::Error;
 pub use grid::Grid;
 pub use halo::{Face, Halo};
-pub use job::{JobResult, exit, fence, quiet, run};
-pub use lock::{Lock, LockGuard};
+pub use job::{JobResult, exit, fence, quiet, run, run_with};
+pub use lock::{Lock, LockGuard, PlacedGuard, PlacedLocks};
+pub use num_complex::Complex;
 pub use part::Part;
+pub use pending::Pending;
 pub use phase::Frozen;
+pub use pool::{Block, Pool};
 pub use scope::{Scope, scope};
 pub use section::Section;
 pub use strided::Strides;

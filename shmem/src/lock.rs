@@ -1,8 +1,10 @@
-//! Locks over the whole job.
+//! Locks: over the whole job, and on a chosen PE.
+
+use std::marker::PhantomData;
 
 use shmem_core::{Routine, lock};
 
-use crate::mode::Locking;
+use crate::mode::{Locking, PlacedLocking};
 use crate::{Error, Sym, Team};
 
 /// A lock that one thread of one PE holds at a time. PEs get it in the order in which they ask.
@@ -64,5 +66,82 @@ impl Drop for LockGuard<'_> {
     fn drop(&mut self) {
         // SAFETY: as in `Lock::lock`.
         unsafe { lock::release(Routine(&"LockGuard::drop"), self.0.0.as_ptr()) }
+    }
+}
+
+/// Locks that each lie on a chosen member, beside the data that they guard. Otherwise each is like a [`Lock`].
+///
+/// ```
+/// shmem::testing::run(3, |world| {
+///     let (buckets, locks) = (world.array::<u32>(8)?, world.locks(8)?);
+///     {
+///         let _guard = locks.lock(2, 5);
+///         buckets.at(2).put(5, buckets.at(2).get(5) + 1);
+///     }
+///     world.barrier();
+///     assert_eq!(buckets.at(2).get(5), 3);
+///     Ok(())
+/// });
+/// ```
+#[derive(Debug)]
+pub struct PlacedLocks<'job>(Sym<'job, u64, PlacedLocking>);
+
+impl<'job> Team<'job> {
+    /// Allocates `len` locks on each member. Collective.
+    pub fn locks(&mut self, len: usize) -> Result<PlacedLocks<'job>, Error> {
+        let words = self.allocate(Routine(&"Team::locks"), len, true)?;
+        lock::forget_within(words.as_ptr()..words.mine().span(len, 0), self.core());
+        Ok(PlacedLocks(words))
+    }
+}
+
+impl PlacedLocks<'_> {
+    /// Waits for the lock `index` of the member `pe`. If this thread holds it already, the job ends.
+    ///
+    /// # Panics
+    /// If there is no such member or lock.
+    #[track_caller]
+    pub fn lock(&self, pe: usize, index: usize) -> PlacedGuard<'_> {
+        let (word, pe) = self.place(pe, index);
+        // SAFETY: the PE has the word, and all use it as a placed lock alone.
+        unsafe { lock::acquire_at(Routine(&"PlacedLocks::lock"), word, pe) };
+        PlacedGuard { word, pe, locks: PhantomData }
+    }
+
+    /// Takes that lock if it is free.
+    #[track_caller]
+    pub fn try_lock(&self, pe: usize, index: usize) -> Option<PlacedGuard<'_>> {
+        let (word, pe) = self.place(pe, index);
+        // SAFETY: as in `lock`.
+        let is_taken = unsafe { lock::try_acquire_at(Routine(&"PlacedLocks::try_lock"), word, pe) };
+        is_taken.then(|| PlacedGuard { word, pe, locks: PhantomData })
+    }
+
+    /// Reclaims the locks, as [`Sym::free`] does. Collective.
+    #[track_caller]
+    pub fn free(self, team: &mut Team) {
+        self.0.free(team);
+    }
+
+    #[track_caller]
+    fn place(&self, pe: usize, index: usize) -> (*mut u64, i32) {
+        let part = self.0.at(pe);
+        (part.element(index), part.pe)
+    }
+}
+
+/// Holds one of some [`PlacedLocks`], on this thread. Dropping it does as for a [`LockGuard`].
+#[derive(Debug)]
+#[must_use = "the lock is released when the guard is dropped"]
+pub struct PlacedGuard<'a> {
+    word: *mut u64,
+    pe: i32,
+    locks: PhantomData<&'a PlacedLocks<'a>>,
+}
+
+impl Drop for PlacedGuard<'_> {
+    fn drop(&mut self) {
+        // SAFETY: as in `PlacedLocks::lock`; the locks are still borrowed.
+        unsafe { lock::release_at(Routine(&"PlacedGuard::drop"), self.word, self.pe) }
     }
 }

@@ -15,6 +15,9 @@ pub enum ReadOnly {}
 /// The word of a [`Lock`](crate::Lock).
 pub(crate) enum Locking {}
 
+/// The words of [`PlacedLocks`](crate::PlacedLocks).
+pub(crate) enum PlacedLocking {}
+
 /// The modes that allow gets: [`Plain`] and [`ReadOnly`].
 pub trait Readable: sealed::Sealed {}
 
@@ -24,11 +27,16 @@ impl Readable for ReadOnly {}
 mod sealed {
     pub trait Sealed {}
     impl Sealed for super::Plain {}
+    impl Sealed for super::Atomic {}
+    impl Sealed for super::Summed {}
     impl Sealed for super::ReadOnly {}
+    impl Sealed for super::Locking {}
+    impl Sealed for super::PlacedLocking {}
 }
 
-/// A mode that an array can be allocated with. Members compare its name.
-pub(crate) trait Allocated: 'static {
+/// The modes that an array can be allocated with: all but [`ReadOnly`]. Members compare their names.
+pub trait Allocated: sealed::Sealed + 'static {
+    #[doc(hidden)]
     const NAME: &str;
 }
 
@@ -46,4 +54,8 @@ impl Allocated for Summed {
 
 impl Allocated for Locking {
     const NAME: &str = "lock";
+}
+
+impl Allocated for PlacedLocking {
+    const NAME: &str = "placed lock";
 }

@@ -75,6 +75,11 @@ impl<T: Pod, M> Part<'_, T, M> {
         Self { start: self.start.wrapping_add(range.start), len: range.end - range.start, ..self }
     }
 
+    /// As [`quiet`](crate::quiet), for the operations on this part's PE alone, in this part's context.
+    pub fn quiet(self) {
+        self.ctx.quiet_pes(Routine(&"Part::quiet"), &[self.pe]);
+    }
+
     /// The symmetric address of `count` elements from `first` on.
     #[inline(always)]
     #[track_caller]

@@ -1,7 +1,7 @@
 //! Collectives that combine data.
 
 use bytemuck::Pod;
-use shmem_core::exact::Real;
+use shmem_core::exact::{ExactSum, Real};
 use shmem_core::operator::combine;
 use shmem_core::{Operation, Operator, Routine};
 
@@ -118,8 +118,36 @@ impl Team<'_> {
     /// });
     /// ```
     pub fn exact_sum<T: Real + Word>(&mut self, terms: &[T]) -> T {
-        let routine = Routine(&"Team::exact_sum");
-        without_unwinding(routine, || self.core().exact_sums(routine, terms, 1)[0])
+        self.exact_sums(terms, 1)[0]
+    }
+
+    /// As [`exact_sum`](Self::exact_sum) for each column of `rows`, which have `width` terms.
+    ///
+    /// # Panics
+    /// Unless the terms make whole rows.
+    #[track_caller]
+    pub fn exact_sums<T: Real + Word>(&mut self, rows: &[T], width: usize) -> Vec<T> {
+        assert!(rows.len().is_multiple_of(width), "{} terms do not make rows of {width}", rows.len());
+        let routine = Routine(&"Team::exact_sums");
+        without_unwinding(routine, || self.core().exact_sums(routine, rows, width))
+    }
+
+    /// As [`exact_sum`](Self::exact_sum) for the products `x[i] * y[i]`, which are not rounded.
+    ///
+    /// # Panics
+    /// If the slices' lengths differ.
+    #[track_caller]
+    pub fn exact_dot<T: Real + Word>(&mut self, x: &[T], y: &[T]) -> T {
+        assert!(x.len() == y.len(), "{} and {} factors do not make pairs", x.len(), y.len());
+        let (routine, mut sum) = (Routine(&"Team::exact_dot"), [ExactSum::default()]);
+        sum[0].add_products(x, y);
+        // SAFETY: the call is the same for any arguments.
+        unsafe {
+            self.checked::<T, Plain, _>(routine, Operation::exact_sums(1), 0, |team| {
+                team.reduce_exactly(routine, &mut sum)
+            })
+        };
+        sum[0].round()
     }
 
     /// Fills `dest` with the combination of `source` on this PE and the members before it.

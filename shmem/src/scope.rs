@@ -6,8 +6,8 @@ use bytemuck::Pod;
 use shmem_core::array::Action;
 use shmem_core::{Ctx, Routine};
 
-use crate::mode::{Atomic, Readable};
-use crate::{Integer, Part, Section, Update};
+use crate::mode::{Atomic, Readable, Summed};
+use crate::{Integer, Number, Part, Section, Signal, Update};
 
 /// Runs `work`, which starts operations without waiting for them, and then waits until they have all taken effect.
 ///
@@ -108,6 +108,72 @@ impl<'s> Scope<'s, '_> {
         part.with_section(Action::Put, to, std::ptr::from_ref(source), from, |put| unsafe {
             self.ctx.transfer_nbi(Routine(&"Scope::write_section"), put)
         });
+    }
+
+    /// Starts a [`Part::gather`].
+    #[track_caller]
+    pub fn gather<T: Pod, M: Readable>(&'s self, part: Part<'s, T, M>, indexes: &[usize], dest: &'s mut [T]) {
+        // SAFETY: as in `read`. The core has finished with the indexes when it returns.
+        part.with_indexes(Action::Get, indexes, std::ptr::from_mut(dest), |get| unsafe {
+            self.ctx.transfer_nbi(Routine(&"Scope::gather"), get)
+        });
+    }
+
+    /// Starts a [`Part::scatter`].
+    #[track_caller]
+    pub fn scatter<T: Pod>(&'s self, part: Part<'s, T>, indexes: &[usize], source: &'s [T]) {
+        // SAFETY: as in `gather`.
+        part.with_indexes(Action::Put, indexes, source, |put| unsafe {
+            self.ctx.transfer_nbi(Routine(&"Scope::scatter"), put)
+        });
+    }
+
+    /// Starts a [`Part::accumulate_section`].
+    #[track_caller]
+    pub fn accumulate_section<T: Number, const N: usize>(
+        &'s self,
+        part: Part<'s, T, Summed>,
+        to: &Section<N>,
+        scale: T,
+        terms: &'s [T],
+        from: &Section<N>,
+    ) {
+        // SAFETY: as in `read`.
+        part.with_section(Action::Accumulate(scale.scale()), to, terms, from, |sum| unsafe {
+            self.ctx.transfer_nbi(Routine(&"Scope::accumulate_section"), sum)
+        });
+    }
+
+    /// Starts a [`Part::accumulate_at`].
+    #[track_caller]
+    pub fn accumulate_at<T: Number>(&'s self, part: Part<'s, T, Summed>, indexes: &[usize], scale: T, terms: &'s [T]) {
+        // SAFETY: as in `gather`.
+        part.with_indexes(Action::Accumulate(scale.scale()), indexes, terms, |sum| unsafe {
+            self.ctx.transfer_nbi(Routine(&"Scope::accumulate_at"), sum)
+        });
+    }
+
+    /// Starts a [`Part::write_signal`].
+    ///
+    /// # Panics
+    /// Unless both parts are on one PE.
+    #[inline]
+    #[track_caller]
+    pub fn write_signal<T: Pod>(
+        &'s self,
+        part: Part<'s, T>,
+        first: usize,
+        source: &'s [T],
+        flags: Part<'s, u64, Atomic>,
+        flag: usize,
+        signal: Signal,
+    ) {
+        assert!(part.pe == flags.pe, "a signal needs the PE of its data");
+        let (routine, dest) = (Routine(&"Scope::write_signal"), part.span(first, source.len()));
+        // SAFETY: as in `read`.
+        unsafe {
+            self.ctx.put_signal_nbi(routine, dest, source.as_ptr(), source.len(), flags.element(flag), signal, part.pe)
+        }
     }
 
     /// Starts to copy all of `source` to the start of `dest`.

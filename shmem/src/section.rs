@@ -85,43 +85,51 @@ impl<const N: usize> Section<N> {
 }
 
 impl<T: Pod, M> Part<'_, T, M> {
+    /// The symmetric address of a section's first element, after a check that all lie in this part.
+    #[track_caller]
+    pub(crate) fn start_of<const N: usize>(self, section: &Section<N>) -> *mut u8 {
+        section.start_in(std::ptr::slice_from_raw_parts(self.span(0, 0), self.len()))
+    }
+
     /// Gives `issue` a transfer whose sides lie in this part and in `local`.
     #[track_caller]
-    pub(crate) fn with_section<const N: usize>(
+    pub(crate) fn with_section<const N: usize, R>(
         self,
         action: Action,
         remote_section: &Section<N>,
         local: *const [T],
         local_section: &Section<N>,
-        issue: impl FnOnce(&Transfer),
-    ) {
+        issue: impl FnOnce(&Transfer) -> R,
+    ) -> R {
         remote_section.require_counts_of(local_section);
-        let remote = remote_section.start_in(std::ptr::slice_from_raw_parts(self.span(0, 0), self.len()));
-        let local = local_section.start_in(local);
+        let (remote, local) = (self.start_of(remote_section), local_section.start_in(local));
         match Shape::new(size_of::<T>(), &local_section.counts, &remote_section.strides, &local_section.strides) {
             Ok(shape) => issue(&Transfer { action, remote, local, pattern: shape.pattern(), pe: self.pe }),
             Err(error) => panic!("{error}"),
         }
     }
 
-    /// Carries out a transfer between the elements that `indexes` name and all of `local`.
-    ///
-    /// # Safety
-    /// The part's mode allows the action, and `local` is valid for it.
+    /// Gives `issue` a transfer between the elements of this part that `indexes` name and all of `local`.
     #[track_caller]
-    pub(crate) unsafe fn transfer_indexed(
+    pub(crate) fn with_indexes(
         self,
-        routine: Routine,
         action: Action,
         indexes: &[usize],
         local: *const [T],
+        issue: impl FnOnce(&Transfer),
     ) {
         assert!(indexes.len() == local.len(), "{} indexes do not match {} elements", indexes.len(), local.len());
-        indexes.iter().max().inspect(|&&last| _ = self.element(last));
+        if let Some(&last) = indexes.iter().max() {
+            self.element(last);
+        }
         let pattern = Pattern::indexed(size_of::<T>(), 1, indexes).expect("the elements fit in a slice");
-        let (remote, local) = (self.span(0, 0).cast(), local.cast_mut().cast());
-        // SAFETY: the caller's promise; the elements are the part's, and the call waits until the slice is free.
-        unsafe { self.ctx.transfer(routine, &Transfer { action, remote, local, pattern, pe: self.pe }) }
+        issue(&Transfer {
+            action,
+            remote: self.span(0, 0).cast(),
+            local: local.cast_mut().cast(),
+            pattern,
+            pe: self.pe,
+        })
     }
 }
 
@@ -144,8 +152,10 @@ impl<T: Pod, M: Readable> Part<'_, T, M> {
     /// Unless the slices are equally long.
     #[track_caller]
     pub fn gather(self, indexes: &[usize], dest: &mut [T]) {
-        // SAFETY: the mode allows gets, and the slice is writable.
-        unsafe { self.transfer_indexed(Routine(&"Part::gather"), Action::Get, indexes, std::ptr::from_mut(dest)) }
+        // SAFETY: as in `read_section`.
+        self.with_indexes(Action::Get, indexes, std::ptr::from_mut(dest), |get| unsafe {
+            self.ctx.transfer(Routine(&"Part::gather"), get)
+        });
     }
 }
 
@@ -168,7 +178,9 @@ impl<T: Pod> Part<'_, T> {
     /// Unless the slices are equally long.
     #[track_caller]
     pub fn scatter(self, indexes: &[usize], source: &[T]) {
-        // SAFETY: the mode allows puts, which only read the slice.
-        unsafe { self.transfer_indexed(Routine(&"Part::scatter"), Action::Put, indexes, source) }
+        // SAFETY: as in `write_section`.
+        self.with_indexes(Action::Put, indexes, source, |put| unsafe {
+            self.ctx.transfer(Routine(&"Part::scatter"), put)
+        });
     }
 }

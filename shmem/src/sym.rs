@@ -52,8 +52,8 @@ pub(crate) struct Extent<T> {
 
 impl<T> Extent<T> {
     #[inline]
-    pub fn within(block: *mut u8, len: usize) -> Self {
-        Self { start: block.map_addr(|address| address.next_multiple_of(align_of::<T>())).cast(), len }
+    pub fn within(block: *mut u8, len: usize, align: usize) -> Self {
+        Self { start: block.map_addr(|address| address.next_multiple_of(align)).cast(), len }
     }
 }
 
@@ -98,13 +98,18 @@ impl<'job, T: Pod, M> Sym<'job, T, M> {
     pub fn at(&self, pe: usize) -> Part<'_, T, M> {
         let (world_pe, extent) = (world_pe(self.team, pe), self.extent(pe));
         // SAFETY: the member has these elements, and a phase or a free would need the array back first.
-        unsafe { Part::new(extent.start, extent.len, world_pe, pe == self.team.my_pe() as usize) }
+        unsafe { Part::new(extent.start, extent.len, world_pe, pe == self.me()) }
     }
 
     /// This PE's part.
     #[inline(always)]
     pub fn mine(&self) -> Part<'_, T, M> {
-        self.at(self.team.my_pe() as usize)
+        self.at(self.me())
+    }
+
+    #[inline(always)]
+    pub(crate) fn me(&self) -> usize {
+        self.team.my_pe() as usize
     }
 
     /// The address of this PE's part, for C code. Its accesses must respect the array's mode and phases.

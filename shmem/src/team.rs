@@ -1,12 +1,13 @@
 //! Teams, and the ways to make them.
 
 use std::any::TypeId;
+use std::collections::HashSet;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use bytemuck::{Pod, Zeroable};
-use shmem_core::{Operation, Routine};
+use shmem_core::{Operation, Routine, job};
 
 use crate::Error;
 
@@ -85,6 +86,15 @@ impl<'job> Team<'job> {
         world_pe(self.core(), pe) as usize
     }
 
+    /// The host that a member is on. The job's hosts are numbered from 0, in order of their first PE.
+    ///
+    /// # Panics
+    /// If there is no such member.
+    #[track_caller]
+    pub fn host_of(&self, pe: usize) -> usize {
+        job::host_of(Routine(&"Team::host_of"), world_pe(self.core(), pe)).expect("a member is in the job") as usize
+    }
+
     /// A member's number in another team, if it is in both.
     pub fn translate(&self, pe: usize, other: &Team) -> Option<usize> {
         self.core().translate(pe.try_into().ok()?, other.core()).map(|pe| pe as usize)
@@ -109,20 +119,35 @@ impl<'job> Team<'job> {
 
     /// Makes a team of the members that give the same `color` as this PE, in their present order. Collective.
     pub fn split(&mut self, color: usize) -> Team<'job> {
+        self.split_by_key(color, 0)
+    }
+
+    /// As [`split`](Self::split), in order of the members' `key`, and among equal keys in their present order.
+    pub fn split_by_key(&mut self, color: usize, key: usize) -> Team<'job> {
         /// A type of its own, so that a split never pairs with a plain gather.
         #[derive(Clone, Copy, Pod, Zeroable)]
-        #[repr(transparent)]
-        struct Color(usize);
-        let colors = self.all_gather_value(Color(color));
-        let members = (0..self.size()).filter(|&pe| colors[pe].0 == color);
-        let team = self.core().split(Routine(&"Team::split"), members).expect("this PE has its own color");
-        // SAFETY: the core has just made the team.
-        unsafe { Team::adopt(team) }
+        #[repr(C)]
+        struct Colored {
+            color: usize,
+            key: usize,
+        }
+        let all = self.all_gather_value(Colored { color, key });
+        let mut members = Vec::from_iter((0..self.size()).filter(|&pe| all[pe].color == color));
+        members.sort_by_key(|&pe| all[pe].key);
+        // The core's own splits tell teams apart by a hash, which soundness must not rest on.
+        self.select(members).ok().flatten().expect("this PE has its own color")
     }
 
     /// Makes a team of the members on this PE's host, which share memory. Collective.
     pub fn split_by_host(&mut self) -> Team<'job> {
-        self.split(world_pe(shmem_core::Team::shared(Routine(&"Team::split_by_host")), 0) as usize)
+        self.split(self.host_of(self.me()))
+    }
+
+    /// Makes a team of the first member on each host. Only they need call it; others get `None`.
+    pub fn select_leaders(&mut self) -> Option<Team<'job>> {
+        let mut hosts = HashSet::new();
+        let leaders = Vec::from_iter((0..self.size()).filter(|&pe| hosts.insert(self.host_of(pe))));
+        self.select(leaders).expect("they are distinct members")
     }
 
     /// Lays the members out in rows of `width`, and makes the teams of this PE's row and column. Collective.

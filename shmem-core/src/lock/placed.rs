@@ -3,6 +3,7 @@
 //! The word holds the tail of the queue. A thread borrows its node from its PE's control block, so the queue's links
 //! name a PE and one of its nodes.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
@@ -14,7 +15,7 @@ use crate::memory::control::{Control, LOCK_NODES};
 use crate::remote::Remote;
 use crate::runtime::Runtime;
 use crate::transport::record::Record;
-use crate::{Ctx, Routine, fail};
+use crate::{Ctx, Routine, Team, fail};
 
 struct Nodes {
     /// Nodes from here up have never been lent.
@@ -140,7 +141,11 @@ pub unsafe fn release_at(routine: Routine, word: *mut u64, pe: i32) {
     NODES.lock().returned.push(node);
 }
 
-/// Forgets that this PE holds any lock among `words` on `pe`, which are new: earlier ones there were freed while held.
-pub fn forget_within(words: std::ops::Range<*mut u64>, pe: i32) {
-    NODES.lock().held.retain(|&(word, home), _| home != pe || !(words.start.addr()..words.end.addr()).contains(&word));
+/// Forgets that this PE holds any lock among the new `words` of a team: earlier ones there were freed while held.
+pub fn forget_within(words: Range<*mut u64>, team: &Team) {
+    let addresses = words.start.addr()..words.end.addr();
+    NODES
+        .lock()
+        .held
+        .retain(|&(word, pe), _| !addresses.contains(&word) || team.members.rank_of(pe as usize).is_none());
 }

@@ -11,6 +11,7 @@ use crate::runtime::Runtime;
 
 const SERIAL_BITS: u32 = 60;
 
+#[derive(Clone, Copy)]
 enum Kind {
     Drawn,
     World,
@@ -46,4 +47,13 @@ pub fn hashed(members: &Members, origin: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     (origin, members.description()).hash(&mut hasher);
     of(Kind::Hashed, hasher.finish() >> (64 - SERIAL_BITS))
+}
+
+#[cfg(all(test, not(loom)))]
+#[test]
+fn kinds_share_no_number_and_leave_the_outer_bits_clear() {
+    let ends = [Kind::Drawn, Kind::World, Kind::Shared, Kind::Hashed]
+        .map(|kind| [0, (1 << SERIAL_BITS) - 1].map(|serial| of(kind, serial)));
+    assert!(ends.as_flattened().is_sorted_by(|a, b| a < b));
+    assert!(ends.as_flattened().iter().all(|id| id & (1 << 63 | 1) == 0));
 }

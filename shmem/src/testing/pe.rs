@@ -5,7 +5,6 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use rustix::process::{Signal, set_parent_process_death_signal};
-use shmem_core::{Routine, job, pmi};
 
 pub const VARIABLE: &str = "FERRITE_TEST_ROLE";
 
@@ -31,14 +30,12 @@ impl Role {
         let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().expect("standard input is open"));
         // Tells the supervisor that we have come this far, and fails if it died before the call above.
         all_gather(&socket, &[0], &mut vec![0; size]).expect("the test is running");
-        let allgather = Box::new(move |mine: &[u8], all: &mut [u8]| {
-            all_gather(&socket, mine, all).map_err(|error| pmi::Error(format!("lost the test's process: {error}")))
-        });
-        let launcher = pmi::from_callbacks(pmi::Callbacks { rank: self.rank, size, allgather, abort: Box::new(drop) });
-        // A process keeps the launcher of its first session, so the program's own `shmem::run` finds it.
-        let routine = Routine(&"shmem::testing");
-        job::init_with(routine, launcher);
-        job::finalize(routine);
+        let gather = move |mine: &[u8], all: &mut [u8]| {
+            all_gather(&socket, mine, all).map_err(|error| format!("lost the test's process: {error}").into())
+        };
+        // A process keeps the launcher of its first run, so the program's own `shmem::run` finds it.
+        // SAFETY: the supervisor numbers the PEs, and serves their all-gathers.
+        unsafe { crate::run_with(self.rank, size, gather, drop, |_| Ok(())) };
         program();
         std::process::exit(0)
     }

@@ -1,7 +1,7 @@
 //! Sections, accumulates, grids and halos.
 
 use shmem::testing::Job;
-use shmem::{Error, Face, Section};
+use shmem::{Complex, Error, Face, Section, Signal};
 
 use crate::{everywhere, neighbours};
 
@@ -82,6 +82,11 @@ fn grids_and_faces_that_do_not_match_are_errors() {
         let mut ring = world.grid([2], [true])?;
         assert!(ring.halo(vec![0u8; 6], &Face::sides([6], 1 + me)).is_err());
         assert!(ring.halo(vec![0u8; 6], &Face::sides([6], 1)[me..]).is_err());
+        // Lists of one length, which differ only near their ends.
+        let mut faces = Face::sides([6], 1).repeat(500);
+        faces[999].shift = [1 + 2 * me as isize];
+        assert!(ring.halo(vec![0u8; 6], &faces).is_err());
+        assert!(world.grid([2, 1], [true; 2])?.split([1 + me, 1]).is_err());
         Ok(())
     });
 }
@@ -101,6 +106,84 @@ fn a_halo_that_is_dropped_in_an_exchange_takes_no_more_data() {
             halo.start();
             world.barrier();
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_halo_that_is_dropped_in_an_exchange_still_sends_its_own_faces() {
+    Job::on_hosts(&[1, 1]).run(|world| {
+        let (len, mut alone) = (3 << 20, world.split(world.me()));
+        let faces = &Face::sides([len], len / 3)[..1];
+        let mut halo = world.grid([2], [false])?.halo(vec![world.me() as u64; len], faces)?;
+        halo.start();
+        if world.me() == 1 {
+            drop(halo);
+            // This takes working space, which must not be where the faces still are.
+            alone.all_to_all_strided(&vec![9u64; len], 2, &mut vec![0; len], 1, len / 2);
+        } else {
+            halo.wait();
+            assert!(halo[len / 3 * 2..].iter().all(|&value| value == 1));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_scope_gathers_scatters_accumulates_and_signals() {
+    everywhere(|world| {
+        let (next, one) = (neighbours(world).0, Section::of([1], [0; 1].map(|first| first..1)));
+        let (array, flags) = (world.array_from_fn(6, |i| i)?, world.atomics(1)?);
+        let (mut sums, mut got) = (world.sums::<Complex<f64>>(2)?, [0; 2]);
+        let terms = [Complex::I];
+        shmem::scope(|scope| {
+            scope.gather(array.at(next), &Vec::from([1, 0]), &mut got);
+            scope.scatter(array.at(next), &Vec::from([3, 2]), &[30, 20]);
+            scope.write_signal(array.at(next), 4, &[40, 50], flags.at(next), 0, Signal::Add(1));
+            scope.accumulate_section(sums.at(next), &one, Complex::I, &terms, &one);
+            scope.accumulate_at(sums.at(next), &[1], Complex::from(2.0), &terms);
+        });
+        flags.wait_until(0, |flag| flag == 1);
+        assert_eq!((got, array.mine().slice(4..).to_vec()), ([1, 0], vec![40, 50]));
+        assert_eq!(sums.frozen(world, |sums, _| sums.mine().to_vec()), [Complex::from(-1.0), 2.0 * Complex::I]);
+        assert_eq!(array.mine().to_vec(), [0, 1, 20, 30, 40, 50]);
+        world.barrier();
+        array.at(next).put(5, 51);
+        array.at(next).quiet();
+        world.sync();
+        assert_eq!(array.mine().get(5), 51);
+        Ok(())
+    });
+}
+
+#[test]
+fn pending_gets_arrive_whether_awaited_dropped_or_leaked() {
+    everywhere(|world| {
+        let (me, next, len) = (world.me(), neighbours(world).0, 100_000);
+        let mut array = world.array_from_fn(len, |i| me + i)?;
+        let whole = array.at(next).start_read();
+        let tile = array.at(next).start_read_section(&Section::of([10, 10], [1..3, 4..6]));
+        while !tile.test() {}
+        assert_eq!(tile.wait(), [14, 15, 24, 25].map(|i| next + i));
+        assert!(whole.wait().into_iter().eq(next..next + len));
+        assert!(array.at(next).slice(..0).start_read().wait().is_empty());
+
+        drop(array.at(next).start_read());
+        let reused = vec![0usize; len];
+        std::mem::forget(array.at(next).start_read());
+        array.exclusive(world, |mine, _| mine.fill(0));
+        assert!(std::hint::black_box(reused).iter().all(|&value| value == 0));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_grid_takes_its_shape_from_extents_and_blocks() {
+    Job::new(4).run(|world| {
+        assert_eq!(world.grid_dims_for([0, 0], [7, 64])?, [1, 4]);
+        assert!(world.grid_dims_for([0], [7]).is_err() && world.grid_of_blocks([2, 2], [true; 2], [3, 1]).is_err());
+        let grid = world.grid_of_blocks([2, 2], [true, false], [2, 1])?;
+        assert_eq!((grid.coords(), grid.periodic()), ([world.me() % 2, world.me() / 2], [true, false]));
         Ok(())
     });
 }

@@ -102,3 +102,33 @@ fn uneven_blocks_roots_and_orders_are_kept() {
         Ok(())
     });
 }
+
+#[test]
+fn a_strided_all_to_all_takes_each_members_own_strides() {
+    everywhere(|world| {
+        let (me, pes) = (world.me(), world.size());
+        for count in [0, 1, 3000] {
+            let (from, to) = (1 + me % 3, 1 + me % 2);
+            let source = Vec::from_iter((0..count * pes * from).map(|i| (i / from * pes + me) as u32));
+            let mut dest = vec![u32::MAX; count * pes * to];
+            world.all_to_all_strided(&source, from, &mut dest, to, count);
+            let sent = |i: usize| ((me * count + i % count) * pes + i / count) as u32;
+            assert!(
+                dest.iter().enumerate().all(|(i, &value)| value == if i % to == 0 { sent(i / to) } else { u32::MAX })
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn exact_columns_and_products_are_rounded_once() {
+    everywhere(|world| {
+        let pes = world.size() as f64;
+        assert_eq!(world.exact_sums(&[1e100, 1.0, 0.5, 2.0, -1e100, 3.0], 2), [0.5 * pes, 6.0 * pes]);
+        let near_one = 1.0 + f64::EPSILON;
+        let error = world.exact_dot(&[near_one, -1.0], &[near_one, 1.0 + 2.0 * f64::EPSILON]);
+        assert_eq!(error, f64::EPSILON * f64::EPSILON * pes);
+        Ok(())
+    });
+}

@@ -70,7 +70,17 @@ fn element_types_with_one_name() {
 #[test]
 fn modes_of_arrays() {
     differ("in atomic elements", |w| w.array::<u64>(1).is_ok(), |w| w.atomics::<u64>(1).is_ok());
+    differ("in placed lock elements", |w| Lock::new(w).is_ok(), |w| w.locks(1).is_ok());
     differ("in lock elements", |w| Lock::new(w).is_ok(), |w| w.atomics::<u64>(1).is_ok());
+}
+
+#[test]
+fn alignments_and_new_lengths_of_arrays() {
+    pair_fails_with("variant 12", |world| Ok(world.duplicate().array_aligned::<u8>(1, 64 << world.me()).map(drop)?));
+    pair_fails_with("an allocation of 3 bytes", |world| {
+        let len = 2 + world.me();
+        Ok(world.array::<u8>(1)?.resize(world, len)?)
+    });
 }
 
 #[test]
@@ -172,6 +182,17 @@ fn members_of_a_team() {
     differ("gave another list", |w| w.select([0, 1]).is_ok(), |w| w.select([1, 0]).is_ok());
     differ("rows of 2 PEs", |w| w.split_2d(1).is_ok(), |w| w.split_2d(2).is_ok());
     differ("Color", |w| w.split(0).size(), |w| w.all_gather_value(0usize));
+}
+
+#[test]
+fn lists_that_differ_in_their_order_alone() {
+    for job in [Job::new(4), Job::on_hosts(&[2, 2])] {
+        job.fails_with("gave another list", |world| {
+            let list = if world.me() == 2 { [0, 1, 3, 2] } else { [0, 3, 1, 2] };
+            world.select(list)?.expect("all are members").barrier();
+            unreachable!()
+        });
+    }
 }
 
 #[test]

@@ -94,6 +94,15 @@ fn the_world_has_one_handle() {
 }
 
 #[test]
+fn the_harness_cannot_enter_a_collective_beside_the_worlds_handle() {
+    Job::new(2).fails_with("run_with: it is running already", |world| {
+        std::thread::spawn(|| Job::new(2).run(|_| Ok(())));
+        world.atomics::<u32>(1)?.wait_until(0, |flag| flag != 0);
+        Ok(())
+    });
+}
+
+#[test]
 #[should_panic(expected = "still running after")]
 fn the_harness_ends_a_job_that_hangs() {
     Job::new(2).timeout(Duration::from_millis(300)).run(|world| {

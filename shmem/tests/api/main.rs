@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod arrays;
+mod blocks;
 mod channels;
 mod collectives;
 mod disagreements;

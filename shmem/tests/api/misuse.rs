@@ -1,7 +1,7 @@
 //! Calls that are wrong whatever the other PEs do.
 
 use shmem::testing::Job;
-use shmem::{Face, JobResult, Lock, Section, Signal, Strides, Sym, Team};
+use shmem::{Block, Face, JobResult, Lock, Pool, Section, Signal, Strides, Sym, Team};
 
 #[track_caller]
 fn refused(text: &str, call: impl FnOnce(&mut Team, &Sym<u64>) -> JobResult) {
@@ -54,6 +54,12 @@ fn slices_of_collectives_are_checked() {
     refused("does not fill a slice of 1", |world| world.all_gather(&[0], &mut [0]));
     refused("are not 2 equal blocks", |world| world.all_to_all(&[0; 3], &mut [0; 3]));
     refused("are not 2 equal blocks", |world| world.all_to_all(&[0; 4], &mut [0; 2]));
+    refused("a stride of 2 reach outside a slice of 2", |world| {
+        world.all_to_all_strided(&[0; 2], 2, &mut [0; 2], 1, 1)
+    });
+    refused("outside a slice of 2", |world| world.all_to_all_strided(&[0; 2], 1, &mut [0; 2], 1, 1 << 63));
+    refused("a stride cannot be 0", |world| world.all_to_all_strided(&[0; 2], 1, &mut [0; 2], 0, 1));
+    refused("do not make rows of 0", |world| _ = world.exact_sums(&[0.0], 0));
     refused("2 elements do not fill a slice of 1", |world| world.reduce(&[0; 2], &mut [0], i32::max));
     refused("PE 4294967296 is out of range", |world| world.broadcast(1 << 32, &mut [0]));
     refused("PE 2 is out of range", |world| world.channel().unwrap().exchange(world, |_, _| (), |s| s.send(2, 0)));
@@ -129,4 +135,21 @@ fn a_grid_needs_its_own_team() {
         grid.split([1])?;
         Ok(())
     });
+}
+
+#[test]
+fn blocks_and_placed_locks_are_checked() {
+    let on_pool = |text, call: fn(&Pool<u64>, Block)| {
+        refused(text, |world, _| {
+            let pool = Pool::new(world.array(4)?);
+            call(&pool, pool.allocate(2)?);
+            Ok(())
+        })
+    };
+    on_pool("lies outside a part of 4", |pool, block| _ = pool.at(Block { first: usize::MAX, ..block }));
+    on_pool("PE 2 is out of range", |pool, block| _ = pool.at(Block { pe: 2, ..block }));
+    on_pool("free each block once", |pool, block| (0..2).for_each(|_| pool.free(block)));
+    on_pool("where it was allocated", |pool, block| pool.free(Block { pe: 1 - block.pe, ..block }));
+    refused("index 1 lies outside", |world, _| Ok(world.locks(1).map(|locks| drop(locks.lock(0, 1)))?));
+    refused("holds the lock", |world, _| Ok(world.locks(1).map(|locks| drop([0; 2].map(|pe| locks.lock(pe, 0))))?));
 }

@@ -1,12 +1,13 @@
 //! Teams, and arrays that belong to them.
 
+use shmem::testing::Job;
 use shmem::{Error, op};
 
 use crate::everywhere;
 
 #[test]
 fn splits_give_the_members_that_they_name() {
-    shmem::testing::Job::on_hosts(&[2, 3]).run(|world| {
+    Job::on_hosts(&[2, 3]).run(|world| {
         let me = world.me();
         let (mut row, mut column) = world.split_2d(2)?;
         assert_eq!(row.all_gather_value(me), [&[0, 1][..], &[2, 3], &[4]][me / 2]);
@@ -90,6 +91,32 @@ fn an_array_outlives_the_handle_of_its_team() {
         world.sync_with(&Vec::from_iter(std::collections::BTreeSet::from([next, previous])))?;
         world.barrier();
         assert_eq!(counts.at(0).load(0), world.size());
+        Ok(())
+    });
+}
+
+#[test]
+fn teams_follow_keys_and_hosts() {
+    Job::on_hosts(&[2, 1, 3]).run(|world| {
+        let me = world.me();
+        assert_eq!(Vec::from_iter((0..6).map(|pe| world.host_of(pe))), [0, 0, 1, 2, 2, 2]);
+        let mut backwards = world.split_by_key(0, 9 - me / 2);
+        assert_eq!(backwards.all_gather_value(me), [4, 5, 2, 3, 0, 1]);
+        let leaders = backwards.select_leaders().map(|mut leaders| leaders.all_gather_value(me));
+        assert_eq!(leaders, me.is_multiple_of(2).then(|| vec![4, 2, 0]));
+        Ok(())
+    });
+}
+
+#[test]
+fn teams_of_any_size_and_order_form_while_others_do_not_wait() {
+    Job::on_hosts(&[3, 1, 3]).run(|world| {
+        let me = world.me();
+        let lists = (1..=7).flat_map(|len| [1, 3].map(|step| Vec::from_iter((0..len).map(|i| (len + i * step) % 7))));
+        let teams = lists.map(|list| Ok((world.select(list.clone())?, list))).collect::<Result<Vec<_>, Error>>()?;
+        for (team, list) in teams {
+            assert_eq!(team.map(|mut team| team.all_gather_value(me)), list.contains(&me).then_some(list));
+        }
         Ok(())
     });
 }

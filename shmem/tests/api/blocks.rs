@@ -1,0 +1,101 @@
+//! Pools, placed locks, and arrays that are aligned or resized.
+
+use shmem::testing::Job;
+use shmem::{Block, Error, Pool};
+
+use crate::{everywhere, neighbours};
+
+#[test]
+fn a_list_of_blocks_spans_the_pes() {
+    #[derive(Clone, Copy, shmem::Pod, shmem::Zeroable)]
+    #[repr(C)]
+    struct Node {
+        value: usize,
+        next: Block,
+    }
+    everywhere(|world| {
+        let (pool, head, lock) = (Pool::new(world.array::<Node>(10)?), world.value(Block::default())?, world.locks(1)?);
+        for value in 0..=world.me() {
+            let (node, _guard) = (pool.allocate(1)?, lock.lock(0, 0));
+            pool.at(node).put(0, Node { value, next: head.get(0) });
+            head.put(0, node);
+        }
+        world.barrier();
+        let node = |block: Block| (block != Block::default()).then(|| pool.at(block).get(0));
+        let total: usize =
+            std::iter::successors(node(head.get(0)), |last| node(last.next)).map(|node| node.value).sum();
+        assert_eq!(total, (0..world.size()).flat_map(|pe| 0..=pe).sum::<usize>());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_pool_fills_exactly_and_reuses_what_is_freed() {
+    Job::new(2).run(|world| {
+        let mut pool = Pool::new(world.uneven_atomics::<u32>(10 + world.me())?);
+        let blocks = [pool.allocate(3)?, pool.allocate(0)?, pool.allocate(6 + world.me())?];
+        assert_eq!(blocks.map(|block| (block.pe, block.first)), [0, 3, 4].map(|first| (world.me(), first)));
+        for len in [1, usize::MAX] {
+            assert_eq!(pool.allocate(len), Err(Error::PoolFull { len }));
+        }
+        blocks[..2].iter().for_each(|&block| pool.free(block));
+        assert_eq!(pool.allocate(4)?.first, 0);
+        pool.array_mut().resize(world, 20)?;
+        assert_eq!(pool.at(pool.allocate(9)?).fetch_add(8, 1), 0);
+        pool.into_array().free(world);
+        Ok(())
+    });
+}
+
+#[test]
+fn placed_locks_exclude_threads_and_members_of_any_team() {
+    everywhere(|world| {
+        let mut team = world.select((0..world.size()).rev())?.expect("all are members");
+        let (counts, locks, pes) = (team.array::<usize>(2)?, team.locks(2)?, team.size());
+        let count = |round: usize| {
+            let (pe, index) = (round % pes, round / pes % 2);
+            let _guard = locks.try_lock(pe, index).unwrap_or_else(|| locks.lock(pe, index));
+            counts.at(pe).put(index, counts.at(pe).get(index) + 1);
+        };
+        std::thread::scope(|threads| (0..2).for_each(|_| _ = threads.spawn(|| (0..4 * pes).for_each(count))));
+        team.barrier();
+        assert_eq!(counts.mine().to_vec(), [4 * pes; 2]);
+        let _held = locks.lock(team.me(), 0);
+        team.barrier();
+        assert!(locks.try_lock(neighbours(&team).0, 0).is_none() && locks.try_lock(team.me(), 1).is_some());
+        team.barrier();
+        Ok(())
+    });
+}
+
+#[test]
+fn a_leaked_guard_does_not_hold_the_next_lock_in_its_place() {
+    Job::on_hosts(&[1, 1]).run(|world| {
+        for _ in 0..2 {
+            let locks = world.locks(1)?;
+            std::mem::forget(locks.lock(1 - world.me(), 0));
+            locks.free(world);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn arrays_keep_their_alignment_and_elements() {
+    everywhere(|world| {
+        let (me, next) = (world.me(), neighbours(world).0);
+        let mut other = world.duplicate();
+        for team in [world, &mut other] {
+            let _odd = team.array::<u8>(1)?;
+            let mut array = team.array_aligned::<usize>(3, 1 << 16)?;
+            assert_eq!(array.as_ptr().addr() % (1 << 16), 0);
+            array.at(next).write(0, &[next, 1, 2]);
+            array.resize(team, 5)?;
+            assert_eq!(array.at(next).to_vec(), [next, 1, 2, 0, 0]);
+            assert!(array.resize(team, usize::MAX).is_err() && team.array_aligned::<u8>(1, 1 << 63).is_err());
+            array.resize(team, 1)?;
+            assert_eq!(array.mine().to_vec(), [me]);
+        }
+        Ok(())
+    });
+}
