@@ -3,6 +3,7 @@
 # make demo              run an example on 4 PEs
 # make test              run every test
 # make test-rdma         run some of them on the verbs provider, in an emulated machine
+# make bench             time everything beside the installed peers (BENCH=--help)
 # make headers           render include/ again, after a change to shmem-sys
 #
 # PROFILE=quick builds faster and runs slower. SETUP=true skips the installation of missing packages.
@@ -19,7 +20,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 SONAME := libshmem.so.$(firstword $(subst ., ,$(VERSION)))
 SYSTEM_LIBS := -lpthread -ldl -lm
 
-.PHONY: all stage libraries install demo test test-rdma headers clean
+.PHONY: all stage libraries install demo test test-rdma bench headers clean
 .DELETE_ON_ERROR:
 
 all:
@@ -51,6 +52,11 @@ test-rdma:
 	@$(SETUP) rdma
 	@$(MAKE) --no-print-directory stage
 	tests/rdma/run
+
+bench:
+	@$(SETUP) bench
+	@$(MAKE) --no-print-directory stage
+	bench/run $(BENCH)
 
 headers:
 	cargo run -q -p shmem-generator

@@ -85,6 +85,8 @@ static void connect_pes(void) {
     static struct sockaddr_in address;
     socklen_t length = sizeof address;
     wire = socket(AF_INET, SOCK_STREAM, 0);
+    /* Where BBR is the default, its pacing would halve the rate. */
+    setsockopt(wire, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
     if (me == 0) {
         char name[256];
         struct addrinfo *found = NULL;

@@ -26,7 +26,7 @@ static const struct timed_case cases[] = {
     {"integer-sort", integer_sort, 0, {1000, 900000, 30}},
     {"stencil", stencil, 0, {20, 720, 6}},
     {"transpose", transpose, 0, {48, 1728, 6}},
-    {"graph-search", graph_search, 0, {150, 15000, 10}},
+    {"graph-search", graph_search, 0, {100, 6400, 8}},
 };
 
 static void set_up(void) {

@@ -72,7 +72,7 @@ static void set_up(void) {
     shmem_init_thread(SHMEM_THREAD_MULTIPLE, &provided);
     check(provided == SHMEM_THREAD_MULTIPLE, "the library has no threads");
     windows = symmetric(MOST_THREADS * sizeof *windows);
-    for (int t = 0; t < MOST_THREADS; t++) check(!shmem_ctx_create(SHMEM_CTX_SERIALIZED, &own[t]), "a context");
+    for (int t = 0; t < MOST_THREADS; t++) check(!shmem_ctx_create(0, &own[t]), "a context");
     after_init();
 }
 

@@ -11,6 +11,8 @@ from .hosts import REMOTE_SHELL, Layout
 # Every other column of figures is a peer's.
 FERRITE, RUST, FLOOR = "ferrite", "rust", "floor"
 SETTINGS = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "OSHMEM_CC": "gcc"}
+# Open MPI 4.1 knows only the second.
+HEAP_SIZES = ("SHMEM_SYMMETRIC_SIZE", "SHMEM_SYMMETRIC_HEAP_SIZE")
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,8 @@ class Library:
 
 def open_mpi_launcher(program: str, layout: Layout) -> list[str]:
     command = [program, "-n", str(layout.pes), "--host", layout.host_list, "--mca", "plm_rsh_agent", REMOTE_SHELL]
-    command += ["-x", "SHMEM_SYMMETRIC_SIZE", "-x", "SAMPLE_MS", "-x", "HOP_FILE"]
+    for setting in (*HEAP_SIZES, "SAMPLE_MS", "HOP_FILE"):
+        command += ["-x", setting]
     crowded = layout.pes > len(os.sched_getaffinity(0))
     if crowded:
         command += ["--mca", "mpi_yield_when_idle", "1"]

@@ -16,6 +16,8 @@ CASES, BUILT = BENCH / "cases", REPOSITORY / "target/bench"
 COLLECTIVES = ("barrier", "sync*", "broadcast*", "*collect*", "alltoall*", "sum*", "scan", "lock", "malloc-free")
 # With more PEs than cores, larger buffers would only time the machine's memory.
 LARGEST_WHEN_CROWDED = 2 << 20
+# Between hosts these would cost a time-out in every run.
+HANG_OPEN_MPI = ("ring-test",)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Suite:
         family, size = split_case(case)
         if layout.pes > 2 and size > LARGEST_WHEN_CROWDED:
             return False
+        if layout.hosts > 1 and family in HANG_OPEN_MPI:
+            return False
         return any(fnmatchcase(family, pattern) for pattern in self.layouts[layout])
 
 
@@ -62,7 +66,7 @@ COARRAYS = ["-fcoarray=lib", str(CASES / "coarrays.f90"), "-x", "c", str(CASES /
 SUITES = {
     suite.name: suite
     for suite in (
-        Suite("yardstick", BENCH / "yardstick.c", everywhere(*COLLECTIVES), rust="yardstick", patience=3),
+        Suite("yardstick", BENCH / "yardstick.c", everywhere(*COLLECTIVES), rust="yardstick", patience=2),
         Suite(
             "features",
             CASES / "features.c",
