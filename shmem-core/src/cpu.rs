@@ -5,6 +5,25 @@
 
 pub use arch::*;
 
+/// Compiles a function for each width of vector up to so many bits, and calls the widest that this processor has.
+macro_rules! vectorised {
+    (256, $function:item) => {
+        #[cfg_attr(not(feature = "portable"), multiversion::multiversion(targets("x86_64+avx2+fma")))]
+        $function
+    };
+    (512, $function:item) => {
+        #[cfg_attr(
+            not(feature = "portable"),
+            multiversion::multiversion(targets(
+                "x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx512vbmi2",
+                "x86_64+avx2+fma"
+            ))
+        )]
+        $function
+    };
+}
+pub(crate) use vectorised;
+
 #[cfg(all(target_arch = "x86_64", not(feature = "portable")))]
 mod arch {
     use std::arch::asm;

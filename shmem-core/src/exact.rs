@@ -2,8 +2,6 @@
 //!
 //! A sum is one long fixed-point integer, in units of the least double.
 
-use multiversion::multiversion;
-
 use crate::remote::pieces;
 use crate::{Operation, Operator, Routine, Team};
 
@@ -204,40 +202,44 @@ fn with_sign_of(term: f64, magnitude: u64) -> i64 {
     (magnitude as i64 ^ sign) - sign
 }
 
-/// If all terms are finite and within a factor of about 2^52, which is usual: a place, and their sum in two words of
-/// 52 bits from there up. It is integer arithmetic that vectorises, whatever the rounding mode.
-#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq", "x86_64+avx2"))]
-fn sum_of_close_terms(terms: &[f64]) -> Option<(u32, [i64; 2])> {
-    let (mut least, mut most) = (u32::MAX, 0);
-    for term in terms {
-        let magnitude = term.abs().to_bits();
-        // The subtraction sends zeros out of the way. At worst it takes another exponent for one less.
-        least = least.min((magnitude.wrapping_sub(1) >> FRACTION_BITS) as u32);
-        most = most.max((magnitude >> FRACTION_BITS) as u32);
+crate::cpu::vectorised!(
+    512,
+    /// If all terms are finite and within a factor of about 2^52, which is usual: a place, and their sum in two words of
+    /// 52 bits from there up. It is integer arithmetic that vectorises, whatever the rounding mode.
+    fn sum_of_close_terms(terms: &[f64]) -> Option<(u32, [i64; 2])> {
+        let (mut least, mut most) = (u32::MAX, 0);
+        for term in terms {
+            let magnitude = term.abs().to_bits();
+            // The subtraction sends zeros out of the way. At worst it takes another exponent for one less.
+            least = least.min((magnitude.wrapping_sub(1) >> FRACTION_BITS) as u32);
+            most = most.max((magnitude >> FRACTION_BITS) as u32);
+        }
+        let lowest = least.min(most).saturating_sub(1);
+        if most == SPECIAL_EXPONENT || most > lowest + FRACTION_BITS + 1 {
+            return None;
+        }
+        let (mut low, mut high) = (0i64, 0i64);
+        for &term in terms {
+            let (place, significand) = decompose(term);
+            let shift = place.wrapping_sub(lowest);
+            low = low.wrapping_add(with_sign_of(term, significand.wrapping_shl(shift) & FRACTION));
+            high = high.wrapping_add(with_sign_of(term, significand.wrapping_shr(FRACTION_BITS.wrapping_sub(shift))));
+        }
+        Some((lowest, [low, high]))
     }
-    let lowest = least.min(most).saturating_sub(1);
-    if most == SPECIAL_EXPONENT || most > lowest + FRACTION_BITS + 1 {
-        return None;
-    }
-    let (mut low, mut high) = (0i64, 0i64);
-    for &term in terms {
-        let (place, significand) = decompose(term);
-        let shift = place.wrapping_sub(lowest);
-        low = low.wrapping_add(with_sign_of(term, significand.wrapping_shl(shift) & FRACTION));
-        high = high.wrapping_add(with_sign_of(term, significand.wrapping_shr(FRACTION_BITS.wrapping_sub(shift))));
-    }
-    Some((lowest, [low, high]))
-}
+);
 
-/// Each product as a double, and what its rounding lost.
-#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq", "x86_64+avx2+fma"))]
-fn multiply<T: Real>(x: &[T], y: &[T], products: &mut [f64; BLOCK], errors: &mut [f64; BLOCK]) {
-    for (((&x, &y), product), error) in x.iter().zip(y).zip(products).zip(errors) {
-        let (x, y): (f64, f64) = (x.into(), y.into());
-        *product = x * y;
-        *error = if product.is_finite() { x.mul_add(y, -*product) } else { 0.0 };
+crate::cpu::vectorised!(
+    512,
+    /// Each product as a double, and what its rounding lost.
+    fn multiply<T: Real>(x: &[T], y: &[T], products: &mut [f64; BLOCK], errors: &mut [f64; BLOCK]) {
+        for (((&x, &y), product), error) in x.iter().zip(y).zip(products).zip(errors) {
+            let (x, y): (f64, f64) = (x.into(), y.into());
+            *product = x * y;
+            *error = if product.is_finite() { x.mul_add(y, -*product) } else { 0.0 };
+        }
     }
-}
+);
 
 #[cfg(all(test, not(loom)))]
 mod tests {

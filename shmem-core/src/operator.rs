@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul};
 
-use multiversion::multiversion;
 pub use num_complex::Complex;
 
 /// An element-wise operation on arrays of one type.
@@ -121,25 +120,27 @@ impl Operator<'static> {
     }
 }
 
-/// Sets `out[i] = op(a[i], b[i])` with the vector instructions that this CPU has.
-///
-/// # Safety
-/// Each pointer is valid for `count` elements. `out` is equal to or disjoint from each of `a` and `b`.
-#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx512vbmi2", "x86_64+avx2"))]
-pub unsafe fn combine<T: Copy>(out: *mut T, a: *const T, b: *const T, count: usize, op: impl Fn(T, T) -> T) {
-    // The compiler guards a vectorised loop with a test for overlap, which equal pointers fail. It needs no such
-    // test between a pointer and itself, so the in-place cases get loops of their own.
-    // SAFETY: the caller's promise, with equal pointers substituted.
-    unsafe {
-        if out.cast_const() == a {
-            each(out, out, b, count, op);
-        } else if out.cast_const() == b {
-            each(out, a, out, count, op);
-        } else {
-            each(out, a, b, count, op);
+crate::cpu::vectorised!(
+    512,
+    /// Sets `out[i] = op(a[i], b[i])` with the vector instructions that this CPU has.
+    ///
+    /// # Safety
+    /// Each pointer is valid for `count` elements. `out` is equal to or disjoint from each of `a` and `b`.
+    pub unsafe fn combine<T: Copy>(out: *mut T, a: *const T, b: *const T, count: usize, op: impl Fn(T, T) -> T) {
+        // The compiler guards a vectorised loop with a test for overlap, which equal pointers fail. It needs no such
+        // test between a pointer and itself, so the in-place cases get loops of their own.
+        // SAFETY: the caller's promise, with equal pointers substituted.
+        unsafe {
+            if out.cast_const() == a {
+                each(out, out, b, count, op);
+            } else if out.cast_const() == b {
+                each(out, a, out, count, op);
+            } else {
+                each(out, a, b, count, op);
+            }
         }
     }
-}
+);
 
 #[inline(always)]
 unsafe fn each<T: Copy>(out: *mut T, a: *const T, b: *const T, count: usize, op: impl Fn(T, T) -> T) {

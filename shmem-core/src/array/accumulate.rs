@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use bytemuck::{Pod, Zeroable};
-use multiversion::multiversion;
 
 use super::Pattern;
 use crate::operator::{Arithmetic, Complex};
@@ -82,29 +81,33 @@ impl Scale {
     }
 }
 
-/// The product is rounded before the sum, so every processor gives the same bits.
-#[multiversion(targets("x86_64+avx2"))]
-unsafe fn add<T: Arithmetic>(scale: T, pattern: Pattern<'_>, remote: *mut u8, local: *const u8) {
-    #[inline(always)]
-    unsafe fn add_run<T: Arithmetic>(scale: T, to: *mut T, from: *const T, count: usize) {
-        for i in 0..count {
-            // SAFETY: the elements lie in a run.
-            unsafe {
-                to.add(i).write_unaligned(to.add(i).read_unaligned().plus(scale.times(from.add(i).read_unaligned())))
-            };
+crate::cpu::vectorised!(
+    256,
+    /// The product is rounded before the sum, so every processor gives the same bits.
+    unsafe fn add<T: Arithmetic>(scale: T, pattern: Pattern<'_>, remote: *mut u8, local: *const u8) {
+        #[inline(always)]
+        unsafe fn add_run<T: Arithmetic>(scale: T, to: *mut T, from: *const T, count: usize) {
+            for i in 0..count {
+                // SAFETY: the elements lie in a run.
+                unsafe {
+                    to.add(i)
+                        .write_unaligned(to.add(i).read_unaligned().plus(scale.times(from.add(i).read_unaligned())))
+                };
+            }
+        }
+        // SAFETY: the caller vouches for every run.
+        unsafe {
+            match pattern.run() / size_of::<T>() {
+                1 => pattern
+                    .each_run(|far, near| add_run(scale, remote.offset(far).cast(), local.offset(near).cast(), 1)),
+                count => pattern.each_run(
+                    #[inline(always)]
+                    |far, near| add_run(scale, remote.offset(far).cast(), local.offset(near).cast(), count),
+                ),
+            }
         }
     }
-    // SAFETY: the caller vouches for every run.
-    unsafe {
-        match pattern.run() / size_of::<T>() {
-            1 => pattern.each_run(|far, near| add_run(scale, remote.offset(far).cast(), local.offset(near).cast(), 1)),
-            count => pattern.each_run(
-                #[inline(always)]
-                |far, near| add_run(scale, remote.offset(far).cast(), local.offset(near).cast(), count),
-            ),
-        }
-    }
-}
+);
 
 /// Admits one accumulate at a time to a PE's memory. Valid when all zero.
 ///
