@@ -1,15 +1,18 @@
 # make                   build an install tree in target/stage
 # make install PREFIX=   install it (DESTDIR is honoured); the tree may be moved afterwards
+# make dist              pack it into dist/, as a tarball and a Debian package
 # make demo              run an example on 4 PEs
-# make test              run every test
+# make test              run every test; ONLY=FILTERSET chooses among those of cargo-nextest
 # make test-rdma         run some of them on the verbs provider, in an emulated machine
 # make bench             time everything beside the installed peers (BENCH=--help)
 # make headers           render include/ again, after a change to shmem-sys
 #
 # PROFILE=quick builds faster and runs slower. SETUP=true skips the installation of missing packages.
+# SYSROOT=DIR links against the older glibc in DIR. FEATURES=portable leaves out the code that is x86-64's alone.
 
 PREFIX ?= /usr/local
 PROFILE ?= release
+ONLY ?= all()
 SETUP ?= scripts/setup
 OBJCOPY ?= objcopy
 NM ?= nm
@@ -20,7 +23,14 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 SONAME := libshmem.so.$(firstword $(subst ., ,$(VERSION)))
 SYSTEM_LIBS := -lpthread -ldl -lm
 
-.PHONY: all stage libraries install demo test test-rdma bench headers clean
+ifdef SYSROOT
+# Shared libraries of this machine, such as libgcc_s, name symbols of its own glibc. The target's copies do not.
+SYSROOT_FLAGS := --sysroot=$(abspath $(SYSROOT)) -B$(abspath $(SYSROOT))/usr/lib64 -Wl,--allow-shlib-undefined
+SYSROOT_LIBS := -L$(abspath $(SYSROOT))/usr/lib64
+CARGO_FLAGS := RUSTFLAGS='$(RUSTFLAGS) $(SYSROOT_LIBS) $(addprefix -Clink-arg=,$(SYSROOT_FLAGS))'
+endif
+
+.PHONY: all stage derived install dist demo test test-rdma bench headers clean
 .DELETE_ON_ERROR:
 
 all:
@@ -29,12 +39,20 @@ all:
 
 # The second make starts after cargo, and so sees whether the archive has changed.
 stage:
-	cargo build --profile $(PROFILE) --target-dir target -p ferrite -p oshrun
-	@$(MAKE) --no-print-directory libraries
+	$(CARGO_FLAGS) cargo build --profile $(PROFILE) --target-dir target --features '$(FEATURES)' \
+	    -p ferrite -p oshrun -p ferrite-packaging
+	@$(MAKE) --no-print-directory derived
 	@$(call install-tree,$(STAGE))
 
-install: all
+# Under sudo there is seldom a cargo, and what the user has built is installed.
+install: $(if $(shell command -v cargo),all)
 	$(call install-tree,$(DESTDIR)$(PREFIX))
+
+# From a new tree, since the stage keeps the files of earlier builds.
+dist: all
+	rm -rf $(BUILD)/tree
+	$(call install-tree,$(BUILD)/tree)
+	scripts/package $(BUILD)/tree dist
 
 demo: all
 	$(STAGE)/bin/oshcc -O2 -Wall -Wextra -Werror examples/histogram.c -o target/histogram
@@ -44,7 +62,7 @@ test:
 	@$(SETUP) test
 	@$(MAKE) --no-print-directory stage
 	cargo build --target-dir target -p strict-fabric
-	cargo nextest run --workspace --no-fail-fast
+	cargo nextest run --workspace --no-fail-fast -E '$(ONLY)'
 	cargo test --workspace --doc
 	RUSTFLAGS="--cfg loom" cargo test -p shmem-core --lib --target-dir target/loom loom_
 
@@ -62,29 +80,33 @@ headers:
 	cargo run -q -p shmem-generator
 
 clean:
-	rm -rf target
+	rm -rf target dist
 
-libraries: $(BUILD)/$(SONAME) $(BUILD)/libshmem.a $(BUILD)/shmem.pc
+derived: $(addprefix $(BUILD)/,$(SONAME) libshmem.a shmem.pc shmem-config.cmake shmem-config-version.cmake share)
 	@:
 
 # rustc's own shared libraries hide C symbols and weak aliases, so ours is linked from its archive. The two -u pull in
 # the Rust entry points and the C ones. nodelete: the helper thread and the exit handlers outlive a dlclose.
 $(BUILD)/$(SONAME): $(BUILD)/libferrite.a src/exports.map Makefile
-	$(CC) -shared -o $@ $(LDFLAGS) -Wl,-soname,$(SONAME),--version-script=src/exports.map \
+	$(CC) -shared -o $@ $(SYSROOT_LIBS) $(SYSROOT_FLAGS) $(LDFLAGS) -Wl,-soname,$(SONAME),--version-script=src/exports.map \
 	    -Wl,--gc-sections,--as-needed,-z,defs,-z,nodelete,-z,relro,-z,now \
 	    -Wl,-u,pshmem_init,-u,pshmem_pcontrol $< $(SYSTEM_LIBS)
 
 # One object in which only the public symbols are global, so that our copy of Rust's standard library cannot clash with
 # a program's. Section groups are dissolved because a linker would discard ours for another of the same name.
 $(BUILD)/libshmem.a: $(BUILD)/libferrite.a $(BUILD)/$(SONAME)
-	$(NM) --dynamic --defined-only --format=just-symbols $(BUILD)/$(SONAME) > $(BUILD)/public.txt
+	$(NM) --dynamic --defined-only --format=posix $(BUILD)/$(SONAME) | cut -d' ' -f1 > $(BUILD)/public.txt
 	echo __wrap__Fork >> $(BUILD)/public.txt
 	sed 's/.*/EXTERN(&)/' $(BUILD)/public.txt > $(BUILD)/public.ld
 	$(LD) -r --gc-sections --force-group-allocation -u pshmem_init -o $(BUILD)/shmem.o $(BUILD)/public.ld $<
 	$(OBJCOPY) --keep-global-symbols=$(BUILD)/public.txt -R .llvmbc -R .llvmcmd $(BUILD)/shmem.o
 	$(AR) rcs $@ $(BUILD)/shmem.o
 
-$(BUILD)/shmem.pc: src/shmem.pc.in Cargo.toml Makefile
-	sed 's/@VERSION@/$(VERSION)/; s/@SYSTEM_LIBS@/$(SYSTEM_LIBS)/' $< > $@
+$(BUILD)/%: packaging/%.in Cargo.toml Makefile
+	sed 's/@VERSION@/$(VERSION)/; s/@SONAME@/$(SONAME)/; s/@SYSTEM_LIBS@/$(SYSTEM_LIBS)/' $< > $@
+
+$(BUILD)/share: $(BUILD)/ferrite-packaging Cargo.lock
+	rm -rf $@
+	$< $@
 
 install-tree = scripts/install-tree $(BUILD) $(SONAME) '$(subst ','\'',$1)'

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
+use clap::{Arg, ArgAction, ValueEnum, ValueHint};
 
 #[derive(Clone, Copy)]
 pub enum Language {
@@ -16,37 +17,65 @@ pub enum Language {
     Cxx,
 }
 
-const STATIC_LIBRARY_FLAG: &str = "-static-libshmem";
 /// Keeps a forked child from writing to its parent's copy of the C library's variables.
 const WRAP_FORK: &str = "-Wl,--wrap=_Fork,--undefined=_Fork";
 const STOPS_BEFORE_LINKING: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
 /// What libshmem.a needs of the system.
 const SYSTEM_LIBRARIES: [&str; 3] = ["-lpthread", "-ldl", "-lm"];
 
-/// The part of the command that a build system asks to see.
-#[derive(Clone, Copy)]
-enum Show {
-    Command,
-    CompileFlags,
-    LinkFlags,
+/// The wrapper's own flags. All others go to the compiler.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Flag {
+    /// Links libshmem.a, as -static also does
+    StaticLibshmem,
+    /// Prints the command and does not run it
+    #[value(alias = "show")]
+    Showme,
+    /// Prints the flags that are added to compile
+    #[value(name = "showme:compile")]
+    ShowCompileFlags,
+    /// Prints the flags that are added to link
+    #[value(name = "showme:link")]
+    ShowLinkFlags,
 }
 
-impl Show {
-    fn from_flag(flag: &OsStr) -> Option<Show> {
-        match flag.to_str()?.strip_prefix('-')?.trim_start_matches('-') {
-            "show" | "showme" => Some(Show::Command),
-            "showme:compile" => Some(Show::CompileFlags),
-            "showme:link" => Some(Show::LinkFlags),
-            _ => None,
+impl Flag {
+    fn from_argument(argument: &OsStr) -> Option<Flag> {
+        Flag::from_str(argument.to_str()?.strip_prefix('-')?.trim_start_matches('-'), false).ok()
+    }
+}
+
+impl Language {
+    /// The wrapper, the variable that chooses its compiler, and the default compiler.
+    fn names(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Language::C => ("oshcc", "SHMEM_CC", "cc"),
+            Language::Cxx => ("oshc++", "SHMEM_CXX", "c++"),
         }
+    }
+
+    /// The command line, for the manual page and the completions. clap cannot parse it: most of it is the compiler's.
+    pub fn command(self) -> clap::Command {
+        let (name, variable, default) = self.names();
+        let flags = Flag::value_variants().iter().filter_map(Flag::to_possible_value).map(|flag| {
+            let long = flag.get_name().to_owned();
+            Arg::new(&long).long(&long).action(ArgAction::SetTrue).help(flag.get_help().cloned().unwrap_or_default())
+        });
+        let rest = Arg::new("ARGUMENTS").num_args(0..).value_hint(ValueHint::AnyPath).help("Passed to the compiler");
+        clap::Command::new(name)
+            .about("Compiles and links an OpenSHMEM program")
+            .long_about(format!(
+                "Runs {default}, or the compiler that {variable} names, with the flags that find the Ferrite in whose \
+                 bin folder this command lies. Its own options take one dash or two."
+            ))
+            .disable_help_flag(true)
+            .args(flags)
+            .arg(rest)
     }
 }
 
 pub fn run(language: Language) -> ExitCode {
-    let (name, variable, default) = match language {
-        Language::C => ("oshcc", "SHMEM_CC", "cc"),
-        Language::Cxx => ("oshc++", "SHMEM_CXX", "c++"),
-    };
+    let (name, variable, default) = language.names();
     match compile(variable, default) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -63,25 +92,26 @@ fn compile(variable: &str, default: &str) -> Result<()> {
     let compiler = crate::options::command_words(&compiler).with_context(|| format!("cannot read {variable}"))?;
 
     let mut arguments: Vec<OsString> = env::args_os().skip(1).collect();
-    let show = arguments.iter().find_map(|argument| Show::from_flag(argument));
+    let ours: Vec<Flag> = arguments.iter().filter_map(|argument| Flag::from_argument(argument)).collect();
+    arguments.retain(|argument| Flag::from_argument(argument).is_none());
+    let show = ours.iter().find(|&&flag| flag != Flag::StaticLibshmem);
     let has = |flags: &[&str]| arguments.iter().any(|argument| flags.iter().any(|flag| argument == flag));
     // With nothing to link, as in `oshcc -v`, a library on the command line would start the linker.
     let has_input = arguments.iter().any(|argument| is_input(argument));
     let link = if !has(&STOPS_BEFORE_LINKING) && (has_input || show.is_some()) {
         let fully_static = has(&["-static", "-static-pie"]);
-        let mut flags = link_flags(prefix, fully_static || has(&[STATIC_LIBRARY_FLAG]));
+        let mut flags = link_flags(prefix, fully_static || ours.contains(&Flag::StaticLibshmem));
         flags.extend(fully_static.then(|| WRAP_FORK.into()));
         flags
     } else {
         Vec::new()
     };
-    arguments.retain(|argument| argument != STATIC_LIBRARY_FLAG && Show::from_flag(argument).is_none());
 
     let compile = vec![joined("-I", &prefix.join("include")), "-fno-plt".into()];
     let words = match show {
-        Some(Show::CompileFlags) => compile,
-        Some(Show::LinkFlags) => link,
-        Some(Show::Command) | None => [compiler, compile, arguments, link].concat(),
+        Some(Flag::ShowCompileFlags) => compile,
+        Some(Flag::ShowLinkFlags) => link,
+        _ => [compiler, compile, arguments, link].concat(),
     };
     if show.is_some() {
         return print_words(&words);

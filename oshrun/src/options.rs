@@ -1,4 +1,4 @@
-//! `oshrun`'s command line, in our spelling and in those of Open MPI and MPICH.
+//! The command lines: `oshinfo`'s, and `oshrun`'s in our spelling and in those of Open MPI and MPICH.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -10,6 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::hosts::parse_count;
 use crate::tools::Tools;
+
+/// Prints Ferrite's version and settings, this host's networks, and the limits that matter.
+#[derive(Parser)]
+#[command(name = "oshinfo", version)]
+pub struct InfoOptions;
 
 /// Runs an OpenSHMEM program on this host, on the hosts given, or on those of a Slurm or PBS allocation.
 #[derive(Debug, Parser)]

@@ -6,19 +6,15 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use oshrun::options::InfoOptions;
 use shmem_core::fabric::{self, Interface, Query};
 use shmem_core::settings::{self, Settings};
 use shmem_core::{VENDOR, diagnostics};
 
-/// Prints Ferrite's version and settings, this host's networks, and the limits that matter.
-#[derive(Parser)]
-#[command(name = "oshinfo", version)]
-struct Options;
-
 const MIB: u64 = 1 << 20;
 
 fn main() -> ExitCode {
-    Options::parse();
+    InfoOptions::parse();
     let (settings, mut page) = (Settings::read(), String::new());
     describe(&mut page, settings.as_ref().ok()).expect("a string takes any text");
     // A reader such as `head` may leave early.

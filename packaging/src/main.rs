@@ -1,0 +1,38 @@
+//! `ferrite-packaging FOLDER` writes the generated part of an install tree's `share/`. Run it in the workspace.
+
+mod completions;
+mod manual;
+mod notices;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Command, CommandFactory, ValueHint};
+use oshrun::compiler::Language;
+use oshrun::options::{InfoOptions, Options};
+
+/// A path below `share/`, and its contents.
+type File = (String, Vec<u8>);
+
+fn main() -> Result<()> {
+    let share = PathBuf::from(std::env::args_os().nth(1).context("usage: ferrite-packaging FOLDER")?);
+    let commands = [oshrun(), Language::C.command(), Language::Cxx.command(), InfoOptions::command()];
+    let mut files = manual::pages(&commands)?;
+    files.extend(commands.iter().flat_map(completions::scripts));
+    files.push(notices::of_what_is_linked()?);
+    for (path, contents) in files {
+        let path = share.join(path);
+        fs::create_dir_all(path.parent().context("a file lies in a folder")?)?;
+        fs::write(&path, contents).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+/// `--help` shows the program in its usage line alone, but pages and completions are made from the visible arguments.
+fn oshrun() -> Command {
+    Options::command().mut_arg("command", |program| {
+        let program = program.hide(false).help("The program and its own arguments");
+        program.num_args(1..).trailing_var_arg(true).value_hint(ValueHint::CommandWithArguments)
+    })
+}

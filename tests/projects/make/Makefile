@@ -1,0 +1,4 @@
+CFLAGS += $(shell pkg-config --cflags shmem)
+LDLIBS += $(shell pkg-config --libs shmem)
+
+app: app.c

@@ -1,0 +1,50 @@
+//! A build from a clone of what is committed. It is the suite's only second build, so it is also the portable one.
+
+use std::path::Path;
+
+use ferrite_tests::{Job, Layout, compile, suite};
+
+use crate::glibc;
+use crate::support::User;
+
+#[test]
+fn a_clone_installs_packs_and_passes_on_the_portable_path() {
+    let user = User::new();
+    let (tree, profile) = (user.path("my tools"), std::env::var("PROFILE").unwrap_or_else(|_| "release".into()));
+    // Cargo reuses the other crates. It builds ours again, since their files are newer than the copy's.
+    let build = r#"
+        git clone --quiet "file://$REPOSITORY" 'a clone'
+        cd 'a clone'; mkdir target; cp -a "$REPOSITORY/target/$PROFILE" target
+        make install dist PREFIX="$1" FEATURES=portable SETUP=true
+        git status --porcelain >../changes; test ! -s ../changes
+        ls dist/*.deb
+        diff <(tar -tzf dist/*.tar.gz | grep -v '/$' | cut -d/ -f2- | sort) <(find "$1" ! -type d -printf '%P\n' | sort)"#;
+    user.shell(build).arg(&tree).env("PROFILE", &profile).timeout(900).run().exits_with(0);
+
+    user.builds_projects_with(&tree);
+    passes_without_x86_64_code(&user, &tree);
+
+    let Some(sysroot) = glibc::oldest_sysroot() else { return };
+    let library = format!("target/{profile}/libshmem.so.0");
+    let relink = r#"cd 'a clone'; ln -s "$1" old; rm "$2"; make "$2" SYSROOT=old"#;
+    user.shell(relink).arg(sysroot).arg(&library).env("PROFILE", &profile).run().succeeds();
+    assert!(glibc::needed_by(&user, &user.path("a clone").join(library)) <= 28);
+}
+
+fn passes_without_x86_64_code(user: &User, tree: &Path) {
+    let count = r#"objdump --disassemble --no-show-raw-insn "$1/lib/libshmem.so" | grep -cE 'prefetchw|zmm'"#;
+    assert_eq!(user.shell(count).arg(tree).run().stdout, "0\n");
+
+    let typed = (compile("typed"), ["rma", "atomics", "waits", "movement", "reductions"]);
+    let cases = (suite(), ["transfers", "ordering", "contention", "waiting", "collectives"]);
+    for layout in [Layout::OneHost(2), Layout::Split(3, "2,1")] {
+        for (program, files) in [&typed, &cases] {
+            Job::new(program, layout)
+                .args(files)
+                .env("LD_LIBRARY_PATH", tree.join("lib"))
+                .scale(1 << 20, 30)
+                .run()
+                .passes();
+        }
+    }
+}
