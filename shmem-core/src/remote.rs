@@ -163,12 +163,18 @@ impl<'a> Remote<'a> {
     unsafe fn put_by_rma(self, net: &Net, offset: usize, source: *const u8, len: usize, when: Return) {
         let copies = when == Return::Blocking && len <= net.most_data();
         let own = (when == Return::Blocking && !copies).then(Tally::default);
-        let direction = if copies { Direction::WriteCopy } else { Direction::Write };
+        let direction = match net.limits.delivery {
+            _ if copies => Direction::WriteCopy,
+            Delivery::Ordered if self.stream.guess_quiet(net, self.pe) => Direction::WriteConfirmed,
+            _ => Direction::Write,
+        };
         // SAFETY: the source is copied, or waited for here or by the next quiet.
         unsafe {
             self.transfer(net, direction, offset, source.cast_mut(), len, own.as_ref().unwrap_or(&self.stream.writes))
         };
-        self.stream.confirm_later(net, self.pe);
+        if direction != Direction::WriteConfirmed {
+            self.stream.confirm_later(net, self.pe);
+        }
         own.inspect(|tally| self.runtime.wait(|| tally.is_zero()));
     }
 

@@ -139,7 +139,7 @@ impl Runtime {
                 }
             }
             quiet_polls += 1;
-            if quiet_polls <= spins {
+            if quiet_polls <= spins && !self.net.as_ref().is_some_and(Net::has_rival_pollers) {
                 continue;
             }
             let since = *yields_since.get_or_insert_with(Instant::now);

@@ -36,6 +36,7 @@ layouts! {
     uneven_hosts: Layout::UNEVEN, 2 * MIB, 50;
     round_robin: Layout::ROUND_ROBIN, MIB, 25;
     five_hosts: Layout::Split(7, "1,2,1,1,2"), MIB, 25;
+    one_on_each_host: Layout::Split(3, "1,1,1"), 2 * MIB, 25;
 }
 
 #[test]

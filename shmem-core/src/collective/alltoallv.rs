@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Operation;
 use super::call::{Call, place};
 use super::exchange::Message;
-use crate::{Routine, Team};
+use crate::{Routine, Team, copy};
 
 /// A block was longer than the room for it, and was dropped. All others have arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,6 +24,9 @@ struct Notice {
     /// Where a neighbour reads the block, in the sender's segment.
     offset: usize,
 }
+
+/// A notice that travels alone is only a length.
+const LENGTH: usize = size_of::<usize>();
 
 impl Team {
     /// The bytes `sent[i]` of `source` go to member `i`. Its block lands at the start of `received[i]` in `dest`, and
@@ -51,7 +54,12 @@ impl Team {
                 shown
             };
             let _shown: Vec<_> = neighbours().map(|local| local.rank).map(show).collect();
-            self.alltoall(routine, incoming.as_mut_ptr().cast(), outgoing.as_ptr().cast(), size_of::<Notice>());
+            let (longest_rider, letters) = if members > 1 && self.hosts.count() == members {
+                call.notify_directly(incoming, source, sent)
+            } else {
+                self.alltoall(routine, incoming.as_mut_ptr().cast(), outgoing.as_ptr().cast(), size_of::<Notice>());
+                (0, Vec::new())
+            };
 
             let (mut result, mut longest_dropped) = (Ok(()), 0);
             for (rank, (room, &Notice { len, .. })) in received.iter_mut().zip(&*incoming).enumerate() {
@@ -65,11 +73,15 @@ impl Team {
             let landing = |rank: usize| dest.wrapping_add(received[rank].start);
             if self.hosts.count() > 1 {
                 let bin = result.is_err().then(|| call.spare(longest_dropped));
-                let message = |rank, base: *const u8, len| (len > 0).then(|| Message::new(rank, base, 0..len));
+                let message =
+                    |rank, base: *const u8, len| (len > longest_rider).then(|| Message::new(rank, base, 0..len));
                 call.exchange_with_other_hosts(&|rank| message(rank, block(rank), sent[rank].len()), &|rank| {
                     let bin = bin.as_ref().filter(|_| received[rank].is_empty());
                     message(rank, bin.map_or(landing(rank), |bin| bin.ptr), incoming[rank].len)
                 });
+            }
+            for (rank, letter) in letters.iter().filter(|(rank, _)| incoming[*rank].len <= longest_rider) {
+                place(landing(*rank), letter[LENGTH..].as_ptr(), received[*rank].len());
             }
             place(landing(self.rank), block(self.rank), received[self.rank].len());
             for local in neighbours() {
@@ -79,5 +91,36 @@ impl Team {
             call.sync_host();
             result
         }
+    }
+}
+
+impl Call<'_> {
+    /// With one member on each host, each notice is a letter of its own, and a short block rides in it. Returns the
+    /// longest block that does, and the letters by sender.
+    unsafe fn notify_directly(
+        &self,
+        incoming: &mut [Notice],
+        source: *const u8,
+        sent: &[Range<usize>],
+    ) -> (usize, Vec<(usize, Vec<u8>)>) {
+        let (team, members) = (self.team, self.team.members.len());
+        let others = || (1..members).map(|distance| (team.rank + distance) % members);
+        let longest_rider = team.runtime.net.as_ref().expect("the hosts have a network").most_data() - LENGTH;
+        let mut letter = Vec::new();
+        for rank in others() {
+            let len = sent[rank].len();
+            let rider = if len <= longest_rider { len } else { 0 };
+            letter.resize(LENGTH + rider, 0);
+            letter[..LENGTH].copy_from_slice(&len.to_ne_bytes());
+            // SAFETY: the caller vouches for the block, and the letter has room for it.
+            unsafe {
+                copy::bytes(letter[LENGTH..].as_mut_ptr(), source.wrapping_add(sent[rank].start), rider);
+                team.peer(self.routine, rank).mail(team.id, self.operation.0, letter.as_ptr(), letter.len());
+            }
+        }
+        let letters: Vec<_> = others().rev().map(|rank| (rank, self.letter(rank, team.id).data)).collect();
+        incoming[team.rank].len = sent[team.rank].len();
+        letters.iter().for_each(|(rank, letter)| incoming[*rank].len = bytemuck::pod_read_unaligned(&letter[..LENGTH]));
+        (longest_rider, letters)
     }
 }

@@ -82,7 +82,7 @@ impl Call<'_> {
                         children.iter().map(move |&child| Message::new(relay_of(child), data, bytes.clone()))
                     };
                     let from = parent.zip(receive).map(|(parent, bytes)| Message::new(relay_of(parent), data, bytes));
-                    self.exchange(&send.into_iter().flat_map(to).collect::<Vec<_>>(), from.as_slice());
+                    self.pass_on(&send.into_iter().flat_map(to).collect::<Vec<_>>(), from.as_slice());
                 };
             if !pipelined {
                 if hosts.me == relay {

@@ -9,10 +9,12 @@ use crate::copy;
 use crate::fabric::Delivery;
 use crate::remote::Remote;
 use crate::transport::inbox::Letter;
-use crate::transport::net::{Direction, Net, Tally};
+use crate::transport::net::{Direction, Tally};
 
 /// From this length on RMA wins despite its handshake: on RDMA hardware, and in software.
 const RMA_FROM: [usize; 2] = [16 << 10, 128 << 10];
+/// The same for data that goes one way. There the receiver's copies of letters overlap the sending.
+const ONE_WAY_RMA_FROM: [usize; 2] = [16 << 10, 384 << 10];
 /// How much a sender may run ahead of the receivers, and what a letter costs beyond its data.
 const RUN_AHEAD: usize = 2 << 20;
 const LETTER_COST: usize = 1024;
@@ -36,33 +38,43 @@ impl Call<'_> {
         self.team.peer(self.routine, message.rank)
     }
 
-    fn by_rma(&self, message: &Message) -> Option<&'static Net> {
-        self.peer(message).net().filter(|net| message.len >= RMA_FROM[usize::from(!net.limits.hardware_rma)])
-    }
-
-    fn letter(&self, message: &Message, channel: u64) -> Letter {
-        let letter = self.team.next_letter(self.routine, message.rank, channel);
+    pub fn letter(&self, rank: usize, channel: u64) -> Letter {
+        let letter = self.team.next_letter(self.routine, rank, channel);
         if letter.word != self.operation.0 {
-            self.reconcile(self.operation, message.rank, Operation(letter.word));
+            self.reconcile(self.operation, rank, Operation(letter.word));
         }
         letter
     }
 
     /// Sends and receives, and returns when all the buffers are free. Messages between two members match in order.
     pub unsafe fn exchange(&self, sends: &[Message], receives: &[Message]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.deliver(sends, receives, RMA_FROM) }
+    }
+
+    /// As `exchange`, along the edges of a tree. Both ends of a message must use it.
+    pub unsafe fn pass_on(&self, sends: &[Message], receives: &[Message]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.deliver(sends, receives, ONE_WAY_RMA_FROM) }
+    }
+
+    unsafe fn deliver(&self, sends: &[Message], receives: &[Message], rma_from: [usize; 2]) {
+        let by_rma = |message: &Message| {
+            self.peer(message).net().filter(|net| message.len >= rma_from[usize::from(!net.limits.hardware_rma)])
+        };
         let (data, places, word) = (self.team.id, !self.team.id, self.operation.0);
         let nothing = std::ptr::dangling();
         // SAFETY: the caller vouches for the buffers, and we wait until the provider has finished with them.
         unsafe {
             let mut landings = Vec::new();
-            for receive in receives.iter().filter(|receive| self.by_rma(receive).is_some()) {
+            for receive in receives.iter().filter(|receive| by_rma(receive).is_some()) {
                 landings.push(self.output(receive.ptr, receive.len));
                 let offset = landings[landings.len() - 1].offset;
                 self.peer(receive).mail(places, word, (&raw const offset).cast(), 8);
             }
             let (mut writes, mut unannounced) = (None, Vec::new());
             for send in sends {
-                let Some(net) = self.by_rma(send) else {
+                let Some(net) = by_rma(send) else {
                     // Behind a write that is still to be announced, a letter would be taken for the announcement.
                     if unannounced.is_empty() {
                         self.peer(send).mail(data, word, send.ptr, send.len)
@@ -71,7 +83,7 @@ impl Call<'_> {
                     }
                     continue;
                 };
-                let offset = bytemuck::pod_read_unaligned(&self.letter(send, places).data);
+                let offset = bytemuck::pod_read_unaligned(&self.letter(send.rank, places).data);
                 let writes = writes.get_or_insert_with(Tally::default);
                 self.peer(send).transfer(net, Direction::Write, offset, send.ptr, send.len, writes);
                 if net.limits.delivery == Delivery::Ordered {
@@ -85,9 +97,9 @@ impl Call<'_> {
             }
             unannounced.into_iter().for_each(|(send, len)| self.peer(send).mail(data, word, send.ptr, len));
             for receive in receives {
-                let (len, mut arrived) = (if self.by_rma(receive).is_some() { 0 } else { receive.len }, 0);
+                let (len, mut arrived) = (if by_rma(receive).is_some() { 0 } else { receive.len }, 0);
                 loop {
-                    let piece = self.letter(receive, data).data;
+                    let piece = self.letter(receive.rank, data).data;
                     assert!(arrived + piece.len() <= len, "members disagree on the length of a message");
                     copy::bytes(receive.ptr.add(arrived), piece.as_ptr(), piece.len());
                     arrived += piece.len();
@@ -102,7 +114,7 @@ impl Call<'_> {
     /// Ends a collective in which senders of `len` bytes do not wait. Now and then all meet, so that unread letters
     /// stay bounded.
     pub fn limit_run_ahead(&self, len: usize) {
-        let unsynced = self.team.unsynced.get() + LETTER_COST + if len < RMA_FROM[1] { len } else { 0 };
+        let unsynced = self.team.unsynced.get() + LETTER_COST + if len < ONE_WAY_RMA_FROM[1] { len } else { 0 };
         self.team.unsynced.set(if unsynced > RUN_AHEAD { 0 } else { unsynced });
         if unsynced > RUN_AHEAD {
             // Under the call's own word, a member whose count differs could take these letters for the call's.

@@ -137,12 +137,12 @@ impl Call<'_> {
             let half = self.combine_range(tree, ours.clone(), own);
             if tree.me == tree.head(&nodes) {
                 let received = self.spare(len);
-                self.exchange(&[], &[Message::new(other, received.ptr, 0..len)]);
+                self.pass_on(&[], &[Message::new(other, received.ptr, 0..len)]);
                 let received = received.ptr.cast_const();
                 let (first, second) = if tree.me < middle { (half, received) } else { (received, half) };
                 (tree.op.combine)(tree.total, first, second, tree.count);
             } else if tree.me == tree.head(&ours) {
-                self.exchange(&[Message::new(other, half, 0..len)], &[]);
+                self.pass_on(&[Message::new(other, half, 0..len)], &[]);
             }
         }
         tree.total

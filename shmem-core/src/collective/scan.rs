@@ -91,7 +91,7 @@ impl Call<'_> {
             let incoming = message(run.wrapping_sub(distance), received);
             // SAFETY: all three buffers are `len` long.
             unsafe {
-                self.exchange(message(run + distance, total).as_slice(), incoming.as_slice());
+                self.pass_on(message(run + distance, total).as_slice(), incoming.as_slice());
                 if incoming.is_some() {
                     if distance == 1 {
                         place(before, received, len)

@@ -5,31 +5,35 @@
 //! ahead of the reply, and makes a round trip up to a third longer. The kernel lifts the clamp whenever it resizes the
 //! buffer, so it is looked at again now and then.
 
+use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::os::fd::RawFd;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::socket::{self, SocketAddress};
 
 /// A shorter message is one segment on Ethernet, and its acknowledgement rides on the reply.
 const SEGMENT: usize = 1400;
-/// How many longer messages come between two looks, for each peer. A look costs about one round trip.
-const PERIOD: usize = 512;
-/// The share of the buffer that is kept free.
-const SHARE: c_int = 8;
+/// After this many longer ones, the next socket is looked at.
+const PERIOD: usize = 16;
+/// Room for the longest message. A window shrinks only as it is used, so more would take longer to come about.
+const HEADROOM: c_int = 128 << 10;
 
 pub struct Headroom {
     /// An accepted socket has the endpoint's address, and a connected one has a peer's at its other end.
     listener: SocketAddress,
     peers: FxHashSet<SocketAddress>,
-    clamps: FxHashMap<RawFd, c_int>,
+    /// The sockets, each with the clamp that it was given, and how many peers there were when they were listed.
+    sockets: VecDeque<(RawFd, Option<c_int>)>,
+    peers_listed: usize,
     messages: usize,
 }
 
 impl Headroom {
     pub fn new(name: &[u8]) -> Self {
-        Self { listener: socket::address(name), peers: Default::default(), clamps: Default::default(), messages: 0 }
+        let listener = socket::address(name);
+        Self { listener, peers: FxHashSet::default(), sockets: VecDeque::new(), peers_listed: 0, messages: 0 }
     }
 
     pub fn add_peer(&mut self, name: &[u8]) {
@@ -38,25 +42,40 @@ impl Headroom {
 
     #[inline]
     pub fn count_message(&mut self, len: usize) {
-        self.messages += usize::from(len > SEGMENT);
-        if self.messages > PERIOD * self.peers.len() {
-            self.messages = 0;
-            self.clamp();
+        if len > SEGMENT {
+            self.messages += 1;
+            if self.messages.is_multiple_of(PERIOD) {
+                self.look();
+            }
         }
     }
 
     #[cold]
-    fn clamp(&mut self) {
-        let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-        for fd in open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
-            let is_ours = socket::far_end(fd, &self.listener)
-                .is_some_and(|far| self.peers.contains(&far) || socket::near_end(fd) == Some(self.listener));
-            if is_ours && let Some(clamp) = socket::window_clamp(fd).filter(|clamp| self.clamps.get(&fd) != Some(clamp))
-            {
-                let lower = clamp - clamp / SHARE;
-                socket::set_option(fd, libc::TCP_WINDOW_CLAMP, &lower.to_ne_bytes());
-                self.clamps.insert(fd, lower);
-            }
+    fn look(&mut self) {
+        // Listing takes time for each descriptor, so it waits for a round of looks.
+        if self.peers_listed != self.peers.len() && self.messages > PERIOD * self.sockets.len() {
+            self.list_sockets();
         }
+        let Some((fd, mut given)) = self.sockets.pop_front() else { return };
+        if let Some(clamp) = socket::window_clamp(fd).filter(|&clamp| Some(clamp) != given && self.is_ours(fd)) {
+            let lower = given.insert(clamp - HEADROOM.min(clamp / 4));
+            socket::set_option(fd, libc::TCP_WINDOW_CLAMP, &lower.to_ne_bytes());
+        }
+        self.sockets.push_back((fd, given));
+    }
+
+    fn list_sockets(&mut self) {
+        let known: FxHashSet<RawFd> = self.sockets.iter().map(|&(fd, _)| fd).collect();
+        for entry in std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten() {
+            let fd = entry.file_name().to_str().and_then(|name| name.parse().ok());
+            let new = fd.filter(|fd| !known.contains(fd) && self.is_ours(*fd));
+            self.sockets.extend(new.map(|fd| (fd, None)));
+        }
+        (self.peers_listed, self.messages) = (self.peers.len(), 0);
+    }
+
+    fn is_ours(&self, fd: RawFd) -> bool {
+        let far_end = socket::far_end(fd, &self.listener);
+        far_end.is_some_and(|far| self.peers.contains(&far) || socket::near_end(fd) == Some(self.listener))
     }
 }

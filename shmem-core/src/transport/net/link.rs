@@ -103,6 +103,13 @@ impl Link {
         self.settled.store(self.settled(), Ordering::Release);
     }
 
+    /// Whether to have an operation confirmed unasked. That costs the target a send, and spares a quiet one.
+    pub fn guess_quiet(&mut self) -> bool {
+        self.expects_quiet &= !self.guessed;
+        self.guessed = self.expects_quiet;
+        self.guessed
+    }
+
     pub fn unsettled(&self) -> u64 {
         self.sent - self.settled()
     }

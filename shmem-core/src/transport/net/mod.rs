@@ -75,8 +75,10 @@ impl Net {
     pub fn new(endpoint: Endpoint, config: Config) -> Result<Self, fabric::Error> {
         /// All of one context's lanes together take about this much, until they reach their least size.
         const ALL_LANES: usize = 32 << 20;
+        /// With its headers, this is one packet to the kernel at any usual MTU. A full 64 KiB would take two.
+        const LONGEST_MESSAGE: usize = 61 << 10;
         let (limits, direct) = (endpoint.limits(), config.direct);
-        let message_len = (ALL_LANES / config.pes).clamp(4 << 10, 64 << 10).min(limits.max_message) / 64 * 64;
+        let message_len = (ALL_LANES / config.pes).clamp(4 << 10, LONGEST_MESSAGE).min(limits.max_message) / 64 * 64;
         let flags = rustix::event::EventfdFlags::CLOEXEC | rustix::event::EventfdFlags::NONBLOCK;
         Ok(Self {
             engine: Mutex::new(Engine::new(endpoint, config, message_len)?),
@@ -145,6 +147,11 @@ impl Net {
         if self.holding.load(Relaxed) {
             self.with_engine(Engine::flush_lanes);
         }
+    }
+
+    /// Whether several threads are polling, and so may be waiting for each other's core.
+    pub fn has_rival_pollers(&self) -> bool {
+        self.pollers.load(Relaxed) > 1
     }
 
     /// Tells the pump that the caller starts or stops polling.

@@ -65,6 +65,8 @@ pub enum Direction {
     Read,
     /// Completes as the provider's `Delivery` says.
     Write,
+    /// As `Write`, and confirmed even by a provider that keeps order.
+    WriteConfirmed,
     /// As `Write`, from a copy, so the source is free at once. It must fit in a batch.
     WriteCopy,
     /// The local buffer takes the result, unless it is null.
@@ -109,6 +111,7 @@ impl Transfer {
             match self.direction {
                 Direction::Read => endpoint.read(to, local, remote, context),
                 Direction::Write | Direction::WriteCopy => endpoint.write(to, local, remote, delivered, context),
+                Direction::WriteConfirmed => endpoint.write(to, local, remote, true, context),
                 Direction::Atomic(op) => endpoint.atomic(to, provider_op(op), self.callers.1, local, remote, context),
             }
         }

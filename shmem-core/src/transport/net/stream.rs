@@ -157,11 +157,7 @@ impl Stream {
         net.with_engine(|engine| {
             self.list(lane);
             if alone && engine.has_room(pe) {
-                // A confirmation costs the target a send, so ask for one only if a quiet followed last time.
-                let link = engine.link(pe);
-                link.expects_quiet &= !link.guessed;
-                link.guessed = link.expects_quiet;
-                let confirm = link.guessed;
+                let confirm = engine.link(pe).guess_quiet();
                 engine.send_lane(lane, confirm);
                 rewind_if_empty(lane);
             } else {
@@ -228,6 +224,17 @@ impl Stream {
             // Release pairs with the load above, in another thread of a shared context.
             lane.clear_at_fence.store(fences, Release);
         }
+    }
+
+    /// Whether a quiet is likely to follow the next write to `pe`, as one followed the last.
+    pub fn guess_quiet(&self, net: &Net, pe: usize) -> bool {
+        self.produce(|producer| {
+            let lane = producer.lane(net, pe);
+            net.with_engine(|engine| {
+                self.list(lane);
+                engine.link(pe).guess_quiet()
+            })
+        })
     }
 
     /// Follows RMA writes to `pe`. Unless their completion confirms them, the next quiet hears from the PE.
