@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use shmem_report::hang::{Answer, Question};
+use shmem_report::profile::Counts;
 
 use crate::options::Binding;
 
@@ -23,6 +24,8 @@ pub struct Setup {
     pub variables: Vec<(OsString, OsString)>,
     pub binding: Binding,
     pub show_placement: bool,
+    /// Whether to lend each PE a file for its profile.
+    pub profiles: bool,
     pub forward_input: bool,
     /// Both streams go to one file, so a PE gets one pipe for both and their order is kept.
     pub merge_streams: bool,
@@ -98,6 +101,11 @@ pub enum ToRoot {
         answer: Answer,
         is_settled: bool,
     },
+    /// The profile of a PE that has ended.
+    Counts {
+        rank: usize,
+        counts: Box<Counts>,
+    },
     /// The job cannot go on.
     Failed {
         status: u8,
@@ -116,6 +124,7 @@ impl ToRoot {
             | ToRoot::AnnounceExit { rank, .. }
             | ToRoot::Abort { rank, .. }
             | ToRoot::Answer { rank, .. }
+            | ToRoot::Counts { rank, .. }
             | ToRoot::Ended { rank, .. } => Some(rank),
             _ => None,
         }

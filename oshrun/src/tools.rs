@@ -1,4 +1,4 @@
-//! The flags of the diagnostic tools. All but `--timeout` only set the library's variables.
+//! The flags of the diagnostic tools. Most only set the library's variables.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -44,13 +44,15 @@ impl Tools {
         self.timeout.filter(|limit| !limit.is_zero())
     }
 
+    pub fn profile_folder(&self) -> Result<Option<PathBuf>> {
+        self.profile.as_ref().map(std::path::absolute).transpose().context("cannot read --profile")
+    }
+
     pub fn variables(&self) -> Result<Vec<(OsString, OsString)>> {
-        // The PEs may work in another folder than ours.
-        let folder = self.profile.as_ref().map(std::path::absolute).transpose().context("cannot read --profile")?;
         let values = [
             ("SHMEM_CHECK", self.check.then(|| "1".into())),
             ("SHMEM_REORDER", self.reorder.map(|seed| seed.to_string().into())),
-            ("SHMEM_PROFILE", folder.map(OsString::from)),
+            ("SHMEM_PROFILE", self.profile_folder()?.map(OsString::from)),
             ("SHMEM_TIMELINE", self.timeline.then(|| "1".into())),
         ];
         Ok(values.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect())

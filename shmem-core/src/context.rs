@@ -3,6 +3,7 @@
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, fence};
 
+use crate::memory::window;
 use crate::remote::Remote;
 use crate::runtime::Runtime;
 use crate::team::{Members, Team};
@@ -52,7 +53,11 @@ impl<'a> Ctx<'a> {
     /// The PE's number in the world, or the end of the job.
     #[inline(always)]
     pub(crate) fn checked_pe(self, routine: Routine, runtime: &Runtime, pe: i32) -> usize {
-        let world_pe = self.world_pe(pe) as usize;
+        let mut world_pe = self.world_pe(pe) as usize;
+        if world_pe >= runtime.placement.pes() {
+            std::hint::cold_path();
+            world_pe = world_pe.wrapping_sub(window::mark() as usize);
+        }
         if world_pe >= runtime.placement.pes() {
             let (whole, pes) = self.0.map_or(("job", runtime.placement.pes()), |c| ("context's team", c.members.len()));
             bad_pe(routine, pe, whole, pes);

@@ -22,6 +22,8 @@ pub(crate) struct Reporter {
 }
 
 pub(crate) static REPORTER: OnceLock<Reporter> = OnceLock::new();
+/// Gives the end of the line with which this thread fails, for `--check`.
+pub(crate) static CALL_IN_PROGRESS: OnceLock<fn() -> Option<String>> = OnceLock::new();
 
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
@@ -51,7 +53,7 @@ fn error_line(routine: Routine, message: &dyn Display) -> String {
 }
 
 fn fail_with(routine: Routine, message: &dyn Display) -> ! {
-    let call = crate::diagnostics::observer().and_then(|observer| (observer.failed_call)()).unwrap_or_default();
+    let call = CALL_IN_PROGRESS.get().and_then(|describe| describe()).unwrap_or_default();
     let line = error_line(routine, message) + &call;
     flush_standard_streams();
     if let Some(reporter) = REPORTER.get() {

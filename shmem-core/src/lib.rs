@@ -3,10 +3,12 @@
 //! Calls go one way, down this list:
 //!
 //! 1. [`job`] starts and ends a PE.
-//! 2. [`heap`], [`blocks`], `collective`, `team`, `pairwise`, [`grid`] and [`lock`] involve several PEs.
-//! 3. [`rma`], [`array`](mod@array), [`watch`] and [`wait`] are one PE's puts, gets, atomics and waits.
-//! 4. `transport` carries out what shared memory cannot, through [`fabric`] between hosts.
-//! 5. `memory` maps the symmetric segments of a host's PEs.
+//! 2. [`diagnostics`] makes hang reports and profiles.
+//! 3. [`heap`], [`blocks`], `collective`, `team`, `pairwise`, [`grid`] and [`lock`] involve several PEs.
+//! 4. [`rma`], [`array`](mod@array), [`watch`] and [`wait`] are one PE's puts, gets, atomics and waits.
+//! 5. `transport` carries out what shared memory cannot, through [`fabric`] between hosts.
+//! 6. `memory` maps the symmetric segments of a host's PEs.
+//! 7. `probe`, `failure`, `threads`, `loader` and [`settings`] serve all of these.
 //!
 //! Misuse is fatal here, with one line that names the PE and the [`Routine`].
 
@@ -24,18 +26,21 @@ mod failure;
 pub mod grid;
 pub mod heap;
 pub mod job;
+mod loader;
 pub mod lock;
 mod memory;
 pub mod operator;
 mod pairwise;
 mod placement;
 mod presence;
+mod probe;
 mod remote;
 pub mod rma;
 mod runtime;
 pub mod settings;
 mod sync;
 mod team;
+mod threads;
 mod transport;
 mod tree;
 pub mod wait;
@@ -43,6 +48,7 @@ pub mod watch;
 
 pub use collective::{BlockTooLong, Operation};
 pub use context::{Context, Ctx};
+pub use copy::Blocks;
 pub use failure::{Routine, fail, report};
 pub use memory::allocator;
 pub use operator::Operator;

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use self::placed::{acquire_at, forget_within, release_at, try_acquire_at};
 use crate::atomic::Atomic;
-use crate::diagnostics::{self, hang::State, symbols::name_of};
+use crate::probe::{self, hang::State, symbols::name_of};
 use crate::rma::{Access, Place};
 use crate::runtime::Runtime;
 use crate::transport::record::Record;
@@ -179,7 +179,7 @@ fn await_node(
     let state = || State::AwaitsLock { name: name(), behind: pe };
     match pe {
         Some(pe) => {
-            diagnostics::observer().inspect(|observer| (observer.queued)(pe));
+            probe::QUEUED_BEHIND.set(Some(pe));
             runtime.wait_on_as(routine, || pe, state, accepted);
         }
         None => crate::wait::until_as(routine, state, accepted),

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
-use crate::diagnostics::hang::{self, State};
+use crate::probe::hang::{self, State};
 use crate::remote::Remote;
 use crate::runtime::Runtime;
 use crate::transport::record::Record;

@@ -1,16 +1,18 @@
 //! What a running PE has. It is built by the first init, and lasts as long as the process.
 
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 
 use crate::memory::control::Control;
 use crate::memory::space::Space;
 use crate::placement::Placement;
+use crate::settings::Settings;
 use crate::transport::inbox::Inbox;
 use crate::transport::mailbox::Mailbox;
 use crate::transport::net::{Net, Stream};
 use crate::{Routine, fail};
 
 pub(crate) struct Runtime {
+    pub settings: Settings,
     pub placement: &'static Placement,
     pub space: &'static Space,
     pub inbox: &'static Inbox,
@@ -28,8 +30,19 @@ pub(crate) struct Runtime {
 
 /// Null outside a session. Stores release and loads acquire, for threads that were started before init.
 static ACTIVE: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
+/// Relaxed: it only words a hang report.
+static STARTING: AtomicBool = AtomicBool::new(false);
 
 impl Runtime {
+    /// Whether a thread is in the init that opens a session.
+    pub fn is_starting() -> bool {
+        STARTING.load(Ordering::Relaxed)
+    }
+
+    pub fn set_starting(is_starting: bool) {
+        STARTING.store(is_starting, Ordering::Relaxed);
+    }
+
     #[inline]
     pub fn active() -> Option<&'static Self> {
         // SAFETY: a runtime is never freed.

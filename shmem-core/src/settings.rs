@@ -71,8 +71,15 @@ settings! {
         "With this seed, delay and reorder operations as far as the specification allows (oshrun --reorder)";
     timeout: Duration = "SHMEM_TIMEOUT", seconds,
         "Seconds after which to print what every PE is doing and end the job; 0 for never (oshrun --timeout)";
-    profile: PathBuf = "SHMEM_PROFILE", text, "The folder in which PE 0 writes a profile (oshrun --profile)";
+    profile: PathBuf = "SHMEM_PROFILE", text, "The folder in which to write a profile (oshrun --profile)";
     timeline: bool = "SHMEM_TIMELINE", switch, "Add a timeline for Perfetto to the profile (oshrun --timeline)";
+}
+
+impl Settings {
+    /// Whether a tool is on that sees every call.
+    pub fn watches_calls(&self) -> bool {
+        self.check == Some(true) || self.reorder.is_some() || self.profile.is_some()
+    }
 }
 
 /// Every setting with its value and meaning.

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::Routine;
-use crate::diagnostics::hang::{self, State};
+use crate::probe::hang::{self, State};
 use crate::runtime::Runtime;
 use crate::transport::net::Net;
 

@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::fmt::Display;
 use std::sync::atomic::{self, Ordering};
 
-use crate::diagnostics::hang::{self, State};
-use crate::diagnostics::symbols::name_of;
+use crate::probe::hang::{self, State};
+use crate::probe::symbols::name_of;
 use crate::{Routine, fail, wait};
 
 /// A comparison, as the set of outcomes that satisfy it: less is 1, equal is 2 and greater is 4.

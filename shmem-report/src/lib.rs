@@ -1,6 +1,6 @@
 //! Turns what the PEs say about themselves into reports for people. Both the library and `oshrun` use it.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod hang;
 mod pes;
@@ -8,7 +8,7 @@ pub mod profile;
 mod sites;
 
 pub use pes::PeSet;
-pub use sites::{Frame, Sites};
+pub use sites::{Frame, Lookup, Place, Sites, ask_binutils};
 
 /// Text from the user's program, made fit for one line of a terminal.
 pub fn printable(text: &str) -> String {

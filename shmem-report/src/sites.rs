@@ -1,4 +1,4 @@
-//! From addresses in a program to its source lines, through binutils' `addr2line`.
+//! From addresses in a program to its source lines.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::process::{Command, Stdio};
@@ -23,27 +23,29 @@ pub struct Frame {
 }
 
 #[derive(Default)]
-struct Place {
-    function: Option<String>,
+pub struct Place {
+    pub function: Option<String>,
     /// A path, a colon and a number.
-    line: Option<String>,
+    pub line: Option<String>,
 }
+
+/// Finds the places of some offsets in an executable or library.
+pub type Lookup<'a> = &'a dyn Fn(&str, &[usize]) -> Vec<Vec<Place>>;
 
 /// The places of some frames. A frame has several where functions were inlined, the innermost first.
 pub struct Sites(HashMap<Frame, Vec<Place>>);
 
 impl Sites {
-    pub fn resolve<'a>(frames: impl IntoIterator<Item = &'a Frame>) -> Sites {
+    pub fn resolve<'a>(frames: impl IntoIterator<Item = &'a Frame>, lookup: Lookup) -> Sites {
         let mut objects = BTreeMap::<&str, BTreeSet<usize>>::new();
         for frame in frames.into_iter().filter(|frame| !frame.is_in_system()) {
             objects.entry(&frame.object).or_default().insert(frame.offset);
         }
         let mut places = HashMap::new();
         for (object, offsets) in objects {
-            for offsets in Vec::from_iter(offsets).chunks(ADDRESSES_PER_COMMAND) {
-                let frames = offsets.iter().map(|&offset| Frame { object: object.into(), offset });
-                places.extend(frames.zip(addr2line(object, offsets)));
-            }
+            let offsets = Vec::from_iter(offsets);
+            let frames = offsets.iter().map(|&offset| Frame { object: object.into(), offset });
+            places.extend(frames.zip(lookup(object, &offsets)));
         }
         Sites(places)
     }
@@ -62,7 +64,12 @@ impl Sites {
 
     /// Resolves one stack.
     pub fn caller_of(stack: &[Frame]) -> Option<String> {
-        Self::resolve(stack).caller(stack)
+        Self::resolve(stack, &ask_binutils).caller(stack)
+    }
+
+    /// As `caller`, for a path and a line number that the compiler has supplied.
+    pub fn of_line(line: &str) -> Option<String> {
+        Place { function: None, line: Some(line.into()) }.is_users().then(|| printable(file_name(line)))
     }
 }
 
@@ -78,6 +85,7 @@ impl Place {
     fn is_users(&self) -> bool {
         let [function, line] = [&self.function, &self.line].map(|text| text.as_deref().unwrap_or_default());
         !OTHERS_FUNCTIONS.iter().any(|start| function.trim_start_matches('<').starts_with(start))
+            && !line.starts_with("shmem/src/")
             && !OTHERS_SOURCES.iter().any(|part| line.contains(part))
     }
 }
@@ -86,7 +94,12 @@ fn file_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
 
-/// The places of each offset, or nothing if `addr2line` cannot run.
+/// A [`Lookup`] that takes some milliseconds, but keeps a reader of DWARF out of the library.
+pub fn ask_binutils(object: &str, offsets: &[usize]) -> Vec<Vec<Place>> {
+    offsets.chunks(ADDRESSES_PER_COMMAND).flat_map(|offsets| addr2line(object, offsets)).collect()
+}
+
+/// The places of each offset, or nothing if the command cannot run.
 fn addr2line(object: &str, offsets: &[usize]) -> Vec<Vec<Place>> {
     let output = Command::new("addr2line")
         .args(["--addresses", "--functions", "--inlines", "--demangle", &format!("--exe={object}")])

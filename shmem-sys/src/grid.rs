@@ -15,14 +15,14 @@ pub type shmemx_halo_t = Option<NonNull<Halo>>;
 
 #[repr(C)]
 pub struct shmemx_face_t {
-    shift: [c_int; MAX_DIMS],
-    dest: *mut c_void,
-    source: *const c_void,
-    size: usize,
-    ndims: c_int,
-    counts: [usize; MAX_DIMS],
-    dst: [isize; MAX_DIMS],
-    sst: [isize; MAX_DIMS],
+    pub(crate) shift: [c_int; MAX_DIMS],
+    pub(crate) dest: *mut c_void,
+    pub(crate) source: *const c_void,
+    pub(crate) size: usize,
+    pub(crate) ndims: c_int,
+    pub(crate) counts: [usize; MAX_DIMS],
+    pub(crate) dst: [isize; MAX_DIMS],
+    pub(crate) sst: [isize; MAX_DIMS],
 }
 
 unsafe fn grid_of<'a>(r: Routine, grid: shmemx_grid_t) -> &'a Grid {

@@ -6,7 +6,6 @@ use shmem_core::{Routine, fail, job, pmi};
 
 use crate::arguments::{require, store};
 use crate::constants::{SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION, SHMEM_THREAD_MULTIPLE, SHMEM_VENDOR_STRING};
-use crate::tools;
 
 pub type shmemx_allgather_t = Option<unsafe extern "C" fn(*const c_void, *mut c_void, usize, *mut c_void) -> c_int>;
 pub type shmemx_abort_t = Option<unsafe extern "C" fn(c_int, *mut c_void)>;
@@ -14,7 +13,6 @@ pub type shmemx_abort_t = Option<unsafe extern "C" fn(c_int, *mut c_void)>;
 /// C: `shmem_init`
 pub fn init(r: Routine) {
     job::init(r);
-    tools::start(r);
 }
 
 /// The level provided is always SHMEM_THREAD_MULTIPLE.
@@ -66,7 +64,6 @@ pub unsafe fn init_callbacks(
     let abort = Box::new(move |status| abort_job(status, user()));
     let callbacks = pmi::Callbacks { rank: rank as usize, size: size as usize, allgather, abort };
     job::init_with(r, pmi::from_callbacks(callbacks));
-    tools::start(r);
 }
 
 /// C: `shmem_finalize`

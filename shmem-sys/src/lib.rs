@@ -36,12 +36,13 @@ pub use team::shmem_team_t;
 
 const _: () = assert!(cfg!(target_pointer_width = "64"), "the table of types is for 64-bit Linux");
 
-#[allow(clippy::let_unit_value, reason = "routines with and without a result are generated alike")]
+#[allow(clippy::let_unit_value, clippy::needless_late_init, reason = "routines of all kinds are generated alike")]
 mod exports {
     use std::ffi::{c_char, c_int, c_long, c_void};
 
-    use shmem_core::Routine;
+    use shmem_core::diagnostics::{is_direct, is_watching};
     use shmem_core::operator::Complex;
+    use shmem_core::{Ctx, Routine};
 
     use crate::array::shmemx_request_t;
     use crate::constants::SHMEM_CTX_DEFAULT;

@@ -38,11 +38,13 @@ numbers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64, Complex<f
 
 impl<'job> Team<'job> {
     /// Allocates `len` sums on each member, all zero. Collective.
+    #[track_caller]
     pub fn sums<T: Number>(&mut self, len: usize) -> Result<SymSum<'job, T>, Error> {
         self.allocate(Routine(&"Team::sums"), len, true)
     }
 
     /// As [`uneven_array`](Self::uneven_array), for sums.
+    #[track_caller]
     pub fn uneven_sums<T: Number>(&mut self, len: usize) -> Result<SymSum<'job, T>, Error> {
         self.allocate_uneven(Routine(&"Team::uneven_sums"), len)
     }
@@ -61,17 +63,26 @@ impl<T: Number> Part<'_, T, Summed> {
     pub fn accumulate_section<const N: usize>(self, to: &Section<N>, scale: T, terms: &[T], from: &Section<N>) {
         // SAFETY: the sections lie in the part and the slice, which is free on return. Outside phases the part takes
         // only accumulates, which exclude each other.
-        self.with_section(Action::Accumulate(scale.scale()), to, terms, from, |sum| unsafe {
-            self.ctx.transfer(Routine(&"Part::accumulate"), sum)
-        });
+        self.with_section(
+            Routine(&"Part::accumulate"),
+            Action::Accumulate(scale.scale()),
+            to,
+            terms,
+            from,
+            |routine, sum| unsafe { self.ctx.transfer(routine, sum) },
+        );
     }
 
     /// As [`scatter`](Self::scatter), adding `scale` times the terms. An index may be repeated.
     #[track_caller]
     pub fn accumulate_at(self, indexes: &[usize], scale: T, terms: &[T]) {
         // SAFETY: as in `accumulate_section`.
-        self.with_indexes(Action::Accumulate(scale.scale()), indexes, terms, |sum| unsafe {
-            self.ctx.transfer(Routine(&"Part::accumulate_at"), sum)
-        });
+        self.with_indexes(
+            Routine(&"Part::accumulate_at"),
+            Action::Accumulate(scale.scale()),
+            indexes,
+            terms,
+            |routine, sum| unsafe { self.ctx.transfer(routine, sum) },
+        );
     }
 }

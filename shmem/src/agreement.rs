@@ -14,6 +14,7 @@ use shmem_core::{Operation, Routine, fail};
 use crate::Team;
 use crate::job::without_unwinding;
 use crate::mode::Allocated;
+use crate::profile;
 use crate::reduce::with_operator;
 
 const TEXT_LEN: usize = 240;
@@ -67,6 +68,7 @@ impl Team<'_> {
     /// # Safety
     /// Those determine the core's collectives that `calls` makes, and their arguments other than buffers.
     #[inline(always)]
+    #[track_caller]
     pub(crate) unsafe fn checked<T: Pod, M: Allocated, R>(
         &mut self,
         routine: Routine,
@@ -75,6 +77,7 @@ impl Team<'_> {
         calls: impl FnOnce(&shmem_core::Team) -> R,
     ) -> R {
         const { assert!(size_of::<T>() != 0, "an element must have a size") };
+        let _timed = profile::collective(routine, self.core(), || operation.bytes());
         let known = self.element_types.iter().position(|&known| known == TypeId::of::<(T, M)>());
         let label = match known.map(|number| operation.qualified(argument, number)) {
             Some((label, true)) => label,

@@ -5,7 +5,7 @@ use shmem_core::{Operation, Routine, heap};
 
 use crate::mode::{Allocated, Plain};
 use crate::sym::{Extent, Origin};
-use crate::{Error, Sym, Team};
+use crate::{Error, Sym, Team, profile};
 
 /// What the core aligns the blocks of teams and groups to.
 const BLOCK_ALIGN: usize = 16;
@@ -16,12 +16,14 @@ const BLOCK_ALIGN: usize = 16;
 impl<'job> Team<'job> {
     /// Allocates `len` elements on each member, all zero.
     #[inline]
+    #[track_caller]
     pub fn array<T: Pod>(&mut self, len: usize) -> Result<Sym<'job, T>, Error> {
         self.allocate(Routine(&"Team::array"), len, true)
     }
 
     /// As [`array`](Self::array) without the time to clear it: the elements hold what earlier arrays left there.
     #[inline]
+    #[track_caller]
     pub fn array_uncleared<T: Pod>(&mut self, len: usize) -> Result<Sym<'job, T>, Error> {
         self.allocate(Routine(&"Team::array_uncleared"), len, false)
     }
@@ -37,6 +39,7 @@ impl<'job> Team<'job> {
     }
 
     /// Allocates `len` elements on each member, which makes its own from their indexes.
+    #[track_caller]
     pub fn array_from_fn<T: Pod>(
         &mut self,
         len: usize,
@@ -56,11 +59,13 @@ impl<'job> Team<'job> {
     ///     Ok(())
     /// });
     /// ```
+    #[track_caller]
     pub fn uneven_array<T: Pod>(&mut self, len: usize) -> Result<Sym<'job, T>, Error> {
         self.allocate_uneven::<T, Plain>(Routine(&"Team::uneven_array"), len)
     }
 
     #[inline]
+    #[track_caller]
     pub(crate) fn allocate<T: Pod, M: Allocated>(
         &mut self,
         routine: Routine,
@@ -72,6 +77,7 @@ impl<'job> Team<'job> {
 
     /// `align` is a power of two, and at least the element's.
     #[inline]
+    #[track_caller]
     fn allocate_aligned<T: Pod, M: Allocated>(
         &mut self,
         routine: Routine,
@@ -101,6 +107,7 @@ impl<'job> Team<'job> {
         }
     }
 
+    #[track_caller]
     pub(crate) fn allocate_uneven<T: Pod, M: Allocated>(
         &mut self,
         routine: Routine,
@@ -166,6 +173,7 @@ impl<T: Pod, M> Sym<'_, T, M> {
     pub fn free(self, team: &mut Team) {
         let (routine, name, core) = (Routine(&"Sym::free"), self.name(), team.core());
         name.require_team(team);
+        let _timed = profile::collective(routine, core, || None);
         // SAFETY: each way waits until every member is here with this array, and so has given up its only handle.
         unsafe {
             match self.origin {

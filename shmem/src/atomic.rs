@@ -7,6 +7,7 @@ pub use shmem_core::rma::Signal;
 use shmem_core::watch::Watched;
 
 use crate::mode::Atomic;
+use crate::profile::{self, direct};
 use crate::{Error, Part, Sym, Team};
 
 /// A symmetric array whose elements are reached by atomics and waits, not by puts and gets.
@@ -45,11 +46,13 @@ words!(i32: Integer, u32: Integer, i64: Integer, u64: Integer, isize: Integer, u
 
 impl<'job> Team<'job> {
     /// Allocates `len` atomics on each member, all zero. Collective.
+    #[track_caller]
     pub fn atomics<T: Word>(&mut self, len: usize) -> Result<SymAtomic<'job, T>, Error> {
         self.allocate(Routine(&"Team::atomics"), len, true)
     }
 
     /// As [`uneven_array`](Self::uneven_array), for atomics.
+    #[track_caller]
     pub fn uneven_atomics<T: Word>(&mut self, len: usize) -> Result<SymAtomic<'job, T>, Error> {
         self.allocate_uneven(Routine(&"Team::uneven_atomics"), len)
     }
@@ -59,15 +62,17 @@ impl<T: Word> Part<'_, T, Atomic> {
     #[inline(always)]
     #[track_caller]
     fn update(self, routine: Routine, index: usize, update: Update<T>) {
+        let element = self.element(index);
         // SAFETY: the element is the part's, and all its accesses are atomics of this type.
-        unsafe { self.ctx.atomic(routine, update, self.element(index), self.pe) }
+        unsafe { direct!(self.ctx => atomic(routine, update, element; self.pe), size_of::<T>(), is_atomic: true) }
     }
 
     #[inline(always)]
     #[track_caller]
     fn fetch(self, routine: Routine, index: usize, update: Update<T>) -> T {
+        let element = self.element(index);
         // SAFETY: as in `update`.
-        unsafe { self.ctx.fetch_atomic(routine, update, self.element(index), self.pe) }
+        unsafe { direct!(self.ctx => fetch_atomic(routine, update, element; self.pe), size_of::<T>(), is_atomic: true) }
     }
 
     /// Returns an element.
@@ -152,6 +157,7 @@ impl<T: Pod> Part<'_, T> {
     pub fn write_signal(self, first: usize, source: &[T], flags: Part<u64, Atomic>, flag: usize, signal: Signal) {
         assert!(self.pe == flags.pe && self.ctx == flags.ctx, "a signal needs the PE and the context of its data");
         let (routine, dest) = (Routine(&"Part::write_signal"), self.span(first, source.len()));
+        let _timed = profile::transfer(routine, self.pe, || size_of_val(source));
         // SAFETY: the elements are the parts', each is reached through its own context, and the put has finished with
         // the slice when it returns.
         unsafe {

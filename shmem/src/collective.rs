@@ -39,6 +39,7 @@ impl Team<'_> {
 
     /// The root's side of a [`broadcast`](Self::broadcast), for data that it may only read.
     #[inline]
+    #[track_caller]
     pub fn broadcast_send<T: Pod>(&mut self, source: &[T]) {
         // SAFETY: this PE is the root.
         unsafe { self.broadcast_raw(self.me(), std::ptr::from_ref(source).cast_mut()) }
@@ -93,6 +94,7 @@ impl Team<'_> {
     }
 
     /// Returns every member's `value`, in the members' order.
+    #[track_caller]
     pub fn all_gather_value<T: Pod>(&mut self, value: T) -> Vec<T> {
         let mut values = vec![value; self.size()];
         self.all_gather(&[value], &mut values);
@@ -100,6 +102,7 @@ impl Team<'_> {
     }
 
     /// Returns every member's `source`, joined in the members' order. Their lengths may differ.
+    #[track_caller]
     pub fn concat<T: Pod>(&mut self, source: &[T]) -> Vec<T> {
         let (routine, len) = (Routine(&"Team::concat"), size_of_val(source));
         // Under one label, so that the lengths that are added up are the ones that the core then exchanges.

@@ -48,6 +48,7 @@ impl<'job> Team<'job> {
         Ok(std::array::from_fn(|d| dims[d]))
     }
 
+    #[track_caller]
     fn arrange<const N: usize>(
         &mut self,
         dims: [usize; N],

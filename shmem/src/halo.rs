@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use bytemuck::Pod;
 use shmem_core::{Operation, Routine, grid};
 
-use crate::{Error, Grid, Section};
+use crate::{Error, Grid, Section, profile};
 
 /// A section that every PE of a grid sends to its neighbour at `shift`, and so receives from the one opposite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,30 +115,46 @@ impl<'job, const N: usize> Grid<'job, N> {
 
 impl<T: Pod> Halo<'_, T> {
     /// Sends this PE's faces, and waits for the neighbours'.
+    #[track_caller]
     pub fn exchange(&mut self) {
         self.start();
         self.wait();
     }
 
     /// Sends this PE's faces as they are now, so that work can overlap the exchange. The last one must be complete.
+    #[track_caller]
     pub fn start(&mut self) {
+        let routine = Routine(&"Halo::start");
+        let timed = profile::wait(routine);
+        if let Some(timer) = &timed.0 {
+            self.core.messages().for_each(|(bytes, pe)| timer.add_message(bytes, pe));
+        }
         // SAFETY: the faces lie in our elements, which the core touches only in calls that borrow them mutably.
-        unsafe { self.core.start(Routine(&"Halo::start")) }
+        unsafe { self.core.start(routine) }
     }
 
     /// Stores the faces that have come, and returns whether the exchange is complete.
+    #[track_caller]
     pub fn test(&mut self) -> bool {
-        self.core.test(Routine(&"Halo::test"))
+        let routine = Routine(&"Halo::test");
+        let _timed = profile::brief(routine);
+        self.core.test(routine)
     }
 
     /// Completes the exchange.
+    #[track_caller]
     pub fn wait(&mut self) {
-        self.core.wait(Routine(&"Halo::wait"));
+        let routine = Routine(&"Halo::wait");
+        let _timed = profile::wait(routine);
+        self.core.wait(routine);
     }
 
     /// Reclaims the buffers of the messages, once the neighbours do so too. Dropping leaves them until the process ends.
+    #[track_caller]
     pub fn free(self) {
-        self.core.destroy(Routine(&"Halo::free"));
+        let routine = Routine(&"Halo::free");
+        let _timed = profile::wait(routine);
+        self.core.destroy(routine);
     }
 }
 

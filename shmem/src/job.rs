@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use shmem_core::{Ctx, Routine, fail, job, pmi};
 
 use crate::Team;
+use crate::profile;
 
 /// What the closure of [`run`] returns.
 pub type JobResult<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -83,14 +84,20 @@ pub fn exit(status: i32) -> ! {
 
 /// Waits until all of this PE's puts and atomics have taken effect. Those of a context end with its scope.
 #[inline]
+#[track_caller]
 pub fn quiet() {
-    Ctx::DEFAULT.quiet(Routine(&"shmem::quiet"));
+    let routine = Routine(&"shmem::quiet");
+    let _timed = profile::brief(routine);
+    Ctx::DEFAULT.quiet(routine);
 }
 
 /// Makes each PE see this PE's earlier puts and atomics to it before the later ones. Cheaper than [`quiet`].
 #[inline]
+#[track_caller]
 pub fn fence() {
-    Ctx::DEFAULT.fence(Routine(&"shmem::fence"));
+    let routine = Routine(&"shmem::fence");
+    let _timed = profile::brief(routine);
+    Ctx::DEFAULT.fence(routine);
 }
 
 /// A hook covers every thread, and acts before unwinding can wait for a thread that waits for the other PEs.

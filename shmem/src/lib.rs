@@ -61,6 +61,7 @@ mod part;
 mod pending;
 mod phase;
 mod pool;
+mod profile;
 mod reduce;
 mod scope;
 mod section;

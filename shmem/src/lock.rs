@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use shmem_core::{Routine, lock};
 
 use crate::mode::{Locking, PlacedLocking};
-use crate::{Error, Sym, Team};
+use crate::{Error, Sym, Team, profile};
 
 /// A lock that one thread of one PE holds at a time. PEs get it in the order in which they ask.
 ///
@@ -37,16 +37,22 @@ impl<'job> Lock<'job> {
 
     /// Waits for the lock.
     #[inline]
+    #[track_caller]
     pub fn lock(&self) -> LockGuard<'_> {
+        let routine = Routine(&"Lock::lock");
+        let _timed = profile::wait(routine);
         // SAFETY: every PE has the word, and uses it as a lock alone.
-        unsafe { lock::acquire(Routine(&"Lock::lock"), self.0.as_ptr()) };
+        unsafe { lock::acquire(routine, self.0.as_ptr()) };
         LockGuard(self)
     }
 
     /// Takes the lock if it is free.
+    #[track_caller]
     pub fn try_lock(&self) -> Option<LockGuard<'_>> {
+        let routine = Routine(&"Lock::try_lock");
+        let _timed = profile::brief(routine);
         // SAFETY: as in `lock`.
-        unsafe { lock::try_acquire(Routine(&"Lock::try_lock"), self.0.as_ptr()) }.then(|| LockGuard(self))
+        unsafe { lock::try_acquire(routine, self.0.as_ptr()) }.then(|| LockGuard(self))
     }
 
     /// Reclaims the lock, as [`Sym::free`] does. Collective.
@@ -64,8 +70,10 @@ pub struct LockGuard<'a>(&'a Lock<'a>);
 impl Drop for LockGuard<'_> {
     #[inline]
     fn drop(&mut self) {
+        let routine = Routine(&"LockGuard::drop");
+        let _timed = profile::brief(routine);
         // SAFETY: as in `Lock::lock`.
-        unsafe { lock::release(Routine(&"LockGuard::drop"), self.0.0.as_ptr()) }
+        unsafe { lock::release(routine, self.0.0.as_ptr()) }
     }
 }
 
@@ -88,6 +96,7 @@ pub struct PlacedLocks<'job>(Sym<'job, u64, PlacedLocking>);
 
 impl<'job> Team<'job> {
     /// Allocates `len` locks on each member. Collective.
+    #[track_caller]
     pub fn locks(&mut self, len: usize) -> Result<PlacedLocks<'job>, Error> {
         let words = self.allocate(Routine(&"Team::locks"), len, true)?;
         lock::forget_within(words.as_ptr()..words.mine().span(len, 0), self.core());
@@ -103,8 +112,10 @@ impl PlacedLocks<'_> {
     #[track_caller]
     pub fn lock(&self, pe: usize, index: usize) -> PlacedGuard<'_> {
         let (word, pe) = self.place(pe, index);
+        let routine = Routine(&"PlacedLocks::lock");
+        let _timed = profile::wait(routine);
         // SAFETY: the PE has the word, and all use it as a placed lock alone.
-        unsafe { lock::acquire_at(Routine(&"PlacedLocks::lock"), word, pe) };
+        unsafe { lock::acquire_at(routine, word, pe) };
         PlacedGuard { word, pe, locks: PhantomData }
     }
 
@@ -112,8 +123,10 @@ impl PlacedLocks<'_> {
     #[track_caller]
     pub fn try_lock(&self, pe: usize, index: usize) -> Option<PlacedGuard<'_>> {
         let (word, pe) = self.place(pe, index);
+        let routine = Routine(&"PlacedLocks::try_lock");
+        let _timed = profile::brief(routine);
         // SAFETY: as in `lock`.
-        let is_taken = unsafe { lock::try_acquire_at(Routine(&"PlacedLocks::try_lock"), word, pe) };
+        let is_taken = unsafe { lock::try_acquire_at(routine, word, pe) };
         is_taken.then(|| PlacedGuard { word, pe, locks: PhantomData })
     }
 
@@ -141,7 +154,9 @@ pub struct PlacedGuard<'a> {
 
 impl Drop for PlacedGuard<'_> {
     fn drop(&mut self) {
+        let routine = Routine(&"PlacedGuard::drop");
+        let _timed = profile::brief(routine);
         // SAFETY: as in `PlacedLocks::lock`; the locks are still borrowed.
-        unsafe { lock::release_at(Routine(&"PlacedGuard::drop"), self.word, self.pe) }
+        unsafe { lock::release_at(routine, self.word, self.pe) }
     }
 }

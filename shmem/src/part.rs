@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use shmem_core::{Ctx, Routine};
 
 use crate::mode::{Plain, Readable};
+use crate::profile::{self, direct};
 
 /// The elements of an array that one PE holds, or a run of them. It is cheap to make and to copy.
 ///
@@ -76,8 +77,11 @@ impl<T: Pod, M> Part<'_, T, M> {
     }
 
     /// As [`quiet`](crate::quiet), for the operations on this part's PE alone, in this part's context.
+    #[track_caller]
     pub fn quiet(self) {
-        self.ctx.quiet_pes(Routine(&"Part::quiet"), &[self.pe]);
+        let routine = Routine(&"Part::quiet");
+        let _timed = profile::brief(routine);
+        self.ctx.quiet_pes(routine, &[self.pe]);
     }
 
     /// The symmetric address of `count` elements from `first` on.
@@ -105,8 +109,11 @@ impl<T: Pod, M: Readable> Part<'_, T, M> {
     #[inline(always)]
     #[track_caller]
     pub fn get(self, index: usize) -> T {
+        let element = self.element(index);
         // SAFETY: the element is the part's, and any bytes are a `T`.
-        unsafe { self.ctx.get_value(Routine(&"Part::get"), self.element(index), self.pe) }
+        unsafe {
+            direct!(self.ctx => get_value(Routine(&"Part::get"), element; self.pe), size_of::<T>(), is_atomic: false)
+        }
     }
 
     /// Fills `dest` with the elements from `first` on.
@@ -115,10 +122,13 @@ impl<T: Pod, M: Readable> Part<'_, T, M> {
     pub fn read(self, first: usize, dest: &mut [T]) {
         let source = self.span(first, dest.len());
         // SAFETY: the elements are the part's, and the get has filled the slice when it returns.
-        unsafe { self.ctx.get(Routine(&"Part::read"), dest.as_mut_ptr(), source, dest.len(), self.pe) }
+        unsafe {
+            direct!(self.ctx => get(Routine(&"Part::read"), dest.as_mut_ptr(), source, dest.len(); self.pe), size_of_val(dest), is_atomic: false)
+        }
     }
 
     /// Returns all the elements.
+    #[track_caller]
     pub fn to_vec(self) -> Vec<T> {
         let mut elements = vec![T::zeroed(); self.len];
         self.read(0, &mut elements);
@@ -131,8 +141,11 @@ impl<T: Pod> Part<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn put(self, index: usize, value: T) {
+        let element = self.element(index);
         // SAFETY: the element is the part's.
-        unsafe { self.ctx.put_value(Routine(&"Part::put"), self.element(index), value, self.pe) }
+        unsafe {
+            direct!(self.ctx => put_value(Routine(&"Part::put"), element, value; self.pe), size_of::<T>(), is_atomic: false)
+        }
     }
 
     /// Copies `source` to the elements from `first` on.
@@ -141,7 +154,9 @@ impl<T: Pod> Part<'_, T> {
     pub fn write(self, first: usize, source: &[T]) {
         let dest = self.span(first, source.len());
         // SAFETY: the elements are the part's, and the put has finished with the slice when it returns.
-        unsafe { self.ctx.put(Routine(&"Part::write"), dest, source.as_ptr(), source.len(), self.pe) }
+        unsafe {
+            direct!(self.ctx => put(Routine(&"Part::write"), dest, source.as_ptr(), source.len(); self.pe), size_of_val(source), is_atomic: false)
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use shmem_core::Routine;
 use shmem_core::array::{Action, Request};
 
 use crate::mode::Readable;
-use crate::{Part, Section};
+use crate::{Part, Section, profile};
 
 /// A get that is on its way. Unlike those of a [`scope`](crate::scope), it can be used while others are still open.
 ///
@@ -34,6 +34,7 @@ pub struct Pending<'a, T> {
 
 impl<'a, T: Pod, M: Readable> Part<'a, T, M> {
     /// Starts to get all the elements.
+    #[track_caller]
     pub fn start_read(self) -> Pending<'a, T> {
         self.start_read_section(&Section { first: 0, counts: [self.len()], strides: [1] })
     }
@@ -51,22 +52,29 @@ impl<'a, T: Pod, M: Readable> Part<'a, T, M> {
         let mut elements = vec![T::zeroed(); len];
         let local = std::ptr::slice_from_raw_parts_mut(elements.as_mut_ptr(), len);
         // SAFETY: the sections lie in the part and the vector, which is neither used nor freed before the request ends.
-        let request = self.with_section(Action::Get, from, local, &to, |get| unsafe {
-            self.ctx.start_transfer(Routine(&"Part::start_read"), get)
-        });
+        let request =
+            self.with_section(Routine(&"Part::start_read"), Action::Get, from, local, &to, |routine, get| unsafe {
+                self.ctx.start_transfer(routine, get)
+            });
         Pending { request, elements, part: PhantomData }
     }
 }
 
 impl<T> Pending<'_, T> {
     /// Whether [`wait`](Self::wait) would return at once. It also lets the network run.
+    #[track_caller]
     pub fn test(&self) -> bool {
-        self.request.test(Routine(&"Pending::test"))
+        let routine = Routine(&"Pending::test");
+        let _timed = profile::brief(routine);
+        self.request.test(routine)
     }
 
     /// Waits for the elements.
+    #[track_caller]
     pub fn wait(mut self) -> Vec<T> {
-        self.request.wait(Routine(&"Pending::wait"));
+        let routine = Routine(&"Pending::wait");
+        let _timed = profile::wait(routine);
+        self.request.wait(routine);
         std::mem::take(&mut self.elements)
     }
 }

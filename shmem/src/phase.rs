@@ -70,14 +70,15 @@ impl Name {
     ) -> R {
         self.require_team(team);
         let [enter, leave] = barriers.map(|barrier| barrier(self.address));
-        without_unwinding(routine, || {
-            team.barrier_as(routine, enter);
+        team.barrier_as(routine, enter);
+        let result = without_unwinding(routine, || {
             let result = work(team);
             // The closure may have swapped another team in.
             self.require_team(team);
-            team.barrier_as(routine, leave);
             result
-        })
+        });
+        team.barrier_as(routine, leave);
+        result
     }
 }
 

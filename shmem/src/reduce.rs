@@ -8,7 +8,7 @@ use shmem_core::{Operation, Operator, Routine};
 use crate::job::without_unwinding;
 use crate::mode::Plain;
 use crate::op::{self, Arithmetic};
-use crate::{Team, Word};
+use crate::{Team, Word, profile};
 
 /// The core's limit.
 const LARGEST_ELEMENT: usize = 8 << 10;
@@ -49,6 +49,7 @@ impl Team<'_> {
 
     /// Replaces `buffer` with the combination of all members' `buffer`.
     #[inline]
+    #[track_caller]
     pub fn reduce_in_place<T: Pod>(&mut self, buffer: &mut [T], op: impl Fn(T, T) -> T) {
         let buffer = std::ptr::from_mut(buffer);
         // SAFETY: the source is the destination.
@@ -57,6 +58,7 @@ impl Team<'_> {
 
     /// Returns the combination of all members' `value`.
     #[inline]
+    #[track_caller]
     pub fn reduce_value<T: Pod>(&mut self, value: T, op: impl Fn(T, T) -> T) -> T {
         let mut result = [value];
         self.reduce(&[value], &mut result, op);
@@ -66,6 +68,7 @@ impl Team<'_> {
     /// # Safety
     /// `dest` is writable, and `source` is either `dest` or as many other readable elements.
     #[inline(always)]
+    #[track_caller]
     unsafe fn reduce_raw<T: Pod>(&mut self, source: *const T, dest: *mut [T], op: impl Fn(T, T) -> T) {
         let (routine, count) = (Routine(&"Team::reduce"), dest.len());
         // SAFETY: the caller's promise; the length and the element's size are compared.
@@ -117,6 +120,7 @@ impl Team<'_> {
     ///     Ok(())
     /// });
     /// ```
+    #[track_caller]
     pub fn exact_sum<T: Real + Word>(&mut self, terms: &[T]) -> T {
         self.exact_sums(terms, 1)[0]
     }
@@ -129,6 +133,7 @@ impl Team<'_> {
     pub fn exact_sums<T: Real + Word>(&mut self, rows: &[T], width: usize) -> Vec<T> {
         assert!(rows.len().is_multiple_of(width), "{} terms do not make rows of {width}", rows.len());
         let routine = Routine(&"Team::exact_sums");
+        let _timed = profile::collective(routine, self.core(), || Some(width.saturating_mul(size_of::<T>())));
         without_unwinding(routine, || self.core().exact_sums(routine, rows, width))
     }
 

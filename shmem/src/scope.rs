@@ -7,6 +7,7 @@ use shmem_core::array::Action;
 use shmem_core::{Ctx, Routine};
 
 use crate::mode::{Atomic, Readable, Summed};
+use crate::profile::{self, direct};
 use crate::{Integer, Number, Part, Section, Signal, Update};
 
 /// Runs `work`, which starts operations without waiting for them, and then waits until they have all taken effect.
@@ -43,7 +44,9 @@ pub(crate) unsafe fn scope_on<'env, R>(ctx: Ctx<'env>, work: impl for<'s> FnOnce
     impl Drop for Completion<'_> {
         #[inline]
         fn drop(&mut self) {
-            self.0.quiet(Routine(&"shmem::scope"));
+            let routine = Routine(&"shmem::scope");
+            let _timed = profile::brief(routine);
+            self.0.quiet(routine);
         }
     }
     let _completion = Completion(ctx);
@@ -68,7 +71,9 @@ impl<'s> Scope<'s, '_> {
     pub fn read<T: Pod, M: Readable>(&'s self, part: Part<'s, T, M>, first: usize, dest: &'s mut [T]) {
         let source = part.span(first, dest.len());
         // SAFETY: the elements are the part's, and both sides are borrowed until the scope's quiet.
-        unsafe { self.ctx.get_nbi(Routine(&"Scope::read"), dest.as_mut_ptr(), source, dest.len(), part.pe) }
+        unsafe {
+            direct!(self.ctx => get_nbi(Routine(&"Scope::read"), dest.as_mut_ptr(), source, dest.len(); part.pe), size_of_val(dest), is_atomic: false)
+        }
     }
 
     /// Starts to copy `source` to the elements of `part` from `first` on.
@@ -77,7 +82,9 @@ impl<'s> Scope<'s, '_> {
     pub fn write<T: Pod>(&'s self, part: Part<'s, T>, first: usize, source: &'s [T]) {
         let dest = part.span(first, source.len());
         // SAFETY: as in `read`.
-        unsafe { self.ctx.put_nbi(Routine(&"Scope::write"), dest, source.as_ptr(), source.len(), part.pe) }
+        unsafe {
+            direct!(self.ctx => put_nbi(Routine(&"Scope::write"), dest, source.as_ptr(), source.len(); part.pe), size_of_val(source), is_atomic: false)
+        }
     }
 
     /// Starts a [`Part::read_section`].
@@ -90,9 +97,14 @@ impl<'s> Scope<'s, '_> {
         to: &Section<N>,
     ) {
         // SAFETY: as in `read`.
-        part.with_section(Action::Get, from, std::ptr::from_mut(dest), to, |get| unsafe {
-            self.ctx.transfer_nbi(Routine(&"Scope::read_section"), get)
-        });
+        part.with_section(
+            Routine(&"Scope::read_section"),
+            Action::Get,
+            from,
+            std::ptr::from_mut(dest),
+            to,
+            |routine, get| unsafe { self.ctx.transfer_nbi(routine, get) },
+        );
     }
 
     /// Starts a [`Part::write_section`].
@@ -105,26 +117,35 @@ impl<'s> Scope<'s, '_> {
         from: &Section<N>,
     ) {
         // SAFETY: as in `read`.
-        part.with_section(Action::Put, to, std::ptr::from_ref(source), from, |put| unsafe {
-            self.ctx.transfer_nbi(Routine(&"Scope::write_section"), put)
-        });
+        part.with_section(
+            Routine(&"Scope::write_section"),
+            Action::Put,
+            to,
+            std::ptr::from_ref(source),
+            from,
+            |routine, put| unsafe { self.ctx.transfer_nbi(routine, put) },
+        );
     }
 
     /// Starts a [`Part::gather`].
     #[track_caller]
     pub fn gather<T: Pod, M: Readable>(&'s self, part: Part<'s, T, M>, indexes: &[usize], dest: &'s mut [T]) {
         // SAFETY: as in `read`. The core has finished with the indexes when it returns.
-        part.with_indexes(Action::Get, indexes, std::ptr::from_mut(dest), |get| unsafe {
-            self.ctx.transfer_nbi(Routine(&"Scope::gather"), get)
-        });
+        part.with_indexes(
+            Routine(&"Scope::gather"),
+            Action::Get,
+            indexes,
+            std::ptr::from_mut(dest),
+            |routine, get| unsafe { self.ctx.transfer_nbi(routine, get) },
+        );
     }
 
     /// Starts a [`Part::scatter`].
     #[track_caller]
     pub fn scatter<T: Pod>(&'s self, part: Part<'s, T>, indexes: &[usize], source: &'s [T]) {
         // SAFETY: as in `gather`.
-        part.with_indexes(Action::Put, indexes, source, |put| unsafe {
-            self.ctx.transfer_nbi(Routine(&"Scope::scatter"), put)
+        part.with_indexes(Routine(&"Scope::scatter"), Action::Put, indexes, source, |routine, put| unsafe {
+            self.ctx.transfer_nbi(routine, put)
         });
     }
 
@@ -139,18 +160,27 @@ impl<'s> Scope<'s, '_> {
         from: &Section<N>,
     ) {
         // SAFETY: as in `read`.
-        part.with_section(Action::Accumulate(scale.scale()), to, terms, from, |sum| unsafe {
-            self.ctx.transfer_nbi(Routine(&"Scope::accumulate_section"), sum)
-        });
+        part.with_section(
+            Routine(&"Scope::accumulate_section"),
+            Action::Accumulate(scale.scale()),
+            to,
+            terms,
+            from,
+            |routine, sum| unsafe { self.ctx.transfer_nbi(routine, sum) },
+        );
     }
 
     /// Starts a [`Part::accumulate_at`].
     #[track_caller]
     pub fn accumulate_at<T: Number>(&'s self, part: Part<'s, T, Summed>, indexes: &[usize], scale: T, terms: &'s [T]) {
         // SAFETY: as in `gather`.
-        part.with_indexes(Action::Accumulate(scale.scale()), indexes, terms, |sum| unsafe {
-            self.ctx.transfer_nbi(Routine(&"Scope::accumulate_at"), sum)
-        });
+        part.with_indexes(
+            Routine(&"Scope::accumulate_at"),
+            Action::Accumulate(scale.scale()),
+            indexes,
+            terms,
+            |routine, sum| unsafe { self.ctx.transfer_nbi(routine, sum) },
+        );
     }
 
     /// Starts a [`Part::write_signal`].
@@ -170,6 +200,7 @@ impl<'s> Scope<'s, '_> {
     ) {
         assert!(part.pe == flags.pe, "a signal needs the PE of its data");
         let (routine, dest) = (Routine(&"Scope::write_signal"), part.span(first, source.len()));
+        let _timed = profile::transfer(routine, part.pe, || size_of_val(source));
         // SAFETY: as in `read`.
         unsafe {
             self.ctx.put_signal_nbi(routine, dest, source.as_ptr(), source.len(), flags.element(flag), signal, part.pe)
@@ -188,10 +219,10 @@ impl<'s> Scope<'s, '_> {
         // SAFETY: as in `read`. The symmetric address of this PE's own part is its local one.
         unsafe {
             if dest.is_mine {
-                self.ctx.get_nbi(routine, to, from, count, source.pe);
+                direct!(self.ctx => get_nbi(routine, to, from, count; source.pe), count * size_of::<T>(), is_atomic: false);
             } else {
                 assert!(source.is_mine, "a copy must start or end on this PE");
-                self.ctx.put_nbi(routine, to, from, count, dest.pe);
+                direct!(self.ctx => put_nbi(routine, to, from, count; dest.pe), count * size_of::<T>(), is_atomic: false);
             }
         }
     }
@@ -200,8 +231,11 @@ impl<'s> Scope<'s, '_> {
     #[inline(always)]
     #[track_caller]
     pub fn fetch<T: Integer>(&'s self, part: Part<'s, T, Atomic>, index: usize, update: Update<T>, old: &'s mut T) {
+        let element = part.element(index);
         // SAFETY: as in `read`.
-        unsafe { self.ctx.fetch_atomic_nbi(Routine(&"Scope::fetch"), update, old, part.element(index), part.pe) }
+        unsafe {
+            direct!(self.ctx => fetch_atomic_nbi(Routine(&"Scope::fetch"), update, old, element; part.pe), size_of::<T>(), is_atomic: true)
+        }
     }
 
     /// The same elements, whose puts, gets and atomics then go through this scope's [`Context`](crate::Context).
@@ -213,13 +247,19 @@ impl<'s> Scope<'s, '_> {
 
     /// As [`fence`](crate::fence), for this scope's context.
     #[inline]
+    #[track_caller]
     pub fn fence(&self) {
-        self.ctx.fence(Routine(&"Scope::fence"));
+        let routine = Routine(&"Scope::fence");
+        let _timed = profile::brief(routine);
+        self.ctx.fence(routine);
     }
 
     /// As [`quiet`](crate::quiet), for this scope's context.
     #[inline]
+    #[track_caller]
     pub fn quiet(&self) {
-        self.ctx.quiet(Routine(&"Scope::quiet"));
+        let routine = Routine(&"Scope::quiet");
+        let _timed = profile::brief(routine);
+        self.ctx.quiet(routine);
     }
 }

@@ -8,6 +8,7 @@ use shmem_core::array::{Action, Pattern, Shape, Transfer};
 
 use crate::Part;
 use crate::mode::Readable;
+use crate::profile;
 
 /// A box of elements in `N` dimensions, within a [`Part`] or a slice. `N` is at most 16.
 ///
@@ -95,16 +96,20 @@ impl<T: Pod, M> Part<'_, T, M> {
     #[track_caller]
     pub(crate) fn with_section<const N: usize, R>(
         self,
+        routine: Routine,
         action: Action,
         remote_section: &Section<N>,
         local: *const [T],
         local_section: &Section<N>,
-        issue: impl FnOnce(&Transfer) -> R,
+        issue: impl FnOnce(Routine, &Transfer) -> R,
     ) -> R {
         remote_section.require_counts_of(local_section);
         let (remote, local) = (self.start_of(remote_section), local_section.start_in(local));
         match Shape::new(size_of::<T>(), &local_section.counts, &remote_section.strides, &local_section.strides) {
-            Ok(shape) => issue(&Transfer { action, remote, local, pattern: shape.pattern(), pe: self.pe }),
+            Ok(shape) => {
+                let _timed = profile::transfer(routine, self.pe, || shape.pattern().bytes());
+                issue(routine, &Transfer { action, remote, local, pattern: shape.pattern(), pe: self.pe })
+            }
             Err(error) => panic!("{error}"),
         }
     }
@@ -113,23 +118,22 @@ impl<T: Pod, M> Part<'_, T, M> {
     #[track_caller]
     pub(crate) fn with_indexes(
         self,
+        routine: Routine,
         action: Action,
         indexes: &[usize],
         local: *const [T],
-        issue: impl FnOnce(&Transfer),
+        issue: impl FnOnce(Routine, &Transfer),
     ) {
         assert!(indexes.len() == local.len(), "{} indexes do not match {} elements", indexes.len(), local.len());
         if let Some(&last) = indexes.iter().max() {
             self.element(last);
         }
         let pattern = Pattern::indexed(size_of::<T>(), 1, indexes).expect("the elements fit in a slice");
-        issue(&Transfer {
-            action,
-            remote: self.span(0, 0).cast(),
-            local: local.cast_mut().cast(),
-            pattern,
-            pe: self.pe,
-        })
+        let _timed = profile::transfer(routine, self.pe, || pattern.bytes());
+        issue(
+            routine,
+            &Transfer { action, remote: self.span(0, 0).cast(), local: local.cast_mut().cast(), pattern, pe: self.pe },
+        )
     }
 }
 
@@ -141,9 +145,14 @@ impl<T: Pod, M: Readable> Part<'_, T, M> {
     #[track_caller]
     pub fn read_section<const N: usize>(self, from: &Section<N>, dest: &mut [T], to: &Section<N>) {
         // SAFETY: the sections lie in the part and the slice, and the get has filled it when it returns.
-        self.with_section(Action::Get, from, std::ptr::from_mut(dest), to, |get| unsafe {
-            self.ctx.transfer(Routine(&"Part::read_section"), get)
-        });
+        self.with_section(
+            Routine(&"Part::read_section"),
+            Action::Get,
+            from,
+            std::ptr::from_mut(dest),
+            to,
+            |routine, get| unsafe { self.ctx.transfer(routine, get) },
+        );
     }
 
     /// Fills `dest` with the elements that `indexes` name.
@@ -153,9 +162,13 @@ impl<T: Pod, M: Readable> Part<'_, T, M> {
     #[track_caller]
     pub fn gather(self, indexes: &[usize], dest: &mut [T]) {
         // SAFETY: as in `read_section`.
-        self.with_indexes(Action::Get, indexes, std::ptr::from_mut(dest), |get| unsafe {
-            self.ctx.transfer(Routine(&"Part::gather"), get)
-        });
+        self.with_indexes(
+            Routine(&"Part::gather"),
+            Action::Get,
+            indexes,
+            std::ptr::from_mut(dest),
+            |routine, get| unsafe { self.ctx.transfer(routine, get) },
+        );
     }
 }
 
@@ -167,8 +180,8 @@ impl<T: Pod> Part<'_, T> {
     #[track_caller]
     pub fn write_section<const N: usize>(self, to: &Section<N>, source: &[T], from: &Section<N>) {
         // SAFETY: the sections lie in the part and the slice, and the put has finished with it when it returns.
-        self.with_section(Action::Put, to, source, from, |put| unsafe {
-            self.ctx.transfer(Routine(&"Part::write_section"), put)
+        self.with_section(Routine(&"Part::write_section"), Action::Put, to, source, from, |routine, put| unsafe {
+            self.ctx.transfer(routine, put)
         });
     }
 
@@ -179,8 +192,8 @@ impl<T: Pod> Part<'_, T> {
     #[track_caller]
     pub fn scatter(self, indexes: &[usize], source: &[T]) {
         // SAFETY: as in `write_section`.
-        self.with_indexes(Action::Put, indexes, source, |put| unsafe {
-            self.ctx.transfer(Routine(&"Part::scatter"), put)
+        self.with_indexes(Routine(&"Part::scatter"), Action::Put, indexes, source, |routine, put| unsafe {
+            self.ctx.transfer(routine, put)
         });
     }
 }

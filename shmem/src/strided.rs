@@ -5,6 +5,7 @@ use shmem_core::{Routine, rma};
 
 use crate::Part;
 use crate::mode::Readable;
+use crate::profile;
 
 /// Evenly spaced blocks of elements, in a [`Part`] and in a local slice.
 ///
@@ -72,8 +73,10 @@ impl<T: Pod, M: Readable> Part<'_, T, M> {
     pub fn read_strided(self, first: usize, dest: &mut [T], strides: Strides) {
         let (source, put) = strides.check(self, first, dest.len());
         let strides = rma::Strides { dest: put.source, source: put.dest, ..put };
+        let routine = Routine(&"Part::read_strided");
+        let _timed = profile::transfer(routine, self.pe, || strides.count * strides.block * size_of::<T>());
         // SAFETY: the blocks lie in the part and the slice, and the get has filled them when it returns.
-        unsafe { self.ctx.get_strided(Routine(&"Part::read_strided"), dest.as_mut_ptr(), source, strides, self.pe) }
+        unsafe { self.ctx.get_strided(routine, dest.as_mut_ptr(), source, strides, self.pe) }
     }
 }
 
@@ -86,7 +89,9 @@ impl<T: Pod> Part<'_, T> {
     #[track_caller]
     pub fn write_strided(self, first: usize, source: &[T], strides: Strides) {
         let (dest, strides) = strides.check(self, first, source.len());
+        let routine = Routine(&"Part::write_strided");
+        let _timed = profile::transfer(routine, self.pe, || strides.count * strides.block * size_of::<T>());
         // SAFETY: the blocks lie in the part and the slice, and the put has finished with the slice when it returns.
-        unsafe { self.ctx.put_strided(Routine(&"Part::write_strided"), dest, source.as_ptr(), strides, self.pe) }
+        unsafe { self.ctx.put_strided(routine, dest, source.as_ptr(), strides, self.pe) }
     }
 }

@@ -10,6 +10,8 @@ use bytemuck::{Pod, Zeroable};
 use shmem_core::{Operation, Routine, job};
 
 use crate::Error;
+use crate::job::without_unwinding;
+use crate::profile;
 
 /// An ordered set of PEs, numbered from 0, that allocate and run collectives together.
 ///
@@ -109,20 +111,25 @@ impl<'job> Team<'job> {
     ///     Ok(())
     /// });
     /// ```
+    #[track_caller]
     pub fn select(&mut self, members: impl IntoIterator<Item = usize>) -> Result<Option<Team<'job>>, Error> {
         // One more than the team has is enough to tell that an endless list is bad.
         let members = numbers(members.into_iter().take(self.size() + 1));
-        let team = self.core().create_from_list(Routine(&"Team::select"), &members).map_err(|_| Error::BadTeam)?;
+        let routine = Routine(&"Team::select");
+        let _timed = profile::wait(routine);
+        let team = self.core().create_from_list(routine, &members).map_err(|_| Error::BadTeam)?;
         // SAFETY: the core has just made the team.
         Ok(team.map(|team| unsafe { Team::adopt(team) }))
     }
 
     /// Makes a team of the members that give the same `color` as this PE, in their present order. Collective.
+    #[track_caller]
     pub fn split(&mut self, color: usize) -> Team<'job> {
         self.split_by_key(color, 0)
     }
 
     /// As [`split`](Self::split), in order of the members' `key`, and among equal keys in their present order.
+    #[track_caller]
     pub fn split_by_key(&mut self, color: usize, key: usize) -> Team<'job> {
         /// A type of its own, so that a split never pairs with a plain gather.
         #[derive(Clone, Copy, Pod, Zeroable)]
@@ -139,11 +146,13 @@ impl<'job> Team<'job> {
     }
 
     /// Makes a team of the members on this PE's host, which share memory. Collective.
+    #[track_caller]
     pub fn split_by_host(&mut self) -> Team<'job> {
         self.split(self.host_of(self.me()))
     }
 
     /// Makes a team of the first member on each host. Only they need call it; others get `None`.
+    #[track_caller]
     pub fn select_leaders(&mut self) -> Option<Team<'job>> {
         let mut hosts = HashSet::new();
         let leaders = Vec::from_iter((0..self.size()).filter(|&pe| hosts.insert(self.host_of(pe))));
@@ -151,6 +160,7 @@ impl<'job> Team<'job> {
     }
 
     /// Lays the members out in rows of `width`, and makes the teams of this PE's row and column. Collective.
+    #[track_caller]
     pub fn split_2d(&mut self, width: usize) -> Result<(Team<'job>, Team<'job>), Error> {
         self.agree(Routine(&"Team::split_2d"), format_args!("rows of {width} PEs"));
         let row = self.me().checked_div(width).ok_or(Error::BadTeam)?;
@@ -158,22 +168,29 @@ impl<'job> Team<'job> {
     }
 
     /// Makes another team of the same members. Collective.
+    #[track_caller]
     pub fn duplicate(&mut self) -> Team<'job> {
         self.split(0)
     }
 
     /// Waits for every member. Each one's earlier puts and atomics have then taken effect.
     #[inline]
+    #[track_caller]
     pub fn barrier(&mut self) {
+        let routine = Routine(&"Team::barrier");
+        let _timed = profile::collective(routine, self.core(), || None);
         // SAFETY: we have the team's only handle.
-        unsafe { self.core().barrier(Routine(&"Team::barrier")) }
+        unsafe { self.core().barrier(routine) }
     }
 
     /// Waits for every member, but not for puts and atomics that are still on their way.
     #[inline]
+    #[track_caller]
     pub fn sync(&mut self) {
+        let routine = Routine(&"Team::sync");
+        let _timed = profile::collective(routine, self.core(), || None);
         // SAFETY: we have the team's only handle.
-        unsafe { self.core().sync(Routine(&"Team::sync")) }
+        unsafe { self.core().sync(routine) }
     }
 
     /// As [`barrier`](Self::barrier) between this PE and each of `pes`, which name this PE in turn.
@@ -183,15 +200,19 @@ impl<'job> Team<'job> {
     #[track_caller]
     pub fn sync_with(&mut self, pes: &[usize]) -> Result<(), Error> {
         assert!(self.is_world, "this needs the team that shmem::run gave");
-        self.core().sync_with(Routine(&"Team::sync_with"), &numbers(pes.iter().copied())).map_err(|_| Error::BadTeam)
+        let routine = Routine(&"Team::sync_with");
+        let _timed = profile::wait(routine);
+        self.core().sync_with(routine, &numbers(pes.iter().copied())).map_err(|_| Error::BadTeam)
     }
 
     /// A barrier that nobody leaves unless all members give the same operation.
     #[inline]
+    #[track_caller]
     pub(crate) fn barrier_as(&mut self, routine: Routine, operation: Operation) {
         let core = self.core();
+        let _timed = profile::collective(routine, core, || None);
         // SAFETY: we have the team's only handle, and the operations given here name nothing but barriers.
-        unsafe { core.labelled(operation, || core.barrier(routine)) }
+        without_unwinding(routine, || unsafe { core.labelled(operation, || core.barrier(routine)) });
     }
 }
 

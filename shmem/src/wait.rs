@@ -5,7 +5,7 @@ use std::ops::RangeBounds;
 use shmem_core::{Routine, wait};
 
 use crate::part::resolve;
-use crate::{Integer, SymAtomic};
+use crate::{Integer, SymAtomic, profile};
 
 /// # Waiting
 /// These look at this PE's part. When they see an update, they also see what its sender fenced before it.
@@ -30,7 +30,9 @@ impl<T: Integer> SymAtomic<'_, T> {
     #[track_caller]
     pub fn wait_until(&self, index: usize, mut accept: impl FnMut(T) -> bool) -> T {
         let mut seen = self.observe(index);
-        wait::until(Routine(&"Sym::wait_until"), || {
+        let routine = Routine(&"Sym::wait_until");
+        let _timed = profile::wait(routine);
+        wait::until(routine, || {
             seen = self.observe(index);
             accept(seen)
         });
@@ -47,7 +49,9 @@ impl<T: Integer> SymAtomic<'_, T> {
     #[track_caller]
     pub fn wait_any(&self, range: impl RangeBounds<usize>, mut accept: impl FnMut(usize, T) -> bool) -> Option<usize> {
         let (range, mut found) = (resolve(range, self.len()), None);
-        wait::until(Routine(&"Sym::wait_any"), || {
+        let routine = Routine(&"Sym::wait_any");
+        let _timed = profile::wait(routine);
+        wait::until(routine, || {
             found = range.clone().find(|&index| accept(index, self.observe(index)));
             found.is_some() || range.is_empty()
         });
@@ -65,7 +69,9 @@ impl<T: Integer> SymAtomic<'_, T> {
     /// Returns an element without waiting. Meant for polling loops: it also lets the network and other PEs run.
     #[track_caller]
     pub fn poll(&self, index: usize) -> T {
-        wait::idle(Routine(&"Sym::poll"));
+        let routine = Routine(&"Sym::poll");
+        let _timed = profile::brief(routine);
+        wait::idle(routine);
         self.observe(index)
     }
 

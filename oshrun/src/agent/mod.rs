@@ -8,7 +8,7 @@ mod status;
 
 use std::fs::File;
 use std::io::{self, ErrorKind, PipeWriter, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -16,6 +16,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::signalfd::SignalFd;
 use nix::unistd::Pid;
 use shmem_report::hang::Question;
+use shmem_report::profile::ledger::Mapping;
 
 use crate::children::{self, Reaped};
 use crate::events::{self, Waits};
@@ -43,6 +44,7 @@ struct Pe {
     /// Indexed by `Stream`.
     streams: [Lines; 2],
     status: Status,
+    ledger: Option<OwnedFd>,
     _lifeline: PipeWriter,
 }
 
@@ -215,6 +217,7 @@ impl Agent {
                 pid: Some(process.pid),
                 streams,
                 status: process.status,
+                ledger: process.ledger,
                 _lifeline: process.lifeline,
             });
             self.server.add(rank, process.pmi);
@@ -271,6 +274,10 @@ impl Agent {
             self.pes[index].pid = None;
             self.drain(index);
             self.serve(index);
+            let mapping = self.pes[index].ledger.as_ref().and_then(|file| Mapping::shared(file.as_fd()).ok());
+            if let Some(counts) = mapping.and_then(|mapping| mapping.ledger().counts()) {
+                self.root.send(&ToRoot::Counts { rank: self.pes[index].rank, counts: counts.into() });
+            }
             self.root.send(&ToRoot::Ended { rank: self.pes[index].rank, end, stage: self.server.stage(index) });
             if self.pes.iter().all(|pe| pe.pid.is_none()) {
                 self.sweep_at.get_or_insert(Instant::now() + STRAGGLER_GRACE);

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -11,12 +11,15 @@ use std::path::Path;
 use std::process::Command;
 
 use nix::errno::Errno;
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
+use shmem_report::hang::SOCKET_VARIABLE;
+use shmem_report::profile::ledger;
 
 use super::binding::{self, Cpus};
-use super::status::{Inherited, Status};
+use super::status::Status;
 use crate::children::{self, FileLimit};
 use crate::events;
 use crate::protocol::Setup;
@@ -30,6 +33,9 @@ const FOREIGN_PREFIXES: [&str; 3] = ["PMI_", "PMIX_", "OMPI_COMM_WORLD_"];
 /// The PSM libraries that come with libfabric take over the fatal signals while they load, and turn a death by one
 /// into status 1 and a file. The library undoes that afterwards, but cannot safely set these in time.
 const SWITCHED_ON: [&str; 2] = ["IPATH_NO_BACKTRACE", "HFI_NO_BACKTRACE"];
+
+/// A file that stays open in a PE, and the variable that tells its library so.
+type Lent<'a> = (&'static str, BorrowedFd<'a>);
 
 /// Starts the host's PEs, all at once.
 pub struct Spawner<'a> {
@@ -45,6 +51,8 @@ pub struct Process {
     pub pid: Pid,
     pub pmi: File,
     pub status: Status,
+    /// Where the PE keeps its profile.
+    pub ledger: Option<OwnedFd>,
     pub stdin: Option<File>,
     pub stdout: File,
     pub stderr: Option<File>,
@@ -66,6 +74,10 @@ impl<'a> Spawner<'a> {
     pub fn spawn(&self, index: usize, cpus: Option<&Cpus>) -> io::Result<Process> {
         let (pmi, their_pmi) = UnixStream::pair()?;
         let (status, their_status) = Status::pair()?;
+        let ledger = self.setup.profiles.then(|| memfd_create("ferrite-ledger", MFdFlags::MFD_CLOEXEC)).transpose()?;
+        let lent =
+            [(SOCKET_VARIABLE, Some(their_status.as_fd())), (ledger::VARIABLE, ledger.as_ref().map(AsFd::as_fd))];
+        let lent: Vec<Lent> = lent.into_iter().filter_map(|(variable, file)| Some((variable, file?))).collect();
         let (their_lifeline, lifeline) = io::pipe()?;
         let (stdout, their_stdout) = io::pipe()?;
         let (stderr, their_stderr) = (!self.setup.merge_streams).then(io::pipe).transpose()?.unzip();
@@ -80,13 +92,16 @@ impl<'a> Spawner<'a> {
                 None => dup2_stdin(File::open("/dev/null")?)?,
             }
             children::restore_settings(self.file_limit)?;
-            prepare_child([their_pmi.as_raw_fd(), their_status.socket.as_raw_fd()], their_lifeline.as_raw_fd(), cpus)
+            let kept = lent.iter().map(|(_, file)| file.as_raw_fd()).chain([their_pmi.as_raw_fd()]);
+            prepare_child(kept, their_lifeline.as_raw_fd(), cpus)
         };
         let become_pe = || {
-            let error = prepare().err().unwrap_or_else(|| self.exec(index, their_pmi.as_raw_fd(), &their_status));
+            let error = prepare().err().unwrap_or_else(|| self.exec(index, their_pmi.as_raw_fd(), &lent));
             let _ = (&self.failures.1).write(&[error.raw_os_error().unwrap_or(libc::EINVAL) as u8]);
             1
         };
+        // SAFETY: the agent has one thread.
+        let pid = unsafe { children::fork(become_pe) }?;
         Ok(Process {
             pmi: events::nonblocking(pmi)?,
             stdin: stdin.map(events::nonblocking).transpose()?,
@@ -94,13 +109,13 @@ impl<'a> Spawner<'a> {
             stderr: stderr.map(events::nonblocking).transpose()?,
             status,
             lifeline,
-            // SAFETY: the agent has one thread.
-            pid: unsafe { children::fork(become_pe) }?,
+            ledger,
+            pid,
         })
     }
 
     /// As with other launchers, a bare name may be a file in the working folder.
-    fn exec(&self, index: usize, pmi: RawFd, status: &Inherited) -> io::Error {
+    fn exec(&self, index: usize, pmi: RawFd, lent: &[Lent]) -> io::Error {
         let setup = self.setup;
         let numbers = [
             ("PMI_FD", pmi as usize),
@@ -112,7 +127,10 @@ impl<'a> Spawner<'a> {
         let exec = |program: &Path| {
             let mut command = Command::new(program);
             command.env_clear().envs(self.environment.iter().map(|(name, value)| (name, value)));
-            command.env(status.variable.0, &status.variable.1);
+            for &(variable, file) in lent {
+                let inode = nix::sys::stat::fstat(file).map_or(0, |stat| stat.st_ino);
+                command.env(variable, format!("{}:{inode}", file.as_raw_fd()));
+            }
             command.envs(numbers.map(|(name, number)| (name, number.to_string()))).args(&setup.command[1..]).exec()
         };
         let program = Path::new(&setup.command[0]);
@@ -135,7 +153,7 @@ impl<'a> Spawner<'a> {
 }
 
 /// Runs between fork and exec.
-fn prepare_child(sockets: [RawFd; 2], lifeline: RawFd, cpus: Option<&Cpus>) -> io::Result<()> {
+fn prepare_child(kept: impl Iterator<Item = RawFd>, lifeline: RawFd, cpus: Option<&Cpus>) -> io::Result<()> {
     // This covers a program that closes the descriptors that it does not know.
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     // SAFETY: the calls take integers, and a mask with its true length.
@@ -144,7 +162,7 @@ fn prepare_child(sockets: [RawFd; 2], lifeline: RawFd, cpus: Option<&Cpus>) -> i
         Errno::result(libc::fcntl(lifeline, libc::F_SETOWN, -libc::getpid()))?;
         Errno::result(libc::fcntl(lifeline, F_SETSIG, libc::SIGKILL))?;
         Errno::result(libc::fcntl(lifeline, libc::F_SETFL, libc::O_ASYNC))?;
-        for inherited in sockets.into_iter().chain([lifeline]) {
+        for inherited in kept.chain([lifeline]) {
             Errno::result(libc::fcntl(inherited, libc::F_SETFD, 0))?;
         }
         if let Some(mask) = cpus.map(binding::mask) {

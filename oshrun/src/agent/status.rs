@@ -1,10 +1,10 @@
 //! The socket over which a PE's library says what the PE is doing.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixDatagram;
 
-use shmem_report::hang::{Answer, Question, SOCKET_VARIABLE};
+use shmem_report::hang::{Answer, Question};
 
 /// More than the kernel lets a datagram have, by default.
 const LONGEST_ANSWER: usize = 256 << 10;
@@ -15,18 +15,11 @@ pub struct Status {
     was_asked: bool,
 }
 
-/// The PE's end, and the variable that names it.
-pub struct Inherited {
-    pub socket: UnixDatagram,
-    pub variable: (&'static str, String),
-}
-
 impl Status {
-    pub fn pair() -> io::Result<(Status, Inherited)> {
+    pub fn pair() -> io::Result<(Status, UnixDatagram)> {
         let (ours, theirs) = UnixDatagram::pair()?;
         ours.set_nonblocking(true)?;
-        let variable = (SOCKET_VARIABLE, format!("{}:{}", theirs.as_raw_fd(), nix::sys::stat::fstat(&theirs)?.st_ino));
-        Ok((Status { socket: ours, was_asked: false }, Inherited { socket: theirs, variable }))
+        Ok((Status { socket: ours, was_asked: false }, theirs))
     }
 
     /// A PE that has gone, or does not read, is simply not heard from.

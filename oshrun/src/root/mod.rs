@@ -7,6 +7,7 @@ mod exchange;
 mod input;
 mod inquiry;
 mod output;
+mod profile;
 mod shell;
 mod start;
 
@@ -29,6 +30,7 @@ use exchange::Exchange;
 use input::Input;
 use inquiry::Inquiries;
 use output::Output;
+use profile::Profile;
 
 const CAUGHT: [Signal; 8] = [
     Signal::SIGINT,
@@ -67,6 +69,7 @@ struct Root {
     exchange: Exchange,
     ending: Ending,
     inquiries: Inquiries,
+    profile: Option<Profile>,
     running: usize,
     /// Set by a signal: when to leave even with output unwritten.
     leave_at: Option<Instant>,
@@ -79,6 +82,7 @@ pub fn run(options: &Options) -> u8 {
 
 fn run_job(options: &Options) -> Result<u8> {
     let placement = Placement::new(options)?;
+    let profile = options.tools.profile_folder()?.map(|folder| Profile::new(folder, placement.size())).transpose()?;
     let signals = events::catch_signals(&CAUGHT)?;
     // If we fail from here on, the agents see their pipes close and end their PEs.
     let contacts = start::start_agents(options, &placement)?;
@@ -91,10 +95,14 @@ fn run_job(options: &Options) -> Result<u8> {
         exchange: Exchange::new(&placement),
         ending: Ending::default(),
         inquiries: Inquiries::new(options.tools.timeout()),
+        profile,
         running: placement.size(),
         leave_at: None,
         placement,
     };
+    if let Some(profile) = &mut root.profile {
+        profile.prepare(&options.wdir.clone().unwrap_or_default().join(&options.command[0]));
+    }
     while !root.contacts.iter().all(Contact::is_gone) {
         root.step()?;
     }
@@ -207,6 +215,11 @@ impl Root {
                 }
             }
             ToRoot::Answer { rank, answer, is_settled } => self.inquiries.hear(rank, answer, is_settled),
+            ToRoot::Counts { rank, counts } => {
+                if let Some(profile) = &mut self.profile {
+                    profile.hear(rank, *counts, self.running == 1);
+                }
+            }
             ToRoot::Failed { status, cause } => self.ending.stop(status, Some(cause), SOON),
         }
         Ok(())
@@ -259,6 +272,14 @@ impl Root {
     fn finish(mut self) -> Result<u8> {
         self.contacts.clear();
         self.input = Input::new(false);
+        match self.profile.take().map(Profile::finish) {
+            Some(Ok(summary)) => self.output.say(&summary),
+            Some(Err(error)) => {
+                self.output.say(&error.to_string());
+                self.ending.lose_output(1, None);
+            }
+            None => {}
+        }
         self.flush_output()?;
         if let (_, Some(explanation)) = self.ending.verdict() {
             self.output.say(explanation);

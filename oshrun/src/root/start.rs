@@ -22,6 +22,7 @@ pub fn start_agents(options: &Options, placement: &Placement) -> Result<Vec<Cont
     let silence_limit = if has_remote_hosts { environment::network_timeout(&exports)? } else { None };
     let file_limit = FileLimit::lift()?;
 
+    let profiles = options.tools.profile_folder()?.is_some();
     let ranks = placement.ranks_by_host();
     let setup = |host: usize| Setup {
         host: placement.hosts[host].clone(),
@@ -32,6 +33,7 @@ pub fn start_agents(options: &Options, placement: &Placement) -> Result<Vec<Cont
         variables: exports.clone(),
         binding: options.binding(),
         show_placement: options.show_placement,
+        profiles,
         forward_input: options.stdin == Reader::First,
         merge_streams: output::streams_share_a_file(),
         show_prompts: io::stdout().is_terminal() || placement.size() == 1,

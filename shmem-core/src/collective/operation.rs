@@ -71,6 +71,15 @@ impl Operation {
     /// The finalize of a PE that exits without one. It pairs with the explicit one.
     pub(crate) const EXIT: Self = Self::finalize(1);
 
+    /// The bytes that it takes from a member, if its word says so.
+    pub fn bytes(self) -> Option<usize> {
+        let (detail, kinds) = (
+            (self.0 & DETAIL) as usize,
+            [Self::broadcast, Self::fcollect, Self::alltoall, Self::reduce, Self::scan, Self::reduce_to],
+        );
+        kinds.iter().any(|kind| kind(detail) == self).then_some(detail)
+    }
+
     pub(super) fn is_leaving(self) -> bool {
         self == Self::FINALIZE || self == Self::EXIT
     }

@@ -1,56 +1,59 @@
-//! The runtime's part in the diagnostic tools: hang reports, and what the C layer's tools need to know and do.
+//! The diagnostic tools' part in the runtime: hang reports, profiles, and what the C layer's tools need to know and do.
 
-pub(crate) mod hang;
+mod inquiry;
+pub mod profile;
 mod sampling;
-pub mod stack;
-pub mod symbols;
 pub(crate) mod watchdog;
 
+use std::os::fd::BorrowedFd;
 use std::sync::OnceLock;
 
+use rustix::io::FdFlags;
+
 use crate::collective::Operation;
-pub use crate::failure::{host_name, print_line};
-pub use crate::job::threads::spawn_without_signals;
+pub use crate::failure::host_name;
 pub use crate::memory::limits::memory as memory_limit;
+/// A tool adds this to the valid PE of a put, get or atomic on the default context, to let it take the fast path.
+pub use crate::memory::window::SEEN;
 use crate::memory::window::{self, Use};
+pub use crate::probe::{stack, symbols};
 use crate::runtime::Runtime;
-use crate::{Ctx, Operator, Routine, Team};
+use crate::settings::Settings;
+pub use crate::threads::{park_forever, spawn_without_signals};
+use crate::{Ctx, Operator, Routine, Team, failure};
 
-/// How a tool that watches the program's calls hears of what happens inside them.
-pub struct Observer {
-    /// The PE is about to complete its operations and enter the session's last barrier.
-    pub leaving: fn(),
-    /// All PEs have passed that barrier, and can still communicate.
-    pub left: fn(Routine),
-    /// This thread has queued for a lock, behind this PE.
-    pub queued: fn(usize),
-    /// The end of the line with which this thread fails.
-    pub failed_call: fn() -> Option<String>,
-}
-
-static OBSERVER: OnceLock<Observer> = OnceLock::new();
-
-#[inline]
-pub(crate) fn observer() -> Option<&'static Observer> {
-    OBSERVER.get()
-}
-
-/// Makes [`is_direct`] false for the rest of the session, so that no fast path has to test for a tool.
-///
-/// # Safety
-/// In a session's first call of this, no other thread is calling the library.
-pub unsafe fn observe(routine: Routine, observer: Observer) {
-    OBSERVER.get_or_init(|| observer);
-    if is_direct(false, Runtime::get(routine).placement.me as i32) {
-        // SAFETY: the caller's promise.
-        unsafe { window::close() };
-    }
+/// Whether a tool watches the program's calls. If so [`is_direct`] is false, so no fast path has to ask.
+#[inline(always)]
+pub fn is_watching() -> bool {
+    window::mark() != 0
 }
 
 /// The first test of a transfer's or an atomic's fast path, which the compiler merges with this one.
 #[inline(always)]
-pub fn is_direct(is_atomic: bool, pe: i32) -> bool {
-    window::index_of(if is_atomic { Use::Atomic } else { Use::Transfer }, pe).is_some()
+pub fn is_direct(is_atomic: bool, ctx: Ctx, pe: i32) -> bool {
+    window::index_of(if is_atomic { Use::Atomic } else { Use::Transfer }, ctx.world_pe(pe)).is_some()
+}
+
+/// How the C layer's tools hear of what is no call of theirs.
+pub struct Observer {
+    /// The PE is about to complete its operations and enter the session's last barrier.
+    pub leaving: fn(),
+    /// All PEs have passed that barrier.
+    pub left: fn(Routine),
+    /// The end of the line with which this thread fails.
+    pub failed_call: fn() -> Option<String>,
+}
+
+pub(crate) static OBSERVER: OnceLock<Observer> = OnceLock::new();
+
+pub fn observe(observer: Observer) {
+    failure::CALL_IN_PROGRESS.get_or_init(|| observer.failed_call);
+    OBSERVER.get_or_init(|| observer);
+}
+
+/// As the first init read them.
+pub fn settings(routine: Routine) -> &'static Settings {
+    &Runtime::get(routine).settings
 }
 
 /// Whether a put may be aimed at these bytes.
@@ -58,28 +61,31 @@ pub fn is_symmetric(routine: Routine, address: usize, len: usize) -> bool {
     Runtime::get(routine).space.symmetric_offset(address, len).is_some()
 }
 
-/// Whether `address` is in the heap and certainly in no block. Blocks of single PEs grow from the top, where one PE
-/// knows nothing of another's, so only the lower half is judged.
+pub fn is_in_heap(routine: Routine, address: usize) -> bool {
+    Runtime::get(routine).space.heap_range().contains(&address)
+}
+
+/// Whether `address` is in the heap and in no block. Blocks of single PEs grow from the top, where one PE knows nothing
+/// of another's, so only the lower half is judged.
 pub fn is_unallocated(routine: Routine, address: usize) -> bool {
     let space = Runtime::get(routine).space;
     let heap = space.heap_range();
     address.wrapping_sub(heap.start) < heap.len() / 2 && space.heap.lock().is_free(address)
 }
 
-/// The most of the heap that has been in use, with the gaps between blocks.
-pub fn peak_heap(routine: Routine) -> usize {
-    Runtime::get(routine).space.heap.lock().peak
+/// Frees this PE's block of a team, a group or its own, and tells nobody.
+///
+/// # Safety
+/// No PE uses the block afterwards.
+pub unsafe fn free_quietly(routine: Routine, address: usize) {
+    let mut heap = Runtime::get(routine).space.heap.lock();
+    heap.owner_of(address).inspect(|&owner| _ = heap.free_high(address, owner));
 }
 
 /// A member's number in the world, if the context's team has such a member.
 #[inline]
 pub fn world_pe(routine: Routine, ctx: Ctx, pe: i32) -> Option<usize> {
     Some(ctx.world_pe(pe) as usize).filter(|&pe| pe < Runtime::get(routine).placement.pes())
-}
-
-/// The same on all of a team's members, and on no other live team.
-pub fn team_id(team: &Team) -> u64 {
-    team.id
 }
 
 /// A collective that completes nothing, and returns whether all members gave the same word.
@@ -92,29 +98,13 @@ pub fn all_equal(routine: Routine, team: &Team, word: u64) -> bool {
     words == [word, !word]
 }
 
-/// A collective on the world that gives PE 0 the bytes of all PEs, and the others nothing.
-pub fn gather(routine: Routine, bytes: &[u8]) -> Vec<Vec<u8>> {
-    /// No team has this identity, but by a chance of one in 2^64.
-    const CHANNEL: u64 = 1;
-    let world = Team::world(routine);
-    let receive = |rank| {
-        let mut whole = Vec::new();
-        loop {
-            let letter = world.next_letter(routine, rank, CHANNEL);
-            whole.extend(letter.data);
-            if whole.len() as u64 >= letter.word {
-                return whole;
-            }
-        }
-    };
-    let mut all = Vec::new();
-    if world.rank == 0 {
-        all.push(bytes.to_vec());
-        all.extend((1..world.members.len()).map(receive));
-    } else {
-        // SAFETY: the bytes are readable, and are copied before the call returns.
-        unsafe { world.peer(routine, 0).mail(CHANNEL, bytes.len() as u64, bytes.as_ptr(), bytes.len()) };
-    }
-    world.barrier_as(routine, Operation::FINALIZE);
-    all
+/// The file that `oshrun` has left open for this PE, and named in `variable` as a descriptor, a colon and an inode. A
+/// process that a PE started inherits the variable without the file, which the inode shows.
+fn inherited(variable: &str) -> Option<BorrowedFd<'static>> {
+    let value = std::env::var(variable).ok()?;
+    let (descriptor, inode) = value.split_once(':')?;
+    // SAFETY: the number is not negative, and is used only while it is seen to name the launcher's file.
+    let file = unsafe { BorrowedFd::borrow_raw(descriptor.parse().ok().filter(|&number| number >= 0)?) };
+    let is_it = rustix::fs::fstat(file).ok()?.st_ino.to_string() == inode;
+    is_it.then_some(file).inspect(|file| _ = rustix::io::fcntl_setfd(file, FdFlags::CLOEXEC))
 }

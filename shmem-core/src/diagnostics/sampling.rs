@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rustix::thread::{Pid, gettid};
 use shmem_report::Frame;
 
-use super::stack::{self, MOST_FRAMES};
+use crate::probe::stack::{self, MOST_FRAMES};
 
 const MOST_THREADS: usize = 8;
 /// A thread may have blocked the signal, or be waiting for a core.

@@ -1,27 +1,28 @@
 //! The threads that ask for a hang report: one for `oshrun`, and one for `SHMEM_TIMEOUT`, which needs no launcher.
 
-use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use rustix::io::FdFlags;
 use rustix::net::{RecvFlags, SendFlags};
 use shmem_report::hang::{self, Answer, Question, SOCKET_VARIABLE, TIMEOUT_STATUS};
+use shmem_report::profile::Counts;
 
-use super::hang::inquire;
-use super::spawn_without_signals;
+use super::inquiry::inquire;
+use super::profile;
 use crate::remote::Remote;
 use crate::runtime::Runtime;
-use crate::{Routine, failure, job};
+use crate::threads::spawn_without_signals;
+use crate::{Routine, failure};
 
 /// How long PE 0 waits for the others' answers.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// No team has this identity, but by a chance of one in 2^64.
 const CHANNEL: u64 = 2;
 
+type LastWords = (Answer, Option<Counts>);
+
 /// Answers `oshrun`'s questions for the rest of the process's life, if it is the launcher.
 pub fn serve_launcher(routine: Routine) {
-    let Some(socket) = launcher_socket() else { return };
-    let _ = rustix::io::fcntl_setfd(socket, FdFlags::CLOEXEC);
+    let Some(socket) = super::inherited(SOCKET_VARIABLE) else { return };
     let identity = move || rustix::fs::fstat(socket).map(|stat| stat.st_ino);
     let first_identity = identity();
     spawn_without_signals(routine, "ferrite-status", move || {
@@ -30,7 +31,7 @@ pub fn serve_launcher(routine: Routine) {
             rustix::io::retry_on_intr(|| rustix::net::recv(socket, &mut buffer, RecvFlags::empty()))
         {
             let Ok(question) = postcard::from_bytes(&buffer[..len]) else { return };
-            let answer = encoded_answer(question);
+            let answer = postcard::to_stdvec(&inquire(question)).expect("it can be encoded");
             // The program may have closed the descriptor, and reused its number.
             if identity() != first_identity {
                 return;
@@ -40,24 +41,12 @@ pub fn serve_launcher(routine: Routine) {
     });
 }
 
-/// A process that a PE started inherits the variable without the socket, which the inode shows.
-fn launcher_socket() -> Option<BorrowedFd<'static>> {
-    let value = std::env::var(SOCKET_VARIABLE).ok()?;
-    let (descriptor, inode) = value.split_once(':')?;
-    // SAFETY: the number is not negative, and is used only while it is seen to name the launcher's socket.
-    let socket = unsafe { BorrowedFd::borrow_raw(descriptor.parse().ok().filter(|&number| number >= 0)?) };
-    (rustix::fs::fstat(socket).ok()?.st_ino.to_string() == inode).then_some(socket)
-}
-
-fn encoded_answer(question: Question) -> Vec<u8> {
-    postcard::to_stdvec(&inquire(question)).expect("it can be encoded")
-}
-
-/// After `limit`, every PE mails its answer to PE 0, which prints the report and ends the job.
-pub fn start_timer(routine: Routine, runtime: &'static Runtime, limit: Duration) {
+/// After `limit`, every PE mails its answer and its profile to PE 0, which makes the reports and ends the job.
+pub fn start_timer(routine: Routine, runtime: &'static Runtime, limit: Duration, end_job: fn(i32) -> !) {
     spawn_without_signals(routine, "ferrite-timer", move || {
         std::thread::sleep(limit);
-        let (me, own) = (runtime.placement.me, encoded_answer(Question { is_last: true }));
+        let last_words: LastWords = (Ok(inquire(Question { is_last: true })), profile::own_counts());
+        let (me, own) = (runtime.placement.me, postcard::to_stdvec(&last_words).expect("it can be encoded"));
         let mut received = vec![(Vec::new(), u64::MAX); runtime.placement.pes()];
         received[me] = (own.clone(), 0);
         if me == 0 {
@@ -70,10 +59,14 @@ pub fn start_timer(routine: Routine, runtime: &'static Runtime, limit: Duration)
             spawn_without_signals(routine, "ferrite-answer", send);
             std::thread::sleep(3 * PATIENCE);
         }
-        let decode = |(bytes, _): &(Vec<u8>, u64)| postcard::from_bytes(bytes).map_err(|_| "no answer".to_owned());
-        let lines = hang::report(&received.iter().map(decode).collect::<Vec<Answer>>()).join("\n");
+        let decode = |(bytes, _): &(Vec<u8>, u64)| {
+            postcard::from_bytes::<LastWords>(bytes).unwrap_or((Err("no answer".into()), None))
+        };
+        let (answers, counts): (Vec<_>, Vec<_>) = received.iter().map(decode).unzip();
+        let lines = hang::report(&answers).join("\n");
         failure::print_line(&format!("ferrite: the job has run for SHMEM_TIMEOUT={limit:?}, and is ended\n{lines}"));
-        job::abort(TIMEOUT_STATUS.into());
+        profile::write_last(&counts);
+        end_job(TIMEOUT_STATUS.into());
     });
 }
 

@@ -176,6 +176,11 @@ impl Halo {
         }
     }
 
+    /// The bytes that each start sends to each other PE, by its number in the world.
+    pub fn messages(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.neighbours.iter().map(|neighbour| (neighbour.outgoing.len, neighbour.link.peer.pe))
+    }
+
     /// Stores the faces that have come, and returns whether the exchange is complete. True if none was started.
     pub fn test(&mut self, routine: Routine) -> bool {
         Runtime::get(routine);

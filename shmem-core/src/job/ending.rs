@@ -10,9 +10,11 @@ use rustix::fs::FileType;
 
 use super::{connect, launcher};
 use crate::collective::Operation;
+use crate::diagnostics::profile;
 use crate::failure::{self, REPORTER, Reporter};
 use crate::memory::window;
 use crate::runtime::Runtime;
+use crate::threads::park_forever;
 use crate::transport::record::Record;
 use crate::{Routine, Team};
 
@@ -81,12 +83,6 @@ pub fn adopt(runtime: &'static Runtime) {
     }
 }
 
-fn park_forever() -> ! {
-    loop {
-        std::thread::park();
-    }
-}
-
 fn end_job(line: &str) {
     if is_forked_child() {
         return;
@@ -97,6 +93,7 @@ fn end_job(line: &str) {
         std::thread::sleep(Duration::from_secs(1));
     } else {
         failure::print_line(line);
+        profile::write_own();
     }
     abort(1)
 }
@@ -152,6 +149,7 @@ pub fn global_exit(routine: Routine, status: i32) -> ! {
         park_forever();
     }
     failure::flush_standard_streams();
+    profile::write_own();
     connect::watch_links(runtime, false);
     let announced = launcher::with(|launcher| launcher.announce_exit(status)) == Some(true);
     let placement = runtime.placement;

@@ -5,20 +5,20 @@ mod ending;
 mod launcher;
 mod process;
 mod roster;
+mod servants;
 mod start;
-pub(crate) mod threads;
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use parking_lot::Mutex;
 
-pub(crate) use self::ending::abort;
 pub use self::ending::{global_exit, refuse_exit};
 use crate::collective::Operation;
+use crate::diagnostics::{OBSERVER, profile};
 use crate::memory::window;
 use crate::presence::WITHOUT_FINALIZE;
 use crate::runtime::Runtime;
-use crate::{Ctx, Routine, Team, diagnostics, fail, team};
+use crate::{Ctx, Routine, Team, fail, team};
 
 /// How many inits have not been matched by a finalize.
 static DEPTH: Mutex<usize> = Mutex::new(0);
@@ -42,16 +42,21 @@ fn init_from(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>)
     if *depth > 1 {
         return;
     }
+    Runtime::set_starting(true);
     let runtime = ending::runtime().unwrap_or_else(|| start::start(routine, connect));
     runtime.session.fetch_add(1, Relaxed);
     launcher::with(|launcher| launcher.set_finished(false));
     team::open_session(routine, runtime);
     // SAFETY: nobody may call the library before init returns.
-    unsafe { window::open(runtime.space, runtime.placement, !runtime.provider_atomics) };
+    unsafe {
+        window::open(runtime.space, runtime.placement, !runtime.provider_atomics, runtime.settings.watches_calls())
+    };
     Runtime::set_active(Some(runtime));
     connect::watch_links(runtime, true);
     runtime.net.as_ref().inspect(|net| net.confirm_all(false));
     Team::world(routine).barrier_as(routine, Operation::BARRIER);
+    Runtime::set_starting(false);
+    profile::open_session(routine, runtime);
 }
 
 /// An inner finalize is a barrier. The last one also releases all teams, contexts and blocks.
@@ -79,7 +84,8 @@ pub fn finalize(routine: Routine) {
 
 /// The last barrier of a session. When it returns, no PE needs anything more from this one.
 fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) {
-    diagnostics::observer().inspect(|observer| (observer.leaving)());
+    let timer = profile::leaving(routine);
+    OBSERVER.get().inspect(|observer| (observer.leaving)());
     Ctx::DEFAULT.quiet(routine);
     connect::drain(runtime, std::time::Duration::MAX);
     let how = if operation == Operation::EXIT { WITHOUT_FINALIZE } else { 0 };
@@ -87,16 +93,12 @@ fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) {
     runtime.control().left.store(runtime.session.load(Relaxed) | how, Release);
     runtime.net.as_ref().inspect(|net| net.confirm_all(true));
     Team::world(routine).barrier_as(routine, operation);
-    diagnostics::observer().inspect(|observer| (observer.left)(routine));
+    OBSERVER.get().inspect(|observer| (observer.left)(routine));
+    profile::close_session(routine, timer);
     // Peers now exit as they please, so a confirmation may be lost with its sender.
     connect::watch_links(runtime, false);
     connect::drain(runtime, std::time::Duration::from_secs(2));
     launcher::with(|launcher| launcher.set_finished(true));
-}
-
-/// Whether a thread is in the init that opens a session.
-pub(crate) fn is_starting() -> bool {
-    DEPTH.is_locked() && !is_initialized()
 }
 
 pub fn is_initialized() -> bool {

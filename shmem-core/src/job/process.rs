@@ -1,7 +1,6 @@
 //! What the library does to the process, before `main` and at its first init.
 
-use std::ffi::{c_int, c_void};
-
+use crate::loader;
 use crate::memory::globals;
 
 #[used]
@@ -31,24 +30,16 @@ pub fn prepare() {
 /// Unmaps the pages of `libshmem.so` that loading and start-up have touched, some megabytes that are mostly not needed
 /// again. The rest come back from the page cache. Not for a process under a debugger, whose breakpoints would go too.
 pub fn shed_start_up_pages() {
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid description. Segments that cannot be written hold what their file does.
-        unsafe {
-            let (info, page) = (&*info, rustix::param::page_size());
-            let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()).iter();
-            let segments = headers.filter(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W == 0);
-            let segments = segments.map(|header| {
-                let start = (info.dlpi_addr + header.p_vaddr) as usize;
-                start.next_multiple_of(page)..(start + header.p_memsz as usize) / page * page
-            });
-            let is_ours = segments.clone().any(|pages| pages.contains(&(visit as *const ()).addr()));
-            // In a static link the object is the program, which has no name, and is left alone.
-            for pages in segments.filter(|_| is_ours && *info.dlpi_name != 0) {
-                libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_DONTNEED);
-            }
-            is_ours.into()
+    let page = rustix::param::page_size();
+    loader::find_map(|object| {
+        // In a static link the object is the program, which has no name, and is left alone.
+        let is_ours = object.contains((before_main as *const ()).addr()) && !object.path.is_empty();
+        for segment in object.segments().filter(|segment| is_ours && segment.p_flags & libc::PF_W == 0) {
+            let addresses = object.addresses(segment);
+            let pages = addresses.start.next_multiple_of(page)..addresses.end / page * page;
+            // SAFETY: a segment that cannot be written holds what its file does.
+            unsafe { libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_DONTNEED) };
         }
-    }
-    // SAFETY: the callback takes no argument of ours.
-    unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::null_mut()) };
+        is_ours.then_some(())
+    });
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::launcher::{self, Rounds};
 use super::roster::{Card, Roster};
-use super::{connect, ending, process, threads};
+use super::{connect, ending, process, servants};
 use crate::diagnostics::watchdog;
 use crate::memory::space::Space;
 use crate::memory::{HUGE_PAGE, globals, limits, rendezvous};
@@ -56,6 +56,7 @@ pub fn start(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>)
     let net =
         (placement.leaders.len() > 1).then(|| connect::connect(&mut rounds, &settings, &roster, placement, target));
     let runtime = leak(Runtime {
+        settings,
         placement,
         space,
         inbox: target.inbox,
@@ -67,9 +68,12 @@ pub fn start(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>)
         session: 0.into(),
     });
     ending::adopt(runtime);
-    threads::spawn(routine, runtime);
-    settings.timeout.filter(|limit| !limit.is_zero()).inspect(|&limit| watchdog::start_timer(routine, runtime, limit));
-    if !roster.debugged {
+    servants::spawn(routine, runtime);
+    if let Some(limit) = runtime.settings.timeout.filter(|limit| !limit.is_zero()) {
+        watchdog::start_timer(routine, runtime, limit, ending::abort);
+    }
+    // The tools would fault much of it in again at once.
+    if !roster.debugged && !runtime.settings.watches_calls() {
         process::shed_start_up_pages();
     }
     runtime

@@ -20,7 +20,7 @@ const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
 struct Moved {
     segment: OwnedFd,
-    image: Image,
+    image: &'static Image,
 }
 
 /// Stores release and loads acquire, so that a thread that forks sees the record whole.

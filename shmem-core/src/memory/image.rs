@@ -1,9 +1,10 @@
 //! Where the executable's global variables and constants lie.
 
-use std::ffi::{c_int, c_void};
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::HUGE_PAGE;
+use crate::loader::{self, Object};
 
 /// The executable's segments. Shared libraries are left out: their variables are not symmetric.
 #[derive(Clone, Default)]
@@ -16,31 +17,18 @@ pub struct Image {
 }
 
 impl Image {
-    pub fn of_executable() -> Self {
-        unsafe extern "C" fn first_object(info: *mut libc::dl_phdr_info, _: usize, image: *mut c_void) -> c_int {
-            // SAFETY: the loader passes a valid description, and `image` is the argument given below.
-            unsafe {
-                let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-                *image.cast::<Image>() = Image::from_headers((*info).dlpi_addr as usize, headers);
-            }
-            1
-        }
-        let mut image = Self::default();
-        // SAFETY: the callback matches its argument. The first object visited is the executable.
-        unsafe { libc::dl_iterate_phdr(Some(first_object), (&raw mut image).cast()) };
-        image
+    pub fn of_executable() -> &'static Self {
+        static IMAGE: OnceLock<Image> = OnceLock::new();
+        IMAGE.get_or_init(|| loader::find_map(|executable| Some(Self::of(&executable))).unwrap_or_default())
     }
 
-    fn from_headers(base: usize, headers: &[libc::Elf64_Phdr]) -> Self {
-        let page = rustix::param::page_size();
-        let range = |header: &libc::Elf64_Phdr| {
-            let start = base + header.p_vaddr as usize;
-            start..start + header.p_memsz as usize
-        };
+    fn of(object: &Object) -> Self {
+        let (page, headers) = (rustix::param::page_size(), object.headers);
+        let range = |header| object.addresses(header);
         // The loader write-protects the whole pages of this range after relocation.
         let relocated = headers.iter().find(|header| header.p_type == libc::PT_GNU_RELRO).map_or(0..0, range);
         let mut image = Self { constants: vec![relocated.clone()], ..Self::default() };
-        for header in headers.iter().filter(|header| header.p_type == libc::PT_LOAD) {
+        for header in object.segments() {
             let mut segment = range(header);
             if header.p_flags & libc::PF_W == 0 {
                 image.constants.push(segment);

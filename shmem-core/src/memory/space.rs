@@ -108,7 +108,7 @@ impl Space {
         scratch.allocate(size_of::<Control>(), align_of::<Control>(), false).expect("scratch has room");
         // Scratch is sized from the PE's share of the memory, whatever the heap's limit.
         let heap = Arena::new(heap_start..own.0.end, MOST_HUGE.min(layout.scratch / 2));
-        let image = Image::of_executable();
+        let image = Image::of_executable().clone();
         let (variables_start, heap, scratch) = (image.span().start, heap.into(), scratch.into());
         let space =
             Self { layout, image, variables_start, own, _neighbours: neighbours, views, my_slot, heap, scratch };

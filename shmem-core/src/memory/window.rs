@@ -2,12 +2,17 @@
 //!
 //! It covers the run of consecutive PEs around this one that share its host. All else, misuse and calls outside
 //! `shmem_init` and `shmem_finalize` included, fails its comparisons and takes the general route.
+//!
+//! While a diagnostic tool watches, the window answers only to numbers with [`SEEN`] added. So a call misses it, and
+//! detours through the tool, which may then let it in. No fast path has to test for a tool.
 
 use std::cell::UnsafeCell;
 
 use super::space::Space;
 use crate::placement::Placement;
 
+/// Far from every PE's number, and from the numbers that programs pass by mistake.
+pub const SEEN: i32 = 0x5a17_0000;
 const MOST_PES: usize = 1024;
 /// Ranges are cut short by this much, so that a value up to this size needs one comparison.
 const MARGIN: usize = 16;
@@ -17,6 +22,8 @@ struct Window {
     first_pe: u32,
     /// How many PEs are covered, for each [`Use`].
     pes: [u32; 2],
+    /// `SEEN` or 0.
+    mark: i32,
     /// The start and length of the heap, then of the variables.
     ranges: [(usize, usize); 2],
     /// What to add to an address in each range, for each PE.
@@ -29,14 +36,25 @@ struct Shared(UnsafeCell<Window>);
 // in the child of a fork.
 unsafe impl Sync for Shared {}
 
-static WINDOW: Shared =
-    Shared(UnsafeCell::new(Window { first_pe: 0, pes: [0; 2], ranges: [(0, 0); 2], distances: [[0; 2]; MOST_PES] }));
+static WINDOW: Shared = Shared(UnsafeCell::new(Window {
+    first_pe: 0,
+    pes: [0; 2],
+    ranges: [(0, 0); 2],
+    mark: 0,
+    distances: [[0; 2]; MOST_PES],
+}));
 
 /// Atomics are not covered when the provider carries them out.
 #[derive(Clone, Copy)]
 pub enum Use {
     Transfer,
     Atomic,
+}
+
+#[inline(always)]
+pub fn mark() -> i32 {
+    // SAFETY: see `Shared`.
+    unsafe { (*WINDOW.0.get()).mark }
 }
 
 /// The place of a PE in the window, if it is covered.
@@ -71,7 +89,7 @@ pub fn find(purpose: Use, address: usize, len: usize, pe: i32) -> Option<usize> 
 
 /// # Safety
 /// No other thread is calling the library, and `space` stays mapped.
-pub unsafe fn open(space: &Space, placement: &Placement, cpu_atomics: bool) {
+pub unsafe fn open(space: &Space, placement: &Placement, cpu_atomics: bool, is_watched: bool) {
     // SAFETY: the caller's promise.
     let window = unsafe { &mut *WINDOW.0.get() };
     let in_run = |slot: &usize| placement.neighbours[*slot] + placement.my_slot == placement.me + *slot;
@@ -86,7 +104,8 @@ pub unsafe fn open(space: &Space, placement: &Placement, cpu_atomics: bool) {
             distances[i] = space.address(slot, offset).addr().wrapping_sub(range.start);
         }
     }
-    window.first_pe = placement.neighbours[slots[0]] as u32;
+    window.mark = if is_watched { SEEN } else { 0 };
+    window.first_pe = placement.neighbours[slots[0]] as u32 + window.mark as u32;
     window.pes = [slots.len() as u32, if cpu_atomics { slots.len() as u32 } else { 0 }];
 }
 

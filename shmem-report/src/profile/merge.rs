@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Counts, MOST_CELLS, SIZE_CLASSES, cells};
-use crate::{PeSet, Sites, printable};
+use super::{Counts, Origin, SIZE_CLASSES, SiteCounts, waits};
+use crate::{Lookup, PeSet, Sites, printable};
 
 #[derive(Serialize)]
 pub struct Profile {
     pub program: String,
+    /// What is amiss with a job that did not run to its end.
+    pub notes: Vec<String>,
     pub pes: usize,
     pub hosts: usize,
     /// Of the slowest PE. Times are in nanoseconds.
@@ -52,28 +54,56 @@ pub struct Cell {
     pub waits: Vec<u64>,
 }
 
+/// The PEs that have counts.
+pub fn known(pes: &[Option<Counts>]) -> impl Iterator<Item = (usize, &Counts)> + Clone {
+    pes.iter().enumerate().filter_map(|(pe, counts)| Some((pe, counts.as_ref()?)))
+}
+
 impl Profile {
     /// Also returns the text of each PE's call sites.
-    pub fn merge(pes: &[Counts], hosts: &[usize]) -> (Profile, Vec<Vec<String>>) {
-        let resolved = Sites::resolve(pes.iter().flat_map(|pe| &pe.sites).map(|site| &site.frame));
-        let name = |frame| resolved.caller(std::slice::from_ref(frame)).unwrap_or_default();
-        let sites: Vec<Vec<String>> =
-            pes.iter().map(|pe| pe.sites.iter().map(|site| name(&site.frame)).collect()).collect();
+    pub fn merge(pes: &[Option<Counts>], lookup: Lookup) -> Option<(Profile, Vec<Vec<String>>)> {
+        let all = || pes.iter().flatten();
+        let (first, sites) = (all().next()?, site_names(pes, lookup));
         let profile = Profile {
-            program: printable(&pes[0].program),
+            program: printable(&first.program),
+            notes: notes(pes),
             pes: pes.len(),
-            hosts: hosts.iter().max().map_or(0, |last| last + 1),
-            elapsed: pes.iter().map(|pe| pe.elapsed).max().unwrap_or(0),
-            total_time: pes.iter().map(|pe| pe.elapsed).sum(),
-            library_time: pes.iter().map(library_time).sum(),
-            peak_heap: pes.iter().map(|pe| pe.peak_heap).max().unwrap_or(0),
+            hosts: first.hosts,
+            elapsed: all().map(|pe| pe.elapsed).max()?,
+            total_time: all().map(|pe| pe.elapsed).sum(),
+            library_time: all().map(library_time).sum(),
+            peak_heap: all().map(|pe| pe.peak_heap).max()?,
             routines: rows(pes, |_, _| ""),
             sites: rows(pes, |pe, index| &sites[pe][index]),
-            cells: heat_maps(pes, hosts),
-            sizes: (0..SIZE_CLASSES).map(|class| pes.iter().map(|pe| pe.sizes[class]).sum()).collect(),
+            cells: heat_maps(pes, &first.cells),
+            sizes: (0..SIZE_CLASSES).map(|class| all().map(|pe| pe.sizes[class]).sum()).collect(),
         };
-        (profile, sites)
+        Some((profile, sites))
     }
+}
+
+fn site_names(pes: &[Option<Counts>], lookup: Lookup) -> Vec<Vec<String>> {
+    let frames = pes.iter().flatten().flat_map(|pe| &pe.sites).filter_map(|site| match &site.origin {
+        Origin::Code(frame) => Some(frame),
+        Origin::Line(_) => None,
+    });
+    let resolved = Sites::resolve(frames, lookup);
+    let name = |site: &SiteCounts| match &site.origin {
+        Origin::Code(frame) => resolved.caller(std::slice::from_ref(frame)).unwrap_or_default(),
+        Origin::Line(line) => Sites::of_line(line).unwrap_or_default(),
+    };
+    pes.iter().map(|pe| pe.iter().flat_map(|pe| &pe.sites).map(name).collect()).collect()
+}
+
+fn notes(pes: &[Option<Counts>]) -> Vec<String> {
+    let unfinished: PeSet = known(pes).filter(|(_, counts)| !counts.has_finished).map(|(pe, _)| pe).collect();
+    let unknown: PeSet = (0..pes.len()).filter(|&pe| pes[pe].is_none()).collect();
+    let notes = [
+        (!unfinished.is_empty())
+            .then(|| format!("cut short on {unfinished}: calls that never returned count to the end")),
+        (!unknown.is_empty()).then(|| format!("no counts from {unknown}")),
+    ];
+    notes.into_iter().flatten().collect()
 }
 
 /// Threads and sampling can make the sum longer than the run.
@@ -82,11 +112,11 @@ fn library_time(pe: &Counts) -> u64 {
 }
 
 /// A row for each routine and name that `site` gives to a PE's entry.
-fn rows<'a>(pes: &[Counts], site: impl Fn(usize, usize) -> &'a str) -> Vec<Row> {
+fn rows<'a>(pes: &[Option<Counts>], site: impl Fn(usize, usize) -> &'a str) -> Vec<Row> {
     let mut rows = BTreeMap::<(&str, &str), Row>::new();
-    for (pe, counts) in pes.iter().enumerate() {
+    for (pe, counts) in known(pes) {
         let mut own_times = BTreeMap::new();
-        for (index, entry) in counts.sites.iter().enumerate() {
+        for (index, entry) in counts.sites.iter().enumerate().filter(|(_, entry)| entry.calls > 0) {
             let key = (entry.routine.as_str(), site(pe, index));
             let (row, own_time) = (rows.entry(key).or_default(), own_times.entry(key).or_insert(0));
             row.calls += entry.calls;
@@ -98,49 +128,33 @@ fn rows<'a>(pes: &[Counts], site: impl Fn(usize, usize) -> &'a str) -> Vec<Row> 
             }
         }
     }
-    let named = |((routine, site), row): ((&str, &str), Row)| Row { routine: routine.into(), site: site.into(), ..row };
+    let named =
+        |((routine, site), row): ((&str, &str), Row)| Row { routine: printable(routine), site: site.into(), ..row };
     let mut rows: Vec<Row> = rows.into_iter().map(named).collect();
     rows.sort_by_key(|row| Reverse(row.time));
     rows
 }
 
-fn heat_maps(pes: &[Counts], hosts: &[usize]) -> Vec<Cell> {
-    let (cell_of, count) = (cells(hosts), pes.len().min(MOST_CELLS));
-    let row = |cell| {
-        let members: Vec<usize> = (0..pes.len()).filter(|&pe| cell_of[pe] == cell).collect();
-        let sum = |of: &dyn Fn(&Counts) -> u64| members.iter().map(|&pe| of(&pes[pe])).sum();
+/// `cells` has the first PE of each cell, and its host.
+fn heat_maps(pes: &[Option<Counts>], cells: &[[usize; 2]]) -> Vec<Cell> {
+    // A PE that has overwritten its counts may disagree.
+    let pes = known(pes).filter(|(_, counts)| counts.cells.len() == cells.len());
+    let row = |(cell, &[first, host]): (usize, &[usize; 2])| {
+        let members: Vec<(usize, &Counts)> = pes.clone().filter(|(_, counts)| counts.own_cell == cell).collect();
+        let sum = |of: &dyn Fn(&Counts) -> u64| members.iter().map(|(_, counts)| of(counts)).sum();
+        let to_each = |measure: usize| (0..cells.len()).map(|to| sum(&|pe| pe.peers[to][measure])).collect();
         Cell {
-            label: PeSet::from_iter(members.iter().copied()).to_string(),
-            host: hosts[members[0]],
-            host_name: printable(&pes[members[0]].host),
+            label: PeSet::from_iter(members.iter().map(|&(pe, _)| pe).chain([first])).to_string(),
+            host,
+            host_name: members.first().map_or(String::new(), |(_, counts)| printable(&counts.host_name)),
             total_time: sum(&|pe| pe.elapsed),
             library_time: sum(&library_time),
-            calls: (0..count).map(|to| sum(&|pe| pe.traffic[to][0])).collect(),
-            bytes: (0..count).map(|to| sum(&|pe| pe.traffic[to][1])).collect(),
-            waits: (0..count).map(|to| sum(&|pe| pe.lock_waits[to])).collect(),
+            calls: to_each(0),
+            bytes: to_each(1),
+            waits: to_each(2),
         }
     };
-    let mut rows: Vec<Cell> = (0..count).map(row).collect();
-    for (waiter, latest, time) in collective_waits(pes) {
-        rows[cell_of[waiter]].waits[cell_of[latest]] += time;
-    }
+    let mut rows: Vec<Cell> = cells.iter().enumerate().map(row).collect();
+    waits::in_collectives(pes.map(|(_, counts)| counts), |waiter, awaited, time| rows[waiter].waits[awaited] += time);
     rows
-}
-
-/// Members leave a collective together, so the one that spent the least in it came last, and the others' excess is
-/// their wait for that one. This needs no common clock. Each item is the waiter, the latecomer and the time.
-fn collective_waits(pes: &[Counts]) -> impl Iterator<Item = (usize, usize, u64)> {
-    let mut calls = BTreeMap::<(u64, usize), Vec<(u64, usize)>>::new();
-    for (pe, counts) in pes.iter().enumerate() {
-        for (team, times) in &counts.collectives {
-            times
-                .iter()
-                .enumerate()
-                .for_each(|(index, &time)| calls.entry((*team, index)).or_default().push((time, pe)));
-        }
-    }
-    calls.into_values().flat_map(|members| {
-        let (least, latest) = members.iter().copied().min().unwrap_or_default();
-        members.into_iter().map(move |(time, pe)| (pe, latest, time - least))
-    })
 }

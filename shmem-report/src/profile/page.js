@@ -117,6 +117,7 @@ function heatMap(id, field, show, verb, hue, range) {
 }
 
 document.title = document.getElementById("title").textContent = `Profile of ${profile.program}`;
+for (const note of profile.notes) add(document.getElementById("notes"), "p", note);
 const crossing = (cell) => sum(cell.bytes.filter((_, column) => cells[column].host !== cell.host));
 for (const [name, value] of Object.entries({
   PEs: number(profile.pes),
@@ -156,7 +157,7 @@ table("pes", withBlame, [
   { title: "PE", value: (cell) => cell.label },
   { title: "Host", value: (cell) => cell.host_name },
   { title: "Others waited", value: (cell) => cell.blame, show: time, bar: true },
-  { title: "In the library", value: (cell) => cell.library_time / cell.total_time, show: percent, bar: true },
+  { title: "In the library", value: (cell) => cell.library_time / (cell.total_time || 1), show: percent, bar: true },
 ], "Others waited");
 
 const measure = document.querySelector("select");

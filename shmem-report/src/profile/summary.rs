@@ -8,13 +8,14 @@ impl Profile {
     pub fn summary(&self) -> String {
         let percent = |time: u64| 100.0 * time as f64 / self.total_time.max(1) as f64;
         let mut text = format!(
-            "ferrite: profile of {} on {} PEs: {}, {:.0}% of it in the library, peak heap {} per PE\n",
+            "profile of {} on {} PEs: {}, {:.0}% of it in the library, peak heap {} per PE\n",
             self.program,
             self.pes,
             duration(self.elapsed),
             percent(self.library_time),
             bytes(self.peak_heap),
         );
+        self.notes.iter().for_each(|note| text += &format!("  {note}\n"));
         text += &format!("  {:>6} {:>11} {:>10}  call site\n", "time", "calls", "bytes");
         for row in self.sites.iter().take(SITES_SHOWN) {
             let (share, moved, at) =

@@ -7,16 +7,17 @@ use std::path::Path;
 use serde_json::json;
 
 use super::Counts;
+use super::merge::known;
 
 /// `sites` has the text of each PE's call sites.
-pub fn write(path: &Path, pes: &[Counts], sites: &[Vec<String>]) -> io::Result<()> {
+pub fn write(path: &Path, pes: &[Option<Counts>], sites: &[Vec<String>]) -> io::Result<()> {
     let mut file = BufWriter::new(File::create(path)?);
     file.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
-    for (pe, counts) in pes.iter().enumerate() {
+    for (index, (pe, counts)) in known(pes).enumerate() {
         // Process 0 is the kernel's to Perfetto.
         let pid = pe + 1;
-        let name = format!("PE {pe} on {}", counts.host);
-        let separator = if pe == 0 { "" } else { "," };
+        let name = format!("PE {pe} on {}", counts.host_name);
+        let separator = if index == 0 { "" } else { "," };
         write!(
             file,
             "{separator}\n{}",

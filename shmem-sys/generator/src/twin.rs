@@ -20,13 +20,27 @@ impl Twin<'_> {
         let operands: Vec<String> = names.iter().map(|name| format!("tools::to_bits(&{name})")).collect();
         let blanks = vec!["_"; routine.family.parameters.len()].join(", ");
         let element = routine.element.as_ref().map_or("u8", |element| element.rust);
+        let enter = format!(
+            "operands = [{}]; call.enter(&ENTRY, {:?}, size_of::<{element}>(), {symbol} as *const (), &operands)",
+            operands.join(", "),
+            self.description(),
+        );
+        let start = match self.plain_count() {
+            Some(count) => format!(
+                "let bytes = size_of::<{element}>().saturating_mul({count});
+                let taken = if call.is_counted(&ENTRY, bytes, pe) {{ None }} else {{ {enter} }};
+                let pe = pe + call.mark;"
+            ),
+            None => format!("let taken = {{ {enter} }};"),
+        };
         // Behind `black_box` the body is not inlined, so the twins of one family and type share one copy.
         format!(
             "#[cold] #[inline(never)] unsafe extern \"C\" fn twin{signature} {{
                 static ENTRY: tools::Entry = tools::Entry::new();
-                let operands = [{operands}];
-                let mut call = tools::Call::new(&operands);
-                let result = match call.enter(&ENTRY, {description:?}, size_of::<{element}>(), {symbol} as *const ()) {{
+                let operands;
+                let mut call = tools::Call::new();
+                {start}
+                let result = match taken {{
                     Some(bits) => tools::from_bits(bits),
                     None => std::hint::black_box({callee} as unsafe fn({blanks}) -> _)({arguments}),
                 }};
@@ -34,8 +48,6 @@ impl Twin<'_> {
                 result
             }}
             if {test} {{ return twin({names}); }}",
-            operands = operands.join(", "),
-            description = self.description(),
             names = names.join(", "),
         )
     }
@@ -46,12 +58,20 @@ impl Twin<'_> {
         if module == "job" || family.result.as_deref() == Some("!") {
             return None;
         }
-        let has = |name: &str| self.routine.parameters().any(|parameter| parameter.name == name);
         let is_atomic = module == "atomic" || module == "signal" && !function.starts_with("put");
-        let has_fast_path = has("pe") && (is_atomic || module == "rma" || function == "pointer");
-        let missed =
-            if has_fast_path { &format!("!shmem_core::diagnostics::is_direct({is_atomic}, pe) && ") } else { "" };
-        Some(format!("{missed}tools::are_on()"))
+        let has_fast_path = self.has("pe") && (is_atomic || module == "rma" || function == "pointer");
+        let missed = if has_fast_path { &format!("!is_direct({is_atomic}, Ctx::DEFAULT, pe) && ") } else { "" };
+        Some(format!("{missed}is_watching()"))
+    }
+
+    /// How many elements the routine moves, if it is a contiguous put or get or an atomic, on the default context.
+    fn plain_count(&self) -> Option<&str> {
+        let is_plain = matches!(self.family().0, "rma" | "atomic") && !self.has("ctx") && !self.has("dst");
+        is_plain.then_some(if self.has("nelems") { "nelems" } else { "1" })
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.routine.parameters().any(|parameter| parameter.name == name)
     }
 
     fn family(&self) -> (&str, &str) {

@@ -1,87 +1,90 @@
-//! The tools that watch a program's calls: `--check`, `--reorder` and `--profile`.
+//! The tools that watch a program's calls: `--check`, `--reorder`, and the C side of `--profile`.
 //!
 //! While one is on, every routine detours through the twin that the generator gave it, which makes a [`Call`]. What a
 //! call means is read from its function's and parameters' names, in `plan.rs`. A routine that is unknown there is
 //! still profiled and shown when it fails, and no operation is held back across it.
 
-mod call;
+mod buffers;
 mod check;
+mod operands;
 mod plan;
-mod profile;
 mod reorder;
+mod view;
 
+use std::ffi::c_int;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use shmem_core::diagnostics::{self, Observer};
-use shmem_core::settings::Settings;
-use shmem_core::{Routine, fail, job};
+use shmem_core::diagnostics::profile::{self, Due, Site, Timer, Waits};
+use shmem_core::diagnostics::{self, Observer, SEEN};
+use shmem_core::{Routine, job};
 
-pub use self::call::{Call, from_bits, to_bits};
 use self::check::Checker;
+pub use self::operands::{from_bits, to_bits};
 pub use self::plan::Entry;
 use self::plan::Kind;
-use self::profile::Profiler;
 use self::reorder::Reorderer;
+use self::view::View;
 
 struct Tools {
     checker: Option<Checker>,
     reorderer: Option<&'static Reorderer>,
-    profiler: Option<Profiler>,
 }
 
+/// They start with the first C call, as a Rust program may have made the init.
 static TOOLS: OnceLock<Tools> = OnceLock::new();
-/// Relaxed: it is set in init, which comes before any other call.
-static ON: AtomicBool = AtomicBool::new(false);
 
-#[inline(always)]
-pub fn are_on() -> bool {
-    ON.load(Ordering::Relaxed)
-}
-
-/// Starts the tools that the settings ask for. For the end of every init.
-pub fn start(r: Routine) {
-    let tools = TOOLS.get_or_init(|| {
-        let settings = Settings::read().unwrap_or_else(|error| fail(r, error));
-        Tools {
+impl Tools {
+    fn start(r: Routine) -> Self {
+        let settings = diagnostics::settings(r);
+        diagnostics::observe(Observer { leaving, left, failed_call: check::failed_call });
+        Self {
             checker: (settings.check == Some(true)).then(Checker::default),
             reorderer: settings.reorder.map(|seed| Reorderer::start(r, seed)),
-            profiler: settings.profile.map(|folder| Profiler::new(r, folder, settings.timeline == Some(true))),
         }
-    });
-    if tools.checker.is_some() || tools.reorderer.is_some() || tools.profiler.is_some() {
-        ON.store(true, Ordering::Relaxed);
-        // SAFETY: a session's first init has not returned yet.
-        unsafe { diagnostics::observe(r, Observer { leaving, left, queued, failed_call: check::failed_call }) };
     }
 }
 
-fn tools() -> &'static Tools {
-    TOOLS.get().expect("the tools have started")
+fn checker() -> Option<&'static Checker> {
+    TOOLS.get()?.checker.as_ref()
 }
 
 fn leaving() {
-    tools().reorderer.inspect(|reorderer| reorderer.release_all());
-    tools().profiler.as_ref().inspect(|profiler| profiler.leaving());
+    TOOLS.get().and_then(|tools| tools.reorderer).inspect(|reorderer| reorderer.release_all());
 }
 
 fn left(r: Routine) {
-    tools().checker.as_ref().inspect(|checker| checker.end_session());
-    tools().profiler.as_ref().inspect(|profiler| profiler.report(r));
+    // SAFETY: all PEs have finished with their blocks.
+    checker().inspect(|checker| unsafe { checker.end_session(r) });
 }
 
-fn queued(behind: usize) {
-    if tools().profiler.is_some() {
-        profile::queued(behind);
+/// A call in progress. Its methods are for the routine's twin, in whose frame it must lie.
+pub struct Call<'a> {
+    /// What to add to the PE's number.
+    pub mark: c_int,
+    /// Absent if there is nothing to do when it returns.
+    watched: Option<(View<'a>, Option<Timer>)>,
+}
+
+impl<'a> Call<'a> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self { mark: SEEN, watched: None }
     }
-}
 
-impl Call<'_> {
+    fn anchor(&self) -> usize {
+        (&raw const *self).expose_provenance()
+    }
+
+    /// The short way for a plain transfer or atomic, when `--profile` is the only tool. Unless it is true, `enter` follows.
+    #[inline(never)]
+    pub unsafe fn is_counted(&self, entry: &Entry, bytes: usize, pe: c_int) -> bool {
+        entry.get().filter(|plan| plan.is_only_counted).is_some_and(|plan| {
+            profile::count_quickly(plan.routine(), Site::Code(plan.return_address(self.anchor())), bytes, pe as usize)
+        })
+    }
+
     /// Returns the bits of the result if a tool has carried out the call, or will. `element` is the size of the
     /// routine's type, and `function` is its entry point.
-    ///
-    /// # Safety
-    /// The caller is the routine's twin, and this call lies in its frame.
     #[inline(never)]
     pub unsafe fn enter(
         &mut self,
@@ -89,33 +92,56 @@ impl Call<'_> {
         description: &'static str,
         element: usize,
         function: *const (),
+        operands: &'a [u64],
     ) -> Option<u64> {
+        self.mark = 0;
+        // Outside a session the routine fails by itself.
         if !job::is_initialized() {
             return None;
         }
-        let anchor = (&raw const *self).expose_provenance();
-        let (plan, tools) = (entry.plan(description, element, function, anchor), tools());
-        let view = *self.view.insert(call::View { plan, operands: self.operands, site: plan.return_address(anchor) });
-        if let Some(profiler) = &tools.profiler {
-            self.timer = profiler.enter(view);
+        let plan = entry.plan(description, element, function, self.anchor());
+        let call = View { plan, operands, site: plan.return_address(self.anchor()) };
+        let tools = TOOLS.get_or_init(|| Tools::start(call.routine()));
+        if call.target().is_some() {
+            self.mark = SEEN;
         }
-        if let Some(checker) = &tools.checker {
-            checker.enter(view);
-        }
-        if tools.reorderer.is_some_and(|reorderer| reorderer.take(view)) {
+        self.watched = Some((call, count(call).map(|due| start_timer(call, due))));
+        tools.checker.as_ref().inspect(|checker| checker.enter(call));
+        if tools.reorderer.is_some_and(|reorderer| reorderer.take(call)) {
             return Some(0);
         }
-        tools.checker.as_ref().filter(|_| plan.kind == Kind::Heap)?.manage_heap(view)
+        tools.checker.as_ref()?.manage_heap(call)
     }
 
-    /// # Safety
-    /// The routine has returned.
-    #[inline(never)]
-    pub unsafe fn leave(&mut self) {
-        let (Some(view), tools) = (self.view, tools()) else { return };
-        tools.checker.as_ref().inspect(|checker| checker.leave(view));
-        if let (Some(profiler), Some(timer)) = (&tools.profiler, &self.timer) {
-            profiler.leave(view, timer);
+    /// For when the routine has returned.
+    #[inline(always)]
+    pub fn leave(&self) {
+        if let Some((call, timer)) = &self.watched {
+            leave(call, timer.as_ref());
         }
     }
+}
+
+#[inline(never)]
+fn leave(call: &View, timer: Option<&Timer>) {
+    checker().inspect(|checker| checker.leave(*call));
+    timer.inspect(|timer| timer.stop());
+}
+
+fn count(call: View) -> Option<Due> {
+    diagnostics::settings(call.routine()).profile.as_ref()?;
+    let bytes = call.plan.has_size.then(|| call.bytes());
+    profile::count(call.routine(), Site::Code(call.site), bytes, bytes.and_then(|_| call.target()))
+}
+
+fn start_timer(call: View, due: Due) -> Timer {
+    let waits = match call.plan.kind {
+        Kind::Wait if call.plan.function.contains("wait") => Waits::Unpredictably,
+        Kind::Other if !call.plan.function.contains("test") => Waits::Unpredictably,
+        Kind::Lock => Waits::Unpredictably,
+        _ => call.team().map_or(Waits::Briefly, Waits::ForTeam),
+    };
+    let timer = due.start(waits);
+    call.started_halo().inspect(|halo| halo.messages().for_each(|(bytes, pe)| timer.add_message(bytes, pe)));
+    timer
 }

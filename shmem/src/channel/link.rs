@@ -30,6 +30,7 @@ pub struct Link<'job, M> {
 }
 
 impl<'job, M: Pod> Link<'job, M> {
+    #[track_caller]
     pub fn new(team: &mut Team<'job>) -> Result<Self, Error> {
         let pes = team.size();
         let batch = (ALL_BATCHES / pes).clamp(SMALLEST_BATCH, LARGEST_BATCH).div_ceil(size_of::<M>());

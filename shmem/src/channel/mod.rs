@@ -37,6 +37,7 @@ pub struct Channel<'job, M>(Link<'job, M>);
 
 impl<'job> Team<'job> {
     /// Allocates a channel between the members. Collective.
+    #[track_caller]
     pub fn channel<M: Pod>(&mut self) -> Result<Channel<'job, M>, Error> {
         Link::new(self).map(Channel)
     }

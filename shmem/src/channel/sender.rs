@@ -4,6 +4,7 @@ use bytemuck::Pod;
 use shmem_core::{Routine, wait};
 
 use super::link::Link;
+use crate::profile;
 use crate::team::no_such_pe;
 
 /// Looking for mail costs a load for each member, so large teams look once in several batches.
@@ -91,9 +92,9 @@ impl<'a, 'job, M: Pod> Sender<'a, 'job, M> {
 
     fn drain_until(&mut self, done: impl Fn(&Link<M>) -> bool) {
         while !done(self.link) {
-            wait::until(Routine(&"Channel::exchange"), || {
-                done(self.link) || self.link.has_mail() || self.receiver.has_other_mail()
-            });
+            let routine = Routine(&"Channel::exchange");
+            let _timed = profile::wait(routine);
+            wait::until(routine, || done(self.link) || self.link.has_mail() || self.receiver.has_other_mail());
             self.receiver.drain(self.link);
         }
     }

@@ -10,6 +10,7 @@ mod disagreements;
 mod endings;
 mod examples;
 mod misuse;
+mod profile;
 mod teams;
 mod transfers;
 

@@ -125,3 +125,68 @@ ERROR(destroyed_context) {
     shmem_ctx_destroy(context);
     if (me == 0) AT(shmem_ctx_quiet(context));
 }
+
+ERROR(wide_section) {
+    long *block = shmem_malloc(12 * sizeof *block);
+    const size_t counts[] = {2, 2};
+    if (me == 0) AT(shmemx_long_put_nd(block + 7, data, 2, counts, (ptrdiff_t[]){4, 1}, (ptrdiff_t[]){2, 1}, right));
+}
+
+ERROR(far_index) {
+    long *block = shmem_malloc(8 * sizeof *block);
+    if (me == 0) AT(shmemx_long_get_indexed(result, block, (size_t[]){0, 7}, 2, 2, right));
+}
+
+ERROR(smaller_group_block) {
+    void *blocks[n_pes];
+    CHECK_EQUAL(shmemx_group_malloc(SHMEM_TEAM_WORLD, me == 0 ? 32 : 16, blocks), 0);
+    if (me == 0) AT(shmemx_long_acc(blocks[1], data, 1, 4, 1));
+}
+
+ERROR(freed_team_block) {
+    long *block = shmemx_team_malloc(SHMEM_TEAM_WORLD, 64);
+    shmem_long_p(block, 1, right);
+    shmemx_team_free(SHMEM_TEAM_WORLD, block);
+    shmem_barrier_all();
+    if (me == 0) AT(shmem_long_p(block, 1, right));
+}
+
+/* Returns the block of the PE to the right, which may have freed it. */
+static long *foreign_block(int freed) {
+    static long *own;
+    own = shmemx_local_malloc(3 * sizeof *own);
+    if (freed) shmemx_local_free(own);
+    shmem_barrier_all();
+    long *theirs;
+    shmem_getmem(&theirs, &own, sizeof own, right);
+    return theirs;
+}
+
+ERROR(long_put_to_a_local_block) {
+    long *block = foreign_block(0);
+    shmem_long_put(block, data, 3, right);
+    if (me == 0) AT(shmem_long_put(block, data, 4, right));
+}
+
+ERROR(freed_local_block) {
+    long *block = foreign_block(1);
+    if (me == 0) AT(shmem_long_g(block + 1, right));
+}
+
+ERROR(local_double_free) {
+    void *block = shmemx_local_malloc(8);
+    shmemx_local_free(block);
+    AT(shmemx_local_free(block));
+}
+
+ERROR(other_rooted_type) {
+    if (me == 1)
+        AT(shmemx_double_sum_reduce_to(SHMEM_TEAM_WORLD, (double *)result, (double *)data, 1, 0));
+    else
+        shmemx_long_sum_reduce_to(SHMEM_TEAM_WORLD, result, data, 1, 0);
+}
+
+ERROR(long_alltoallv) {
+    size_t offsets[] = {0, 2}, counts[] = {2, 2}, more[] = {2, 3};
+    AT(shmemx_long_alltoallv(SHMEM_TEAM_WORLD, result, offsets, counts, data, offsets, more));
+}

@@ -28,6 +28,15 @@ const ERRORS: &[(&str, &[&str])] = &[
     ("foreign_lock", &["PE 1", "does not hold the lock", "shmem_clear_lock(lock=0x"]),
     ("foreign_context", &["private to another thread"]),
     ("destroyed_context", &["destroyed at errors.c:"]),
+    ("wide_section", &["dest (48 bytes at offset 56)", "has 96 bytes", "shmemx_long_put_nd("]),
+    ("far_index", &["source (16 bytes at offset 56)", "has 64 bytes"]),
+    ("smaller_group_block", &["dest (32 bytes at offset 0) runs past the end of PE 1's block", "has 16 bytes"]),
+    ("freed_team_block", &["a block that PE 1 has freed"]),
+    ("long_put_to_a_local_block", &["dest (32 bytes)", "past the end of a block of PE 1"]),
+    ("freed_local_block", &["source (8 bytes) reaches a block that PE 1 has freed"]),
+    ("local_double_free", &["freed already, at errors.c:"]),
+    ("other_rooted_type", &["shmemx_double_sum_reduce_to(", "shmemx_long_sum_reduce_to("]),
+    ("long_alltoallv", &["source (24 bytes at offset 16)", "the variable data"]),
 ];
 
 #[track_caller]
@@ -45,7 +54,9 @@ fn each_error_is_named_with_its_operands_and_line() {
 
 #[test]
 fn errors_are_caught_across_hosts() {
-    for (scenario, words) in ERRORS.iter().filter(|error| ["use_after_free", "other_root"].contains(&error.0)) {
+    for (scenario, words) in
+        ERRORS.iter().filter(|error| ["use_after_free", "other_root", "freed_local_block"].contains(&error.0))
+    {
         catches(oshrun(&["--check"], 3, scenario).env("SHMEM_SPLIT_HOSTS", "1,2"), words);
     }
 }
@@ -70,4 +81,17 @@ fn correct_programs_raise_no_alarm() {
     }
     let files = ["rma", "atomics", "waits", "movement", "reductions"];
     Job::new(compile("typed"), Layout::OneHost(2)).args(files).env("SHMEM_CHECK", "1").run().passes();
+}
+
+#[test]
+fn correct_uses_of_the_extensions_raise_no_alarm() {
+    let (arrays, groups) = (compile_with("arrays", &["-O1"]), compile_with("groups", &["-O1", "-lm"]));
+    for layout in [Layout::OneHost(3), Layout::Split(3, "1,2")] {
+        let checked = |job: Job| job.scale(1 << 16, 10).env("SHMEM_CHECK", "1").run();
+        checked(Job::new(&arrays, layout).args(["sections", "accumulates", "grids"])).passes();
+        let job = Job::new(&groups, layout).args(["teams", "pairs", "collectives"]);
+        checked(job.env("SHMEM_SYMMETRIC_SIZE", "64m")).exits_with(0).prints("passed");
+    }
+    let table = compile_with("../../examples/hash_table", &["-O1"]);
+    Job::new(table, Layout::OneHost(3)).env("SHMEM_CHECK", "1").run().succeeds().prints("all counts are right");
 }

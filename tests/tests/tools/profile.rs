@@ -73,3 +73,46 @@ fn a_bad_folder_is_refused_at_the_start() {
     let outcome = oshrun(&["--profile", "/dev/null/profile"], 2, "crowd").run();
     outcome.exits_with(1).complains(&["cannot make the folder \"/dev/null/profile\""]);
 }
+
+#[test]
+fn a_job_that_ends_badly_leaves_every_pes_counts() {
+    for (ending, status) in [("kill", 137), ("exit", 7), ("misuse", 1), ("hang", 124)] {
+        let folder = tempfile::tempdir().unwrap();
+        let limit = if ending == "hang" { "2" } else { "0" };
+        let job = oshrun(&["--timeout", limit, "--profile", folder.path().to_str().unwrap()], 3, "cut_short");
+        let outcome = job.arg(ending).run();
+        outcome.exits_with(status).complains(&["cut short on PEs 0-2"]).complains(&["most waited for: PE 0"]);
+        let data = data(folder.path());
+        assert_eq!(data["cells"][0]["calls"], json!([0, 1000, 0]), "{ending}");
+        let barrier = site(&data, "shmem_barrier_all");
+        assert!(format!("at {}", barrier["site"].as_str().unwrap()).starts_with(&places(&outcome)[0]), "{barrier}");
+        assert!(barrier["calls"] == 2 && barrier["time"].as_u64() > Some(0), "{barrier}");
+    }
+}
+
+#[test]
+fn under_another_launcher_the_pe_that_ends_the_job_writes_what_it_knows() {
+    for (ending, limit, barriers) in [("exit", "0", 0), ("misuse", "0", 0), ("hang", "1", 2)] {
+        let folder = tempfile::tempdir().unwrap();
+        let job = hydra(3, "cut_short").arg(ending).env("SHMEM_PROFILE", folder.path());
+        job.env("SHMEM_TIMEOUT", limit).run().fails();
+        let data = data(folder.path());
+        assert_eq!(data["cells"][0]["calls"], json!([0, 1000, 0]), "{ending}");
+        match barriers {
+            0 => assert_eq!(data["notes"][1], "no counts from PEs 1-2"),
+            _ => assert_eq!(site(&data, "shmem_barrier_all")["calls"], barriers),
+        }
+    }
+}
+
+#[test]
+fn extensions_are_counted() {
+    let folder = tempfile::tempdir().unwrap();
+    let outcome = oshrun(&["--check", "--profile", folder.path().to_str().unwrap()], 3, "extensions").run();
+    outcome.exits_with(0).complains(&["most waited for: PE 1"]);
+    let data = data(folder.path());
+    let bytes =
+        ["shmemx_putmem_nd", "shmemx_halo_start", "shmemx_long_sum_reduce_to"].map(|r| &site(&data, r)["bytes"]);
+    assert_eq!(bytes, [3 * 48, 3 * 80, 3 * 24]);
+    assert_eq!(data["cells"][0]["bytes"], json!([0, 48 + 80, 0]));
+}

@@ -97,9 +97,7 @@ impl Engine {
     pub fn parts(&mut self) -> (&mut Endpoint, &mut Pool, &mut Regions) {
         match &mut self.endpoint {
             Some(endpoint) => (endpoint, &mut self.pool, &mut self.regions),
-            None => loop {
-                std::thread::park();
-            },
+            None => crate::threads::park_forever(),
         }
     }
 

@@ -2,19 +2,22 @@
 
 use std::ffi::c_long;
 use std::hash::{Hash, Hasher};
-use std::time::Duration;
 
 use rustc_hash::FxHasher;
 use shmem_core::diagnostics::{self, symbols};
 use shmem_core::{Team, fail};
 
-use super::blocks::Blocks;
+use super::bounds;
+use super::heap::Heap;
 use crate::constants::{SHMEM_SYNC_SIZE, SHMEM_SYNC_VALUE};
-use crate::tools::call::{self, View};
+use crate::tools::buffers::Buffer;
 use crate::tools::plan::Kind;
+use crate::tools::view::View;
 
 /// The operands that must be the same on all members.
-const COMMON: [&str; 13] = [
+const COMMON: [&str; 15] = [
+    "nsums",
+    "bytes",
     "nelems",
     "nreduce",
     "pe_root",
@@ -29,16 +32,18 @@ const COMMON: [&str; 13] = [
     "hints",
     "ptr",
 ];
+/// The functions to which each member gives its own count.
+const UNEVEN: [&str; 3] = ["collect", "exact_dot", "group_malloc"];
 const MOST_DESCRIPTION: usize = 1024;
 
-pub unsafe fn check(call: View, team: &Team, blocks: &Blocks) {
-    call.named("psync").inspect(|&psync| check_psync(call, psync, blocks));
+pub unsafe fn check(call: View, team: &Team, heap: &Heap) {
+    call.named("psync").inspect(|&psync| check_psync(call, psync, heap));
     let signature = signature(call);
     if !diagnostics::all_equal(call.routine(), team, signature) {
         report_difference(call, team, signature);
     }
     if call.plan.kind == Kind::Collective {
-        check_buffers(call, team, blocks);
+        call.collective_buffers(team, |buffer| bounds::check(heap, call, buffer));
     }
 }
 
@@ -46,7 +51,7 @@ fn signature(call: View) -> u64 {
     let mut hasher = FxHasher::default();
     call.plan.name.hash(&mut hasher);
     for ((name, _), operand) in call.plan.parameters.iter().zip(call.operands) {
-        if COMMON.contains(name) && call.plan.function != "collect" {
+        if COMMON.contains(name) && !UNEVEN.contains(&call.plan.function) {
             operand.hash(&mut hasher);
         }
     }
@@ -65,9 +70,7 @@ unsafe fn report_difference(call: View, team: &Team, signature: u64) -> ! {
     let buffer = text.as_mut_ptr();
     team.broadcast(r, buffer, buffer, MOST_DESCRIPTION, other, false);
     if team.my_pe() != 0 {
-        loop {
-            std::thread::sleep(Duration::MAX);
-        }
+        diagnostics::park_forever();
     }
     let (pe, theirs) = (team.world_pe(other).unwrap_or(other), String::from_utf8_lossy(&text));
     fail(
@@ -79,27 +82,10 @@ unsafe fn report_difference(call: View, team: &Team, signature: u64) -> ! {
     )
 }
 
-fn check_buffers(call: View, team: &Team, blocks: &Blocks) {
-    let members = team.n_pes() as usize;
-    // How many times the count each buffer holds.
-    let parts = match call.plan.function {
-        "alltoall" | "alltoalls" => [members, members],
-        "fcollect" => [members, 1],
-        "broadcast" if call.named("pe_root") == Some(team.my_pe() as usize) => [call.named("team").is_some().into(), 1],
-        "broadcast" => [1, 0],
-        _ => [1, 1],
-    };
-    for ((what, side), parts) in ["dest", "source"].into_iter().zip(call.sides()).zip(parts) {
-        let Some(side) = side else { continue };
-        let stride = if call.plan.positions.strides.is_some() { side.stride } else { side.len as isize };
-        blocks.check(call, what, call::Blocks { count: side.count.saturating_mul(parts), stride, ..side }.extent());
-    }
-}
-
 /// This library never touches the array, but others keep their state in it.
-unsafe fn check_psync(call: View, psync: usize, blocks: &Blocks) {
+unsafe fn check_psync(call: View, psync: usize, heap: &Heap) {
     let (r, len) = (call.routine(), SHMEM_SYNC_SIZE * size_of::<c_long>());
-    blocks.check(call, "psync", psync..psync + len);
+    bounds::check(heap, call, Buffer { name: "psync", bytes: psync..psync.saturating_add(len), is_remote: false });
     if !diagnostics::is_symmetric(r, psync, len) {
         return;
     }

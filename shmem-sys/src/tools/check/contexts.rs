@@ -9,8 +9,8 @@ use shmem_core::fail;
 
 use crate::constants::SHMEM_CTX_PRIVATE;
 use crate::shmem_ctx_t;
-use crate::tools::call::{View, site_name};
 use crate::tools::plan::Kind;
+use crate::tools::view::{View, site_name};
 
 enum Restriction {
     Private { owner: ThreadId, created_at: usize },

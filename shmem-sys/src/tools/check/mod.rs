@@ -1,26 +1,29 @@
 //! `--check`: the misuse that costs too much to look for in every run.
 
-mod blocks;
+mod bounds;
 mod collectives;
 mod contexts;
+mod heap;
+mod poison;
 mod sources;
 
 use std::cell::Cell;
 
+use shmem_core::Routine;
 use shmem_core::diagnostics::stack;
 use shmem_report::Sites;
 
-use self::blocks::Blocks;
 use self::contexts::Contexts;
+use self::heap::Heap;
 use self::sources::Sources;
-use super::call::View;
 use super::plan::Kind;
+use super::view::View;
 
 thread_local!(static CURRENT: Cell<Option<View<'static>>> = const { Cell::new(None) });
 
 #[derive(Default)]
 pub struct Checker {
-    blocks: Blocks,
+    heap: Heap,
     contexts: Contexts,
     sources: Sources,
 }
@@ -32,25 +35,17 @@ impl Checker {
         CURRENT.set(Some(std::mem::transmute::<View, View<'static>>(call)));
         self.contexts.check(call);
         match call.plan.kind {
-            // Of the extensions, only contiguous transfers have an extent that the names of their operands tell.
-            Kind::Other if call.pe().and(call.named("nelems")).is_none() => {}
-            Kind::Put | Kind::Get | Kind::Atomic | Kind::Wait | Kind::Lock | Kind::Unlock | Kind::Other => {
-                let [dest, source] = call.sides();
-                dest.inspect(|dest| self.blocks.check(call, "dest", dest.extent()));
-                source.inspect(|source| self.blocks.check(call, "source", source.extent()));
-                if call.plan.function.starts_with("put_signal") {
-                    call.named("sig_addr")
-                        .inspect(|&flag| self.blocks.check(call, "sig_addr", flag..flag.saturating_add(8)));
-                }
+            Kind::Put | Kind::Get | Kind::Atomic | Kind::Section | Kind::Wait | Kind::Lock | Kind::Unlock => {
+                call.transfer_buffers(|buffer| bounds::check(&self.heap, call, buffer));
             }
-            _ => _ = call.team().inspect(|team| collectives::check(call, team, &self.blocks)),
+            _ => _ = call.team().inspect(|team| collectives::check(call, team, &self.heap)),
         }
         self.sources.check(call);
     }
 
     /// Allocates or frees in the routine's place, unless the routine has nothing to do or will fail by itself.
     pub unsafe fn manage_heap(&self, call: View) -> Option<u64> {
-        call.team().and_then(|_| self.blocks.manage(call)).map(|address| address as u64)
+        matches!(call.plan.kind, Kind::Heap | Kind::Block).then(|| self.heap.manage(call))?.map(|result| result as u64)
     }
 
     pub fn leave(&self, call: View) {
@@ -59,8 +54,8 @@ impl Checker {
         CURRENT.set(None);
     }
 
-    pub fn end_session(&self) {
-        self.blocks.clear();
+    pub unsafe fn end_session(&self, r: Routine) {
+        self.heap.clear(r);
         self.contexts.clear();
         self.sources.clear();
     }

@@ -10,8 +10,8 @@ use rustix::mm::{MsyncFlags, msync};
 use shmem_core::fail;
 
 use crate::shmem_ctx_t;
-use crate::tools::call::{Completes, View, site_name};
 use crate::tools::plan::Kind;
+use crate::tools::view::{Completes, View, site_name};
 
 /// Further puts go unwatched until some of these are complete.
 const MOST_PUTS: usize = 1 << 14;

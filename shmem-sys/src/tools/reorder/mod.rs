@@ -15,8 +15,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use shmem_core::{Ctx, Routine, diagnostics, job};
 
 use self::operation::{Operation, Parts};
-use super::call::{Completes, View};
 use super::plan::Kind;
+use super::view::{Completes, View};
 use crate::shmem_ctx_t;
 
 /// The longest delay, for a call site's first calls. Later ones get less, so that a loop stays fast.

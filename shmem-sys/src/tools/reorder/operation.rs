@@ -7,8 +7,8 @@ use shmem_core::atomic::{Atomic, Word};
 use shmem_core::{Ctx, Routine, diagnostics};
 
 use crate::constants::{SHMEM_SIGNAL_ADD, SHMEM_SIGNAL_SET};
-use crate::tools::call::View;
 use crate::tools::plan::Kind;
+use crate::tools::view::View;
 
 /// Calls with more bytes or blocks than these are not held back.
 const MOST_BYTES: usize = 4 << 20;
@@ -53,16 +53,18 @@ impl Parts {
         let remote = if plan.kind == Kind::Get { source } else { dest.or(source) }?;
         let extent = remote.extent();
         let is_valid = !extent.is_empty() && diagnostics::is_symmetric(call.routine(), extent.start, extent.len());
-        if !is_valid || call.bytes() > MOST_BYTES || remote.count > MOST_BLOCKS {
+        if !is_valid || call.bytes() > MOST_BYTES || remote.blocks.count > MOST_BLOCKS {
             return None;
         }
         let unordered = match (plan.kind, source) {
             (Kind::Get, _) if plan.is_nbi => {
-                vec![Operation::Get { dest: dest?.first, source: remote.first, len: remote.len }]
+                vec![Operation::Get { dest: dest?.first, source: remote.first, len: remote.blocks.len }]
             }
             (Kind::Put, Some(source)) => {
-                let pieces =
-                    remote.starts().zip(source.starts()).flat_map(|(dest, source)| torn(dest, source, remote.len));
+                let pieces = remote
+                    .starts()
+                    .zip(source.starts())
+                    .flat_map(|(dest, source)| torn(dest, source, remote.blocks.len));
                 let put = |(dest, source, len)| match plan.is_nbi {
                     true => Operation::Put { dest, source, len },
                     false => Operation::Write { dest, bytes: slice::from_raw_parts(source as *const u8, len).into() },

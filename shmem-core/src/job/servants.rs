@@ -1,16 +1,16 @@
 //! The library's own threads. The *steward* serves the mailbox, obeys `shmem_global_exit` and promotes pages; the
 //! *pump* runs the network. Both sleep until they are needed.
 
-use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use rustix::thread::CpuSet;
 
 use super::ending;
+use crate::Routine;
 use crate::memory::promotion::{self, Promoter};
 use crate::runtime::Runtime;
-use crate::{Routine, fail};
+use crate::threads::spawn_without_signals;
 
 pub fn spawn(routine: Routine, runtime: &'static Runtime) {
     if runtime.placement.pes() > 1 {
@@ -66,21 +66,5 @@ fn favour_this_thread(runtime: &Runtime) {
             attributes.sched_runtime = 100_000;
             libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
         }
-    }
-}
-
-/// The program's signals must go to the program's threads, so ours start with all of them blocked.
-pub fn spawn_without_signals(routine: Routine, name: &str, body: impl FnOnce() + Send + 'static) {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is filled before it is read.
-    let spawned = unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let spawned = std::thread::Builder::new().name(name.into()).spawn(body);
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
-        spawned
-    };
-    if let Err(error) = spawned {
-        fail(routine, format_args!("cannot start a thread: {error}: raise ulimit -u or ulimit -v"));
     }
 }

@@ -1,11 +1,14 @@
 //! Walks this thread's stack, with the unwinder that Rust's standard library links anyway.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
+use std::sync::LazyLock;
 
 use shmem_report::Frame;
 
+use crate::loader;
+
 /// Enough to get from the deepest wait out to the program.
-pub(super) const MOST_FRAMES: usize = 40;
+pub(crate) const MOST_FRAMES: usize = 40;
 
 enum UnwindContext {}
 
@@ -55,24 +58,12 @@ pub fn capture() -> Vec<Frame> {
 
 /// The call that returns to an address, or the default frame if no loaded object holds it.
 pub fn frame(return_address: usize) -> Frame {
-    unsafe extern "C" fn search(object: *mut libc::dl_phdr_info, _: usize, frame: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid description, and `frame` is the argument given below.
-        unsafe {
-            let (object, frame) = (&*object, &mut *frame.cast::<Frame>());
-            let offset = (frame.offset as u64).wrapping_sub(object.dlpi_addr);
-            let mut headers = std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()).iter();
-            if !headers.any(|part| part.p_type == libc::PT_LOAD && offset.wrapping_sub(part.p_vaddr) < part.p_memsz) {
-                return 0;
-            }
-            let name = CStr::from_ptr(object.dlpi_name).to_string_lossy();
-            let executable = || std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned();
-            *frame =
-                Frame { object: if name.is_empty() { executable() } else { name.into() }, offset: offset as usize };
-        }
-        1
-    }
-    let mut frame = Frame { object: String::new(), offset: return_address.wrapping_sub(1) };
-    // SAFETY: the callback matches its argument.
-    let found = unsafe { libc::dl_iterate_phdr(Some(search), (&raw mut frame).cast()) };
-    if found == 0 { Frame::default() } else { frame }
+    static EXECUTABLE: LazyLock<String> =
+        LazyLock::new(|| std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned());
+    let address = return_address.wrapping_sub(1);
+    let frame = loader::find_map(|object| {
+        let path = || if object.path.is_empty() { EXECUTABLE.clone() } else { object.path.to_string_lossy().into() };
+        object.contains(address).then(|| Frame { object: path(), offset: address - object.bias })
+    });
+    frame.unwrap_or_default()
 }

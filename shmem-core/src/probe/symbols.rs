@@ -20,7 +20,7 @@ pub fn variable_at(address: usize) -> Option<&'static Variable> {
     if !Runtime::active()?.space.image.holds_variable(address, 1) {
         return None;
     }
-    let variables = VARIABLES.get_or_init(|| read(address).unwrap_or_default());
+    let variables = VARIABLES.get_or_init(|| read().unwrap_or_default());
     let before = variables.partition_point(|variable| variable.addresses.start <= address);
     variables[..before].last().filter(|variable| variable.addresses.contains(&address))
 }
@@ -40,9 +40,9 @@ pub fn name_of(address: usize, size: usize) -> String {
     }
 }
 
-/// The variables in order of address, the largest last among those that start together. `inside` is in one of them.
-fn read(inside: usize) -> Option<Vec<Variable>> {
-    let load_bias = inside - super::stack::frame(inside + 1).offset;
+/// The variables in order of address, the largest last among those that start together.
+fn read() -> Option<Vec<Variable>> {
+    let load_bias = crate::loader::find_map(|executable| Some(executable.bias))?;
     let mut file = ElfStream::<NativeEndian, _>::open_stream(File::open("/proc/self/exe").ok()?).ok()?;
     let (symbols, names) = file.symbol_table().ok()??;
     let objects = symbols.iter().filter(|symbol| symbol.st_symtype() == elf::abi::STT_OBJECT && symbol.st_size > 0);

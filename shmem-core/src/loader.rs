@@ -1,0 +1,48 @@
+//! The executable and the shared libraries, as the dynamic loader has mapped them.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
+
+pub struct Object<'a> {
+    /// Empty for the executable.
+    pub path: &'a CStr,
+    /// What the loader has added to the addresses in the file.
+    pub bias: usize,
+    pub headers: &'a [libc::Elf64_Phdr],
+}
+
+impl Object<'_> {
+    pub fn addresses(&self, header: &libc::Elf64_Phdr) -> Range<usize> {
+        let start = self.bias.wrapping_add(header.p_vaddr as usize);
+        start..start + header.p_memsz as usize
+    }
+
+    pub fn segments(&self) -> impl Iterator<Item = &libc::Elf64_Phdr> {
+        self.headers.iter().filter(|header| header.p_type == libc::PT_LOAD)
+    }
+
+    pub fn contains(&self, address: usize) -> bool {
+        self.segments().any(|segment| self.addresses(segment).contains(&address))
+    }
+}
+
+/// The first result of `look`, which sees the executable first.
+pub fn find_map<T>(mut look: impl FnMut(Object) -> Option<T>) -> Option<T> {
+    type Visit<'a> = &'a mut dyn FnMut(Object) -> bool;
+    unsafe extern "C" fn step(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, and `visit` is the argument given below.
+        unsafe {
+            let (info, visit) = (&*info, &mut *visit.cast::<Visit>());
+            let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+            visit(Object { path: CStr::from_ptr(info.dlpi_name), bias: info.dlpi_addr as usize, headers }).into()
+        }
+    }
+    let mut found = None;
+    let mut visit: Visit = &mut |object| {
+        found = look(object);
+        found.is_some()
+    };
+    // SAFETY: the callback matches its argument.
+    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+    found
+}
