@@ -9,6 +9,7 @@ mod engine;
 mod lane;
 mod link;
 mod messages;
+mod pacing;
 mod pump;
 mod regions;
 mod rma;
@@ -17,12 +18,13 @@ mod stream;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
 use self::engine::Engine;
 pub use self::link::Receipt;
+use self::pacing::Moment;
 pub use self::rma::{Direction, LONGEST_PIECE, Piece, Tally};
 pub use self::stream::Stream;
 use super::record::{OVERHEAD, Record};
@@ -60,6 +62,9 @@ pub struct Net {
     pollers: AtomicUsize,
     /// How many waits have begun.
     waits: AtomicU64,
+    /// When the first wait began since a burst of operations last did, in nanoseconds from `created`; or 0.
+    first_wait: AtomicU64,
+    created: Instant,
     /// How many polls of the program's threads found something.
     busy_polls: AtomicU64,
     /// Whether a lane may hold records.
@@ -88,6 +93,8 @@ impl Net {
             senders: 0.into(),
             pollers: 0.into(),
             waits: 0.into(),
+            first_wait: 0.into(),
+            created: Instant::now(),
             busy_polls: 0.into(),
             holding: false.into(),
             pump_listens: false.into(),
@@ -143,10 +150,22 @@ impl Net {
 
     /// Sends what the lanes hold, because the caller is about to wait for something.
     pub fn flush(&self) {
-        self.waits.store(self.waits.load(Relaxed) + 1, Relaxed);
+        self.note_wait();
         if self.holding.load(Relaxed) {
             self.with_engine(Engine::flush_lanes);
         }
+    }
+
+    fn note_wait(&self) {
+        self.waits.store(self.waits.load(Relaxed) + 1, Relaxed);
+        if self.first_wait.load(Relaxed) == 0 {
+            self.first_wait.store(self.created.elapsed().as_nanos() as u64, Relaxed);
+        }
+    }
+
+    fn moment(&self, fences: u64) -> Moment {
+        let first_wait = Some(self.first_wait.load(Relaxed)).filter(|&time| time != 0).map(Duration::from_nanos);
+        Moment { time: self.created.elapsed(), fences, waits: self.waits.load(Relaxed), first_wait }
     }
 
     /// Whether several threads are polling, and so may be waiting for each other's core.

@@ -4,22 +4,16 @@ use std::cell::UnsafeCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::engine::Engine;
 use super::lane::Lane;
+use super::pacing::{Pacer, Verdict};
 use super::{Net, Receipt, Tally};
 use crate::fabric::Delivery;
 use crate::transport::record::Record;
-
-/// An operation that comes this long after the last, or after a wait, is taken to be alone, and leaves at once.
-const PAUSE: Duration = Duration::from_micros(30);
-
-/// As a count of waits, it makes the next operation count as alone.
-const NEVER: u64 = u64::MAX;
 
 pub struct Stream {
     /// Taken by the producer, if several threads may be it.
@@ -41,32 +35,22 @@ unsafe impl Sync for Stream {}
 
 struct Producer {
     lanes: FxHashMap<usize, Arc<Lane>>,
-    /// The time, and the counts of waits and fences, at the last operation that found its lane unarmed.
-    last: (Instant, u64, u64),
-    /// Whether the operation after a fence may still leave at once. It is often the flag for a lone put.
-    flag_credit: bool,
+    /// Made at the first operation.
+    pacer: Option<Pacer>,
 }
 
 impl Producer {
     fn lane(&mut self, net: &Net, pe: usize) -> &Arc<Lane> {
         self.lanes.entry(pe).or_insert_with(|| Arc::new(Lane::new(pe, net.batch_len)))
     }
-    /// Judges whether an operation is alone. Call `mark` when it has been dealt with.
-    fn is_alone(&mut self, net: &Net, fences: u64) -> bool {
-        let alone = self.last.1 != net.waits.load(Relaxed) || self.last.0.elapsed() > PAUSE;
-        let is_flag = self.flag_credit && self.last.2 != fences;
-        self.flag_credit = alone || self.flag_credit && !is_flag;
-        alone || is_flag
-    }
-
-    fn mark(&mut self, net: &Net, fences: u64) {
-        self.last = (Instant::now(), net.waits.load(Relaxed), fences);
+    fn pacer(&mut self, net: &Net) -> &mut Pacer {
+        self.pacer.get_or_insert_with(|| Pacer::new(net.limits.hardware_rma))
     }
 }
 
 impl Stream {
     pub fn new(shared: bool) -> Self {
-        let producer = Producer { lanes: FxHashMap::default(), last: (Instant::now(), NEVER, 0), flag_credit: false };
+        let producer = Producer { lanes: FxHashMap::default(), pacer: None };
         Self {
             busy: shared.then(AtomicBool::default),
             producer: producer.into(),
@@ -152,11 +136,11 @@ impl Stream {
     #[cold]
     fn announce(&self, net: &Net, producer: &mut Producer, pe: usize) -> bool {
         let fences = self.fences.load(Relaxed);
-        let alone = producer.is_alone(net, fences);
+        let at_once = matches!(Self::judge(net, producer, pe, fences), Verdict::Lone | Verdict::Flag);
         let lane = &producer.lanes[&pe];
         net.with_engine(|engine| {
             self.list(lane);
-            if alone && engine.has_room(pe) {
+            if at_once && engine.has_room(pe) {
                 let confirm = engine.link(pe).guess_quiet();
                 engine.send_lane(lane, confirm);
                 rewind_if_empty(lane);
@@ -164,8 +148,16 @@ impl Stream {
                 engine.arm(lane);
             }
         });
-        producer.mark(net, fences);
+        producer.pacer(net).mark(net.moment(fences));
         true
+    }
+
+    fn judge(net: &Net, producer: &mut Producer, pe: usize, fences: u64) -> Verdict {
+        let verdict = producer.pacer(net).judge(pe, net.moment(fences));
+        if matches!(verdict, Verdict::Lone | Verdict::Held) {
+            net.first_wait.store(0, Relaxed);
+        }
+        verdict
     }
 
     /// Needs the engine's lock.
@@ -181,6 +173,7 @@ impl Stream {
     /// # Safety
     /// As for `try_push`.
     pub unsafe fn try_call(&self, net: &Net, pe: usize, record: &Record) -> Option<Receipt> {
+        net.note_wait();
         self.produce(|producer| {
             // SAFETY: we are the producer, and the caller vouches for the record.
             unsafe { Self::push_making_room(net, producer, pe, record) }?;
@@ -197,9 +190,10 @@ impl Stream {
     pub fn is_alone(&self, net: &Net, pe: usize) -> bool {
         let fences = self.fences.load(Relaxed);
         self.produce(|producer| {
-            let alone = !producer.lanes.get(&pe).is_some_and(|lane| lane.is_armed()) && producer.is_alone(net, fences);
+            let alone = !producer.lanes.get(&pe).is_some_and(|lane| lane.is_armed())
+                && Self::judge(net, producer, pe, fences) != Verdict::Batched;
             if alone {
-                producer.mark(net, fences);
+                producer.pacer(net).mark(net.moment(fences));
             }
             alone
         })
@@ -244,7 +238,7 @@ impl Stream {
         }
         self.produce(|producer| {
             // What follows is often the flag for these writes, and costs little beside them.
-            producer.last.1 = NEVER;
+            producer.pacer(net).hurry();
             let lane = producer.lane(net, pe);
             net.with_engine(|engine| {
                 self.list(lane);
@@ -260,6 +254,7 @@ impl Stream {
 
     /// Sends the records for the chosen targets, and returns their receipts.
     pub fn receipts(&self, net: &Net, chosen: impl Fn(usize) -> bool) -> Vec<Receipt> {
+        net.note_wait();
         net.with_engine(|engine| {
             let listed = self.listed.lock();
             let lanes = listed.iter().filter(|lane| chosen(lane.pe));
