@@ -145,6 +145,10 @@ mod arch {
         // SAFETY: a prefetch never faults.
         unsafe { asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly)) }
     }
+
+    /// Keeps later loads and stores from passing the loads of a blocking get, which x86-64 never lets them do.
+    #[inline(always)]
+    pub fn finish_get() {}
 }
 
 #[cfg(not(all(target_arch = "x86_64", not(feature = "portable"))))]
@@ -196,4 +200,10 @@ mod arch {
 
     #[inline(always)]
     pub fn prefetch_for_write<T>(_: *const T) {}
+
+    /// Keeps later loads and stores from passing the loads of a blocking get. Pairs with the writer's fence or quiet.
+    #[inline(always)]
+    pub fn finish_get() {
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+    }
 }

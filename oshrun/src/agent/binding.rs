@@ -41,8 +41,11 @@ fn load_topology() -> Result<Topology> {
     // The plugins find GPUs and PCI devices, and loading them takes longer than a whole small job.
     // SAFETY: the agent has one thread.
     unsafe { std::env::set_var("HWLOC_PLUGINS_PATH", "") };
-    // The x86 component visits every CPU to learn what Linux has already said.
-    let builder = Topology::builder().without_component("x86")?;
+    let mut builder = Topology::builder();
+    // This component visits every CPU to learn what Linux has already said. hwloc refuses its name on other processors.
+    if cfg!(target_arch = "x86_64") {
+        builder = builder.without_component("x86")?;
+    }
     Ok(builder.with_cpu_cache_type_filter(TypeFilter::KeepNone)?.build()?)
 }
 

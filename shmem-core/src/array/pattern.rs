@@ -180,6 +180,7 @@ impl<'a> Pattern<'a> {
     pub(crate) unsafe fn get(self, remote: *const u8, local: *mut u8) {
         // SAFETY: the caller's promise.
         self.each_run_sized(|far, near, len| unsafe { copy::bytes(local.offset(near), remote.offset(far), len) });
+        crate::cpu::finish_get();
     }
 
     /// As `each_run`, with a length that is a constant for the sizes of common elements.

@@ -17,7 +17,7 @@ use crate::copy::{self, Blocks};
 use crate::memory::window::Use;
 use crate::remote::Return;
 use crate::runtime::Runtime;
-use crate::{Ctx, Routine};
+use crate::{Ctx, Routine, cpu};
 
 /// `count` blocks of `block` elements, whose starts are `dest` and `source` elements apart.
 #[derive(Clone, Copy, Debug)]
@@ -77,12 +77,14 @@ impl Ctx<'_> {
             }
         }
         // SAFETY: the window maps the whole value.
-        unsafe {
+        let value = unsafe {
             match self.window(Use::Transfer, source, size_of::<T>(), pe) {
                 Some(mapped) => copy::read(mapped),
                 None => general(source, pe, self, routine),
             }
-        }
+        };
+        cpu::finish_get();
+        value
     }
 
     #[inline(always)]
@@ -135,7 +137,8 @@ impl Ctx<'_> {
     #[inline(always)]
     pub unsafe fn get<T: Copy>(self, routine: Routine, dest: *mut T, source: *const T, count: usize, pe: i32) {
         // SAFETY: the caller's promise.
-        unsafe { self.get_as(routine, dest, source, count, pe, Return::Blocking) }
+        unsafe { self.get_as(routine, dest, source, count, pe, Return::Blocking) };
+        cpu::finish_get();
     }
 
     #[inline(always)]
@@ -190,7 +193,8 @@ impl Ctx<'_> {
         pe: i32,
     ) {
         // SAFETY: the caller's promise.
-        unsafe { self.get_blocks(routine, dest.cast(), source.cast(), strides, size_of::<T>(), pe) }
+        unsafe { self.get_blocks(routine, dest.cast(), source.cast(), strides, size_of::<T>(), pe) };
+        cpu::finish_get();
     }
 
     #[inline(never)]

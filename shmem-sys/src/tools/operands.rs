@@ -23,7 +23,8 @@ pub fn show(rust: &str, bits: u64) -> String {
     match (rust, bits) {
         ("f32", _) => f32::from_bits(bits as u32).to_string(),
         ("f64", _) => f64::from_bits(bits).to_string(),
-        ("i8" | "c_char", _) => (bits as i8).to_string(),
+        ("c_char", _) => (bits as std::ffi::c_char).to_string(),
+        ("i8", _) => (bits as i8).to_string(),
         ("i16", _) => (bits as i16).to_string(),
         ("i32" | "c_int", _) => (bits as i32).to_string(),
         ("i64" | "c_long" | "isize", _) => (bits as i64).to_string(),
