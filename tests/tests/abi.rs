@@ -79,7 +79,7 @@ fn headers_are_clean_in_each_language() {
     let folder = TempDir::new().unwrap();
     let program = folder.path().join("program");
     let dialects =
-        [("oshcc", "c", "c99"), ("oshcc", "c", "c11"), ("oshc++", "c++", "c++11"), ("oshc++", "c++", "c++20")];
+        [("oshcc", "c", "c99"), ("oshcc", "c", "c11"), ("oshc++", "c++", "c++11"), ("oshCC", "c++", "c++20")];
     for (compiler, language, standard) in dialects {
         output(
             Command::new(tool(compiler))
