@@ -7,8 +7,9 @@ use crate::mode::{Allocated, Plain};
 use crate::sym::{Extent, Origin};
 use crate::{Error, Sym, Team, profile};
 
-/// What the core aligns the blocks of teams and groups to.
-const BLOCK_ALIGN: usize = 16;
+/// Blocks are whole cache lines, to which the core then aligns them. So PEs that use different arrays never fight over a
+/// line, and the heap has no slivers between blocks, whose records would slow every allocation.
+pub(crate) const LINE: usize = 64;
 
 /// # Allocation
 /// These are collective: members give the same element type and, but for the uneven ones, the same length. Only they
@@ -91,7 +92,7 @@ impl<'job> Team<'job> {
         unsafe {
             let block = self.checked::<T, M, _>(routine, Operation::allocate(bytes), variant, |team| {
                 if is_world {
-                    return heap::allocate(routine, bytes.max(1), align, zeroed);
+                    return heap::allocate(routine, padded(bytes, LINE), align, zeroed);
                 }
                 let block = team.allocate(routine, padded(bytes, align));
                 if zeroed && !block.is_null() {
@@ -138,9 +139,9 @@ impl<'job> Team<'job> {
     }
 }
 
-/// Room for aligned `bytes` in a block of a team or a group. Even none need an address, by which phases name them.
+/// Room for aligned `bytes` in a block that starts a line. Even none need an address, by which phases name them.
 fn padded(bytes: usize, align: usize) -> usize {
-    bytes.max(1).saturating_add(align.saturating_sub(BLOCK_ALIGN))
+    bytes.max(1).saturating_add(align.max(LINE) - 1) / LINE * LINE
 }
 
 impl<'job, T: Pod, M: Allocated> Sym<'job, T, M> {

@@ -4,8 +4,11 @@ use std::marker::PhantomData;
 
 use shmem_core::{Routine, lock};
 
+use crate::allocate::LINE;
 use crate::mode::{Locking, PlacedLocking};
 use crate::{Error, Sym, Team, profile};
+
+const WORDS_IN_LINE: usize = LINE / size_of::<u64>();
 
 /// A lock that one thread of one PE holds at a time. PEs get it in the order in which they ask.
 ///
@@ -32,7 +35,13 @@ impl<'job> Lock<'job> {
     #[track_caller]
     pub fn new(world: &mut Team<'job>) -> Result<Self, Error> {
         assert!(world.is_world(), "a lock needs the team that shmem::run gave");
-        world.allocate(Routine(&"Lock::new"), 1, true).map(Self)
+        world.allocate(Routine(&"Lock::new"), WORDS_IN_LINE, true).map(Self)
+    }
+
+    /// The core spreads the queues over the PEs by the addresses of their words, so each lock takes another of its line.
+    #[inline]
+    fn word(&self) -> *mut u64 {
+        self.0.as_ptr().wrapping_add(self.0.as_ptr().addr() / LINE % WORDS_IN_LINE)
     }
 
     /// Waits for the lock.
@@ -42,7 +51,7 @@ impl<'job> Lock<'job> {
         let routine = Routine(&"Lock::lock");
         let _timed = profile::wait(routine);
         // SAFETY: every PE has the word, and uses it as a lock alone.
-        unsafe { lock::acquire(routine, self.0.as_ptr()) };
+        unsafe { lock::acquire(routine, self.0.word()) };
         LockGuard(self)
     }
 
@@ -52,7 +61,7 @@ impl<'job> Lock<'job> {
         let routine = Routine(&"Lock::try_lock");
         let _timed = profile::brief(routine);
         // SAFETY: as in `lock`.
-        unsafe { lock::try_acquire(routine, self.0.as_ptr()) }.then(|| LockGuard(self))
+        unsafe { lock::try_acquire(routine, self.0.word()) }.then(|| LockGuard(self))
     }
 
     /// Reclaims the lock, as [`Sym::free`] does. Collective.
@@ -73,7 +82,7 @@ impl Drop for LockGuard<'_> {
         let routine = Routine(&"LockGuard::drop");
         let _timed = profile::brief(routine);
         // SAFETY: as in `Lock::lock`.
-        unsafe { lock::release(routine, self.0.0.as_ptr()) }
+        unsafe { lock::release(routine, self.0.0.word()) }
     }
 }
 

@@ -86,7 +86,8 @@ fn arrays_keep_their_alignment_and_elements() {
         let (me, next) = (world.me(), neighbours(world).0);
         let mut other = world.duplicate();
         for team in [world, &mut other] {
-            let _odd = team.array::<u8>(1)?;
+            let odd = [team.array::<u8>(1)?, team.uneven_array(me)?, team.array(65)?];
+            assert!(odd.iter().all(|array| array.as_ptr().addr() % 64 == 0));
             let mut array = team.array_aligned::<usize>(3, 1 << 16)?;
             assert_eq!(array.as_ptr().addr() % (1 << 16), 0);
             array.at(next).write(0, &[next, 1, 2]);

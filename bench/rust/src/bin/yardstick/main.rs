@@ -1,10 +1,11 @@
-//! The cases of `yardstick.c` through the safe API, but for those on static variables, which it does not have.
+//! The cases of `yardstick.c` through the safe API, with the arguments, settings and output of `cases/measure.h`.
 //!
-//! Usage: `yardstick [CASE...]`. Prints each case and its nanoseconds per operation, the median of five samples.
+//! Where C has a symmetric static variable, Rust has a small array, so that is what the `-static` cases time.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod collective;
+mod hop;
 mod one_sided;
 
 use std::time::Instant;
@@ -16,7 +17,7 @@ const MIB: usize = 1 << 20;
 /// Words touched by the single-word cases.
 const WINDOW: usize = 1024;
 const TABLE: usize = 64 * MIB / 8;
-const SAMPLE_NS: f64 = 30e6;
+const SAMPLES: usize = 5;
 
 struct Arrays<'job> {
     words: Sym<'job, usize>,
@@ -31,8 +32,11 @@ type Case = fn(&mut Team, &mut Arrays, usize, usize) -> f64;
 
 const CASES: &[(&str, Case, usize)] = &[
     ("p", one_sided::word_put, 0),
+    ("p-static", one_sided::word_put, 0),
     ("g", one_sided::word_get, 0),
+    ("g-static", one_sided::word_get, 0),
     ("fetch-add", one_sided::fetch_add, 0),
+    ("fetch-add-static", one_sided::fetch_add, 0),
     ("ping-pong", one_sided::ping_pong, 0),
     ("put-nbi-64", one_sided::put_stream, 8),
     ("get-nbi-64", one_sided::get_stream, 8),
@@ -99,26 +103,27 @@ fn timed_together(world: &mut Team, n: usize, mut step: impl FnMut(&mut Team, us
     started.elapsed().as_nanos() as f64
 }
 
-fn measure(world: &mut Team, mut run: impl FnMut(&mut Team, usize) -> f64) -> f64 {
-    let mut n = 2;
+fn measure(world: &mut Team, sample_ns: f64, mut run: impl FnMut(&mut Team, usize) -> f64) -> f64 {
+    let mut n = 1;
     run(world, n);
     loop {
         let mine = run(world, n);
         let took = world.broadcast_value(0, mine);
-        if took >= SAMPLE_NS / 4.0 {
-            n = (n as f64 * SAMPLE_NS / took) as usize + 2;
+        if took >= sample_ns / 4.0 {
+            n = (n as f64 * sample_ns / took) as usize + 1;
             break;
         }
-        n *= 4;
+        n *= if took < sample_ns / 256.0 { 32 } else { 4 };
     }
-    let mut samples = [(); 5].map(|()| run(world, n) / n as f64);
+    let mut samples = [(); SAMPLES].map(|()| run(world, n) / n as f64);
     samples.sort_by(f64::total_cmp);
-    samples[2]
+    samples[SAMPLES / 2]
 }
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
     shmem::run(|world| {
+        let sample_ns = 1e6 * std::env::var("SAMPLE_MS").map_or(Ok(30.0), |text| text.parse())?;
         assert!(world.size() >= 2, "it needs two PEs or more");
         let mut arrays = Arrays {
             words: world.array(WINDOW)?,
@@ -129,9 +134,13 @@ fn main() {
         };
         for &(name, case, count) in CASES.iter().filter(|case| wanted.is_empty() || wanted.iter().any(|w| w == case.0))
         {
-            let ns = measure(world, |world, n| case(world, &mut arrays, n, count));
             if world.me() == 0 {
-                println!("{name}\t{ns:.2}");
+                println!("started");
+            }
+            let ns = measure(world, sample_ns, |world, n| case(world, &mut arrays, n, count));
+            let hop = hop::measure(world).unwrap_or(0.0);
+            if world.me() == 0 {
+                println!("{name}\t{ns:.2}\t{hop:.0}");
             }
         }
         Ok(())
