@@ -4,6 +4,7 @@ use super::Operation;
 use super::call::{Call, place};
 use super::exchange::Message;
 use crate::copy::{self, Blocks};
+use crate::team::BODY;
 use crate::{Routine, Team};
 
 /// Up to this block length, leaders bundle their hosts' blocks into one message for each other host.
@@ -16,6 +17,10 @@ impl Team {
     #[inline]
     pub unsafe fn alltoall(&self, routine: Routine, dest: *mut u8, source: *const u8, len: usize) {
         let (call, members) = (Call::new(self, routine, Operation::alltoall(len)), self.members.len());
+        if members == 2 && self.board.is_some() && len <= BODY {
+            // SAFETY: both buffers have two blocks.
+            return unsafe { call.swap_short_blocks(dest, source, len) };
+        }
         // SAFETY: each member offers a block for every member, and `dest` has room for one from each.
         unsafe {
             let offer = call.offer(source, members * len, members * len);
@@ -62,6 +67,18 @@ impl Team {
 }
 
 impl Call<'_> {
+    /// Two members of a host post the other's block alone. A word then travels in its header's cache line.
+    #[inline(always)]
+    unsafe fn swap_short_blocks(&self, dest: *mut u8, source: *const u8, len: usize) {
+        let (me, other) = (self.team.rank, 1 - self.team.rank);
+        // SAFETY: the blocks lie in the caller's buffers, and the slot has room for one.
+        unsafe {
+            self.post(len, |slot| copy::bytes(slot, source.add(other * len), len));
+            place(dest.add(me * len), source.add(me * len), len);
+            copy::bytes(dest.add(other * len), self.posted(other, len), len);
+        }
+    }
+
     /// Each member exchanges its blocks with the members on other hosts.
     #[inline(never)]
     unsafe fn alltoall_between_hosts(&self, dest: *mut u8, source: *const u8, len: usize) {
