@@ -88,7 +88,9 @@ pub fn run(language: Language) -> ExitCode {
 fn compile(variable: &str, default: &str) -> Result<()> {
     let executable = env::current_exe().context("cannot find this program's own path")?;
     let prefix = executable.ancestors().nth(2).context("this program is not in a bin folder")?;
-    let compiler = env::var_os(variable).filter(|value| !value.is_empty()).unwrap_or_else(|| default.into());
+    // Open MPI's name for the variable has an O in front.
+    let mut values = [variable.into(), format!("O{variable}")].into_iter().filter_map(env::var_os);
+    let compiler = values.find(|value| !value.is_empty()).unwrap_or_else(|| default.into());
     let compiler = crate::options::command_words(&compiler).with_context(|| format!("cannot read {variable}"))?;
 
     let mut arguments: Vec<OsString> = env::args_os().skip(1).collect();

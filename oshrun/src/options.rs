@@ -84,9 +84,13 @@ pub struct Options {
     mca: Vec<OsString>,
 
     /// Switches for what we do anyway.
-    #[arg(long, hide = true, action = ArgAction::Count)]
-    #[arg(aliases = ["allow-run-as-root", "genvall", "envall", "use-hwthread-cpus", "quiet"])]
+    #[arg(long, hide = true, action = ArgAction::Count, short_alias = 'q')]
+    #[arg(aliases = ["allow-run-as-root", "genvall", "envall", "use-hwthread-cpus", "quiet", "noprefix"])]
     oversubscribe: u8,
+
+    /// Where Open MPI is on the other hosts. Our agents start by our own path.
+    #[arg(long, hide = true)]
+    prefix: Option<PathBuf>,
 
     #[arg(long, alias = "bootstrap", hide = true, value_parser = ["ssh", "slurm"])]
     launcher: Option<String>,
@@ -193,6 +197,15 @@ fn split_at_equals(text: &OsStr) -> Option<(OsString, OsString)> {
     Some((OsStr::from_bytes(&bytes[..at]).into(), OsStr::from_bytes(&bytes[at + 1..]).into()))
 }
 
+/// Open MPI's, which scripts still use.
+const OLD_SWITCHES: [(&str, &str); 5] = [
+    ("bynode", "--map-by=node"),
+    ("byslot", "--map-by=slot"),
+    ("bycore", "--map-by=core"),
+    ("bind-to-core", "--bind-to=core"),
+    ("bind-to-socket", "--bind-to=socket"),
+];
+
 /// Rewrites what clap cannot read (`-np`, `-genv A=B`), and puts `--` before the program so that its own arguments
 /// are left alone.
 fn standard_spelling(arguments: Vec<OsString>) -> Vec<OsString> {
@@ -203,6 +216,10 @@ fn standard_spelling(arguments: Vec<OsString>) -> Vec<OsString> {
     while let Some(word) = rest.next_if(|word| word.as_bytes().starts_with(b"-") && word != "--") {
         let (flag, attached) = split_at_equals(&word).map_or((word.clone(), None), |(flag, value)| (flag, Some(value)));
         let flag = flag.to_string_lossy();
+        if let Some((_, modern)) = OLD_SWITCHES.iter().find(|(old, _)| *old == flag.trim_start_matches('-')) {
+            standard.push(modern.into());
+            continue;
+        }
         let Some(option) = command.get_arguments().find(|option| is_spelled(option, flag.trim_start_matches('-')))
         else {
             // `-n4`, or a mistake for clap to explain.

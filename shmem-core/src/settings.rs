@@ -7,6 +7,16 @@ use std::time::Duration;
 /// Offsets have 48 bits, and so have most address spaces.
 pub const LARGEST_HEAP: usize = 1 << 45;
 
+/// Other names for settings: the standard's old ones, Sandia OpenSHMEM's and Open MPI's.
+const ALIASES: [(&str, &str); 6] = [
+    ("SMA_SYMMETRIC_SIZE", "SHMEM_SYMMETRIC_SIZE"),
+    ("SMA_VERSION", "SHMEM_VERSION"),
+    ("SMA_INFO", "SHMEM_INFO"),
+    ("SMA_DEBUG", "SHMEM_DEBUG"),
+    ("SMA_OFI_PROVIDER", "SHMEM_OFI_PROVIDER"),
+    ("SHMEM_SYMMETRIC_HEAP_SIZE", "SHMEM_SYMMETRIC_SIZE"),
+];
+
 /// One row of the table.
 pub struct Setting {
     pub name: &'static str,
@@ -14,11 +24,10 @@ pub struct Setting {
 }
 
 impl Setting {
-    /// The name under which the setting is set, and its text. The standard's four also have `SMA_` names.
+    /// The name under which the setting is set, and its text.
     pub fn lookup(&self) -> Option<(String, String)> {
-        let standard = SETTINGS[..4].iter().any(|setting| setting.name == self.name);
-        let alias = standard.then(|| self.name.replacen("SHMEM_", "SMA_", 1));
-        [Some(self.name.to_owned()), alias].into_iter().flatten().find_map(|name| {
+        let aliases = ALIASES.iter().filter(|(_, name)| *name == self.name).map(|(alias, _)| *alias);
+        std::iter::once(self.name).chain(aliases).map(str::to_owned).find_map(|name| {
             let text = std::env::var_os(&name)?.to_string_lossy().into_owned();
             Some((name, text))
         })
@@ -56,7 +65,7 @@ settings! {
     version: () = "SHMEM_VERSION", present, "Print the library's version at start-up";
     info: () = "SHMEM_INFO", present, "Print these settings at start-up";
     debug: () = "SHMEM_DEBUG", present, "Log what the library does, tagged by PE";
-    provider: String = "SHMEM_OFI_PROVIDER", text, "The libfabric provider (default: the fastest that all hosts have)";
+    provider: String = "SHMEM_OFI_PROVIDER", choice, "The libfabric provider (default: the fastest that all hosts have)";
     library: PathBuf = "SHMEM_OFI_LIBRARY", text, "The libfabric to load (default: libfabric.so.1)";
     provider_atomics: bool = "SHMEM_OFI_ATOMICS", switch,
         "Send all atomics of a job on several hosts through the provider (default: 0, the target's CPU)";
@@ -102,7 +111,8 @@ pub fn misspellings() -> impl Iterator<Item = String> {
 
 fn nearest(name: &str) -> Option<&'static str> {
     const PREFIX: &str = "SHMEM_";
-    if !name.get(..PREFIX.len())?.eq_ignore_ascii_case(PREFIX) || SETTINGS.iter().any(|setting| setting.name == name) {
+    let mut known = SETTINGS.iter().map(|setting| setting.name).chain(ALIASES.map(|(alias, _)| alias));
+    if !name.get(..PREFIX.len())?.eq_ignore_ascii_case(PREFIX) || known.any(|known| known == name) {
         return None;
     }
     let distances =
@@ -126,6 +136,11 @@ fn unless_empty<T>(text: &str, expected: &'static str, parse: impl FnOnce() -> O
 
 fn text<T: From<String>>(text: &str) -> Parsed<T> {
     unless_empty(text, "", || Some(text.to_owned().into()))
+}
+
+/// `auto` leaves the choice to us, as in Sandia OpenSHMEM.
+fn choice(name: &str) -> Parsed<String> {
+    text(if name == "auto" { "" } else { name })
 }
 
 fn switch(text: &str) -> Parsed<bool> {
@@ -179,11 +194,15 @@ mod tests {
 
     #[test]
     fn near_names_are_matched_and_others_left_alone() {
-        for name in ["SHMEM_SYMETRIC_SIZE", "SHMEM_SYMMETRIC_HEAP_SIZE", "shmem_symmetric_size"] {
+        for name in ["SHMEM_SYMETRIC_SIZE", "shmem_symmetric_size"] {
             assert_eq!(nearest(name), Some("SHMEM_SYMMETRIC_SIZE"), "{name}");
         }
         for name in ["SHMEM_CHECK", "SHMEM_CC", "SHMEM_HOME", "SHMEM_DIR", "SHMEM_BARRIER_ALGORITHM", "DEBUG"] {
             assert_eq!(nearest(name), None, "{name}");
+        }
+        for other_librarys in ["SYMMETRIC_HEAP_SIZE", "OFI_DOMAIN", "OFI_FABRIC", "OFI_STX_MAX", "TEAMS_MAX", "CFLAGS"]
+        {
+            assert_eq!(nearest(&format!("SHMEM_{other_librarys}")), None, "{other_librarys}");
         }
     }
 

@@ -33,6 +33,7 @@ fn every_spelling_gives_the_layout_that_it_names() {
         ("-H a:4,b:4 --map-by ppr:1:node", "ab"),
         ("-H a:2,b:2 --map-by node --oversubscribe --allow-run-as-root", "abab"),
         ("-H a:2,b:2 -map-by core:OVERSUBSCRIBE -bind-to core --mca btl ^openib -genvall --", "aabb"),
+        ("-H a:2,b:2 -bynode --bind-to-core -q --prefix /opt/openmpi --noprefix", "abab"),
         ("--hostfile open-mpi", "aab"),
         ("-f mpich", "aab"),
         ("-machinefile pbs", "aab"),

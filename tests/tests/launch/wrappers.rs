@@ -15,6 +15,7 @@ fn link_flags_appear_only_when_there_is_linking() {
         assert!(line.starts_with("first -I") && line.ends_with(&format!(" {arguments}\n")), "{line}");
     }
     assert!(passed("oshc++", "SHMEM_CXX", "-MD a.cc").ends_with(" -lshmem\n"));
+    assert!(passed("oshcc", "OSHMEM_CC", "a.c").starts_with("first -I"));
     assert!(passed("oshcc", "SHMEM_CC", "--showme a.c").starts_with("echo first -I"));
     assert!(passed("oshcc", "SHMEM_CC", "--showme:link").starts_with("-L"));
     site.job(tool("oshcc")).env("SHMEM_CC", "absent").arg("a.c").run().fails().complains(&["absent", "SHMEM_CC"]);
