@@ -9,14 +9,18 @@
 mod compile;
 mod hosts;
 mod job;
+mod needs;
 mod outcome;
+mod slurm;
 
 use std::path::{Path, PathBuf};
 
 pub use compile::{compile, compile_with, suite};
 pub use hosts::{Hosts, is_root};
 pub use job::{Job, Layout, Running};
+pub use needs::{eventually, find_program, have};
 pub use outcome::Outcome;
+pub use slurm::Cluster;
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {

@@ -1,66 +1,9 @@
-//! A real Slurm of two test hosts, with a munge key made here.
+//! Jobs under a real Slurm.
 
-use ferrite_tests::{Hosts, Job, compile, tool};
+use ferrite_tests::{Cluster, compile, tool};
 
 use crate::launchers::{check_mpi, with_mpi};
-use crate::support::{Site, eventually, greets_from, have};
-
-struct Cluster {
-    hosts: Hosts,
-    state: Site,
-}
-
-impl Cluster {
-    fn start() -> Cluster {
-        let cluster = Cluster { hosts: Hosts::new(2), state: Site::new() };
-        let folder = cluster.state.path().display();
-        cluster.state.write(
-            "slurm.conf",
-            format!(
-                "ClusterName=test
-                 SlurmctldHost=host1
-                 SlurmUser=root
-                 AuthInfo=socket=/dev/shm/munge
-                 StateSaveLocation={folder}/state
-                 SlurmdSpoolDir={folder}/spool-%n
-                 SlurmctldPidFile={folder}/slurmctld.pid
-                 SlurmdPidFile={folder}/slurmd-%n.pid
-                 SlurmctldLogFile={folder}/slurmctld.log
-                 SlurmdLogFile={folder}/slurmd-%n.log
-                 TmpFS=/dev/shm
-                 MailProg=/bin/true
-                 ProctrackType=proctrack/linuxproc
-                 TaskPlugin=task/none
-                 SelectType=select/cons_tres
-                 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
-                 SlurmdParameters=config_overrides
-                 NodeName=host[1-2] CPUs=4
-                 PartitionName=all Nodes=ALL Default=YES\n"
-            ),
-        );
-        // Test hosts have no cgroups. This plugin, unlike the one for version 2, leaves them alone unless asked.
-        cluster.state.write("cgroup.conf", "CgroupPlugin=cgroup/v1\n");
-        let start = |host, commands: &str| {
-            let setting = format!("cd {folder}; export SLURM_CONF=$PWD/slurm.conf PATH=$PATH:/usr/sbin");
-            cluster.hosts.run(host, &format!("{setting}; ({commands}) >daemons.log 2>&1 || ! tail *.log >&2"));
-        };
-        start(0, "mungekey --create --keyfile=$PWD/key");
-        // Each host has a /dev/shm of its own, and so a munged of its own.
-        let munged = "munged --force --key-file=$PWD/key --socket=/dev/shm/munge --pid-file=/dev/shm/munged.pid \
-                      --log-file=$PWD/munged-$(hostname).log --seed-file=/dev/shm/seed";
-        [0, 1].into_iter().for_each(|host| start(host, munged));
-        start(0, "slurmctld");
-        eventually("slurmctld to listen", || cluster.hosts.run(0, "ss -Hltn").contains(":6817 "));
-        [0, 1].into_iter().for_each(|host| start(host, "slurmd"));
-        eventually("both nodes to be idle", || cluster.job("sinfo -h -t idle -o %D/%t").run().stdout == "2/idle\n");
-        cluster
-    }
-
-    fn job(&self, command: &str) -> Job {
-        let job = self.state.job_on(&self.hosts, 0, "env").args(command.split_whitespace());
-        job.env("SLURM_CONF", self.state.path().join("slurm.conf"))
-    }
-}
+use crate::support::{greets_from, have};
 
 #[test]
 fn slurm_starts_jobs_in_every_way() {
