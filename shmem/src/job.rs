@@ -118,17 +118,26 @@ fn end_job_on_panic() {
     });
 }
 
-/// Ends the job if `work` unwinds. Soundness rests on this, since a program can replace the hook or bypass it.
+/// Ends the job if a panic unwinds past it. Soundness rests on this, since a program can replace the hook or bypass it.
+pub(crate) struct NoUnwinding(pub Routine);
+
+impl NoUnwinding {
+    #[inline(always)]
+    pub fn end(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for NoUnwinding {
+    fn drop(&mut self) {
+        fail(self.0, "a panic cannot unwind out of this call, because other PEs take part in it");
+    }
+}
+
 #[inline(always)]
 pub(crate) fn without_unwinding<R>(routine: Routine, work: impl FnOnce() -> R) -> R {
-    struct Guard(Routine);
-    impl Drop for Guard {
-        fn drop(&mut self) {
-            fail(self.0, "a panic cannot unwind out of this call, because other PEs take part in it");
-        }
-    }
-    let guard = Guard(routine);
+    let guard = NoUnwinding(routine);
     let result = work();
-    std::mem::forget(guard);
+    guard.end();
     result
 }

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use shmem_core::{Operation, Routine, rma};
 
-use crate::job::without_unwinding;
+use crate::job::NoUnwinding;
 use crate::mode::{Plain, ReadOnly};
 use crate::sym::Name;
 use crate::{Part, Sym, Team};
@@ -70,14 +70,14 @@ impl Name {
     ) -> R {
         self.require_team(team);
         let [enter, leave] = barriers.map(|barrier| barrier(self.address));
+        // It covers the barriers too: a member that left one early could write into another's slice.
+        let guard = NoUnwinding(routine);
         team.barrier_as(routine, enter);
-        let result = without_unwinding(routine, || {
-            let result = work(team);
-            // The closure may have swapped another team in.
-            self.require_team(team);
-            result
-        });
+        let result = work(team);
+        // The closure may have swapped another team in.
+        self.require_team(team);
         team.barrier_as(routine, leave);
+        guard.end();
         result
     }
 }
