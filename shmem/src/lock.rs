@@ -51,7 +51,7 @@ impl<'job> Lock<'job> {
         let routine = Routine(&"Lock::lock");
         let _timed = profile::wait(routine);
         // SAFETY: every PE has the word, and uses it as a lock alone.
-        unsafe { lock::acquire(routine, self.0.word()) };
+        unsafe { lock::acquire(routine, self.word()) };
         LockGuard(self)
     }
 
@@ -61,7 +61,7 @@ impl<'job> Lock<'job> {
         let routine = Routine(&"Lock::try_lock");
         let _timed = profile::brief(routine);
         // SAFETY: as in `lock`.
-        unsafe { lock::try_acquire(routine, self.0.word()) }.then(|| LockGuard(self))
+        unsafe { lock::try_acquire(routine, self.word()) }.then(|| LockGuard(self))
     }
 
     /// Reclaims the lock, as [`Sym::free`] does. Collective.
@@ -82,7 +82,7 @@ impl Drop for LockGuard<'_> {
         let routine = Routine(&"LockGuard::drop");
         let _timed = profile::brief(routine);
         // SAFETY: as in `Lock::lock`.
-        unsafe { lock::release(routine, self.0.0.word()) }
+        unsafe { lock::release(routine, self.0.word()) }
     }
 }
 
