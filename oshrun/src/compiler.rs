@@ -65,8 +65,8 @@ impl Language {
         clap::Command::new(name)
             .about("Compiles and links an OpenSHMEM program")
             .long_about(format!(
-                "Runs {default}, or the compiler that {variable} names, with the flags that find the Ferrite in whose \
-                 bin folder this command lies. Its own options take one dash or two."
+                "Runs {default}, or the compiler that {variable} or O{variable} names, with the flags that find the \
+                 Ferrite in whose bin folder this command lies. Its own options take one dash or two."
             ))
             .disable_help_flag(true)
             .args(flags)
