@@ -5,7 +5,11 @@ use std::sync::atomic::{Ordering, fence};
 use super::inbox::{Inbox, Letter};
 use super::record::{KeyReply, Record};
 use crate::copy::{self, Blocks};
+use crate::cpu;
 use crate::memory::space::Space;
+
+/// About as many misses as a core keeps under way.
+const PREFETCHED: usize = 32;
 
 /// What a batch can reach.
 #[derive(Clone, Copy)]
@@ -31,7 +35,11 @@ impl Target {
             let (below, len) = blocks.extent();
             Some(space.checked(offset.checked_sub(below)?, len)?.wrapping_add(below))
         };
+        let mut unfetched = batch;
         while !batch.is_empty() {
+            if unfetched.len() == batch.len() {
+                self.prefetch(&mut unfetched);
+            }
             let record = Record::decode(&mut batch)?;
             let result = reply.split_off_mut(..record.reply_len())?;
             // SAFETY: `checked` vouches for the segment's side, and `decode` and `reply_len` for the other.
@@ -69,6 +77,16 @@ impl Target {
             fence(Ordering::Release);
         }
         Some(())
+    }
+
+    /// Takes some records off `batch`, and starts to fetch their targets. One by one, scattered atomics would each wait
+    /// for their miss.
+    fn prefetch(&self, batch: &mut &[u64]) {
+        for record in std::iter::from_fn(|| Record::decode(batch)).take(PREFETCHED) {
+            if let Record::Put { offset, .. } | Record::Get { offset, .. } | Record::Atomic { offset, .. } = record {
+                self.space.checked(offset, 1).inspect(|&target| cpu::prefetch_for_write(target));
+            }
+        }
     }
 }
 
