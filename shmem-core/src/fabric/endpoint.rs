@@ -61,7 +61,7 @@ pub struct Endpoint {
     /// Some where the provider's sockets need retuning.
     pub(super) strangers: Option<Strangers>,
     /// Some where the provider has one TCP socket for each peer.
-    pub(super) headroom: Option<Headroom>,
+    headroom: Option<Headroom>,
     not_sync: PhantomData<Cell<()>>,
 }
 
@@ -120,6 +120,14 @@ impl Endpoint {
             headroom.add_peer(name);
         }
         Ok(Address(address))
+    }
+
+    /// Notes the arrival of a message of `len` bytes for which the time to its reader counts most.
+    #[inline]
+    pub fn note_urgent(&mut self, len: usize) {
+        if let Some(headroom) = &mut self.headroom {
+            headroom.count_message(len);
+        }
     }
 
     /// Becomes readable when there is work for `poll`, provided that `may_sleep` was the last call and gave true.

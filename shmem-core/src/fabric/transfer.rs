@@ -204,9 +204,6 @@ impl Endpoint {
             count @ 0.. => completions.extend(entries[..count as usize].iter().map(|entry| {
                 // SAFETY: the provider filled this many.
                 let entry = unsafe { entry.assume_init_ref() };
-                if let Some(headroom) = self.headroom.as_mut().filter(|_| entry.flags & FI_RECV != 0) {
-                    headroom.count_message(entry.len);
-                }
                 Completion { context: entry.op_context.cast(), len: entry.len, error: None }
             })),
             code if code == -FI_EAGAIN => {}

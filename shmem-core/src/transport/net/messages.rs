@@ -134,6 +134,10 @@ impl Engine {
         if header.secret != self.config.secret || from >= self.config.pes {
             return;
         }
+        // Letters mostly cross each other, and then a late acknowledgement of one rides on the other.
+        if header.kind == RESPONSE || !record::starts_with_letter(body) {
+            self.parts().0.note_urgent(size_of_val(message));
+        }
         if self.accept(from, header, body, message).is_none() {
             fail(NETWORK, format_args!("PE {from} named memory that this PE lacks: run one program on all PEs"));
         }
