@@ -226,11 +226,16 @@ fn standard_spelling(arguments: Vec<OsString>) -> Vec<OsString> {
             standard.push(word);
             continue;
         };
+        let wanted = option.get_num_args().map_or(0, |range| range.min_values());
+        if wanted == 0 && attached.is_some() {
+            // `--check=1`, whose value would be taken for the program.
+            standard.push(word);
+            continue;
+        }
         standard.push(match option.get_long() {
             Some(long) => format!("--{long}").into(),
             None => flag.as_ref().into(),
         });
-        let wanted = option.get_num_args().map_or(0, |range| range.min_values());
         let first = attached.or_else(|| if wanted > 0 { rest.next() } else { None });
         match first.as_deref().and_then(split_at_equals).filter(|_| wanted == 2) {
             Some((name, value)) => standard.extend([name, value]),

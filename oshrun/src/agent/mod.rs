@@ -1,7 +1,9 @@
 //! The agent: runs one host's PEs for the root, which is on its standard input and output.
 
 mod binding;
+mod keeper;
 mod lines;
+#[allow(unsafe_code)]
 mod process;
 mod server;
 mod status;
@@ -34,8 +36,6 @@ pub const FLAG: &str = "--agent";
 const MAX_BACKLOG: usize = 256 << 10;
 /// Time for what the PEs left running, such as a `tee`, to finish by itself.
 const STRAGGLER_GRACE: Duration = Duration::from_millis(200);
-/// Time after which a straggler that we may not kill is left behind.
-const STRAGGLER_LIMIT: Duration = Duration::from_millis(1500);
 
 struct Pe {
     rank: usize,
@@ -58,9 +58,9 @@ enum Source {
     Output(usize, Stream),
 }
 
-struct Agent {
+struct Agent<'a> {
     root: Link,
-    signals: SignalFd,
+    signals: &'a SignalFd,
     host: String,
     pes: Vec<Pe>,
     server: Server,
@@ -77,13 +77,18 @@ struct Agent {
 }
 
 /// Serves the root, and returns the agent's own exit status.
-pub fn run() -> u8 {
-    crate::exit_status(serve_root().map(|()| 0))
+///
+/// # Safety
+/// The process must have one thread.
+#[allow(unsafe_code)]
+pub unsafe fn run() -> u8 {
+    let signals =
+        events::catch_signals(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, keeper::DEATH]).map_err(Into::into);
+    // SAFETY: the caller's promise.
+    crate::exit_status(signals.and_then(|signals| unsafe { keeper::keep(&signals, || serve_root(&signals)) }))
 }
 
-fn serve_root() -> Result<()> {
-    let signals = events::catch_signals(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?;
-    nix::sys::prctl::set_child_subreaper(true)?;
+fn serve_root(signals: &SignalFd) -> Result<()> {
     let mut root = Link::new(io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?)?;
     root.send_raw(GREETING.as_bytes());
     let mut agent = Agent {
@@ -109,7 +114,7 @@ fn serve_root() -> Result<()> {
     }
 }
 
-impl Agent {
+impl Agent<'_> {
     fn step(&mut self) -> Result<()> {
         for source in self.wait()? {
             match source {
@@ -256,8 +261,13 @@ impl Agent {
     }
 
     fn take_signals(&mut self) {
-        for signal in events::pending_signals(&self.signals).into_iter().filter(|&signal| signal != Signal::SIGCHLD) {
-            self.fail(events::signal_status(signal as i32), format!("the agent on {} got {signal}", self.host));
+        for signal in events::pending_signals(self.signals) {
+            let host = &self.host;
+            match signal {
+                Signal::SIGCHLD => {}
+                keeper::DEATH => self.fail(1, format!("lost the agent on {host}: its keeper was killed")),
+                _ => self.fail(events::signal_status(signal as i32), format!("the agent on {host} got {signal}")),
+            }
         }
         self.reap();
     }
@@ -289,8 +299,8 @@ impl Agent {
         let overdue = self.sweep_at.and_then(|at| Instant::now().checked_duration_since(at));
         if self.reap() {
             let Some(overdue) = overdue else { return };
-            process::kill_children();
-            if overdue < STRAGGLER_LIMIT || self.pes.iter().any(|pe| pe.pid.is_some()) {
+            keeper::kill_children();
+            if overdue < keeper::STRAGGLER_LIMIT || self.pes.iter().any(|pe| pe.pid.is_some()) {
                 return;
             }
         }

@@ -1,7 +1,7 @@
-//! Starts a PE, and makes sure that nothing it starts outlives the job.
+//! Starts a PE.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -13,7 +13,7 @@ use std::process::Command;
 use nix::errno::Errno;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::Signal;
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
 use shmem_report::hang::SOCKET_VARIABLE;
 use shmem_report::profile::ledger;
@@ -170,19 +170,4 @@ fn prepare_child(kept: impl Iterator<Item = RawFd>, lifeline: RawFd, cpus: Optio
         }
     }
     Ok(())
-}
-
-/// Kills this process's children. As the agent adopts orphans, doing so after each death reaches every descendant.
-pub fn kill_children() {
-    let me = std::process::id().to_string();
-    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-        let stat = fs::read(entry.path().join("stat")).unwrap_or_default();
-        // The parent is the second field after the command's name, which may itself hold any byte.
-        let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-        if after_name.split(|&byte| byte == b' ').nth(2) == Some(me.as_bytes()) {
-            // An unreaped child keeps its number, so this cannot hit a stranger.
-            let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
-        }
-    }
 }

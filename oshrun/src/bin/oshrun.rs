@@ -6,7 +6,8 @@ use oshrun::{agent, root};
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     ExitCode::from(if arguments == [agent::FLAG] {
-        agent::run()
+        // SAFETY: no thread has been started.
+        unsafe { agent::run() }
     } else {
         root::run(&Options::from_arguments(arguments).unwrap_or_else(|error| error.exit()))
     })

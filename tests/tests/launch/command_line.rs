@@ -153,3 +153,8 @@ fn a_pe_that_breaks_the_pmi_protocol_is_named() {
         site.oshrun("-n 2 bash -c").arg(script).run().exits_with(1).complains(&["PE 1 on", problem]);
     }
 }
+
+#[test]
+fn a_value_given_to_a_switch_is_not_taken_for_the_program() {
+    Site::new().oshrun("--check=1 true").run().exits_with(2).complains(&["unexpected value '1' for '--check'"]);
+}

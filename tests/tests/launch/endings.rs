@@ -164,12 +164,16 @@ fn the_death_of_an_agent_ends_the_job() {
 }
 
 #[test]
-fn a_pe_behind_a_script_dies_with_its_agent() {
+fn what_a_pe_starts_dies_with_the_agent_or_its_keeper() {
     let site = Site::new();
-    let mut job = site.oshrun("-n 1 sh -c").arg("sleep 100 & echo $PPID; wait").start();
-    send(job.wait_for_output("\n").trim().parse().unwrap(), Signal::KILL);
-    job.wait().fails();
-    site.assert_nothing_left();
+    for victim in ["$PPID", "$(cut -d' ' -f4 /proc/$PPID/stat)"] {
+        // The last process has left the PE's group and session by the time that it speaks.
+        let script = format!("sleep 100 & setsid sh -c \"sleep 100 & echo {victim}; wait\" & wait");
+        let mut job = site.oshrun("-n 1 sh -c").arg(script).start();
+        send(job.wait_for_output("\n").trim().parse().unwrap(), Signal::KILL);
+        job.wait().fails().complains(&["agent"]);
+        site.assert_nothing_left();
+    }
 }
 
 #[test]
