@@ -36,7 +36,10 @@ pub unsafe fn free_local(routine: Routine, block: *mut u8) {
 impl Team {
     /// Gives each member a block of its own `size`, aligned like a local one, and fills `blocks`, which has an entry
     /// for each member. An entry is null for size 0, and all are on failure. Ends with a barrier.
-    pub fn allocate_group(&self, routine: Routine, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
+    ///
+    /// # Safety
+    /// A team runs one collective at a time.
+    pub unsafe fn allocate_group(&self, routine: Routine, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
         assert_eq!(blocks.len(), self.members.len(), "there is an entry for each member");
         let heap = &self.runtime.space.heap;
         let mine = if size == 0 { 0 } else { heap.lock().allocate_high(size, Owner::Group).unwrap_or(NO_ROOM) };
@@ -61,7 +64,10 @@ impl Team {
 
     /// A block at the same address on every member, aligned like a local one, or null on every member. Ends with a
     /// barrier.
-    pub fn allocate(&self, routine: Routine, size: usize) -> *mut u8 {
+    ///
+    /// # Safety
+    /// A team runs one collective at a time.
+    pub unsafe fn allocate(&self, routine: Routine, size: usize) -> *mut u8 {
         let (heap, operation) = (&self.runtime.space.heap, Operation::team_allocate(size));
         // Each member reserves its first fit. All then try again from the deepest of those, until they coincide.
         let mut least_depth = 0;

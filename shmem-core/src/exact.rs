@@ -166,7 +166,10 @@ impl ExactSum {
 
 impl Team {
     /// Replaces each sum with its total over the members, who all give equally many.
-    pub fn reduce_exactly(&self, routine: Routine, sums: &mut [ExactSum]) {
+    ///
+    /// # Safety
+    /// A team runs one collective at a time.
+    pub unsafe fn reduce_exactly(&self, routine: Routine, sums: &mut [ExactSum]) {
         let (words, count) = (sums.as_mut_ptr().cast(), size_of_val(sums) / size_of::<i64>());
         // SAFETY: a sum is made of such words, and they have room for the carries of 2^31 members.
         unsafe { self.reduce_private(routine, words, words, count, Operator::sum::<i64>()) };
@@ -174,7 +177,10 @@ impl Team {
     }
 
     /// The sums of the columns of `rows`, over all members. Each has any number of rows, which are `width` long.
-    pub fn exact_sums<T: Real>(&self, routine: Routine, rows: &[T], width: usize) -> Vec<T> {
+    ///
+    /// # Safety
+    /// A team runs one collective at a time.
+    pub unsafe fn exact_sums<T: Real>(&self, routine: Routine, rows: &[T], width: usize) -> Vec<T> {
         let mut results = Vec::with_capacity(width);
         for (first, count) in pieces(width, SUMS_AT_ONCE) {
             let mut sums = vec![ExactSum::default(); count];

@@ -1,8 +1,9 @@
 //! Fatal errors: one line on standard error, then the end of the job.
 
 use std::fmt::{self, Display};
-use std::io::Write;
 use std::sync::OnceLock;
+
+use crate::stdio::{flush_standard_streams, print_line};
 
 /// The routine that the user called, for messages. A thin pointer, so that fast paths pass it in one register.
 #[derive(Clone, Copy, Debug)]
@@ -27,11 +28,6 @@ pub(crate) static CALL_IN_PROGRESS: OnceLock<fn() -> Option<String>> = OnceLock:
 
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
-
-/// Prints a line in one write, so that lines of different PEs do not mix.
-pub fn print_line(line: &str) {
-    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
 /// Ends the job with status 1 and a line that names this PE, `routine` and the cause.
@@ -60,21 +56,14 @@ fn fail_with(routine: Routine, message: &dyn Display) -> ! {
         (reporter.end_job)(&line);
     }
     print_line(&line);
-    // SAFETY: `_exit` has no preconditions. Exit handlers are skipped because they may call the library.
-    unsafe { libc::_exit(1) }
+    exit_at_once(1)
 }
 
-/// Flushes C's standard output and error. Other streams may be locked by a thread that waits for input.
-pub(crate) fn flush_standard_streams() {
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-        static stderr: *mut libc::FILE;
-    }
-    // SAFETY: both streams exist for the life of the process, and `fflush` locks them.
-    unsafe {
-        libc::fflush(stdout);
-        libc::fflush(stderr);
-    }
+/// Skips the exit handlers, which may call the library.
+#[allow(unsafe_code)]
+pub(crate) fn exit_at_once(status: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
 }
 
 /// Makes a panic end the job where it cannot unwind, as in the C library.

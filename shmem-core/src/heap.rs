@@ -6,7 +6,10 @@ use crate::runtime::Runtime;
 use crate::{Routine, Team, copy, fail};
 
 /// A block at the same address on every PE, or null on every PE.
-pub fn allocate(routine: Routine, size: usize, align: usize, zeroed: bool) -> *mut u8 {
+///
+/// # Safety
+/// The world runs one collective at a time.
+pub unsafe fn allocate(routine: Routine, size: usize, align: usize, zeroed: bool) -> *mut u8 {
     let runtime = Runtime::get(routine);
     if size == 0 {
         return std::ptr::null_mut();
@@ -16,7 +19,7 @@ pub fn allocate(routine: Routine, size: usize, align: usize, zeroed: bool) -> *m
 }
 
 /// # Safety
-/// No PE uses the block afterwards.
+/// As for `allocate`, and no PE uses the block afterwards.
 pub unsafe fn free(routine: Routine, block: *mut u8) {
     let runtime = Runtime::get(routine);
     if !block.is_null() {
@@ -30,10 +33,11 @@ pub unsafe fn free(routine: Routine, block: *mut u8) {
 /// Changes a block's size, moving it if need be. On failure it returns null, and the block stays.
 ///
 /// # Safety
-/// If it succeeds, no PE uses the old address afterwards.
+/// As for `allocate`, and if it succeeds no PE uses the old address afterwards.
 pub unsafe fn reallocate(routine: Routine, block: *mut u8, size: usize) -> *mut u8 {
     if block.is_null() {
-        return allocate(routine, size, 1, false);
+        // SAFETY: the caller's promise.
+        return unsafe { allocate(routine, size, 1, false) };
     }
     if size == 0 {
         // SAFETY: the caller's promise.

@@ -8,42 +8,66 @@
 //! 4. [`rma`], [`array`](mod@array), [`watch`] and [`wait`] are one PE's puts, gets, atomics and waits.
 //! 5. `transport` carries out what shared memory cannot, through [`fabric`] between hosts.
 //! 6. `memory` maps the symmetric segments of a host's PEs.
-//! 7. `probe`, `failure`, `threads`, `loader` and [`settings`] serve all of these.
+//! 7. `probe`, `failure`, `stdio`, `threads`, `loader` and [`settings`] serve all of these.
 //!
 //! Misuse is fatal here, with one line that names the PE and the [`Routine`].
 
+#![deny(unsafe_code)]
+
+#[allow(unsafe_code)]
 pub mod array;
+#[allow(unsafe_code)]
 pub mod atomic;
+#[allow(unsafe_code)]
 pub mod blocks;
+#[allow(unsafe_code)]
 mod collective;
 mod context;
+#[allow(unsafe_code)]
 mod copy;
+#[allow(unsafe_code)]
 mod cpu;
 pub mod diagnostics;
+#[allow(unsafe_code)]
 pub mod exact;
+#[allow(unsafe_code)]
 pub mod fabric;
 mod failure;
+#[allow(unsafe_code)]
 pub mod grid;
+#[allow(unsafe_code)]
 pub mod heap;
 pub mod job;
+#[allow(unsafe_code)]
 mod loader;
+#[allow(unsafe_code)]
 pub mod lock;
 mod memory;
+#[allow(unsafe_code)]
 pub mod operator;
+#[allow(unsafe_code)]
 mod pairwise;
 mod placement;
 mod presence;
 mod probe;
+#[allow(unsafe_code)]
 mod remote;
+#[allow(unsafe_code)]
 pub mod rma;
 mod runtime;
 pub mod settings;
+#[allow(unsafe_code)]
+mod stdio;
 mod sync;
+#[allow(unsafe_code)]
 mod team;
+#[allow(unsafe_code)]
 mod threads;
+#[allow(unsafe_code)]
 mod transport;
 mod tree;
 pub mod wait;
+#[allow(unsafe_code)]
 pub mod watch;
 
 pub use collective::{BlockTooLong, Operation};

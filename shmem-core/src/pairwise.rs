@@ -9,10 +9,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 use crate::team::BadList;
+use crate::team::id::PAIRS_CHANNEL;
 use crate::{Ctx, Routine, Team};
-
-/// The channel of the letters. No team has this number.
-const CHANNEL: u64 = 0;
 
 /// What this PE knows of a neighbour. Relaxed throughout: one thread at a time names a given PE.
 #[derive(Default)]
@@ -27,8 +25,11 @@ static PAIRS: OnceLock<Box<[Pair]>> = OnceLock::new();
 
 impl Team {
     /// Completes the default context, and waits until each of these members has named the caller as often as the caller
-    /// has named it, through any team. The caller may be in the list. Threads must name different PEs.
-    pub fn sync_with(&self, routine: Routine, pes: &[i32]) -> Result<(), BadList> {
+    /// has named it, through any team. The caller may be in the list.
+    ///
+    /// # Safety
+    /// Threads name different PEs.
+    pub unsafe fn sync_with(&self, routine: Routine, pes: &[i32]) -> Result<(), BadList> {
         self.check_list(pes)?;
         Ctx::DEFAULT.complete(self.runtime);
         let pairs = PAIRS.get_or_init(|| self.runtime.placement.neighbours.iter().map(|_| Pair::default()).collect());
@@ -91,7 +92,7 @@ impl Meeting<'_> {
     #[inline(never)]
     fn mail(&self, word: usize) {
         // SAFETY: the letter has no data.
-        unsafe { self.team.peer(self.routine, self.rank).mail(CHANNEL, word as u64, std::ptr::dangling(), 0) };
+        unsafe { self.team.peer(self.routine, self.rank).mail(PAIRS_CHANNEL, word as u64, std::ptr::dangling(), 0) };
     }
 
     #[inline]
@@ -103,7 +104,7 @@ impl Meeting<'_> {
             let theirs = self.counts(slot, pair).1;
             return runtime.wait_on(self.routine, || team.members.pe(self.rank), || theirs.load(Acquire) >= meetings);
         }
-        let offset = team.next_letter(self.routine, self.rank, CHANNEL).word as usize;
+        let offset = team.next_letter(self.routine, self.rank, PAIRS_CHANNEL).word as usize;
         if let Some((slot, pair)) = self.neighbour.filter(|&(slot, _)| slot < runtime.placement.my_slot) {
             pair.counts.store(runtime.space.address(slot, offset).cast(), Relaxed);
         }

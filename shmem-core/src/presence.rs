@@ -50,6 +50,7 @@ impl Runtime {
 
     /// How `pe` has left the session, unless it has not, or we are leaving too and so expect that.
     #[cold]
+    #[allow(unsafe_code)]
     fn departure(&self, routine: Routine, pe: usize) -> Option<u64> {
         let in_session = |left: u64| left & !WITHOUT_FINALIZE == self.session.load(Relaxed);
         if in_session(self.control().left.load(Relaxed)) {

@@ -67,7 +67,7 @@ pub unsafe fn init_callbacks(
 }
 
 /// C: `shmem_finalize`
-pub fn finalize(r: Routine) {
+pub unsafe fn finalize(r: Routine) {
     job::finalize(r);
 }
 

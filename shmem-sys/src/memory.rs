@@ -12,25 +12,25 @@ use crate::shmem_team_t;
 pub(crate) const ALIGNMENT: usize = 16;
 
 /// C: `shmem_malloc`, `shmalloc`
-pub fn malloc(r: Routine, size: usize) -> *mut c_void {
+pub unsafe fn malloc(r: Routine, size: usize) -> *mut c_void {
     heap::allocate(r, size, ALIGNMENT, false).cast()
 }
 
 /// All of the heap suits atomics and signals, so the hints change nothing.
 ///
 /// C: `shmem_malloc_with_hints`
-pub fn malloc_with_hints(r: Routine, size: usize, _hints: c_long) -> *mut c_void {
+pub unsafe fn malloc_with_hints(r: Routine, size: usize, _hints: c_long) -> *mut c_void {
     malloc(r, size)
 }
 
 /// C: `shmem_calloc`
-pub fn calloc(r: Routine, count: usize, size: usize) -> *mut c_void {
+pub unsafe fn calloc(r: Routine, count: usize, size: usize) -> *mut c_void {
     // A product that overflows fails like any other size that is too large: on every PE, after the barrier.
     heap::allocate(r, count.saturating_mul(size), ALIGNMENT, true).cast()
 }
 
 /// C: `shmem_align`, `shmemalign`
-pub fn align(r: Routine, alignment: usize, size: usize) -> *mut c_void {
+pub unsafe fn align(r: Routine, alignment: usize, size: usize) -> *mut c_void {
     if size > 0 && !alignment.is_power_of_two() {
         fail(r, format_args!("alignment {alignment} is not a power of two; pass one, before the size"));
     }

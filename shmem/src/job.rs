@@ -66,7 +66,8 @@ fn run_after<T>(routine: Routine, init: impl FnOnce(Routine), main: impl FnOnce(
     let mut world = unsafe { Team::world(routine) };
     let result = without_unwinding(routine, || main(&mut world)).unwrap_or_else(|error| fail(routine, error));
     drop(world);
-    job::finalize(routine);
+    // SAFETY: every handle borrowed from the closure's team, and has gone with it.
+    unsafe { job::finalize(routine) };
     job::refuse_exit(false);
     RUNNING.store(false, Ordering::Release);
     result

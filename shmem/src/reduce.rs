@@ -134,7 +134,8 @@ impl Team<'_> {
         assert!(rows.len().is_multiple_of(width), "{} terms do not make rows of {width}", rows.len());
         let routine = Routine(&"Team::exact_sums");
         let _timed = profile::collective(routine, self.core(), || Some(width.saturating_mul(size_of::<T>())));
-        without_unwinding(routine, || self.core().exact_sums(routine, rows, width))
+        // SAFETY: we have the team's only handle.
+        without_unwinding(routine, || unsafe { self.core().exact_sums(routine, rows, width) })
     }
 
     /// As [`exact_sum`](Self::exact_sum) for the products `x[i] * y[i]`, which are not rounded.

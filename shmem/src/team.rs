@@ -202,7 +202,8 @@ impl<'job> Team<'job> {
         assert!(self.is_world, "this needs the team that shmem::run gave");
         let routine = Routine(&"Team::sync_with");
         let _timed = profile::wait(routine);
-        self.core().sync_with(routine, &numbers(pes.iter().copied())).map_err(|_| Error::BadTeam)
+        // SAFETY: we have the world's only handle, and no other team comes here.
+        unsafe { self.core().sync_with(routine, &numbers(pes.iter().copied())) }.map_err(|_| Error::BadTeam)
     }
 
     /// A barrier that nobody leaves unless all members give the same operation.

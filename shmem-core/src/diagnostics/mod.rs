@@ -2,6 +2,7 @@
 
 mod inquiry;
 pub mod profile;
+#[allow(unsafe_code)]
 mod sampling;
 pub(crate) mod watchdog;
 
@@ -77,6 +78,7 @@ pub fn is_unallocated(routine: Routine, address: usize) -> bool {
 ///
 /// # Safety
 /// No PE uses the block afterwards.
+#[allow(unsafe_code)]
 pub unsafe fn free_quietly(routine: Routine, address: usize) {
     let mut heap = Runtime::get(routine).space.heap.lock();
     heap.owner_of(address).inspect(|&owner| _ = heap.free_high(address, owner));
@@ -89,7 +91,11 @@ pub fn world_pe(routine: Routine, ctx: Ctx, pe: i32) -> Option<usize> {
 }
 
 /// A collective that completes nothing, and returns whether all members gave the same word.
-pub fn all_equal(routine: Routine, team: &Team, word: u64) -> bool {
+///
+/// # Safety
+/// A team runs one collective at a time.
+#[allow(unsafe_code)]
+pub unsafe fn all_equal(routine: Routine, team: &Team, word: u64) -> bool {
     let mut words = [word, !word];
     let both = words.as_mut_ptr().cast();
     let call = crate::collective::Call::new(team, routine, Operation::checked(0));
@@ -100,6 +106,7 @@ pub fn all_equal(routine: Routine, team: &Team, word: u64) -> bool {
 
 /// The file that `oshrun` has left open for this PE, and named in `variable` as a descriptor, a colon and an inode. A
 /// process that a PE started inherits the variable without the file, which the inode shows.
+#[allow(unsafe_code)]
 fn inherited(variable: &str) -> Option<BorrowedFd<'static>> {
     let value = std::env::var(variable).ok()?;
     let (descriptor, inode) = value.split_once(':')?;

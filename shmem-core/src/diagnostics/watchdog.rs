@@ -10,13 +10,12 @@ use super::inquiry::inquire;
 use super::profile;
 use crate::remote::Remote;
 use crate::runtime::Runtime;
+use crate::team::id::TIMEOUT_CHANNEL;
 use crate::threads::spawn_without_signals;
-use crate::{Routine, failure};
+use crate::{Routine, stdio};
 
 /// How long PE 0 waits for the others' answers.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// No team has this identity, but by a chance of one in 2^64.
-const CHANNEL: u64 = 2;
 
 type LastWords = (Answer, Option<Counts>);
 
@@ -42,6 +41,7 @@ pub fn serve_launcher(routine: Routine) {
 }
 
 /// After `limit`, every PE mails its answer and its profile to PE 0, which makes the reports and ends the job.
+#[allow(unsafe_code)]
 pub fn start_timer(routine: Routine, runtime: &'static Runtime, limit: Duration, end_job: fn(i32) -> !) {
     spawn_without_signals(routine, "ferrite-timer", move || {
         std::thread::sleep(limit);
@@ -54,7 +54,7 @@ pub fn start_timer(routine: Routine, runtime: &'static Runtime, limit: Duration,
         } else {
             let first = Remote { routine, runtime, stream: &runtime.stream, pe: 0 };
             // SAFETY: the bytes are readable, and are copied before the call returns.
-            let send = move || unsafe { first.mail(CHANNEL, own.len() as u64, own.as_ptr(), own.len()) };
+            let send = move || unsafe { first.mail(TIMEOUT_CHANNEL, own.len() as u64, own.as_ptr(), own.len()) };
             // If PE 0 is stopped, sending never ends, and this PE has to speak for itself.
             spawn_without_signals(routine, "ferrite-answer", send);
             std::thread::sleep(3 * PATIENCE);
@@ -64,7 +64,7 @@ pub fn start_timer(routine: Routine, runtime: &'static Runtime, limit: Duration,
         };
         let (answers, counts): (Vec<_>, Vec<_>) = received.iter().map(decode).unzip();
         let lines = hang::report(&answers).join("\n");
-        failure::print_line(&format!("ferrite: the job has run for SHMEM_TIMEOUT={limit:?}, and is ended\n{lines}"));
+        stdio::print_line(&format!("ferrite: the job has run for SHMEM_TIMEOUT={limit:?}, and is ended\n{lines}"));
         profile::write_last(&counts);
         end_job(TIMEOUT_STATUS.into());
     });
@@ -77,7 +77,7 @@ fn receive(runtime: &Runtime, received: &mut [(Vec<u8>, u64)]) {
         std::thread::sleep(Duration::from_millis(10));
         runtime.mailbox.serve();
         for (pe, (bytes, len)) in received.iter_mut().enumerate() {
-            while let Some(letter) = runtime.inbox.take(pe, CHANNEL) {
+            while let Some(letter) = runtime.inbox.take(pe, TIMEOUT_CHANNEL) {
                 bytes.extend(letter.data);
                 *len = letter.word;
             }

@@ -140,6 +140,7 @@ pub fn connect(
 }
 
 /// Gathers the endpoints' names, or the first failure to open one, and gives each host one copy.
+#[allow(unsafe_code)]
 fn share_book(
     rounds: &mut Rounds,
     entry: Entry,

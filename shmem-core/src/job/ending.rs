@@ -16,7 +16,7 @@ use crate::memory::window;
 use crate::runtime::Runtime;
 use crate::threads::park_forever;
 use crate::transport::record::Record;
-use crate::{Routine, Team};
+use crate::{Routine, Team, stdio};
 
 /// How long other hosts have to confirm `shmem_global_exit`.
 const EXIT_PATIENCE: Duration = Duration::from_millis(500);
@@ -40,7 +40,6 @@ static DESTRUCTOR: extern "C" fn() = at_exit;
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    fn fcloseall() -> c_int;
 }
 
 /// The runtime, in or out of a session.
@@ -92,7 +91,7 @@ fn end_job(line: &str) {
     if failed_before {
         std::thread::sleep(Duration::from_secs(1));
     } else {
-        failure::print_line(line);
+        stdio::print_line(line);
         profile::write_own();
     }
     abort(1)
@@ -110,8 +109,7 @@ pub fn abort(status: i32) -> ! {
         std::thread::sleep(Duration::from_millis(1));
     }
     launcher::with(|launcher| launcher.abort(status));
-    // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(status) }
+    failure::exit_at_once(status)
 }
 
 /// Makes an exit with status 0 an error, or not. It finalizes, which is unsound while another thread is in a collective.
@@ -130,7 +128,7 @@ extern "C" fn at_exit() {
                 "called inside shmem::run: return from its closure, or end the job with shmem::exit",
             );
         }
-        failure::flush_standard_streams();
+        stdio::flush_standard_streams();
         Team::quiet_all_contexts(routine);
         super::leave(routine, runtime, Operation::EXIT);
         ENDED.store(true, Relaxed);
@@ -148,7 +146,7 @@ pub fn global_exit(routine: Routine, status: i32) -> ! {
     if ENDED.swap(true, Relaxed) {
         park_forever();
     }
-    failure::flush_standard_streams();
+    stdio::flush_standard_streams();
     profile::write_own();
     connect::watch_links(runtime, false);
     let announced = launcher::with(|launcher| launcher.announce_exit(status)) == Some(true);
@@ -179,12 +177,10 @@ pub fn obey_exit_order(runtime: &Runtime, status: i32) -> ! {
             asleep_for = if asleep { asleep_for + EXIT_PATIENCE / 8 } else { Duration::ZERO };
         }
     }
-    failure::flush_standard_streams();
+    stdio::flush_standard_streams();
     // This waits for the thread that took the order to confirm it.
     connect::watch_links(runtime, false);
-    // SAFETY: glibc's `fcloseall` flushes every stream as `exit` does, and leaves them usable.
-    unsafe { fcloseall() };
+    stdio::flush_all_streams();
     launcher::with(|launcher| launcher.finalize());
-    // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(status) }
+    failure::exit_at_once(status)
 }

@@ -1,8 +1,11 @@
 //! A PE's life: init and finalize, which nest and may repeat.
 
 mod connect;
+#[allow(unsafe_code)]
 mod ending;
+mod introduction;
 mod launcher;
+#[allow(unsafe_code)]
 mod process;
 mod roster;
 mod servants;
@@ -33,6 +36,7 @@ pub fn init_with(routine: Routine, launcher: Box<dyn pmi::Launcher>) {
     init_from(routine, || launcher);
 }
 
+#[allow(unsafe_code)]
 fn init_from(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>) {
     if ending::is_forked_child() {
         fail(routine, "called in a child that a PE forked, which is not a PE: start another job with exec");
@@ -60,7 +64,11 @@ fn init_from(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>)
 }
 
 /// An inner finalize is a barrier. The last one also releases all teams, contexts and blocks.
-pub fn finalize(routine: Routine) {
+///
+/// # Safety
+/// No other thread is calling the library. After the last one, nobody uses what it has released.
+#[allow(unsafe_code)]
+pub unsafe fn finalize(routine: Routine) {
     // An exit handler may call this on the way out of a job that has ended, or that has finalized already.
     if ending::has_ended() || ending::runtime().is_some() && !is_initialized() {
         return;

@@ -1,21 +1,18 @@
 //! What the library does to the process, before `main` and at its first init.
 
-use crate::loader;
-use crate::memory::globals;
+use crate::memory::{fork, globals};
+use crate::{loader, stdio};
 
 #[used]
 #[unsafe(link_section = ".init_array.00101")]
 static CONSTRUCTOR: extern "C" fn() = before_main;
 
 extern "C" fn before_main() {
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-    }
     if pmi::rank_hint().is_some() {
         // A launcher's pipe would make it fully buffered, and a PE that crashed would lose what it had printed.
-        // SAFETY: the stream exists, and chooses its own buffer.
-        unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
+        stdio::buffer_output_by_line();
     }
+    fork::register_handlers();
     globals::share();
 }
 

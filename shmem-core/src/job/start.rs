@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::introduction::introduce;
 use super::launcher::{self, Rounds};
 use super::roster::{Card, Roster};
 use super::{connect, ending, process, servants};
@@ -13,11 +14,11 @@ use crate::memory::space::Space;
 use crate::memory::{HUGE_PAGE, globals, limits, rendezvous};
 use crate::placement::Placement;
 use crate::runtime::Runtime;
-use crate::settings::{self, Settings};
+use crate::settings::Settings;
 use crate::transport::mailbox::Mailbox;
 use crate::transport::net::Stream;
 use crate::transport::target::Target;
-use crate::{Routine, fail, failure};
+use crate::{Routine, fail};
 
 /// Addresses to propose for the heap. The first suit AddressSanitizer too, and the last valgrind and small address
 /// spaces.
@@ -77,39 +78,6 @@ pub fn start(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>)
         process::shed_start_up_pages();
     }
     runtime
-}
-
-/// Does what `SHMEM_VERSION`, `SHMEM_INFO` and `SHMEM_DEBUG` ask for, and points out misspelt settings.
-fn introduce(settings: &Settings, rank: usize) {
-    if rank == 0 && (settings.version.is_some() || settings.info.is_some()) {
-        println!("{} {}, OpenSHMEM 1.6", crate::VENDOR, env!("CARGO_PKG_VERSION"));
-    }
-    if rank == 0 && settings.info.is_some() {
-        print!("{}", settings::describe());
-    }
-    if rank == 0 {
-        settings::misspellings().for_each(|line| failure::print_line(&format!("ferrite: {line}")));
-    }
-    if settings.debug.is_some() {
-        let writer = move || LogLine(rank);
-        let logs = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(writer).without_time();
-        // A Rust program may have its own subscriber.
-        let _ = logs.try_init();
-    }
-}
-
-/// Tags each log line with the PE.
-struct LogLine(usize);
-
-impl io::Write for LogLine {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        failure::print_line(&format!("ferrite: PE {}: {}", self.0, String::from_utf8_lossy(line).trim()));
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 fn exchange_segments(

@@ -1,14 +1,21 @@
 //! Symmetric memory. Each PE has one sparse `memfd`, its segment, which the other PEs of its host map.
 
 pub mod allocator;
+#[allow(unsafe_code)]
 pub mod arena;
 pub mod control;
+#[allow(unsafe_code)]
+pub mod fork;
+#[allow(unsafe_code)]
 pub mod globals;
 pub mod image;
 pub mod limits;
+#[allow(unsafe_code)]
 pub mod promotion;
 pub mod rendezvous;
+#[allow(unsafe_code)]
 pub mod space;
+#[allow(unsafe_code)]
 pub mod window;
 
 /// The size of a huge page, and the unit in which a segment is laid out and given back.

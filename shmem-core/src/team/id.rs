@@ -10,6 +10,10 @@ use super::Members;
 use crate::runtime::Runtime;
 
 const SERIAL_BITS: u32 = 60;
+/// The channels of the number 0, which no team has.
+pub const PAIRS_CHANNEL: u64 = 0;
+pub const PROFILE_CHANNEL: u64 = 1;
+pub const TIMEOUT_CHANNEL: u64 = 1 << 63;
 
 #[derive(Clone, Copy)]
 enum Kind {

@@ -98,7 +98,10 @@ impl Team {
 
     /// The team of the members with the caller's `color`, in order of `key` and then of rank. A negative colour joins
     /// none. Every member calls it.
-    pub fn split_color(&self, routine: Routine, color: i32, key: i32) -> Option<NonNull<Team>> {
+    ///
+    /// # Safety
+    /// A team runs one collective at a time.
+    pub unsafe fn split_color(&self, routine: Routine, color: i32, key: i32) -> Option<NonNull<Team>> {
         let (mine, mut all) = ([color, key], vec![[0; 2]; self.members.len()]);
         // SAFETY: there is room for a pair from each member.
         unsafe { self.fcollect(routine, all.as_mut_ptr().cast(), mine.as_ptr().cast(), size_of_val(&mine)) };

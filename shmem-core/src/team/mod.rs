@@ -2,6 +2,7 @@
 
 mod active_set;
 mod board;
+mod contexts;
 mod hosts;
 pub(crate) mod id;
 mod list;
@@ -26,8 +27,7 @@ use crate::probe::hang::State;
 use crate::remote::Remote;
 use crate::runtime::Runtime;
 use crate::transport::inbox::Letter;
-use crate::transport::net::Stream;
-use crate::{Context, Ctx, Operation, Routine};
+use crate::{Context, Operation, Routine};
 
 /// A board's block starts with a count of the members who have finished with it.
 const BOARD_OFFSET: usize = 128;
@@ -46,8 +46,8 @@ pub struct Team {
     block_start: *mut u8,
     /// The board's memory, in the hands of the host's leader.
     block: Option<Scratch>,
-    /// How many teams have been split from this one.
-    splits: Cell<u64>,
+    /// How many teams have been split from this one. Relaxed, as it guards nothing.
+    splits: AtomicU64,
     /// Bytes that collectives have sent between hosts with nothing to hold their senders back.
     pub(crate) unsynced: Cell<usize>,
     /// See [`Team::labelled`].
@@ -74,7 +74,7 @@ impl Team {
             board: None,
             block_start: std::ptr::null_mut(),
             block: None,
-            splits: Cell::new(0),
+            splits: 0.into(),
             unsynced: Cell::new(0),
             label: Cell::new(None),
             num_contexts: 0.into(),
@@ -168,12 +168,6 @@ impl Team {
     pub fn set_num_contexts(&self, count: i32) {
         self.num_contexts.store(count, Ordering::Relaxed);
     }
-
-    fn quiet_contexts(&self, routine: Routine) {
-        let contexts = self.contexts.lock().clone();
-        // SAFETY: a context lives until it is taken off the list, which the user does not do meanwhile.
-        contexts.iter().for_each(|context| Ctx::from(unsafe { context.as_ref() }).quiet(routine));
-    }
 }
 
 impl Drop for Team {
@@ -185,31 +179,6 @@ impl Drop for Team {
         } else if self.board.is_some() {
             // SAFETY: the leader keeps the block until this count is full. Release pairs with `reclaim_boards`.
             unsafe { AtomicU64::from_ptr(self.block_start.cast()) }.fetch_add(1, Ordering::Release);
-        }
-    }
-}
-
-impl Context {
-    /// `shared` means that several threads may use it at once.
-    pub fn create(routine: Routine, team: &Team, shared: bool) -> NonNull<Context> {
-        Runtime::get(routine);
-        let context = Context { team: team.into(), members: team.members.clone(), stream: Stream::new(shared) };
-        let context = NonNull::from(Box::leak(Box::new(context)));
-        team.contexts.lock().push(context);
-        context
-    }
-
-    /// Completes the context's operations, and frees it.
-    ///
-    /// # Safety
-    /// The context and its team are live, and nobody uses the context afterwards.
-    pub unsafe fn destroy(routine: Routine, context: NonNull<Context>) {
-        // SAFETY: the caller's promise; `create` leaked the box.
-        unsafe {
-            Ctx::from(context.as_ref()).quiet(routine);
-            let mut contexts = context.as_ref().team.as_ref().contexts.lock();
-            contexts.iter().rposition(|&other| other == context).map(|index| contexts.swap_remove(index));
-            drop(Box::from_raw(context.as_ptr()));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The standard's ways to split a team. Every member can tell whether a split is valid, so nobody votes on it.
 
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering;
 
 use super::{Members, Team, id};
 use crate::Routine;
@@ -38,7 +39,7 @@ impl Team {
 
     /// The team of these distinct ranks, if the caller is one. Every member of the parent calls it equally often.
     pub fn split(&self, routine: Routine, ranks: impl Iterator<Item = usize>) -> Option<NonNull<Team>> {
-        let origin = (self.id, self.splits.replace(self.splits.get() + 1));
+        let origin = (self.id, self.splits.fetch_add(1, Ordering::Relaxed));
         let pes: Vec<u32> = ranks.map(|rank| self.members.pe(rank) as u32).collect();
         let is_member = pes.contains(&(self.runtime.placement.me as u32));
         let members = is_member.then(|| Members::new(pes))?;

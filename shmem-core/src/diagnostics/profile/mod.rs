@@ -16,9 +16,11 @@ use shmem_report::profile::{self as report, Counts, MOST_CELLS};
 
 pub use self::recorder::{Due, Site, Timer, Waits, count, count_quickly};
 use crate::collective::Operation;
-use crate::failure::{host_name, print_line};
+use crate::failure::host_name;
 use crate::memory::limits;
 use crate::runtime::Runtime;
+use crate::stdio::print_line;
+use crate::team::id::PROFILE_CHANNEL;
 use crate::{Routine, Team, fail};
 use shmem_report::profile::ledger::{self, Ledger, MARK, MOST_EVENTS, Mapping, now};
 
@@ -147,14 +149,13 @@ fn write(all: &[Option<Counts>]) -> io::Result<()> {
 }
 
 /// A collective on the world that gives PE 0 the bytes of all PEs, and the others nothing.
+#[allow(unsafe_code)]
 fn gather(routine: Routine, bytes: &[u8]) -> Vec<Vec<u8>> {
-    /// No team has this identity, but by a chance of one in 2^64.
-    const CHANNEL: u64 = 1;
     let world = Team::world(routine);
     let receive = |rank| {
         let mut whole = Vec::new();
         loop {
-            let letter = world.next_letter(routine, rank, CHANNEL);
+            let letter = world.next_letter(routine, rank, PROFILE_CHANNEL);
             whole.extend(letter.data);
             if whole.len() as u64 >= letter.word {
                 return whole;
@@ -167,7 +168,7 @@ fn gather(routine: Routine, bytes: &[u8]) -> Vec<Vec<u8>> {
         all.extend((1..world.members.len()).map(receive));
     } else {
         // SAFETY: the bytes are readable, and are copied before the call returns.
-        unsafe { world.peer(routine, 0).mail(CHANNEL, bytes.len() as u64, bytes.as_ptr(), bytes.len()) };
+        unsafe { world.peer(routine, 0).mail(PROFILE_CHANNEL, bytes.len() as u64, bytes.as_ptr(), bytes.len()) };
     }
     world.barrier_as(routine, Operation::FINALIZE);
     all

@@ -1,0 +1,39 @@
+//! What a starting PE prints, and its log.
+
+use std::io;
+
+use crate::settings::{self, Settings};
+use crate::stdio::print_line;
+
+/// Does what `SHMEM_VERSION`, `SHMEM_INFO` and `SHMEM_DEBUG` ask for, and points out misspelt settings.
+pub fn introduce(settings: &Settings, rank: usize) {
+    if rank == 0 && (settings.version.is_some() || settings.info.is_some()) {
+        println!("{} {}, OpenSHMEM 1.6", crate::VENDOR, env!("CARGO_PKG_VERSION"));
+    }
+    if rank == 0 && settings.info.is_some() {
+        print!("{}", settings::describe());
+    }
+    if rank == 0 {
+        settings::misspellings().for_each(|line| print_line(&format!("ferrite: {line}")));
+    }
+    if settings.debug.is_some() {
+        let writer = move || LogLine(rank);
+        let logs = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(writer).without_time();
+        // A Rust program may have its own subscriber.
+        let _ = logs.try_init();
+    }
+}
+
+/// Tags each log line with the PE.
+struct LogLine(usize);
+
+impl io::Write for LogLine {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        print_line(&format!("ferrite: PE {}: {}", self.0, String::from_utf8_lossy(line).trim()));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
