@@ -1,25 +1,44 @@
-/* The time that a cache line takes from one PE's core to the other's, measured with no library. It changes fivefold when
- * a hypervisor moves a core to another die, so figures compare only with those that had a like hop.
+/* The time that a cache line takes between the machine's first two cores. It changes as a hypervisor moves the two
+ * between one core, one die and two dies, so figures compare only with those that had a like hop.
  */
-#include <fcntl.h>
-#include <sys/mman.h>
+#include <math.h>
+#include <pthread.h>
 
-/* Nanoseconds on PE 0, or 0 if unknown. It needs 2 PEs, and a HOP_FILE in the environment that both can map. */
-static double hop(void) {
-    enum { WARM_UP = 50, TRIPS = 100 };
-    static volatile long *ball;
-    if (npes != 2 || !getenv("HOP_FILE")) return 0;
-    if (!ball) ball = mmap(NULL, sizeof *ball, PROT_READ | PROT_WRITE, MAP_SHARED, open(getenv("HOP_FILE"), O_RDWR), 0);
-    check(ball != MAP_FAILED, "HOP_FILE");
-    if (me == 0) *ball = 0;
-    barrier_all();
-    double began = now();
-    for (int trip = -WARM_UP; trip < TRIPS; trip++) {
-        if (trip == 0) began = now();
-        /* The two may share a core. */
-        for (long spins = 1; *ball % 2 != me; spins++)
-            if (spins % 100000 == 0 && now() - began > 5e6) return 0;
-        ++*ball;
+enum { BATCHES = 4, TRIPS = 50 };
+static pthread_barrier_t both_ready;
+static volatile long ball, forfeited;
+
+/* Real-time priority takes the core from the PEs that spin there. */
+static void *play(void *result) {
+    double *least = result;
+    const int side = least == NULL;
+    cpu_set_t core;
+    CPU_ZERO(&core);
+    CPU_SET(side, &core);
+    if (sched_setaffinity(0, sizeof core, &core) ||
+        pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){.sched_priority = 1}))
+        forfeited = 1;
+    pthread_barrier_wait(&both_ready);
+    for (int batch = 0; batch < BATCHES && !forfeited; batch++) {
+        const double began = now();
+        for (int trip = 0; trip < TRIPS; trip++, ball++)
+            /* A player that is stopped must not leave the other holding its core. */
+            for (long spins = 1; ball % 2 != side; spins++)
+                if (spins % 100000 == 0 && now() - began > 5e6) return NULL;
+        if (least) *least = fmin(*least, (now() - began) / (2 * TRIPS));
     }
-    return (now() - began) / (2 * TRIPS);
+    return NULL;
+}
+
+/* Nanoseconds, or 0 if unknown, as without root or a second core. */
+static double hop(void) {
+    double least = INFINITY;
+    pthread_t players[2];
+    ball = 0;
+    pthread_barrier_init(&both_ready, NULL, 2);
+    for (int side = 0; side < 2; side++)
+        check(!pthread_create(&players[side], NULL, play, side ? NULL : &least), "starting a thread");
+    for (int side = 0; side < 2; side++) pthread_join(players[side], NULL);
+    pthread_barrier_destroy(&both_ready);
+    return isinf(least) ? 0 : least;
 }

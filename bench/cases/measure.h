@@ -16,7 +16,7 @@
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
 #define SAMPLES 5
-/* An operation that outlasts this many samples is timed only once. */
+/* An operation that outlasts this many samples is timed only twice. */
 #define SLOW 8
 
 /* `run` repeats the operation n times, checks what it delivered, and returns the nanoseconds that took. It is given
@@ -68,13 +68,12 @@ void measure(const char *name, double (*run)(long, size_t), size_t argument) {
     long n = 1, took;
     run(n, argument);
     while ((took = from_zero((long)run(n, argument))) < sample_ns / 4) n *= took < sample_ns / 256 ? 32 : 4;
-    double samples[SAMPLES] = {took};
-    const int count = n == 1 && took > SLOW * sample_ns ? 1 : SAMPLES;
+    const int is_slow = n == 1 && took > SLOW * sample_ns, count = is_slow ? 2 : SAMPLES;
     n = (long)(n * sample_ns / took) + 1;
-    for (int s = 0; count > 1 && s < count; s++) samples[s] = run(n, argument) / n;
+    double samples[SAMPLES] = {took};
+    for (int s = is_slow; s < count; s++) samples[s] = run(n, argument) / n;
     qsort(samples, count, sizeof *samples, ascending);
-    const double hop_ns = hop();
-    if (me == 0) printf("%s\t%.2f\t%.0f\n", name, samples[count / 2], hop_ns), fflush(stdout);
+    if (me == 0) printf("%s\t%.2f\t%.0f\n", name, samples[(count - 1) / 2], hop()), fflush(stdout);
 }
 
 static void run_case(const struct timed_case *cases, size_t count, const char *name) {

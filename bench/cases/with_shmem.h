@@ -1,5 +1,5 @@
 /* measure.h for an OpenSHMEM program. */
-#define _POSIX_C_SOURCE 200809L
+#define _GNU_SOURCE
 #include <shmem.h>
 
 #include "measure.h"

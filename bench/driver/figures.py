@@ -32,7 +32,7 @@ class Sample:
 
 
 def alike(hop: int, other: int) -> bool:
-    return not hop or not other or max(hop, other) < 2 * min(hop, other)
+    return not hop or not other or max(hop, other) < 1.35 * min(hop, other)
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Row:
         hops = [sample.hop for sample in samples.get(FERRITE, []) if sample.hop]
         self.hop = max(hops, key=lambda hop: (sum(map(bool, at(hop))), sum(map(len, at(hop)))), default=0)
         for column, like, every in zip(samples, at(self.hop), at(0)):
-            self.times[column] = math.nan if any(map(math.isnan, every)) else statistics.median(like or every)
+            self.times[column] = math.nan if any(map(math.isnan, every)) else statistics.median_low(like or every)
         return all(at(self.hop))
 
     def time(self, column: str) -> float | None:

@@ -58,9 +58,7 @@ class Hosts:
 def test_hosts(layout: Layout, settings: dict[str, str]) -> Iterator[Hosts]:
     # Launchers that are killed leave files, so they get a folder of their own.
     with tempfile.TemporaryDirectory() as folder:
-        (hop_file := Path(folder, "hop")).write_bytes(bytes(8))
-        ours = {"TEST_HOSTS": f"shmem-bench{os.getpid()}", "TMPDIR": folder, "HOP_FILE": str(hop_file)}
-        hosts = Hosts(os.environ | settings | ours)
+        hosts = Hosts(os.environ | settings | {"TEST_HOSTS": f"shmem-bench{os.getpid()}", "TMPDIR": folder})
         try:
             hosts.control("up", str(layout.hosts))
             yield hosts

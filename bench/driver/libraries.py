@@ -25,7 +25,7 @@ class Library:
 
 def open_mpi_launcher(program: str, layout: Layout) -> list[str]:
     command = [program, "-n", str(layout.pes), "--host", layout.host_list, "--mca", "plm_rsh_agent", REMOTE_SHELL]
-    for setting in (*HEAP_SIZES, "SAMPLE_MS", "HOP_FILE"):
+    for setting in (*HEAP_SIZES, "SAMPLE_MS"):
         command += ["-x", setting]
     crowded = layout.pes > len(os.sched_getaffinity(0))
     if crowded:
