@@ -2,7 +2,8 @@
 //!
 //! A store through `shmem_ptr` wakes nobody, so every sleep has a time-out, a small part of the time waited so far.
 
-use std::cell::Cell;
+mod yields;
+
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -14,16 +15,8 @@ use crate::transport::net::Net;
 /// Polls before the first yield: a few microseconds on one host, and a few round trips between hosts.
 const SPINS: u32 = 256;
 const YIELD_FOR: Duration = Duration::from_millis(10);
-/// A yield this long gave the core to something that computes. A sleeper gets it back sooner, as its waking preempts,
-/// so for a while waits skip their yields.
-const COSTLY_YIELD: Duration = Duration::from_millis(1);
-const SKIP_YIELDS_FOR: Duration = Duration::from_millis(40);
 const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
 const LONGEST_SLEEP: Duration = Duration::from_millis(25);
-
-thread_local! {
-    static NO_YIELDS_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
-}
 
 /// Returns once `condition` holds.
 #[inline]
@@ -154,14 +147,8 @@ impl Runtime {
 
     /// Returns the time after the yield, or `None` if yields are being skipped.
     fn yield_unless_costly(&self) -> Option<Instant> {
-        let before = Some(Instant::now()).filter(|&now| NO_YIELDS_UNTIL.get().is_none_or(|until| now >= until))?;
-        std::thread::yield_now();
-        let after = Instant::now();
         // Among many PEs a yield is long because all take their turn, and waking them all would cost more.
-        if after - before > COSTLY_YIELD && self.placement.neighbours.len() <= 16 {
-            NO_YIELDS_UNTIL.set(Some(after + SKIP_YIELDS_FOR));
-        }
-        Some(after)
+        yields::unless_costly(self.placement.neighbours.len() <= 16)
     }
 
     /// The traffic that a wait handled has woken the pump, if that was listening. Were it left waiting for this core
@@ -179,7 +166,7 @@ impl Runtime {
         // Relaxed: a waker that misses these counts only leaves us to the time-out.
         let counts = [&control.sleepers, &self.space.control(0).host.sleepers];
         counts.iter().for_each(|count| _ = count.fetch_add(1, Relaxed));
-        let mut quick_wakes = 0;
+        let (mut quick_wakes, fell_asleep) = (0, Instant::now());
         let held = loop {
             let (rings, now) = (control.waiters.rings(), Instant::now());
             if condition() {
@@ -194,6 +181,7 @@ impl Runtime {
             quick_wakes = if quick { quick_wakes + 1 } else { 0 };
         };
         counts.iter().for_each(|count| _ = count.fetch_sub(1, Relaxed));
+        yields::note_sleep(fell_asleep.elapsed());
         held
     }
 
