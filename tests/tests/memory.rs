@@ -15,6 +15,7 @@ fn a_big_heap_needs_no_setting() {
 fn freed_memory_goes_back() {
     for layout in LAYOUTS {
         Job::new(suite(), layout).arg("freed_memory_goes_back").run().passes();
+        Job::new(suite(), layout).arg("memory_that_a_loop_reuses_goes_back_after_it").run().passes();
     }
 }
 

@@ -38,7 +38,11 @@ pub struct Arena {
     /// Whole huge pages between the two ends that hold zeros, cost no memory and are left out of core dumps.
     untouched: Range<usize>,
     freed: usize,
-    /// Whether no large block has been freed since the last `trim_if_idle`.
+    /// What went back to the system a moment ago, and how much of that was then wanted again. A program that does so
+    /// is in a loop, so that much more is kept until the arena is idle.
+    just_trimmed: usize,
+    regretted: usize,
+    /// Whether no block that is large, also beside all that is kept, has been freed since the last `trim_if_idle`.
     idle: bool,
     /// The most that the two ends have taken together.
     pub peak: usize,
@@ -60,6 +64,8 @@ impl Arena {
             high_blocks,
             untouched,
             freed: 0,
+            just_trimmed: 0,
+            regretted: 0,
             peak: 0,
             idle: true,
             huge,
@@ -216,6 +222,8 @@ impl Arena {
     /// Prepares the pages of a block that has just been handed out.
     fn back(&mut self, block: Range<usize>) {
         self.peak = self.peak.max(self.allocator.top() + self.high.top());
+        let wanted_again = block.len().saturating_sub(self.freed).min(self.just_trimmed);
+        (self.just_trimmed, self.regretted) = (self.just_trimmed - wanted_again, self.regretted + wanted_again);
         self.freed = self.freed.saturating_sub(block.len());
         let pages = block.start / HUGE_PAGE..block.end.div_ceil(HUGE_PAGE);
         if block.len() < HUGE_PAGE || pages.len() > self.huge_limit {
@@ -236,7 +244,8 @@ impl Arena {
         // SAFETY: the ranges below lie in a block that nobody has been given yet.
         let fill = |range: Range<usize>| unsafe { ((base + range.start) as *mut u8).write_bytes(0, range.len()) };
         let pages = whole_pages(&block);
-        if block.len() <= KEPT {
+        // Huge pages would only be made again, which is slower than filling them.
+        if block.len() <= KEPT || pages.clone().all(|page| self.huge.contains(&page)) {
             return fill(block);
         }
         fill(block.start..pages.start * HUGE_PAGE);
@@ -248,16 +257,21 @@ impl Arena {
 
     fn count_freed(&mut self, len: usize, kept: usize) {
         self.freed += len;
-        self.idle &= len < HUGE_PAGE;
-        if self.freed > kept {
+        self.idle &= len < HUGE_PAGE.max(self.freed / 8);
+        if self.freed > kept + self.regretted {
+            self.just_trimmed = self.freed;
             self.trim();
         }
     }
 
     /// To be called now and then.
     pub fn trim_if_idle(&mut self) {
-        if std::mem::replace(&mut self.idle, true) && self.freed > KEPT {
-            self.trim();
+        if std::mem::replace(&mut self.idle, true) {
+            self.just_trimmed = 0;
+            if self.freed > KEPT {
+                self.regretted = 0;
+                self.trim();
+            }
         }
     }
 

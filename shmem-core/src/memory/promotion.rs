@@ -64,7 +64,12 @@ impl Promoter {
         }
         let small = self.space.heap.lock().small_pages();
         for address in small.into_iter().filter(|&address| is_full(address)) {
-            self.space.heap.lock().promote(address);
+            // Its block may have been freed while the pages before it were promoted.
+            let mut heap = self.space.heap.lock();
+            if !heap.is_free(address) {
+                heap.promote(address);
+            }
+            drop(heap);
             pause();
         }
     }

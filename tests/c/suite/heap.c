@@ -167,6 +167,21 @@ SCENARIO(freed_memory_goes_back) {
     shmem_finalize();
 }
 
+/* The first free gives the pages back at once. Later ones keep them, until the loop has ended. */
+SCENARIO(memory_that_a_loop_reuses_goes_back_after_it) {
+    size_t length = 48 * MIB;
+    start();
+    char *block = NULL;
+    for (int round = 0; round < 4; round++) {
+        block = round % 2 ? shmem_calloc(length, 1) : shmem_malloc(length);
+        if (round % 2) CHECK_EQUAL(run_length(block, length, 0), length);
+        memset(block, 1, length);
+        shmem_free(block);
+    }
+    while (resident_bytes(block, length) >= 4 * MIB) usleep(10000);
+    shmem_finalize();
+}
+
 /* The argument is the size that the setting stands for. All of it can be had, again and again, but not much more. */
 SCENARIO(the_heap_has_the_size_that_was_set) {
     size_t size = atol(argument);
