@@ -155,7 +155,7 @@ impl<'a, T: Watched> Watch<'a, T> {
 
     /// Waits until each variable has met its condition.
     pub fn wait_all(&self) {
-        for index in self.included() {
+        for index in self.included().filter(|&index| !self.holds(index)) {
             wait::until_as(self.r, || self.state(), || self.holds(index));
         }
     }
@@ -183,8 +183,11 @@ impl<'a, T: Watched> Watch<'a, T> {
     }
 
     fn wait_for(&self, mut find: impl FnMut() -> Option<usize>) -> Option<usize> {
+        let mut result = find();
+        if result.is_some() {
+            return result;
+        }
         self.included().next()?;
-        let mut result = None;
         wait::until_as(
             self.r,
             || self.state(),

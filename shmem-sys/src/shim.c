@@ -1,4 +1,5 @@
 /* What Rust cannot say: a long double passed by value, arithmetic on one, variadics, a weak reference. */
+#include <float.h>
 #include <stdint.h>
 
 /* LongDouble in long_double.rs. */
@@ -11,13 +12,14 @@ _Static_assert(sizeof(long double) == sizeof(bits), "long double takes 16 bytes"
 typedef union {
     bits bits;
     long double value;
+    uint16_t quarters[8];
 } both;
 
-/* Volatile keeps the padding zero, so that equal values are equal bytes on every PE. */
+/* Padding becomes zero, so that equal values are equal bytes on every PE. Reading only the 10 bytes of an x87 value also
+ * spares the processor a stall. */
 static bits to_bits(long double value) {
-    volatile both copy = {.bits = {{0, 0}}};
-    copy.value = value;
-    return copy.bits;
+    const both copy = {.value = value};
+    return LDBL_MANT_DIG == 64 ? (bits){{copy.bits.words[0], copy.quarters[4]}} : copy.bits;
 }
 
 static long double from_bits(bits value) { return (both){.bits = value}.value; }
