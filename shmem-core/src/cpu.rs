@@ -138,6 +138,13 @@ mod arch {
         }
     }
 
+    /// Starts to fetch a cache line.
+    #[inline(always)]
+    pub fn prefetch<T>(address: *const T) {
+        // SAFETY: a prefetch never faults.
+        unsafe { asm!("prefetcht0 [{}]", in(reg) address, options(nostack, preserves_flags, readonly)) }
+    }
+
     /// Starts to fetch a cache line for writing. A locked instruction waits for those before it, and a prefetch
     /// does not, so with one in front the misses of successive atomics overlap.
     #[inline(always)]
@@ -197,6 +204,9 @@ mod arch {
     pub unsafe fn try_copy(_: *mut u8, _: *const u8, _: usize) -> bool {
         false
     }
+
+    #[inline(always)]
+    pub fn prefetch<T>(_: *const T) {}
 
     #[inline(always)]
     pub fn prefetch_for_write<T>(_: *const T) {}

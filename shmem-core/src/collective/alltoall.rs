@@ -3,6 +3,7 @@
 use super::Operation;
 use super::call::{Call, place};
 use super::exchange::Message;
+use super::long_copies::Rows;
 use crate::copy::{self, Blocks};
 use crate::team::BODY;
 use crate::{Routine, Team};
@@ -23,6 +24,10 @@ impl Team {
         }
         // SAFETY: each member offers a block for every member, and `dest` has room for one from each.
         unsafe {
+            if call.is_long(members * len) {
+                let rows = Rows { first: source, len, count: members, most: len };
+                return call.copy_rows(rows, &|member| (dest.add(member * len), len));
+            }
             let offer = call.offer(source, members * len, members * len);
             if self.hosts.count() > 1 && self.hosts.count() < members && len <= BUNDLED && call.bundles_fit(len) {
                 return call.alltoall_in_bundles(dest, &|member| call.offered(&offer, member), len);

@@ -3,8 +3,8 @@
 use super::Operation;
 use super::call::{Call, place, share};
 use super::exchange::Message;
+use super::long_copies::Rows;
 use crate::remote::pieces;
-use crate::team::BODY;
 use crate::tree::{binary_tree, binomial_tree};
 use crate::{Routine, Team, copy};
 
@@ -32,10 +32,16 @@ impl Team {
         unsafe {
             if self.hosts.count() > 1 {
                 call.broadcast_between_hosts(own_dest, source, len, root);
-            } else if len <= BODY || write_root || self.board.is_none() {
-                call.publish(root, source, len, |data| _ = own_dest.inspect(|&dest| place(dest, data, len)));
-            } else {
+            } else if !call.fits_board(len)
+                && !write_root
+                && call.show_in_place(own_dest.map_or(source, |dest| dest), len)
+            {
                 call.broadcast_with_help(dest, source, len, root);
+            } else if call.is_long(len) {
+                let rows = Rows { first: source, len: if self.rank == root { len } else { 0 }, count: 1, most: len };
+                call.copy_rows(rows, &|member| (dest, if member == root && own_dest.is_some() { len } else { 0 }));
+            } else {
+                call.publish(root, source, len, |data| _ = own_dest.inspect(|&dest| place(dest, data, len)));
             }
         }
     }
@@ -47,16 +53,14 @@ impl Call<'_> {
     unsafe fn broadcast_with_help(&self, dest: *mut u8, source: *const u8, len: usize, root: usize) {
         let members = self.hosts().locals.len();
         let helped = share(len, 64, 0, members).end;
-        // SAFETY: every buffer shown is `len` long, and stays until the closing sync.
+        // SAFETY: every member has shown a buffer that is `len` long, and stays until the closing sync.
         unsafe {
-            let own = if self.team.rank == root { self.input(source, len) } else { self.output(dest, len) };
-            self.show([&own]);
             if self.team.rank == root {
                 self.locals_from_me()
                     .skip(1)
-                    .for_each(|member| copy::bytes(self.shown::<1>(member)[0], own.ptr, helped));
+                    .for_each(|member| copy::bytes(self.shown::<1>(member)[0], source, helped));
             } else {
-                copy::bytes(own.ptr.add(helped), self.shown::<1>(root)[0].add(helped), len - helped);
+                copy::bytes(dest.add(helped), self.shown::<1>(root)[0].add(helped), len - helped);
             }
             self.sync_host();
         }

@@ -22,8 +22,9 @@ impl Drop for Reachable {
 }
 
 impl Call<'_> {
+    /// The buffer itself, if others can reach it.
     #[inline]
-    fn in_place(&self, ptr: *const u8, len: usize) -> Option<Reachable> {
+    pub fn in_place(&self, ptr: *const u8, len: usize) -> Option<Reachable> {
         let space = self.team.runtime.space;
         let offset = space.offset(ptr.addr(), len).filter(|&offset| space.is_shared(offset));
         let offset = offset.or((len == 0).then_some(space.layout.globals))?;

@@ -3,7 +3,7 @@
 use super::Operation;
 use super::buffer::Reachable;
 use crate::presence::{WITHOUT_FINALIZE, departed};
-use crate::team::{BODY, Board, Disagreement, Hosts};
+use crate::team::{Board, Disagreement, Hosts};
 use crate::{Routine, Team, copy, fail};
 
 #[derive(Clone, Copy)]
@@ -91,7 +91,10 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub fn posted(&self, member: usize, len: usize) -> *const u8 {
         let board = self.team.board.as_ref().expect("the host has other members");
-        let has_posted = || board.has_posted(member).unwrap_or_else(|other| self.excuse(board, other));
+        let has_posted = || {
+            board.prefetch(member, len);
+            board.has_posted(member).unwrap_or_else(|other| self.excuse(board, other))
+        };
         self.team.await_member(self.routine, || self.pe_of_local(member), has_posted);
         board.posted_data(member, len)
     }
@@ -126,12 +129,18 @@ impl<'a> Call<'a> {
         offsets.map(|offset| self.team.runtime.space.address(self.hosts().locals[member].slot, offset))
     }
 
+    /// Whether `len` bytes go in one post, or need none.
+    #[inline(always)]
+    pub fn fits_board(&self, len: usize) -> bool {
+        self.team.board.as_ref().is_none_or(|board| len <= board.body)
+    }
+
     /// Takes a step in which this member offers `len` bytes, and no member more than `most`. Little data is copied
     /// to the board. Much is read where it lies, and then `withdraw`, or any later step that all are known to have
     /// taken, must come before the offer is dropped.
     #[inline(always)]
     pub unsafe fn offer(&self, data: *const u8, len: usize, most: usize) -> Offer {
-        let inline = (most <= BODY || self.team.board.is_none()).then_some(most);
+        let inline = self.fits_board(most).then_some(most);
         // SAFETY: the caller vouches for the data, and the slot has room for `most`.
         unsafe {
             let shown = inline.is_none().then(|| self.input(data, len));
@@ -153,11 +162,14 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Waits for every member's offer, where none exceeds the board's `BODY`.
+    /// Waits for every member's offer, where none exceeds `BODY`.
     #[inline(always)]
     pub fn all_offered(&self, offer: &Offer) -> impl Iterator<Item = *const u8> {
-        self.await_all();
         let (board, own, len) = (self.team.board.as_ref(), offer.own, offer.inline.expect("the offers are short"));
+        match self.hosts().locals.len() {
+            2 => _ = self.posted(1 - self.hosts().me, len),
+            _ => self.await_all(),
+        }
         (0..self.hosts().locals.len()).map(move |member| board.map_or(own, |board| board.posted_data(member, len)))
     }
 

@@ -2,6 +2,7 @@
 
 use super::Operation;
 use super::call::{Call, place};
+use super::long_copies::Rows;
 use crate::{Routine, Team};
 
 impl Team {
@@ -35,6 +36,10 @@ impl Call<'_> {
         unsafe {
             if self.hosts().count() > 1 {
                 return self.concatenate_between_hosts(dest, source, most, &edge);
+            }
+            if self.is_long(most) {
+                let rows = Rows { first: source, len: len(self.team.rank), count: 1, most };
+                return self.copy_rows(rows, &|rank| (dest.add(edge(rank)), len(rank)));
             }
             let offer = self.offer(source, len(self.team.rank), most);
             for rank in self.locals_from_me() {

@@ -13,6 +13,7 @@ mod call;
 mod collect;
 mod exchange;
 mod label;
+mod long_copies;
 mod operation;
 mod reduce;
 mod rooted;

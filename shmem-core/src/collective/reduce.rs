@@ -13,7 +13,7 @@ use crate::team::BODY;
 use crate::{Operator, Routine, Team, copy};
 
 /// Up to this many bytes over all members of a host, each member combines everything itself.
-const REDUNDANT: usize = 16 << 10;
+pub const REDUNDANT: usize = 16 << 10;
 /// Up to this length, leaders exchange whole vectors: more bytes, in half the steps. Two hosts send no more that way.
 const WHOLE_VECTORS: usize = 16 << 10;
 const WHOLE_VECTORS_OF_TWO: usize = 120 << 10;

@@ -4,7 +4,8 @@
 use super::Operation;
 use super::call::{Call, place};
 use super::exchange::Message;
-use super::reduce::{Aligned, BLOCK, blocks_of_share};
+use super::reduce::{Aligned, BLOCK, REDUNDANT, blocks_of_share, fold};
+use crate::team::BODY;
 use crate::{Operator, Routine, Team, copy};
 
 impl Team {
@@ -21,6 +22,13 @@ impl Team {
         let (call, len) = (Call::new(self, routine, Operation::scan(count * op.size)), count * op.size);
         // SAFETY: the caller's promise; the spare buffers are `len` long.
         unsafe {
+            if self.hosts.count() == 1 && len <= BODY && len * self.members.len() <= REDUNDANT {
+                let offer = call.offer(source, len, len);
+                return match self.rank + usize::from(inclusive) {
+                    0 => dest.write_bytes(0, len),
+                    terms => fold(dest, call.all_offered(&offer).take(terms), count, op),
+                };
+            }
             if self.hosts.count() == 1 {
                 return call.scan_runs(dest, source, count, op, inclusive);
             }

@@ -9,14 +9,20 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::sync::AtomicU64;
 
-/// The most data in one post.
+/// The data that fits in one post on any board.
 pub const BODY: usize = 2048;
+/// A wide board has up to this much room, in bodies up to the second length. Where PEs share cores a step takes a round
+/// of the scheduler, and copying that much is quicker than a second step to say that it has been read in place.
+pub const WIDE_BOARD: usize = 512 << 10;
+const WIDE_BODY: usize = 32 << 10;
 const LINE: usize = 64;
 
 pub struct Board {
     headers: *const AtomicU64,
     members: usize,
     me: usize,
+    /// The most data in one post.
+    pub body: usize,
     /// The size of a slot in words: its header, and data that is short enough. Two members share one cache line,
     /// which halves the time of a barrier; more would fight over it.
     slot_words: usize,
@@ -45,18 +51,23 @@ impl Board {
         (members * 2 * Self::slot_words(members) * 8).next_multiple_of(2 * LINE)
     }
 
-    pub const fn len(members: usize) -> usize {
-        Self::headers_len(members) + members * 2 * BODY
+    fn body(members: usize, is_wide: bool) -> usize {
+        if is_wide { (WIDE_BOARD / (2 * members) / LINE * LINE).clamp(BODY, WIDE_BODY) } else { BODY }
+    }
+
+    pub fn len(members: usize, is_wide: bool) -> usize {
+        Self::headers_len(members) + members * 2 * Self::body(members, is_wide)
     }
 
     /// # Safety
     /// `base` is aligned to a cache line, and valid for `len` as long as the board is used.
-    pub unsafe fn new(base: *mut u8, members: usize, me: usize) -> Self {
+    pub unsafe fn new(base: *mut u8, members: usize, me: usize, is_wide: bool) -> Self {
         let slot_words = Self::slot_words(members);
         Self {
             headers: base.cast(),
             members,
             me,
+            body: Self::body(members, is_wide),
             slot_words,
             posted: Cell::new(0),
             seen: Cell::new(members),
@@ -79,7 +90,7 @@ impl Board {
         if len <= (self.slot_words - 1) * 8 {
             self.header(slot).wrapping_add(1).cast_mut().cast()
         } else {
-            self.headers.cast_mut().cast::<u8>().wrapping_add(Self::headers_len(self.members) + slot * BODY)
+            self.headers.cast_mut().cast::<u8>().wrapping_add(Self::headers_len(self.members) + slot * self.body)
         }
     }
 
@@ -88,10 +99,10 @@ impl Board {
         self.posted.get() >> 8
     }
 
-    /// Takes the next step, once `missing` has returned `None`. `fill` writes `len` bytes, at most `BODY`.
+    /// Takes the next step, once `missing` has returned `None`. `fill` writes `len` bytes, at most `body`.
     #[inline(always)]
     pub fn post(&self, word: u64, len: usize, fill: impl FnOnce(*mut u8)) {
-        debug_assert!(self.seen.get() == self.members && len <= BODY);
+        debug_assert!(self.seen.get() == self.members && len <= self.body);
         let header = word << 8 | u64::from((self.posted.get() as u8).wrapping_add(1));
         let slot = self.slot(self.me, header);
         if self.members == 2 && len <= 8 {
@@ -147,6 +158,14 @@ impl Board {
         missing
     }
 
+    /// Starts to fetch the first of a member's `len` bytes. Done while polling, it brings them along with the header.
+    #[inline(always)]
+    pub fn prefetch(&self, member: usize, len: usize) {
+        if self.members == 2 && len > 8 {
+            crate::cpu::prefetch(self.data(self.slot(member, self.posted.get()), len));
+        }
+    }
+
     /// The member at which `missing` last stopped.
     pub fn awaited(&self) -> usize {
         self.seen.get().min(self.members - 1)
@@ -173,7 +192,7 @@ fn loom_data_is_read_whole_even_when_the_root_runs_ahead() {
             let (headers, data) = (headers.clone(), data.clone());
             loom::thread::spawn(move || {
                 // SAFETY: the model posts no data on the board itself.
-                let board = unsafe { Board::new(headers.as_ptr().cast_mut().cast(), 2, me) };
+                let board = unsafe { Board::new(headers.as_ptr().cast_mut().cast(), 2, me, false) };
                 for step in 1..=3 {
                     while board.missing(|other| panic!("{other:?}")).is_some() {
                         loom::thread::yield_now();

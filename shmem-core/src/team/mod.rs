@@ -82,26 +82,30 @@ impl Team {
         };
         let locals = &team.hosts.locals;
         if locals.len() > 1 {
-            let offset = if team.hosts.me == 0 {
+            // The block's offset is even, and its low bit says whether the board is wide.
+            let word = if team.hosts.me == 0 {
                 // In a loop of splits and destroys nothing else keeps the leader near the others.
                 let most = MOST_TEAMS_AHEAD * runtime.placement.neighbours.len();
                 runtime.wait_for(std::time::Duration::from_millis(5), || !runtime.mailbox.has_unread(most));
                 registry::reclaim_boards();
-                let block = runtime.space.scratch(routine, BOARD_OFFSET + Board::len(locals.len()));
+                let can_afford = || (registry::count() + 1) * board::WIDE_BOARD <= runtime.space.layout.scratch / 64;
+                let is_wide = runtime.crowded && can_afford();
+                let block = runtime.space.scratch(routine, BOARD_OFFSET + Board::len(locals.len(), is_wide));
                 // SAFETY: the block is new, and longer than this.
                 unsafe { block.ptr().write_bytes(0, BOARD_OFFSET + Board::headers_len(locals.len())) };
-                let offset = team.block.insert(block).offset();
+                let word = team.block.insert(block).offset() | usize::from(is_wide);
                 for local in &locals[1..] {
                     // SAFETY: the letter has no data.
-                    unsafe { team.peer(routine, local.rank).mail(team.id, offset as u64, std::ptr::dangling(), 0) };
+                    unsafe { team.peer(routine, local.rank).mail(team.id, word as u64, std::ptr::dangling(), 0) };
                 }
-                offset
+                word
             } else {
                 team.next_letter(routine, locals[0].rank, team.id).word as usize
             };
-            team.block_start = runtime.space.address(locals[0].slot, offset);
+            team.block_start = runtime.space.address(locals[0].slot, word & !1);
+            let start = team.block_start.wrapping_add(BOARD_OFFSET);
             // SAFETY: the leader keeps the block until every member has finished with it.
-            team.board = Some(unsafe { Board::new(team.block_start.add(BOARD_OFFSET), locals.len(), team.hosts.me) });
+            team.board = Some(unsafe { Board::new(start, locals.len(), team.hosts.me, word & 1 != 0) });
         }
         team
     }

@@ -102,6 +102,10 @@ pub unsafe fn close_session() {
     drop(teams);
 }
 
+pub fn count() -> usize {
+    TEAMS.lock().len()
+}
+
 pub fn retire_board(block: Scratch, others: u64) {
     RETIRED.lock().push((block, others));
 }
