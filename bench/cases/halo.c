@@ -1,5 +1,6 @@
 /* Exchanges both faces of every dimension of an array with one layer of ghosts, on a periodic grid that is as near to a
- * cube as it can be: with MPI's persistent requests on subarray types if PEER is defined, and else with Ferrite.
+ * cube as it can be: with MPI's persistent requests on subarray types if PEER is defined, with no library if FLOOR
+ * is, and else with Ferrite.
  */
 #ifdef PEER
 #include "with_mpi.h"
@@ -55,7 +56,7 @@ static void declare(const struct lattice *l, double *field) {
     }
 }
 
-static void exchange(void) {
+static void exchange_halo(void) {
     MPI_Status statuses[4 * MOST_DIMS];
     MPI_Startall(count, requests);
     MPI_Waitall(count, requests, statuses);
@@ -65,6 +66,8 @@ static void release(void) {
     for (int i = 0; i < count; i++) MPI_Request_free(&requests[i]);
     MPI_Comm_free(&grid);
 }
+#elif defined(FLOOR)
+#include "halo_floor.h"
 #else
 static shmemx_grid_t grid;
 static shmemx_halo_t halo;
@@ -87,7 +90,7 @@ static void declare(const struct lattice *l, double *field) {
     check(!shmemx_halo_create(grid, faces, 2 * l->ndims, &halo), "halo");
 }
 
-static void exchange(void) {
+static void exchange_halo(void) {
     shmemx_halo_start(halo);
     shmemx_halo_wait(halo);
 }
@@ -104,10 +107,10 @@ static double time_halo(long n, size_t index) {
     double *field = malloc(words * sizeof *field);
     for (size_t i = 0; i < words; i++) field[i] = i;
     declare(l, field);
-    exchange();
+    exchange_halo();
     barrier_all();
     double took = now();
-    for (long i = 0; i < n; i++) exchange();
+    for (long i = 0; i < n; i++) exchange_halo();
     took = now() - took;
     for (int f = 0; f < 2 * l->ndims; f++)
         check(field[corner(l, f / 2, arriving(l, f % 2))] == corner(l, f / 2, leaving(l, f % 2)), "halo");

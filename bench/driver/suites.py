@@ -80,7 +80,7 @@ SUITES = {
         Suite("private", CASES / "private.c", PAIRS, on_mpi("private.c"), repeats_all=False),
         Suite("armci", CASES / "armci.c", PAIRS, on_mpi("armci.c", "armci"), repeats_all=False),
         Suite("coarrays", CASES / "coarrays.c", PAIRS, {"openmpi": ("mpifort.openmpi", COARRAYS)}, repeats_all=False),
-        Suite("halo", CASES / "halo.c", PAIRS, on_mpi("halo.c"), repeats_all=False),
+        Suite("halo", CASES / "halo.c", PAIRS, on_mpi("halo.c"), floor=CASES / "halo_floor.c"),
         Suite(
             "channels",
             None,

@@ -175,6 +175,22 @@ impl<'a> Pattern<'a> {
         self.each_run_sized(|far, near, len| unsafe { copy::bytes(remote.offset(far), local.offset(near), len) });
     }
 
+    /// As two `put`s in one pass, which is quicker where they share cache lines.
+    ///
+    /// # Safety
+    /// As for `put`.
+    pub(crate) unsafe fn put_pair(self, ends: [(*mut u8, *const u8); 2]) {
+        // SAFETY: the caller's promise.
+        self.each_run_sized(
+            #[inline(always)]
+            |far, near, len| unsafe {
+                for (remote, local) in ends {
+                    copy::bytes(remote.offset(far), local.offset(near), len);
+                }
+            },
+        );
+    }
+
     /// # Safety
     /// As for `put`.
     pub(crate) unsafe fn get(self, remote: *const u8, local: *mut u8) {

@@ -18,7 +18,7 @@ pub enum BadShape {
 }
 
 /// The elements of a section on both sides of a transfer.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Shape {
     run: usize,
     rank: usize,

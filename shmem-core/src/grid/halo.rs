@@ -55,11 +55,26 @@ impl Message {
     }
 }
 
-/// A face whose neighbour is this PE.
+/// A face whose neighbour is this PE, and perhaps the opposite one.
 struct Wrap {
-    dest: *mut u8,
-    source: *const u8,
     shape: Shape,
+    ends: (*mut u8, *const u8),
+    /// If the faces' runs are short, one's source lies beside the other's destination.
+    opposite: Option<(*mut u8, *const u8)>,
+}
+
+impl Wrap {
+    /// # Safety
+    /// The faces' buffers are valid.
+    unsafe fn copy(&self) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.opposite {
+                Some(opposite) => self.shape.pattern().put_pair([self.ends, opposite]),
+                None => self.shape.pattern().put(self.ends.0, self.ends.1),
+            }
+        }
+    }
 }
 
 struct Neighbour {
@@ -95,7 +110,11 @@ fn plan(grid: &Grid, faces: &[Face]) -> Result<Plan, BadGrid> {
             return Err(BadGrid::NoBuffer(index));
         }
         if to == Some(me) {
-            wraps.push(Wrap { dest: face.dest, source: face.source, shape });
+            let ends = (face.dest, face.source);
+            match wraps.last_mut().filter(|wrap| wrap.opposite.is_none() && wrap.shape == shape) {
+                Some(wrap) => wrap.opposite = Some(ends),
+                None => wraps.push(Wrap { shape, ends, opposite: None }),
+            }
             continue;
         }
         let sides = [(to, face.source.cast_mut(), face.source_strides), (from, face.dest, face.dest_strides)];
@@ -172,7 +191,7 @@ impl Halo {
                 });
             }
             self.neighbours.iter().filter(|n| n.unannounced).for_each(|neighbour| neighbour.link.announce(self.round));
-            self.wraps.iter().for_each(|wrap| wrap.shape.pattern().put(wrap.dest, wrap.source));
+            self.wraps.iter().for_each(|wrap| wrap.copy());
         }
     }
 

@@ -1,0 +1,3 @@
+/* halo.c with no library. */
+#define FLOOR
+#include "halo.c"
