@@ -1,8 +1,10 @@
 //! Waits that depend on one particular PE, and so can tell when it will never come.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
+use crate::memory::control::Control;
 use crate::probe::hang::{self, State};
 use crate::remote::Remote;
 use crate::runtime::Runtime;
@@ -50,23 +52,27 @@ impl Runtime {
 
     /// How `pe` has left the session, unless it has not, or we are leaving too and so expect that.
     #[cold]
-    #[allow(unsafe_code)]
     fn departure(&self, routine: Routine, pe: usize) -> Option<u64> {
         let in_session = |left: u64| left & !WITHOUT_FINALIZE == self.session.load(Relaxed);
         if in_session(self.control().left.load(Relaxed)) {
             return None;
         }
-        let mut left = 0u64;
-        match self.placement.slot_of(pe) {
-            // Acquire pairs with the leaver's store.
-            Some(slot) => left = self.space.control(slot).left.load(Acquire),
-            None => {
-                let record = Record::Get { offset: self.space.layout.globals, into: (&raw mut left).cast(), len: 8 };
-                // SAFETY: the call waits for the result.
-                unsafe { Remote { routine, runtime: self, stream: &self.stream, pe }.call(record) };
-            }
+        Some(self.control_word(routine, pe, |control| &control.left)).filter(|&left| in_session(left))
+    }
+
+    /// Reads a word of any PE's control block.
+    #[allow(unsafe_code)]
+    pub(crate) fn control_word(&self, routine: Routine, pe: usize, field: fn(&Control) -> &AtomicU64) -> u64 {
+        if let Some(slot) = self.placement.slot_of(pe) {
+            // Acquire pairs with the owner's store.
+            return field(self.space.control(slot)).load(Acquire);
         }
-        in_session(left).then_some(left)
+        let offset = self.space.offset(field(self.control()).as_ptr().addr(), 8).expect("the block is in scratch");
+        let mut word = 0u64;
+        let record = Record::Get { offset, into: (&raw mut word).cast(), len: 8 };
+        // SAFETY: the call waits for the result.
+        unsafe { Remote { routine, runtime: self, stream: &self.stream, pe }.call(record) };
+        word
     }
 }
 

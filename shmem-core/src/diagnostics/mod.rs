@@ -8,6 +8,7 @@ pub(crate) mod watchdog;
 
 use std::os::fd::BorrowedFd;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::io::FdFlags;
 
@@ -66,12 +67,19 @@ pub fn is_in_heap(routine: Routine, address: usize) -> bool {
     Runtime::get(routine).space.heap_range().contains(&address)
 }
 
-/// Whether `address` is in the heap and in no block. Blocks of single PEs grow from the top, where one PE knows nothing
-/// of another's, so only the lower half is judged.
-pub fn is_unallocated(routine: Routine, address: usize) -> bool {
-    let space = Runtime::get(routine).space;
-    let heap = space.heap_range();
-    address.wrapping_sub(heap.start) < heap.len() / 2 && space.heap.lock().is_free(address)
+/// Lets other PEs see that this one has a block of a team, a group or its own at `address`.
+pub fn note_block(routine: Routine, address: usize) {
+    let runtime = Runtime::get(routine);
+    runtime.control().deepest_block.fetch_max((runtime.space.heap_range().end - address) as u64, Relaxed);
+}
+
+/// Whether `address` is in the heap, and in no block of `pe`. Blocks of single PEs grow from the top, where one PE knows
+/// nothing of another's, and Rust's are never noted. So only the lower half is judged.
+pub fn is_unallocated(routine: Routine, address: usize, pe: usize) -> bool {
+    let runtime = Runtime::get(routine);
+    let heap = runtime.space.heap_range();
+    let is_free = address.wrapping_sub(heap.start) < heap.len() / 2 && runtime.space.heap.lock().is_free(address);
+    is_free && (runtime.control_word(routine, pe, |control| &control.deepest_block) as usize) < heap.end - address
 }
 
 /// Frees this PE's block of a team, a group or its own, and tells nobody.

@@ -12,13 +12,15 @@ pub const LOCK_NODES: usize = 16 << 10;
 /// Valid when all zero, as a new segment is.
 #[repr(C)]
 pub struct Control {
-    /// The session in which this PE has left the job, by `shmem_finalize` or by exiting. First, so that other hosts
-    /// find it at the start of scratch.
+    /// The session in which this PE has left the job, by `shmem_finalize` or by exiting.
     pub left: AtomicU64,
     /// Set by `shmem_global_exit`: bit 32 and the status.
     exit_order: AtomicU64,
     /// The PE's `Image::skew`, stored before the vote that ends the mapping of memory, and so relaxed.
     pub skew: AtomicUsize,
+    /// Under `--check`: how far below the heap's top the PE's blocks of teams, groups and its own have reached. Relaxed:
+    /// the program orders a block's allocation before its use.
+    pub deepest_block: AtomicU64,
     /// The cores that the PE may run on.
     pub cores: [AtomicU64; 16],
     /// Wakes the PE's steward thread.

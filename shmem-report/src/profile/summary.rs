@@ -8,9 +8,10 @@ impl Profile {
     pub fn summary(&self) -> String {
         let percent = |time: u64| 100.0 * time as f64 / self.total_time.max(1) as f64;
         let mut text = format!(
-            "profile of {} on {} PEs: {}, {:.0}% of it in the library, peak heap {} per PE\n",
+            "profile of {} on {} PE{}: {}, {:.0}% of it in the library, peak heap {} per PE\n",
             self.program,
             self.pes,
+            if self.pes == 1 { "" } else { "s" },
             duration(self.elapsed),
             percent(self.library_time),
             bytes(self.peak_heap),

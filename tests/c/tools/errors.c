@@ -190,3 +190,12 @@ ERROR(long_alltoallv) {
     size_t offsets[] = {0, 2}, counts[] = {2, 2}, more[] = {2, 3};
     AT(shmemx_long_alltoallv(SHMEM_TEAM_WORLD, result, offsets, counts, data, offsets, more));
 }
+
+/* No error: the block takes most of a small heap, where the other PEs have none. */
+ERROR(large_local_block) {
+    static long *block;
+    if (me == 1) CHECK(block = shmemx_local_malloc(12 * MIB));
+    shmem_barrier_all();
+    shmem_getmem(&block, &block, me == 1 ? 0 : sizeof block, 1);
+    shmem_long_p(block, 1, 1);
+}

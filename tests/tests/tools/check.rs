@@ -89,8 +89,12 @@ fn correct_uses_of_the_extensions_raise_no_alarm() {
     for layout in [Layout::OneHost(3), Layout::Split(3, "1,2")] {
         let checked = |job: Job| job.scale(1 << 16, 10).env("SHMEM_CHECK", "1").run();
         checked(Job::new(&arrays, layout).args(["sections", "accumulates", "grids"])).passes();
-        let job = Job::new(&groups, layout).args(["teams", "pairs", "collectives"]);
+        let job = Job::new(&groups, layout).args(["teams", "pairs", "collectives", "random_blocks_stay_apart"]);
         checked(job.env("SHMEM_SYMMETRIC_SIZE", "64m")).exits_with(0).prints("passed");
+    }
+    for hosts in ["2", "1,1"] {
+        let job = oshrun(&["--check"], 2, "large_local_block").env("SHMEM_SPLIT_HOSTS", hosts);
+        job.env("SHMEM_SYMMETRIC_SIZE", "14m").run().succeeds();
     }
     let table = compile_with("../../examples/hash_table", &["-O1"]);
     Job::new(table, Layout::OneHost(3)).env("SHMEM_CHECK", "1").run().succeeds().prints("all counts are right");

@@ -75,7 +75,7 @@ fn find_object(heap: &Heap, call: View, buffer: &Buffer, pe: usize) -> Option<(H
         }
         return Some((holder, within(&block.bytes, &name)));
     }
-    if diagnostics::is_unallocated(r, address) {
+    if diagnostics::is_unallocated(r, address, pe) {
         fail(r, format_args!("{what} is in no block of the heap: it was freed, or lies outside its block"));
     }
     match poison::find(r, bytes, pe as i32)? {

@@ -137,6 +137,9 @@ impl Heap {
         let new = self.padded(r, size, &[own(r)], attempt);
         if let Some([start, limit]) = new {
             let mine = [start, start + size, limit];
+            if start != 0 {
+                diagnostics::note_block(r, start);
+            }
             poison::fill(start + size..limit, Some(Poison::PastTheEnd));
             let all = team.map_or_else(|| vec![(own(r), mine)], |team| exchange(r, team, mine));
             all.into_iter().for_each(|(holder, edges)| self.record(call, holder, family, edges));
