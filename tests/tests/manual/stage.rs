@@ -35,7 +35,8 @@ impl Stage {
         let job =
             self.cluster.job("-u MAKEFLAGS -u MAKELEVEL -u LD_LIBRARY_PATH -u CARGO_TARGET_DIR -u RUST_BACKTRACE -C");
         job.arg(folder)
-            .args(["bash", "-eo", "pipefail", "-c", script, "bash"])
+            // Status 124 then shows which block hung.
+            .args(["timeout", "200", "bash", "-eo", "pipefail", "-c", script, "bash"])
             .env("PATH", env::join_paths(folders).unwrap())
             .env("FERRITE", repository())
             .env("SHMEM_CC", format!("cc {WARNINGS}"))
