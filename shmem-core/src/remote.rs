@@ -119,7 +119,10 @@ impl<'a> Remote<'a> {
     /// Whether a transfer is better off as RMA.
     #[inline(always)]
     fn prefers_rma(self, len: usize, awaited: bool) -> Option<&'a Net> {
-        self.net().filter(|net| is_long(net, len) || net.direct && (awaited || self.stream.is_alone(net, self.pe)))
+        self.net().filter(|net| {
+            len >= RMA_FROM[usize::from(!net.limits.hardware_rma)].min(net.most_data())
+                || net.direct && (awaited || self.stream.is_alone(net, self.pe))
+        })
     }
 
     #[inline(always)]
@@ -134,7 +137,8 @@ impl<'a> Remote<'a> {
         }
     }
 
-    /// A put, and then `update` of the word at `flag`. If the put is short, both travel in one message.
+    /// A put, and then `update` of the word at `flag`. If the put fits in a batch, both travel there, and nothing
+    /// waits for the one before it sends the other.
     pub unsafe fn put_signal(
         self,
         offset: usize,
@@ -149,7 +153,7 @@ impl<'a> Remote<'a> {
             if self.runtime.provider_atomics {
                 self.put(offset, source, len, when);
                 Self::fence(self.runtime, self.stream);
-            } else if self.net().is_some_and(|net| !is_long(net, len)) {
+            } else if self.net().is_some_and(|net| len <= net.most_data()) {
                 self.push(Record::Put { offset, data: source, len }, true);
             } else {
                 self.put(offset, source, len, when);
@@ -351,11 +355,6 @@ impl<'a> Remote<'a> {
         });
         stream.tidy(net);
     }
-}
-
-#[inline(always)]
-fn is_long(net: &Net, len: usize) -> bool {
-    len >= RMA_FROM[usize::from(!net.limits.hardware_rma)].min(net.most_data())
 }
 
 /// The starts and lengths of the pieces of `total`, each at most `most`.

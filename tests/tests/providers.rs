@@ -110,6 +110,14 @@ fn strict_memory() {
 }
 
 #[test]
+fn a_provider_that_cannot_open_gives_way_to_the_next_with_one_line() {
+    let job = Job::new(suite(), LAYOUT).arg("no_update_is_lost").scale(1 << 16, 5);
+    let outcome = job.env("SHMEM_OFI_LIBRARY", strict_fabric()).env("STRICT_FABRIC_BROKEN", "1").run();
+    outcome.exits_with(0).complains(&["using strict", "slower than cxi", "Permission denied"]);
+    assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
+}
+
+#[test]
 fn a_wrong_provider_lists_the_usable_ones() {
     let job = Job::new(suite(), Layout::PAIR).arg("placement").env("SHMEM_OFI_PROVIDER", "pigeon");
     job.run().exits_with(1).complains(&["pigeon", "tcp"]);

@@ -13,6 +13,12 @@ fn a_flood_at_a_stopped_target() {
 }
 
 #[test]
+fn signals_and_fences_do_not_wait_for_a_stopped_target() {
+    let job = Job::new(suite(), Layout::PAIR).args(["signals_and_fences_do_not_wait_for_a_stopped_target", "9000000"]);
+    job.run().passes();
+}
+
+#[test]
 fn a_flood_from_all_to_all() {
     Job::new(suite(), Layout::UNEVEN).args(["flood_from_all_to_all", "300000"]).run().passes();
 }

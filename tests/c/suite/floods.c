@@ -64,6 +64,31 @@ SCENARIO(flood_at_a_stopped_target) {
     flood_last_pe(stop_target);
 }
 
+/* Over TCP, neither a signal nor a fence waits for the payload before it. If one did, nobody would resume the target. */
+SCENARIO(signals_and_fences_do_not_wait_for_a_stopped_target) {
+    static uint64_t arrived;
+    process = getpid();
+    start();
+    size_t length = atol(argument);
+    char *dest = symmetric(2 * length), *source = malloc(2 * length);
+    fill(source, 2 * length, 1);
+    if (me == 0) {
+        int target = shmem_int_g(&process, 1);
+        /* This fetches the key. */
+        shmem_getmem(dest, dest, 2 * length, 1);
+        CHECK(target > 1 && kill(target, SIGSTOP) == 0);
+        shmem_putmem_nbi(dest, source, length, 1);
+        shmem_fence();
+        shmem_putmem_signal_nbi(dest + length, source + length, length, &arrived, 1, SHMEM_SIGNAL_SET, 1);
+        CHECK_EQUAL(kill(target, SIGCONT), 0);
+    } else {
+        shmem_signal_wait_until(&arrived, SHMEM_CMP_EQ, 1);
+        CHECK_SAME(dest, source, 2 * length);
+    }
+    shmem_finalize();
+    free(source);
+}
+
 /* Requests that need answers flow both ways, which deadlocks a design whose answers queue behind requests. */
 SCENARIO(flood_from_all_to_all) {
     enum { BLOCK = 3000 };

@@ -69,6 +69,20 @@ CASE(puts_leave_a_private_context_unprompted) {
     shmem_ctx_destroy(ctx);
 }
 
+/* After many bursts that end in a wait, the library expects the next to, and holds it back. */
+CASE(a_burst_that_breaks_a_habit_leaves_unprompted) {
+    enum { HABIT = 300 };
+    long *data = symmetric(sizeof *data), *flag = symmetric(sizeof *flag);
+    for (long round = 1; round <= HABIT + 2; round++) {
+        if (me != 0) round < HABIT ? shmem_long_wait_until(flag, SHMEM_CMP_EQ, round) : poll_until(flag, round);
+        CHECK(me == 0 || *data == round);
+        shmem_long_p(data, round, right);
+        shmem_fence();
+        shmem_long_p(flag, round, right);
+        if (me == 0) round < HABIT ? shmem_long_wait_until(flag, SHMEM_CMP_EQ, round) : poll_until(flag, round);
+    }
+}
+
 static long processor_microseconds(void) {
     struct rusage used;
     getrusage(RUSAGE_SELF, &used);

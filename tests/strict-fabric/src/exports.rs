@@ -35,7 +35,9 @@ export! {
     "fi_freeinfo", "FABRIC_1.3" = free_info;
 }
 
-const NAME: &CStr = c"strict";
+pub const NAME: &CStr = c"strict";
+/// With `STRICT_FABRIC_BROKEN` set, this better provider is offered too, and cannot be opened.
+const BROKEN: &CStr = c"cxi";
 const MODE: u64 = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV;
 const MR_MODE: c_int = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
 
@@ -85,26 +87,34 @@ unsafe extern "C" fn get_info(
     {
         return -FI_ENODATA;
     }
-    let name = NAME.as_ptr().cast_mut();
-    let reply = Info {
-        info: fi_info { caps: hints.info.caps, mode: MODE, ..Default::default() },
-        transmit: fi_tx_attr { size: QUEUE_DEPTH, iov_limit: 1, rma_iov_limit: 1, ..Default::default() },
-        receive: fi_rx_attr { size: QUEUE_DEPTH, iov_limit: 1, ..Default::default() },
-        endpoint: fi_ep_attr { type_: FI_EP_RDM, max_msg_size: MAX_RMA, ..Default::default() },
-        domain: fi_domain_attr { name, mr_mode: MR_MODE, mr_key_size: 8, ..hints.domain },
-        fabric: fi_fabric_attr { name, prov_name: name, fabric: null_mut(), ..Default::default() },
+    let offer = |name: &CStr, next| {
+        let name = name.as_ptr().cast_mut();
+        Info {
+            info: fi_info { next, caps: hints.info.caps, mode: MODE, ..Default::default() },
+            transmit: fi_tx_attr { size: QUEUE_DEPTH, iov_limit: 1, rma_iov_limit: 1, ..Default::default() },
+            receive: fi_rx_attr { size: QUEUE_DEPTH, iov_limit: 1, ..Default::default() },
+            endpoint: fi_ep_attr { type_: FI_EP_RDM, max_msg_size: MAX_RMA, ..Default::default() },
+            domain: fi_domain_attr { name, mr_mode: MR_MODE, mr_key_size: 8, ..hints.domain },
+            fabric: fi_fabric_attr { name, prov_name: name, fabric: null_mut(), ..Default::default() },
+        }
+        .publish()
     };
+    let broken = std::env::var_os("STRICT_FABRIC_BROKEN").map_or(null_mut(), |_| offer(BROKEN, null_mut()));
     // SAFETY: the caller gives room for the answer.
-    unsafe { *list = reply.publish() };
+    unsafe { *list = offer(NAME, broken) };
     0
 }
 
 unsafe extern "C" fn copy_info(original: *const fi_info) -> *mut fi_info {
     // SAFETY: every `fi_info` is the start of an `Info`, which is plain data.
-    if original.is_null() { Info::default() } else { unsafe { original.cast::<Info>().read() } }.publish()
+    let mut copy = if original.is_null() { Info::default() } else { unsafe { original.cast::<Info>().read() } };
+    copy.info.next = null_mut();
+    copy.publish()
 }
 
 unsafe extern "C" fn free_info(info: *mut fi_info) {
-    // SAFETY: `publish` made it.
-    drop(unsafe { Box::from_raw(info.cast::<Info>()) });
+    if !info.is_null() {
+        // SAFETY: `publish` made it, and any that follows it.
+        unsafe { free_info(Box::from_raw(info.cast::<Info>()).info.next) }
+    }
 }

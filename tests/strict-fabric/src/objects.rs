@@ -1,7 +1,7 @@
 //! Opening, binding and closing libfabric's objects.
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 
@@ -11,7 +11,7 @@ use parking_lot::MutexGuard;
 use crate::adapter::{self, Link};
 use crate::node::Node;
 use crate::queues::Queues;
-use crate::{MAX_MESSAGE, MAX_RMA, calls, memory};
+use crate::{MAX_MESSAGE, MAX_RMA, calls, exports, memory};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
@@ -92,7 +92,15 @@ unsafe fn create<P, T>(parent: *mut P, kind: Kind, public: T, result: *mut *mut 
     0
 }
 
-pub unsafe extern "C" fn open_fabric(_: *mut fi_fabric_attr, result: *mut *mut fid_fabric, _: *mut c_void) -> c_int {
+pub unsafe extern "C" fn open_fabric(
+    attributes: *mut fi_fabric_attr,
+    result: *mut *mut fid_fabric,
+    _: *mut c_void,
+) -> c_int {
+    // SAFETY: they are from `get_info`.
+    if unsafe { CStr::from_ptr((*attributes).prov_name) } != exports::NAME {
+        return -FI_EACCES;
+    }
     let ops = table!(fi_ops_fabric: domain = open_domain, trywait = calls::try_wait);
     // SAFETY: libfabric's contract, as in every function below.
     unsafe { create(null_mut::<fid>(), Kind::Fabric, fid_fabric { ops, ..Default::default() }, result) }
