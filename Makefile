@@ -8,7 +8,7 @@
 # make headers           render include/ again, after a change to shmem-sys
 #
 # PROFILE=quick builds faster and runs slower. SETUP=true skips the installation of missing packages.
-# SYSROOT=DIR links against the older glibc in DIR. FEATURES=portable leaves out the code that is x86-64's alone.
+# GLIBC=DIR links against the glibc in that sysroot. FEATURES=portable leaves out the code that is x86-64's alone.
 
 PREFIX ?= /usr/local
 PROFILE ?= release
@@ -23,11 +23,11 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 SONAME := libshmem.so.$(firstword $(subst ., ,$(VERSION)))
 SYSTEM_LIBS := -lpthread -ldl -lm
 
-ifdef SYSROOT
+ifdef GLIBC
 # Shared libraries of this machine, such as libgcc_s, name symbols of its own glibc. The target's copies do not.
-SYSROOT_FLAGS := --sysroot=$(abspath $(SYSROOT)) -B$(abspath $(SYSROOT))/usr/lib64 -Wl,--allow-shlib-undefined
-SYSROOT_LIBS := -L$(abspath $(SYSROOT))/usr/lib64
-CARGO_FLAGS := RUSTFLAGS='$(RUSTFLAGS) $(SYSROOT_LIBS) $(addprefix -Clink-arg=,$(SYSROOT_FLAGS))'
+GLIBC_FLAGS := --sysroot=$(abspath $(GLIBC)) -B$(abspath $(GLIBC))/usr/lib64 -Wl,--allow-shlib-undefined
+GLIBC_LIBS := -L$(abspath $(GLIBC))/usr/lib64
+CARGO_FLAGS := RUSTFLAGS='$(RUSTFLAGS) $(GLIBC_LIBS) $(addprefix -Clink-arg=,$(GLIBC_FLAGS))'
 endif
 
 .PHONY: all stage derived install dist demo test test-rdma bench headers clean
@@ -88,7 +88,7 @@ derived: $(addprefix $(BUILD)/,$(SONAME) libshmem.a shmem.pc shmem-config.cmake 
 # rustc's own shared libraries hide C symbols and weak aliases, so ours is linked from its archive. The two -u pull in
 # the Rust entry points and the C ones. nodelete: the helper thread and the exit handlers outlive a dlclose.
 $(BUILD)/$(SONAME): $(BUILD)/libferrite.a src/exports.map Makefile
-	$(CC) -shared -o $@ $(SYSROOT_LIBS) $(SYSROOT_FLAGS) $(LDFLAGS) -Wl,-soname,$(SONAME),--version-script=src/exports.map \
+	$(CC) -shared -o $@ $(GLIBC_LIBS) $(GLIBC_FLAGS) $(LDFLAGS) -Wl,-soname,$(SONAME),--version-script=src/exports.map \
 	    -Wl,--gc-sections,--as-needed,-z,defs,-z,nodelete,-z,relro,-z,now \
 	    -Wl,-u,pshmem_init,-u,pshmem_pcontrol $< $(SYSTEM_LIBS)
 

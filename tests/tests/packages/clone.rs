@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
-use ferrite_tests::{Job, Layout, compile, suite};
+use ferrite_tests::{Job, Layout, compile, repository, suite};
 
 use crate::glibc;
 use crate::support::User;
 
 #[test]
 fn a_clone_installs_packs_and_passes_on_the_portable_path() {
+    if !repository().join(".git").exists() {
+        return eprintln!("skipped: these sources are not a git checkout");
+    }
     let user = User::new();
     let (tree, profile) = (user.path("my tools"), std::env::var("PROFILE").unwrap_or_else(|_| "release".into()));
     // Cargo reuses the other crates. It builds ours again, since their files are newer than the copy's.
@@ -26,7 +29,7 @@ fn a_clone_installs_packs_and_passes_on_the_portable_path() {
 
     let Some(sysroot) = glibc::oldest_sysroot() else { return };
     let library = format!("target/{profile}/libshmem.so.0");
-    let relink = r#"cd 'a clone'; ln -s "$1" old; rm "$2"; make "$2" SYSROOT=old"#;
+    let relink = r#"cd 'a clone'; ln -s "$1" old; rm "$2"; make "$2" GLIBC=old"#;
     user.shell(relink).arg(sysroot).arg(&library).env("PROFILE", &profile).run().succeeds();
     assert!(glibc::needed_by(&user, &user.path("a clone").join(library)) <= 28);
 }
