@@ -40,7 +40,7 @@ const _: () = assert!(cfg!(target_pointer_width = "64"), "the table of types is 
 mod exports {
     use std::ffi::{c_char, c_int, c_long, c_void};
 
-    use shmem_core::diagnostics::{is_direct, is_watching};
+    use shmem_core::diagnostics::{is_watching, must_detour};
     use shmem_core::operator::Complex;
     use shmem_core::{Ctx, Routine};
 

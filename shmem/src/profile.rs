@@ -65,7 +65,7 @@ pub fn detour(routine: Routine, ctx: Ctx, pe: i32, bytes: usize) -> (Timed, i32)
 macro_rules! direct {
     ($ctx:expr => $method:ident($routine:expr, $($argument:expr),*; $pe:expr), $bytes:expr, is_atomic: $is_atomic:literal) => {{
         let (ctx, routine, pe) = ($ctx, $routine, $pe);
-        if !shmem_core::diagnostics::is_direct($is_atomic, ctx, pe) && shmem_core::diagnostics::is_watching() {
+        if shmem_core::diagnostics::must_detour($is_atomic, ctx, pe) {
             let (_timed, pe) = $crate::profile::detour(routine, ctx, pe, $bytes);
             ctx.$method(routine, $($argument,)* pe)
         } else {

@@ -24,16 +24,21 @@ use crate::settings::Settings;
 pub use crate::threads::{park_forever, spawn_without_signals};
 use crate::{Ctx, Operator, Routine, Team, failure};
 
-/// Whether a tool watches the program's calls. If so [`is_direct`] is false, so no fast path has to ask.
+/// Whether a tool watches the program's calls.
 #[inline(always)]
 pub fn is_watching() -> bool {
     window::mark() != 0
 }
 
-/// The first test of a transfer's or an atomic's fast path, which the compiler merges with this one.
+/// As [`is_watching`], for a transfer or an atomic. It starts with the first test of their fast path, which the compiler
+/// merges with this one, and which always fails while a tool watches.
 #[inline(always)]
-pub fn is_direct(is_atomic: bool, ctx: Ctx, pe: i32) -> bool {
-    window::index_of(if is_atomic { Use::Atomic } else { Use::Transfer }, ctx.world_pe(pe)).is_some()
+pub fn must_detour(is_atomic: bool, ctx: Ctx, pe: i32) -> bool {
+    if window::index_of(if is_atomic { Use::Atomic } else { Use::Transfer }, ctx.world_pe(pe)).is_some() {
+        return false;
+    }
+    std::hint::cold_path();
+    is_watching()
 }
 
 /// How the C layer's tools hear of what is no call of theirs.

@@ -53,8 +53,8 @@ pub enum Use {
 
 #[inline(always)]
 pub fn mark() -> i32 {
-    // SAFETY: see `Shared`.
-    unsafe { (*WINDOW.0.get()).mark }
+    // SAFETY: see `Shared`. Volatile, or the compiler may move the load onto a fast path.
+    unsafe { (&raw const (*WINDOW.0.get()).mark).read_volatile() }
 }
 
 /// The place of a PE in the window, if it is covered.

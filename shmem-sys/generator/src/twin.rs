@@ -60,8 +60,7 @@ impl Twin<'_> {
         }
         let is_atomic = module == "atomic" || module == "signal" && !function.starts_with("put");
         let has_fast_path = self.has("pe") && (is_atomic || module == "rma" || function == "pointer");
-        let missed = if has_fast_path { &format!("!is_direct({is_atomic}, Ctx::DEFAULT, pe) && ") } else { "" };
-        Some(format!("{missed}is_watching()"))
+        Some(if has_fast_path { format!("must_detour({is_atomic}, Ctx::DEFAULT, pe)") } else { "is_watching()".into() })
     }
 
     /// How many elements the routine moves, if it is a contiguous put or get or an atomic, on the default context.
