@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
-
 use super::Config;
 use super::buffers::{Buffer, Pool};
 use super::lane::Lane;
@@ -39,7 +37,10 @@ pub struct Engine {
     pub config: Config,
     pub pool: Pool,
     pub regions: Regions,
-    pub links: FxHashMap<usize, Link>,
+    /// In order of first use.
+    pub links: Vec<Link>,
+    /// For each PE, 0 or one more than its link's index.
+    link_numbers: Vec<u32>,
     /// Peers whose links have a backlog.
     stalled: Vec<usize>,
     /// Receives to post. They stay boxed between uses.
@@ -73,9 +74,10 @@ impl Engine {
             endpoint: Some(endpoint),
             limits,
             regions: Regions::new(config.target.space, limits.pins),
+            links: Vec::new(),
+            link_numbers: vec![0; config.pes],
             config,
             pool,
-            links: FxHashMap::default(),
             stalled: Vec::new(),
             spare_receives,
             transmits: 0,
@@ -112,13 +114,20 @@ impl Engine {
         std::mem::forget(self.endpoint.take());
     }
 
+    #[inline]
     pub fn link(&mut self, pe: usize) -> &mut Link {
-        if !self.links.contains_key(&pe) {
-            let name = self.config.directory.endpoint(pe);
-            let address = self.parts().0.insert(&name).unwrap_or_else(|error| fail(NETWORK, error));
-            self.links.insert(pe, Link::new(address));
+        if self.link_numbers[pe] == 0 {
+            self.add_link(pe);
         }
-        self.links.get_mut(&pe).expect("it was just added")
+        &mut self.links[self.link_numbers[pe] as usize - 1]
+    }
+
+    #[cold]
+    fn add_link(&mut self, pe: usize) {
+        let name = self.config.directory.endpoint(pe);
+        let address = self.parts().0.insert(&name).unwrap_or_else(|error| fail(NETWORK, error));
+        self.links.push(Link::new(pe, address));
+        self.link_numbers[pe] = self.links.len() as u32;
     }
 
     pub fn buffer(&mut self, len: usize) -> Buffer {
@@ -242,11 +251,11 @@ impl Engine {
         let patience = self.patience?;
         self.receipts();
         let mut silent = None;
-        for (&pe, link) in &mut self.links {
+        for link in &mut self.links {
             // Periods are counted, not time, so that a job that was suspended as a whole carries on.
             link.silence =
                 if link.unsettled() > 0 || link.transfers > 0 { link.silence + period } else { Duration::ZERO };
-            silent = silent.or((link.silence > patience).then_some(pe));
+            silent = silent.or((link.silence > patience).then_some(link.pe));
         }
         if let Some(pe) = silent {
             self.report(pe, format_args!("no answer for {} s (SHMEM_NETWORK_TIMEOUT)", patience.as_secs_f64()));

@@ -47,6 +47,7 @@ impl Receipt {
 }
 
 pub struct Link {
+    pub pe: usize,
     pub address: Address,
     /// Operations that the provider has not accepted yet, in order.
     pub backlog: VecDeque<Box<Operation>>,
@@ -74,8 +75,9 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(address: Address) -> Self {
+    pub fn new(pe: usize, address: Address) -> Self {
         Self {
+            pe,
             address,
             backlog: VecDeque::new(),
             sent: 0,

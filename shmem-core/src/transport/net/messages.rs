@@ -123,7 +123,7 @@ impl Engine {
 
     pub fn receipts(&mut self) -> Vec<Receipt> {
         let open: Vec<_> =
-            self.links.iter().filter(|(_, link)| link.unsettled() > 0).map(|(&pe, link)| (pe, link.sent)).collect();
+            self.links.iter().filter(|link| link.unsettled() > 0).map(|link| (link.pe, link.sent)).collect();
         open.into_iter().map(|(pe, number)| self.receipt(pe, number)).collect()
     }
 
