@@ -41,6 +41,10 @@ impl Team {
     ) -> Result<(), BlockTooLong> {
         let (call, members) = (Call::new(self, routine, Operation::alltoallv(0)), self.members.len());
         assert!(received.len() == members && sent.len() == members, "there is a range for each member");
+        // SAFETY: the caller's promise.
+        if let Some(result) = unsafe { call.alltoallv_on_board(dest, received, source, sent) } {
+            return result;
+        }
         let block = |rank: usize| source.wrapping_add(sent[rank].start);
         let neighbours = || call.locals_from_me().skip(1).map(|member| &self.hosts.locals[member]);
         let mut notices = vec![Notice::default(); 2 * members];
@@ -61,15 +65,7 @@ impl Team {
                 (0, Vec::new())
             };
 
-            let (mut result, mut longest_dropped) = (Ok(()), 0);
-            for (rank, (room, &Notice { len, .. })) in received.iter_mut().zip(&*incoming).enumerate() {
-                let fits = len <= room.len();
-                if !fits {
-                    result = result.and(Err(BlockTooLong { from: rank as i32, len, room: room.len() }));
-                    longest_dropped = longest_dropped.max(len);
-                }
-                room.end = room.start + if fits { len } else { 0 };
-            }
+            let (result, longest_dropped) = admit(received, |rank| incoming[rank].len);
             let landing = |rank: usize| dest.wrapping_add(received[rank].start);
             if self.hosts.count() > 1 {
                 let bin = result.is_err().then(|| call.spare(longest_dropped));
@@ -94,7 +90,64 @@ impl Team {
     }
 }
 
+/// Shrinks each range to the length of its block, or to nothing if that is too long. Also returns the longest such.
+fn admit(received: &mut [Range<usize>], len_of: impl Fn(usize) -> usize) -> (Result<(), BlockTooLong>, usize) {
+    let (mut result, mut longest_dropped) = (Ok(()), 0);
+    for (rank, room) in received.iter_mut().enumerate() {
+        let len = len_of(rank);
+        let fits = len <= room.len();
+        if !fits {
+            result = result.and(Err(BlockTooLong { from: rank as i32, len, room: room.len() }));
+            longest_dropped = longest_dropped.max(len);
+        }
+        room.end = room.start + if fits { len } else { 0 };
+    }
+    (result, longest_dropped)
+}
+
 impl Call<'_> {
+    /// On one host, does it all in one step if every member's blocks fit in a post. A post starts with the edges of its
+    /// blocks, or with 0 if they do not fit.
+    unsafe fn alltoallv_on_board(
+        &self,
+        dest: *mut u8,
+        received: &mut [Range<usize>],
+        source: *const u8,
+        sent: &[Range<usize>],
+    ) -> Option<Result<(), BlockTooLong>> {
+        let (me, members) = (self.team.rank, sent.len());
+        let room = self.team.board.as_ref().filter(|_| self.hosts().count() == 1)?.body;
+        let table = size_of::<u32>() * (members + 1);
+        let others = || self.locals_from_me().skip(1);
+        let fits = others().fold(table, |total, rank| total.saturating_add(sent[rank].len())) <= room;
+        // SAFETY: a post is aligned and has `room`, and the caller vouches for the ranges, of which none grows.
+        unsafe {
+            self.post(room, |post| {
+                let (edges, mut at) = (post.cast::<u32>(), table);
+                edges.write(if fits { table as u32 } else { 0 });
+                for (rank, bytes) in sent.iter().enumerate().filter(|_| fits) {
+                    let len = if rank == me { 0 } else { bytes.len() };
+                    copy::bytes(post.add(at), source.wrapping_add(bytes.start), len);
+                    at += len;
+                    edges.add(rank + 1).write(at as u32);
+                }
+            });
+            let edge = |member: usize, index: usize| self.posted(member, room).cast::<u32>().add(index).read() as usize;
+            if !fits || others().any(|member| edge(member, 0) == 0) {
+                return None;
+            }
+            let block = |member: usize| match member == me {
+                true => (source.wrapping_add(sent[me].start), sent[me].len()),
+                false => (self.posted(member, room).add(edge(member, me)), edge(member, me + 1) - edge(member, me)),
+            };
+            let (result, _) = admit(received, |member| block(member).1);
+            for (member, bytes) in received.iter().enumerate() {
+                place(dest.wrapping_add(bytes.start), block(member).0, bytes.len());
+            }
+            Some(result)
+        }
+    }
+
     /// With one member on each host, each notice is a letter of its own, and a short block rides in it. Returns the
     /// longest block that does, and the letters by sender.
     unsafe fn notify_directly(
