@@ -226,7 +226,7 @@ impl Arena {
         (self.just_trimmed, self.regretted) = (self.just_trimmed - wanted_again, self.regretted + wanted_again);
         self.freed = self.freed.saturating_sub(block.len());
         let pages = block.start / HUGE_PAGE..block.end.div_ceil(HUGE_PAGE);
-        if block.len() < HUGE_PAGE || pages.len() > self.huge_limit {
+        if block.len() < HUGE_PAGE || pages.len() > self.huge_limit || self.huge.len() >= self.huge_limit {
             return;
         }
         let small: Vec<usize> = pages.filter(|page| !self.huge.contains(page) && !self.pinned.contains(page)).collect();
