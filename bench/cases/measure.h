@@ -1,6 +1,6 @@
 /* Times cases, whatever the library. Include with_shmem.h or with_mpi.h, before any other header.
  *
- *   PROGRAM [CASE...]   prints CASE <tab> nanoseconds per operation <tab> the hop, for the cases named or for all
+ *   PROGRAM [CASE...]   prints CASE <tab> nanoseconds per operation, for the cases named or for all
  *   PROGRAM --list      prints the names, and needs no launcher
  *
  * A sweep's cases are called NAME/SIZE, and it takes other sizes than those that it lists. SAMPLE_MS in the environment
@@ -11,7 +11,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+
+#include "clock.h"
 
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
@@ -38,19 +39,11 @@ static long from_zero(long value);
 static void end_job(void);
 void barrier_all(void);
 
-double now(void) {
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return t.tv_sec * 1e9 + t.tv_nsec;
-}
-
 void check(int holds, const char *what) {
     if (holds) return;
     fprintf(stderr, "PE %d: wrong result: %s\n", me, what);
     end_job();
 }
-
-#include "hop.h"
 
 static inline uint64_t draw(uint64_t *state) {
     *state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
@@ -73,7 +66,7 @@ void measure(const char *name, double (*run)(long, size_t), size_t argument) {
     double samples[SAMPLES] = {took};
     for (int s = is_slow; s < count; s++) samples[s] = run(n, argument) / n;
     qsort(samples, count, sizeof *samples, ascending);
-    if (me == 0) printf("%s\t%.2f\t%.0f\n", name, samples[(count - 1) / 2], hop()), fflush(stdout);
+    if (me == 0) printf("%s\t%.2f\n", name, samples[(count - 1) / 2]), fflush(stdout);
 }
 
 static void run_case(const struct timed_case *cases, size_t count, const char *name) {

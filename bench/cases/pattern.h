@@ -1,5 +1,7 @@
 /* Contents that tell which PE, and which place there, some bytes came from. */
-static inline uint64_t pattern_word(int pe, size_t word) { return (word + 1) * 0x9e3779b97f4a7c15 + pe * 0x0101010101010101; }
+static inline uint64_t pattern_word(int pe, size_t word) {
+    return (word + 1) * 0x9e3779b97f4a7c15 + pe * 0x0101010101010101;
+}
 
 static inline void fill(void *buffer, size_t bytes, int pe) {
     uint64_t word;

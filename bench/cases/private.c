@@ -17,14 +17,17 @@
 
 static char *source, *dest;
 
-static void prepare(size_t source_bytes, size_t dest_bytes) { fill(source, source_bytes, me), memset(dest, 0, dest_bytes); }
+static void prepare(size_t source_bytes, size_t dest_bytes) {
+    fill(source, source_bytes, me), memset(dest, 0, dest_bytes);
+}
 
 /* The root rotates, and copies nothing for itself. */
 static double broadcast(long n, size_t bytes) {
     prepare(bytes, bytes);
     char *data = NULL;
     TIMED_TOGETHER(const int root = i % npes; data = me == root ? source : dest;
-                   EITHER(shmemx_broadcastmem(WORLD, data, data, bytes, root), MPI_Bcast(data, bytes, MPI_BYTE, root, WORLD)));
+                   EITHER(shmemx_broadcastmem(WORLD, data, data, bytes, root),
+                          MPI_Bcast(data, bytes, MPI_BYTE, root, WORLD)));
     check(holds(data, bytes, (n - 1) % npes, 0), "broadcast");
     return took;
 }
@@ -74,14 +77,7 @@ static void sum_once(double *sums, const double *terms, size_t count) {
     else shmemx_double_sum_reduce_to(WORLD, sums, terms, count, variant == TO_ROOT ? 0 : SHMEMX_ALL_PES);
 }
 
-/* MPI has nothing like it. */
-static double exact_sum(long n, size_t bytes) {
-    double *terms = (double *)source, sum = 0;
-    for (size_t i = 0; i < bytes / 8; i++) terms[i] = 0.5 + i % 2;
-    TIMED_TOGETHER(shmemx_double_exact_sum(WORLD, &sum, terms, 1, bytes / 8));
-    check(sum == npes * (0.5 * (bytes / 8) + bytes / 16), "an exact sum");
-    return took;
-}
+#include "without_peer.h"
 #endif
 
 static double sum(long n, size_t bytes) {
@@ -99,8 +95,9 @@ static double maxloc(long n, size_t unused) {
         double value;
         EITHER(long, int) location;
     } mine = {me == 1, me}, best = {unused, 0};
-    TIMED_TOGETHER(EITHER(shmemx_double_maxloc_reduce(WORLD, &best.value, &best.location, &mine.value, &mine.location, 1),
-                          MPI_Allreduce(&mine, &best, 1, MPI_DOUBLE_INT, MPI_MAXLOC, WORLD)));
+    TIMED_TOGETHER(
+        EITHER(shmemx_double_maxloc_reduce(WORLD, &best.value, &best.location, &mine.value, &mine.location, 1),
+               MPI_Allreduce(&mine, &best, 1, MPI_DOUBLE_INT, MPI_MAXLOC, WORLD)));
     check(best.value == 1 && best.location == 1, "maxloc");
     return took;
 }
@@ -108,8 +105,9 @@ static double maxloc(long n, size_t unused) {
 static double split_by_color(long n, size_t color) {
     EITHER(shmem_team_t, MPI_Comm) team;
     int rank = -1;
-    TIMED_TOGETHER(EITHER((shmemx_team_split_color(WORLD, color, -me, &team), rank = shmem_team_my_pe(team), shmem_team_destroy(team)),
-                          (MPI_Comm_split(WORLD, color, -me, &team), MPI_Comm_rank(team, &rank), MPI_Comm_free(&team))));
+    TIMED_TOGETHER(EITHER(shmemx_team_split_color, MPI_Comm_split)(WORLD, color, -me, &team);
+                   EITHER(rank = shmem_team_my_pe(team), MPI_Comm_rank(team, &rank));
+                   EITHER(shmem_team_destroy(team), MPI_Comm_free(&team)));
     check(rank == npes - 1 - me, "the rank in a team");
     return took;
 }
@@ -126,7 +124,7 @@ static const struct timed_case cases[] = {
     {"maxloc", maxloc},
     {"split-by-color", split_by_color},
 #ifndef PEER
-    {"exact-sum", exact_sum, 0, {8, LARGEST, 32}},
+    CASES_WITHOUT_PEER,
 #endif
 };
 

@@ -58,8 +58,8 @@ static double short_lived_context(long n, size_t unused) {
     return took;
 }
 
-#define BOTH(NAME, OPERATION)                                        \
-    {NAME "-shared", in_threads, OPERATION, {1, MOST_THREADS, 4}},   \
+#define BOTH(NAME, OPERATION)                                      \
+    {NAME "-shared", in_threads, OPERATION, {1, MOST_THREADS, 4}}, \
     {NAME "-own", in_threads, OPERATION + OWN, {1, MOST_THREADS, 4}}
 
 static const struct timed_case cases[] = {

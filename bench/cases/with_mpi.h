@@ -1,5 +1,5 @@
 /* measure.h for an MPI program, or for a Fortran one whose coarrays run on MPI. */
-#define _GNU_SOURCE
+#define _POSIX_C_SOURCE 200809L
 #include <mpi.h>
 
 #include "measure.h"

@@ -1,5 +1,5 @@
 /* measure.h for an OpenSHMEM program. */
-#define _GNU_SOURCE
+#define _POSIX_C_SOURCE 200809L
 #include <shmem.h>
 
 #include "measure.h"

@@ -27,7 +27,7 @@ def split_case(case: str) -> tuple[str, int]:
 class Sample:
     # Nanoseconds, or NaN for a failure.
     time: float
-    # Nanoseconds between the cores at the time, or 0 if unknown: see cases/hop.h.
+    # Nanoseconds between the cores at the time, or 0 if unknown: see cases/hop.c.
     hop: int
 
 
@@ -46,7 +46,7 @@ class Row:
     times: dict[str, float] = field(default_factory=dict)
 
     def settle(self, samples: dict[str, list[Sample]]) -> bool:
-        """Takes each column's median at the hop that most columns met. Returns whether all did."""
+        """Takes each column's best time, as noise only adds, at the hop that most columns met. Returns whether all did."""
 
         def at(hop: int) -> list[list[float]]:
             return [[sample.time for sample in column if alike(sample.hop, hop)] for column in samples.values()]
@@ -54,7 +54,7 @@ class Row:
         hops = [sample.hop for sample in samples.get(FERRITE, []) if sample.hop]
         self.hop = max(hops, key=lambda hop: (sum(map(bool, at(hop))), sum(map(len, at(hop)))), default=0)
         for column, like, every in zip(samples, at(self.hop), at(0)):
-            self.times[column] = math.nan if any(map(math.isnan, every)) else statistics.median_low(like or every)
+            self.times[column] = math.nan if any(map(math.isnan, every)) else min(like or every)
         return all(at(self.hop))
 
     def time(self, column: str) -> float | None:
@@ -143,6 +143,7 @@ def cliffs(rows: Iterable[Row]) -> list[tuple[float, Row, Row]]:
     for smaller, larger in (pair for sweep in sweeps.values() for pair in pairwise(sweep)):
         others = [FLOOR] if FLOOR in larger.times else [column for column in larger.times if column != FERRITE]
         height = step(smaller, larger, FERRITE) / min((step(smaller, larger, other) for other in others), default=1)
-        if height > CLIFF and alike(smaller.hop, larger.hop):
+        are_neighbours = split_case(larger.case)[1] <= 5 * split_case(smaller.case)[1]
+        if height > CLIFF and are_neighbours and alike(smaller.hop, larger.hop):
             found.append((height, smaller, larger))
     return sorted(found, key=lambda cliff: -cliff[0])

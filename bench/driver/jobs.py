@@ -5,14 +5,14 @@ import re
 import select
 import shlex
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
 from .figures import Sample
 from .hosts import Hosts, Layout
 from .suites import Program, Suite
 
-FIGURE = re.compile(r"(\S+)\t([0-9.]+)(?:\t([0-9]+))?")
+FIGURE = re.compile(r"(\S+)\t([0-9.]+)")
 # Bash's clock is in microseconds. The program prints the number of PEs, to show that all started.
 WHOLE_JOB = """began=${{EPOCHREALTIME//[.,]}}; said=$({command}) && ended=${{EPOCHREALTIME//[.,]}} &&
 [[ $said == {pes} ]] && printf 'job\\t%d000\\n' $((ended - began))"""
@@ -29,6 +29,7 @@ class Runner:
     suite: Suite
     # Seconds that a job may go without printing.
     limit: float
+    hop: Callable[[], int]
 
     def lines(self, program: Program, cases: list[str]) -> Generator[str, None, None]:
         """What a job prints. It is killed once the caller has heard enough."""
@@ -57,7 +58,7 @@ class Runner:
             try:
                 for line in lines:
                     if (figure := FIGURE.fullmatch(line)) and figure[1] in pending:
-                        samples[figure[1]] = Sample(float(figure[2]), int(figure[3] or 0))
+                        samples[figure[1]] = Sample(float(figure[2]), self.hop())
                         pending.remove(figure[1])
                     if figure or line == "started":
                         started, said = True, ""

@@ -13,6 +13,7 @@ PAGE, FOLDER = REPOSITORY / "docs/performance.md", REPOSITORY / "docs/performanc
 DATA = FOLDER / "results.csv"
 # Runs differ by about this much, so a smaller loss is a tie.
 TIE = 0.9
+MOST_LOSSES, MOST_CLIFFS = 12, 6
 
 
 def leads(rows: list[Row]) -> str:
@@ -55,7 +56,8 @@ def losses(rows: list[Row]) -> str:
     ]
     lost, compared = sum(lead < TIE for lead, _ in figures.ranked(rows)), len(figures.ranked(rows))
     heads = ["Suite", "Layout", "Worst of its family", "Our ns", "Lead", "Sizes that lose"]
-    return f"{lost} of {compared:,} comparisons have a lead below {TIE}.\n\n" + table(heads, lines, 3)
+    count = f"{lost} of {compared:,} comparisons have a lead below {TIE}, in {len(lines)} families. The worst:"
+    return f"{count}\n\n{table(heads, lines[:MOST_LOSSES], 3)}"
 
 
 SECTIONS: dict[str, Callable[[list[Row]], str]] = {
@@ -63,7 +65,7 @@ SECTIONS: dict[str, Callable[[list[Row]], str]] = {
     "yardstick": lambda rows: times(rows, "yardstick"),
     "channels": lambda rows: times(rows, "channels"),
     "losses": losses,
-    "cliffs": lambda rows: tables.uneven(rows, len(rows)),
+    "cliffs": lambda rows: tables.uneven(rows, MOST_CLIFFS),
 }
 
 

@@ -75,7 +75,9 @@ def kernels(rows: list[Row]) -> str:
             curve.append((place + 0.5, float("nan")))
     names = ", ".join(f"'{family}' {place}" for place, family in enumerate(families))
     commands = f"set logscale y; set ylabel 'Lead'; set key outside; set xtics ({names}); set grid noxtics\n"
-    commands += f"set xrange [-0.5:{len(families) - 0.5}]; set yrange [0.5:*]; set ytics (1, 3, 10, 30, 100, 300, 1000)\n"
+    commands += (
+        f"set xrange [-0.5:{len(families) - 0.5}]; set yrange [0.5:*]; set ytics (1, 3, 10, 30, 100, 300, 1000)\n"
+    )
     return commands + panel("Kernels at three sizes, from small to large", curves, LEVEL)
 
 

@@ -1,11 +1,14 @@
 """The suites, and the programs that run their cases."""
 
+import ctypes
 import hashlib
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 from .figures import split_case
@@ -113,12 +116,13 @@ class Program:
 def compile_c(command: list[str]) -> Path | None:
     """Builds a program unless its last build is current. Returns nothing if the compiler fails."""
     sources = b"".join(path.read_bytes() for path in sorted([*CASES.rglob("*.*"), *BENCH.glob("*.c")]))
+    # Where a hot loop happens to fall can change its speed by a quarter.
+    command = [*command, "-O2", "-falign-loops=64", "-pthread", "-lm"]
     path = BUILT / hashlib.sha256(repr(command).encode() + sources).hexdigest()[:16]
     if not path.exists():
         BUILT.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{os.getpid()}")
-        flags = ["-O2", "-pthread", "-lm", "-o", str(draft)]
-        if subprocess.run([*command, *flags], cwd=BUILT, env=os.environ | SETTINGS, check=False).returncode:
+        if subprocess.run([*command, "-o", draft], cwd=BUILT, env=os.environ | SETTINGS, check=False).returncode:
             return None
         draft.rename(path)
     return path
@@ -127,6 +131,14 @@ def compile_c(command: list[str]) -> Path | None:
 def build_for_ferrite(source: Path, ferrite: Library) -> Path:
     warnings = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers"]
     return compile_c([ferrite.compiler, *warnings, str(source)]) or sys.exit(f"bench: {source} does not compile")
+
+
+@cache
+def hop_meter() -> Callable[[], int]:
+    path = compile_c(["cc", "-shared", "-fPIC", str(CASES / "hop.c")]) or sys.exit("bench: hop.c does not compile")
+    hop = ctypes.CDLL(str(path)).hop
+    hop.restype = ctypes.c_double
+    return lambda: round(hop())
 
 
 def peer_command(suite: Suite, peer: Library) -> list[str] | None:

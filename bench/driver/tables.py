@@ -54,7 +54,9 @@ def behind(rows: list[Row], least_lead: float, most_lines: int) -> str:
 
 def above_floor(rows: list[Row], most_lines: int) -> str:
     gaps = sorted(((gap, row) for row in rows if (gap := row.ratio(FERRITE, FLOOR))), key=lambda pair: -pair[0])
-    lines = [[row.layout, row.case, number(row.time(FLOOR)), number(row.time(FERRITE)), number(gap)] for gap, row in gaps]
+    lines = [
+        [row.layout, row.case, number(row.time(FLOOR)), number(row.time(FERRITE)), number(gap)] for gap, row in gaps
+    ]
     return table(["Layout", "Case", "Floor ns", "Our ns", "Ratio"], lines[:most_lines], 2)
 
 

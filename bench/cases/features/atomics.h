@@ -2,32 +2,32 @@
 static void *zeroed(size_t bytes) { return memset(dest, 0, bytes); }
 
 /* PE 0 repeats CALL on the last PE's `word`, which starts as 0. It then holds FINAL, and the last call gave FETCHED. */
-#define ATOMIC(NAME, TYPE, CALL, FINAL, FETCHED)              \
-    static double NAME(long n, size_t unused) {               \
-        TYPE *word = zeroed(sizeof *word), got = unused;      \
-        TIMED_ON_ZERO(CALL);                                  \
-        check(me != far || *word == (TYPE)(FINAL), #NAME);    \
-        check(me != 0 || got == (TYPE)(FETCHED), #NAME);      \
-        return took;                                          \
+#define ATOMIC(NAME, TYPE, CALL, FINAL, FETCHED)           \
+    static double NAME(long n, size_t unused) {            \
+        TYPE *word = zeroed(sizeof *word), got = unused;   \
+        TIMED_ON_ZERO(CALL);                               \
+        check(me != far || *word == (TYPE)(FINAL), #NAME); \
+        check(me != 0 || got == (TYPE)(FETCHED), #NAME);   \
+        return took;                                       \
     }
 
-#define ATOMICS(NAME, TYPE)                                                                                  \
-    ATOMIC(set_##NAME, TYPE, shmem_##NAME##_atomic_set(word, i + 1, far), n, 0)                              \
-    ATOMIC(fetch_##NAME, TYPE, got += shmem_##NAME##_atomic_fetch(word, far) + 1, 0, n)                      \
-    ATOMIC(add_##NAME, TYPE, shmem_##NAME##_atomic_add(word, 3, far), 3 * n, 0)                              \
-    ATOMIC(inc_##NAME, TYPE, shmem_##NAME##_atomic_inc(word, far), n, 0)                                     \
-    ATOMIC(fetch_add_##NAME, TYPE, got = shmem_##NAME##_atomic_fetch_add(word, 3, far), 3 * n, 3 * (n - 1))  \
-    ATOMIC(swap_##NAME, TYPE, got = shmem_##NAME##_atomic_swap(word, i + 1, far), n, n - 1)                  \
+#define ATOMICS(NAME, TYPE)                                                                                    \
+    ATOMIC(set_##NAME, TYPE, shmem_##NAME##_atomic_set(word, i + 1, far), n, 0)                                \
+    ATOMIC(fetch_##NAME, TYPE, got += shmem_##NAME##_atomic_fetch(word, far) + 1, 0, n)                        \
+    ATOMIC(add_##NAME, TYPE, shmem_##NAME##_atomic_add(word, 3, far), 3 * n, 0)                                \
+    ATOMIC(inc_##NAME, TYPE, shmem_##NAME##_atomic_inc(word, far), n, 0)                                       \
+    ATOMIC(fetch_add_##NAME, TYPE, got = shmem_##NAME##_atomic_fetch_add(word, 3, far), 3 * n, 3 * (n - 1))    \
+    ATOMIC(swap_##NAME, TYPE, got = shmem_##NAME##_atomic_swap(word, i + 1, far), n, n - 1)                    \
     ATOMIC(compare_swap_##NAME, TYPE, got = shmem_##NAME##_atomic_compare_swap(word, i, i + 1, far), n, n - 1) \
-    ATOMIC(xor_##NAME, TYPE, shmem_##NAME##_atomic_xor(word, i ^ (i + 1), far), n, 0)                        \
+    ATOMIC(xor_##NAME, TYPE, shmem_##NAME##_atomic_xor(word, i ^ (i + 1), far), n, 0)                          \
     ATOMIC(fetch_or_##NAME, TYPE, got = shmem_##NAME##_atomic_fetch_or(word, 5, far), 5, n > 1 ? 5 : 0)
 ATOMICS(uint, unsigned)
 ATOMICS(ulong, unsigned long)
 ATOMIC(swap_double, double, got = shmem_double_atomic_swap(word, i + 1, far), n, n - 1)
 
-#define ATOMICS_CASES(NAME)                                                                                \
-    {"set-" #NAME, set_##NAME}, {"fetch-" #NAME, fetch_##NAME}, {"add-" #NAME, add_##NAME},                \
-    {"inc-" #NAME, inc_##NAME}, {"fetch-add-" #NAME, fetch_add_##NAME}, {"swap-" #NAME, swap_##NAME},      \
+#define ATOMICS_CASES(NAME)                                                                           \
+    {"set-" #NAME, set_##NAME}, {"fetch-" #NAME, fetch_##NAME}, {"add-" #NAME, add_##NAME},           \
+    {"inc-" #NAME, inc_##NAME}, {"fetch-add-" #NAME, fetch_add_##NAME}, {"swap-" #NAME, swap_##NAME}, \
     {"compare-swap-" #NAME, compare_swap_##NAME}, {"xor-" #NAME, xor_##NAME}, {"fetch-or-" #NAME, fetch_or_##NAME}
 
 static double fetch_add_nbi(long n, size_t unused) {
@@ -130,10 +130,10 @@ static double lock_alone(long n, size_t tests) {
     return took;
 }
 
-#define ATOMIC_CASES                                                                                              \
-    ATOMICS_CASES(uint), ATOMICS_CASES(ulong), {"swap-double", swap_double}, {"fetch-add-nbi", fetch_add_nbi},    \
-    {"fenced-put", fenced_put}, {"put-signal", signalled, 0, {8, 2 * MIB, 4}},                                    \
-    {"wait-all", watched, ALL, {4, 1024, 16}}, {"wait-any", watched, ANY, {4, 1024, 16}},                         \
-    {"test-some", watched, SOME, {4, 1024, 16}}, {"test-all-vector", watched, ALL_VECTOR, {4, 1024, 16}},         \
-    {"lock-alone", lock_alone, 0}, {"lock-test", lock_alone, 1}, {"shared-counter", shared_counter},              \
+#define ATOMIC_CASES                                                                                           \
+    ATOMICS_CASES(uint), ATOMICS_CASES(ulong), {"swap-double", swap_double}, {"fetch-add-nbi", fetch_add_nbi}, \
+    {"fenced-put", fenced_put}, {"put-signal", signalled, 0, {8, 2 * MIB, 4}},                                 \
+    {"wait-all", watched, ALL, {4, 1024, 16}}, {"wait-any", watched, ANY, {4, 1024, 16}},                      \
+    {"test-some", watched, SOME, {4, 1024, 16}}, {"test-all-vector", watched, ALL_VECTOR, {4, 1024, 16}},      \
+    {"lock-alone", lock_alone, 0}, {"lock-test", lock_alone, 1}, {"shared-counter", shared_counter},           \
     {"ring-wait", ring, 0}, {"ring-test", ring, 1}

@@ -81,7 +81,8 @@ static double fcollect(long n, size_t bytes) {
     prepare(bytes, npes * bytes);
     TIMED_TOGETHER(EITHER(shmem_fcollectmem(TEAM, results[i % 2], terms, bytes),
                           shmem_fcollect64(results[i % 2], terms, bytes / 8, SET, psync[i % 2])));
-    for (int r = 0; r < members->size; r++) check(holds(results[(n - 1) % 2] + r * bytes, bytes, pe_of(r), 0), "fcollect");
+    for (int r = 0; r < members->size; r++)
+        check(holds(results[(n - 1) % 2] + r * bytes, bytes, pe_of(r), 0), "fcollect");
     return took;
 }
 
@@ -119,29 +120,29 @@ static double alltoalls(long n, size_t bytes) {
 static int term(int pe, size_t i) { return 1 + (i + pe) % 3; }
 
 /* CALL combines `count` elements from `in` to `out`. FOLD makes `a` of `a` and `b`, over the first RANKS members. */
-#define COMBINING(NAME, TYPE, CALL, FOLD, RANKS)                              \
-    static double NAME(long n, size_t bytes) {                                \
-        const size_t count = bytes / sizeof(TYPE);                            \
-        prepare(0, bytes);                                                    \
-        TYPE *in = (TYPE *)terms, *out = NULL, expected[3];                   \
-        for (size_t i = 0; i < count; i++) in[i] = term(me, i);               \
-        TIMED_TOGETHER(out = (TYPE *)results[i % 2]; CALL);                   \
-        for (int i = 0; i < 3; i++) {                                         \
-            TYPE a = term(pe_of(0), i), b;                                    \
+#define COMBINING(NAME, TYPE, CALL, FOLD, RANKS)                               \
+    static double NAME(long n, size_t bytes) {                                 \
+        const size_t count = bytes / sizeof(TYPE);                             \
+        prepare(0, bytes);                                                     \
+        TYPE *in = (TYPE *)terms, *out = NULL, expected[3];                    \
+        for (size_t i = 0; i < count; i++) in[i] = term(me, i);                \
+        TIMED_TOGETHER(out = (TYPE *)results[i % 2]; CALL);                    \
+        for (int i = 0; i < 3; i++) {                                          \
+            TYPE a = term(pe_of(0), i), b;                                     \
             for (int r = 1; r < (RANKS); r++) b = term(pe_of(r), i), a = FOLD; \
-            expected[i] = a;                                                  \
-        }                                                                     \
-        size_t wrong = 0;                                                     \
+            expected[i] = a;                                                   \
+        }                                                                      \
+        size_t wrong = 0;                                                      \
         for (size_t i = 0; i < count; i++) wrong += out[i] != expected[i % 3]; \
-        check(!wrong, #NAME);                                                 \
-        return took;                                                          \
+        check(!wrong, #NAME);                                                  \
+        return took;                                                           \
     }
 
 /* Teams have the bitwise operations on sized types, and active sets on the plain ones. */
-#define REDUCTION_AS(OP, NAME, TEAM_NAME, TYPE, FOLD)                                                       \
-    COMBINING(OP##_##NAME, TYPE,                                                                            \
-              EITHER(shmem_##TEAM_NAME##_##OP##_reduce(TEAM, out, in, count),                               \
-                     shmem_##NAME##_##OP##_to_all(out, in, count, SET, pwork[i % 2], psync[i % 2])),        \
+#define REDUCTION_AS(OP, NAME, TEAM_NAME, TYPE, FOLD)                                                \
+    COMBINING(OP##_##NAME, TYPE,                                                                     \
+              EITHER(shmem_##TEAM_NAME##_##OP##_reduce(TEAM, out, in, count),                        \
+                     shmem_##NAME##_##OP##_to_all(out, in, count, SET, pwork[i % 2], psync[i % 2])), \
               FOLD, members->size)
 #define REDUCTION(OP, NAME, TYPE, FOLD) REDUCTION_AS(OP, NAME, NAME, TYPE, FOLD)
 
@@ -181,16 +182,16 @@ static double split(long n, size_t unused) {
 #define NEWER_CASES
 #endif
 
-#define SWEEPS(NAME, RUN, MOST)                                                                \
-    {NAME, RUN, WORLD, {8, MOST, 2}}, {NAME "-odd", RUN, WORLD, {24, 2 * MIB, 11}},            \
+#define SWEEPS(NAME, RUN, MOST)                                                     \
+    {NAME, RUN, WORLD, {8, MOST, 2}}, {NAME "-odd", RUN, WORLD, {24, 2 * MIB, 11}}, \
     {NAME "-global", RUN, GLOBALS, {8, 128 * KIB, 128}}, {NAME "-half", RUN, HALVES, {8, 2 * MIB, 64}}
 
-#define COLLECTIVE_CASES                                                                                         \
-    {"sync", team_sync, WORLD}, {"sync-half", team_sync, HALVES}, SWEEPS("broadcast", broadcast, 32 * MIB),      \
-    SWEEPS("fcollect", fcollect, 16 * MIB), SWEEPS("alltoall", alltoall, 16 * MIB),                              \
-    SWEEPS("sum", sum_double, 16 * MIB), {"collect", collect, WORLD, {8, 2 * MIB, 8}},                           \
-    {"alltoalls", alltoalls, WORLD, {8, 4 * KIB, 8}}, TYPE_CASE(sum, short), TYPE_CASE(sum, int),                \
-    TYPE_CASE(sum, long), TYPE_CASE(sum, float), TYPE_CASE(sum, longdouble), TYPE_CASE(sum, complexd),           \
-    TYPE_CASE(prod, long), TYPE_CASE(prod, double), TYPE_CASE(prod, complexf), TYPE_CASE(prod, complexd),        \
-    TYPE_CASE(min, int), TYPE_CASE(min, float), TYPE_CASE(max, long), TYPE_CASE(max, double),                    \
+#define COLLECTIVE_CASES                                                                                    \
+    {"sync", team_sync, WORLD}, {"sync-half", team_sync, HALVES}, SWEEPS("broadcast", broadcast, 32 * MIB), \
+    SWEEPS("fcollect", fcollect, 16 * MIB), SWEEPS("alltoall", alltoall, 16 * MIB),                         \
+    SWEEPS("sum", sum_double, 16 * MIB), {"collect", collect, WORLD, {8, 2 * MIB, 8}},                      \
+    {"alltoalls", alltoalls, WORLD, {8, 4 * KIB, 8}}, TYPE_CASE(sum, short), TYPE_CASE(sum, int),           \
+    TYPE_CASE(sum, long), TYPE_CASE(sum, float), TYPE_CASE(sum, longdouble), TYPE_CASE(sum, complexd),      \
+    TYPE_CASE(prod, long), TYPE_CASE(prod, double), TYPE_CASE(prod, complexf), TYPE_CASE(prod, complexd),   \
+    TYPE_CASE(min, int), TYPE_CASE(min, float), TYPE_CASE(max, long), TYPE_CASE(max, double),               \
     TYPE_CASE(max, longdouble), TYPE_CASE(and, short), TYPE_CASE(or, int), TYPE_CASE(xor, long) NEWER_CASES

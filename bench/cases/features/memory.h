@@ -17,7 +17,7 @@ static double allocate(long n, size_t bytes) {
     return took;
 }
 
-#define MEMORY_CASES                                                                                     \
+#define MEMORY_CASES                                                                                        \
     {"malloc", allocate, UNUSED, {64, 256 * MIB, 4}}, {"malloc-used", allocate, USED, {MIB, 256 * MIB, 4}}, \
-    {"calloc", allocate, ZEROED, {64, 64 * MIB, 16}}, {"align", allocate, ALIGNED, {100, 100, 2}},       \
+    {"calloc", allocate, ZEROED, {64, 64 * MIB, 16}}, {"align", allocate, ALIGNED, {100, 100, 2}},          \
     {"realloc", allocate, GROWN, {64, 4 * MIB, 256}}

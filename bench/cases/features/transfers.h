@@ -1,17 +1,17 @@
 /* Puts and gets from PE 0 to the last PE. */
-#define ELEMENT(NAME, TYPE)                                                   \
-    static double p_##NAME(long n, size_t unused) {                           \
-        TYPE *to = memset(dest, unused, WINDOW * sizeof *to);                 \
-        TIMED_ON_ZERO(shmem_##NAME##_p(&to[i % WINDOW], (i & 63) + 1, far));  \
-        check(me != far || to[(n - 1) % WINDOW] == ((n - 1) & 63) + 1, "p");  \
-        return took;                                                          \
-    }                                                                         \
-    static double g_##NAME(long n, size_t sum) {                              \
-        TYPE *from = (TYPE *)source;                                          \
-        for (int i = 0; i < WINDOW; i++) from[i] = me;                        \
+#define ELEMENT(NAME, TYPE)                                                          \
+    static double p_##NAME(long n, size_t unused) {                                  \
+        TYPE *to = memset(dest, unused, WINDOW * sizeof *to);                        \
+        TIMED_ON_ZERO(shmem_##NAME##_p(&to[i % WINDOW], (i & 63) + 1, far));         \
+        check(me != far || to[(n - 1) % WINDOW] == ((n - 1) & 63) + 1, "p");         \
+        return took;                                                                 \
+    }                                                                                \
+    static double g_##NAME(long n, size_t sum) {                                     \
+        TYPE *from = (TYPE *)source;                                                 \
+        for (int i = 0; i < WINDOW; i++) from[i] = me;                               \
         TIMED_ON_ZERO(sum += shmem_##NAME##_g(&from[i % WINDOW], far) == (TYPE)far); \
-        check(me != 0 || sum == (size_t)n, "g");                              \
-        return took;                                                          \
+        check(me != 0 || sum == (size_t)n, "g");                                     \
+        return took;                                                                 \
     }
 ELEMENT(char, char)
 ELEMENT(short, short)
@@ -95,15 +95,15 @@ static double strided(long n, size_t count) {
     return took;
 }
 
-#define STRIDED_CASES(NAME, FIRST)                                                                   \
-    {"i" NAME "8", strided, FIRST, {500, 500, 2}}, {"i" NAME "16", strided, FIRST + 1, {500, 500, 2}},    \
-    {"i" NAME "32", strided, FIRST + 2, {500, 500, 2}}, {"i" NAME "64", strided, FIRST + 3, {1, 4096, 8}}, \
+#define STRIDED_CASES(NAME, FIRST)                                                                                \
+    {"i" NAME "8", strided, FIRST, {500, 500, 2}}, {"i" NAME "16", strided, FIRST + 1, {500, 500, 2}},            \
+    {"i" NAME "32", strided, FIRST + 2, {500, 500, 2}}, {"i" NAME "64", strided, FIRST + 3, {1, 4096, 8}},        \
     {"i" NAME "128", strided, FIRST + 4, {500, 500, 2}}, {"i" NAME "64-wide", strided, FIRST + 5, {500, 500, 2}}, \
     {"ib" NAME, strided, FIRST + 6, {5, 500, 10}}
 
-#define BLOCK_CASES(NAME, WAY)                                                                             \
+#define BLOCK_CASES(NAME, WAY)                                                                              \
     {NAME, block, WAY, {1, 256 * MIB, 2}}, {NAME "-misaligned", block, WAY + MISALIGNED, {3, 64 * MIB, 5}}, \
-    {NAME "-global", block, WAY + GLOBAL, {8, sizeof global_buffer, 16}},                                  \
+    {NAME "-global", block, WAY + GLOBAL, {8, sizeof global_buffer, 16}},                                   \
     {NAME "-private", block, WAY + PRIVATE, {8, 8 * MIB, 16}}, {NAME "-nbi", stream, WAY, {8, 128 * KIB, 4}}
 
 #define TRANSFER_CASES                                                                                         \

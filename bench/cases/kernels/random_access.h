@@ -1,5 +1,5 @@
-/* After HPC Challenge's RandomAccess: each PE xors random words into a table of which each has `words`. The time is that
- * of one update. */
+/* After HPC Challenge's RandomAccess: each PE xors random words into a table of which each has `words`. The time is
+ * that of one update. */
 static double random_access(long n, size_t words) {
     uint64_t *table = symmetric(words * sizeof *table), state = me;
     for (size_t i = 0; i < words; i++) table[i] = i;

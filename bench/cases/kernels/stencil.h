@@ -22,7 +22,8 @@ static double stencil(long n, size_t side) {
     double *fields[2], row_wave[pitch], column_wave[pitch];
     for (size_t i = 0; i < pitch; i++)
         row_wave[i] = sin(per_row * (row * side + i)), column_wave[i] = sin(per_column * (column * side + i));
-    for (int k = 0; k < 2; k++) fields[k] = memset(symmetric(pitch * pitch * sizeof(double)), 0, pitch * pitch * sizeof(double));
+    for (int k = 0; k < 2; k++)
+        fields[k] = memset(symmetric(pitch * pitch * sizeof(double)), 0, pitch * pitch * sizeof(double));
     for (size_t y = 0; y < pitch; y++)
         for (size_t x = 0; x < pitch; x++) fields[0][y * pitch + x] = 1 + row_wave[y] * column_wave[x];
 

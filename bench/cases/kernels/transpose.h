@@ -22,7 +22,8 @@ static double transpose(long n, size_t order) {
         shmem_alltoall64(incoming, outgoing, side * side, 0, 0, npes, psync[calls++ % 2]);
         for (int pe = 0; pe < npes; pe++)
             for (size_t y = 0; y < side; y++)
-                for (size_t x = 0; x < side; x++) result[y * pitch + pe * side + x] += incoming[(pe * side + y) * side + x]);
+                for (size_t x = 0; x < side; x++)
+                    result[y * pitch + pe * side + x] += incoming[(pe * side + y) * side + x]);
 
     for (size_t y = 0; y < side; y++)
         for (size_t x = 0; x < pitch; x++)

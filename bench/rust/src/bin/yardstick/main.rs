@@ -2,10 +2,9 @@
 //!
 //! Where C has a symmetric static variable, Rust has a small array, so that is what the `-static` cases time.
 
-#![deny(unsafe_code)]
+#![forbid(unsafe_code)]
 
 mod collective;
-mod hop;
 mod one_sided;
 
 use std::time::Instant;
@@ -138,9 +137,8 @@ fn main() {
                 println!("started");
             }
             let ns = measure(world, sample_ns, |world, n| case(world, &mut arrays, n, count));
-            let hop = hop::measure(world).unwrap_or(0.0);
             if world.me() == 0 {
-                println!("{name}\t{ns:.2}\t{hop:.0}");
+                println!("{name}\t{ns:.2}");
             }
         }
         Ok(())

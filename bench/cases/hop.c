@@ -1,8 +1,13 @@
 /* The time that a cache line takes between the machine's first two cores. It changes as a hypervisor moves the two
- * between one core, one die and two dies, so figures compare only with those that had a like hop.
+ * between one core, one die and two dies, so figures compare only with those that had a like hop. The driver
+ * loads this as a library, and calls it whenever a figure comes.
  */
+#define _GNU_SOURCE
 #include <math.h>
 #include <pthread.h>
+#include <stdlib.h>
+
+#include "clock.h"
 
 enum { BATCHES = 4, TRIPS = 50 };
 static pthread_barrier_t both_ready;
@@ -31,13 +36,13 @@ static void *play(void *result) {
 }
 
 /* Nanoseconds, or 0 if unknown, as without root or a second core. */
-static double hop(void) {
+double hop(void) {
     double least = INFINITY;
     pthread_t players[2];
     ball = 0;
     pthread_barrier_init(&both_ready, NULL, 2);
     for (int side = 0; side < 2; side++)
-        check(!pthread_create(&players[side], NULL, play, side ? NULL : &least), "starting a thread");
+        if (pthread_create(&players[side], NULL, play, side ? NULL : &least)) abort();
     for (int side = 0; side < 2; side++) pthread_join(players[side], NULL);
     pthread_barrier_destroy(&both_ready);
     return isinf(least) ? 0 : least;
