@@ -276,6 +276,6 @@ mod tests {
         (0..5000).for_each(|call| series.push(call));
         let Collectives { sums, halvings, .. } = series.read(0);
         assert_eq!((sums.len(), halvings, sums[1]), (625, 3, (8..16).sum()));
-        assert_eq!(sums.iter().sum::<u64>(), (0..5000).sum());
+        assert_eq!(sums.iter().sum::<u64>(), (0..5000).sum::<u64>());
     }
 }
