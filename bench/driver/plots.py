@@ -28,7 +28,7 @@ def render(path: Path, grid: tuple[int, int], commands: str) -> None:
     rows, columns = grid
     script = f"""set terminal svg size 900,{290 * rows} font 'sans-serif,12' background 'white' noenhanced
         set border 3 lc '#666666'; set tics nomirror; unset mxtics; unset mytics; set grid lc '#cccccc'
-        set key samplen 1.5; set multiplot layout {rows},{columns}\n{commands}unset multiplot\n"""
+        set format y '%g'; set key samplen 1.5; set multiplot layout {rows},{columns}\n{commands}unset multiplot\n"""
     path.write_text(subprocess.run(["gnuplot"], input=script, stdout=subprocess.PIPE, text=True, check=True).stdout)
 
 
