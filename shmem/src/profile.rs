@@ -6,9 +6,9 @@ use shmem_core::diagnostics::profile::{Site, Timer, Waits, count, count_quickly}
 use shmem_core::diagnostics::{SEEN, is_watching};
 use shmem_core::{Ctx, Routine, Team};
 
-/// Times a call until it is dropped.
+/// Times a call until it is dropped. Boxed, or every call would copy an absent timer, and stall on its earlier stores.
 #[must_use]
-pub struct Timed(pub Option<Timer>);
+pub struct Timed(pub Option<Box<Timer>>);
 
 impl Drop for Timed {
     #[inline(always)]
@@ -20,8 +20,8 @@ impl Drop for Timed {
 #[cold]
 #[inline(never)]
 #[track_caller]
-fn enter(routine: Routine, bytes: Option<usize>, pe: Option<i32>, waits: Waits) -> Option<Timer> {
-    Some(count(routine, Site::Source(Location::caller()), bytes, pe.map(|pe| pe as usize))?.start(waits))
+fn enter(routine: Routine, bytes: Option<usize>, pe: Option<i32>, waits: Waits) -> Option<Box<Timer>> {
+    Some(Box::new(count(routine, Site::Source(Location::caller()), bytes, pe.map(|pe| pe as usize))?.start(waits)))
 }
 
 /// For a call that moves no data, and waits for no other PE's program.
