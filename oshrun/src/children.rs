@@ -30,25 +30,34 @@ pub fn restore_settings(FileLimit { soft, hard }: FileLimit) -> io::Result<()> {
 }
 
 /// Runs `body` in a child, which exits with its result. Unlike `Command::spawn`, this does not wait for an exec.
-/// The child leads a process group, which keeps the terminal's signals from it and lets one kill reach its descendants.
 ///
 /// # Safety
 /// The process must have one thread.
 pub unsafe fn fork(body: impl FnOnce() -> u8) -> io::Result<Pid> {
     // SAFETY: with one thread, no lock is held in the child.
     match unsafe { nix::unistd::fork() }? {
-        // Both sides set the group, as either may run first. The later call may fail.
-        ForkResult::Parent { child } => {
-            let _ = setpgid(child, child);
-            Ok(child)
-        }
+        ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
-            let _ = setpgid(Pid::this(), Pid::this());
             let status = body();
             // SAFETY: this leaves the parent's buffers and exit handlers alone.
             unsafe { libc::_exit(status.into()) }
         }
     }
+}
+
+/// The child leads a process group, which keeps the terminal's signals from it and lets one kill reach its descendants.
+///
+/// # Safety
+/// As for `fork`.
+pub unsafe fn fork_group(body: impl FnOnce() -> u8) -> io::Result<Pid> {
+    // Both sides set the group, as either may run first. The later call may fail.
+    let lead = |pid| _ = setpgid(pid, pid);
+    let become_leader = || {
+        lead(Pid::this());
+        body()
+    };
+    // SAFETY: the caller's promise.
+    unsafe { fork(become_leader) }.inspect(|&child| lead(child))
 }
 
 pub enum Reaped {

@@ -167,19 +167,36 @@ impl<'a> Remote<'a> {
     unsafe fn put_by_rma(self, net: &Net, offset: usize, source: *const u8, len: usize, when: Return) {
         let copies = when == Return::Blocking && len <= net.most_data();
         let own = (when == Return::Blocking && !copies).then(Tally::default);
-        let direction = match net.limits.delivery {
-            _ if copies => Direction::WriteCopy,
-            Delivery::Ordered if self.stream.guess_quiet(net, self.pe) => Direction::WriteConfirmed,
+        // Unless a quiet is about to wait for the confirmation anyway, a blocking put need not.
+        let goes_ahead =
+            own.is_some() && net.limits.delivery == Delivery::Ordered && !self.stream.guess_quiet(net, self.pe);
+        let direction = match (copies, goes_ahead) {
+            (true, _) => Direction::WriteCopy,
+            (_, true) => Direction::WriteAhead,
             _ => Direction::Write,
         };
+        let tally = own.as_ref().unwrap_or(&self.stream.writes);
         // SAFETY: the source is copied, or waited for here or by the next quiet.
-        unsafe {
-            self.transfer(net, direction, offset, source.cast_mut(), len, own.as_ref().unwrap_or(&self.stream.writes))
-        };
-        if direction != Direction::WriteConfirmed {
-            self.stream.confirm_later(net, self.pe);
-        }
+        unsafe { self.transfer(net, direction, offset, source.cast_mut(), len, tally) };
+        self.follow_writes(net, direction, tally);
         own.inspect(|tally| self.runtime.wait(|| tally.is_zero()));
+    }
+
+    /// Sees to it that the next quiet confirms the writes just started, which `tally` counts.
+    pub fn follow_writes(self, net: &Net, direction: Direction, tally: &Tally) {
+        match net.limits.delivery {
+            Delivery::Ordered if direction == Direction::WriteAhead => self.stream.confirm_later(net, self.pe, true),
+            Delivery::Ordered | Delivery::Confirmed => {}
+            Delivery::Posted => self.stream.confirm_later(net, self.pe, false),
+            Delivery::PostedUnordered => {
+                self.runtime.wait(tally.drain());
+                self.stream.confirm_later(net, self.pe, false);
+            }
+        }
+        if !net.direct {
+            // What comes next is often the flag for these writes, and costs little beside them.
+            self.stream.hurry(net);
+        }
     }
 
     #[inline(always)]

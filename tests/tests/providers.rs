@@ -26,21 +26,26 @@ const ATOMICS: Route = &[("SHMEM_OFI_ATOMICS", "1")];
 const BATCHED_ATOMICS: Route = &[BATCHED[0], ATOMICS[0]];
 const DIRECT_ATOMICS: Route = &[DIRECT[0], ATOMICS[0]];
 
-/// Runs a job to a clean end, if that libfabric is installed.
-fn passes(fabric: Fabric, route: Route, job: Job) {
-    let job = route.iter().fold(job, |job, (name, value)| job.env(name, value));
-    let job = match fabric {
+/// The job on that libfabric, if it is installed.
+fn on(fabric: Fabric, job: Job) -> Option<Job> {
+    Some(match fabric {
         Fabric::System(provider) => job.env("SHMEM_OFI_PROVIDER", provider),
         Fabric::Version2(provider) => {
             let library = repository().join("target/libfabric2/lib/libfabric.so.1");
             if !library.exists() {
-                return eprintln!("not run: there is no {}", library.display());
+                eprintln!("not run: there is no {}", library.display());
+                return None;
             }
             job.env("SHMEM_OFI_LIBRARY", library).env("SHMEM_OFI_PROVIDER", provider)
         }
         Fabric::Strict => job.env("SHMEM_OFI_LIBRARY", strict_fabric()),
-    };
-    job.run().passes();
+    })
+}
+
+fn passes(fabric: Fabric, route: Route, job: Job) {
+    if let Some(job) = on(fabric, route.iter().fold(job, |job, (name, value)| job.env(name, value))) {
+        job.run().passes();
+    }
 }
 
 /// Cargo builds it beside this test, as a dependency.
@@ -115,6 +120,23 @@ fn a_provider_that_cannot_open_gives_way_to_the_next_with_one_line() {
     let outcome = job.env("SHMEM_OFI_LIBRARY", strict_fabric()).env("STRICT_FABRIC_BROKEN", "1").run();
     outcome.exits_with(0).complains(&["using strict", "slower than cxi", "Permission denied"]);
     assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
+}
+
+/// The target may have read the data before the reset, and then the job may go on.
+#[test]
+fn a_put_that_is_lost_with_its_connection_ends_the_job() {
+    for (fabric, way) in
+        [(Fabric::System("net"), "blocking"), (Fabric::Version2("tcp"), "blocking"), (Fabric::Version2("tcp"), "nbi")]
+    {
+        let job = Job::new(suite(), Layout::PAIR).args(["a_put_is_lost_with_its_connection", way]);
+        if let Some(outcome) = on(fabric, job.env("SHMEM_NETWORK_TIMEOUT", "2")).map(Job::run) {
+            if outcome.status.success() {
+                outcome.passes()
+            } else {
+                outcome.complains(&["is down"])
+            };
+        }
+    }
 }
 
 #[test]

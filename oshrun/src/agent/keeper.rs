@@ -22,7 +22,8 @@ pub const DEATH: Signal = Signal::SIGPWR;
 /// Time after which a straggler that we may not kill is left behind.
 pub const STRAGGLER_LIMIT: Duration = Duration::from_millis(1500);
 
-/// Runs `agent` in a child, passes `signals` on to it, and ends as it did.
+/// Runs `agent` in a child, passes `signals` on to it, and ends as it did. The agent stays in our process group, so that
+/// the root's last resort reaches it even if it is stuck in a system call.
 ///
 /// # Safety
 /// The process must have one thread.

@@ -101,7 +101,7 @@ impl<'a> Spawner<'a> {
             1
         };
         // SAFETY: the agent has one thread.
-        let pid = unsafe { children::fork(become_pe) }?;
+        let pid = unsafe { children::fork_group(become_pe) }?;
         Ok(Process {
             pmi: events::nonblocking(pmi)?,
             stdin: stdin.map(events::nonblocking).transpose()?,

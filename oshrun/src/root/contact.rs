@@ -68,7 +68,7 @@ impl Contact {
             prepare().map_or(1, |()| unsafe { agent::run() })
         };
         // SAFETY: the caller's promise.
-        let child = unsafe { children::fork(become_agent) }.context("cannot start the agent")?;
+        let child = unsafe { children::fork_group(become_agent) }.context("cannot start the agent")?;
         Ok(Contact::new(child, link.expect("only the child drops it"), None, setup))
     }
 

@@ -142,7 +142,7 @@ unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Tal
         remote.transfer(net, direction, offset, local, pattern.run(), &tally);
     });
     if action == Action::Put {
-        remote.stream.confirm_later(net, remote.pe);
+        remote.follow_writes(net, direction, &tally);
     }
     Some(tally)
 }

@@ -85,7 +85,14 @@ impl Call<'_> {
                 };
                 let offset = bytemuck::pod_read_unaligned(&self.letter(send.rank, places).data);
                 let writes = writes.get_or_insert_with(Tally::default);
-                self.peer(send).transfer(net, Direction::Write, offset, send.ptr, send.len, writes);
+                self.peer(send).transfer(
+                    net,
+                    Direction::announced(net.limits.delivery),
+                    offset,
+                    send.ptr,
+                    send.len,
+                    writes,
+                );
                 if net.limits.delivery == Delivery::Ordered {
                     self.peer(send).mail(data, word, nothing, 0)
                 } else {

@@ -42,10 +42,12 @@ pub struct Limits {
 pub enum Delivery {
     /// At the write's completion.
     Confirmed,
-    /// Before the target sees any later send or write. The completion says only that the source is free.
+    /// Then, and also before the target sees any later send or write.
     Ordered,
-    /// Before the target sees a send that follows the write's completion.
+    /// Before the target sees a later send. The completion says only that its adapter has the data.
     Posted,
+    /// Before the target sees a send that follows the write's completion.
+    PostedUnordered,
 }
 
 /// A peer, as one endpoint knows it.
@@ -182,7 +184,7 @@ fn delivery(info: &fi_info, offer: &Offer) -> Delivery {
         Delivery::Ordered
     } else if provider::core(&offer.interface.provider) == "verbs" {
         // It accepts FI_DELIVERY_COMPLETE, but reports only that the target's adapter has the data.
-        Delivery::Posted
+        if order & FI_ORDER_SAW != 0 { Delivery::Posted } else { Delivery::PostedUnordered }
     } else {
         Delivery::Confirmed
     }

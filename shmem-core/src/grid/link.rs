@@ -96,7 +96,14 @@ impl Link {
                         self.peer.mail(self.channel, round, outgoing.ptr(), len);
                         return false;
                     }
-                    self.peer.transfer(net, Direction::Write, slot + HEADER, outgoing.ptr(), len, writes);
+                    self.peer.transfer(
+                        net,
+                        Direction::announced(net.limits.delivery),
+                        slot + HEADER,
+                        outgoing.ptr(),
+                        len,
+                        writes,
+                    );
                     return true;
                 }
             }

@@ -2,6 +2,7 @@
 #include "../cases.h"
 
 #include <signal.h>
+#include <sys/socket.h>
 
 /* Keeping the floods that the tests send would take several times as much. */
 #define MOST_GROWTH (32 * MIB)
@@ -85,6 +86,36 @@ SCENARIO(signals_and_fences_do_not_wait_for_a_stopped_target) {
         shmem_signal_wait_until(&arrived, SHMEM_CMP_EQ, 1);
         CHECK_SAME(dest, source, 2 * length);
     }
+    shmem_finalize();
+    free(source);
+}
+
+/* A provider may replace a connection that was reset. A put that went down with it must not pass for delivered. */
+SCENARIO(a_put_is_lost_with_its_connection) {
+    process = getpid();
+    start();
+    size_t length = 200 * KIB;
+    char *dest = symmetric(length), *source = malloc(length);
+    fill(source, length, 1);
+    if (me == 0) {
+        int target = shmem_int_g(&process, 1);
+        shmem_getmem(dest, dest, length, 1);
+        CHECK(target > 1 && kill(target, SIGSTOP) == 0);
+        usleep(100000);
+        (strcmp(argument, "nbi") ? shmem_putmem : shmem_putmem_nbi)(dest, source, length, 1);
+        for (int fd = 3; fd < 256; fd++) {
+            struct sockaddr peer;
+            if (!getpeername(fd, &peer, &(socklen_t){sizeof peer}) && peer.sa_family == AF_INET)
+                CHECK_EQUAL(connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof peer), 0);
+        }
+        CHECK_EQUAL(kill(target, SIGCONT), 0);
+        usleep(300000);
+        shmem_quiet();
+    } else {
+        sleep(1);
+    }
+    shmem_barrier_all();
+    if (me == 1) CHECK_SAME(dest, source, length);
     shmem_finalize();
     free(source);
 }

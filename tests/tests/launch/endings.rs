@@ -163,6 +163,20 @@ fn the_death_of_an_agent_ends_the_job() {
     }
 }
 
+/// hwloc's reading of a silent pipe stands for a file system that hangs.
+#[test]
+fn an_agent_that_is_stuck_in_a_system_call_does_not_outlive_the_job() {
+    let (site, elsewhere) = (Site::new(), Site::new());
+    elsewhere.shell("mkfifo topology.xml").run().succeeds();
+    let pipe = elsewhere.path().join("topology.xml");
+    let job = site.oshrun("--bind-to core -n 1 true").env("HWLOC_XMLFILE", &pipe).start();
+    // This returns once the agent has opened the other end.
+    let _writer = fs::File::create(pipe).unwrap();
+    send(job.id(), Signal::TERM);
+    job.wait().fails();
+    site.assert_nothing_left();
+}
+
 #[test]
 fn what_a_pe_starts_dies_with_the_agent_or_its_keeper() {
     let site = Site::new();

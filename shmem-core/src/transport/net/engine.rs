@@ -252,10 +252,7 @@ impl Engine {
         self.receipts();
         let mut silent = None;
         for link in &mut self.links {
-            // Periods are counted, not time, so that a job that was suspended as a whole carries on.
-            link.silence =
-                if link.unsettled() > 0 || link.transfers > 0 { link.silence + period } else { Duration::ZERO };
-            silent = silent.or((link.silence > patience).then_some(link.pe));
+            silent = silent.or((link.age(period) > patience).then_some(link.pe));
         }
         if let Some(pe) = silent {
             self.report(pe, format_args!("no answer for {} s (SHMEM_NETWORK_TIMEOUT)", patience.as_secs_f64()));

@@ -46,6 +46,13 @@ impl Receipt {
     }
 }
 
+/// A message of the peer's, by its number.
+#[derive(Clone, Copy, PartialEq)]
+enum Missing {
+    Request(u64),
+    Response(u64),
+}
+
 pub struct Link {
     pub pe: usize,
     pub address: Address,
@@ -72,6 +79,8 @@ pub struct Link {
     pub unseen: usize,
     /// How long the peer has owed an answer without a sign of life.
     pub silence: Duration,
+    /// What `overtaken` last gave, and for how long it has.
+    gap: (Option<Missing>, Duration),
 }
 
 impl Link {
@@ -93,6 +102,7 @@ impl Link {
             transfers: 0,
             unseen: 0,
             silence: Duration::ZERO,
+            gap: (None, Duration::ZERO),
         }
     }
 
@@ -114,6 +124,23 @@ impl Link {
 
     pub fn unsettled(&self) -> u64 {
         self.sent - self.settled()
+    }
+
+    /// The first message that has not come although a later one has.
+    fn overtaken(&self) -> Option<Missing> {
+        let response = self.fetching.front().map(|&(number, _)| number).filter(|&number| number <= self.confirmed);
+        (!self.early.is_empty()).then_some(Missing::Request(self.received + 1)).or(response.map(Missing::Response))
+    }
+
+    /// Counts a `period`, and returns for how long the link has been silent or has lacked a message. A provider that
+    /// replaces a broken connection leaves such a gap. Periods are counted, not time, so that a job that was suspended as
+    /// a whole carries on.
+    pub fn age(&mut self, period: Duration) -> Duration {
+        let (owes, missing) = (self.unsettled() > 0 || self.transfers > 0, self.overtaken());
+        self.silence = if owes { self.silence + period } else { Duration::ZERO };
+        self.gap =
+            (missing, if missing.is_some() && missing == self.gap.0 { self.gap.1 + period } else { Duration::ZERO });
+        self.silence.max(self.gap.1)
     }
 
     pub fn receipt(&self, number: u64) -> Receipt {

@@ -117,8 +117,12 @@ impl Engine {
 
     /// Sends an empty request that asks for a response, and returns its number.
     pub fn probe(&mut self, pe: usize) -> u64 {
+        self.send_empty(pe, true)
+    }
+
+    pub fn send_empty(&mut self, pe: usize, confirm: bool) -> u64 {
         let buffer = self.buffer(HEADER);
-        self.request(pe, buffer, 0, 0, true)
+        self.request(pe, buffer, 0, 0, confirm)
     }
 
     pub fn receipts(&mut self) -> Vec<Receipt> {

@@ -65,12 +65,20 @@ pub enum Direction {
     Read,
     /// Completes as the provider's `Delivery` says.
     Write,
-    /// As `Write`, and confirmed even by a provider that keeps order.
-    WriteConfirmed,
+    /// For `Delivery::Ordered`: completes when the source is free. A message must follow at once, because a provider
+    /// may replace a broken connection unasked, and then only the gap in the messages' numbers shows the loss.
+    WriteAhead,
     /// As `Write`, from a copy, so the source is free at once. It must fit in a batch.
     WriteCopy,
     /// The local buffer takes the result, unless it is null.
     Atomic(Atomic<u64>),
+}
+
+impl Direction {
+    /// The quickest write for data that a message then announces.
+    pub fn announced(delivery: Delivery) -> Self {
+        if delivery == Delivery::Ordered { Self::WriteAhead } else { Self::Write }
+    }
 }
 
 /// One operation, within one chunk and the provider's limit. The local buffer is in use until `tally` is zero.
@@ -105,13 +113,13 @@ impl Transfer {
         context: *mut OpContext,
     ) -> Result<bool, fabric::Error> {
         let Self { local, remote, .. } = *self;
-        let delivered = endpoint.limits().delivery != Delivery::Ordered;
+
         // SAFETY: `start` registered the buffer, and the caller vouches for the rest.
         unsafe {
             match self.direction {
                 Direction::Read => endpoint.read(to, local, remote, context),
-                Direction::Write | Direction::WriteCopy => endpoint.write(to, local, remote, delivered, context),
-                Direction::WriteConfirmed => endpoint.write(to, local, remote, true, context),
+                Direction::Write | Direction::WriteCopy => endpoint.write(to, local, remote, true, context),
+                Direction::WriteAhead => endpoint.write(to, local, remote, false, context),
                 Direction::Atomic(op) => endpoint.atomic(to, provider_op(op), self.callers.1, local, remote, context),
             }
         }

@@ -231,20 +231,22 @@ impl Stream {
         })
     }
 
-    /// Follows RMA writes to `pe`. Unless their completion confirms them, the next quiet hears from the PE.
-    pub fn confirm_later(&self, net: &Net, pe: usize) {
-        if net.limits.delivery == Delivery::Confirmed {
-            return;
-        }
+    /// Makes the next quiet hear from `pe`, after writes whose completion does not confirm them. With `now`, the message
+    /// that follows them leaves at once.
+    pub fn confirm_later(&self, net: &Net, pe: usize, now: bool) {
         self.produce(|producer| {
-            // What follows is often the flag for these writes, and costs little beside them.
-            producer.pacer(net).hurry();
             let lane = producer.lane(net, pe);
             net.with_engine(|engine| {
                 self.list(lane);
-                lane.after_writes.store(engine.link(pe).sent + 1, Relaxed);
+                let next = if now { engine.send_empty(pe, false) } else { engine.link(pe).sent + 1 };
+                lane.after_writes.store(next, Relaxed);
             });
         });
+    }
+
+    /// Makes the next operation leave at once, unless it joins a batch.
+    pub fn hurry(&self, net: &Net) {
+        self.produce(|producer| producer.pacer(net).hurry());
     }
 
     #[inline]
