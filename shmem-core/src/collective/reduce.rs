@@ -42,6 +42,11 @@ impl Team {
     }
 }
 
+/// Whether leaders exchange whole vectors of this length.
+pub fn travels_whole(len: usize, hosts: usize) -> bool {
+    len <= if hosts == 2 { WHOLE_VECTORS_OF_TWO } else { WHOLE_VECTORS }
+}
+
 /// The part of `count` elements that one of `parts` workers takes, in bytes and in blocks.
 pub fn blocks_of_share(count: usize, size: usize, index: usize, parts: usize) -> impl Iterator<Item = Range<usize>> {
     let part = share(count, (64 / size).max(1), index, parts);
@@ -160,7 +165,7 @@ impl Call<'_> {
                 return self.exchange_vectors(out, input, Aligned::<BODY>::new().ptr(), count, op);
             }
             let received = self.spare(len);
-            if len <= if hosts.count() == 2 { WHOLE_VECTORS_OF_TWO } else { WHOLE_VECTORS } {
+            if travels_whole(len, hosts.count()) {
                 return self.exchange_vectors(out, input, received.ptr, count, op);
             }
             // The rounds of a gather in reverse leave each host with the result for its own part.

@@ -6,7 +6,7 @@ use super::Operation;
 use super::broadcast::SEGMENT;
 use super::call::{Call, place};
 use super::exchange::Message;
-use super::reduce::{blocks_of_share, fold};
+use super::reduce::{blocks_of_share, fold, travels_whole};
 use crate::remote::pieces;
 use crate::team::BODY;
 use crate::{Operator, Routine, Team};
@@ -52,7 +52,9 @@ impl Team {
         // SAFETY: the caller's promise.
         unsafe {
             // In these cases the usual way keeps the order.
-            if hosts.count() == 1 || hosts.in_order && hosts.count().is_power_of_two() && len <= BODY {
+            if hosts.count() == 1
+                || hosts.in_order && hosts.count().is_power_of_two() && travels_whole(len, hosts.count())
+            {
                 return self.reduce_private(routine, dest, source, count, op);
             }
             self.reduce_to(routine, dest, source, count, op, 0, true);
