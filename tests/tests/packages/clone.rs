@@ -29,7 +29,7 @@ fn a_clone_installs_packs_and_passes_on_the_portable_path() {
 
     let Some(sysroot) = glibc::oldest_sysroot() else { return };
     let library = format!("target/{profile}/libshmem.so.0");
-    let relink = r#"cd 'a clone'; ln -s "$1" old; rm "$2"; make "$2" GLIBC=old"#;
+    let relink = r#"ln -s "$1" old; cd 'a clone'; rm "$2"; make "$2" GLIBC=../old"#;
     user.shell(relink).arg(sysroot).arg(&library).env("PROFILE", &profile).run().succeeds();
     assert!(glibc::needed_by(&user, &user.path("a clone").join(library)) <= 28);
 }
