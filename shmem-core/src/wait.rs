@@ -124,7 +124,7 @@ impl Runtime {
         let (mut quiet_polls, mut yields_since) = (0u32, None);
         loop {
             if let Some(net) = &self.net {
-                if net.poll() {
+                if net.poll_waiting() {
                     (quiet_polls, yields_since) = (0, None);
                 }
                 if condition() {

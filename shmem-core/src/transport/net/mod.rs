@@ -4,6 +4,7 @@
 //! numbered messages over each peer's link, carries out what arrives, and runs RMA. Whoever waits polls the engine;
 //! while nobody does, the pump thread does.
 
+mod alarm;
 mod buffers;
 mod engine;
 mod lane;
@@ -22,6 +23,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
+use self::alarm::Alarm;
 use self::engine::Engine;
 pub use self::link::Receipt;
 use self::pacing::Moment;
@@ -73,7 +75,7 @@ pub struct Net {
     pump_listens: AtomicBool,
     /// Wakes the pump.
     bell: OwnedFd,
-    alarm: pump::Alarm,
+    alarm: Alarm,
 }
 
 impl Net {
@@ -98,7 +100,7 @@ impl Net {
             busy_polls: 0.into(),
             holding: false.into(),
             pump_listens: false.into(),
-            alarm: pump::Alarm::new(),
+            alarm: Alarm::new(),
             bell: rustix::event::eventfd(0, flags).expect("a descriptor is free"),
         })
     }
@@ -126,6 +128,9 @@ impl Net {
     fn finish<R>(&self, mut engine: MutexGuard<Engine>, work: impl FnOnce(&mut Engine) -> R) -> R {
         let result = work(&mut engine);
         self.holding.store(!engine.armed.is_empty(), Relaxed);
+        if engine.has_unsent() {
+            self.alarm.resume();
+        }
         if engine.pump_dozes && engine.has_unsent() {
             engine.pump_dozes = false;
             drop(engine);
@@ -136,16 +141,29 @@ impl Net {
 
     /// Handles what has arrived, unless another thread is at it. Returns whether there was anything.
     pub fn poll(&self) -> bool {
-        let engine = (self.senders.load(Relaxed) == 0).then(|| self.engine.try_lock()).flatten();
-        let busy = engine.is_some_and(|engine| self.finish(engine, Engine::poll));
-        if busy {
-            let count = self.busy_polls.load(Relaxed) + 1;
-            self.busy_polls.store(count, Relaxed);
-            if count.is_multiple_of(4) && !self.holding.load(Relaxed) {
-                self.alarm.put_off();
+        self.poll_in(None)
+    }
+
+    /// As `poll`, for a thread between the two calls of `set_polling`.
+    pub fn poll_waiting(&self) -> bool {
+        self.poll_in(Some(self.waits.load(Relaxed)))
+    }
+
+    fn poll_in(&self, wait: Option<u64>) -> bool {
+        let poll = |engine: &mut Engine| {
+            let busy = engine.poll();
+            if busy {
+                let count = self.busy_polls.load(Relaxed) + 1;
+                self.busy_polls.store(count, Relaxed);
+                // Under the lock, so that whoever leaves something unsent later finds the alarm as we leave it.
+                if count.is_multiple_of(4) && !engine.has_unsent() {
+                    self.alarm.put_off(wait);
+                }
             }
-        }
-        busy
+            busy
+        };
+        let engine = (self.senders.load(Relaxed) == 0).then(|| self.engine.try_lock()).flatten();
+        engine.is_some_and(|engine| self.finish(engine, poll))
     }
 
     /// Sends what the lanes hold, because the caller is about to wait for something.
@@ -176,6 +194,9 @@ impl Net {
     /// Tells the pump that the caller starts or stops polling.
     pub fn set_polling(&self, polling: bool) {
         self.pollers.fetch_add(if polling { 1 } else { usize::MAX }, Relaxed);
+        if !polling {
+            self.alarm.resume();
+        }
     }
 
     /// Wakes the pump, to do what the caller will not.

@@ -4,22 +4,20 @@
 //! on a timer, so that arrivals do not wake it.
 
 use std::mem::{replace, take};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags};
-use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime};
 
-use super::Net;
 use super::engine::NETWORK;
+use super::{Net, alarm};
 use crate::fail;
 
 /// A stand-by doubles from the first to the last while the program stays busy in the library. It bounds how long a
 /// record waits in a lane, and an arrival for a PE that has just stopped polling.
 const FIRST_STAND_BY: Duration = Duration::from_micros(30);
-const LAST_STAND_BY: Duration = Duration::from_micros(800);
+const LAST_STAND_BY: Duration = alarm::DELAY;
 const FLUSH: Duration = Duration::from_micros(150);
 /// Not every provider signals every event, so a doze ends after about as long as all has been quiet.
 const DOZE: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(100)];
@@ -28,36 +26,6 @@ const DOZE: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(10
 const MOST_IDLE_ROUNDS: u32 = 8;
 
 const WATCH: Duration = Duration::from_millis(250);
-
-/// Ends the longest stand-by. Waking the pump costs a busy program a tenth of its time in a virtual machine, and
-/// putting the alarm off costs much less.
-pub struct Alarm {
-    timer: OwnedFd,
-    /// `None` unless the pump waits for it.
-    set_at: Mutex<Option<Instant>>,
-}
-
-impl Alarm {
-    pub fn new() -> Self {
-        let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC).expect("a descriptor is free");
-        Self { timer, set_at: Mutex::new(None) }
-    }
-
-    fn set(&self, now: Instant) {
-        let it_value = LAST_STAND_BY.try_into().expect("it is short");
-        let once = Itimerspec { it_interval: Default::default(), it_value };
-        let _ = timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once);
-        *self.set_at.lock() = Some(now);
-    }
-
-    /// For a thread that is handling steady traffic.
-    pub fn put_off(&self) {
-        let (set_at, now) = (*self.set_at.lock(), Instant::now());
-        if set_at.is_some_and(|set_at| now - set_at > LAST_STAND_BY / 4 * 3) {
-            self.set(now);
-        }
-    }
-}
 
 struct Round {
     busy: bool,
@@ -89,7 +57,10 @@ impl Net {
                     let blind = ((now - active) / 8).clamp(FIRST_STAND_BY, LAST_STAND_BY);
                     let longest = if round.fd.is_some() { (now - active).clamp(DOZE[0], DOZE[1]) } else { blind };
                     self.pump_listens.store(round.fd.is_some(), Relaxed);
-                    woken_by_network = self.doze(round.fd, if round.unsent { FLUSH.min(longest) } else { longest });
+                    // SAFETY: the endpoint's descriptor is not closed once the pump runs.
+                    let network = round.fd.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
+                    woken_by_network =
+                        self.doze(network.as_slice(), if round.unsent { FLUSH.min(longest) } else { longest });
                     self.pump_listens.store(false, Relaxed);
                     idle_rounds = 0;
                     if now.elapsed() > LAST_STAND_BY {
@@ -105,11 +76,9 @@ impl Net {
                 }
             }
             if stand_by < LAST_STAND_BY {
-                self.doze(None, stand_by);
+                self.doze(&[], stand_by);
             } else {
-                self.alarm.set(Instant::now());
-                self.doze(Some(self.alarm.timer.as_raw_fd()), WATCH);
-                *self.alarm.set_at.lock() = None;
+                self.alarm.sleep_on(|timers| _ = self.doze(&timers, WATCH));
             }
             stand_by = LAST_STAND_BY.min(2 * stand_by);
         }
@@ -139,16 +108,15 @@ impl Net {
         Some(Round { busy, unsent, fd, may_doze })
     }
 
-    /// Sleeps until the bell, the time-out or `source`, and returns whether it was the last.
-    fn doze(&self, source: Option<RawFd>, timeout: Duration) -> bool {
-        // SAFETY: the descriptor is the alarm's or the endpoint's, and neither is closed once the pump runs.
-        let source = source.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
-        let bell = PollFd::new(&self.bell, PollFlags::IN);
-        let mut fds = [bell.clone(), source.map_or(bell, |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))];
-        let _ = rustix::event::poll(&mut fds, timeout.try_into().ok().as_ref());
+    /// Sleeps until the bell, the time-out or one of at most two `sources`, and returns whether it was a source.
+    fn doze(&self, sources: &[BorrowedFd], timeout: Duration) -> bool {
+        let mut fds = [0; 3].map(|_| PollFd::new(&self.bell, PollFlags::IN));
+        let fds = &mut fds[..=sources.len()];
+        fds[1..].iter_mut().zip(sources).for_each(|(fd, source)| *fd = PollFd::new(source, PollFlags::IN));
+        let _ = rustix::event::poll(fds, timeout.try_into().ok().as_ref());
         if !fds[0].revents().is_empty() {
             let _ = rustix::io::read(&self.bell, &mut [0; 8]);
         }
-        source.is_some() && !fds[1].revents().is_empty()
+        fds[1..].iter().any(|fd| !fd.revents().is_empty())
     }
 }
