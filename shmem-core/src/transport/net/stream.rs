@@ -43,6 +43,7 @@ impl Producer {
     fn lane(&mut self, net: &Net, pe: usize) -> &Arc<Lane> {
         self.lanes.entry(pe).or_insert_with(|| Arc::new(Lane::new(pe, net.batch_len)))
     }
+
     fn pacer(&mut self, net: &Net) -> &mut Pacer {
         self.pacer.get_or_insert_with(|| Pacer::new(net.limits.hardware_rma))
     }
