@@ -3,6 +3,9 @@
  */
 #include "with_shmem.h"
 
+#ifdef FLOOR
+#include "kernels_floor.h"
+#else
 /* The number of the call picks the work array, so that calls need no barrier between them. */
 static long psync[2][SHMEM_SYNC_SIZE];
 static long calls;
@@ -14,6 +17,15 @@ static long sum_over_pes(long mine) {
     shmem_long_sum_to_all(&sums[k], &terms[k], 1, 0, 0, npes, pwork[k], psync[k]);
     return sums[k];
 }
+
+static void swap_blocks(double *dest, const double *source, size_t count) {
+    shmem_alltoall64(dest, source, count, 0, 0, npes, psync[calls++ % 2]);
+}
+
+static void set_up_collectives(void) {
+    for (int i = 0; i < 2 * SHMEM_SYNC_SIZE; i++) psync[i % 2][i / 2] = SHMEM_SYNC_VALUE;
+}
+#endif
 
 #include "kernels/graph_search.h"
 #include "kernels/integer_sort.h"
@@ -31,8 +43,8 @@ static const struct timed_case cases[] = {
 
 static void set_up(void) {
     start();
-    for (int i = 0; i < 2 * SHMEM_SYNC_SIZE; i++) psync[i % 2][i / 2] = SHMEM_SYNC_VALUE;
-    shmem_barrier_all();
+    set_up_collectives();
+    barrier_all();
 }
 
 MAIN(cases, set_up, finish)

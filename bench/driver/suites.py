@@ -33,6 +33,7 @@ class Suite:
     # For each MPI library, what builds the peer's version: a compiler if not its own, and arguments.
     mpi_peers: dict[str, tuple[str | None, list[str]]] = field(default_factory=dict)
     floor: Path | None = None
+    floor_layouts: tuple[Layout, ...] = (NODE, NET)
     # A program of bench/rust, and its cases if there is no C program to list them.
     rust: str | None = None
     cases: tuple[str, ...] = ()
@@ -79,7 +80,14 @@ SUITES = {
             repeats_all=False,
         ),
         Suite("threads", CASES / "threads.c", PAIRS, repeats_all=False),
-        Suite("kernels", CASES / "kernels.c", everywhere("*"), patience=3),
+        Suite(
+            "kernels",
+            CASES / "kernels.c",
+            everywhere("*"),
+            floor=CASES / "kernels_floor.c",
+            floor_layouts=(NODE,),
+            patience=3,
+        ),
         Suite("private", CASES / "private.c", PAIRS, on_mpi("private.c"), repeats_all=False),
         Suite("armci", CASES / "armci.c", PAIRS, on_mpi("armci.c", "armci"), repeats_all=False),
         Suite("coarrays", CASES / "coarrays.c", PAIRS, {"openmpi": ("mpifort.openmpi", COARRAYS)}, repeats_all=False),

@@ -19,7 +19,7 @@ static double transpose(long n, size_t order) {
     TIMED_TOGETHER(
         double *incoming = outgoing + (1 + i % 2) * band;
         for (int pe = 0; pe < npes; pe++) transpose_block(outgoing + pe * side * side, matrix + pe * side, side, pitch);
-        shmem_alltoall64(incoming, outgoing, side * side, 0, 0, npes, psync[calls++ % 2]);
+        swap_blocks(incoming, outgoing, side * side);
         for (int pe = 0; pe < npes; pe++)
             for (size_t y = 0; y < side; y++)
                 for (size_t x = 0; x < side; x++)

@@ -1,0 +1,3 @@
+/* kernels.c with no library. */
+#define FLOOR
+#include "kernels.c"
