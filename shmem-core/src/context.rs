@@ -1,7 +1,7 @@
 //! Contexts: separate streams of operations, with their fences and quiets.
 
 use std::ptr::NonNull;
-use std::sync::atomic::{Ordering, fence};
+use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
 use crate::memory::window;
 use crate::remote::Remote;
@@ -14,7 +14,10 @@ use crate::{Routine, fail};
 pub struct Context {
     pub(crate) team: NonNull<Team>,
     pub(crate) members: Members,
-    pub(crate) stream: Stream,
+    /// None in a job with no network.
+    pub(crate) stream: Option<Box<Stream>>,
+    /// Its index in its team's list, whose lock orders this.
+    pub(crate) place: AtomicUsize,
 }
 
 impl Context {
@@ -67,7 +70,7 @@ impl<'a> Ctx<'a> {
 
     #[inline(always)]
     pub(crate) fn stream(self, runtime: &'a Runtime) -> &'a Stream {
-        self.0.map_or(&runtime.stream, |context| &context.stream)
+        self.0.and_then(|context| context.stream.as_deref()).unwrap_or(&runtime.stream)
     }
 
     /// Orders this context's puts, atomics and signals to each PE, and the caller's plain stores.

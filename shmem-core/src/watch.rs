@@ -141,6 +141,7 @@ impl<'a, T: Watched> Watch<'a, T> {
     ///
     /// # Safety
     /// The variables stay allocated while the watch exists.
+    #[inline]
     pub unsafe fn new(
         r: Routine,
         variables: *const T,
@@ -161,6 +162,7 @@ impl<'a, T: Watched> Watch<'a, T> {
     }
 
     /// Waits for a variable that meets its condition, and returns its index.
+    #[inline]
     pub fn wait_any(&self) -> Option<usize> {
         self.wait_for(|| self.find_any())
     }
@@ -182,6 +184,7 @@ impl<'a, T: Watched> Watch<'a, T> {
         self.or_idle(self.find_some(found)).unwrap_or(0)
     }
 
+    #[inline]
     fn wait_for(&self, mut find: impl FnMut() -> Option<usize>) -> Option<usize> {
         let mut result = find();
         if result.is_some() {
@@ -207,9 +210,17 @@ impl<'a, T: Watched> Watch<'a, T> {
         result
     }
 
+    #[inline]
     fn find_any(&self) -> Option<usize> {
-        let start = fair_start(self.count);
-        (start..self.count).chain(0..start).find(|&index| self.includes(index) && self.holds(index))
+        /// Looking at so few costs less than the mispredicted branches of a search that starts anywhere.
+        const FEW: usize = 8;
+        let (start, is_met) = (fair_start(self.count), |&index: &usize| self.includes(index) && self.holds(index));
+        if self.count <= FEW {
+            let met = (0..self.count).fold(0u16, |met, index| met | u16::from(is_met(&index)) << index);
+            let twice = met | met << FEW;
+            return (met != 0).then(|| (start + (twice >> start).trailing_zeros() as usize) % FEW);
+        }
+        (start..self.count).chain(0..start).find(is_met)
     }
 
     fn find_some(&self, mut found: impl FnMut(usize, usize)) -> Option<usize> {
@@ -245,6 +256,7 @@ impl<'a, T: Watched> Watch<'a, T> {
         }
     }
 
+    #[inline]
     fn holds(&self, index: usize) -> bool {
         // SAFETY: `new` checked the array, and every index comes from a range within it.
         self.compare.holds(unsafe { T::load(self.variables.add(index)) }, self.value(index))
@@ -255,6 +267,7 @@ impl<'a, T: Watched> Watch<'a, T> {
 ///
 /// A cursor that steps by one starves some when calls on two arrays alternate. Steps of the golden ratio, taken as
 /// a fraction of the length, reach every index under any repeating pattern of calls.
+#[inline]
 fn fair_start(count: usize) -> usize {
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     thread_local!(static FRACTION: Cell<u64> = const { Cell::new(0) });

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::ops::Range;
 
 use shmem_core::Routine;
+use smallvec::SmallVec;
 
 use crate::arguments::{array, array_mut, bytes, status};
 use crate::shmem_team_t;
@@ -61,7 +62,7 @@ pub unsafe fn alltoallv<T>(
 ) -> c_int {
     let team = team.get(r);
     let members = team.n_pes() as usize;
-    let ranges = |offsets: &[usize], counts: &[usize]| -> Vec<Range<usize>> {
+    let ranges = |offsets: &[usize], counts: &[usize]| -> SmallVec<[Range<usize>; 16]> {
         let range = |(&offset, &count): (&usize, _)| bytes::<T>(r, offset)..bytes::<T>(r, offset.saturating_add(count));
         offsets.iter().zip(counts).map(range).collect()
     };
@@ -70,6 +71,6 @@ pub unsafe fn alltoallv<T>(
     let dest_counts = array_mut(r, "dest_counts", dest_counts, members);
     let mut received = ranges(array(r, "dest_offsets", dest_offsets, members), dest_counts);
     let result = team.alltoallv(r, dest.cast(), &mut received, source.cast(), &sent);
-    dest_counts.iter_mut().zip(received).for_each(|(count, bytes)| *count = bytes.len() / size_of::<T>());
+    dest_counts.iter_mut().zip(&received).for_each(|(count, bytes)| *count = bytes.len() / size_of::<T>());
     status(r, result)
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::Operation;
 use super::call::{Call, place};
 use super::exchange::Message;
@@ -21,12 +23,17 @@ pub struct BlockTooLong {
 #[repr(C)]
 struct Notice {
     len: usize,
-    /// Where a neighbour reads the block, in the sender's segment.
+    /// Where a neighbour reads the block: in the sender's segment, or in its post.
     offset: usize,
 }
 
 /// A notice that travels alone is only a length.
 const LENGTH: usize = size_of::<usize>();
+
+/// A post starts with whether it holds the blocks themselves, and then has a notice for each member.
+fn notices_len(members: usize) -> usize {
+    size_of::<usize>() + members * size_of::<Notice>()
+}
 
 impl Team {
     /// The bytes `sent[i]` of `source` go to member `i`. Its block lands at the start of `received[i]` in `dest`, and
@@ -41,9 +48,9 @@ impl Team {
     ) -> Result<(), BlockTooLong> {
         let (call, members) = (Call::new(self, routine, Operation::alltoallv(0)), self.members.len());
         assert!(received.len() == members && sent.len() == members, "there is a range for each member");
-        // SAFETY: the caller's promise.
-        if let Some(result) = unsafe { call.alltoallv_on_board(dest, received, source, sent) } {
-            return result;
+        if self.hosts.count() == 1 && self.board.as_ref().is_some_and(|board| notices_len(members) <= board.body) {
+            // SAFETY: the caller's promise.
+            return unsafe { call.alltoallv_on_board(dest, received, source, sent) };
         }
         let block = |rank: usize| source.wrapping_add(sent[rank].start);
         let neighbours = || call.locals_from_me().skip(1).map(|member| &self.hosts.locals[member]);
@@ -65,10 +72,11 @@ impl Team {
                 (0, Vec::new())
             };
 
-            let (result, longest_dropped) = admit(received, |rank| incoming[rank].len);
+            let dropped: Vec<_> =
+                (0..members).filter_map(|rank| admit(&mut received[rank], rank, incoming[rank].len).err()).collect();
             let landing = |rank: usize| dest.wrapping_add(received[rank].start);
             if self.hosts.count() > 1 {
-                let bin = result.is_err().then(|| call.spare(longest_dropped));
+                let bin = dropped.iter().map(|block| block.len).max().map(|longest| call.spare(longest));
                 let message =
                     |rank, base: *const u8, len| (len > longest_rider).then(|| Message::new(rank, base, 0..len));
                 call.exchange_with_other_hosts(&|rank| message(rank, block(rank), sent[rank].len()), &|rank| {
@@ -85,66 +93,69 @@ impl Team {
                 place(landing(local.rank), theirs, received[local.rank].len());
             }
             call.sync_host();
-            result
+            dropped.first().copied().map_or(Ok(()), Err)
         }
     }
 }
 
-/// Shrinks each range to the length of its block, or to nothing if that is too long. Also returns the longest such.
-fn admit(received: &mut [Range<usize>], len_of: impl Fn(usize) -> usize) -> (Result<(), BlockTooLong>, usize) {
-    let (mut result, mut longest_dropped) = (Ok(()), 0);
-    for (rank, room) in received.iter_mut().enumerate() {
-        let len = len_of(rank);
-        let fits = len <= room.len();
-        if !fits {
-            result = result.and(Err(BlockTooLong { from: rank as i32, len, room: room.len() }));
-            longest_dropped = longest_dropped.max(len);
-        }
-        room.end = room.start + if fits { len } else { 0 };
-    }
-    (result, longest_dropped)
+/// Shrinks the room for a member's block to its length, or to nothing if that is too long.
+#[inline]
+fn admit(room: &mut Range<usize>, from: usize, len: usize) -> Result<(), BlockTooLong> {
+    let result =
+        if len <= room.len() { Ok(()) } else { Err(BlockTooLong { from: from as i32, len, room: room.len() }) };
+    room.end = room.start + if result.is_ok() { len } else { 0 };
+    result
 }
 
 impl Call<'_> {
-    /// On one host, does it all in one step if every member's blocks fit in a post. A post starts with the edges of its
-    /// blocks, or with 0 if they do not fit.
+    /// On one host. It takes one step if every member's blocks fit in its post, and else two.
     unsafe fn alltoallv_on_board(
         &self,
         dest: *mut u8,
         received: &mut [Range<usize>],
         source: *const u8,
         sent: &[Range<usize>],
-    ) -> Option<Result<(), BlockTooLong>> {
-        let (me, members) = (self.team.rank, sent.len());
-        let room = self.team.board.as_ref().filter(|_| self.hosts().count() == 1)?.body;
-        let table = size_of::<u32>() * (members + 1);
+    ) -> Result<(), BlockTooLong> {
+        let (me, mut end) = (self.team.rank, notices_len(sent.len()));
+        let room = self.team.board.as_ref().expect("the host has other members").body;
         let others = || self.locals_from_me().skip(1);
-        let fits = others().fold(table, |total, rank| total.saturating_add(sent[rank].len())) <= room;
-        // SAFETY: a post is aligned and has `room`, and the caller vouches for the ranges, of which none grows.
+        let fits = others().fold(end, |total, rank| total.saturating_add(sent[rank].len())) <= room;
+        let notice = |post: *const u8, rank: usize| post.wrapping_add(notices_len(rank)).cast::<Notice>().cast_mut();
+        let mut shown = SmallVec::<[_; 4]>::new();
+        // SAFETY: a post is aligned and has `room`, and the caller vouches for the ranges, of which none grows. Blocks
+        // that are not in posts stay until the closing sync.
         unsafe {
             self.post(room, |post| {
-                let (edges, mut at) = (post.cast::<u32>(), table);
-                edges.write(if fits { table as u32 } else { 0 });
-                for (rank, bytes) in sent.iter().enumerate().filter(|_| fits) {
-                    let len = if rank == me { 0 } else { bytes.len() };
-                    copy::bytes(post.add(at), source.wrapping_add(bytes.start), len);
-                    at += len;
-                    edges.add(rank + 1).write(at as u32);
+                post.cast::<bool>().write(fits);
+                for rank in others() {
+                    let (block, len) = (source.wrapping_add(sent[rank].start), sent[rank].len());
+                    let offset = if fits {
+                        copy::bytes(post.add(end), block, len);
+                        end += len;
+                        end - len
+                    } else {
+                        shown.push(self.input(block, len));
+                        shown[shown.len() - 1].offset
+                    };
+                    notice(post, rank).write(Notice { len, offset });
                 }
             });
-            let edge = |member: usize, index: usize| self.posted(member, room).cast::<u32>().add(index).read() as usize;
-            if !fits || others().any(|member| edge(member, 0) == 0) {
-                return None;
+            let (mut result, mut all_fit) = (Ok(()), fits);
+            for member in self.locals_from_me() {
+                let (mut block, mut len) = (source.wrapping_add(sent[me].start), sent[me].len());
+                if member != me {
+                    let post = self.posted(member, room);
+                    let (fits, notice) = (post.cast::<bool>().read(), notice(post, me).read());
+                    block = if fits { post.add(notice.offset) } else { self.address_at(member, notice.offset) };
+                    (len, all_fit) = (notice.len, all_fit && fits);
+                }
+                result = result.and(admit(&mut received[member], member, len));
+                place(dest.wrapping_add(received[member].start), block, received[member].len());
             }
-            let block = |member: usize| match member == me {
-                true => (source.wrapping_add(sent[me].start), sent[me].len()),
-                false => (self.posted(member, room).add(edge(member, me)), edge(member, me + 1) - edge(member, me)),
-            };
-            let (result, _) = admit(received, |member| block(member).1);
-            for (member, bytes) in received.iter().enumerate() {
-                place(dest.wrapping_add(bytes.start), block(member).0, bytes.len());
+            if !all_fit {
+                self.sync_host();
             }
-            Some(result)
+            result
         }
     }
 

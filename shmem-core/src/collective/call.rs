@@ -126,7 +126,13 @@ impl<'a> Call<'a> {
     pub fn shown<const N: usize>(&self, member: usize) -> [*mut u8; N] {
         // SAFETY: the member has posted `N` offsets.
         let offsets = unsafe { self.posted(member, 8 * N).cast::<[usize; N]>().read() };
-        offsets.map(|offset| self.team.runtime.space.address(self.hosts().locals[member].slot, offset))
+        offsets.map(|offset| self.address_at(member, offset))
+    }
+
+    /// Where an offset in a member's segment lies in this process.
+    #[inline]
+    pub fn address_at(&self, member: usize, offset: usize) -> *mut u8 {
+        self.team.runtime.space.address(self.hosts().locals[member].slot, offset)
     }
 
     /// Whether `len` bytes go in one post, or need none.

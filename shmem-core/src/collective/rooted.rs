@@ -28,6 +28,10 @@ impl Team {
             crate::context::bad_pe(routine, root, "team", self.members.len());
         }
         let call = Call::new(self, routine, Operation::reduce_to(count * op.size));
+        if self.hosts.count() == 1 && count * op.size <= BODY {
+            // SAFETY: the caller's promise.
+            return unsafe { call.combine_on_host(dest, source, count, op, root as usize) };
+        }
         let by_host = !in_order || self.hosts.in_order;
         for (start, count) in pieces(count, (SEGMENT / op.size).max(1)) {
             let (dest, source) = (dest.wrapping_add(start * op.size), source.wrapping_add(start * op.size));
@@ -101,7 +105,7 @@ impl Call<'_> {
         }
     }
 
-    /// Combines this host's sources into the `total` of the local member `collector`, which is not its source.
+    /// Combines this host's sources into the `total` of the local member `collector`, which if long is not its source.
     unsafe fn combine_on_host(&self, total: *mut u8, source: *const u8, count: usize, op: Operator, collector: usize) {
         let (me, members, len) = (self.hosts().me, self.hosts().locals.len(), count * op.size);
         // SAFETY: short offers are copies on the board. Other buffers stay until the closing sync, and only we touch

@@ -1,6 +1,7 @@
 //! A team owns the contexts that are made on it.
 
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Team;
 use crate::runtime::Runtime;
@@ -10,10 +11,12 @@ use crate::{Context, Ctx, Routine};
 impl Context {
     /// `shared` means that several threads may use it at once.
     pub fn create(routine: Routine, team: &Team, shared: bool) -> NonNull<Context> {
-        Runtime::get(routine);
-        let context = Context { team: team.into(), members: team.members.clone(), stream: Stream::new(shared) };
+        let stream = Runtime::get(routine).net.is_some().then(|| Box::new(Stream::new(shared)));
+        let mut contexts = team.contexts.lock();
+        let context =
+            Context { team: team.into(), members: team.members.clone(), stream, place: contexts.len().into() };
         let context = NonNull::from(Box::leak(Box::new(context)));
-        team.contexts.lock().push(context);
+        contexts.push(context);
         context
     }
 
@@ -26,7 +29,9 @@ impl Context {
         unsafe {
             Ctx::from(context.as_ref()).quiet(routine);
             let mut contexts = context.as_ref().team.as_ref().contexts.lock();
-            contexts.iter().rposition(|&other| other == context).map(|index| contexts.swap_remove(index));
+            let place = context.as_ref().place.load(Relaxed);
+            contexts.swap_remove(place);
+            contexts.get(place).inspect(|moved| moved.as_ref().place.store(place, Relaxed));
             drop(Box::from_raw(context.as_ptr()));
         }
     }
