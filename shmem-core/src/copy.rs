@@ -168,8 +168,9 @@ mod tests {
     fn long_copies_are_exact_at_any_alignment() {
         let source: Vec<u8> = (0..33u32 << 18).flat_map(|i| i.wrapping_mul(2_654_435_761).to_ne_bytes()).collect();
         for len in [511, 512, 777, 16 << 10, (16 << 10) + 1, (512 << 10) + 5, (32 << 20) + 77] {
-            for (to, from) in [(1, 0), (64, 3), (37, 128)] {
-                let mut dest = vec![0; to + len + 64];
+            for (ahead, from) in [(1, 0), (64, 3), (2100, 128), (4095, 37)] {
+                let mut dest = vec![0u8; len + 4096 + 64];
+                let to = (source.as_ptr().addr() + from + ahead).wrapping_sub(dest.as_ptr().addr()) % 4096;
                 // SAFETY: both ranges lie in their vectors.
                 unsafe { bytes(dest.as_mut_ptr().add(to), source.as_ptr().add(from), len) };
                 assert!(dest[to..to + len] == source[from..from + len], "{len} bytes");

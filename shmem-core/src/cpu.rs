@@ -96,6 +96,7 @@ mod arch {
         // SAFETY: the caller's promise, and the processor has the instructions.
         unsafe {
             match len {
+                _ if len <= EDGES[0] && trails(to, from) => copy_lines_down(to, from, len),
                 _ if len <= EDGES[0] => copy_lines::<false>(to, from, len),
                 _ if len < EDGES[1] => asm!(
                     "rep movsb", inout("rdi") to => _, inout("rsi") from => _, inout("rcx") len => _,
@@ -107,29 +108,65 @@ mod arch {
         true
     }
 
+    /// Whether, going up, unaligned loads would follow closely on stores with the same address within a page. The
+    /// processor then makes them wait.
+    #[inline(always)]
+    fn trails(to: *mut u8, from: *const u8) -> bool {
+        let ahead = to.addr().wrapping_sub(from.addr());
+        ahead % 4096 < 2048 && !ahead.is_multiple_of(64)
+    }
+
+    /// Copies the 64 bytes at `at`.
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    unsafe fn copy_line<const STREAMS: bool>(to: *mut u8, from: *const u8, at: usize) {
+        macro_rules! store_with {
+            ($store:literal) => {
+                asm!("vmovups zmm16, [{from}]", concat!($store, " [{to}], zmm16"), from = in(reg) from.add(at),
+                    to = in(reg) to.add(at), out("zmm16") _, options(nostack, preserves_flags))
+            };
+        }
+        // SAFETY: the caller's promise.
+        unsafe { if STREAMS { store_with!("vmovntps") } else { store_with!("vmovups") } }
+    }
+
+    /// As `copy_lines`, from the end. The last line still goes last, as some programs poll a put's last word.
+    #[target_feature(enable = "avx512f")]
+    unsafe fn copy_lines_down(to: *mut u8, from: *const u8, len: usize) {
+        let mut end = len - 1 - (to.addr() + len - 1) % 64;
+        // SAFETY: every line lies in the ranges.
+        unsafe {
+            while end >= 256 {
+                for back in [64, 128, 192, 256] {
+                    copy_line::<false>(to, from, end - back);
+                }
+                end -= 256;
+            }
+            while end > 0 {
+                end = end.saturating_sub(64);
+                copy_line::<false>(to, from, end);
+            }
+            copy_line::<false>(to, from, len - 64);
+        }
+    }
+
     /// Copies at least 64 bytes with aligned stores of whole cache lines, which `STREAMS` sends past the caches.
     #[target_feature(enable = "avx512f")]
     unsafe fn copy_lines<const STREAMS: bool>(to: *mut u8, from: *const u8, len: usize) {
-        macro_rules! line {
-            ($store:literal, $at:expr) => {
-                asm!("vmovups zmm16, [{from}]", concat!($store, " [{to}], zmm16"), from = in(reg) from.add($at),
-                    to = in(reg) to.add($at), out("zmm16") _, options(nostack, preserves_flags))
-            };
-        }
         let mut at = to.addr().wrapping_neg() % 64;
         // SAFETY: every line lies in the ranges, and the streaming stores are aligned and fenced.
         unsafe {
             if at != 0 {
-                line!("vmovups", 0);
+                copy_line::<false>(to, from, 0);
             }
             while at + 256 <= len {
                 for i in [0, 64, 128, 192] {
-                    if STREAMS { line!("vmovntps", at + i) } else { line!("vmovups", at + i) }
+                    copy_line::<STREAMS>(to, from, at + i);
                 }
                 at += 256;
             }
             while at < len {
-                line!("vmovups", at.min(len - 64));
+                copy_line::<false>(to, from, at.min(len - 64));
                 at += 64;
             }
             if STREAMS {

@@ -141,7 +141,7 @@ impl<'a, T: Watched> Watch<'a, T> {
     ///
     /// # Safety
     /// The variables stay allocated while the watch exists.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(
         r: Routine,
         variables: *const T,
@@ -162,7 +162,7 @@ impl<'a, T: Watched> Watch<'a, T> {
     }
 
     /// Waits for a variable that meets its condition, and returns its index.
-    #[inline]
+    #[inline(always)]
     pub fn wait_any(&self) -> Option<usize> {
         self.wait_for(|| self.find_any())
     }
@@ -172,6 +172,7 @@ impl<'a, T: Watched> Watch<'a, T> {
         self.wait_for(|| self.find_some(&mut found)).unwrap_or(0)
     }
 
+    #[inline(always)]
     pub fn test_all(&self) -> bool {
         self.or_idle(self.included().all(|index| self.holds(index)).then_some(())).is_some()
     }
@@ -184,7 +185,7 @@ impl<'a, T: Watched> Watch<'a, T> {
         self.or_idle(self.find_some(found)).unwrap_or(0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait_for(&self, mut find: impl FnMut() -> Option<usize>) -> Option<usize> {
         let mut result = find();
         if result.is_some() {
@@ -210,7 +211,7 @@ impl<'a, T: Watched> Watch<'a, T> {
         result
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_any(&self) -> Option<usize> {
         /// Looking at so few costs less than the mispredicted branches of a search that starts anywhere.
         const FEW: usize = 8;
@@ -256,7 +257,7 @@ impl<'a, T: Watched> Watch<'a, T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn holds(&self, index: usize) -> bool {
         // SAFETY: `new` checked the array, and every index comes from a range within it.
         self.compare.holds(unsafe { T::load(self.variables.add(index)) }, self.value(index))

@@ -24,6 +24,7 @@ pub fn comparison(r: Routine, cmp: c_int) -> Compare {
     }
 }
 
+#[inline(always)]
 unsafe fn watch<'a, T: Watched>(
     r: Routine,
     ivars: *const T,

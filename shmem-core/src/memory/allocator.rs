@@ -9,8 +9,16 @@ use rustc_hash::FxHashMap;
 /// Every block's start and length are multiples of this, which suits any C type.
 pub const GRAIN: usize = 16;
 
+/// Gaps that put the same index of neighbouring arrays into different cache sets. On huge pages, arrays whose lengths are
+/// powers of two would share them all, and a loop over many of them would take up to three times as long.
+const STAGGERS: [usize; 2] = [(9 << 10) + 64, (1 << 10) + 64];
+/// A gap is at most this part of its block, which keeps all of them within the heap's margin.
+const STAGGER_SHARE: usize = 24;
+
 #[derive(Default)]
 pub struct Allocator {
+    /// Whether a large block that goes on top leaves a gap below it.
+    staggers: bool,
     /// Everything from here up is free.
     top: usize,
     live: FxHashMap<usize, usize>,
@@ -20,6 +28,15 @@ pub struct Allocator {
 }
 
 impl Allocator {
+    pub fn new(staggers: bool) -> Self {
+        Self { staggers, ..Self::default() }
+    }
+
+    /// Frees every block.
+    pub fn clear(&mut self) {
+        *self = Self::new(self.staggers);
+    }
+
     pub fn top(&self) -> usize {
         self.top
     }
@@ -40,7 +57,7 @@ impl Allocator {
         let tight = self.gaps_by_len.range((len, 0)..).take(8).find(fits);
         let gap = tight.or_else(|| self.gaps_by_len.range((len.saturating_add(align), 0)..).next());
         let from = gap.map_or(self.top, |&(_, start)| start);
-        let start = from.checked_next_multiple_of(align)?;
+        let start = self.lowest_start(from, len, align).checked_next_multiple_of(align)?;
         self.take(from, start..start.checked_add(len)?, limit)?;
         self.live.insert(start, len);
         Some(start)
@@ -54,10 +71,17 @@ impl Allocator {
         let gap =
             self.gaps.range(first..).find(|&(&from, gap_len)| (from + gap_len).saturating_sub(start_in(from)) >= len);
         let from = gap.map_or(self.top, |(&from, _)| from);
-        let start = start_in(from);
+        let start = start_in(self.lowest_start(from, len, align));
         self.take(from, start..start.checked_add(len)?, limit)?;
         self.live.insert(start, len);
         Some(start)
+    }
+
+    /// Where a block may start in the free range that starts at `from`. Gaps below the top are used whole.
+    fn lowest_start(&self, from: usize, len: usize, align: usize) -> usize {
+        let is_small = |gap: &usize| gap.saturating_add(align) <= len / STAGGER_SHARE;
+        let gap = STAGGERS.into_iter().filter(|_| self.staggers && from == self.top && from > 0).find(is_small);
+        from + gap.unwrap_or(0)
     }
 
     /// Changes the length of a live block where it is, if there is room.
@@ -127,6 +151,17 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn equal_arrays_start_in_different_cache_sets_and_fit_the_margin() {
+        for len in (15..28).map(|power| 1 << power) {
+            let mut allocator = Allocator::new(true);
+            let starts = [(); 32].map(|()| allocator.allocate(len, 64, 32 * len / 16 * 17).unwrap());
+            assert_eq!(BTreeSet::from(starts.map(|start| start % 4096)).len(), 32, "{len}");
+            allocator.free(starts[5]);
+            assert!([(); 2].iter().all(|()| allocator.allocate(len / 2, 64, 0).is_some()), "{len}");
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]

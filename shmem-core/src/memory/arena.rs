@@ -55,7 +55,8 @@ pub struct Arena {
 
 impl Arena {
     pub fn new(addresses: Range<usize>, huge_bytes: usize) -> Self {
-        let (allocator, high, high_blocks, huge, pinned) = Default::default();
+        let (high_blocks, huge, pinned) = Default::default();
+        let [allocator, high] = [(); 2].map(|()| Allocator::new(huge_bytes > 0));
         let (huge_limit, untouched) = (huge_bytes / HUGE_PAGE, 0..addresses.len());
         Self {
             addresses,
@@ -185,7 +186,9 @@ impl Arena {
 
     /// Frees every block.
     pub fn clear(&mut self) {
-        (self.allocator, self.high, self.high_blocks) = Default::default();
+        self.allocator.clear();
+        self.high.clear();
+        self.high_blocks.clear();
         self.trim();
     }
 
