@@ -34,8 +34,8 @@ struct timed_case {
 static int me, npes;
 static size_t variant;
 
-/* PE 0's value, on every PE. */
-static long from_zero(long value);
+/* The greatest of the PEs' times. Where they share cores, one may start its clock when the others have done their part. */
+static long longest(long time);
 static void end_job(void);
 void barrier_all(void);
 
@@ -60,11 +60,11 @@ void measure(const char *name, double (*run)(long, size_t), size_t argument) {
     if (me == 0) puts("started"), fflush(stdout);
     long n = 1, took;
     run(n, argument);
-    while ((took = from_zero((long)run(n, argument))) < sample_ns / 4) n *= took < sample_ns / 256 ? 32 : 4;
+    while ((took = longest((long)run(n, argument))) < sample_ns / 4) n *= took < sample_ns / 256 ? 32 : 4;
     const int is_slow = n == 1 && took > SLOW * sample_ns, count = is_slow ? 2 : SAMPLES;
     n = (long)(n * sample_ns / took) + 1;
     double samples[SAMPLES] = {took};
-    for (int s = is_slow; s < count; s++) samples[s] = run(n, argument) / n;
+    for (int s = is_slow; s < count; s++) samples[s] = (double)longest((long)run(n, argument)) / n;
     qsort(samples, count, sizeof *samples, ascending);
     if (me == 0) printf("%s\t%.2f\n", name, samples[(count - 1) / 2]), fflush(stdout);
 }

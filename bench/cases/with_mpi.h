@@ -4,9 +4,9 @@
 
 #include "measure.h"
 
-static long from_zero(long value) {
-    MPI_Bcast(&value, 1, MPI_LONG, 0, MPI_COMM_WORLD);
-    return value;
+static long longest(long time) {
+    MPI_Allreduce(MPI_IN_PLACE, &time, 1, MPI_LONG, MPI_MAX, MPI_COMM_WORLD);
+    return time;
 }
 
 static void end_job(void) { MPI_Abort(MPI_COMM_WORLD, 1); }

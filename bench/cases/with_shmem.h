@@ -4,13 +4,16 @@
 
 #include "measure.h"
 
-static long from_zero(long value) {
-    static long agreed;
-    agreed = value;
+static long longest(long time) {
+    static long shown;
+    shown = time;
     shmem_barrier_all();
-    value = shmem_long_g(&agreed, 0);
+    for (int pe = 0; pe < npes; pe++) {
+        const long theirs = shmem_long_g(&shown, pe);
+        if (theirs > time) time = theirs;
+    }
     shmem_barrier_all();
-    return value;
+    return time;
 }
 
 static void end_job(void) { shmem_global_exit(1); }
