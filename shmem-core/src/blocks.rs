@@ -6,7 +6,7 @@ use std::ptr::{NonNull, null_mut};
 use crate::collective::Operation;
 use crate::memory::arena::Owner;
 use crate::runtime::Runtime;
-use crate::{Routine, Team, fail};
+use crate::{Routine, Team, Turn, fail};
 
 /// In a vote, instead of a block.
 const NO_ROOM: usize = usize::MAX;
@@ -29,22 +29,18 @@ pub fn allocate_local(routine: Routine, size: usize) -> *mut u8 {
 
 /// # Safety
 /// No PE uses the block afterwards.
+#[allow(unsafe_code)]
 pub unsafe fn free_local(routine: Routine, block: *mut u8) {
     release(routine, Runtime::get(routine), block, Owner::Pe);
 }
 
-impl Team {
+impl Turn<'_> {
     /// Gives each member a block of its own `size`, aligned like a local one, and fills `blocks`, which has an entry
     /// for each member. An entry is null for size 0, and all are on failure. Ends with a barrier.
-    ///
-    /// # Safety
-    /// A team runs one collective at a time.
-    pub unsafe fn allocate_group(&self, routine: Routine, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
-        assert_eq!(blocks.len(), self.members.len(), "there is an entry for each member");
+    pub fn allocate_group(self, routine: Routine, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
         let heap = &self.runtime.space.heap;
         let mine = if size == 0 { 0 } else { heap.lock().allocate_high(size, Owner::Group).unwrap_or(NO_ROOM) };
-        // SAFETY: there is room for an address from each member.
-        unsafe { self.barrier_with_words(routine, Operation::group_allocate(0), mine, blocks.as_mut_ptr().cast()) };
+        self.share_addresses(routine, Operation::group_allocate(0), mine, blocks);
         let Some(rank) = blocks.iter().position(|block| block.addr() == NO_ROOM) else { return Ok(()) };
         if mine != NO_ROOM {
             release(routine, self.runtime, mine as *mut u8, Owner::Group);
@@ -53,21 +49,9 @@ impl Team {
         Err(NoRoom { pe: self.members.pe(rank) as i32 })
     }
 
-    /// Starts with a barrier. `mine` is null on a member that has no block.
-    ///
-    /// # Safety
-    /// No PE uses the blocks afterwards.
-    pub unsafe fn free_group(&self, routine: Routine, mine: *mut u8) {
-        self.barrier_as(routine, Operation::group_free(0));
-        release(routine, self.runtime, mine, Owner::Group);
-    }
-
     /// A block at the same address on every member, aligned like a local one, or null on every member. Ends with a
     /// barrier.
-    ///
-    /// # Safety
-    /// A team runs one collective at a time.
-    pub unsafe fn allocate(&self, routine: Routine, size: usize) -> *mut u8 {
+    pub fn allocate(self, routine: Routine, size: usize) -> *mut u8 {
         let (heap, operation) = (&self.runtime.space.heap, Operation::team_allocate(size));
         // Each member reserves its first fit. All then try again from the deepest of those, until they coincide.
         let mut least_depth = 0;
@@ -88,11 +72,23 @@ impl Team {
             }
         }
     }
+}
+
+#[allow(unsafe_code)]
+impl Team {
+    /// Starts with a barrier. `mine` is null on a member that has no block.
+    ///
+    /// # Safety
+    /// A team runs one collective at a time, and no PE uses the blocks afterwards.
+    pub unsafe fn free_group(&self, routine: Routine, mine: *mut u8) {
+        self.barrier_as(routine, Operation::group_free(0));
+        release(routine, self.runtime, mine, Owner::Group);
+    }
 
     /// Starts with a barrier, even for null.
     ///
     /// # Safety
-    /// No PE uses the block afterwards.
+    /// As for `free_group`.
     pub unsafe fn free(&self, routine: Routine, block: *mut u8) {
         let offset = block.addr().saturating_sub(self.runtime.space.heap_range().start);
         self.barrier_as(routine, Operation::team_free(offset));

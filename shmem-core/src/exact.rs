@@ -2,8 +2,10 @@
 //!
 //! A sum is one long fixed-point integer, in units of the least double.
 
+use bytemuck::{Pod, Zeroable};
+
 use crate::remote::pieces;
-use crate::{Operation, Operator, Routine, Team};
+use crate::{Operation, Routine, Turn};
 
 /// A digit counts 32 bits. The rest of its word takes carries, so that sums add digit by digit.
 const DIGIT_BITS: usize = 32;
@@ -43,7 +45,7 @@ macro_rules! real {
 real!(f32 u32, f64 u64);
 
 /// An exact sum in the making. Between calls every digit but the last, which has the sign, is within its 32 bits.
-#[derive(Clone)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct ExactSum {
     digits: [i64; DIGITS],
@@ -53,7 +55,7 @@ pub struct ExactSum {
 
 impl Default for ExactSum {
     fn default() -> Self {
-        Self { digits: [0; DIGITS], infinities: [0; 2] }
+        Self::zeroed()
     }
 }
 
@@ -141,7 +143,7 @@ impl ExactSum {
             [positive, negative] if positive || negative => return T::from_parts(negative, T::INFINITY_BITS),
             _ => {}
         }
-        let (negative, mut magnitude) = (self.digits[DIGITS - 1] < 0, self.clone());
+        let (negative, mut magnitude) = (self.digits[DIGITS - 1] < 0, *self);
         if negative {
             magnitude.digits.iter_mut().for_each(|digit| *digit = -*digit);
             magnitude.carry();
@@ -164,32 +166,29 @@ impl ExactSum {
     }
 }
 
-impl Team {
+impl Turn<'_> {
     /// Replaces each sum with its total over the members, who all give equally many.
-    ///
-    /// # Safety
-    /// A team runs one collective at a time.
-    pub unsafe fn reduce_exactly(&self, routine: Routine, sums: &mut [ExactSum]) {
-        let (words, count) = (sums.as_mut_ptr().cast(), size_of_val(sums) / size_of::<i64>());
-        // SAFETY: a sum is made of such words, and they have room for the carries of 2^31 members.
-        unsafe { self.reduce_private(routine, words, words, count, Operator::sum::<i64>()) };
-        sums.iter_mut().for_each(ExactSum::carry);
+    pub fn reduce_exactly(self, routine: Routine, sums: &mut [ExactSum]) {
+        self.total(routine, sums, None);
     }
 
-    /// The sums of the columns of `rows`, over all members. Each has any number of rows, which are `width` long.
-    ///
-    /// # Safety
-    /// A team runs one collective at a time.
-    pub unsafe fn exact_sums<T: Real>(&self, routine: Routine, rows: &[T], width: usize) -> Vec<T> {
+    /// The sums of the columns of `rows`, over all members. Each has any number of rows, whose `width` it compares.
+    pub fn exact_sums<T: Real>(self, routine: Routine, rows: &[T], width: usize) -> Vec<T> {
         let mut results = Vec::with_capacity(width);
         for (first, count) in pieces(width, SUMS_AT_ONCE) {
             let mut sums = vec![ExactSum::default(); count];
             sums.iter_mut().zip(first..rows.len()).for_each(|(sum, column)| sum.add(&rows[column..], width));
-            // SAFETY: the label has the whole width, from which the rounds follow.
-            unsafe { self.labelled(Operation::exact_sums(width), || self.reduce_exactly(routine, &mut sums)) };
+            // The label has the whole width, from which the rounds follow.
+            self.total(routine, &mut sums, Some(Operation::exact_sums(width)));
             results.extend(sums.iter().map(ExactSum::round::<T>));
         }
         results
+    }
+
+    /// The words of a sum have room for the carries of 2^31 members.
+    fn total(self, routine: Routine, sums: &mut [ExactSum], label: Option<Operation>) {
+        self.sum(routine, bytemuck::cast_slice_mut(sums), label);
+        sums.iter_mut().for_each(ExactSum::carry);
     }
 }
 

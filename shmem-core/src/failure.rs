@@ -53,7 +53,8 @@ fn fail_with(routine: Routine, message: &dyn Display) -> ! {
     let line = error_line(routine, message) + &call;
     flush_standard_streams();
     if let Some(reporter) = REPORTER.get() {
-        (reporter.end_job)(&line);
+        // It may call the program's own `abort`, and no caller of ours is ready to be unwound.
+        let _ = std::panic::catch_unwind(|| (reporter.end_job)(&line));
     }
     print_line(&line);
     exit_at_once(1)

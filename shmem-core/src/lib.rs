@@ -66,6 +66,8 @@ mod threads;
 #[allow(unsafe_code)]
 mod transport;
 mod tree;
+#[allow(unsafe_code)]
+mod turn;
 pub mod wait;
 #[allow(unsafe_code)]
 pub mod watch;
@@ -78,6 +80,7 @@ pub use memory::allocator;
 pub use operator::Operator;
 pub use pmi;
 pub use team::{BadList, BadSplit, Team};
+pub use turn::Turn;
 
 /// The name that `shmem_info_get_name` reports.
 pub const VENDOR: &str = "Ferrite";

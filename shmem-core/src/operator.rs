@@ -9,10 +9,22 @@ pub use num_complex::Complex;
 #[derive(Clone, Copy)]
 pub struct Operator<'a> {
     /// The size of an element in bytes.
-    pub size: usize,
-    /// `combine(out, a, b, count)` sets `out[i] = a[i] op b[i]`. Each pointer must be valid for `count` elements,
-    /// at any alignment. `out` may equal `a` or `b`, but must not overlap them otherwise.
-    pub combine: &'a dyn Fn(*mut u8, *const u8, *const u8, usize),
+    pub(crate) size: usize,
+    /// `combine(out, a, b, count)` sets `out[i] = a[i] op b[i]`. Its callers keep the promise of [`Operator::new`].
+    pub(crate) combine: &'a dyn Fn(*mut u8, *const u8, *const u8, usize),
+}
+
+impl<'a> Operator<'a> {
+    /// For elements of `size` bytes. Only collectives call `combine`: with `out`, `a`, `b` and a count of elements, for
+    /// which each pointer is valid, at any alignment. `out` is equal to or disjoint from each of the others.
+    #[inline(always)]
+    pub fn new(size: usize, combine: &'a dyn Fn(*mut u8, *const u8, *const u8, usize)) -> Self {
+        Self { size, combine }
+    }
+
+    pub fn size(self) -> usize {
+        self.size
+    }
 }
 
 /// A type with sums and products. Integers wrap around.

@@ -5,9 +5,10 @@
 //! and from then on meet there. So memory grows with the neighbours that are used, and other hosts need none.
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
 
+use crate::runtime::Runtime;
 use crate::team::BadList;
 use crate::team::id::PAIRS_CHANNEL;
 use crate::{Ctx, Routine, Team};
@@ -16,8 +17,8 @@ use crate::{Ctx, Routine, Team};
 #[derive(Default)]
 struct Pair {
     meetings: AtomicU64,
-    /// In the scratch space of the PE in the lower slot, whose count is the first.
-    counts: AtomicPtr<[AtomicU64; 2]>,
+    /// Ours and the neighbour's, from the first meeting on. They lie in the scratch space of the PE in the lower slot.
+    counts: OnceLock<[&'static AtomicU64; 2]>,
 }
 
 /// By slot. Counts stay in step from one session to the next, so they last as long as the process.
@@ -25,11 +26,8 @@ static PAIRS: OnceLock<Box<[Pair]>> = OnceLock::new();
 
 impl Team {
     /// Completes the default context, and waits until each of these members has named the caller as often as the caller
-    /// has named it, through any team. The caller may be in the list.
-    ///
-    /// # Safety
-    /// Threads name different PEs.
-    pub unsafe fn sync_with(&self, routine: Routine, pes: &[i32]) -> Result<(), BadList> {
+    /// has named it, through any team. The caller may be in the list. Threads must name different PEs.
+    pub fn sync_with(&self, routine: Routine, pes: &[i32]) -> Result<(), BadList> {
         self.check_list(pes)?;
         Ctx::DEFAULT.complete(self.runtime);
         let pairs = PAIRS.get_or_init(|| self.runtime.placement.neighbours.iter().map(|_| Pair::default()).collect());
@@ -55,25 +53,17 @@ struct Meeting<'a> {
 }
 
 impl Meeting<'_> {
-    /// Our count and the other's.
-    #[inline]
-    fn counts(&self, slot: usize, pair: &Pair) -> (&AtomicU64, &AtomicU64) {
-        // SAFETY: the first meeting has set the pointer, to a block that is never freed.
-        let [lower, higher] = unsafe { &*pair.counts.load(Relaxed) };
-        if self.team.runtime.placement.my_slot < slot { (lower, higher) } else { (higher, lower) }
-    }
-
     #[inline]
     fn arrive(&self) {
         let runtime = self.team.runtime;
         let Some((slot, pair)) = self.neighbour else { return self.mail(0) };
-        let earlier = pair.meetings.load(Relaxed);
-        pair.meetings.store(earlier + 1, Relaxed);
-        if earlier == 0 {
+        let meeting = pair.meetings.load(Relaxed) + 1;
+        pair.meetings.store(meeting, Relaxed);
+        let Some([ours, _]) = pair.counts.get() else {
             return self.mail(if runtime.placement.my_slot < slot { self.set_up(pair) } else { 0 });
-        }
+        };
         // Release pairs with the load in `await_other`.
-        self.counts(slot, pair).0.store(earlier + 1, Release);
+        ours.store(meeting, Release);
         if runtime.anyone_sleeps() {
             runtime.space.control(slot).wake();
         }
@@ -82,31 +72,30 @@ impl Meeting<'_> {
     /// Returns the offset of a new pair of counts.
     #[cold]
     fn set_up(&self, pair: &Pair) -> usize {
-        let block = std::mem::ManuallyDrop::new(self.team.runtime.space.scratch(self.routine, 128));
-        // SAFETY: the block is new, and longer than the counts.
-        unsafe { block.ptr().write_bytes(0, size_of::<[AtomicU64; 2]>()) };
-        pair.counts.store(block.ptr().cast(), Relaxed);
-        block.offset()
+        let Runtime { space, placement, .. } = self.team.runtime;
+        let offset = space.scratch(self.routine, 128).leak();
+        let counts = pair.counts.get_or_init(|| space.scratch_words(placement.my_slot, offset).each_ref());
+        counts.iter().for_each(|count| count.store(0, Relaxed));
+        offset
     }
 
     #[inline(never)]
     fn mail(&self, word: usize) {
-        // SAFETY: the letter has no data.
-        unsafe { self.team.peer(self.routine, self.rank).mail(PAIRS_CHANNEL, word as u64, std::ptr::dangling(), 0) };
+        self.team.peer(self.routine, self.rank).mail_bytes(PAIRS_CHANNEL, word as u64, &[]);
     }
 
     #[inline]
     fn await_other(&self) {
         let (team, runtime) = (self.team, self.team.runtime);
-        if let Some((slot, pair)) = self.neighbour
-            && let meetings @ 2.. = pair.meetings.load(Relaxed)
+        if let Some((_, pair)) = self.neighbour
+            && let (meetings @ 2.., Some([_, theirs])) = (pair.meetings.load(Relaxed), pair.counts.get())
         {
-            let theirs = self.counts(slot, pair).1;
             return runtime.wait_on(self.routine, || team.members.pe(self.rank), || theirs.load(Acquire) >= meetings);
         }
         let offset = team.next_letter(self.routine, self.rank, PAIRS_CHANNEL).word as usize;
         if let Some((slot, pair)) = self.neighbour.filter(|&(slot, _)| slot < runtime.placement.my_slot) {
-            pair.counts.store(runtime.space.address(slot, offset).cast(), Relaxed);
+            let [theirs, ours] = runtime.space.scratch_words(slot, offset);
+            pair.counts.get_or_init(|| [ours, theirs]);
         }
     }
 }

@@ -116,6 +116,12 @@ impl<'a> Remote<'a> {
         }
     }
 
+    /// As `mail`, from a slice.
+    pub fn mail_bytes(self, channel: u64, word: u64, data: &[u8]) {
+        // SAFETY: the bytes are readable, and are copied before the call returns.
+        unsafe { self.mail(channel, word, data.as_ptr(), data.len()) }
+    }
+
     /// Whether a transfer is better off as RMA.
     #[inline(always)]
     fn prefers_rma(self, len: usize, awaited: bool) -> Option<&'a Net> {

@@ -85,7 +85,7 @@ pub unsafe fn create(
     let periodic: Vec<bool> = (0..ndims).map(|d| !periodic.is_null() && *periodic.add(d) != 0).collect();
     let (dims, block) =
         (lengths(r, "dims", dims, ndims), (!block.is_null()).then(|| lengths(r, "block", block, ndims)));
-    hand_out(r, "grid", grid, Grid::create(r, parent.get(r), &dims, &periodic, block.as_deref()))
+    hand_out(r, "grid", grid, Grid::create(r, parent.get(r).turn(), &dims, &periodic, block.as_deref()))
 }
 
 /// Cuts a grid into grids of `dims`, and gives the caller's.

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::{self, NonNull};
 
-use shmem_core::{Routine, Team, blocks, fail, job};
+use shmem_core::{Routine, Team, Turn, blocks, fail, job};
 
 use crate::arguments::{array, array_mut, require, status};
 use crate::constants::SHMEM_TEAM_INVALID;
@@ -16,10 +16,10 @@ unsafe fn new_team(
     r: Routine,
     parent: shmem_team_t,
     team: *mut shmem_team_t,
-    make: impl FnOnce(&Team) -> Result<Option<NonNull<Team>>, String>,
+    make: impl FnOnce(Turn) -> Result<Option<NonNull<Team>>, String>,
 ) -> c_int {
     require(r, "team", team);
-    let made = parent.valid(r).ok_or_else(|| NO_TEAM.to_owned()).and_then(make);
+    let made = parent.valid(r).ok_or_else(|| NO_TEAM.to_owned()).and_then(|parent| make(parent.turn()));
     team.write(if let Ok(Some(made)) = made { shmem_team_t::new(r, made) } else { SHMEM_TEAM_INVALID });
     status(r, made)
 }
@@ -99,7 +99,7 @@ pub unsafe fn sync_pes(r: Routine, team: shmem_team_t, npes: c_int, pes: *const 
 pub unsafe fn group_malloc(r: Routine, team: shmem_team_t, bytes: usize, ptrs: *mut *mut c_void) -> c_int {
     let Some(team) = team.valid(r) else { return status(r, Err::<(), _>(NO_TEAM)) };
     // A full heap is no misuse, so like shmem_malloc this prints nothing.
-    team.allocate_group(r, bytes, array_mut(r, "ptrs", ptrs.cast(), team.n_pes() as usize)).is_err().into()
+    team.turn().allocate_group(r, bytes, array_mut(r, "ptrs", ptrs.cast(), team.n_pes() as usize)).is_err().into()
 }
 
 /// Starts with a barrier of the team. Every member calls it, with NULL if it has no block.
@@ -113,7 +113,7 @@ pub unsafe fn group_free(r: Routine, team: shmem_team_t, mine: *mut c_void) {
 ///
 /// C: `shmemx_team_malloc`
 pub unsafe fn team_malloc(r: Routine, team: shmem_team_t, bytes: usize) -> *mut c_void {
-    team.valid(r).map_or(ptr::null_mut(), |team| team.allocate(r, bytes).cast())
+    team.valid(r).map_or(ptr::null_mut(), |team| team.turn().allocate(r, bytes).cast())
 }
 
 /// Starts with a barrier of the team.

@@ -11,8 +11,8 @@ pub type shmemx_allgather_t = Option<unsafe extern "C" fn(*const c_void, *mut c_
 pub type shmemx_abort_t = Option<unsafe extern "C" fn(c_int, *mut c_void)>;
 
 /// C: `shmem_init`
-pub fn init(r: Routine) {
-    job::init(r);
+pub unsafe fn init(r: Routine) {
+    job::init(r, None);
 }
 
 /// The level provided is always SHMEM_THREAD_MULTIPLE.
@@ -27,7 +27,7 @@ pub unsafe fn init_thread(r: Routine, _requested: c_int, provided: *mut c_int) -
 /// Deprecated.
 ///
 /// C: `start_pes`
-pub fn start_pes(r: Routine, _npes: c_int) {
+pub unsafe fn start_pes(r: Routine, _npes: c_int) {
     if !job::is_initialized() {
         init(r);
     }
@@ -63,7 +63,7 @@ pub unsafe fn init_callbacks(
     });
     let abort = Box::new(move |status| abort_job(status, user()));
     let callbacks = pmi::Callbacks { rank: rank as usize, size: size as usize, allgather, abort };
-    job::init_with(r, pmi::from_callbacks(callbacks));
+    job::init(r, Some(pmi::from_callbacks(callbacks)));
 }
 
 /// C: `shmem_finalize`

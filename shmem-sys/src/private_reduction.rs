@@ -26,7 +26,7 @@ unsafe fn reduce_to(
     in_order: bool,
 ) -> c_int {
     let team = team.get(r);
-    if count.checked_mul(op.size).is_none_or(|len| len > isize::MAX as usize) {
+    if count.checked_mul(op.size()).is_none_or(|len| len > isize::MAX as usize) {
         fail(r, format_args!("{count} elements are more than memory holds; check the count"));
     }
     if count > 0 {
@@ -175,7 +175,7 @@ pub unsafe fn user_reduce_to(
         }
         op(out.cast(), right.cast(), count, user);
     };
-    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator { size, combine: &combine }, pe_root, true)
+    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::new(size, &combine), pe_root, true)
 }
 
 /// For each element, the greatest value on any member, and the location that came with it. Among equal values the least
@@ -245,7 +245,7 @@ pub unsafe fn exact_sum<T: Real>(
     nterms: usize,
 ) -> c_int {
     let terms = array(r, "source", source, nsums.saturating_mul(nterms));
-    let sums = team.get(r).exact_sums(r, terms, nsums);
+    let sums = team.get(r).turn().exact_sums(r, terms, nsums);
     array_mut(r, "dest", dest, nsums).copy_from_slice(&sums);
     0
 }
@@ -265,7 +265,7 @@ pub unsafe fn exact_dot<T: Real>(
 ) -> c_int {
     let mut sum = [ExactSum::default()];
     sum[0].add_products(array(r, "x", x, nelems), array(r, "y", y, nelems));
-    team.get(r).reduce_exactly(r, &mut sum);
+    team.get(r).turn().reduce_exactly(r, &mut sum);
     store(r, "dest", dest, sum[0].round());
     0
 }

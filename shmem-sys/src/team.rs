@@ -91,7 +91,7 @@ pub unsafe fn split_strided(
     config_mask: c_long,
     new_team: *mut shmem_team_t,
 ) -> c_int {
-    let split = parent_team.valid(r).and_then(|parent| parent.split_strided(r, start, stride, size).ok());
+    let split = parent_team.valid(r).and_then(|parent| parent.turn().split_strided(r, start, stride, size).ok());
     store(r, "new_team", new_team, configured(r, split.flatten(), config, config_mask));
     split.is_none().into()
 }
@@ -108,7 +108,7 @@ pub unsafe fn split_2d(
     yaxis_mask: c_long,
     yaxis_team: *mut shmem_team_t,
 ) -> c_int {
-    let split = parent_team.valid(r).and_then(|parent| parent.split_2d(r, xrange).ok());
+    let split = parent_team.valid(r).and_then(|parent| parent.turn().split_2d(r, xrange).ok());
     let (row, column) = split.unzip();
     store(r, "xaxis_team", xaxis_team, configured(r, row, xaxis_config, xaxis_mask));
     store(r, "yaxis_team", yaxis_team, configured(r, column, yaxis_config, yaxis_mask));

@@ -9,7 +9,7 @@ use std::fmt::{self, Display};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use bytemuck::{Pod, Zeroable};
-use shmem_core::{Operation, Routine, fail};
+use shmem_core::{Operation, Routine, Turn, fail};
 
 use crate::Team;
 use crate::job::without_unwinding;
@@ -74,7 +74,7 @@ impl Team<'_> {
         routine: Routine,
         operation: Operation,
         argument: usize,
-        calls: impl FnOnce(&shmem_core::Team) -> R,
+        calls: impl FnOnce(Turn) -> R,
     ) -> R {
         const { assert!(size_of::<T>() != 0, "an element must have a size") };
         let _timed = profile::collective(routine, self.core(), || operation.bytes());
@@ -85,7 +85,7 @@ impl Team<'_> {
         };
         let core = self.core();
         // SAFETY: we have the team's only handle, and the caller vouches for the calls.
-        without_unwinding(routine, || unsafe { core.labelled(label, || calls(core)) })
+        without_unwinding(routine, || unsafe { core.labelled(label, || calls(core.turn())) })
     }
 
     #[cold]

@@ -28,7 +28,7 @@ static RUNNING: AtomicBool = AtomicBool::new(false);
 /// assert!(total >= 1);
 /// ```
 pub fn run<T>(main: impl FnOnce(&mut Team<'_>) -> JobResult<T>) -> T {
-    run_after(Routine(&"shmem::run"), job::init, main)
+    run_on(Routine(&"shmem::run"), None, main)
 }
 
 /// As [`run`], in a program that has its own way to reach the other processes, such as MPI, and needs no launcher of ours.
@@ -50,16 +50,21 @@ pub unsafe fn run_with<T>(
         all_gather(mine, all).map_err(|error| pmi::Error(error.to_string()))
     });
     let launcher = pmi::from_callbacks(pmi::Callbacks { rank: me, size: pes, allgather, abort: Box::new(abort) });
-    run_after(Routine(&"shmem::run_with"), |routine| job::init_with(routine, launcher), main)
+    run_on(Routine(&"shmem::run_with"), Some(launcher), main)
 }
 
 /// Every init and finalize is here, because each is a collective of the world, which has one handle.
-fn run_after<T>(routine: Routine, init: impl FnOnce(Routine), main: impl FnOnce(&mut Team<'_>) -> JobResult<T>) -> T {
+fn run_on<T>(
+    routine: Routine,
+    launcher: Option<Box<dyn pmi::Launcher>>,
+    main: impl FnOnce(&mut Team<'_>) -> JobResult<T>,
+) -> T {
     if RUNNING.swap(true, Ordering::Acquire) {
         fail(routine, "it is running already: pass its team on, and in tests use shmem::testing");
     }
-    init(routine);
-    job::refuse_exit(true);
+    let refusal = job::ExitRefusal::start();
+    // SAFETY: the caller of `run_with` vouches for its launcher, and outside a run no thread has an array or a team.
+    unsafe { job::init(routine, launcher) };
     end_job_on_panic();
     // SAFETY: `RUNNING` makes this the only handle. The closure works for any lifetime, so nothing that carries this
     // one outlives it.
@@ -68,7 +73,7 @@ fn run_after<T>(routine: Routine, init: impl FnOnce(Routine), main: impl FnOnce(
     drop(world);
     // SAFETY: every handle borrowed from the closure's team, and has gone with it.
     unsafe { job::finalize(routine) };
-    job::refuse_exit(false);
+    drop(refusal);
     RUNNING.store(false, Ordering::Release);
     result
 }
@@ -141,4 +146,28 @@ pub(crate) fn without_unwinding<R>(routine: Routine, work: impl FnOnce() -> R) -
     let result = work();
     guard.end();
     result
+}
+
+#[cfg(test)]
+#[test]
+fn an_abort_that_unwinds_cannot_revive_a_failed_pe() {
+    use std::panic::{catch_unwind, resume_unwind};
+    const IS_THE_PE: &str = "FERRITE_TEST_IS_THE_PE";
+
+    if std::env::var_os(IS_THE_PE).is_some() {
+        let gather = |mine: &[u8], all: &mut [u8]| {
+            all.copy_from_slice(mine);
+            Ok(())
+        };
+        let main = |_: &mut Team| {
+            let _ = catch_unwind(|| run(|_| Ok(())));
+            std::process::abort()
+        };
+        // SAFETY: the one PE gathers its own bytes.
+        return unsafe { run_with(0, 1, gather, |_| resume_unwind(Box::new(())), main) };
+    }
+    let mut pe = std::process::Command::new(std::env::current_exe().unwrap());
+    let outcome = pe.args(["--exact", std::thread::current().name().unwrap()]).env(IS_THE_PE, "1").output().unwrap();
+    assert_eq!(outcome.status.code(), Some(1), "{outcome:?}");
+    assert!(String::from_utf8_lossy(&outcome.stderr).contains("it is running already"), "{outcome:?}");
 }

@@ -135,7 +135,7 @@ impl Team<'_> {
         let routine = Routine(&"Team::exact_sums");
         let _timed = profile::collective(routine, self.core(), || Some(width.saturating_mul(size_of::<T>())));
         // SAFETY: we have the team's only handle.
-        without_unwinding(routine, || unsafe { self.core().exact_sums(routine, rows, width) })
+        without_unwinding(routine, || unsafe { self.core().turn() }.exact_sums(routine, rows, width))
     }
 
     /// As [`exact_sum`](Self::exact_sum) for the products `x[i] * y[i]`, which are not rounded.
@@ -198,7 +198,7 @@ fn require_same_len<T>(source: &[T], dest: &[T]) {
 #[inline(always)]
 pub(crate) fn with_operator<T: Pod, R>(op: impl Fn(T, T) -> T, call: impl FnOnce(Operator) -> R) -> R {
     const { assert!(size_of::<T>() <= LARGEST_ELEMENT, "an element of a reduction is at most 8 KiB") };
-    // SAFETY: the core calls it as `Operator::combine` says, which is what `combine` needs.
+    // SAFETY: the core calls it as `Operator::new` says, which is what `combine` needs.
     let each = |out: *mut u8, a: *const u8, b: *const u8, count| unsafe {
         let (out, a, b) = (out.cast::<T>(), a.cast::<T>(), b.cast::<T>());
         match count {
@@ -206,5 +206,5 @@ pub(crate) fn with_operator<T: Pod, R>(op: impl Fn(T, T) -> T, call: impl FnOnce
             _ => combine(out, a, b, count, &op),
         }
     };
-    call(Operator { size: size_of::<T>(), combine: &each })
+    call(Operator::new(size_of::<T>(), &each))
 }

@@ -117,7 +117,8 @@ impl<'job> Team<'job> {
         let members = numbers(members.into_iter().take(self.size() + 1));
         let routine = Routine(&"Team::select");
         let _timed = profile::wait(routine);
-        let team = self.core().create_from_list(routine, &members).map_err(|_| Error::BadTeam)?;
+        // SAFETY: we have the team's only handle, and the core compares the lists.
+        let team = unsafe { self.core().turn() }.create_from_list(routine, &members).map_err(|_| Error::BadTeam)?;
         // SAFETY: the core has just made the team.
         Ok(team.map(|team| unsafe { Team::adopt(team) }))
     }
@@ -202,8 +203,7 @@ impl<'job> Team<'job> {
         assert!(self.is_world, "this needs the team that shmem::run gave");
         let routine = Routine(&"Team::sync_with");
         let _timed = profile::wait(routine);
-        // SAFETY: we have the world's only handle, and no other team comes here.
-        unsafe { self.core().sync_with(routine, &numbers(pes.iter().copied())) }.map_err(|_| Error::BadTeam)
+        self.core().sync_with(routine, &numbers(pes.iter().copied())).map_err(|_| Error::BadTeam)
     }
 
     /// A barrier that nobody leaves unless all members give the same operation.

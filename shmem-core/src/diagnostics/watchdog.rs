@@ -41,7 +41,6 @@ pub fn serve_launcher(routine: Routine) {
 }
 
 /// After `limit`, every PE mails its answer and its profile to PE 0, which makes the reports and ends the job.
-#[allow(unsafe_code)]
 pub fn start_timer(routine: Routine, runtime: &'static Runtime, limit: Duration, end_job: fn(i32) -> !) {
     spawn_without_signals(routine, "ferrite-timer", move || {
         std::thread::sleep(limit);
@@ -53,8 +52,7 @@ pub fn start_timer(routine: Routine, runtime: &'static Runtime, limit: Duration,
             receive(runtime, &mut received);
         } else {
             let first = Remote { routine, runtime, stream: &runtime.stream, pe: 0 };
-            // SAFETY: the bytes are readable, and are copied before the call returns.
-            let send = move || unsafe { first.mail(TIMEOUT_CHANNEL, own.len() as u64, own.as_ptr(), own.len()) };
+            let send = move || first.mail_bytes(TIMEOUT_CHANNEL, own.len() as u64, &own);
             // If PE 0 is stopped, sending never ends, and this PE has to speak for itself.
             spawn_without_signals(routine, "ferrite-answer", send);
             std::thread::sleep(3 * PATIENCE);

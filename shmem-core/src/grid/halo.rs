@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::link::{CLOSED, Link};
-use super::{BadGrid, Grid, agree, greatest, one_each};
+use super::{BadGrid, Grid, agree, one_each};
 use crate::array::{BadShape, Shape};
 use crate::runtime::Runtime;
 use crate::team::id;
@@ -129,24 +129,22 @@ fn plan(grid: &Grid, faces: &[Face]) -> Result<Plan, BadGrid> {
 
 impl Halo {
     /// Every PE of the grid lists faces with the same shifts, in the same order.
+    ///
+    /// # Safety
+    /// As for a [`Turn`](crate::Turn) on the grid's team.
     pub unsafe fn create(routine: Routine, grid: &Grid, faces: &[Face]) -> Result<Self, BadGrid> {
-        let (team, shifts) = (grid.team(), faces.iter().map(|face| face.shift).collect::<Vec<_>>());
         // SAFETY: the caller's promise.
-        let (messages, wraps) =
-            unsafe { agree(routine, team, plan(grid, faces), "lists of shifts", &format!("{shifts:?}")) }?;
+        let team = unsafe { grid.team().turn() };
+        let shifts: Vec<_> = faces.iter().map(|face| face.shift).collect();
+        let (messages, wraps) = agree(routine, team, plan(grid, faces), "lists of shifts", &format!("{shifts:?}"))?;
         let mut channel = id::draw(team.runtime);
-        // SAFETY: the caller's promise.
-        unsafe { greatest(routine, team, std::slice::from_mut(&mut channel)) };
+        team.greatest(routine, std::slice::from_mut(&mut channel));
         let (ranks, mut neighbours) = (messages.keys().copied().collect::<Vec<_>>(), Vec::new());
         for (rank, [outgoing, incoming]) in messages {
             let link = Link::new(team.peer(routine, rank), channel, outgoing.len, incoming.len);
-            // SAFETY: a form is readable, and short enough for one letter. The last letter has no data.
-            unsafe {
-                for Part { form, .. } in &outgoing.parts {
-                    link.peer.mail(channel, 0, form.as_ptr().cast(), size_of_val(&form[..]));
-                }
-                link.peer.mail(channel, link.slots_offset() as u64, std::ptr::dangling(), 0);
-            }
+            // A form is short enough for one letter.
+            outgoing.parts.iter().for_each(|part| link.peer.mail_bytes(channel, 0, bytemuck::cast_slice(&part.form)));
+            link.peer.mail_bytes(channel, link.slots_offset() as u64, &[]);
             neighbours.push(Neighbour { link, outgoing, incoming, heard: 0, unannounced: false });
         }
         let mut matched = Ok(());
@@ -158,12 +156,10 @@ impl Halo {
             }
             link.peer_slots = team.next_letter(routine, rank, channel).word as usize;
         }
-        // SAFETY: the caller's promise. After a failure nobody sends.
-        unsafe {
-            if let Err(error) = agree(routine, team, matched, "faces", "") {
-                neighbours.into_iter().for_each(|neighbour| neighbour.link.close());
-                return Err(error);
-            }
+        if let Err(error) = agree(routine, team, matched, "faces", "") {
+            // SAFETY: after a failure nobody sends.
+            neighbours.into_iter().for_each(|neighbour| unsafe { neighbour.link.close() });
+            return Err(error);
         }
         // The network's messages take longest, so they leave first.
         neighbours.sort_by_key(|neighbour| neighbour.link.is_mapped());

@@ -116,8 +116,7 @@ impl Link {
         if self.peer.net().is_some_and(|net| net.limits.delivery != Delivery::Ordered) {
             self.peer.runtime.wait(|| self.has_sent());
         }
-        // SAFETY: the letter has no data.
-        unsafe { self.peer.mail(self.channel, round, std::ptr::dangling(), 0) };
+        self.peer.mail_bytes(self.channel, round, &[]);
     }
 
     #[inline]

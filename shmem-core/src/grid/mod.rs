@@ -1,8 +1,7 @@
 //! Cartesian grids of PEs, and persistent halo exchanges on them.
 //!
-//! The `unsafe` methods that make a grid or a halo are collective, and a team runs one collective at a time. They
-//! fail on every member or on none.
-#![allow(clippy::missing_safety_doc)]
+//! The methods that make a grid or a halo are collective. They compare their arguments, and fail on every member or on
+//! none.
 
 mod halo;
 mod layout;
@@ -13,7 +12,7 @@ use std::ptr::NonNull;
 pub use self::halo::{Face, Halo};
 pub use self::layout::pick_dims;
 use crate::array::{BadShape, MAX_DIMS};
-use crate::{Operator, Routine, Team};
+use crate::{Routine, Team, Turn};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BadGrid {
@@ -49,9 +48,9 @@ pub struct Grid {
 impl Grid {
     /// Arranges all of `parent`. Dimensions that are 0 are picked. The PEs fill blocks host by host: those of `block`,
     /// or else ones that keep the most neighbours on one host.
-    pub unsafe fn create(
+    pub fn create(
         routine: Routine,
-        parent: &Team,
+        parent: Turn,
         dims: &[usize],
         periodic: &[bool],
         block: Option<&[usize]>,
@@ -62,8 +61,7 @@ impl Grid {
             Ok(dims)
         });
         let arguments = format!("{dims:?} {periodic:?} {block:?}");
-        // SAFETY: the caller's promise.
-        let dims = unsafe { agree(routine, parent, checked, "grids", &arguments) }?;
+        let dims = agree(routine, parent, checked, "grids", &arguments)?;
         let hosts = &parent.hosts;
         let sizes: Vec<usize> = (0..hosts.count()).map(|host| hosts.positions(host).len()).collect();
         let block = block.map_or_else(|| layout::best_block(&dims, periodic, &sizes), <[usize]>::to_vec);
@@ -71,21 +69,9 @@ impl Grid {
         Ok(Self::of(routine, parent, ranks, &dims, periodic))
     }
 
-    /// Cuts the grid into grids of `dims`, and returns the caller's. They are periodic where this one is.
-    pub unsafe fn split(&self, routine: Routine, dims: &[usize]) -> Result<Self, BadGrid> {
-        // SAFETY: the caller's promise.
-        unsafe { agree(routine, self.team(), tiles(dims, &self.dims), "sub-grids", &format!("{dims:?}")) }?;
-        let mine = layout::coords(self.team().rank, &self.dims);
-        let ranks = (0..dims.iter().product()).map(|rank| {
-            let within = layout::coords(rank, dims);
-            layout::rank((0..dims.len()).map(|d| mine[d] / dims[d] * dims[d] + within[d]), &self.dims)
-        });
-        Ok(Self::of(routine, self.team(), ranks, dims, &self.periodic))
-    }
-
     fn of(
         routine: Routine,
-        parent: &Team,
+        parent: Turn,
         ranks: impl Iterator<Item = usize>,
         dims: &[usize],
         periodic: &[bool],
@@ -94,18 +80,6 @@ impl Grid {
         let team =
             parent.create_from_list(routine, &ranks).ok().flatten().expect("the caller is one of distinct members");
         Self { team, dims: dims.to_vec(), periodic: periodic.to_vec() }
-    }
-
-    /// Frees the grid and its team, and waits for nobody. Its halos and sub-grids live on.
-    pub unsafe fn destroy(self, routine: Routine) {
-        // SAFETY: the team was lent only for as long as the grid lives.
-        unsafe { Team::destroy(routine, self.team) }
-    }
-
-    /// The grid's PEs, in its order. Valid until the last finalize.
-    pub fn team(&self) -> &Team {
-        // SAFETY: the team lives until `destroy`.
-        unsafe { self.team.as_ref() }
     }
 
     pub fn dims(&self) -> &[usize] {
@@ -143,6 +117,40 @@ impl Grid {
     }
 }
 
+#[allow(unsafe_code)]
+impl Grid {
+    /// Cuts the grid into grids of `dims`, and returns the caller's. They are periodic where this one is.
+    ///
+    /// # Safety
+    /// As for a [`Turn`] on the grid's team.
+    pub unsafe fn split(&self, routine: Routine, dims: &[usize]) -> Result<Self, BadGrid> {
+        // SAFETY: the caller's promise.
+        let turn = unsafe { self.team().turn() };
+        agree(routine, turn, tiles(dims, &self.dims), "sub-grids", &format!("{dims:?}"))?;
+        let mine = layout::coords(self.team().rank, &self.dims);
+        let ranks = (0..dims.iter().product()).map(|rank| {
+            let within = layout::coords(rank, dims);
+            layout::rank((0..dims.len()).map(|d| mine[d] / dims[d] * dims[d] + within[d]), &self.dims)
+        });
+        Ok(Self::of(routine, turn, ranks, dims, &self.periodic))
+    }
+
+    /// Frees the grid and its team, and waits for nobody. Its halos and sub-grids live on.
+    ///
+    /// # Safety
+    /// Nobody uses the team afterwards.
+    pub unsafe fn destroy(self, routine: Routine) {
+        // SAFETY: the caller's promise.
+        unsafe { Team::destroy(routine, self.team) }
+    }
+
+    /// The grid's PEs, in its order. Valid until the last finalize.
+    pub fn team(&self) -> &Team {
+        // SAFETY: the team lives until `destroy`.
+        unsafe { self.team.as_ref() }
+    }
+}
+
 fn one_each(given: usize, rank: usize) -> Result<(), BadGrid> {
     if given == rank { Ok(()) } else { Err(BadGrid::Ragged { given, rank }) }
 }
@@ -155,17 +163,16 @@ fn tiles(block: &[usize], dims: &[usize]) -> Result<(), BadGrid> {
 
 /// Gives `own` back if every member's is `Ok` and all have the same `arguments`, which are called `name`. They are
 /// compared in full, because the lengths of buffers follow from them.
-unsafe fn agree<T>(
+fn agree<T>(
     routine: Routine,
-    team: &Team,
+    team: Turn,
     own: Result<T, BadGrid>,
     name: &'static str,
     arguments: &str,
 ) -> Result<T, BadGrid> {
     let (refusal, len) = (if own.is_ok() { 0 } else { team.runtime.placement.me as u64 + 1 }, arguments.len() as u64);
     let mut votes = [refusal, len, !len];
-    // SAFETY: the caller's promise.
-    unsafe { greatest(routine, team, &mut votes) };
+    team.greatest(routine, &mut votes);
     let own = own?;
     let [refusal, longest, shortest_inverted] = votes;
     if refusal != 0 {
@@ -173,18 +180,8 @@ unsafe fn agree<T>(
     }
     let is_same = longest == !shortest_inverted && {
         let mut extremes: Vec<[u8; 2]> = arguments.bytes().map(|byte| [byte, !byte]).collect();
-        // SAFETY: the caller's promise; all members have come this far, with one length.
-        unsafe { greatest(routine, team, extremes.as_flattened_mut()) };
+        team.greatest(routine, extremes.as_flattened_mut());
         extremes.iter().all(|&[highest, lowest_inverted]| highest == !lowest_inverted)
     };
     if is_same { Ok(own) } else { Err(BadGrid::Disagreement(name)) }
-}
-
-/// Replaces each value with the greatest that any member has.
-unsafe fn greatest<T: Ord + Copy + 'static>(routine: Routine, team: &Team, values: &mut [T]) {
-    let buffer = values.as_mut_ptr().cast();
-    if !values.is_empty() {
-        // SAFETY: the buffer holds the values, and the caller vouches for the team.
-        unsafe { team.reduce(routine, buffer, buffer, values.len(), Operator::max::<T>()) };
-    }
 }

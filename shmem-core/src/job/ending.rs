@@ -29,7 +29,7 @@ static RUNTIME: OnceLock<&'static Runtime> = OnceLock::new();
 static PID: AtomicU32 = AtomicU32::new(0);
 /// Whether a thread has begun to end this PE with the rest of the job.
 static ENDED: AtomicBool = AtomicBool::new(false);
-static EXIT_IS_REFUSED: AtomicBool = AtomicBool::new(false);
+static EXIT_REFUSALS: AtomicU32 = AtomicU32::new(0);
 static EXITS_WITH_ZERO: AtomicBool = AtomicBool::new(false);
 
 /// Runs after the program's exit handlers and destructors, which may still call the library, and before the destructor
@@ -112,9 +112,22 @@ pub fn abort(status: i32) -> ! {
     failure::exit_at_once(status)
 }
 
-/// Makes an exit with status 0 an error, or not. It finalizes, which is unsound while another thread is in a collective.
-pub fn refuse_exit(refused: bool) {
-    EXIT_IS_REFUSED.store(refused, Relaxed);
+/// While one lives, an exit with status 0 is an error: it finalizes, which is unsound beside a thread in a collective.
+#[non_exhaustive]
+pub struct ExitRefusal;
+
+impl ExitRefusal {
+    /// For before an init, whose opening of the session publishes it.
+    pub fn start() -> Self {
+        EXIT_REFUSALS.fetch_add(1, Relaxed);
+        Self
+    }
+}
+
+impl Drop for ExitRefusal {
+    fn drop(&mut self) {
+        EXIT_REFUSALS.fetch_sub(1, Relaxed);
+    }
 }
 
 extern "C" fn at_exit() {
@@ -122,7 +135,7 @@ extern "C" fn at_exit() {
     if EXITS_WITH_ZERO.load(Relaxed) && !ENDED.load(Relaxed) && Runtime::active().is_some() {
         // Others may still use this PE's memory, so it stays until all have left. Nothing is freed: threads may run on.
         let routine = Routine(&"exit");
-        if EXIT_IS_REFUSED.load(Relaxed) {
+        if EXIT_REFUSALS.load(Relaxed) > 0 {
             failure::fail(
                 routine,
                 "called inside shmem::run: return from its closure, or end the job with shmem::exit",

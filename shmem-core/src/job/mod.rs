@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use parking_lot::Mutex;
 
-pub use self::ending::{global_exit, refuse_exit};
+pub use self::ending::{ExitRefusal, global_exit};
 use crate::collective::Operation;
 use crate::diagnostics::{OBSERVER, profile};
 use crate::memory::window;
@@ -26,18 +26,14 @@ use crate::{Ctx, Routine, Team, fail, team};
 /// How many inits have not been matched by a finalize.
 static DEPTH: Mutex<usize> = Mutex::new(0);
 
-/// Joins the job that the launcher started, or without one starts a job of one PE.
-pub fn init(routine: Routine) {
-    init_from(routine, || pmi::connect().unwrap_or_else(|error| fail(routine, error)));
-}
-
-/// As `init`, with the caller's own way to reach the other PEs. Only a process's first init uses it.
-pub fn init_with(routine: Routine, launcher: Box<dyn pmi::Launcher>) {
-    init_from(routine, || launcher);
-}
-
+/// Joins the job through `launcher`, or else through whatever started the process, or else starts a job of one PE. Only
+/// a process's first init reaches a launcher.
+///
+/// # Safety
+/// The launcher gives each PE what the others published. Unless a session is open already, no other thread names a
+/// symmetric address or a team until this returns.
 #[allow(unsafe_code)]
-fn init_from(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>) {
+pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
     if ending::is_forked_child() {
         fail(routine, "called in a child that a PE forked, which is not a PE: start another job with exec");
     }
@@ -47,11 +43,11 @@ fn init_from(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>)
         return;
     }
     Runtime::set_starting(true);
-    let runtime = ending::runtime().unwrap_or_else(|| start::start(routine, connect));
+    let runtime = ending::runtime().unwrap_or_else(|| start::start(routine, launcher));
     runtime.session.fetch_add(1, Relaxed);
     launcher::with(|launcher| launcher.set_finished(false));
     team::open_session(routine, runtime);
-    // SAFETY: nobody may call the library before init returns.
+    // SAFETY: the caller's promise.
     unsafe {
         window::open(runtime.space, runtime.placement, !runtime.provider_atomics, runtime.settings.watches_calls())
     };
@@ -66,7 +62,8 @@ fn init_from(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>)
 /// An inner finalize is a barrier. The last one also releases all teams, contexts and blocks.
 ///
 /// # Safety
-/// No other thread is calling the library. After the last one, nobody uses what it has released.
+/// No other thread names a symmetric address, a team or a created context. After the last one, nobody uses what it
+/// has released.
 #[allow(unsafe_code)]
 pub unsafe fn finalize(routine: Routine) {
     // An exit handler may call this on the way out of a job that has ended, or that has finalized already.
@@ -82,7 +79,7 @@ pub unsafe fn finalize(routine: Routine) {
     Team::quiet_all_contexts(routine);
     leave(routine, runtime, Operation::FINALIZE);
     Runtime::set_active(None);
-    // SAFETY: nobody may call the library after the last finalize.
+    // SAFETY: the caller's promise.
     unsafe {
         window::close();
         team::close_session();

@@ -28,10 +28,10 @@ fn leak<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
 }
 
-pub fn start(routine: Routine, connect: impl FnOnce() -> Box<dyn pmi::Launcher>) -> &'static Runtime {
+pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'static Runtime {
     process::prepare();
     watchdog::serve_launcher(routine);
-    let launcher = connect();
+    let launcher = launcher.map_or_else(pmi::connect, Ok).unwrap_or_else(|error| fail(routine, error));
     let mut rounds = Rounds::new(routine, launcher.rank(), launcher.size());
     launcher::install(launcher);
     ending::report_failures(rounds.rank);

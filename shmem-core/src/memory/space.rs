@@ -6,6 +6,7 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
@@ -181,6 +182,13 @@ impl Space {
         self.control(self.my_slot)
     }
 
+    /// Words of a slot's scratch space.
+    pub fn scratch_words<const N: usize>(&self, slot: usize, offset: usize) -> &[AtomicU64; N] {
+        assert!(offset.is_multiple_of(8) && holds(&(self.layout.globals..self.layout.heap_offset()), offset, 8 * N));
+        // SAFETY: they are aligned and mapped, and any bytes are an atomic.
+        unsafe { &*self.address(slot, offset).cast() }
+    }
+
     /// The offsets of the unbroken part of the segment that holds `offset`.
     pub fn part_around(&self, offset: usize) -> Option<Range<usize>> {
         let variables = self.image.variables.iter();
@@ -228,6 +236,11 @@ impl Scratch {
 
     pub fn offset(&self) -> usize {
         self.address - self.space.own.0.start + self.space.layout.globals
+    }
+
+    /// Keeps the block for the rest of the process's life, and returns its offset.
+    pub fn leak(self) -> usize {
+        std::mem::ManuallyDrop::new(self).offset()
     }
 }
 

@@ -7,6 +7,9 @@
 //! detours through the tool, which may then let it in. No fast path has to test for a tool.
 
 use std::cell::UnsafeCell;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+
+use crossbeam_utils::CachePadded;
 
 use super::space::Space;
 use crate::placement::Placement;
@@ -22,8 +25,6 @@ struct Window {
     first_pe: u32,
     /// How many PEs are covered, for each [`Use`].
     pes: [u32; 2],
-    /// `SEEN` or 0.
-    mark: i32,
     /// The start and length of the heap, then of the variables.
     ranges: [(usize, usize); 2],
     /// What to add to an address in each range, for each PE.
@@ -32,17 +33,13 @@ struct Window {
 
 struct Shared(UnsafeCell<Window>);
 
-// SAFETY: it is written only while no other thread may call the library: in the first init, in the last finalize and
-// in the child of a fork.
+// SAFETY: it is written only by an init, a finalize and the child of a fork, while no other thread may look here.
 unsafe impl Sync for Shared {}
 
-static WINDOW: Shared = Shared(UnsafeCell::new(Window {
-    first_pe: 0,
-    pes: [0; 2],
-    ranges: [(0, 0); 2],
-    mark: 0,
-    distances: [[0; 2]; MOST_PES],
-}));
+static WINDOW: Shared =
+    Shared(UnsafeCell::new(Window { first_pe: 0, pes: [0; 2], ranges: [(0, 0); 2], distances: [[0; 2]; MOST_PES] }));
+/// `SEEN` or 0. Any thread may read it at any time. Relaxed: the program orders its init before its other calls.
+static MARK: CachePadded<AtomicI32> = CachePadded::new(AtomicI32::new(0));
 
 /// Atomics are not covered when the provider carries them out.
 #[derive(Clone, Copy)]
@@ -53,8 +50,7 @@ pub enum Use {
 
 #[inline(always)]
 pub fn mark() -> i32 {
-    // SAFETY: see `Shared`. Volatile, or the compiler may move the load onto a fast path.
-    unsafe { (&raw const (*WINDOW.0.get()).mark).read_volatile() }
+    MARK.load(Relaxed)
 }
 
 /// The place of a PE in the window, if it is covered.
@@ -88,7 +84,7 @@ pub fn find(purpose: Use, address: usize, len: usize, pe: i32) -> Option<usize> 
 }
 
 /// # Safety
-/// No other thread is calling the library, and `space` stays mapped.
+/// No other thread looks in the window, and `space` stays mapped.
 pub unsafe fn open(space: &Space, placement: &Placement, cpu_atomics: bool, is_watched: bool) {
     // SAFETY: the caller's promise.
     let window = unsafe { &mut *WINDOW.0.get() };
@@ -104,13 +100,13 @@ pub unsafe fn open(space: &Space, placement: &Placement, cpu_atomics: bool, is_w
             distances[i] = space.address(slot, offset).addr().wrapping_sub(range.start);
         }
     }
-    window.mark = if is_watched { SEEN } else { 0 };
-    window.first_pe = placement.neighbours[slots[0]] as u32 + window.mark as u32;
+    MARK.store(if is_watched { SEEN } else { 0 }, Relaxed);
+    window.first_pe = placement.neighbours[slots[0]] as u32 + mark() as u32;
     window.pes = [slots.len() as u32, if cpu_atomics { slots.len() as u32 } else { 0 }];
 }
 
 /// # Safety
-/// No other thread is calling the library.
+/// No other thread looks in the window.
 pub unsafe fn close() {
     // SAFETY: the caller's promise.
     unsafe { (*WINDOW.0.get()).pes = [0; 2] };

@@ -22,8 +22,17 @@ static RECENT: [AtomicPtr<Entry>; 256] = [const { AtomicPtr::new(null_mut()) }; 
 
 impl Team {
     /// Valid until the last finalize.
+    ///
+    /// # Safety
+    /// Members first name their sets in the same order, as two sets are told apart only by a hash.
     #[inline]
-    pub fn active_set(routine: Routine, start: i32, log_stride: i32, size: i32, psync: *const u8) -> &'static Team {
+    pub unsafe fn active_set(
+        routine: Routine,
+        start: i32,
+        log_stride: i32,
+        size: i32,
+        psync: *const u8,
+    ) -> &'static Team {
         let runtime = Runtime::get(routine);
         let key = (start, log_stride, size, psync.addr());
         let recent = &RECENT[FxBuildHasher.hash_one(key) as usize % RECENT.len()];

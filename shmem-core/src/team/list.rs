@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 
 use super::{Members, Team, id};
 use crate::tree::binomial_tree;
-use crate::{Routine, fail};
+use crate::{Routine, Turn, fail};
 
 /// Sets the letters that compare lists apart from those of the parent's collectives.
 const LISTS: u64 = 1;
@@ -36,9 +36,11 @@ impl Team {
         };
         repeated.map_or(Ok(()), |pe| Err(BadList::Repeated(pe)))
     }
+}
 
+impl Turn<'_> {
     /// The team of these members, in this order, if the caller is one. Only they need call it, and two PEs make the
-    /// calls that they share in the same order.
+    /// calls that they share in the same order. It compares their lists.
     pub fn create_from_list(&self, routine: Routine, pes: &[i32]) -> Result<Option<NonNull<Team>>, BadList> {
         if pes.is_empty() {
             return Err(BadList::Empty);
@@ -49,7 +51,7 @@ impl Team {
         }
         let members = Members::new(pes.iter().map(|&pe| self.members.pe(pe as usize) as u32).collect());
         let id = self.agree_on_list(routine, pes, bytemuck::cast_slice(&members.description()));
-        Ok(Some(Self::create(routine, self.runtime, members, id)))
+        Ok(Some(Team::create(routine, self.runtime, members, id)))
     }
 
     /// Returns the new team's number. The lowest member draws it, and it goes down a tree together with the `list`, so
@@ -61,9 +63,7 @@ impl Team {
         let mut ranks: Vec<usize> = pes.iter().map(|&pe| pe as usize).collect();
         ranks.sort_unstable();
         let (me, count, channel) = (ranks.partition_point(|&rank| rank < self.rank), ranks.len(), self.id ^ LISTS);
-        // SAFETY: the list is readable.
-        let send =
-            |to: usize, id| unsafe { self.peer(routine, ranks[to]).mail(channel, id, list.as_ptr(), list.len()) };
+        let send = |to: usize, id| self.peer(routine, ranks[to]).mail_bytes(channel, id, list);
         let receive = |from: usize| self.receive_list(routine, ranks[from], channel, list);
         let (parent, children) = binomial_tree(me, count);
         let (next, previous) = ((me + 1) % count, (me + count - 1) % count);
@@ -98,13 +98,8 @@ impl Team {
 
     /// The team of the members with the caller's `color`, in order of `key` and then of rank. A negative colour joins
     /// none. Every member calls it.
-    ///
-    /// # Safety
-    /// A team runs one collective at a time.
-    pub unsafe fn split_color(&self, routine: Routine, color: i32, key: i32) -> Option<NonNull<Team>> {
-        let (mine, mut all) = ([color, key], vec![[0; 2]; self.members.len()]);
-        // SAFETY: there is room for a pair from each member.
-        unsafe { self.fcollect(routine, all.as_mut_ptr().cast(), mine.as_ptr().cast(), size_of_val(&mine)) };
+    pub fn split_color(&self, routine: Routine, color: i32, key: i32) -> Option<NonNull<Team>> {
+        let all = self.gather(routine, [color, key]);
         let mut ranks: Vec<usize> = (0..all.len()).filter(|&rank| color >= 0 && all[rank][0] == color).collect();
         ranks.sort_by_key(|&rank| all[rank][1]);
         self.split(routine, ranks.into_iter())

@@ -4,14 +4,14 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
 use super::{Members, Team, id};
-use crate::Routine;
+use crate::{Routine, Turn};
 
 /// The arguments do not describe distinct members of the parent.
 #[derive(Debug, thiserror::Error)]
 #[error("the split does not describe distinct members of the team")]
 pub struct BadSplit;
 
-impl Team {
+impl Turn<'_> {
     /// The team of the members `start`, `start + stride` and so on, for those who are in it.
     pub fn split_strided(
         &self,
@@ -38,12 +38,12 @@ impl Team {
     }
 
     /// The team of these distinct ranks, if the caller is one. Every member of the parent calls it equally often.
-    pub fn split(&self, routine: Routine, ranks: impl Iterator<Item = usize>) -> Option<NonNull<Team>> {
+    pub(super) fn split(&self, routine: Routine, ranks: impl Iterator<Item = usize>) -> Option<NonNull<Team>> {
         let origin = (self.id, self.splits.fetch_add(1, Ordering::Relaxed));
         let pes: Vec<u32> = ranks.map(|rank| self.members.pe(rank) as u32).collect();
         let is_member = pes.contains(&(self.runtime.placement.me as u32));
         let members = is_member.then(|| Members::new(pes))?;
         let id = id::hashed(&members, origin);
-        Some(Self::create(routine, self.runtime, members, id))
+        Some(Team::create(routine, self.runtime, members, id))
     }
 }

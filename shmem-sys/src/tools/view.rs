@@ -87,7 +87,8 @@ impl<'a> View<'a> {
             (_, Some(team), ..) => unsafe { shmem_team_t(team).valid(r) },
             (Kind::Block, ..) => None,
             (_, _, Some(psync), _) => {
-                Some(Team::active_set(r, int("pe_start"), int("log_pe_stride"), int("pe_size"), psync as *const u8))
+                // SAFETY: see `View`.
+                Some(unsafe { Team::active_set(r, int("pe_start"), int("log_pe_stride"), int("pe_size"), psync as _) })
             }
             (.., Some(_)) => self.grid().map(Grid::team),
             _ => Some(Team::world(r)),

@@ -1,7 +1,7 @@
 //! PEs that disagree. Each case would reach undefined behaviour, or wrong data, if its calls paired up.
 
 use shmem::testing::Job;
-use shmem::{JobResult, Lock, Team, op};
+use shmem::{Error, Face, JobResult, Lock, Section, Team, op};
 
 use crate::pair_fails_with;
 
@@ -148,6 +148,38 @@ fn roots_of_a_broadcast() {
         world.broadcast(world.me() / 2, &mut [0u64; 5000]);
         unreachable!()
     });
+}
+
+/// Roots wait for nobody, so only the meeting that bounds their letters can notice. It must not pass for a broadcast.
+#[test]
+fn roots_that_never_listen() {
+    Job::on_hosts(&[1, 1]).fails_with("this PE is in a barrier, but", |world| {
+        learn_types(world);
+        loop {
+            world.broadcast_send(&[0u64; 1000]);
+        }
+    });
+}
+
+#[test]
+fn grids_and_faces_that_differ_in_their_order_alone() {
+    for job in [Job::new(2), Job::on_hosts(&[1, 1])] {
+        job.run(|world| {
+            let me = world.me();
+            let refuses = |error, text| matches!(error, Some(Error::BadGrid(cause)) if cause.contains(text));
+            assert!(refuses(world.grid([1 + me, 2 - me], [true; 2]).err(), "different grids"));
+            let mut grid = world.grid([2, 1], [true; 2])?;
+            let face = |shift, counts: [usize; 2]| {
+                let section = Section::of([3, 3], counts.map(|count| 0..count));
+                Face { shift, source: section, dest: section }
+            };
+            let mut faces = [face([1, 0], [2, 3]), face([-1, 0], [2, 3])];
+            faces.rotate_left(me);
+            assert!(refuses(grid.halo(vec![0u8; 9], &faces).err(), "different lists of shifts"));
+            assert!(refuses(grid.halo(vec![0u8; 9], &[face([1, 0], [2 + me, 3 - me])]).err(), "another shape"));
+            Ok(())
+        });
+    }
 }
 
 #[test]

@@ -58,6 +58,16 @@ fn unwinding_stops_where_other_pes_take_part() {
 }
 
 #[test]
+fn a_phase_that_cannot_end_does_not_unwind_past_a_replaced_hook() {
+    Job::new(2).fails_with("Sym::exclusive: a panic cannot unwind", |world| {
+        let (mut array, mut alone) = (world.array::<u8>(1)?, world.split(world.me()));
+        drop(std::panic::take_hook());
+        let _ = catch_unwind(AssertUnwindSafe(|| array.exclusive(world, |_, world| std::mem::swap(world, &mut alone))));
+        std::process::abort()
+    });
+}
+
+#[test]
 fn a_pe_that_returns_early_is_noticed() {
     pair_fails_with("shmem_finalize", |world| {
         let mut team = world.duplicate();

@@ -149,7 +149,6 @@ fn write(all: &[Option<Counts>]) -> io::Result<()> {
 }
 
 /// A collective on the world that gives PE 0 the bytes of all PEs, and the others nothing.
-#[allow(unsafe_code)]
 fn gather(routine: Routine, bytes: &[u8]) -> Vec<Vec<u8>> {
     let world = Team::world(routine);
     let receive = |rank| {
@@ -167,8 +166,7 @@ fn gather(routine: Routine, bytes: &[u8]) -> Vec<Vec<u8>> {
         all.push(bytes.to_vec());
         all.extend((1..world.members.len()).map(receive));
     } else {
-        // SAFETY: the bytes are readable, and are copied before the call returns.
-        unsafe { world.peer(routine, 0).mail(PROFILE_CHANNEL, bytes.len() as u64, bytes.as_ptr(), bytes.len()) };
+        world.peer(routine, 0).mail_bytes(PROFILE_CHANNEL, bytes.len() as u64, bytes);
     }
     world.barrier_as(routine, Operation::FINALIZE);
     all

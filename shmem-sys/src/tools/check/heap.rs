@@ -129,9 +129,9 @@ impl Heap {
         let attempt = |len| match team {
             Some(team) if family == Family::Group => {
                 let all = array_mut(r, "ptrs", call.named("ptrs")? as *mut *mut u8, team.n_pes() as usize);
-                team.allocate_group(r, len, all).ok().map(|()| all[team.my_pe() as usize].addr())
+                team.turn().allocate_group(r, len, all).ok().map(|()| all[team.my_pe() as usize].addr())
             }
-            Some(team) => Some(team.allocate(r, len).addr()).filter(|&start| start != 0),
+            Some(team) => Some(team.turn().allocate(r, len).addr()).filter(|&start| start != 0),
             None => Some(blocks::allocate_local(r, len).addr()).filter(|&start| start != 0),
         };
         let new = self.padded(r, size, &[own(r)], attempt);
