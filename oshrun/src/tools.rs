@@ -32,10 +32,7 @@ pub struct Tools {
 }
 
 fn parse_seconds(text: &str) -> Result<Duration> {
-    text.parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .context("expected 0 or more seconds")
+    shmem_settings::parse_seconds(text).context("expected 0 or more seconds")
 }
 
 impl Tools {

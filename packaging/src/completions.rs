@@ -2,7 +2,7 @@
 
 use clap::{Arg, Command};
 use clap_complete::Shell;
-use shmem_core::settings::SETTINGS;
+use shmem_settings::SETTINGS;
 
 use crate::File;
 

@@ -5,7 +5,7 @@ use std::io;
 use clap::{Arg, Command};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
-use shmem_core::settings::SETTINGS;
+use shmem_settings::SETTINGS;
 
 use crate::File;
 

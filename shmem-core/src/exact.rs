@@ -4,7 +4,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::remote::pieces;
+use crate::pieces::pieces;
 use crate::{Operation, Routine, Turn};
 
 /// A digit counts 32 bits. The rest of its word takes carries, so that sums add digit by digit.

@@ -47,6 +47,8 @@ mod memory;
 pub mod operator;
 #[allow(unsafe_code)]
 mod pairwise;
+mod pattern;
+mod pieces;
 mod placement;
 mod presence;
 mod probe;
@@ -55,7 +57,6 @@ mod remote;
 #[allow(unsafe_code)]
 pub mod rma;
 mod runtime;
-pub mod settings;
 #[allow(unsafe_code)]
 mod stdio;
 mod sync;
@@ -79,6 +80,7 @@ pub use failure::{Routine, fail, report};
 pub use memory::allocator;
 pub use operator::Operator;
 pub use pmi;
+pub use shmem_settings as settings;
 pub use team::{BadList, BadSplit, Team};
 pub use turn::Turn;
 

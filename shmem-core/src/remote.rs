@@ -3,6 +3,7 @@
 use crate::atomic::Atomic;
 use crate::copy::Blocks;
 use crate::fabric::{self, Delivery};
+use crate::pieces::pieces;
 use crate::runtime::Runtime;
 use crate::transport::mailbox;
 use crate::transport::net::{Direction, LONGEST_PIECE, Net, Piece, Stream, Tally};
@@ -378,11 +379,6 @@ impl<'a> Remote<'a> {
         });
         stream.tidy(net);
     }
-}
-
-/// The starts and lengths of the pieces of `total`, each at most `most`.
-pub fn pieces(total: usize, most: usize) -> impl Iterator<Item = (usize, usize)> {
-    (0..total).step_by(most).map(move |start| (start, most.min(total - start)))
 }
 
 fn block_offset(first: usize, blocks: Blocks, index: usize) -> usize {

@@ -1,6 +1,7 @@
 //! What a running PE has. It is built by the first init, and lasts as long as the process.
 
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
+use std::time::Duration;
 
 use crate::memory::control::Control;
 use crate::memory::space::Space;
@@ -19,6 +20,8 @@ pub(crate) struct Runtime {
     pub mailbox: Mailbox,
     /// Present in a job of several hosts.
     pub net: Option<Net>,
+    /// How long a link may be silent before it counts as down.
+    pub patience: Duration,
     /// The default context's.
     pub stream: Stream,
     /// Whether PEs outnumber cores somewhere in the job.

@@ -1,6 +1,6 @@
 //! Starting and stopping threads, for any layer.
 
-use std::mem::MaybeUninit;
+use nix::sys::signal::{SigSet, SigmaskHow};
 
 use crate::{Routine, fail};
 
@@ -13,15 +13,9 @@ pub fn park_forever() -> ! {
 
 /// The program's signals must go to the program's threads, so ours start with all of them blocked.
 pub fn spawn_without_signals(routine: Routine, name: &str, body: impl FnOnce() + Send + 'static) {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is filled before it is read.
-    let spawned = unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let spawned = std::thread::Builder::new().name(name.into()).spawn(body);
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
-        spawned
-    };
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).expect("the request is valid");
+    let spawned = std::thread::Builder::new().name(name.into()).spawn(body);
+    before.thread_set_mask().expect("the request is valid");
     if let Err(error) = spawned {
         fail(routine, format_args!("cannot start a thread: {error}: raise ulimit -u or ulimit -v"));
     }

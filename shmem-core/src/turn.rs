@@ -53,8 +53,16 @@ impl Turn<'_> {
         }
     }
 
+    /// Whether all members gave the same word. It completes nothing, and pairs with no call of the program's.
+    pub fn all_equal(self, routine: Routine, word: u64) -> bool {
+        let mut extremes = [word, !word];
+        // SAFETY: only this call has that label.
+        unsafe { self.labelled(Operation::checked(0), || self.greatest(routine, &mut extremes)) };
+        extremes == [word, !word]
+    }
+
     /// Every member's value, in order.
-    pub(crate) fn gather<T: Pod>(self, routine: Routine, mine: T) -> Vec<T> {
+    pub fn gather<T: Pod>(self, routine: Routine, mine: T) -> Vec<T> {
         let mut all = vec![mine; self.members.len()];
         // SAFETY: there is room for a value from each member.
         unsafe { self.fcollect(routine, all.as_mut_ptr().cast(), (&raw const mine).cast(), size_of::<T>()) };

@@ -8,8 +8,8 @@ use clap::Parser;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use oshrun::options::InfoOptions;
 use shmem_core::fabric::{self, Interface, Query};
-use shmem_core::settings::{self, Settings};
 use shmem_core::{VENDOR, diagnostics};
+use shmem_settings::{self as settings, Settings};
 
 const MIB: u64 = 1 << 20;
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use shmem_settings::{DEFAULT_NETWORK_TIMEOUT, Environment};
 
 /// Variables that describe this host or this login, and would be wrong on another.
 const LOCAL_NAMES: [&str; 14] = [
@@ -26,9 +27,6 @@ const LOCAL_NAMES: [&str; 14] = [
     "ZE_AFFINITY_MASK",
 ];
 const LOCAL_PREFIXES: [&str; 5] = ["SSH_", "XDG_", "DBUS_", "SLURM_", "SLURMD_"];
-
-const TIMEOUT_VARIABLE: &str = "SHMEM_NETWORK_TIMEOUT";
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The variables that go to other hosts unasked.
 pub fn portable_variables() -> Vec<(OsString, OsString)> {
@@ -54,11 +52,6 @@ pub fn working_folder(requested: Option<&Path>) -> Result<PathBuf> {
 
 /// How long a host may be silent: the library's own setting, as the PEs will see it. None means for ever.
 pub fn network_timeout(exports: &[(OsString, OsString)]) -> Result<Option<Duration>> {
-    let exported = exports.iter().rfind(|(name, _)| name == TIMEOUT_VARIABLE).map(|(_, value)| value.clone());
-    let Some(text) = exported.or_else(|| env::var_os(TIMEOUT_VARIABLE)).filter(|text| !text.is_empty()) else {
-        return Ok(Some(DEFAULT_TIMEOUT));
-    };
-    let limit = text.to_str().and_then(|text| Duration::try_from_secs_f64(text.trim().parse().ok()?).ok());
-    let limit = limit.with_context(|| format!("{TIMEOUT_VARIABLE}={text:?} is not a number of seconds"))?;
-    Ok(Some(limit).filter(|limit| !limit.is_zero()))
+    let limit = Environment(exports).network_timeout().map_err(anyhow::Error::msg)?;
+    Ok(Some(limit.unwrap_or(DEFAULT_NETWORK_TIMEOUT)).filter(|limit| !limit.is_zero()))
 }

@@ -4,7 +4,7 @@ use super::Operation;
 use super::call::{Call, place, share};
 use super::exchange::Message;
 use super::long_copies::Rows;
-use crate::remote::pieces;
+use crate::pieces::pieces;
 use crate::tree::{binary_tree, binomial_tree};
 use crate::{Routine, Team, copy};
 

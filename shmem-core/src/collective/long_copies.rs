@@ -4,7 +4,7 @@
 use super::buffer::Reachable;
 use super::call::{Call, place};
 use crate::copy;
-use crate::remote::pieces;
+use crate::pieces::pieces;
 
 /// The length of each half of the stage. No more than this is simply copied whole.
 const STAGE: usize = 256 << 10;

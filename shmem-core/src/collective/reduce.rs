@@ -8,7 +8,7 @@ use super::Operation;
 use super::broadcast::SEGMENT;
 use super::call::{Call, place, share};
 use super::exchange::Message;
-use crate::remote::pieces;
+use crate::pieces::pieces;
 use crate::team::BODY;
 use crate::{Operator, Routine, Team, copy};
 

@@ -7,7 +7,7 @@ use super::broadcast::SEGMENT;
 use super::call::{Call, place};
 use super::exchange::Message;
 use super::reduce::{blocks_of_share, fold, travels_whole};
-use crate::remote::pieces;
+use crate::pieces::pieces;
 use crate::team::BODY;
 use crate::{Operator, Routine, Team};
 

@@ -4,7 +4,7 @@
 use super::Operation;
 use super::call::{Call, share};
 use super::reduce::{blocks_of_share, fold};
-use crate::remote::pieces;
+use crate::pieces::pieces;
 use crate::team::BODY;
 use crate::{Operator, Routine, Team, copy};
 

@@ -1,18 +1,15 @@
 //! The diagnostic tools' part in the runtime: hang reports, profiles, and what the C layer's tools need to know and do.
 
 mod inquiry;
+mod lent;
 pub mod profile;
 #[allow(unsafe_code)]
 mod sampling;
 pub(crate) mod watchdog;
 
-use std::os::fd::BorrowedFd;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustix::io::FdFlags;
-
-use crate::collective::Operation;
 pub use crate::failure::host_name;
 pub use crate::memory::limits::memory as memory_limit;
 /// A tool adds this to the valid PE of a put, get or atomic on the default context, to let it take the fast path.
@@ -22,7 +19,7 @@ pub use crate::probe::{stack, symbols};
 use crate::runtime::Runtime;
 use crate::settings::Settings;
 pub use crate::threads::{park_forever, spawn_without_signals};
-use crate::{Ctx, Operator, Routine, Team, failure};
+use crate::{Ctx, Routine, failure};
 
 /// Whether a tool watches the program's calls.
 #[inline(always)]
@@ -101,30 +98,4 @@ pub unsafe fn free_quietly(routine: Routine, address: usize) {
 #[inline]
 pub fn world_pe(routine: Routine, ctx: Ctx, pe: i32) -> Option<usize> {
     Some(ctx.world_pe(pe) as usize).filter(|&pe| pe < Runtime::get(routine).placement.pes())
-}
-
-/// A collective that completes nothing, and returns whether all members gave the same word.
-///
-/// # Safety
-/// A team runs one collective at a time.
-#[allow(unsafe_code)]
-pub unsafe fn all_equal(routine: Routine, team: &Team, word: u64) -> bool {
-    let mut words = [word, !word];
-    let both = words.as_mut_ptr().cast();
-    let call = crate::collective::Call::new(team, routine, Operation::checked(0));
-    // SAFETY: there are two elements.
-    unsafe { call.reduce(both, both, 2, Operator::max::<u64>()) };
-    words == [word, !word]
-}
-
-/// The file that `oshrun` has left open for this PE, and named in `variable` as a descriptor, a colon and an inode. A
-/// process that a PE started inherits the variable without the file, which the inode shows.
-#[allow(unsafe_code)]
-fn inherited(variable: &str) -> Option<BorrowedFd<'static>> {
-    let value = std::env::var(variable).ok()?;
-    let (descriptor, inode) = value.split_once(':')?;
-    // SAFETY: the number is not negative, and is used only while it is seen to name the launcher's file.
-    let file = unsafe { BorrowedFd::borrow_raw(descriptor.parse().ok().filter(|&number| number >= 0)?) };
-    let is_it = rustix::fs::fstat(file).ok()?.st_ino.to_string() == inode;
-    is_it.then_some(file).inspect(|file| _ = rustix::io::fcntl_setfd(file, FdFlags::CLOEXEC))
 }

@@ -71,8 +71,7 @@ extern "C" fn on_signal(_: c_int) {
     stack::walk(&mut |caller| slots.next().inspect(|slot| slot.store(caller.return_address, Relaxed)).is_some());
     if WANTED.compare_exchange(me, 0, Release, Relaxed).is_ok() && halt {
         loop {
-            // SAFETY: `pause` has no preconditions.
-            unsafe { libc::pause() };
+            nix::unistd::pause();
         }
     }
 }

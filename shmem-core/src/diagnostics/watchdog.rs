@@ -7,7 +7,7 @@ use shmem_report::hang::{self, Answer, Question, SOCKET_VARIABLE, TIMEOUT_STATUS
 use shmem_report::profile::Counts;
 
 use super::inquiry::inquire;
-use super::profile;
+use super::{lent, profile};
 use crate::remote::Remote;
 use crate::runtime::Runtime;
 use crate::team::id::TIMEOUT_CHANNEL;
@@ -21,7 +21,7 @@ type LastWords = (Answer, Option<Counts>);
 
 /// Answers `oshrun`'s questions for the rest of the process's life, if it is the launcher.
 pub fn serve_launcher(routine: Routine) {
-    let Some(socket) = super::inherited(SOCKET_VARIABLE) else { return };
+    let Some(socket) = lent::file(SOCKET_VARIABLE) else { return };
     let identity = move || rustix::fs::fstat(socket).map(|stat| stat.st_ino);
     let first_identity = identity();
     spawn_without_signals(routine, "ferrite-status", move || {

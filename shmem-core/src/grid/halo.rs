@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::link::{CLOSED, Link};
 use super::{BadGrid, Grid, agree, one_each};
-use crate::array::{BadShape, Shape};
+use crate::pattern::{BadShape, Shape};
 use crate::runtime::Runtime;
 use crate::team::id;
 use crate::{Routine, fail, wait};

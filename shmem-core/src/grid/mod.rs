@@ -11,7 +11,7 @@ use std::ptr::NonNull;
 
 pub use self::halo::{Face, Halo};
 pub use self::layout::pick_dims;
-use crate::array::{BadShape, MAX_DIMS};
+use crate::pattern::{BadShape, MAX_DIMS};
 use crate::{Routine, Team, Turn};
 
 #[derive(Debug, PartialEq, thiserror::Error)]

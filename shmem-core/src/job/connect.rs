@@ -1,16 +1,13 @@
 //! Brings up the network: the hosts agree on interfaces, try them, and share their endpoints' names.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
+use super::book::{self, SharedBook};
 use super::launcher::Rounds;
 use super::roster::Roster;
 use crate::fabric::{self, Endpoint, Interface, Query};
 use crate::placement::Placement;
-use crate::runtime::Runtime;
 use crate::settings::Settings;
 use crate::transport::net::{Config, Directory, Net};
 use crate::transport::target::Target;
@@ -19,39 +16,6 @@ use crate::{fail, failure};
 /// How long a host has to answer on interfaces that are being tried. The last choice gets longer.
 const PROBE: Duration = Duration::from_millis(1500);
 const LAST_PROBE: Duration = Duration::from_secs(4);
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
-
-static PATIENCE: OnceLock<Duration> = OnceLock::new();
-
-/// How to reach every PE. Only leaders fetch it from the launcher; it then lies in their scratch space for the host.
-#[derive(Serialize, Deserialize)]
-struct Book<'a> {
-    /// The endpoints' names, each `name_len` long.
-    names: &'a [u8],
-    name_len: usize,
-    /// A line for each host, with its name and interface.
-    hosts: &'a str,
-}
-
-/// A PE's endpoint and, from a leader, its host's line; or why it has none.
-type Entry = Result<(Vec<u8>, Option<String>), String>;
-
-struct SharedBook {
-    /// Set once the leader has stored it.
-    book: &'static OnceLock<Book<'static>>,
-    placement: &'static Placement,
-}
-
-impl Directory for SharedBook {
-    fn endpoint(&self, pe: usize) -> Vec<u8> {
-        let book = self.book.wait();
-        book.names[pe * book.name_len..][..book.name_len].to_vec()
-    }
-
-    fn describe(&self, pe: usize) -> String {
-        format!("PE {pe} on {}", self.book.wait().hosts.lines().nth(self.placement.host_of(pe)).unwrap_or_default())
-    }
-}
 
 pub fn connect(
     rounds: &mut Rounds,
@@ -61,8 +25,6 @@ pub fn connect(
     target: Target,
 ) -> Net {
     let routine = rounds.routine;
-    let patience = settings.network_timeout.unwrap_or(if roster.debugged { Duration::ZERO } else { DEFAULT_PATIENCE });
-    PATIENCE.get_or_init(|| if patience.is_zero() { Duration::MAX } else { patience });
     let query = Query {
         library: settings.library.as_deref(),
         provider: settings.provider.as_deref(),
@@ -109,7 +71,7 @@ pub fn connect(
             Ok((_, name, _)) => Ok((name.clone(), is_leader.then_some(label))),
             Err(error) => Err(format!("PE {} on {label} cannot open an endpoint: {error}", placement.me)),
         };
-        let outcome = share_book(rounds, entry, placement, target).and_then(|shared| {
+        let outcome = book::share(rounds, entry, placement, target.space).and_then(|shared| {
             let (net, _, book) = opened.expect("all PEs have opened one");
             book.get_or_init(|| shared);
             let limit = if attempt + 1 == plans.len() { LAST_PROBE } else { PROBE };
@@ -137,39 +99,6 @@ pub fn connect(
         std::thread::sleep(Duration::from_secs(2));
     }
     fail(routine, first_failure.expect("there was a plan"))
-}
-
-/// Gathers the endpoints' names, or the first failure to open one, and gives each host one copy.
-#[allow(unsafe_code)]
-fn share_book(
-    rounds: &mut Rounds,
-    entry: Entry,
-    placement: &Placement,
-    Target { space, .. }: Target,
-) -> Result<Book<'static>, String> {
-    let compile = |entries: Vec<Entry>| -> Result<Vec<u8>, String> {
-        let (names, labels): (Vec<_>, Vec<_>) = entries.into_iter().collect::<Result<_, _>>()?;
-        let name_len = names.iter().map(Vec::len).max().unwrap_or(0);
-        let names: Vec<u8> =
-            names.into_iter().flat_map(|name| name.into_iter().chain(std::iter::repeat(0)).take(name_len)).collect();
-        let hosts = labels.into_iter().flatten().collect::<Vec<_>>().join("\n");
-        Ok(postcard::to_stdvec(&Book { names: &names, name_len, hosts: &hosts }).expect("it can be encoded"))
-    };
-    let stored =
-        rounds.consult(entry, placement.my_slot == 0, compile).filter(|_| placement.my_slot == 0).map(|book| {
-            let book = book?;
-            let block = std::mem::ManuallyDrop::new(space.scratch(rounds.routine, book.len()));
-            // SAFETY: the block is new, and as long as the book.
-            unsafe { block.ptr().copy_from_nonoverlapping(book.as_ptr(), book.len()) };
-            Ok((block.offset(), book.len()))
-        });
-    type Stored = Option<Result<(usize, usize), String>>;
-    rounds.agree(stored.clone(), |_: Vec<Stored>| ());
-    let (offset, len) =
-        stored.or_else(|| rounds.said::<Stored>(placement.neighbours[0])).expect("the leader has stored it")?;
-    // SAFETY: the leader wrote the book before the last round, and never frees or changes it.
-    Ok(postcard::from_bytes(unsafe { std::slice::from_raw_parts(space.address(0, offset), len) })
-        .expect("the leader encoded it"))
 }
 
 /// Each leader calls the next, and all PEs learn whether every one was answered.
@@ -204,19 +133,5 @@ fn probe(rounds: &mut Rounds, net: &Net, directory: &SharedBook, limit: Duration
         let failure = vote(rounds, failure);
         voted.store(true, Ordering::Relaxed);
         failure.map_or(Ok(()), Err)
-    })
-}
-
-/// Sets whether a link that goes down ends the job.
-pub fn watch_links(runtime: &Runtime, watch: bool) {
-    runtime.net.as_ref().inspect(|net| net.set_patience(PATIENCE.get().copied().filter(|_| watch)));
-}
-
-/// Waits until peers have confirmed all that was sent to them, or for `limit`.
-pub fn drain(runtime: &Runtime, limit: Duration) -> bool {
-    runtime.net.as_ref().is_none_or(|net| {
-        net.flush();
-        let receipts = net.receipts();
-        runtime.wait_for(limit, || receipts.iter().all(|receipt| receipt.is_settled()))
     })
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::FileType;
 
-use super::{connect, launcher};
+use super::{launcher, leaving};
 use crate::collective::Operation;
 use crate::diagnostics::profile;
 use crate::failure::{self, REPORTER, Reporter};
@@ -16,7 +16,7 @@ use crate::memory::window;
 use crate::runtime::Runtime;
 use crate::threads::park_forever;
 use crate::transport::record::Record;
-use crate::{Routine, Team, stdio};
+use crate::{Routine, stdio};
 
 /// How long other hosts have to confirm `shmem_global_exit`.
 const EXIT_PATIENCE: Duration = Duration::from_millis(500);
@@ -142,8 +142,7 @@ extern "C" fn at_exit() {
             );
         }
         stdio::flush_standard_streams();
-        Team::quiet_all_contexts(routine);
-        super::leave(routine, runtime, Operation::EXIT);
+        leaving::leave(routine, runtime, Operation::EXIT);
         ENDED.store(true, Relaxed);
     }
     runtime.net.as_ref().inspect(|net| net.stop());
@@ -161,7 +160,7 @@ pub fn global_exit(routine: Routine, status: i32) -> ! {
     }
     stdio::flush_standard_streams();
     profile::write_own();
-    connect::watch_links(runtime, false);
+    leaving::watch_links(runtime, false);
     let announced = launcher::with(|launcher| launcher.announce_exit(status)) == Some(true);
     let placement = runtime.placement;
     if let Some(net) = &runtime.net {
@@ -171,7 +170,7 @@ pub fn global_exit(routine: Routine, status: i32) -> ! {
         }
     }
     (0..placement.neighbours.len()).for_each(|slot| runtime.space.control(slot).order_exit(status));
-    if !connect::drain(runtime, EXIT_PATIENCE) && !announced {
+    if !leaving::drain(runtime, EXIT_PATIENCE) && !announced {
         launcher::with(|launcher| launcher.abort(status));
     }
     // SAFETY: this is the exit that the program asked for.
@@ -192,7 +191,7 @@ pub fn obey_exit_order(runtime: &Runtime, status: i32) -> ! {
     }
     stdio::flush_standard_streams();
     // This waits for the thread that took the order to confirm it.
-    connect::watch_links(runtime, false);
+    leaving::watch_links(runtime, false);
     stdio::flush_all_streams();
     launcher::with(|launcher| launcher.finalize());
     failure::exit_at_once(status)

@@ -1,27 +1,28 @@
 //! A PE's life: init and finalize, which nest and may repeat.
 
+mod book;
 mod connect;
 #[allow(unsafe_code)]
 mod ending;
 mod introduction;
 mod launcher;
+mod leaving;
 #[allow(unsafe_code)]
 mod process;
 mod roster;
 mod servants;
 mod start;
 
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
 pub use self::ending::{ExitRefusal, global_exit};
 use crate::collective::Operation;
-use crate::diagnostics::{OBSERVER, profile};
+use crate::diagnostics::profile;
 use crate::memory::window;
-use crate::presence::WITHOUT_FINALIZE;
 use crate::runtime::Runtime;
-use crate::{Ctx, Routine, Team, fail, team};
+use crate::{Routine, Team, fail, team};
 
 /// How many inits have not been matched by a finalize.
 static DEPTH: Mutex<usize> = Mutex::new(0);
@@ -52,7 +53,7 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
         window::open(runtime.space, runtime.placement, !runtime.provider_atomics, runtime.settings.watches_calls())
     };
     Runtime::set_active(Some(runtime));
-    connect::watch_links(runtime, true);
+    leaving::watch_links(runtime, true);
     runtime.net.as_ref().inspect(|net| net.confirm_all(false));
     Team::world(routine).barrier_as(routine, Operation::BARRIER);
     Runtime::set_starting(false);
@@ -76,8 +77,7 @@ pub unsafe fn finalize(routine: Routine) {
     if *depth > 0 {
         return Team::world(routine).barrier_as(routine, Operation::BARRIER);
     }
-    Team::quiet_all_contexts(routine);
-    leave(routine, runtime, Operation::FINALIZE);
+    leaving::leave(routine, runtime, Operation::FINALIZE);
     Runtime::set_active(None);
     // SAFETY: the caller's promise.
     unsafe {
@@ -85,25 +85,6 @@ pub unsafe fn finalize(routine: Routine) {
         team::close_session();
     }
     runtime.space.heap.lock().clear();
-}
-
-/// The last barrier of a session. When it returns, no PE needs anything more from this one.
-fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) {
-    let timer = profile::leaving(routine);
-    OBSERVER.get().inspect(|observer| (observer.leaving)());
-    Ctx::DEFAULT.quiet(routine);
-    connect::drain(runtime, std::time::Duration::MAX);
-    let how = if operation == Operation::EXIT { WITHOUT_FINALIZE } else { 0 };
-    // Release pairs with the load in `presence`.
-    runtime.control().left.store(runtime.session.load(Relaxed) | how, Release);
-    runtime.net.as_ref().inspect(|net| net.confirm_all(true));
-    Team::world(routine).barrier_as(routine, operation);
-    OBSERVER.get().inspect(|observer| (observer.left)(routine));
-    profile::close_session(routine, timer);
-    // Peers now exit as they please, so a confirmation may be lost with its sender.
-    connect::watch_links(runtime, false);
-    connect::drain(runtime, std::time::Duration::from_secs(2));
-    launcher::with(|launcher| launcher.set_finished(true));
 }
 
 pub fn is_initialized() -> bool {

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::introduction::introduce;
 use super::launcher::{self, Rounds};
@@ -14,7 +15,7 @@ use crate::memory::space::Space;
 use crate::memory::{HUGE_PAGE, globals, limits, rendezvous};
 use crate::placement::Placement;
 use crate::runtime::Runtime;
-use crate::settings::Settings;
+use crate::settings::{DEFAULT_NETWORK_TIMEOUT, Settings};
 use crate::transport::mailbox::Mailbox;
 use crate::transport::net::Stream;
 use crate::transport::target::Target;
@@ -56,6 +57,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     let target = Target { space, inbox: leak(Default::default()), slots: placement.neighbours.len() };
     let net =
         (placement.leaders.len() > 1).then(|| connect::connect(&mut rounds, &settings, &roster, placement, target));
+    let patience = settings.network_timeout.or((!roster.debugged).then_some(DEFAULT_NETWORK_TIMEOUT));
     let runtime = leak(Runtime {
         settings,
         placement,
@@ -63,6 +65,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
         inbox: target.inbox,
         mailbox: Mailbox::new(target, placement.my_slot, &placement.neighbours),
         net,
+        patience: patience.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX),
         stream: Stream::new(true),
         crowded: roster.crowded,
         provider_atomics: roster.provider_atomics,

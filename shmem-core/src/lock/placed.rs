@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
+use nix::sys::pthread::{Pthread, pthread_self};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -22,16 +23,11 @@ struct Nodes {
     unused: usize,
     returned: Vec<usize>,
     /// The node of each lock that this PE holds, and who took it, by the lock's address and PE.
-    held: FxHashMap<(usize, i32), (usize, libc::pthread_t)>,
+    held: FxHashMap<(usize, i32), (usize, Pthread)>,
 }
 
 static NODES: Mutex<Nodes> =
     Mutex::new(Nodes { unused: 0, returned: Vec::new(), held: FxHashMap::with_hasher(FxBuildHasher) });
-
-fn this_thread() -> libc::pthread_t {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::pthread_self() }
-}
 
 struct Lock {
     routine: Routine,
@@ -56,7 +52,7 @@ impl Lock {
     }
 
     fn record_as_held(&self) {
-        NODES.lock().held.insert((self.tail.addr(), self.home), (self.node, this_thread()));
+        NODES.lock().held.insert((self.tail.addr(), self.home), (self.node, pthread_self()));
     }
 
     /// The PE and the node that a link names.
@@ -109,7 +105,7 @@ impl Words for Lock {
 /// Takes the lock that is `word` on `pe`. Locks are granted in order of arrival.
 pub unsafe fn acquire_at(routine: Routine, word: *mut u64, pe: i32) {
     let holder = NODES.lock().held.get(&(word.addr(), pe)).map(|&(_, thread)| thread);
-    if holder.is_some_and(|holder| holder == this_thread()) {
+    if holder.is_some_and(|holder| holder == pthread_self()) {
         fail(routine, format_args!("this thread holds the lock at {word:p} on PE {pe} already: clear it first"));
     }
     let lock = Lock::with_free_node(routine, word, pe);

@@ -6,6 +6,8 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 use rustix::thread::futex;
 
+use super::accumulator::Accumulator;
+
 /// How many locks on chosen PEs one PE can hold or wait for.
 pub const LOCK_NODES: usize = 16 << 10;
 
@@ -30,7 +32,7 @@ pub struct Control {
     pub sleepers: AtomicU32,
     /// The newest request in the PE's mailbox.
     pub mailbox: CachePadded<crate::sync::AtomicU64>,
-    pub accumulator: CachePadded<crate::array::accumulate::Accumulator>,
+    pub accumulator: CachePadded<Accumulator>,
     /// Used in the leader's block only.
     pub host: CachePadded<HostControl>,
     /// This PE's places in the queues of those locks. They cost no memory until they are used.

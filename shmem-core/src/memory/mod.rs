@@ -1,5 +1,6 @@
 //! Symmetric memory. Each PE has one sparse `memfd`, its segment, which the other PEs of its host map.
 
+pub mod accumulator;
 pub mod allocator;
 #[allow(unsafe_code)]
 pub mod arena;

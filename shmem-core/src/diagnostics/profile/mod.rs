@@ -12,6 +12,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use shmem_report::profile::ledger::{self, Ledger, MARK, MOST_EVENTS, Mapping, now};
 use shmem_report::profile::{self as report, Counts, MOST_CELLS};
 
 pub use self::recorder::{Due, Site, Timer, Waits, count, count_quickly};
@@ -22,7 +23,6 @@ use crate::runtime::Runtime;
 use crate::stdio::print_line;
 use crate::team::id::PROFILE_CHANNEL;
 use crate::{Routine, Team, fail};
-use shmem_report::profile::ledger::{self, Ledger, MARK, MOST_EVENTS, Mapping, now};
 
 struct Profile {
     runtime: &'static Runtime,
@@ -51,7 +51,7 @@ pub(crate) fn open_session(routine: Routine, runtime: &'static Runtime) {
 
 impl Profile {
     fn new(routine: Routine, runtime: &'static Runtime, folder: &Path) -> Self {
-        let (placement, lent) = (runtime.placement, super::inherited(ledger::VARIABLE));
+        let (placement, lent) = (runtime.placement, super::lent::file(ledger::VARIABLE));
         // The program may change its working folder, and a bad folder should not cost a whole run.
         let folder = lent.is_none().then(|| std::path::absolute(folder).unwrap_or(folder.into()));
         if let Some(folder) = folder.as_deref().filter(|_| placement.me == 0) {

@@ -7,11 +7,11 @@ use std::panic::Location;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use shmem_report::Frame;
+use shmem_report::profile::ledger::{Series, Sheet, Slot, Word, now};
 
 use super::{PROFILE, Profile};
 use crate::probe::{self, stack};
 use crate::{Routine, Team};
-use shmem_report::profile::ledger::{Series, Sheet, Slot, Word, now};
 
 /// Reading the clock costs more than a small put. So after a site's first calls, as long as they are shorter than
 /// `SHORT` nanoseconds and smaller than `LARGE` bytes, one in `SAMPLE` is timed. That is prime, to miss loops' periods.

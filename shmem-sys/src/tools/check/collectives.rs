@@ -39,7 +39,7 @@ const MOST_DESCRIPTION: usize = 1024;
 pub unsafe fn check(call: View, team: &Team, heap: &Heap) {
     call.named("psync").inspect(|&psync| check_psync(call, psync, heap));
     let signature = signature(call);
-    if !diagnostics::all_equal(call.routine(), team, signature) {
+    if !team.turn().all_equal(call.routine(), signature) {
         report_difference(call, team, signature);
     }
     if call.plan.kind == Kind::Collective {
@@ -60,8 +60,8 @@ fn signature(call: View) -> u64 {
 
 /// All members come here. The first that differs from member 0 describes its call, and member 0 ends the job.
 unsafe fn report_difference(call: View, team: &Team, signature: u64) -> ! {
-    let (r, mut all, mut text) = (call.routine(), vec![0u64; team.n_pes() as usize], Vec::new());
-    team.fcollect(r, all.as_mut_ptr().cast(), (&raw const signature).cast(), size_of::<u64>());
+    let (r, mut text) = (call.routine(), Vec::new());
+    let all = team.turn().gather(r, signature);
     let other = all.iter().position(|&word| word != all[0]).unwrap_or(0) as i32;
     if team.my_pe() == other {
         text = call.describe().into_bytes();

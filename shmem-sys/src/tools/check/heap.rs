@@ -66,9 +66,7 @@ fn own(r: Routine) -> Holder {
 
 /// Every member's words, with its number in the world.
 unsafe fn exchange<const N: usize>(r: Routine, team: &Team, mine: [usize; N]) -> Vec<(Holder, [usize; N])> {
-    let mut all = vec![mine; team.n_pes() as usize];
-    team.fcollect(r, all.as_mut_ptr().cast(), mine.as_ptr().cast(), size_of_val(&mine));
-    (0..).map(|rank| team.world_pe(rank).map(|pe| pe as usize)).zip(all).collect()
+    (0..).map(|rank| team.world_pe(rank).map(|pe| pe as usize)).zip(team.turn().gather(r, mine)).collect()
 }
 
 impl Heap {

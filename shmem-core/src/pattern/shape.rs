@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::pattern::{Dim, Pattern};
+use super::{Dim, Pattern};
 
 /// Fortran's 15, and one for the bytes of an element.
 pub const MAX_DIMS: usize = 16;

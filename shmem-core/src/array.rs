@@ -4,31 +4,16 @@
 //! The remote side is checked.
 #![allow(clippy::missing_safety_doc)]
 
-pub(crate) mod accumulate;
-mod pattern;
-pub(crate) mod section;
-mod shape;
-
 use std::sync::atomic::{Ordering, fence};
 
-pub use self::accumulate::{Accumulable, Scale};
-pub use self::pattern::Pattern;
-use self::section::Head;
-pub use self::shape::{BadShape, MAX_DIMS, Shape};
+use crate::pattern::section::{self, Head};
+pub use crate::pattern::{Accumulable, Action, BadShape, MAX_DIMS, Pattern, Scale, Shape};
 use crate::remote::{RMA_FROM, Remote};
 use crate::rma::{Access, Place};
 use crate::runtime::Runtime;
 use crate::transport::net::{Direction, Receipt, Tally};
 use crate::transport::record::Record;
 use crate::{Ctx, Routine, wait};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Action {
-    Put,
-    Get,
-    /// `remote += scale * local`. Each element changes atomically with respect to other accumulates.
-    Accumulate(Scale),
-}
 
 /// One operation. `remote` is a symmetric address, and `local` is written only by a get.
 #[derive(Clone, Copy)]
@@ -110,7 +95,7 @@ impl<'a> Ctx<'a> {
                 (Place::Mapped(lowest), Action::Get) => pattern.get(lowest.add(below), local),
                 (Place::Mapped(lowest), Action::Accumulate(scale)) => {
                     let slot = runtime.placement.slot_of(self.world_pe(pe) as usize).expect("the PE is a neighbour");
-                    runtime.space.control(slot).accumulator.add(scale, pattern, lowest.add(below), local);
+                    scale.add_directly(&runtime.space.control(slot).accumulator, pattern, lowest.add(below), local);
                 }
             }
         }

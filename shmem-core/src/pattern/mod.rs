@@ -1,15 +1,29 @@
 //! Runs of bytes of one length, each with a place on the remote side and on the local side.
 
+mod accumulate;
+mod copies;
+pub mod section;
+mod shape;
+
 use bytemuck::{Pod, Zeroable};
 
-use super::{BadShape, MAX_DIMS};
-use crate::copy::{self, Blocks};
-use crate::remote::pieces;
+pub use self::accumulate::{Accumulable, Scale};
+pub use self::shape::{BadShape, MAX_DIMS, Shape};
+use crate::copy::Blocks;
+use crate::pieces::pieces;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Put,
+    Get,
+    /// `remote += scale * local`. Each element changes atomically with respect to other accumulates.
+    Accumulate(Scale),
+}
 
 /// Strides are in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Dim {
+struct Dim {
     pub count: usize,
     pub remote: isize,
     pub local: isize,
@@ -27,18 +41,18 @@ impl Dim {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Places<'a> {
+enum Places<'a> {
     /// Innermost first. No count is 0.
     Strided(&'a [Dim]),
     /// Remote runs start at multiples of `unit`. Local ones follow each other.
     Indexed { unit: usize, indices: &'a [usize] },
 }
 
-/// What a transfer moves. It comes from a [`Shape`](super::Shape), or from the functions here.
+/// What a transfer moves. It comes from a [`Shape`], or from the functions here.
 #[derive(Clone, Copy)]
 pub struct Pattern<'a> {
-    pub(super) run: usize,
-    pub(super) places: Places<'a>,
+    run: usize,
+    places: Places<'a>,
 }
 
 impl<'a> Pattern<'a> {
@@ -56,7 +70,7 @@ impl<'a> Pattern<'a> {
     }
 
     #[inline]
-    pub(super) fn strided(run: usize, dims: &'a [Dim]) -> Self {
+    fn strided(run: usize, dims: &'a [Dim]) -> Self {
         Self { run, places: Places::Strided(dims) }
     }
 
@@ -92,7 +106,7 @@ impl<'a> Pattern<'a> {
     }
 
     /// The same runs, following each other on the side that `stride` picks. Indexed ones must be packed locally.
-    pub(super) fn packed<R>(self, stride: fn(&mut Dim) -> &mut isize, work: impl FnOnce(Pattern) -> R) -> R {
+    fn packed<R>(self, stride: fn(&mut Dim) -> &mut isize, work: impl FnOnce(Pattern) -> R) -> R {
         let Places::Strided(given) = self.places else { return work(self) };
         let (mut dims, mut inner) = ([Dim::default(); MAX_DIMS], self.run);
         for (dim, given) in dims.iter_mut().zip(given) {
@@ -105,7 +119,7 @@ impl<'a> Pattern<'a> {
 
     /// Calls `visit` with the remote and the local offset of each run. Inlined, so that each visitor gets its own loop.
     #[inline(always)]
-    pub(super) fn each_run(self, mut visit: impl FnMut(isize, isize)) {
+    pub(crate) fn each_run(self, mut visit: impl FnMut(isize, isize)) {
         let dims = match self.places {
             Places::Strided(dims) => dims,
             Places::Indexed { unit, indices } => {
@@ -135,7 +149,7 @@ impl<'a> Pattern<'a> {
 
     /// Cuts it into patterns of at most `most` bytes, indices included, and gives each with its remote and local
     /// offset. No element of an accumulate is cut.
-    pub(super) fn pieces(self, most: usize, visit: &mut dyn FnMut(isize, isize, Pattern)) {
+    pub(crate) fn pieces(self, most: usize, visit: &mut dyn FnMut(isize, isize, Pattern)) {
         let most = most / 16 * 16;
         match self.places {
             Places::Indexed { unit, indices } if self.run + 8 <= most => {
@@ -163,50 +177,6 @@ impl<'a> Pattern<'a> {
                     visit(remote + start as isize, local + start as isize, Pattern::contiguous(len));
                 }
             }),
-        }
-    }
-
-    /// Copies from the local side to the remote one.
-    ///
-    /// # Safety
-    /// Both sides are valid in this process.
-    pub(crate) unsafe fn put(self, remote: *mut u8, local: *const u8) {
-        // SAFETY: the caller's promise.
-        self.each_run_sized(|far, near, len| unsafe { copy::bytes(remote.offset(far), local.offset(near), len) });
-    }
-
-    /// As two `put`s in one pass, which is quicker where they share cache lines.
-    ///
-    /// # Safety
-    /// As for `put`.
-    pub(crate) unsafe fn put_pair(self, ends: [(*mut u8, *const u8); 2]) {
-        // SAFETY: the caller's promise.
-        self.each_run_sized(
-            #[inline(always)]
-            |far, near, len| unsafe {
-                for (remote, local) in ends {
-                    copy::bytes(remote.offset(far), local.offset(near), len);
-                }
-            },
-        );
-    }
-
-    /// # Safety
-    /// As for `put`.
-    pub(crate) unsafe fn get(self, remote: *const u8, local: *mut u8) {
-        // SAFETY: the caller's promise.
-        self.each_run_sized(|far, near, len| unsafe { copy::bytes(local.offset(near), remote.offset(far), len) });
-        crate::cpu::finish_get();
-    }
-
-    /// As `each_run`, with a length that is a constant for the sizes of common elements.
-    #[inline(always)]
-    fn each_run_sized(self, visit: impl Fn(isize, isize, usize)) {
-        match self.run {
-            4 => self.each_run(|remote, local| visit(remote, local, 4)),
-            8 => self.each_run(|remote, local| visit(remote, local, 8)),
-            16 => self.each_run(|remote, local| visit(remote, local, 16)),
-            len => self.each_run(|remote, local| visit(remote, local, len)),
         }
     }
 }

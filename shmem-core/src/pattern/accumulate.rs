@@ -1,11 +1,9 @@
 //! `remote += scale * local`, with plain vector instructions under a lock that the target's host shares.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
-
 use bytemuck::{Pod, Zeroable};
 
 use super::Pattern;
+use crate::memory::accumulator::Accumulator;
 use crate::operator::{Arithmetic, Complex};
 
 /// The most bytes that are added in one hold of the lock: some microseconds of work.
@@ -59,8 +57,22 @@ integers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
 floats!(f32, f64);
 
 impl Scale {
+    /// Adds into a neighbour's memory, or our own.
+    ///
+    /// # Safety
+    /// Both sides are valid in this process, and the remote one belongs to the lock's PE.
+    pub(crate) unsafe fn add_directly(self, lock: &Accumulator, pattern: Pattern, remote: *mut u8, local: *const u8) {
+        pattern.pieces(HOLD, &mut |far, near, piece| {
+            // SAFETY: the piece lies in the pattern.
+            lock.for_neighbour(|| unsafe { self.add(piece, remote.offset(far), local.offset(near)) });
+        });
+    }
+
     /// `None` means that the kind is unknown.
-    unsafe fn add(self, pattern: Pattern, remote: *mut u8, local: *const u8) -> Option<()> {
+    ///
+    /// # Safety
+    /// Both sides are valid in this process, and the caller holds the lock of the remote one's PE.
+    pub(super) unsafe fn add(self, pattern: Pattern, remote: *mut u8, local: *const u8) -> Option<()> {
         let [re, im] = self.bits;
         let single = |bits: u64| f32::from_bits(bits as u32);
         // SAFETY: the caller's promise.
@@ -108,53 +120,3 @@ crate::cpu::vectorised!(
         }
     }
 );
-
-/// Admits one accumulate at a time to a PE's memory. Valid when all zero.
-///
-/// A holder only adds a bounded number of bytes, and waits for nothing. So the network's engine may wait for it.
-#[repr(C)]
-pub struct Accumulator {
-    /// Acquire and release order one holder's sums before the next's.
-    held: AtomicBool,
-    /// Requests that wait for the lock. Neighbours give way to them. Relaxed: it is a hint.
-    requests: AtomicU32,
-}
-
-impl Accumulator {
-    /// Adds into a neighbour's memory, or our own.
-    ///
-    /// # Safety
-    /// Both sides are valid in this process, and the remote one belongs to this accumulator's PE.
-    pub(super) unsafe fn add(&self, scale: Scale, pattern: Pattern, remote: *mut u8, local: *const u8) {
-        pattern.pieces(HOLD, &mut |far, near, piece| {
-            self.acquire(|| self.requests.load(Relaxed) == 0);
-            // SAFETY: the piece lies in the pattern.
-            unsafe { scale.add(piece, remote.offset(far), local.offset(near)) };
-            self.held.store(false, Release);
-        });
-    }
-
-    /// Adds what one record holds. `None` means that it is malformed.
-    ///
-    /// # Safety
-    /// As for `add`.
-    pub(super) unsafe fn serve(&self, scale: Scale, pattern: Pattern, remote: *mut u8, local: *const u8) -> Option<()> {
-        self.requests.fetch_add(1, Relaxed);
-        self.acquire(|| true);
-        self.requests.fetch_sub(1, Relaxed);
-        // SAFETY: the caller's promise.
-        let added = unsafe { scale.add(pattern, remote, local) };
-        self.held.store(false, Release);
-        added
-    }
-
-    #[inline]
-    fn acquire(&self, is_our_turn: impl Fn() -> bool) {
-        let mut spins = 0u8;
-        while !is_our_turn() || self.held.load(Relaxed) || self.held.swap(true, Acquire) {
-            spins = spins.saturating_add(1);
-            // The holder may need our core.
-            if spins == u8::MAX { std::thread::yield_now() } else { std::hint::spin_loop() }
-        }
-    }
-}

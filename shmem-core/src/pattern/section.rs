@@ -2,8 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::pattern::{Dim, Places};
-use super::{Action, MAX_DIMS, Pattern, Scale};
+use super::{Action, Dim, MAX_DIMS, Pattern, Places, Scale};
 use crate::memory::space::Space;
 
 /// The most that a section takes beyond its data and its indices.
@@ -15,7 +14,7 @@ const ACCUMULATE: u32 = 2;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Head {
+pub struct Head {
     action: u32,
     list_words: u32,
     run: usize,
@@ -119,7 +118,9 @@ impl Section {
                 match head.action {
                     PUT => pattern.put(remote, data),
                     GET => pattern.get(remote, reply),
-                    ACCUMULATE => space.own_control().accumulator.serve(head.scale, pattern, remote, data)?,
+                    ACCUMULATE => {
+                        space.own_control().accumulator.for_request(|| head.scale.add(pattern, remote, data))?
+                    }
                     _ => return None,
                 }
                 Some(())

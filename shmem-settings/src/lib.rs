@@ -1,11 +1,17 @@
 //! The environment variables: one table gives their names, their parsers and their help.
+//!
+//! It is apart from `shmem-core` because `oshrun` reads it too, and linking the core moves a program's variables.
 
+#![forbid(unsafe_code)]
+
+use std::ffi::OsString;
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
 /// Offsets have 48 bits, and so have most address spaces.
 pub const LARGEST_HEAP: usize = 1 << 45;
+pub const DEFAULT_NETWORK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Other names for settings: the standard's old ones, Sandia OpenSHMEM's and Open MPI's.
 const ALIASES: [(&str, &str); 6] = [
@@ -23,18 +29,22 @@ pub struct Setting {
     pub meaning: &'static str,
 }
 
-impl Setting {
-    /// The name under which the setting is set, and its text.
-    pub fn lookup(&self) -> Option<(String, String)> {
-        let aliases = ALIASES.iter().filter(|(_, name)| *name == self.name).map(|(alias, _)| *alias);
-        std::iter::once(self.name).chain(aliases).map(str::to_owned).find_map(|name| {
-            let text = std::env::var_os(&name)?.to_string_lossy().into_owned();
-            Some((name, text))
+/// This process's environment, under some variables that it will set for others. The last of a name counts.
+#[derive(Clone, Copy, Default)]
+pub struct Environment<'a>(pub &'a [(OsString, OsString)]);
+
+impl Environment<'_> {
+    /// The name under which a setting is set, and its text.
+    fn lookup(self, setting: &'static str) -> Option<(&'static str, String)> {
+        let aliases = ALIASES.iter().filter(|(_, name)| *name == setting).map(|(alias, _)| *alias);
+        std::iter::once(setting).chain(aliases).find_map(|name| {
+            let added = self.0.iter().rfind(|(added, _)| added == name).map(|(_, text)| text.clone());
+            Some((name, added.or_else(|| std::env::var_os(name))?.to_string_lossy().into_owned()))
         })
     }
 
-    fn read<T>(&self, parse: fn(&str) -> Result<Option<T>, &'static str>) -> Result<Option<T>, String> {
-        let Some((name, text)) = self.lookup() else { return Ok(None) };
+    fn read<T>(self, setting: &'static str, parse: fn(&str) -> Parsed<T>) -> Result<Option<T>, String> {
+        let Some((name, text)) = self.lookup(setting) else { return Ok(None) };
         parse(text.trim()).map_err(|expected| format!("cannot read {name}={text:?}: give {expected}"))
     }
 }
@@ -50,10 +60,16 @@ macro_rules! settings {
         /// Every setting.
         pub const SETTINGS: &[Setting] = &[$(Setting { name: $name, meaning: $meaning }),*];
 
+        impl Environment<'_> {
+            $(pub fn $field(self) -> Result<Option<$type>, String> {
+                self.read($name, $parse)
+            })*
+        }
+
         impl Settings {
             /// Reads the environment. The error names the variable, its value and the form expected.
             pub fn read() -> Result<Self, String> {
-                Ok(Self { $($field: Setting { name: $name, meaning: $meaning }.read($parse)?),* })
+                Ok(Self { $($field: Environment::default().$field()?),* })
             }
         }
     };
@@ -95,7 +111,8 @@ impl Settings {
 pub fn describe() -> String {
     let mut page = String::new();
     for setting in SETTINGS {
-        let value = setting.lookup().map_or("(not set)".into(), |(_, text)| format!("{text:?}"));
+        let value =
+            Environment::default().lookup(setting.name).map_or("(not set)".into(), |(_, text)| format!("{text:?}"));
         let _ = writeln!(page, "{:<22} {value}\n    {}", setting.name, setting.meaning);
     }
     page
@@ -152,7 +169,11 @@ fn switch(text: &str) -> Parsed<bool> {
 }
 
 fn seconds(text: &str) -> Parsed<Duration> {
-    unless_empty(text, "a number of seconds", || Duration::try_from_secs_f64(text.parse().ok()?).ok())
+    unless_empty(text, "a number of seconds", || parse_seconds(text))
+}
+
+pub fn parse_seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.parse().ok()?).ok()
 }
 
 fn seed(text: &str) -> Parsed<u64> {
@@ -204,6 +225,13 @@ mod tests {
         {
             assert_eq!(nearest(&format!("SHMEM_{other_librarys}")), None, "{other_librarys}");
         }
+    }
+
+    #[test]
+    fn the_last_variable_that_is_added_counts() {
+        let added = ["soon", " 1.5"].map(|text| ("SHMEM_NETWORK_TIMEOUT".into(), text.into()));
+        assert_eq!(Environment(&added).network_timeout(), Ok(Some(Duration::from_millis(1500))));
+        assert!(Environment(&added[..1]).network_timeout().unwrap_err().contains("SHMEM_NETWORK_TIMEOUT=\"soon\""));
     }
 
     #[test]

@@ -1,0 +1,45 @@
+//! How a PE leaves a session without stranding the others, whether it finalizes or exits.
+
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::time::Duration;
+
+use super::launcher;
+use crate::collective::Operation;
+use crate::diagnostics::{OBSERVER, profile};
+use crate::presence::WITHOUT_FINALIZE;
+use crate::runtime::Runtime;
+use crate::{Ctx, Routine, Team};
+
+/// The last barrier of a session. When it returns, no PE needs anything more from this one.
+pub fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) {
+    Team::quiet_all_contexts(routine);
+    let timer = profile::leaving(routine);
+    OBSERVER.get().inspect(|observer| (observer.leaving)());
+    Ctx::DEFAULT.quiet(routine);
+    drain(runtime, Duration::MAX);
+    let how = if operation == Operation::EXIT { WITHOUT_FINALIZE } else { 0 };
+    // Release pairs with the load in `presence`.
+    runtime.control().left.store(runtime.session.load(Relaxed) | how, Release);
+    runtime.net.as_ref().inspect(|net| net.confirm_all(true));
+    Team::world(routine).barrier_as(routine, operation);
+    OBSERVER.get().inspect(|observer| (observer.left)(routine));
+    profile::close_session(routine, timer);
+    // Peers now exit as they please, so a confirmation may be lost with its sender.
+    watch_links(runtime, false);
+    drain(runtime, Duration::from_secs(2));
+    launcher::with(|launcher| launcher.set_finished(true));
+}
+
+/// Sets whether a link that goes down ends the job.
+pub fn watch_links(runtime: &Runtime, watch: bool) {
+    runtime.net.as_ref().inspect(|net| net.set_patience(watch.then_some(runtime.patience)));
+}
+
+/// Waits until peers have confirmed all that was sent to them, or for `limit`.
+pub fn drain(runtime: &Runtime, limit: Duration) -> bool {
+    runtime.net.as_ref().is_none_or(|net| {
+        net.flush();
+        let receipts = net.receipts();
+        runtime.wait_for(limit, || receipts.iter().all(|receipt| receipt.is_settled()))
+    })
+}
