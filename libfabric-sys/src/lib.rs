@@ -3,6 +3,8 @@
 //! The layouts are those of release 1.17. Later releases serve them through versioned symbols, so one binary works
 //! with 1.17 to 2.x. [`Library`] holds the few exported functions; the rest go through each object's table of calls.
 
+#![expect(unsafe_code)]
+
 #[allow(non_camel_case_types, non_upper_case_globals, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod bindings;
 mod inline;

@@ -68,7 +68,7 @@ pub fn read_some(source: &mut Option<File>, buffer: &mut Vec<u8>) -> usize {
 }
 
 /// Diverts SIGCHLD and the signals given to a descriptor. Call it before starting any thread.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub fn catch_signals(signals: &[Signal]) -> io::Result<SignalFd> {
     let mut set: SigSet = signals.iter().copied().chain([Signal::SIGCHLD]).collect();
     // SAFETY: no handler is installed. An ignored SIGCHLD, which exec hands down, would discard exit statuses.

@@ -4,10 +4,8 @@
 //! pipes. An agent starts its host's PEs, serves them PMI-1, and relays their output and their ends to the root,
 //! which alone decides how the job ends.
 
-#![deny(unsafe_code)]
-
 pub mod agent;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 mod children;
 pub mod compiler;
 mod events;

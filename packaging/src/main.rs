@@ -1,5 +1,7 @@
 //! `ferrite-packaging FOLDER` writes the generated part of an install tree's `share/`. Run it in the workspace.
 
+#![forbid(unsafe_code)]
+
 mod completions;
 mod manual;
 mod notices;

@@ -62,7 +62,7 @@ fn connect_pmi1(socket: UnixStream) -> Result<Box<dyn Launcher>, Error> {
 }
 
 /// A descriptor of our own for the socket, since MPI_Finalize closes the inherited one.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 fn adopt_socket(inherited: RawFd) -> Option<UnixStream> {
     // Once MPI has closed it, the number may belong to one of the program's own sockets.
     if inherited < 0 || mpi::has_ended() {

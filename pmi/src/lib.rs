@@ -1,13 +1,11 @@
 //! How a process learns about its job: PMI-1, PMIx or callbacks.
 
-#![deny(unsafe_code)]
-
 mod callbacks;
 mod detect;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 mod mpi;
 mod pmi1;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 mod pmix;
 pub mod wire;
 

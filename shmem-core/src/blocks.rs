@@ -29,7 +29,7 @@ pub fn allocate_local(routine: Routine, size: usize) -> *mut u8 {
 
 /// # Safety
 /// No PE uses the block afterwards.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub unsafe fn free_local(routine: Routine, block: *mut u8) {
     release(routine, Runtime::get(routine), block, Owner::Pe);
 }
@@ -74,7 +74,7 @@ impl Turn<'_> {
     }
 }
 
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 impl Team {
     /// Starts with a barrier. `mine` is null on a member that has no block.
     ///

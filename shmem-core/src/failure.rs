@@ -61,7 +61,7 @@ fn fail_with(routine: Routine, message: &dyn Display) -> ! {
 }
 
 /// Skips the exit handlers, which may call the library.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub(crate) fn exit_at_once(status: i32) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status) }

@@ -4,6 +4,7 @@
 //! only its own memory, and a free lock is zero everywhere.
 #![allow(clippy::missing_safety_doc)]
 
+#[expect(unsafe_code)]
 mod placed;
 
 use std::sync::atomic::{AtomicU32, Ordering};

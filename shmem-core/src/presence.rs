@@ -61,7 +61,7 @@ impl Runtime {
     }
 
     /// Reads a word of any PE's control block.
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     pub(crate) fn control_word(&self, routine: Routine, pe: usize, field: fn(&Control) -> &AtomicU64) -> u64 {
         if let Some(slot) = self.placement.slot_of(pe) {
             // Acquire pairs with the owner's store.

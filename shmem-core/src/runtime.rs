@@ -47,7 +47,7 @@ impl Runtime {
     }
 
     #[inline]
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     pub fn active() -> Option<&'static Self> {
         // SAFETY: a runtime is never freed.
         unsafe { ACTIVE.load(Ordering::Acquire).as_ref() }

@@ -1,7 +1,5 @@
 //! Turns what the PEs say about themselves into reports for people. Both the library and `oshrun` use it.
 
-#![deny(unsafe_code)]
-
 pub mod hang;
 mod pes;
 pub mod profile;

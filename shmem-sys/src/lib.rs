@@ -8,6 +8,7 @@
 //! Every `unsafe fn` has the same contract: its arguments are as the OpenSHMEM specification demands of a C program.
 //! The core's functions ask no more than that, so calls that pass the promise on do not each repeat it.
 
+#![expect(unsafe_code, reason = "nearly every routine takes a pointer or a handle")]
 #![allow(unsafe_op_in_unsafe_fn, non_camel_case_types, clippy::too_many_arguments)]
 
 mod active_set;
@@ -15,6 +16,7 @@ mod arguments;
 mod array;
 mod atomic;
 mod collective;
+#[forbid(unsafe_code)]
 pub mod constants;
 mod context;
 mod grid;

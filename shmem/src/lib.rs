@@ -42,34 +42,54 @@
 #[cfg(feature = "c-abi")]
 extern crate shmem_sys;
 
+#[expect(unsafe_code)]
 mod accumulate;
+#[expect(unsafe_code)]
 mod agreement;
+#[expect(unsafe_code)]
 mod allocate;
+#[expect(unsafe_code)]
 mod atomic;
 mod channel;
+#[expect(unsafe_code)]
 mod collective;
+#[expect(unsafe_code)]
 mod context;
 mod error;
 pub mod forbidden;
+#[expect(unsafe_code)]
 mod grid;
+#[expect(unsafe_code)]
 mod halo;
+#[expect(unsafe_code)]
 mod job;
+#[expect(unsafe_code)]
 mod lock;
 pub mod mode;
 pub mod op;
+#[expect(unsafe_code)]
 mod part;
+#[expect(unsafe_code)]
 mod pending;
+#[expect(unsafe_code)]
 mod phase;
 mod pool;
 mod profile;
+#[expect(unsafe_code)]
 mod reduce;
+#[expect(unsafe_code)]
 mod scope;
+#[expect(unsafe_code)]
 mod section;
+#[expect(unsafe_code)]
 mod strided;
+#[expect(unsafe_code)]
 mod sym;
+#[expect(unsafe_code)]
 mod team;
 pub mod testing;
 mod value;
+#[expect(unsafe_code)]
 mod wait;
 
 pub use accumulate::{Number, SymSum};

@@ -37,7 +37,7 @@ pub fn assign(binding: Binding, pes: usize) -> Result<Option<Vec<Cpus>>> {
     })
 }
 
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 fn load_topology() -> Result<Topology> {
     // The plugins find GPUs and PCI devices, and loading them takes longer than a whole small job.
     // SAFETY: the agent has one thread.

@@ -27,7 +27,7 @@ pub const STRAGGLER_LIMIT: Duration = Duration::from_millis(1500);
 ///
 /// # Safety
 /// The process must have one thread.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub unsafe fn keep(signals: &SignalFd, agent: impl FnOnce() -> Result<()>) -> Result<u8> {
     prctl::set_child_subreaper(true)?;
     let keeper = Pid::this();

@@ -3,7 +3,7 @@
 mod binding;
 mod keeper;
 mod lines;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 mod process;
 mod server;
 mod status;
@@ -80,7 +80,7 @@ struct Agent<'a> {
 ///
 /// # Safety
 /// The process must have one thread.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub unsafe fn run() -> u8 {
     let signals =
         events::catch_signals(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, keeper::DEATH]).map_err(Into::into);

@@ -3,6 +3,7 @@ use std::process::ExitCode;
 use oshrun::options::Options;
 use oshrun::{agent, root};
 
+#[expect(unsafe_code)]
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     ExitCode::from(if arguments == [agent::FLAG] {

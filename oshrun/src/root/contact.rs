@@ -53,7 +53,7 @@ impl Contact {
     ///
     /// # Safety
     /// The process must have one thread. It must have no other contact either, whose pipes the child would hold open.
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     pub unsafe fn local(setup: Setup, file_limit: FileLimit) -> Result<Contact> {
         let ((orders, to_agent), (from_agent, reports)) = (io::pipe()?, io::pipe()?);
         let mut link = Some(Link::new(from_agent.into(), to_agent.into())?);
@@ -72,7 +72,7 @@ impl Contact {
         Ok(Contact::new(child, link.expect("only the child drops it"), None, setup))
     }
 
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     pub fn remote(mut command: Command, setup: Setup, file_limit: FileLimit) -> Result<Contact> {
         let shell = command.get_program().to_string_lossy().into_owned();
         // SAFETY: the closure makes two system calls and allocates nothing.

@@ -45,7 +45,7 @@ pub fn start_agents(options: &Options, placement: &Placement) -> Result<Vec<Cont
         Contact::remote(shell.remote(&placement.hosts[host])?, setup, file_limit)
     };
 
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     // SAFETY: the root has one thread so far, and this contact is its first.
     let mut local_contact = local.map(|host| unsafe { Contact::local(setup(host), file_limit) }).transpose()?;
     let contact = |host| local_contact.take_if(|_| local == Some(host)).map_or_else(|| start_remote(host), Ok);

@@ -5,19 +5,32 @@
 //! and a team runs one collective at a time.
 #![allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
 
+#[expect(unsafe_code)]
 mod alltoall;
+#[expect(unsafe_code)]
 mod alltoallv;
+#[expect(unsafe_code)]
 mod broadcast;
+#[expect(unsafe_code)]
 mod buffer;
+#[expect(unsafe_code)]
 mod call;
+#[expect(unsafe_code)]
 mod collect;
+#[expect(unsafe_code)]
 mod exchange;
+#[expect(unsafe_code)]
 mod label;
+#[expect(unsafe_code)]
 mod long_copies;
 mod operation;
+#[expect(unsafe_code)]
 mod reduce;
+#[expect(unsafe_code)]
 mod rooted;
+#[expect(unsafe_code)]
 mod scan;
+#[expect(unsafe_code)]
 mod staged;
 
 pub use self::alltoallv::BlockTooLong;
@@ -25,6 +38,7 @@ pub(crate) use self::call::Call;
 pub use self::operation::Operation;
 use crate::{Ctx, Operator, Routine, Team};
 
+#[expect(unsafe_code)]
 impl Team {
     /// Waits for every member, and orders plain stores.
     #[inline]

@@ -1,9 +1,10 @@
 //! The diagnostic tools' part in the runtime: hang reports, profiles, and what the C layer's tools need to know and do.
 
 mod inquiry;
+#[expect(unsafe_code)]
 mod lent;
 pub mod profile;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 mod sampling;
 pub(crate) mod watchdog;
 
@@ -88,7 +89,7 @@ pub fn is_unallocated(routine: Routine, address: usize, pe: usize) -> bool {
 ///
 /// # Safety
 /// No PE uses the block afterwards.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub unsafe fn free_quietly(routine: Routine, address: usize) {
     let mut heap = Runtime::get(routine).space.heap.lock();
     heap.owner_of(address).inspect(|&owner| _ = heap.free_high(address, owner));

@@ -3,18 +3,27 @@
 //! This module hides what differs between providers, and knows nothing of the rest of the runtime.
 
 mod congestion;
+#[expect(unsafe_code)]
 mod endpoint;
 mod headroom;
+#[expect(unsafe_code)]
 mod interface;
+#[expect(unsafe_code)]
 mod leaks;
+#[expect(unsafe_code)]
 mod objects;
+#[expect(unsafe_code)]
 mod offer;
 mod plan;
 mod provider;
+#[expect(unsafe_code)]
 mod region;
+#[expect(unsafe_code)]
 mod socket;
 #[cfg(test)]
+#[expect(unsafe_code)]
 mod tests;
+#[expect(unsafe_code)]
 mod transfer;
 
 use std::ffi::{CStr, c_char, c_int};
@@ -46,6 +55,7 @@ fn check(library: &Library, call: &str, code: c_int) -> Result<(), Error> {
 
 /// # Safety
 /// `string` is null or a C string.
+#[expect(unsafe_code)]
 unsafe fn text(string: *const c_char) -> String {
     // SAFETY: the caller's promise.
     if string.is_null() { String::new() } else { unsafe { CStr::from_ptr(string) }.to_string_lossy().into_owned() }

@@ -3,8 +3,10 @@
 //! The methods that make a grid or a halo are collective. They compare their arguments, and fail on every member or on
 //! none.
 
+#[expect(unsafe_code)]
 mod halo;
 mod layout;
+#[expect(unsafe_code)]
 mod link;
 
 use std::ptr::NonNull;
@@ -117,7 +119,7 @@ impl Grid {
     }
 }
 
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 impl Grid {
     /// Cuts the grid into grids of `dims`, and returns the caller's. They are periodic where this one is.
     ///

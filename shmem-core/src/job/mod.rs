@@ -1,13 +1,14 @@
 //! A PE's life: init and finalize, which nest and may repeat.
 
+#[expect(unsafe_code)]
 mod book;
 mod connect;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 mod ending;
 mod introduction;
 mod launcher;
 mod leaving;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 mod process;
 mod roster;
 mod servants;
@@ -33,7 +34,7 @@ static DEPTH: Mutex<usize> = Mutex::new(0);
 /// # Safety
 /// The launcher gives each PE what the others published. Unless a session is open already, no other thread names a
 /// symmetric address or a team until this returns.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
     if ending::is_forked_child() {
         fail(routine, "called in a child that a PE forked, which is not a PE: start another job with exec");
@@ -65,7 +66,7 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
 /// # Safety
 /// No other thread names a symmetric address, a team or a created context. After the last one, nobody uses what it
 /// has released.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub unsafe fn finalize(routine: Routine) {
     // An exit handler may call this on the way out of a job that has ended, or that has finalized already.
     if ending::has_ended() || ending::runtime().is_some() && !is_initialized() {

@@ -50,7 +50,7 @@ fn steward(runtime: &'static Runtime) {
 }
 
 /// Lets the thread use any of the job's cores on this host, and run soon after it wakes. These are only wishes.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 fn favour_this_thread(runtime: &Runtime) {
     let mut cores = CpuSet::new();
     for slot in 0..runtime.placement.neighbours.len() {

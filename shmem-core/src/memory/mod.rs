@@ -2,21 +2,21 @@
 
 pub mod accumulator;
 pub mod allocator;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub mod arena;
 pub mod control;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub mod fork;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub mod globals;
 pub mod image;
 pub mod limits;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub mod promotion;
 pub mod rendezvous;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub mod space;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub mod window;
 
 /// The size of a huge page, and the unit in which a segment is laid out and given back.

@@ -1,7 +1,10 @@
 //! Runs of bytes of one length, each with a place on the remote side and on the local side.
 
+#[expect(unsafe_code)]
 mod accumulate;
+#[expect(unsafe_code)]
 mod copies;
+#[expect(unsafe_code)]
 pub mod section;
 mod shape;
 

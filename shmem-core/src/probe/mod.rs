@@ -1,7 +1,7 @@
 //! Where any layer leaves word for the diagnostic tools, which come and fetch it. Nothing here calls a higher layer.
 
 pub(crate) mod hang;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub mod stack;
 pub mod symbols;
 

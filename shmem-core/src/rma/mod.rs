@@ -5,6 +5,7 @@
 //! for the `_nbi` forms until the next quiet. Remote addresses are checked.
 #![allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
 
+#[expect(unsafe_code)]
 mod atomics;
 mod route;
 
@@ -37,6 +38,7 @@ impl Strides {
     }
 }
 
+#[expect(unsafe_code)]
 impl Ctx<'_> {
     #[inline(always)]
     pub unsafe fn put_value<T: Copy>(self, routine: Routine, dest: *mut T, value: T, pe: i32) {
@@ -227,12 +229,14 @@ fn nothing_to_move(routine: Routine) {
 }
 
 #[inline(never)]
+#[expect(unsafe_code)]
 unsafe fn put_general(dest: *mut u8, source: *const u8, len: usize, pe: i32, ctx: Ctx, routine: Routine, when: Return) {
     // SAFETY: the caller's promise.
     if len == 0 { nothing_to_move(routine) } else { unsafe { ctx.put_located(routine, dest, source, len, pe, when) } }
 }
 
 #[inline(never)]
+#[expect(unsafe_code)]
 unsafe fn get_general(dest: *mut u8, source: *const u8, len: usize, pe: i32, ctx: Ctx, routine: Routine, when: Return) {
     if len == 0 {
         return nothing_to_move(routine);

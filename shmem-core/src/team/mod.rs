@@ -1,12 +1,16 @@
 //! Teams: ordered lists of PEs that their members alone create.
 
+#[expect(unsafe_code)]
 mod active_set;
+#[expect(unsafe_code)]
 mod board;
+#[expect(unsafe_code)]
 mod contexts;
 mod hosts;
 pub(crate) mod id;
 mod list;
 mod members;
+#[expect(unsafe_code)]
 mod registry;
 mod split;
 
@@ -57,13 +61,16 @@ pub struct Team {
 }
 
 // SAFETY: the cells belong to the one thread that is in a collective, and the pointers are to shared memory or owned.
+#[expect(unsafe_code)]
 unsafe impl Sync for Team {}
 // SAFETY: as above.
+#[expect(unsafe_code)]
 unsafe impl Send for Team {}
 
 impl Team {
     /// Every member calls this with the same `members` and [`id`].
     /// The leader on each host sets up the board, and mails its place to the others.
+    #[expect(unsafe_code)]
     fn form(routine: Routine, runtime: &'static Runtime, members: Members, id: u64) -> Self {
         let mut team = Self {
             runtime,
@@ -174,6 +181,7 @@ impl Team {
     }
 }
 
+#[expect(unsafe_code)]
 impl Drop for Team {
     fn drop(&mut self) {
         // SAFETY: `Context::create` leaked these boxes.

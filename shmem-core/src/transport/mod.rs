@@ -3,7 +3,10 @@
 //! Nothing here blocks. What cannot be done now is refused, and the caller waits and tries again.
 
 pub mod inbox;
+#[expect(unsafe_code)]
 pub mod mailbox;
 pub mod net;
+#[expect(unsafe_code)]
 pub mod record;
+#[expect(unsafe_code)]
 pub mod target;

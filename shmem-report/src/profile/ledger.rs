@@ -171,7 +171,7 @@ impl Mapping {
         Ok(Self(MmapOptions::new().len(size_of::<Ledger>()).map_raw(&file)?))
     }
 
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     pub fn ledger(&self) -> &Ledger {
         // SAFETY: the mapping is aligned and long enough, and a ledger holds only atomics.
         unsafe { &*self.0.as_ptr().cast() }

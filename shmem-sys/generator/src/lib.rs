@@ -19,6 +19,8 @@
 //!
 //! A mistake in an annotation is a panic, which fails the build.
 
+#![forbid(unsafe_code)]
+
 mod exports;
 mod headers;
 mod source;

@@ -4,6 +4,7 @@
 //! call means is read from its function's and parameters' names, in `plan.rs`. A routine that is unknown there is
 //! still profiled and shown when it fails, and no operation is held back across it.
 
+#[forbid(unsafe_code)]
 mod buffers;
 mod check;
 mod operands;

@@ -15,6 +15,7 @@
 //! Job::new(2).fails_with("PE 1 on", |world| if world.me() == 1 { panic!("on purpose") } else { Ok(()) });
 //! ```
 
+#[expect(unsafe_code)]
 mod pe;
 mod supervisor;
 

@@ -1,6 +1,7 @@
 //! Rust and C code in one program share one runtime.
 
 #![cfg(test)]
+#![expect(unsafe_code)]
 
 unsafe extern "C" {
     fn pass_on_and_sum(array: *mut i64) -> i64;

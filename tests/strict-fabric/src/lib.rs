@@ -4,6 +4,8 @@
 //! context mode, has small limits, refuses posts at random, reads buffers late and keeps no order. A broken rule
 //! aborts the process with a line that starts `strict-fabric:`. `STRICT_FABRIC_SEED` varies the random choices.
 
+#![expect(unsafe_code)]
+
 /// Aborts unless the rule holds.
 macro_rules! require {
     ($rule:expr, $($broken:tt)*) => {

@@ -1,5 +1,7 @@
 //! The double carries correct traffic, takes the liberties that it claims, and catches each broken rule.
 
+#![expect(unsafe_code)]
+
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::ptr::null_mut;

@@ -49,7 +49,7 @@ struct Recorder {
 struct Spare(&'static Recorder);
 
 // SAFETY: the thread that used it has let go of it.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 unsafe impl Send for Spare {}
 
 static SPARE: Mutex<Vec<Spare>> = Mutex::new(Vec::new());

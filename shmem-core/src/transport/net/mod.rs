@@ -5,15 +5,23 @@
 //! while nobody does, the pump thread does.
 
 mod alarm;
+#[expect(unsafe_code)]
 mod buffers;
+#[expect(unsafe_code)]
 mod engine;
+#[expect(unsafe_code)]
 mod lane;
 mod link;
+#[expect(unsafe_code)]
 mod messages;
 mod pacing;
+#[expect(unsafe_code)]
 mod pump;
+#[expect(unsafe_code)]
 mod regions;
+#[expect(unsafe_code)]
 mod rma;
+#[expect(unsafe_code)]
 mod stream;
 
 use std::os::fd::OwnedFd;
@@ -208,6 +216,7 @@ impl Net {
     ///
     /// # Safety
     /// The record's data is readable, and its destination stays valid until the receipt is settled.
+    #[expect(unsafe_code)]
     pub unsafe fn try_send(&self, pe: usize, record: &Record) -> Option<Receipt> {
         // SAFETY: the caller's promise.
         self.with_engine(|engine| unsafe { engine.send_record(pe, record) })
@@ -244,6 +253,7 @@ impl Net {
     ///
     /// # Safety
     /// The piece's local buffer stays valid as [`Piece`] describes.
+    #[expect(unsafe_code)]
     pub unsafe fn try_start(&self, piece: &Piece) -> Option<bool> {
         // SAFETY: the caller's promise.
         self.with_engine(|engine| unsafe { engine.start(piece) })

@@ -1,5 +1,6 @@
 //! `--check`: the misuse that costs too much to look for in every run.
 
+#[forbid(unsafe_code)]
 mod bounds;
 mod collectives;
 mod contexts;
