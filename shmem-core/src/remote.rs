@@ -192,12 +192,12 @@ impl<'a> Remote<'a> {
     /// Sees to it that the next quiet confirms the writes just started, which `tally` counts.
     pub fn follow_writes(self, net: &Net, direction: Direction, tally: &Tally) {
         match net.limits.delivery {
-            Delivery::Ordered if direction == Direction::WriteAhead => self.stream.confirm_later(net, self.pe, true),
+            Delivery::Ordered if direction == Direction::WriteAhead => self.stream.follow_now(net, self.pe),
             Delivery::Ordered | Delivery::Confirmed => {}
-            Delivery::Posted => self.stream.confirm_later(net, self.pe, false),
+            Delivery::Posted => self.stream.confirm_later(net, self.pe),
             Delivery::PostedUnordered => {
                 self.runtime.wait(tally.drain());
-                self.stream.confirm_later(net, self.pe, false);
+                self.stream.confirm_later(net, self.pe);
             }
         }
         if !net.direct {

@@ -8,10 +8,9 @@ use std::sync::Arc;
 
 use libfabric_sys::*;
 
-use super::congestion::{Search, Strangers};
-use super::headroom::Headroom;
 use super::objects::Objects;
 use super::provider::{self, Class};
+use super::tcp::{Search, Sockets};
 use super::{AtomicOp, Error, Offer, check};
 
 /// libfabric sets no bound on names. This is several times the longest in use.
@@ -60,10 +59,8 @@ pub struct Address(pub(super) u64);
 pub struct Endpoint {
     pub(super) objects: Arc<Objects>,
     limits: Limits,
-    /// Some where the provider's sockets need retuning.
-    pub(super) strangers: Option<Strangers>,
     /// Some where the provider has one TCP socket for each peer.
-    headroom: Option<Headroom>,
+    pub(super) sockets: Option<Sockets>,
     not_sync: PhantomData<Cell<()>>,
 }
 
@@ -77,13 +74,9 @@ impl Endpoint {
             require_atomics(&objects, offer)?;
         }
         let limits = limits(&objects, offer);
-        let strangers = search.is_some().then(Strangers::default);
-        let mut endpoint =
-            Endpoint { objects: Arc::new(objects), limits, strangers, headroom: None, not_sync: PhantomData };
-        let name = endpoint.name()?;
-        endpoint.headroom = is_stream.then(|| Headroom::new(&name));
-        if let Some(search) = search {
-            search.retune_listener(&name);
+        let mut endpoint = Endpoint { objects: Arc::new(objects), limits, sockets: None, not_sync: PhantomData };
+        if is_stream {
+            endpoint.sockets = Some(Sockets::new(&endpoint.name()?, search));
         }
         Ok(endpoint)
     }
@@ -115,20 +108,17 @@ impl Endpoint {
         if count != 1 {
             return Err(refusal());
         }
-        if let Some(strangers) = &mut self.strangers {
-            strangers.insert(address, name);
-        }
-        if let Some(headroom) = &mut self.headroom {
-            headroom.add_peer(name);
+        if let Some(sockets) = &mut self.sockets {
+            sockets.add_peer(address, name);
         }
         Ok(Address(address))
     }
 
-    /// Notes the arrival of a message of `len` bytes for which the time to its reader counts most.
+    /// Notes a message of `len` bytes. It is in turn if it answers one of ours, and has crossed none.
     #[inline]
-    pub fn note_urgent(&mut self, len: usize) {
-        if let Some(headroom) = &mut self.headroom {
-            headroom.count_message(len);
+    pub fn note_arrival(&mut self, len: usize, is_in_turn: bool) {
+        if let Some(sockets) = &mut self.sockets {
+            sockets.count_arrival(len, is_in_turn);
         }
     }
 

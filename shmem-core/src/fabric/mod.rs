@@ -2,10 +2,8 @@
 //!
 //! This module hides what differs between providers, and knows nothing of the rest of the runtime.
 
-mod congestion;
 #[expect(unsafe_code)]
 mod endpoint;
-mod headroom;
 #[expect(unsafe_code)]
 mod interface;
 #[expect(unsafe_code)]
@@ -18,8 +16,7 @@ mod plan;
 mod provider;
 #[expect(unsafe_code)]
 mod region;
-#[expect(unsafe_code)]
-mod socket;
+mod tcp;
 #[cfg(test)]
 #[expect(unsafe_code)]
 mod tests;

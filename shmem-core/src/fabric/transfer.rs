@@ -245,11 +245,11 @@ impl Endpoint {
 
     #[inline]
     fn transmit(&mut self, call: &str, to: Address, post: impl FnOnce(*mut fid_ep) -> isize) -> Result<bool, Error> {
-        let first_contact = self.strangers.as_mut().and_then(|strangers| strangers.meet(to.0));
-        let code = post(self.objects.ep);
-        if let Some((search, peer)) = first_contact {
-            search.retune_connection(&peer);
-        }
+        let ep = self.objects.ep;
+        let code = match &mut self.sockets {
+            Some(sockets) => sockets.around_post(to.0, || post(ep)),
+            None => post(ep),
+        };
         self.posted(call, code)
     }
 

@@ -101,7 +101,7 @@ impl Link {
                         Direction::announced(net.limits.delivery),
                         slot + HEADER,
                         outgoing.ptr(),
-                        len,
+                        len - net.tail_len(len),
                         writes,
                     );
                     return true;
@@ -111,12 +111,15 @@ impl Link {
         false
     }
 
-    /// Tells the peer that the round's message is in its slot.
+    /// Tells the peer that the round's message is in its slot, but for the tail that comes along.
     pub fn announce(&self, round: u64) {
-        if self.peer.net().is_some_and(|net| net.limits.delivery != Delivery::Ordered) {
+        let Route::Network { net, outgoing, .. } = &self.route else { return };
+        if net.limits.delivery != Delivery::Ordered {
             self.peer.runtime.wait(|| self.has_sent());
         }
-        self.peer.mail_bytes(self.channel, round, &[]);
+        let tail = net.tail_len(self.send_len);
+        // SAFETY: the tail lies in `outgoing`.
+        unsafe { self.peer.mail(self.channel, round, outgoing.ptr().add(self.send_len - tail), tail) };
     }
 
     #[inline]
@@ -135,8 +138,15 @@ impl Link {
         } else {
             self.peer.runtime.inbox.take(self.peer.pe, self.channel).map(|letter| (letter.word, letter.data))?
         };
-        if word == round {
-            unpack(if data.is_empty() { slot.wrapping_add(HEADER) } else { data.as_ptr() });
+        if word == round && data.len() == self.receive_len {
+            unpack(data.as_ptr());
+        } else if word == round {
+            let written = self.receive_len.checked_sub(data.len()).expect("the shapes were compared");
+            // SAFETY: the tail ends where the slot's message does.
+            unsafe {
+                slot.add(HEADER + written).copy_from_nonoverlapping(data.as_ptr(), data.len());
+                unpack(slot.add(HEADER));
+            }
         }
         Some(word)
     }

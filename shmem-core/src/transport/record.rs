@@ -222,11 +222,6 @@ impl Record {
     }
 }
 
-#[inline]
-pub fn starts_with_letter(batch: &[u64]) -> bool {
-    batch.first().is_some_and(|first| first >> 8 & 255 == LETTER)
-}
-
 /// Stores the results in `reply` where the records of `batch` asked for them. `None` means that it is too short.
 ///
 /// # Safety

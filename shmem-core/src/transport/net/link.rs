@@ -71,6 +71,8 @@ pub struct Link {
     /// The number of the peer's last request that we carried out, and those that overtook the next.
     pub received: u64,
     pub early: BTreeMap<u64, Vec<u64>>,
+    /// Whether we have sent a message since the last one came.
+    pub spoke_last: bool,
     /// The peer's RMA keys, by the start of their chunks.
     pub keys: FxHashMap<usize, Option<Remote>>,
     /// RMA operations under way.
@@ -98,6 +100,7 @@ impl Link {
             guessed: false,
             received: 0,
             early: BTreeMap::new(),
+            spoke_last: false,
             keys: FxHashMap::default(),
             transfers: 0,
             unseen: 0,

@@ -119,6 +119,12 @@ impl Net {
         self.batch_len - OVERHEAD
     }
 
+    /// How much of a long write is better sent in the message that announces it. In software that saves a packet.
+    #[inline]
+    pub fn tail_len(&self, len: usize) -> usize {
+        if self.limits.hardware_rma { 0 } else { len % self.most_data() }
+    }
+
     fn lock(&self) -> MutexGuard<'_, Engine> {
         self.engine.try_lock().unwrap_or_else(|| {
             self.senders.fetch_add(1, Relaxed);
@@ -138,11 +144,10 @@ impl Net {
         self.holding.store(!engine.armed.is_empty(), Relaxed);
         if engine.has_unsent() {
             self.alarm.resume();
-        }
-        if engine.pump_dozes && engine.has_unsent() {
-            engine.pump_dozes = false;
-            drop(engine);
-            self.hand_over();
+            if std::mem::take(&mut engine.pump_dozes) {
+                drop(engine);
+                self.hand_over();
+            }
         }
         result
     }

@@ -232,15 +232,22 @@ impl Stream {
         })
     }
 
-    /// Makes the next quiet hear from `pe`, after writes whose completion does not confirm them. With `now`, the message
-    /// that follows them leaves at once.
-    pub fn confirm_later(&self, net: &Net, pe: usize, now: bool) {
+    /// Makes the next quiet hear from `pe`, after writes whose completion does not confirm them.
+    pub fn confirm_later(&self, net: &Net, pe: usize) {
+        self.await_at_quiet(net, pe, |engine| engine.link(pe).sent + 1);
+    }
+
+    /// As `confirm_later`, and sends the message that a `Direction::WriteAhead` needs behind it.
+    pub fn follow_now(&self, net: &Net, pe: usize) {
+        self.await_at_quiet(net, pe, |engine| engine.send_empty(pe, false));
+    }
+
+    fn await_at_quiet(&self, net: &Net, pe: usize, message: impl FnOnce(&mut Engine) -> u64) {
         self.produce(|producer| {
             let lane = producer.lane(net, pe);
             net.with_engine(|engine| {
                 self.list(lane);
-                let next = if now { engine.send_empty(pe, false) } else { engine.link(pe).sent + 1 };
-                lane.after_writes.store(next, Relaxed);
+                lane.after_writes.store(message(engine), Relaxed);
             });
         });
     }

@@ -1,5 +1,5 @@
-//! Questions to descriptors that may be the TCP provider's sockets. libfabric does not show them, so they are known by
-//! their addresses. Each call fails harmlessly on a descriptor that is closed or is something else.
+//! Questions to descriptors that may be the TCP provider's sockets. Each call fails harmlessly on a descriptor that is
+//! closed or is something else.
 
 use std::ffi::c_int;
 use std::os::fd::RawFd;
