@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Frame, PeSet, Sites, ask_binutils, printable};
+use crate::{Frame, PeSet, Sites, printable};
 
 /// The variable through which `oshrun` names a PE's datagram socket, as its descriptor, a colon and its inode.
 pub const SOCKET_VARIABLE: &str = "FERRITE_STATUS_SOCKET";
@@ -57,8 +57,7 @@ pub type Answer = Result<Vec<Activity>, String>;
 pub fn report(answers: &[Answer]) -> Vec<String> {
     let activities: Vec<(usize, &Activity)> =
         answers.iter().enumerate().flat_map(|(pe, answer)| answer.iter().flatten().map(move |one| (pe, one))).collect();
-    let sites = Sites::resolve(activities.iter().flat_map(|(_, activity)| &activity.stack), &ask_binutils);
-    let waits = Waits::new(&activities);
+    let (mut sites, waits) = (Sites::default(), Waits::new(&activities));
 
     let mut calls = BTreeMap::<String, BTreeMap<String, Vec<usize>>>::new();
     for &(pe, activity) in &activities {

@@ -6,7 +6,7 @@ pub mod profile;
 mod sites;
 
 pub use pes::PeSet;
-pub use sites::{Frame, Lookup, Place, Sites, ask_binutils};
+pub use sites::{Frame, Sites};
 
 /// Text from the user's program, made fit for one line of a terminal.
 pub fn printable(text: &str) -> String {

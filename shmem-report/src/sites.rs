@@ -1,13 +1,12 @@
 //! From addresses in a program to its source lines.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::process::{Command, Stdio};
+use std::collections::HashMap;
+use std::path::Path;
 
+use addr2line::Loader;
 use serde::{Deserialize, Serialize};
 
 use crate::printable;
-
-const ADDRESSES_PER_COMMAND: usize = 4096;
 
 /// Code that is not the user's, by the starts of function names and by parts of source paths.
 const OTHERS_FUNCTIONS: [&str; 7] = ["shmem_core::", "shmem_sys::", "shmem::", "pshmem", "core::", "std::", "_Unwind"];
@@ -22,49 +21,40 @@ pub struct Frame {
     pub offset: usize,
 }
 
-#[derive(Default)]
-pub struct Place {
-    pub function: Option<String>,
+struct Place {
+    function: Option<String>,
     /// A path, a colon and a number.
-    pub line: Option<String>,
+    line: Option<String>,
 }
 
-/// Finds the places of some offsets in an executable or library.
-pub type Lookup<'a> = &'a dyn Fn(&str, &[usize]) -> Vec<Vec<Place>>;
-
-/// The places of some frames. A frame has several where functions were inlined, the innermost first.
-pub struct Sites(HashMap<Frame, Vec<Place>>);
+/// The symbols and lines of the executables and libraries that have been asked about, by path.
+#[derive(Default)]
+pub struct Sites(HashMap<String, Option<Loader>>);
 
 impl Sites {
-    pub fn resolve<'a>(frames: impl IntoIterator<Item = &'a Frame>, lookup: Lookup) -> Sites {
-        let mut objects = BTreeMap::<&str, BTreeSet<usize>>::new();
-        for frame in frames.into_iter().filter(|frame| !frame.is_in_system()) {
-            objects.entry(&frame.object).or_default().insert(frame.offset);
+    /// Reads a program now, so that it costs no time later and may be rebuilt meanwhile.
+    pub fn read_ahead(&mut self, program: &Path) {
+        if let Ok(path) = program.canonicalize()
+            && let Some(loader) = self.loader(&path.to_string_lossy())
+        {
+            // The tables are read when they are first needed.
+            places(loader, loader.get_section_range(b".text").map_or(0, |text| text.begin));
         }
-        let mut places = HashMap::new();
-        for (object, offsets) in objects {
-            let offsets = Vec::from_iter(offsets);
-            let frames = offsets.iter().map(|&offset| Frame { object: object.into(), offset });
-            places.extend(frames.zip(lookup(object, &offsets)));
-        }
-        Sites(places)
+    }
+
+    fn loader(&mut self, object: &str) -> Option<&Loader> {
+        self.0.entry(object.into()).or_insert_with(|| Loader::new(object).ok()).as_ref()
     }
 
     /// The innermost place on a stack that is the user's own, such as `solve.c:12 (main)`.
-    pub fn caller(&self, stack: &[Frame]) -> Option<String> {
-        let unknown = [Place::default()];
+    pub fn caller(&mut self, stack: &[Frame]) -> Option<String> {
         stack.iter().filter(|frame| !frame.is_in_system()).find_map(|frame| {
-            let places = self.0.get(frame).map_or(&unknown[..], Vec::as_slice);
-            let place = places.iter().find(|place| place.is_users())?;
-            let line = place.line.as_deref().map(|line| file_name(line).to_owned());
-            let line = line.unwrap_or_else(|| format!("{}+{:#x}", file_name(&frame.object), frame.offset));
-            Some(printable(&place.function.as_ref().map_or(line.clone(), |function| format!("{line} ({function})"))))
+            let address = || format!("{}+{:#x}", file_name(&frame.object), frame.offset);
+            let Some(loader) = self.loader(&frame.object) else { return Some(printable(&address())) };
+            let Place { function, line } = places(loader, frame.offset as u64).into_iter().find(Place::is_users)?;
+            let line = line.map_or_else(address, |line| file_name(&line).to_owned());
+            Some(printable(&function.map_or(line.clone(), |function| format!("{line} ({function})"))))
         })
-    }
-
-    /// Resolves one stack.
-    pub fn caller_of(stack: &[Frame]) -> Option<String> {
-        Self::resolve(stack, &ask_binutils).caller(stack)
     }
 
     /// As `caller`, for a path and a line number that the compiler has supplied.
@@ -94,31 +84,18 @@ fn file_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
 
-/// A [`Lookup`] that takes some milliseconds, but keeps a reader of DWARF out of the library.
-pub fn ask_binutils(object: &str, offsets: &[usize]) -> Vec<Vec<Place>> {
-    offsets.chunks(ADDRESSES_PER_COMMAND).flat_map(|offsets| addr2line(object, offsets)).collect()
-}
-
-/// The places of each offset, or nothing if the command cannot run.
-fn addr2line(object: &str, offsets: &[usize]) -> Vec<Vec<Place>> {
-    let output = Command::new("addr2line")
-        .args(["--addresses", "--functions", "--inlines", "--demangle", &format!("--exe={object}")])
-        .args(offsets.iter().map(|offset| format!("{offset:#x}")))
-        .env_remove("DEBUGINFOD_URLS")
-        .env_remove("LD_PRELOAD")
-        .stdin(Stdio::null())
-        .output();
-    parse(&String::from_utf8_lossy(&output.map(|output| output.stdout).unwrap_or_default()))
-}
-
-/// Each address is on a line of its own, and pairs of a function and a source line follow it.
-fn parse(output: &str) -> Vec<Vec<Place>> {
-    let is_address = |line: &&str| line.strip_prefix("0x").is_some_and(|hex| u64::from_str_radix(hex, 16).is_ok());
-    let place = |pair: &[&str]| {
-        let line =
-            pair[1].split(" (discriminator ").next().filter(|line| !line.ends_with(":?") && !line.ends_with(":0"));
-        Place { function: (pair[0] != "??").then(|| pair[0].into()), line: line.map(str::to_owned) }
-    };
-    let lines: Vec<&str> = output.lines().collect();
-    lines.split(is_address).skip(1).map(|pairs| pairs.chunks_exact(2).map(place).collect()).collect()
+/// An address has several places where functions were inlined, the innermost first.
+fn places(loader: &Loader, offset: u64) -> Vec<Place> {
+    let symbol = || loader.find_symbol(offset).map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
+    let mut places = Vec::new();
+    let mut frames = loader.find_frames(offset).ok();
+    while let Some(Ok(Some(frame))) = frames.as_mut().map(|frames| frames.next()) {
+        let function = frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
+        let line = frame.location.and_then(|at| Some(format!("{}:{}", at.file?, at.line?)));
+        places.push(Place { function: function.or_else(symbol), line });
+    }
+    if places.is_empty() {
+        places.push(Place { function: symbol(), line: None });
+    }
+    places
 }

@@ -12,7 +12,9 @@ fn bench(arguments: &str) -> (Outcome, String) {
     let folder = TempDir::new().unwrap();
     let data = folder.path().join("results.csv");
     let mut command = Command::new(repository().join("bench/run"));
-    command.args("--alone --no-rust --rounds 1 --tie-rounds 0 --sample-ms 0.001 --limit 60".split(' ')).args(arguments.split(' '));
+    command
+        .args("--alone --no-rust --rounds 1 --tie-rounds 0 --sample-ms 0.001 --limit 60".split(' '))
+        .args(arguments.split(' '));
     command.arg("--prefix").arg(prefix()).arg("--output").arg(&data);
     (Job::command(command).timeout(200).run(), fs::read_to_string(data).unwrap_or_default())
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Counts, Origin, SIZE_CLASSES, SiteCounts, waits};
-use crate::{Lookup, PeSet, Sites, printable};
+use crate::{PeSet, Sites, printable};
 
 #[derive(Serialize)]
 pub struct Profile {
@@ -61,9 +61,9 @@ pub fn known(pes: &[Option<Counts>]) -> impl Iterator<Item = (usize, &Counts)> +
 
 impl Profile {
     /// Also returns the text of each PE's call sites.
-    pub fn merge(pes: &[Option<Counts>], lookup: Lookup) -> Option<(Profile, Vec<Vec<String>>)> {
+    pub fn merge(pes: &[Option<Counts>], lines: &mut Sites) -> Option<(Profile, Vec<Vec<String>>)> {
         let all = || pes.iter().flatten();
-        let (first, sites) = (all().next()?, site_names(pes, lookup));
+        let (first, sites) = (all().next()?, site_names(pes, lines));
         let profile = Profile {
             program: printable(&first.program),
             notes: notes(pes),
@@ -82,17 +82,17 @@ impl Profile {
     }
 }
 
-fn site_names(pes: &[Option<Counts>], lookup: Lookup) -> Vec<Vec<String>> {
-    let frames = pes.iter().flatten().flat_map(|pe| &pe.sites).filter_map(|site| match &site.origin {
-        Origin::Code(frame) => Some(frame),
-        Origin::Line(_) => None,
-    });
-    let resolved = Sites::resolve(frames, lookup);
-    let name = |site: &SiteCounts| match &site.origin {
-        Origin::Code(frame) => resolved.caller(std::slice::from_ref(frame)).unwrap_or_default(),
+fn site_names(pes: &[Option<Counts>], lines: &mut Sites) -> Vec<Vec<String>> {
+    // Most sites are on every PE.
+    let mut known = BTreeMap::new();
+    let mut name = |site: &SiteCounts| match &site.origin {
+        Origin::Code(frame) => {
+            let look_up = || lines.caller(std::slice::from_ref(frame)).unwrap_or_default();
+            known.entry(frame.clone()).or_insert_with(look_up).clone()
+        }
         Origin::Line(line) => Sites::of_line(line).unwrap_or_default(),
     };
-    pes.iter().map(|pe| pe.iter().flat_map(|pe| &pe.sites).map(name).collect()).collect()
+    pes.iter().map(|pe| pe.iter().flat_map(|pe| &pe.sites).map(&mut name).collect()).collect()
 }
 
 fn notes(pes: &[Option<Counts>]) -> Vec<String> {

@@ -13,7 +13,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use self::merge::Profile;
-use crate::{Frame, Lookup};
+use crate::{Frame, Sites};
 
 /// The most rows and columns of a heat map. In a larger job, neighbouring PEs share one.
 pub const MOST_CELLS: usize = 256;
@@ -110,8 +110,8 @@ pub fn remove(folder: &Path) {
 
 /// Writes `report.html`, and `timeline.json` if there are events, into `folder`. There is an entry for each PE of the
 /// job. Returns the summary, unless no PE has counts.
-pub fn write(folder: &Path, pes: &[Option<Counts>], lookup: Lookup) -> io::Result<Option<String>> {
-    let Some((profile, sites)) = Profile::merge(pes, lookup) else { return Ok(None) };
+pub fn write(folder: &Path, pes: &[Option<Counts>], lines: &mut Sites) -> io::Result<Option<String>> {
+    let Some((profile, sites)) = Profile::merge(pes, lines) else { return Ok(None) };
     make_folder(folder)?;
     let summary = write_files(folder, pes, &profile, &sites);
     summary.map(Some).map_err(|error| io::Error::other(format!("cannot write the profile in {folder:?}: {error}")))

@@ -159,5 +159,5 @@ impl<'a> View<'a> {
 }
 
 pub fn site_name(return_address: usize) -> String {
-    Sites::caller_of(&[stack::frame(return_address)]).unwrap_or_else(|| "an unknown place".into())
+    Sites::default().caller(&[stack::frame(return_address)]).unwrap_or_else(|| "an unknown place".into())
 }

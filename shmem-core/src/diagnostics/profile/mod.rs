@@ -12,6 +12,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use shmem_report::Sites;
 use shmem_report::profile::ledger::{self, Ledger, MARK, MOST_EVENTS, Mapping, now};
 use shmem_report::profile::{self as report, Counts, MOST_CELLS};
 
@@ -141,7 +142,7 @@ pub(crate) fn write_last(all: &[Option<Counts>]) {
 /// Writes the report and prints its summary, if there are counts.
 fn write(all: &[Option<Counts>]) -> io::Result<()> {
     if let Some(folder) = PROFILE.get().and_then(|profile| profile.folder.as_deref())
-        && let Some(summary) = report::write(folder, all, &shmem_report::ask_binutils)?
+        && let Some(summary) = report::write(folder, all, &mut Sites::default())?
     {
         print_line(&format!("ferrite: {summary}"));
     }

@@ -66,6 +66,6 @@ impl Checker {
 pub fn failed_call() -> Option<String> {
     match CURRENT.take() {
         Some(call) => Some(format!("; in {}", call.describe())),
-        None => Sites::caller_of(&stack::capture()).map(|site| format!("; at {site}")),
+        None => Sites::default().caller(&stack::capture()).map(|site| format!("; at {site}")),
     }
 }
