@@ -8,6 +8,9 @@ use shmem_generator::Interface;
 fn main() {
     println!("cargo::rerun-if-changed=src");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    fs::write(out.join("exports.rs"), Interface::read("src".as_ref()).exports()).expect("OUT_DIR is writable");
+    let interface = Interface::read("src".as_ref());
+    for (name, text) in [("exports.rs", interface.exports()), ("names.rs", interface.names())] {
+        fs::write(out.join(name), text).expect("OUT_DIR is writable");
+    }
     cc::Build::new().file("src/shim.c").warnings_into_errors(true).compile("shim");
 }

@@ -23,7 +23,7 @@ fn export(routine: &Routine) -> String {
     let parameters: Vec<_> = routine.parameters().map(|p| format!("{}: {}", p.name, concrete(&p.rust))).collect();
     let arguments: Vec<_> = family.parameters.iter().map(|p| routine.implied(p).unwrap_or(p.name.clone())).collect();
     let result = family.result.as_deref().map_or(String::new(), |result| format!(" -> {}", concrete(result)));
-    let callee = rust.map_or(family.path.clone(), |rust| format!("{}::<{rust}>", family.path));
+    let callee = rust.map_or(family.path(), |rust| format!("{}::<{rust}>", family.path()));
     let (signature, arguments) = (format!("({}){result}", parameters.join(", ")), arguments.join(", "));
 
     let by_value = family.parameters.iter().map(|p| &p.rust).chain(&family.result).any(|generic| generic == "T");

@@ -100,7 +100,7 @@ fn c_type(rust: &str, element: &str) -> String {
 
 /// The name of the routines among which a family's generic selects, cut around its set.
 fn selection(family: &Family) -> (&str, &str, &str) {
-    split_at_set(&family.patterns[0]).unwrap_or_else(|| panic!("{} has a generic but no set of types", family.path))
+    split_at_set(&family.patterns[0]).unwrap_or_else(|| panic!("{} has a generic but no set of types", family.path()))
 }
 
 fn generic(family: &Family) -> Option<String> {
@@ -114,7 +114,7 @@ fn generic(family: &Family) -> Option<String> {
     // Parameters after the deciding one stay variadic, as a compound literal's commas would split a named one.
     let names: Vec<_> = family.parameters.iter().filter(|p| p.rust != "Routine").collect();
     let deciding = names.iter().position(|p| p.rust.ends_with(" T"));
-    let deciding = deciding.unwrap_or_else(|| panic!("{} has a generic but no pointer to T", family.path));
+    let deciding = deciding.unwrap_or_else(|| panic!("{} has a generic but no pointer to T", family.path()));
     let leading: String = names[..deciding].iter().map(|p| format!("{}, ", p.name)).collect();
     let pointer = &names[deciding].name;
     // Programs written before OpenSHMEM 1.4 wait on volatile variables.

@@ -14,7 +14,7 @@
 //! - A parameter of type `Routine` is not seen from C: it gets the routine's name.
 //! - `C11:` names a generic that selects among the routines of the first name, by the first pointer to `T`.
 //! - Names that start with `shmemx_` go to `shmemx.h`. The rest of the documentation goes to the header too.
-//! - Each routine gets a twin for the diagnostic tools: see `twin.rs`.
+//! - Each routine gets a twin for the diagnostic tools: see `twin.rs` and `names.rs`.
 //! - The constants of `constants.rs` become macros.
 //!
 //! A mistake in an annotation is a panic, which fails the build.
@@ -23,6 +23,7 @@
 
 mod exports;
 mod headers;
+mod names;
 mod source;
 mod twin;
 mod types;

@@ -7,6 +7,7 @@ use quote::ToTokens;
 use syn::{Attribute, Expr, ExprLit, FnArg, Item, ItemConst, ItemFn, Lit, Meta, ReturnType};
 
 use crate::Interface;
+use crate::names::variant;
 use crate::types::{self, Type};
 
 pub struct Constant {
@@ -17,7 +18,8 @@ pub struct Constant {
 
 /// One Rust function, and the C routines that are made from it.
 pub struct Family {
-    pub path: String,
+    pub module: String,
+    pub function: String,
     pub comment: Vec<String>,
     /// The names on the `C:` line.
     pub patterns: Vec<String>,
@@ -96,15 +98,24 @@ impl Family {
             ReturnType::Type(_, result) => Some(tokens(result)),
             ReturnType::Default => None,
         };
-        let path = format!("crate::{module}::{}", function.sig.ident);
         (!patterns.is_empty()).then(|| Family {
-            path,
+            module: module.to_owned(),
+            function: function.sig.ident.to_string(),
             comment,
             patterns,
             generic,
             parameters: parameters.collect(),
             result,
         })
+    }
+
+    pub fn path(&self) -> String {
+        format!("crate::{}::{}", self.module, self.function)
+    }
+
+    /// Its name among the tools' `Function`s.
+    pub fn variant(&self) -> String {
+        variant(&self.module) + &variant(&self.function)
     }
 
     pub fn routines(&self) -> Vec<Routine<'_>> {

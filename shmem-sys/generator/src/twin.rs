@@ -1,5 +1,8 @@
 //! Writes a routine's cold twin, which shows the call to the tools in `shmem-sys/src/tools` and then makes it.
+//!
+//! The names that are tested here are all in `tools/meaning.rs`, where a change to one fails the build.
 
+use crate::names::variant;
 use crate::source::Routine;
 
 /// The parts of an exported function, as Rust source.
@@ -20,11 +23,16 @@ impl Twin<'_> {
         let operands: Vec<String> = names.iter().map(|name| format!("tools::to_bits(&{name})")).collect();
         let blanks = vec!["_"; routine.family.parameters.len()].join(", ");
         let element = routine.element.as_ref().map_or("u8", |element| element.rust);
-        let enter = format!(
-            "operands = [{}]; call.enter(&ENTRY, {:?}, size_of::<{element}>(), {symbol} as *const (), &operands)",
-            operands.join(", "),
-            self.description(),
+        let declaration = format!(
+            "tools::Declaration {{
+                text: {text:?}, function: tools::Function::{function}, parameters: &[{parameters}],
+                element: size_of::<{element}>(), entry_point: {symbol} as *const (),
+            }}",
+            text = self.description(),
+            function = routine.family.variant(),
+            parameters = names.iter().map(|name| format!("tools::Parameter::{},", variant(name))).collect::<String>(),
         );
+        let enter = format!("operands = [{}]; call.enter(&ENTRY, &{declaration}, &operands)", operands.join(", "));
         let start = match self.plain_count() {
             Some(count) => format!(
                 "let bytes = size_of::<{element}>().saturating_mul({count});
@@ -54,7 +62,8 @@ impl Twin<'_> {
 
     /// A routine with a fast path tests for the tools only when that path's own first test has failed.
     fn test(&self) -> Option<String> {
-        let (family, (module, function)) = (self.routine.family, self.family());
+        let family = self.routine.family;
+        let (module, function) = (&family.module, &family.function);
         if module == "job" || family.result.as_deref() == Some("!") {
             return None;
         }
@@ -65,7 +74,7 @@ impl Twin<'_> {
 
     /// How many elements the routine moves, if it is a contiguous put or get or an atomic, on the default context.
     fn plain_count(&self) -> Option<&str> {
-        let is_plain = matches!(self.family().0, "rma" | "atomic") && !self.has("ctx") && !self.has("dst");
+        let is_plain = matches!(&*self.routine.family.module, "rma" | "atomic") && !self.has("ctx") && !self.has("dst");
         is_plain.then_some(if self.has("nelems") { "nelems" } else { "1" })
     }
 
@@ -73,17 +82,13 @@ impl Twin<'_> {
         self.routine.parameters().any(|parameter| parameter.name == name)
     }
 
-    fn family(&self) -> (&str, &str) {
-        self.routine.family.path.trim_start_matches("crate::").split_once("::").expect("a function is in a module")
-    }
-
-    /// One string, which needs no relocation at start-up: name, module, function, then each `parameter:type`.
+    /// One string, which needs no relocation at start-up: the name, then each parameter's type.
     fn description(&self) -> String {
-        let (routine, (module, function)) = (self.routine, self.family());
-        let parameters = routine.parameters().map(|parameter| {
+        let routine = self.routine;
+        let types = routine.parameters().map(|parameter| {
             let rust = routine.element.as_ref().filter(|_| parameter.rust == "T").map_or(&*parameter.rust, |t| t.rust);
-            format!(" {}:{}", parameter.name, if rust.starts_with('*') { "*".into() } else { rust.replace(' ', "") })
+            format!(" {}", if rust.starts_with('*') { "*".into() } else { rust.replace(' ', "") })
         });
-        format!("{} {module} {function}{}", routine.name, parameters.collect::<String>())
+        format!("{}{}", routine.name, types.collect::<String>())
     }
 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 use shmem_core::array::Shape;
 use shmem_core::{Blocks, Team};
 
-use super::plan::{Kind, Plan};
+use super::meaning::{Function as F, Kind, Parameter as P};
+use super::plan::Plan;
 use super::view::View;
 use crate::constants::SHMEMX_ALL_PES;
 use crate::grid::shmemx_face_t;
@@ -33,7 +34,7 @@ impl Side {
 /// Bytes that must lie within one object.
 pub struct Buffer {
     /// The parameter that points to them.
-    pub name: &'static str,
+    pub name: P,
     pub bytes: Range<usize>,
     /// Whether they are on the call's target.
     pub is_remote: bool,
@@ -50,7 +51,7 @@ fn section(firsts: [usize; 2], size: usize, counts: &[usize], strides: [&[isize]
     Some([around(firsts[0], shape.remote_span()), around(firsts[1], shape.local_span())])
 }
 
-const SIDES: [&str; 2] = ["dest", "source"];
+const SIDES: [P; 2] = [P::Dest, P::Source];
 
 impl View<'_> {
     /// The destination and the source, where the routine has them and they have one dimension. The variables of a wait
@@ -76,7 +77,7 @@ impl View<'_> {
         let mut side = |side: usize, bytes| visit(Buffer { name: SIDES[side], bytes, is_remote: side == *remote_side });
         if positions.shape.is_some() {
             let (counts, firsts) = (self.counts(), [self.at(positions.dest)?, self.at(positions.source)?]);
-            let strides = ["dst", "sst"].map(|name| self.array(name, counts.len()));
+            let strides = [P::Dst, P::Sst].map(|name| self.array(name, counts.len()));
             section(firsts, *element, counts, strides)?.into_iter().enumerate().for_each(|(i, bytes)| side(i, bytes));
             return Some(());
         }
@@ -85,7 +86,7 @@ impl View<'_> {
                 // Each block may be in another object.
                 Some(place) if *kind == Kind::Section && positions.block.is_some() && index == *remote_side => {
                     let len = self.at(positions.block)?.saturating_mul(*element);
-                    for offset in self.array::<usize>("indices", self.at(positions.count)?) {
+                    for offset in self.array::<usize>(P::Indices, self.at(positions.count)?) {
                         side(index, span(place.first.saturating_add(offset.saturating_mul(*element)), len));
                     }
                 }
@@ -93,8 +94,8 @@ impl View<'_> {
                 None => {}
             }
         }
-        if self.plan.function.starts_with("put_signal") {
-            visit(Buffer { name: "sig_addr", bytes: span(self.named("sig_addr")?, size_of::<u64>()), is_remote: true });
+        if let (Kind::Put, Some(flag)) = (kind, self.named(P::SigAddr)) {
+            visit(Buffer { name: P::SigAddr, bytes: span(flag, size_of::<u64>()), is_remote: true });
         }
         Some(())
     }
@@ -104,48 +105,54 @@ impl View<'_> {
         let (members, element) = (team.n_pes() as usize, self.plan.element);
         let mut local = |name, bytes| visit(Buffer { name, bytes, is_remote: false });
         let elements = |name, count: usize, size| Some(span(self.named(name)?, count.saturating_mul(size)));
-        let root = self.named("pe_root").map(|root| root as i32);
+        let root = self.named(P::PeRoot).map(|root| root as i32);
+        let is_root = root == Some(team.my_pe());
         // How many times the count each side holds.
         let mut parts = [1, 1];
         match self.plan.function {
-            "alltoall" | "alltoalls" => parts = [members, members],
-            "fcollect" => parts = [members, 1],
-            "broadcast" if root == Some(team.my_pe()) => parts[0] = self.named("team").is_some().into(),
-            "broadcast" => parts[1] = 0,
-            "exact_sum" => parts[1] = self.named("nterms")?,
-            "exact_dot" => {
-                for name in ["x", "y"] {
-                    local(name, elements(name, self.named("nelems")?, element)?);
+            F::CollectiveAlltoall
+            | F::ActiveSetAlltoall
+            | F::PrivateMovementAlltoall
+            | F::CollectiveAlltoalls
+            | F::ActiveSetAlltoalls => parts = [members, members],
+            F::CollectiveFcollect | F::ActiveSetFcollect | F::PrivateMovementFcollect => parts = [members, 1],
+            F::CollectiveBroadcast | F::PrivateMovementBroadcast => parts[1] = is_root.into(),
+            F::ActiveSetBroadcast => parts = [!is_root, is_root].map(usize::from),
+            F::PrivateReductionExactSum => parts[1] = self.named(P::Nterms)?,
+            F::PrivateReductionExactDot => {
+                for name in [P::X, P::Y] {
+                    local(name, elements(name, self.named(P::Nelems)?, element)?);
                 }
             }
-            "maxloc_reduce" | "minloc_reduce" => {
-                for name in ["dest_locations", "source_locations"] {
-                    local(name, elements(name, self.named("nreduce")?, size_of::<c_long>())?);
+            F::PrivateReductionMaxlocReduce | F::PrivateReductionMinlocReduce => {
+                for name in [P::DestLocations, P::SourceLocations] {
+                    local(name, elements(name, self.named(P::Nreduce)?, size_of::<c_long>())?);
                 }
             }
-            "alltoallv" => {
+            F::PrivateMovementAlltoallv => {
                 parts = [0, 0];
-                for names in [["dest", "dest_offsets", "dest_counts"], ["source", "source_offsets", "source_counts"]] {
+                for names in [[P::Dest, P::DestOffsets, P::DestCounts], [P::Source, P::SourceOffsets, P::SourceCounts]]
+                {
                     let [offsets, counts] = [names[1], names[2]].map(|name| self.array::<usize>(name, members));
                     for (&offset, &count) in offsets.iter().zip(counts) {
                         local(names[0], span(elements(names[0], offset, element)?.end, count.saturating_mul(element)));
                     }
                 }
             }
-            "halo_create" => {
+            F::GridHaloCreate => {
                 let grid = self.grid()?;
-                for face in self.array::<shmemx_face_t>("faces", self.named("nfaces")?) {
+                for face in self.array::<shmemx_face_t>(P::Faces, self.named(P::Nfaces)?) {
                     let (ndims, firsts) = (..face.ndims as usize, [face.dest.addr(), face.source.addr()]);
                     let strides = [face.dst.get(ndims)?, face.sst.get(ndims)?];
                     let sides = section(firsts, face.size, face.counts.get(ndims)?, strides)?;
                     // At an edge of the grid, one side is not used.
                     for (bytes, sign) in sides.into_iter().zip([-1, 1]) {
                         let shift = face.shift[..grid.dims().len()].iter().map(|&step| sign * step as isize);
-                        grid.neighbour(&shift.collect::<Vec<_>>()).inspect(|_| local("faces", bytes));
+                        grid.neighbour(&shift.collect::<Vec<_>>()).inspect(|_| local(P::Faces, bytes));
                     }
                 }
             }
-            _ => parts[0] = root.is_none_or(|root| root == SHMEMX_ALL_PES || root == team.my_pe()).into(),
+            _ => parts[0] = (is_root || root.is_none_or(|root| root == SHMEMX_ALL_PES)).into(),
         }
         for ((name, side), parts) in SIDES.into_iter().zip(self.sides()).zip(parts) {
             let Some(Side { first, blocks }) = side else { continue };

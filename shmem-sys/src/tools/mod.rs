@@ -1,12 +1,13 @@
 //! The tools that watch a program's calls: `--check`, `--reorder`, and the C side of `--profile`.
 //!
-//! While one is on, every routine detours through the twin that the generator gave it, which makes a [`Call`]. What a
-//! call means is read from its function's and parameters' names, in `plan.rs`. A routine that is unknown there is
-//! still profiled and shown when it fails, and no operation is held back across it.
+//! While one is on, every routine detours through the twin that the generator gave it, which makes a [`Call`]. `meaning.rs`
+//! says what each routine does, and `plan.rs` which of its operands is which.
 
 #[forbid(unsafe_code)]
 mod buffers;
 mod check;
+#[forbid(unsafe_code)]
+mod meaning;
 mod operands;
 mod plan;
 mod reorder;
@@ -20,9 +21,10 @@ use shmem_core::diagnostics::{self, Observer, SEEN};
 use shmem_core::{Routine, job};
 
 use self::check::Checker;
+use self::meaning::Kind;
+pub use self::meaning::{Function, Parameter};
 pub use self::operands::{from_bits, to_bits};
-pub use self::plan::Entry;
-use self::plan::Kind;
+pub use self::plan::{Declaration, Entry};
 use self::reorder::Reorderer;
 use self::view::View;
 
@@ -84,23 +86,15 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Returns the bits of the result if a tool has carried out the call, or will. `element` is the size of the
-    /// routine's type, and `function` is its entry point.
+    /// Returns the bits of the result if a tool has carried out the call, or will.
     #[inline(never)]
-    pub unsafe fn enter(
-        &mut self,
-        entry: &Entry,
-        description: &'static str,
-        element: usize,
-        function: *const (),
-        operands: &'a [u64],
-    ) -> Option<u64> {
+    pub unsafe fn enter(&mut self, entry: &Entry, declaration: &Declaration, operands: &'a [u64]) -> Option<u64> {
         self.mark = 0;
         // Outside a session the routine fails by itself.
         if !job::is_initialized() {
             return None;
         }
-        let plan = entry.plan(description, element, function, self.anchor());
+        let plan = entry.plan(declaration, self.anchor());
         let call = View { plan, operands, site: plan.return_address(self.anchor()) };
         let tools = TOOLS.get_or_init(|| Tools::start(call.routine()));
         if call.target().is_some() {
@@ -137,8 +131,9 @@ fn count(call: View) -> Option<Due> {
 
 fn start_timer(call: View, due: Due) -> Timer {
     let waits = match call.plan.kind {
-        Kind::Wait if call.plan.function.contains("wait") => Waits::Unpredictably,
-        Kind::Other if !call.plan.function.contains("test") => Waits::Unpredictably,
+        // By the names that C sees, which cannot change.
+        Kind::Wait if call.plan.name.contains("wait") => Waits::Unpredictably,
+        Kind::Other if !call.plan.name.ends_with("_test") => Waits::Unpredictably,
         Kind::Lock => Waits::Unpredictably,
         _ => call.team().map_or(Waits::Briefly, Waits::ForTeam),
     };

@@ -6,13 +6,26 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use shmem_core::Routine;
 use shmem_core::diagnostics::{self, stack};
 
+use super::meaning::{Function as F, Kind, Parameter as P};
+
+/// A routine, as its twin describes it.
+pub struct Declaration {
+    /// Its name, then the Rust type of each parameter. Every pointer's is `*`.
+    pub text: &'static str,
+    pub function: F,
+    pub parameters: &'static [P],
+    /// The size of its type.
+    pub element: usize,
+    pub entry_point: *const (),
+}
+
 /// A routine's place for its plan. It starts as zeros, and so costs nothing at start-up.
 pub struct Entry(AtomicPtr<Plan>);
 
 pub struct Plan {
     pub name: &'static str,
     /// The Rust function that the routine was made from.
-    pub function: &'static str,
+    pub function: F,
     pub kind: Kind,
     /// Whether it may return before its local buffer is free.
     pub is_nbi: bool,
@@ -23,8 +36,8 @@ pub struct Plan {
     pub remote_side: usize,
     /// Whether the profile is the only tool.
     pub is_only_counted: bool,
-    /// Their names and Rust types. Every pointer's is `*`.
-    pub parameters: Vec<(&'static str, &'static str)>,
+    /// With their types, as in the declaration.
+    pub parameters: Vec<(P, &'static str)>,
     pub positions: Positions,
     /// How far above the twin's `Call` the address lies to which the routine returns.
     return_slot: Option<usize>,
@@ -42,67 +55,7 @@ pub struct Positions {
     pub strides: Option<[usize; 2]>,
     /// A section's number of dimensions.
     pub shape: Option<usize>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    /// With a signal or without.
-    Put,
-    Get,
-    /// Signals too.
-    Atomic,
-    /// The extensions' puts, gets and accumulates.
-    Section,
-    Fence,
-    Quiet,
-    /// Completes the default context, then meets other PEs.
-    Barrier,
-    /// Meets other PEs, and completes nothing.
-    Collective,
-    /// Allocates or frees, with a barrier unless it does nothing.
-    Heap,
-    /// Allocates or frees a block of a team, a group or one PE.
-    Block,
-    Wait,
-    Lock,
-    Unlock,
-    CreateContext,
-    Pointer,
-    /// Neither communicates nor waits.
-    Local,
-    Other,
-}
-
-impl Kind {
-    fn of(module: &str, function: &str) -> Kind {
-        match (module, function) {
-            ("memory", "pointer" | "team_pointer") => Kind::Pointer,
-            ("array", "request_test" | "request_wait") => Kind::Other,
-            ("array", _) => Kind::Section,
-            ("private_movement" | "private_reduction", _) => Kind::Collective,
-            ("group", "split_color" | "split_leaders") | ("grid", "create" | "split" | "halo_create") => {
-                Kind::Collective
-            }
-            ("group", _) if function.ends_with("_malloc") || function.ends_with("_free") => Kind::Block,
-            ("group", "host_of" | "n_hosts") => Kind::Local,
-            ("grid", "pick_dims" | "team" | "dims" | "coords" | "pe" | "neighbor") => Kind::Local,
-            ("rma", "g" | "get" | "get_nbi" | "iget" | "ibget") => Kind::Get,
-            ("rma", _) | ("signal", "put_signal" | "put_signal_nbi") => Kind::Put,
-            ("atomic", _) | ("signal", "set" | "add") => Kind::Atomic,
-            ("wait" | "signal", _) => Kind::Wait,
-            ("context", "fence") => Kind::Fence,
-            ("context", "quiet" | "pe_quiet" | "destroy") => Kind::Quiet,
-            ("context", "create" | "team_create") => Kind::CreateContext,
-            ("context", "get_team" | "session_start" | "session_stop") => Kind::Local,
-            ("collective", "barrier_all") | ("active_set", "barrier") => Kind::Barrier,
-            ("collective" | "active_set", _) | ("team", "split_strided" | "split_2d") => Kind::Collective,
-            ("team", "my_pe" | "n_pes" | "translate_pe" | "get_config") | ("memory", "addr_accessible") => Kind::Local,
-            ("memory", "malloc" | "malloc_with_hints" | "calloc" | "align" | "realloc" | "free") => Kind::Heap,
-            ("lock", "clear_lock" | "clear_lock_at") => Kind::Unlock,
-            ("lock", _) => Kind::Lock,
-            _ => Kind::Other,
-        }
-    }
+    pub halo: Option<usize>,
 }
 
 impl Entry {
@@ -118,15 +71,9 @@ impl Entry {
 
     /// `anchor` is the address of the twin's `Call`.
     #[inline]
-    pub(super) unsafe fn plan(
-        &self,
-        description: &'static str,
-        element: usize,
-        function: *const (),
-        anchor: usize,
-    ) -> &'static Plan {
+    pub(super) unsafe fn plan(&self, declaration: &Declaration, anchor: usize) -> &'static Plan {
         self.get().unwrap_or_else(|| {
-            let plan = Plan::new(description, element, find_return_slot(function.addr(), anchor));
+            let plan = Plan::new(declaration, find_return_slot(declaration.entry_point.addr(), anchor));
             let plan = Box::into_raw(Box::new(plan));
             // Of two threads' plans the first stands, as the profile knows a routine by its plan's address.
             &*self.0.compare_exchange(null_mut(), plan, Ordering::Release, Ordering::Acquire).err().unwrap_or(plan)
@@ -136,24 +83,26 @@ impl Entry {
 
 impl Plan {
     #[cold]
-    fn new(description: &'static str, element: usize, return_slot: Option<usize>) -> Plan {
-        let mut words = description.split(' ');
-        let [name, module, function] = [(); 3].map(|()| words.next().expect("the generator wrote it"));
-        let parameters: Vec<_> = words.filter_map(|word| word.split_once(':')).collect();
-        let position = |names: &[&str]| parameters.iter().position(|(name, _)| names.contains(name));
+    fn new(&Declaration { text, function, parameters, element, .. }: &Declaration, return_slot: Option<usize>) -> Plan {
+        let mut words = text.split(' ');
+        let name = words.next().expect("the generator wrote it");
+        let parameters: Vec<_> = parameters.iter().copied().zip(words).collect();
+        let position = |names: &[P]| parameters.iter().position(|(name, _)| names.contains(name));
         let of_type = |rust| parameters.iter().position(|parameter| parameter.1 == rust);
-        let (kind, shape) = (Kind::of(module, function), position(&["counts"]).and(position(&["ndims"])));
+        let (kind, shape) = (function.kind(), position(&[P::Counts]).and(position(&[P::Ndims])));
         let positions = Positions {
             ctx: of_type("shmem_ctx_t"),
             team: of_type("shmem_team_t"),
-            pe: position(&["pe"]),
+            pe: position(&[P::Pe]),
             // A dot product's count stays on its PE.
-            count: position(&["nelems", "nreduce", "nblocks", "nsums"]).filter(|_| function != "exact_dot"),
-            block: position(if function == "user_reduce_to" { &["size"] } else { &["bsize"] }),
-            dest: position(&["dest", "ivar", "ivars", "sig_addr", "lock"]),
-            source: position(&["source"]),
-            strides: position(&["dst"]).zip(position(&["sst"])).filter(|_| shape.is_none()).map(Into::into),
+            count: position(&[P::Nelems, P::Nreduce, P::Nblocks, P::Nsums])
+                .filter(|_| function != F::PrivateReductionExactDot),
+            block: position(if function == F::PrivateReductionUserReduceTo { &[P::Size] } else { &[P::Bsize] }),
+            dest: position(&[P::Dest, P::Ivar, P::Ivars, P::SigAddr, P::Lock]),
+            source: position(&[P::Source]),
+            strides: position(&[P::Dst]).zip(position(&[P::Sst])).filter(|_| shape.is_none()).map(Into::into),
             shape,
+            halo: of_type("shmemx_halo_t"),
         };
         let element = if element == 1 && matches!(kind, Kind::Atomic | Kind::Wait | Kind::Lock | Kind::Unlock) {
             8
@@ -162,15 +111,15 @@ impl Plan {
         };
         let settings = diagnostics::settings(Routine(&"tools"));
         let is_transfer = matches!(kind, Kind::Put | Kind::Get | Kind::Atomic | Kind::Section);
-        let is_read = kind == Kind::Get || function.starts_with("get") || positions.dest.is_none();
         Plan {
             name,
             function,
             kind,
-            is_nbi: function.ends_with("_nbi"),
+            // The standard fixes this name.
+            is_nbi: name.ends_with("_nbi"),
             has_size: is_transfer || kind == Kind::Collective && positions.dest.is_some(),
             element,
-            remote_side: is_read.into(),
+            remote_side: function.reads_target().into(),
             is_only_counted: settings.check != Some(true) && settings.reorder.is_none(),
             parameters,
             positions,

@@ -9,8 +9,9 @@ use shmem_core::grid::{Grid, Halo};
 use shmem_core::{Routine, Team};
 use shmem_report::Sites;
 
+use super::meaning::{Function as F, Kind, Parameter as P};
 use super::operands::show;
-use super::plan::{Kind, Plan};
+use super::plan::Plan;
 use crate::constants::SHMEM_CTX_DEFAULT;
 use crate::{shmem_ctx_t, shmem_team_t};
 
@@ -49,7 +50,7 @@ impl<'a> View<'a> {
         Some(self.operands[position?] as usize)
     }
 
-    pub fn named(self, name: &str) -> Option<usize> {
+    pub fn named(self, name: P) -> Option<usize> {
         self.at(self.plan.parameters.iter().position(|parameter| parameter.0 == name))
     }
 
@@ -81,14 +82,14 @@ impl<'a> View<'a> {
             return None;
         }
         let (r, int) = (self.routine(), |name| self.named(name).unwrap_or(0) as c_int);
-        match (self.plan.kind, self.at(self.plan.positions.team), self.named("psync"), self.named("grid")) {
-            (Kind::Heap, ..) => (self.named("ptr").unwrap_or(0) != 0 || self.new_size() != 0).then(|| Team::world(r)),
+        match (self.plan.kind, self.at(self.plan.positions.team), self.named(P::Psync), self.named(P::Grid)) {
+            (Kind::Heap, ..) => (self.named(P::Ptr).unwrap_or(0) != 0 || self.new_size() != 0).then(|| Team::world(r)),
             // SAFETY: see `View`.
             (_, Some(team), ..) => unsafe { shmem_team_t(team).valid(r) },
             (Kind::Block, ..) => None,
             (_, _, Some(psync), _) => {
                 // SAFETY: see `View`.
-                Some(unsafe { Team::active_set(r, int("pe_start"), int("log_pe_stride"), int("pe_size"), psync as _) })
+                Some(unsafe { Team::active_set(r, int(P::PeStart), int(P::LogPeStride), int(P::PeSize), psync as _) })
             }
             (.., Some(_)) => self.grid().map(Grid::team),
             _ => Some(Team::world(r)),
@@ -97,17 +98,17 @@ impl<'a> View<'a> {
 
     pub fn grid(self) -> Option<&'static Grid> {
         // SAFETY: see `View`.
-        unsafe { (self.named("grid")? as *const Grid).as_ref() }
+        unsafe { (self.named(P::Grid)? as *const Grid).as_ref() }
     }
 
     pub fn started_halo(self) -> Option<&'a Halo> {
-        let halo = (self.plan.function == "halo_start").then(|| self.named("halo"))??;
+        let halo = self.at(self.plan.positions.halo).filter(|_| self.plan.function == F::GridHaloStart)?;
         // SAFETY: see `View`.
         unsafe { (halo as *const Halo).as_ref() }
     }
 
     /// The array that a parameter points to. Empty if it is null or too long, which the routine refuses.
-    pub fn array<T>(self, name: &str, len: usize) -> &'a [T] {
+    pub fn array<T>(self, name: P, len: usize) -> &'a [T] {
         match self.named(name) {
             // SAFETY: see `View`.
             Some(first @ 1..) if len <= isize::MAX as usize / size_of::<T>() => unsafe {
@@ -119,12 +120,12 @@ impl<'a> View<'a> {
 
     /// The counts of a section.
     pub fn counts(self) -> &'a [usize] {
-        self.array("counts", self.at(self.plan.positions.shape).filter(|&ndims| ndims <= MAX_DIMS).unwrap_or(0))
+        self.array(P::Counts, self.at(self.plan.positions.shape).filter(|&ndims| ndims <= MAX_DIMS).unwrap_or(0))
     }
 
     /// The bytes that an allocation asks for.
     pub fn new_size(self) -> usize {
-        self.named("size").unwrap_or(0).saturating_mul(self.named("count").unwrap_or(1))
+        self.named(P::Size).unwrap_or(0).saturating_mul(self.named(P::Count).unwrap_or(1))
     }
 
     /// The bytes that a transfer moves, or that a collective takes from this PE in all or for each member.
@@ -132,8 +133,8 @@ impl<'a> View<'a> {
     pub fn bytes(self) -> usize {
         if self.plan.positions.shape.is_some() {
             return self.counts().iter().fold(self.plan.element, |bytes, &count| bytes.saturating_mul(count));
-        } else if self.plan.function == "alltoallv" {
-            let counts = self.array::<usize>("source_counts", self.team().map_or(0, |team| team.n_pes() as usize));
+        } else if self.plan.function == F::PrivateMovementAlltoallv {
+            let counts = self.array::<usize>(P::SourceCounts, self.team().map_or(0, |team| team.n_pes() as usize));
             return counts.iter().fold(0, |bytes, count| count.saturating_mul(self.plan.element).saturating_add(bytes));
         }
         let [count, block] = [self.plan.positions.count, self.plan.positions.block].map(|at| self.at(at).unwrap_or(1));
@@ -142,7 +143,7 @@ impl<'a> View<'a> {
 
     pub fn completes(self) -> Completes<'a> {
         match self.plan.kind {
-            Kind::Quiet => Completes::Context(self.ctx(), self.named("npes").map(|len| self.array("target_pes", len))),
+            Kind::Quiet => Completes::Context(self.ctx(), self.named(P::Npes).map(|len| self.array(P::TargetPes, len))),
             Kind::Heap | Kind::Block if self.team().is_none() => Completes::Nothing,
             Kind::Barrier | Kind::Heap | Kind::Block | Kind::Unlock => Completes::Context(SHMEM_CTX_DEFAULT, None),
             Kind::Section | Kind::Other => Completes::Unknown,
@@ -153,7 +154,8 @@ impl<'a> View<'a> {
     /// Such as `shmem_long_p(dest=0x4010, value=7, pe=1) at ring.c:12 (main)`.
     pub fn describe(self) -> String {
         let operands = self.plan.parameters.iter().zip(self.operands);
-        let operands: Vec<_> = operands.map(|((name, rust), &bits)| format!("{name}={}", show(rust, bits))).collect();
+        let operands: Vec<_> =
+            operands.map(|((name, rust), &bits)| format!("{}={}", name.name(), show(rust, bits))).collect();
         format!("{}({}) at {}", self.plan.name, operands.join(", "), site_name(self.site))
     }
 }

@@ -53,7 +53,7 @@ fn find_object(heap: &Heap, call: View, buffer: &Buffer, pe: usize) -> Option<(H
     if !diagnostics::is_symmetric(r, address, 1) {
         return None;
     }
-    let what = if call.named(buffer.name).is_some() { buffer.name } else { "the variable" };
+    let what = if call.named(buffer.name).is_some() { buffer.name.name() } else { "the variable" };
     let within = |object: &Range<usize>, name: &dyn Fn() -> String| {
         if bytes.end > object.end {
             let (offset, size, name) = (address - object.start, object.len(), name());

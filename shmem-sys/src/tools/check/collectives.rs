@@ -11,33 +11,39 @@ use super::bounds;
 use super::heap::Heap;
 use crate::constants::{SHMEM_SYNC_SIZE, SHMEM_SYNC_VALUE};
 use crate::tools::buffers::Buffer;
-use crate::tools::plan::Kind;
+use crate::tools::meaning::{Function as F, Kind, Parameter as P};
 use crate::tools::view::View;
 
 /// The operands that must be the same on all members.
-const COMMON: [&str; 15] = [
-    "nsums",
-    "bytes",
-    "nelems",
-    "nreduce",
-    "pe_root",
-    "dst",
-    "sst",
-    "start",
-    "stride",
-    "size",
-    "count",
-    "xrange",
-    "alignment",
-    "hints",
-    "ptr",
+const COMMON: [P; 15] = [
+    P::Nsums,
+    P::Bytes,
+    P::Nelems,
+    P::Nreduce,
+    P::PeRoot,
+    P::Dst,
+    P::Sst,
+    P::Start,
+    P::Stride,
+    P::Size,
+    P::Count,
+    P::Xrange,
+    P::Alignment,
+    P::Hints,
+    P::Ptr,
 ];
 /// The functions to which each member gives its own count.
-const UNEVEN: [&str; 3] = ["collect", "exact_dot", "group_malloc"];
+const UNEVEN: [F; 5] = [
+    F::CollectiveCollect,
+    F::ActiveSetCollect,
+    F::PrivateMovementCollect,
+    F::PrivateReductionExactDot,
+    F::GroupGroupMalloc,
+];
 const MOST_DESCRIPTION: usize = 1024;
 
 pub unsafe fn check(call: View, team: &Team, heap: &Heap) {
-    call.named("psync").inspect(|&psync| check_psync(call, psync, heap));
+    call.named(P::Psync).inspect(|&psync| check_psync(call, psync, heap));
     let signature = signature(call);
     if !team.turn().all_equal(call.routine(), signature) {
         report_difference(call, team, signature);
@@ -85,7 +91,7 @@ unsafe fn report_difference(call: View, team: &Team, signature: u64) -> ! {
 /// This library never touches the array, but others keep their state in it.
 unsafe fn check_psync(call: View, psync: usize, heap: &Heap) {
     let (r, len) = (call.routine(), SHMEM_SYNC_SIZE * size_of::<c_long>());
-    bounds::check(heap, call, Buffer { name: "psync", bytes: psync..psync.saturating_add(len), is_remote: false });
+    bounds::check(heap, call, Buffer { name: P::Psync, bytes: psync..psync.saturating_add(len), is_remote: false });
     if !diagnostics::is_symmetric(r, psync, len) {
         return;
     }

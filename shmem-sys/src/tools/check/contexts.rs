@@ -9,7 +9,7 @@ use shmem_core::fail;
 
 use crate::constants::SHMEM_CTX_PRIVATE;
 use crate::shmem_ctx_t;
-use crate::tools::plan::Kind;
+use crate::tools::meaning::{Function as F, Kind, Parameter as P};
 use crate::tools::view::{View, site_name};
 
 enum Restriction {
@@ -38,7 +38,7 @@ impl Contexts {
             _ => {}
         }
         // Before the call, after which another thread may get the same handle.
-        if call.plan.kind == Kind::Quiet && call.plan.function == "destroy" {
+        if call.plan.function == F::ContextDestroy {
             self.0.write().insert(context.addr().get(), Restriction::Destroyed { at: call.site });
         }
     }
@@ -49,7 +49,7 @@ impl Contexts {
         if call.plan.kind != Kind::CreateContext {
             return;
         }
-        let [options, result] = ["options", "ctx"].map(|name| call.named(name).expect("both routines have it"));
+        let [options, result] = [P::Options, P::Ctx].map(|name| call.named(name).expect("both routines have it"));
         // SAFETY: the routine has just stored the handle there.
         let shmem_ctx_t(handle) = unsafe { *(result as *const shmem_ctx_t) };
         match options as c_long & SHMEM_CTX_PRIVATE {

@@ -10,6 +10,7 @@ use shmem_core::{Routine, Team, blocks, diagnostics, fail, heap, job};
 use super::poison::{self, Poison};
 use crate::arguments::array_mut;
 use crate::memory::ALIGNMENT;
+use crate::tools::meaning::{Function as F, Parameter as P};
 use crate::tools::view::{View, site_name};
 
 /// Unused bytes after each block, so that an index just past its end is not in the next one.
@@ -92,19 +93,19 @@ impl Heap {
     /// has nothing to do or will fail.
     pub unsafe fn manage(&self, call: View) -> Option<usize> {
         match call.plan.function {
-            "local_malloc" => self.allocate_unevenly(call, Family::Local, None),
-            "group_malloc" => self.allocate_unevenly(call, Family::Group, Some(call.team()?)),
-            "team_malloc" => self.allocate_unevenly(call, Family::Team, Some(call.team()?)),
-            "local_free" => self.free_unevenly(call, Family::Local, None),
-            "group_free" => self.free_unevenly(call, Family::Group, Some(call.team()?)),
-            "team_free" => self.free_unevenly(call, Family::Team, Some(call.team()?)),
+            F::GroupLocalMalloc => self.allocate_unevenly(call, Family::Local, None),
+            F::GroupGroupMalloc => self.allocate_unevenly(call, Family::Group, Some(call.team()?)),
+            F::GroupTeamMalloc => self.allocate_unevenly(call, Family::Team, Some(call.team()?)),
+            F::GroupLocalFree => self.free_unevenly(call, Family::Local, None),
+            F::GroupGroupFree => self.free_unevenly(call, Family::Group, Some(call.team()?)),
+            F::GroupTeamFree => self.free_unevenly(call, Family::Team, Some(call.team()?)),
             _ => self.manage_symmetric(call, call.team()?),
         }
     }
 
     unsafe fn manage_symmetric(&self, call: View, world: &Team) -> Option<usize> {
-        let (r, old, size) = (call.routine(), call.named("ptr").unwrap_or(0), call.new_size());
-        let align = call.named("alignment").map_or(Some(0), |align| align.is_power_of_two().then_some(align))?;
+        let (r, old, size) = (call.routine(), call.named(P::Ptr).unwrap_or(0), call.new_size());
+        let align = call.named(P::Alignment).map_or(Some(0), |align| align.is_power_of_two().then_some(align))?;
         self.require_live(r, (None, old), Family::Symmetric)?;
         if size == 0 {
             world.barrier(r);
@@ -112,7 +113,7 @@ impl Heap {
             return Some(0);
         }
         let attempt = |len| match old {
-            0 => heap::allocate(r, len, align.max(ALIGNMENT), call.plan.function == "calloc"),
+            0 => heap::allocate(r, len, align.max(ALIGNMENT), call.plan.function == F::MemoryCalloc),
             _ => heap::reallocate(r, old as *mut u8, len),
         };
         let new = self.padded(r, size, &[None, own(r)], |len| Some(attempt(len).addr()).filter(|&start| start != 0));
@@ -123,10 +124,10 @@ impl Heap {
     }
 
     unsafe fn allocate_unevenly(&self, call: View, family: Family, team: Option<&Team>) -> Option<usize> {
-        let (r, size) = (call.routine(), call.named("bytes")?);
+        let (r, size) = (call.routine(), call.named(P::Bytes)?);
         let attempt = |len| match team {
             Some(team) if family == Family::Group => {
-                let all = array_mut(r, "ptrs", call.named("ptrs")? as *mut *mut u8, team.n_pes() as usize);
+                let all = array_mut(r, "ptrs", call.named(P::Ptrs)? as *mut *mut u8, team.n_pes() as usize);
                 team.turn().allocate_group(r, len, all).ok().map(|()| all[team.my_pe() as usize].addr())
             }
             Some(team) => Some(team.turn().allocate(r, len).addr()).filter(|&start| start != 0),
@@ -146,7 +147,7 @@ impl Heap {
     }
 
     unsafe fn free_unevenly(&self, call: View, family: Family, team: Option<&Team>) -> Option<usize> {
-        let (r, address) = (call.routine(), call.named("ptr").or(call.named("mine"))?);
+        let (r, address) = (call.routine(), call.named(P::Ptr).or(call.named(P::Mine))?);
         let is_known = self.require_live(r, (own(r), address), family).is_some();
         // Whatever this member frees, it takes part in the others' exchange.
         if let Some(team) = team {

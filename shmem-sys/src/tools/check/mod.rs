@@ -17,7 +17,7 @@ use shmem_report::Sites;
 use self::contexts::Contexts;
 use self::heap::Heap;
 use self::sources::Sources;
-use super::plan::Kind;
+use super::meaning::Kind;
 use super::view::View;
 
 thread_local!(static CURRENT: Cell<Option<View<'static>>> = const { Cell::new(None) });

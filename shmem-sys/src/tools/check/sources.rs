@@ -10,7 +10,7 @@ use rustix::mm::{MsyncFlags, msync};
 use shmem_core::fail;
 
 use crate::shmem_ctx_t;
-use crate::tools::plan::Kind;
+use crate::tools::meaning::{Kind, Parameter as P};
 use crate::tools::view::{Completes, View, site_name};
 
 /// Further puts go unwatched until some of these are complete.
@@ -39,7 +39,7 @@ impl Sources {
             return;
         }
         let mut puts = self.0.lock();
-        if let (Some(source), Some(pe), len @ 1..) = (call.named("source"), call.pe(), call.bytes())
+        if let (Some(source), Some(pe), len @ 1..) = (call.named(P::Source), call.pe(), call.bytes())
             && puts.len() < MOST_PUTS
         {
             let (ctx, routine, site) = (call.ctx(), call.plan.name, call.site);

@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use shmem_core::{Ctx, Routine, diagnostics, job};
 
 use self::operation::{Operation, Parts};
-use super::plan::Kind;
+use super::meaning::{Kind, Parameter as P};
 use super::view::{Completes, View};
 use crate::shmem_ctx_t;
 
@@ -122,7 +122,7 @@ impl Reorderer {
 impl Queue {
     unsafe fn note_pointer(&mut self, call: View) {
         let (r, pe) = (call.routine(), call.pe().unwrap_or(-1));
-        let team = call.named("team").map(|team| crate::shmem_team_t(team).valid(r));
+        let team = call.named(P::Team).map(|team| crate::shmem_team_t(team).valid(r));
         let pe = team
             .map_or(Some(pe), |team| team?.world_pe(pe))
             .filter(|&pe| job::host_of(r, pe) == job::host_of(r, job::my_pe(r)));

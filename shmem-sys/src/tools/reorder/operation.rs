@@ -7,7 +7,7 @@ use shmem_core::atomic::{Atomic, Word};
 use shmem_core::{Ctx, Routine, diagnostics};
 
 use crate::constants::{SHMEM_SIGNAL_ADD, SHMEM_SIGNAL_SET};
-use crate::tools::plan::Kind;
+use crate::tools::meaning::{Function as F, Kind, Parameter as P};
 use crate::tools::view::View;
 
 /// Calls with more bytes or blocks than these are not held back.
@@ -72,19 +72,19 @@ impl Parts {
                 pieces.map(put).collect()
             }
             (Kind::Put, None) => {
-                let bytes = call.named("value")?.to_le_bytes().get(..plan.element)?.into();
+                let bytes = call.named(P::Value)?.to_le_bytes().get(..plan.element)?.into();
                 vec![Operation::Write { dest: remote.first, bytes }]
             }
             (Kind::Atomic, _) => vec![atomic(call, operator(call)?, remote.first, plan.element)?],
             _ => return None,
         };
-        let signal = match call.named("sig_op").map(|op| op as c_int) {
+        let signal = match call.named(P::SigOp).map(|op| op as c_int) {
             None => None,
             Some(SHMEM_SIGNAL_SET) => {
-                Some(atomic(call, Atomic::Swap(call.named("signal")? as u64), call.named("sig_addr")?, 8)?)
+                Some(atomic(call, Atomic::Swap(call.named(P::Signal)? as u64), call.named(P::SigAddr)?, 8)?)
             }
             Some(SHMEM_SIGNAL_ADD) => {
-                Some(atomic(call, Atomic::Add(call.named("signal")? as u64), call.named("sig_addr")?, 8)?)
+                Some(atomic(call, Atomic::Add(call.named(P::Signal)? as u64), call.named(P::SigAddr)?, 8)?)
             }
             Some(_) => return None,
         };
@@ -100,24 +100,23 @@ fn torn(dest: usize, source: usize, len: usize) -> impl Iterator<Item = (usize, 
 
 /// The operation of an atomic that does not return a value.
 fn operator(call: View) -> Option<Atomic<u64>> {
-    let name = call.plan.function.trim_start_matches("old_");
-    let value = call.named("value").or(call.named("signal")).unwrap_or(1) as u64;
-    Some(match name.strip_suffix("_nbi").map_or(name, |name| name.trim_start_matches("fetch_")) {
-        "add" | "inc" => Atomic::Add(value),
-        "and" => Atomic::And(value),
-        "or" => Atomic::Or(value),
-        "xor" => Atomic::Xor(value),
-        "set" => Atomic::Swap(value),
-        "swap" if call.plan.is_nbi => Atomic::Swap(value),
-        "fetch" if call.plan.is_nbi => Atomic::Fetch,
-        "compare_swap" if call.plan.is_nbi => Atomic::CompareSwap { expected: call.named("cond")? as u64, new: value },
+    let value = call.named(P::Value).or(call.named(P::Signal)).unwrap_or_default() as u64;
+    Some(match call.plan.function {
+        F::AtomicAdd | F::AtomicOldAdd | F::AtomicFetchAddNbi | F::SignalAdd => Atomic::Add(value),
+        F::AtomicInc | F::AtomicOldInc | F::AtomicFetchIncNbi => Atomic::Add(1),
+        F::AtomicAnd | F::AtomicFetchAndNbi => Atomic::And(value),
+        F::AtomicOr | F::AtomicFetchOrNbi => Atomic::Or(value),
+        F::AtomicXor | F::AtomicFetchXorNbi => Atomic::Xor(value),
+        F::AtomicSet | F::AtomicOldSet | F::AtomicSwapNbi | F::SignalSet => Atomic::Swap(value),
+        F::AtomicFetchNbi => Atomic::Fetch,
+        F::AtomicCompareSwapNbi => Atomic::CompareSwap { expected: call.named(P::Cond)? as u64, new: value },
         _ => return None,
     })
 }
 
 fn atomic(call: View, op: Atomic<u64>, word: usize, width: usize) -> Option<Operation> {
     let is_valid = word.is_multiple_of(width) && diagnostics::is_symmetric(call.routine(), word, width);
-    is_valid.then(|| Operation::Atomic { op, word, width, result: call.named("fetch") })
+    is_valid.then(|| Operation::Atomic { op, word, width, result: call.named(P::Fetch) })
 }
 
 impl Operation {
