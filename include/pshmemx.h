@@ -412,6 +412,7 @@ FERRITE_API void pshmemx_getmem_indexed_nb(void *dest, const void *source, const
 FERRITE_API void pshmemx_ctx_getmem_indexed_nb(shmem_ctx_t ctx, void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_float_acc(float *dest, const float *source, float scale, size_t nelems, int pe);
 FERRITE_API void pshmemx_double_acc(double *dest, const double *source, double scale, size_t nelems, int pe);
+FERRITE_API void pshmemx_longdouble_acc(long double *dest, const long double *source, long double scale, size_t nelems, int pe);
 FERRITE_API void pshmemx_char_acc(char *dest, const char *source, char scale, size_t nelems, int pe);
 FERRITE_API void pshmemx_schar_acc(signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe);
 FERRITE_API void pshmemx_short_acc(short *dest, const short *source, short scale, size_t nelems, int pe);
@@ -437,6 +438,7 @@ FERRITE_API void pshmemx_complexf_acc(float _Complex *dest, const float _Complex
 FERRITE_API void pshmemx_complexd_acc(double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe);
 FERRITE_API void pshmemx_ctx_float_acc(shmem_ctx_t ctx, float *dest, const float *source, float scale, size_t nelems, int pe);
 FERRITE_API void pshmemx_ctx_double_acc(shmem_ctx_t ctx, double *dest, const double *source, double scale, size_t nelems, int pe);
+FERRITE_API void pshmemx_ctx_longdouble_acc(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, size_t nelems, int pe);
 FERRITE_API void pshmemx_ctx_char_acc(shmem_ctx_t ctx, char *dest, const char *source, char scale, size_t nelems, int pe);
 FERRITE_API void pshmemx_ctx_schar_acc(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe);
 FERRITE_API void pshmemx_ctx_short_acc(shmem_ctx_t ctx, short *dest, const short *source, short scale, size_t nelems, int pe);
@@ -462,6 +464,7 @@ FERRITE_API void pshmemx_ctx_complexf_acc(shmem_ctx_t ctx, float _Complex *dest,
 FERRITE_API void pshmemx_ctx_complexd_acc(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe);
 FERRITE_API void pshmemx_float_acc_nb(float *dest, const float *source, float scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_double_acc_nb(double *dest, const double *source, double scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void pshmemx_longdouble_acc_nb(long double *dest, const long double *source, long double scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_char_acc_nb(char *dest, const char *source, char scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_schar_acc_nb(signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_short_acc_nb(short *dest, const short *source, short scale, size_t nelems, int pe, shmemx_request_t *request);
@@ -487,6 +490,7 @@ FERRITE_API void pshmemx_complexf_acc_nb(float _Complex *dest, const float _Comp
 FERRITE_API void pshmemx_complexd_acc_nb(double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_float_acc_nb(shmem_ctx_t ctx, float *dest, const float *source, float scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_double_acc_nb(shmem_ctx_t ctx, double *dest, const double *source, double scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void pshmemx_ctx_longdouble_acc_nb(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_char_acc_nb(shmem_ctx_t ctx, char *dest, const char *source, char scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_schar_acc_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_short_acc_nb(shmem_ctx_t ctx, short *dest, const short *source, short scale, size_t nelems, int pe, shmemx_request_t *request);
@@ -512,6 +516,7 @@ FERRITE_API void pshmemx_ctx_complexf_acc_nb(shmem_ctx_t ctx, float _Complex *de
 FERRITE_API void pshmemx_ctx_complexd_acc_nb(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_float_acc_nd(float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void pshmemx_double_acc_nd(double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void pshmemx_longdouble_acc_nd(long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void pshmemx_char_acc_nd(char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void pshmemx_schar_acc_nd(signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void pshmemx_short_acc_nd(short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
@@ -537,6 +542,7 @@ FERRITE_API void pshmemx_complexf_acc_nd(float _Complex *dest, const float _Comp
 FERRITE_API void pshmemx_complexd_acc_nd(double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void pshmemx_ctx_float_acc_nd(shmem_ctx_t ctx, float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void pshmemx_ctx_double_acc_nd(shmem_ctx_t ctx, double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void pshmemx_ctx_longdouble_acc_nd(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void pshmemx_ctx_char_acc_nd(shmem_ctx_t ctx, char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void pshmemx_ctx_schar_acc_nd(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void pshmemx_ctx_short_acc_nd(shmem_ctx_t ctx, short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
@@ -562,6 +568,7 @@ FERRITE_API void pshmemx_ctx_complexf_acc_nd(shmem_ctx_t ctx, float _Complex *de
 FERRITE_API void pshmemx_ctx_complexd_acc_nd(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void pshmemx_float_acc_nd_nb(float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_double_acc_nd_nb(double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void pshmemx_longdouble_acc_nd_nb(long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_char_acc_nd_nb(char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_schar_acc_nd_nb(signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_short_acc_nd_nb(short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
@@ -587,6 +594,7 @@ FERRITE_API void pshmemx_complexf_acc_nd_nb(float _Complex *dest, const float _C
 FERRITE_API void pshmemx_complexd_acc_nd_nb(double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_float_acc_nd_nb(shmem_ctx_t ctx, float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_double_acc_nd_nb(shmem_ctx_t ctx, double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void pshmemx_ctx_longdouble_acc_nd_nb(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_char_acc_nd_nb(shmem_ctx_t ctx, char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_schar_acc_nd_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_short_acc_nd_nb(shmem_ctx_t ctx, short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
@@ -612,6 +620,7 @@ FERRITE_API void pshmemx_ctx_complexf_acc_nd_nb(shmem_ctx_t ctx, float _Complex 
 FERRITE_API void pshmemx_ctx_complexd_acc_nd_nb(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_float_acc_indexed(float *dest, const float *source, float scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void pshmemx_double_acc_indexed(double *dest, const double *source, double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void pshmemx_longdouble_acc_indexed(long double *dest, const long double *source, long double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void pshmemx_char_acc_indexed(char *dest, const char *source, char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void pshmemx_schar_acc_indexed(signed char *dest, const signed char *source, signed char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void pshmemx_short_acc_indexed(short *dest, const short *source, short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
@@ -637,6 +646,7 @@ FERRITE_API void pshmemx_complexf_acc_indexed(float _Complex *dest, const float 
 FERRITE_API void pshmemx_complexd_acc_indexed(double _Complex *dest, const double _Complex *source, double _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void pshmemx_ctx_float_acc_indexed(shmem_ctx_t ctx, float *dest, const float *source, float scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void pshmemx_ctx_double_acc_indexed(shmem_ctx_t ctx, double *dest, const double *source, double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void pshmemx_ctx_longdouble_acc_indexed(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void pshmemx_ctx_char_acc_indexed(shmem_ctx_t ctx, char *dest, const char *source, char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void pshmemx_ctx_schar_acc_indexed(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void pshmemx_ctx_short_acc_indexed(shmem_ctx_t ctx, short *dest, const short *source, short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
@@ -662,6 +672,7 @@ FERRITE_API void pshmemx_ctx_complexf_acc_indexed(shmem_ctx_t ctx, float _Comple
 FERRITE_API void pshmemx_ctx_complexd_acc_indexed(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void pshmemx_float_acc_indexed_nb(float *dest, const float *source, float scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_double_acc_indexed_nb(double *dest, const double *source, double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void pshmemx_longdouble_acc_indexed_nb(long double *dest, const long double *source, long double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_char_acc_indexed_nb(char *dest, const char *source, char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_schar_acc_indexed_nb(signed char *dest, const signed char *source, signed char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_short_acc_indexed_nb(short *dest, const short *source, short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
@@ -687,6 +698,7 @@ FERRITE_API void pshmemx_complexf_acc_indexed_nb(float _Complex *dest, const flo
 FERRITE_API void pshmemx_complexd_acc_indexed_nb(double _Complex *dest, const double _Complex *source, double _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_float_acc_indexed_nb(shmem_ctx_t ctx, float *dest, const float *source, float scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_double_acc_indexed_nb(shmem_ctx_t ctx, double *dest, const double *source, double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void pshmemx_ctx_longdouble_acc_indexed_nb(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_char_acc_indexed_nb(shmem_ctx_t ctx, char *dest, const char *source, char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_schar_acc_indexed_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void pshmemx_ctx_short_acc_indexed_nb(shmem_ctx_t ctx, short *dest, const short *source, short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);

@@ -2125,22 +2125,6 @@ FERRITE_API void shmem_pcontrol(int level, ...);
 
 #ifdef FERRITE_C11
 
-#define FERRITE_ACCUMULATE(pointer, before, after) _Generic(*(pointer), \
-    float: before##float##after, \
-    double: before##double##after, \
-    char: before##char##after, \
-    signed char: before##schar##after, \
-    short: before##short##after, \
-    int: before##int##after, \
-    long: before##long##after, \
-    long long: before##longlong##after, \
-    unsigned char: before##uchar##after, \
-    unsigned short: before##ushort##after, \
-    unsigned int: before##uint##after, \
-    unsigned long: before##ulong##after, \
-    unsigned long long: before##ulonglong##after, \
-    float _Complex: before##complexf##after, \
-    double _Complex: before##complexd##after)
 #define FERRITE_AMO(pointer, before, after) _Generic(*(pointer), \
     int: before##int##after, \
     long: before##long##after, \

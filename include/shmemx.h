@@ -459,6 +459,7 @@ FERRITE_API void shmemx_ctx_getmem_indexed_nb(shmem_ctx_t ctx, void *dest, const
 /* `dest[i] += scale * source[i]`. Each element changes atomically with respect to other accumulates. */
 FERRITE_API void shmemx_float_acc(float *dest, const float *source, float scale, size_t nelems, int pe);
 FERRITE_API void shmemx_double_acc(double *dest, const double *source, double scale, size_t nelems, int pe);
+FERRITE_API void shmemx_longdouble_acc(long double *dest, const long double *source, long double scale, size_t nelems, int pe);
 FERRITE_API void shmemx_char_acc(char *dest, const char *source, char scale, size_t nelems, int pe);
 FERRITE_API void shmemx_schar_acc(signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe);
 FERRITE_API void shmemx_short_acc(short *dest, const short *source, short scale, size_t nelems, int pe);
@@ -484,6 +485,7 @@ FERRITE_API void shmemx_complexf_acc(float _Complex *dest, const float _Complex 
 FERRITE_API void shmemx_complexd_acc(double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe);
 FERRITE_API void shmemx_ctx_float_acc(shmem_ctx_t ctx, float *dest, const float *source, float scale, size_t nelems, int pe);
 FERRITE_API void shmemx_ctx_double_acc(shmem_ctx_t ctx, double *dest, const double *source, double scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_longdouble_acc(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, size_t nelems, int pe);
 FERRITE_API void shmemx_ctx_char_acc(shmem_ctx_t ctx, char *dest, const char *source, char scale, size_t nelems, int pe);
 FERRITE_API void shmemx_ctx_schar_acc(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe);
 FERRITE_API void shmemx_ctx_short_acc(shmem_ctx_t ctx, short *dest, const short *source, short scale, size_t nelems, int pe);
@@ -510,6 +512,7 @@ FERRITE_API void shmemx_ctx_complexd_acc(shmem_ctx_t ctx, double _Complex *dest,
 
 FERRITE_API void shmemx_float_acc_nb(float *dest, const float *source, float scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_double_acc_nb(double *dest, const double *source, double scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longdouble_acc_nb(long double *dest, const long double *source, long double scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_char_acc_nb(char *dest, const char *source, char scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_schar_acc_nb(signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_short_acc_nb(short *dest, const short *source, short scale, size_t nelems, int pe, shmemx_request_t *request);
@@ -535,6 +538,7 @@ FERRITE_API void shmemx_complexf_acc_nb(float _Complex *dest, const float _Compl
 FERRITE_API void shmemx_complexd_acc_nb(double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_float_acc_nb(shmem_ctx_t ctx, float *dest, const float *source, float scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_double_acc_nb(shmem_ctx_t ctx, double *dest, const double *source, double scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longdouble_acc_nb(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_char_acc_nb(shmem_ctx_t ctx, char *dest, const char *source, char scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_schar_acc_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_short_acc_nb(shmem_ctx_t ctx, short *dest, const short *source, short scale, size_t nelems, int pe, shmemx_request_t *request);
@@ -561,6 +565,7 @@ FERRITE_API void shmemx_ctx_complexd_acc_nb(shmem_ctx_t ctx, double _Complex *de
 
 FERRITE_API void shmemx_float_acc_nd(float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void shmemx_double_acc_nd(double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_longdouble_acc_nd(long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void shmemx_char_acc_nd(char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void shmemx_schar_acc_nd(signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void shmemx_short_acc_nd(short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
@@ -586,6 +591,7 @@ FERRITE_API void shmemx_complexf_acc_nd(float _Complex *dest, const float _Compl
 FERRITE_API void shmemx_complexd_acc_nd(double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void shmemx_ctx_float_acc_nd(shmem_ctx_t ctx, float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void shmemx_ctx_double_acc_nd(shmem_ctx_t ctx, double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_longdouble_acc_nd(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void shmemx_ctx_char_acc_nd(shmem_ctx_t ctx, char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void shmemx_ctx_schar_acc_nd(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void shmemx_ctx_short_acc_nd(shmem_ctx_t ctx, short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
@@ -612,6 +618,7 @@ FERRITE_API void shmemx_ctx_complexd_acc_nd(shmem_ctx_t ctx, double _Complex *de
 
 FERRITE_API void shmemx_float_acc_nd_nb(float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_double_acc_nd_nb(double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longdouble_acc_nd_nb(long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_char_acc_nd_nb(char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_schar_acc_nd_nb(signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_short_acc_nd_nb(short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
@@ -637,6 +644,7 @@ FERRITE_API void shmemx_complexf_acc_nd_nb(float _Complex *dest, const float _Co
 FERRITE_API void shmemx_complexd_acc_nd_nb(double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_float_acc_nd_nb(shmem_ctx_t ctx, float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_double_acc_nd_nb(shmem_ctx_t ctx, double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longdouble_acc_nd_nb(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_char_acc_nd_nb(shmem_ctx_t ctx, char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_schar_acc_nd_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_short_acc_nd_nb(shmem_ctx_t ctx, short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
@@ -663,6 +671,7 @@ FERRITE_API void shmemx_ctx_complexd_acc_nd_nb(shmem_ctx_t ctx, double _Complex 
 
 FERRITE_API void shmemx_float_acc_indexed(float *dest, const float *source, float scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmemx_double_acc_indexed(double *dest, const double *source, double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_longdouble_acc_indexed(long double *dest, const long double *source, long double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmemx_char_acc_indexed(char *dest, const char *source, char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmemx_schar_acc_indexed(signed char *dest, const signed char *source, signed char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmemx_short_acc_indexed(short *dest, const short *source, short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
@@ -688,6 +697,7 @@ FERRITE_API void shmemx_complexf_acc_indexed(float _Complex *dest, const float _
 FERRITE_API void shmemx_complexd_acc_indexed(double _Complex *dest, const double _Complex *source, double _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmemx_ctx_float_acc_indexed(shmem_ctx_t ctx, float *dest, const float *source, float scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmemx_ctx_double_acc_indexed(shmem_ctx_t ctx, double *dest, const double *source, double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_longdouble_acc_indexed(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmemx_ctx_char_acc_indexed(shmem_ctx_t ctx, char *dest, const char *source, char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmemx_ctx_schar_acc_indexed(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmemx_ctx_short_acc_indexed(shmem_ctx_t ctx, short *dest, const short *source, short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
@@ -714,6 +724,7 @@ FERRITE_API void shmemx_ctx_complexd_acc_indexed(shmem_ctx_t ctx, double _Comple
 
 FERRITE_API void shmemx_float_acc_indexed_nb(float *dest, const float *source, float scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_double_acc_indexed_nb(double *dest, const double *source, double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longdouble_acc_indexed_nb(long double *dest, const long double *source, long double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_char_acc_indexed_nb(char *dest, const char *source, char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_schar_acc_indexed_nb(signed char *dest, const signed char *source, signed char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_short_acc_indexed_nb(short *dest, const short *source, short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
@@ -739,6 +750,7 @@ FERRITE_API void shmemx_complexf_acc_indexed_nb(float _Complex *dest, const floa
 FERRITE_API void shmemx_complexd_acc_indexed_nb(double _Complex *dest, const double _Complex *source, double _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_float_acc_indexed_nb(shmem_ctx_t ctx, float *dest, const float *source, float scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_double_acc_indexed_nb(shmem_ctx_t ctx, double *dest, const double *source, double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longdouble_acc_indexed_nb(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_char_acc_indexed_nb(shmem_ctx_t ctx, char *dest, const char *source, char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_schar_acc_indexed_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_short_acc_indexed_nb(shmem_ctx_t ctx, short *dest, const short *source, short scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
@@ -1133,12 +1145,12 @@ FERRITE_API int shmemx_double_exact_dot(shmem_team_t team, double *dest, const d
 #define shmemx_get_nd_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_nd_nb, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_get_indexed(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_indexed, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_get_indexed_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_indexed_nb, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmemx_acc(...) FERRITE_WITH_CTX(FERRITE_ACCUMULATE, shmemx_, shmemx_ctx_, _acc, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmemx_acc_nb(...) FERRITE_WITH_CTX(FERRITE_ACCUMULATE, shmemx_, shmemx_ctx_, _acc_nb, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmemx_acc_nd(...) FERRITE_WITH_CTX(FERRITE_ACCUMULATE, shmemx_, shmemx_ctx_, _acc_nd, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmemx_acc_nd_nb(...) FERRITE_WITH_CTX(FERRITE_ACCUMULATE, shmemx_, shmemx_ctx_, _acc_nd_nb, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmemx_acc_indexed(...) FERRITE_WITH_CTX(FERRITE_ACCUMULATE, shmemx_, shmemx_ctx_, _acc_indexed, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmemx_acc_indexed_nb(...) FERRITE_WITH_CTX(FERRITE_ACCUMULATE, shmemx_, shmemx_ctx_, _acc_indexed_nb, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc_nb(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_nb, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc_nd(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_nd, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc_nd_nb(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_nd_nb, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc_indexed(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_indexed, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc_indexed_nb(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_indexed_nb, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_sum_reduce_to(team, dest, ...) FERRITE_ARITHMETIC(dest, shmemx_, _sum_reduce_to)(team, dest, __VA_ARGS__)
 #define shmemx_prod_reduce_to(team, dest, ...) FERRITE_ARITHMETIC(dest, shmemx_, _prod_reduce_to)(team, dest, __VA_ARGS__)
 #define shmemx_max_reduce_to(team, dest, ...) FERRITE_RMA(dest, shmemx_, _max_reduce_to)(team, dest, __VA_ARGS__)

@@ -7,10 +7,17 @@ use shmem_generator::Interface;
 
 fn main() {
     println!("cargo::rerun-if-changed=src");
+    println!("cargo::rerun-if-changed=../shmem-core/src/long_double.h");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let interface = Interface::read("src".as_ref());
-    for (name, text) in [("exports.rs", interface.exports()), ("names.rs", interface.names())] {
+    for (name, text) in
+        [("exports.rs", interface.exports()), ("names.rs", interface.names()), ("by_value.h", interface.by_value())]
+    {
         fs::write(out.join(name), text).expect("OUT_DIR is writable");
     }
-    cc::Build::new().file("src/shim.c").warnings_into_errors(true).compile("shim");
+    cc::Build::new()
+        .file("src/shim.c")
+        .includes([out, "../shmem-core/src".into()])
+        .warnings_into_errors(true)
+        .compile("shim");
 }

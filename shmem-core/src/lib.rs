@@ -39,6 +39,9 @@ pub mod job;
 mod loader;
 #[expect(unsafe_code)]
 pub mod lock;
+#[cfg(feature = "long-double")]
+#[expect(unsafe_code)]
+pub mod long_double;
 mod memory;
 #[expect(unsafe_code)]
 pub mod operator;

@@ -216,7 +216,7 @@ pub unsafe fn get_indexed_nb<T>(
 
 /// `dest[i] += scale * source[i]`. Each element changes atomically with respect to other accumulates.
 ///
-/// C: `shmemx_{ctx_}{ACCUMULATE}_acc`
+/// C: `shmemx_{ctx_}{ARITHMETIC}_acc`
 /// C11: `shmemx_acc`
 pub unsafe fn acc<T: Accumulable>(
     r: Routine,
@@ -230,7 +230,7 @@ pub unsafe fn acc<T: Accumulable>(
     Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe).contiguous(nelems);
 }
 
-/// C: `shmemx_{ctx_}{ACCUMULATE}_acc_nb`
+/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_nb`
 /// C11: `shmemx_acc_nb`
 pub unsafe fn acc_nb<T: Accumulable>(
     r: Routine,
@@ -245,7 +245,7 @@ pub unsafe fn acc_nb<T: Accumulable>(
     Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe).with(request).contiguous(nelems);
 }
 
-/// C: `shmemx_{ctx_}{ACCUMULATE}_acc_nd`
+/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_nd`
 /// C11: `shmemx_acc_nd`
 pub unsafe fn acc_nd<T: Accumulable>(
     r: Routine,
@@ -262,7 +262,7 @@ pub unsafe fn acc_nd<T: Accumulable>(
     Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe).strided(ndims, counts, dst, sst);
 }
 
-/// C: `shmemx_{ctx_}{ACCUMULATE}_acc_nd_nb`
+/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_nd_nb`
 /// C11: `shmemx_acc_nd_nb`
 pub unsafe fn acc_nd_nb<T: Accumulable>(
     r: Routine,
@@ -282,7 +282,7 @@ pub unsafe fn acc_nd_nb<T: Accumulable>(
         .strided(ndims, counts, dst, sst);
 }
 
-/// C: `shmemx_{ctx_}{ACCUMULATE}_acc_indexed`
+/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_indexed`
 /// C11: `shmemx_acc_indexed`
 pub unsafe fn acc_indexed<T: Accumulable>(
     r: Routine,
@@ -298,7 +298,7 @@ pub unsafe fn acc_indexed<T: Accumulable>(
     Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe).indexed(indices, bsize, nblocks);
 }
 
-/// C: `shmemx_{ctx_}{ACCUMULATE}_acc_indexed_nb`
+/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_indexed_nb`
 /// C11: `shmemx_acc_indexed_nb`
 pub unsafe fn acc_indexed_nb<T: Accumulable>(
     r: Routine,

@@ -23,7 +23,6 @@ mod grid;
 mod group;
 mod job;
 mod lock;
-mod long_double;
 mod memory;
 mod private_movement;
 mod private_reduction;
@@ -43,6 +42,7 @@ mod exports {
     use std::ffi::{c_char, c_int, c_long, c_void};
 
     use shmem_core::diagnostics::{is_watching, must_detour};
+    use shmem_core::long_double::LongDouble;
     use shmem_core::operator::Complex;
     use shmem_core::{Ctx, Routine};
 
@@ -51,7 +51,6 @@ mod exports {
     use crate::context::{shmem_ctx_session_config_t, shmem_ctx_t};
     use crate::grid::{shmemx_face_t, shmemx_grid_t, shmemx_halo_t};
     use crate::job::{shmemx_abort_t, shmemx_allgather_t};
-    use crate::long_double::LongDouble;
     use crate::private_reduction::shmemx_operator_t;
     use crate::team::{shmem_team_config_t, shmem_team_t};
     use crate::tools;

@@ -24,6 +24,8 @@ pub trait Accumulable: Copy + 'static {
 
 const FLOAT: u64 = 16;
 const COMPLEX: u64 = 32;
+#[cfg(feature = "long-double")]
+const LONG_DOUBLE: u64 = 48;
 
 macro_rules! integers {
     ($($type:ty),*) => {$(
@@ -56,6 +58,13 @@ macro_rules! floats {
 integers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
 floats!(f32, f64);
 
+#[cfg(feature = "long-double")]
+impl Accumulable for crate::long_double::LongDouble {
+    fn scale(self) -> Scale {
+        Scale { kind: LONG_DOUBLE, bits: self.0 }
+    }
+}
+
 impl Scale {
     /// Adds into a neighbour's memory, or our own.
     ///
@@ -86,6 +95,8 @@ impl Scale {
                 (FLOAT, 8) => add(f64::from_bits(re), pattern, remote, local),
                 (COMPLEX, 4) => add(Complex::new(single(re), single(im)), pattern, remote, local),
                 (COMPLEX, 8) => add(Complex::new(f64::from_bits(re), f64::from_bits(im)), pattern, remote, local),
+                #[cfg(feature = "long-double")]
+                (LONG_DOUBLE, 0) => add(crate::long_double::LongDouble(self.bits), pattern, remote, local),
                 _ => return None,
             }
         }

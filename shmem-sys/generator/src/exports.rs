@@ -26,9 +26,7 @@ fn export(routine: &Routine) -> String {
     let callee = rust.map_or(family.path(), |rust| format!("{}::<{rust}>", family.path()));
     let (signature, arguments) = (format!("({}){result}", parameters.join(", ")), arguments.join(", "));
 
-    let by_value = family.parameters.iter().map(|p| &p.rust).chain(&family.result).any(|generic| generic == "T");
-    // Rust cannot pass a long double in C's way, so shim.c defines both public names and calls ours.
-    let is_shimmed = by_value && rust == Some("LongDouble");
+    let is_shimmed = routine.is_shimmed();
     let symbol = if is_shimmed { format!("ferrite_{name}") } else { format!("p{name}") };
     let alias =
         if is_shimmed { "" } else { &format!("std::arch::global_asm!(\".weak {name}\", \".set {name}, {symbol}\");") };

@@ -75,7 +75,7 @@ fn prototype(routine: &Routine, prefix: &str) -> String {
 }
 
 /// A Rust type in C, ready for a name to follow.
-fn c_type(rust: &str, element: &str) -> String {
+pub fn c_type(rust: &str, element: &str) -> String {
     if let Some(target) = rust.strip_prefix("* mut ") {
         return format!("{}*", c_type(target, element));
     }

@@ -21,6 +21,7 @@
 
 #![forbid(unsafe_code)]
 
+mod by_value;
 mod exports;
 mod headers;
 mod names;

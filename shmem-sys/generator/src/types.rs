@@ -52,10 +52,6 @@ const TABLE: &[[&str; 5]] = &[
 
 /// The types of a set, in the table's order.
 pub fn members(set: &str) -> Vec<Type> {
-    if set == "ACCUMULATE" {
-        // The target adds in the core, which has no arithmetic for C's long double.
-        return members("ARITHMETIC").into_iter().filter(|member| member.name != "longdouble").collect();
-    }
     let types = TABLE.iter().map(|&[name, c, rust, base, sets]| Type { name, c, rust, base, sets });
     let members: Vec<_> = types.filter(|member| member.sets.split(' ').any(|name| name == set)).collect();
     assert!(!members.is_empty(), "no type belongs to a set called {set}");

@@ -46,6 +46,7 @@ ACCUMULATES(int, int, 0)
 ACCUMULATES(ulong, unsigned long, 0)
 ACCUMULATES(float, float, 0)
 ACCUMULATES(double, double, 0)
+ACCUMULATES(longdouble, long double, 0)
 ACCUMULATES(complexf, float _Complex, I)
 ACCUMULATES(complexd, double _Complex, I)
 

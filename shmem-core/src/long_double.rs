@@ -1,13 +1,13 @@
-//! C's `long double`, which Rust can only carry: `shim.c` does its arithmetic.
+//! C's `long double`, which Rust can only carry: `long_double.c` does its arithmetic.
 
 use std::cmp::Ordering;
 use std::ffi::c_int;
 
-use shmem_core::operator::Arithmetic;
+use crate::operator::Arithmetic;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct LongDouble([u64; 2]);
+pub struct LongDouble(pub(crate) [u64; 2]);
 
 unsafe extern "C" {
     safe fn ferrite_long_double_plus(a: LongDouble, b: LongDouble) -> LongDouble;
