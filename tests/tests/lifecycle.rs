@@ -41,6 +41,13 @@ fn global_exit_flushes_every_pe() {
 }
 
 #[test]
+fn global_exit_in_its_own_handler_keeps_the_first_status() {
+    for layout in LAYOUTS {
+        Job::new(suite(), layout).arg("global_exit_in_its_own_handler").run().exits_with(7).prints("[handler]");
+    }
+}
+
+#[test]
 fn the_heap_size_is_read_as_specified() {
     let job = |bytes: usize| {
         Job::new(suite(), Layout::OneHost(2)).arg("the_heap_has_the_size_that_was_set").arg(bytes.to_string())

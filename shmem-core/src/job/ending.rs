@@ -1,5 +1,6 @@
 //! The ways in which a PE ends: it exits, the job is told to exit, or an error ends the job.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -154,10 +155,14 @@ extern "C" fn at_exit() {
 
 /// Ends every PE with `status`, after each has flushed its C streams. This one exits normally.
 pub fn global_exit(routine: Routine, status: i32) -> ! {
+    thread_local!(static OWN_ORDER: Cell<Option<i32>> = const { Cell::new(None) });
     let runtime = Runtime::get(routine);
     if ENDED.swap(true, Relaxed) {
+        // Another thread is ending the process, unless this is one of the exit handlers of our own first call.
+        OWN_ORDER.get().inspect(|&status| exit_without_handlers(runtime, status));
         park_forever();
     }
+    OWN_ORDER.set(Some(status));
     stdio::flush_standard_streams();
     profile::write_own();
     leaving::watch_links(runtime, false);
@@ -189,6 +194,10 @@ pub fn obey_exit_order(runtime: &Runtime, status: i32) -> ! {
             asleep_for = if asleep { asleep_for + EXIT_PATIENCE / 8 } else { Duration::ZERO };
         }
     }
+    exit_without_handlers(runtime, status)
+}
+
+fn exit_without_handlers(runtime: &Runtime, status: i32) -> ! {
     stdio::flush_standard_streams();
     // This waits for the thread that took the order to confirm it.
     leaving::watch_links(runtime, false);

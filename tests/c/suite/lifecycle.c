@@ -107,6 +107,18 @@ SCENARIO(global_exit) {
     for (;;) sleep(1);
 }
 
+static void end_the_job_again(void) {
+    printf("[handler]");
+    shmem_global_exit(9);
+}
+
+SCENARIO(global_exit_in_its_own_handler) {
+    start();
+    if (me != 0) shmem_barrier_all();
+    atexit(end_the_job_again);
+    shmem_global_exit(7);
+}
+
 static int count_descriptors(bool network_only) {
     DIR *folder = opendir("/proc/self/fd");
     int count = 0;
