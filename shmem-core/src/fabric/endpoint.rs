@@ -10,7 +10,7 @@ use libfabric_sys::*;
 
 use super::objects::Objects;
 use super::provider::{self, Class};
-use super::tcp::{Search, Sockets};
+use super::tcp::{self, Headroom};
 use super::{AtomicOp, Error, Offer, check};
 
 /// libfabric sets no bound on names. This is several times the longest in use.
@@ -60,23 +60,24 @@ pub struct Endpoint {
     pub(super) objects: Arc<Objects>,
     limits: Limits,
     /// Some where the provider has one TCP socket for each peer.
-    pub(super) sockets: Option<Sockets>,
+    headroom: Option<Headroom>,
     not_sync: PhantomData<Cell<()>>,
 }
 
 impl Endpoint {
     /// `peers` is how many addresses are likely to be inserted.
     pub fn open(offer: &Offer, peers: usize) -> Result<Endpoint, Error> {
-        let is_stream = offer.interface.class() == Class::Stream;
-        let search = is_stream.then(Search::start).flatten();
+        if !offer.interface.class().is_hardware() {
+            tcp::avoid_bbr(&offer.info.library);
+        }
         let objects = Objects::open(offer, peers).map_err(|error| Error(format!("{}: {error}", offer.interface)))?;
         if offer.atomics {
             require_atomics(&objects, offer)?;
         }
         let limits = limits(&objects, offer);
-        let mut endpoint = Endpoint { objects: Arc::new(objects), limits, sockets: None, not_sync: PhantomData };
-        if is_stream {
-            endpoint.sockets = Some(Sockets::new(&endpoint.name()?, search));
+        let mut endpoint = Endpoint { objects: Arc::new(objects), limits, headroom: None, not_sync: PhantomData };
+        if offer.interface.class() == Class::Stream {
+            endpoint.headroom = Some(Headroom::new(&endpoint.name()?));
         }
         Ok(endpoint)
     }
@@ -108,8 +109,8 @@ impl Endpoint {
         if count != 1 {
             return Err(refusal());
         }
-        if let Some(sockets) = &mut self.sockets {
-            sockets.add_peer(address, name);
+        if let Some(headroom) = &mut self.headroom {
+            headroom.add_peer(name);
         }
         Ok(Address(address))
     }
@@ -117,8 +118,8 @@ impl Endpoint {
     /// Notes a message of `len` bytes. It is in turn if it answers one of ours, and has crossed none.
     #[inline]
     pub fn note_arrival(&mut self, len: usize, is_in_turn: bool) {
-        if let Some(sockets) = &mut self.sockets {
-            sockets.count_arrival(len, is_in_turn);
+        if let Some(headroom) = &mut self.headroom {
+            headroom.count(len, is_in_turn);
         }
     }
 

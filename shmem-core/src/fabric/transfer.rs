@@ -102,10 +102,10 @@ impl Endpoint {
     #[inline]
     pub unsafe fn send(&mut self, to: Address, buffer: Local, context: *mut OpContext) -> Result<bool, Error> {
         // SAFETY: the caller's promise.
-        self.transmit("fi_sendmsg", to, |ep| unsafe {
+        self.posted("fi_sendmsg", unsafe {
             let (msg_iov, desc) = lists(context, buffer);
             let message = fi_msg { msg_iov, desc, iov_count: 1, addr: to.0, context: context.cast(), data: 0 };
-            fi_sendmsg(ep, &message, FI_COMPLETION | FI_INJECT_COMPLETE)
+            fi_sendmsg(self.objects.ep, &message, FI_COMPLETION | FI_INJECT_COMPLETE)
         })
     }
 
@@ -124,7 +124,7 @@ impl Endpoint {
     ) -> Result<bool, Error> {
         let level = if delivered { FI_DELIVERY_COMPLETE } else { FI_INJECT_COMPLETE };
         // SAFETY: the caller's promise.
-        self.transmit("fi_writemsg", to, |ep| unsafe {
+        self.posted("fi_writemsg", unsafe {
             let (msg_iov, desc) = lists(context, from);
             (*context).remote = fi_rma_iov { addr: dest.address, len: from.len, key: dest.key };
             let message = fi_msg_rma {
@@ -137,7 +137,7 @@ impl Endpoint {
                 context: context.cast(),
                 data: 0,
             };
-            fi_writemsg(ep, &message, FI_COMPLETION | level)
+            fi_writemsg(self.objects.ep, &message, FI_COMPLETION | level)
         })
     }
 
@@ -153,8 +153,8 @@ impl Endpoint {
     ) -> Result<bool, Error> {
         let (Local { ptr, len, descriptor }, Remote { address, key }) = (into, source);
         // SAFETY: the caller's promise.
-        self.transmit("fi_read", to, |ep| unsafe {
-            fi_read(ep, ptr.cast(), len, descriptor, to.0, address, key, context.cast())
+        self.posted("fi_read", unsafe {
+            fi_read(self.objects.ep, ptr.cast(), len, descriptor, to.0, address, key, context.cast())
         })
     }
 
@@ -177,15 +177,41 @@ impl Endpoint {
         let (desc, context, Remote { address, key }) = (words.descriptor, context.cast(), target);
         if op == AtomicOp::CompareSwap {
             // SAFETY: the caller's promise.
-            self.transmit("fi_compare_atomic", to, |ep| unsafe {
+            self.posted("fi_compare_atomic", unsafe {
                 fi_compare_atomic(
-                    ep, operand, 1, desc, compare, desc, result, desc, to.0, address, key, datatype, FI_CSWAP, context,
+                    self.objects.ep,
+                    operand,
+                    1,
+                    desc,
+                    compare,
+                    desc,
+                    result,
+                    desc,
+                    to.0,
+                    address,
+                    key,
+                    datatype,
+                    FI_CSWAP,
+                    context,
                 )
             })
         } else {
             // SAFETY: the caller's promise.
-            self.transmit("fi_fetch_atomic", to, |ep| unsafe {
-                fi_fetch_atomic(ep, operand, 1, desc, result, desc, to.0, address, key, datatype, op.code(), context)
+            self.posted("fi_fetch_atomic", unsafe {
+                fi_fetch_atomic(
+                    self.objects.ep,
+                    operand,
+                    1,
+                    desc,
+                    result,
+                    desc,
+                    to.0,
+                    address,
+                    key,
+                    datatype,
+                    op.code(),
+                    context,
+                )
             })
         }
     }
@@ -241,16 +267,6 @@ impl Endpoint {
             return Ok(None);
         }
         Ok(Some(Completion { context: entry.op_context.cast(), len: 0, error: Some(error) }))
-    }
-
-    #[inline]
-    fn transmit(&mut self, call: &str, to: Address, post: impl FnOnce(*mut fid_ep) -> isize) -> Result<bool, Error> {
-        let ep = self.objects.ep;
-        let code = match &mut self.sockets {
-            Some(sockets) => sockets.around_post(to.0, || post(ep)),
-            None => post(ep),
-        };
-        self.posted(call, code)
     }
 
     #[inline]

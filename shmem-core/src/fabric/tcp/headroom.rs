@@ -12,7 +12,7 @@ use std::os::fd::RawFd;
 
 use rustc_hash::FxHashSet;
 
-use super::{Addresses, socket};
+use super::socket::{self, SocketAddress};
 
 /// A shorter message is one segment on Ethernet, and its acknowledgement rides on the reply.
 const SEGMENT: usize = 1400;
@@ -29,6 +29,9 @@ struct Clamp {
 
 #[derive(Default)]
 pub struct Headroom {
+    /// An accepted socket has the endpoint's address, and a connected one has a peer's at its other end.
+    listener: SocketAddress,
+    peers: FxHashSet<SocketAddress>,
     /// The sockets, each with the clamp that it was given, and how many peers there were when they were listed.
     sockets: VecDeque<(RawFd, Option<Clamp>)>,
     peers_listed: usize,
@@ -38,43 +41,56 @@ pub struct Headroom {
 }
 
 impl Headroom {
+    pub fn new(name: &[u8]) -> Self {
+        Self { listener: socket::address(name), ..Self::default() }
+    }
+
+    pub fn add_peer(&mut self, name: &[u8]) {
+        self.peers.insert(socket::address(name));
+    }
+
     #[inline]
-    pub fn count(&mut self, addresses: &Addresses, len: usize, is_in_turn: bool) {
+    pub fn count(&mut self, len: usize, is_in_turn: bool) {
         if len > SEGMENT {
             self.messages += 1;
             self.in_turn += usize::from(is_in_turn);
             if self.messages.is_multiple_of(PERIOD) {
-                self.look(addresses);
+                self.look();
             }
         }
     }
 
     #[cold]
-    fn look(&mut self, addresses: &Addresses) {
+    fn look(&mut self) {
         let is_wanted = std::mem::take(&mut self.in_turn) > PERIOD / 2;
         // Listing takes time for each descriptor, so it waits for a round of looks.
-        if is_wanted && self.peers_listed != addresses.peers.len() && self.messages > PERIOD * self.sockets.len() {
-            self.list_sockets(addresses);
+        if is_wanted && self.peers_listed != self.peers.len() && self.messages > PERIOD * self.sockets.len() {
+            self.list_sockets();
         }
         let Some((fd, mut given)) = self.sockets.pop_front() else { return };
         if let Some(now) = (is_wanted || given.is_some()).then(|| socket::window_clamp(fd)).flatten() {
             given = given.filter(|given| given.ours == now);
-            if given.is_some() != is_wanted && addresses.is_connection(fd) {
+            if given.is_some() != is_wanted && self.is_connection(fd) {
                 let lowered = Clamp { kernels: now, ours: now - HEADROOM.min(now / 4) };
                 let clamp = given.take().map_or_else(|| given.insert(lowered).ours, |given| given.kernels);
-                socket::set_option(fd, libc::TCP_WINDOW_CLAMP, &clamp.to_ne_bytes());
+                socket::set_window_clamp(fd, clamp);
             }
         }
         self.sockets.push_back((fd, given));
     }
 
-    fn list_sockets(&mut self, addresses: &Addresses) {
+    fn list_sockets(&mut self) {
         let known: FxHashSet<RawFd> = self.sockets.iter().map(|&(fd, _)| fd).collect();
         for entry in std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten() {
             let fd = entry.file_name().to_str().and_then(|name| name.parse().ok());
-            let new = fd.filter(|fd| !known.contains(fd) && addresses.is_connection(*fd));
+            let new = fd.filter(|fd| !known.contains(fd) && self.is_connection(*fd));
             self.sockets.extend(new.map(|fd| (fd, None)));
         }
-        (self.peers_listed, self.messages) = (addresses.peers.len(), 0);
+        (self.peers_listed, self.messages) = (self.peers.len(), 0);
+    }
+
+    fn is_connection(&self, fd: RawFd) -> bool {
+        let far_end = socket::far_end(fd);
+        far_end.is_some_and(|far| self.peers.contains(&far) || socket::near_end(fd) == Some(self.listener))
     }
 }

@@ -1,11 +1,15 @@
-//! Questions to descriptors that may be the TCP provider's sockets. Each call fails harmlessly on a descriptor that is
-//! closed or is something else.
+//! Questions to descriptors that may be the TCP provider's sockets. Each call fails harmlessly on one that is closed or is
+//! something else.
 
 use std::ffi::c_int;
 use std::os::fd::RawFd;
 
+use libc::{IPPROTO_TCP, TCP_WINDOW_CLAMP, sockaddr, socklen_t};
+
 /// The family, port and address in a `sockaddr_in6`, and all of a `sockaddr_in`.
 pub type SocketAddress = [u8; 24];
+
+const INT_LEN: socklen_t = size_of::<c_int>() as _;
 
 /// The address in an endpoint's name.
 pub fn address(name: &[u8]) -> SocketAddress {
@@ -13,31 +17,27 @@ pub fn address(name: &[u8]) -> SocketAddress {
 }
 
 pub fn near_end(fd: RawFd) -> Option<SocketAddress> {
-    let (mut address, mut len) = (SocketAddress::default(), size_of::<SocketAddress>() as _);
-    // SAFETY: the call writes at most `len` bytes.
-    (unsafe { libc::getsockname(fd, address.as_mut_ptr().cast(), &mut len) } == 0).then_some(address)
+    end(fd, libc::getsockname)
 }
 
-/// Unlike `getpeername`, this answers while the connection is still being made. `like` gives the family.
-pub fn far_end(fd: RawFd, like: &SocketAddress) -> Option<SocketAddress> {
-    let mut address = SocketAddress::default();
-    let is_ipv4 = like.starts_with(&(libc::AF_INET as u16).to_ne_bytes());
-    let len = if is_ipv4 { size_of::<libc::sockaddr_in>() } else { address.len() };
-    get_option(fd, libc::SOL_SOCKET, libc::SO_PEERNAME, &mut address[..len]).then_some(address)
+pub fn far_end(fd: RawFd) -> Option<SocketAddress> {
+    end(fd, libc::getpeername)
+}
+
+fn end(fd: RawFd, ask: unsafe extern "C" fn(c_int, *mut sockaddr, *mut socklen_t) -> c_int) -> Option<SocketAddress> {
+    let (mut address, mut len) = (SocketAddress::default(), size_of::<SocketAddress>() as _);
+    // SAFETY: both calls write at most `len` bytes.
+    (unsafe { ask(fd, address.as_mut_ptr().cast(), &mut len) } == 0).then_some(address)
 }
 
 pub fn window_clamp(fd: RawFd) -> Option<c_int> {
-    let mut value = [0; size_of::<c_int>()];
-    get_option(fd, libc::IPPROTO_TCP, libc::TCP_WINDOW_CLAMP, &mut value).then(|| c_int::from_ne_bytes(value))
+    let (mut clamp, mut len) = (0, INT_LEN);
+    // SAFETY: the call writes at most `len` bytes.
+    (unsafe { libc::getsockopt(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, (&raw mut clamp).cast(), &mut len) } == 0)
+        .then_some(clamp)
 }
 
-fn get_option(fd: RawFd, level: c_int, option: c_int, value: &mut [u8]) -> bool {
-    // SAFETY: the call writes at most the value's length.
-    unsafe { libc::getsockopt(fd, level, option, value.as_mut_ptr().cast(), &mut (value.len() as _)) == 0 }
-}
-
-/// Sets an option of TCP.
-pub fn set_option(fd: RawFd, option: c_int, value: &[u8]) {
-    // SAFETY: the call reads the value's length.
-    unsafe { libc::setsockopt(fd, libc::IPPROTO_TCP, option, value.as_ptr().cast(), value.len() as _) };
+pub fn set_window_clamp(fd: RawFd, clamp: c_int) {
+    // SAFETY: the call reads an `int`.
+    unsafe { libc::setsockopt(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, (&raw const clamp).cast(), INT_LEN) };
 }
