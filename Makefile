@@ -22,6 +22,8 @@ STAGE := target/stage
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 SONAME := libshmem.so.$(firstword $(subst ., ,$(VERSION)))
 SYSTEM_LIBS := -lpthread -ldl -lm
+# As oshcc does it: without the wrapper, a fully static program's forked child would write to its parent's C library.
+STATIC_FLAGS := -Wl,--wrap=_Fork,--undefined=_Fork $(SYSTEM_LIBS)
 
 ifdef GLIBC
 # Shared libraries of this machine, such as libgcc_s, name symbols of its own glibc. The target's copies do not.
@@ -103,7 +105,7 @@ $(BUILD)/libshmem.a: $(BUILD)/libferrite.a $(BUILD)/$(SONAME)
 	$(AR) rcs $@ $(BUILD)/shmem.o
 
 $(BUILD)/%: packaging/%.in Cargo.toml Makefile
-	sed 's/@VERSION@/$(VERSION)/; s/@SONAME@/$(SONAME)/; s/@SYSTEM_LIBS@/$(SYSTEM_LIBS)/' $< > $@
+	sed 's/@VERSION@/$(VERSION)/; s/@SONAME@/$(SONAME)/; s/@STATIC_FLAGS@/$(STATIC_FLAGS)/' $< > $@
 
 $(BUILD)/share: $(BUILD)/ferrite-packaging Cargo.lock
 	rm -rf $@

@@ -4,6 +4,7 @@ project(app C)
 find_package(shmem 0.1 REQUIRED)
 add_executable(app app.c)
 target_link_libraries(app PRIVATE shmem::shmem)
+install(TARGETS app)
 
 add_executable(static-app app.c)
 target_link_libraries(static-app PRIVATE shmem::static)

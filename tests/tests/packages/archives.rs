@@ -27,6 +27,15 @@ fn the_tarball_serves_projects_wherever_it_lies() {
 }
 
 #[test]
+fn a_fully_static_link_by_pkg_config_survives_a_fork() {
+    let script = r#"
+        eval "flags=($(PKG_CONFIG_PATH=$TREE/lib/pkgconfig pkg-config --static --cflags --libs shmem))"
+        cc -static "$REPOSITORY"/tests/c/{globals/*.c,cases.c} "${flags[@]}" -o globals 2>warnings
+        "$TREE/bin/oshrun" -n 2 ./globals forks"#;
+    User::new().shell(script).run().passes();
+}
+
+#[test]
 fn the_debian_package_installs_beside_open_mpi() {
     let user = User::new();
     user.shell(PACK).run().succeeds();
@@ -42,7 +51,8 @@ fn the_debian_package_installs_beside_open_mpi() {
             mkdir layers/$folder{,.work}
             mount -t overlay -o lowerdir=/$folder,upperdir=layers/$folder,workdir=layers/$folder.work overlay /$folder
         done
-        dpkg --no-triggers --install dist/*.deb
+        sudo() { "$@" >apt.log 2>&1 </dev/null || { cat apt.log >&2; false; }; }
+        sudo apt install ./dist/ferrite_*.deb -o DPkg::Options::=--no-triggers
         "$REPOSITORY/tests/projects/run" .ferrite
         /usr/bin/oshrun --version
         /usr/bin/oshcc --showme
