@@ -33,7 +33,10 @@ fn main() -> Result<()> {
 
 /// `--help` shows the program in its usage line alone, but pages and completions are made from the visible arguments.
 fn oshrun() -> Command {
-    Options::command().mut_arg("command", |program| {
+    let command = Options::command();
+    // A page would show the help's last words under the heading EXTRA.
+    let parts = [command.get_about(), command.get_after_help()].map(|part| part.cloned().unwrap_or_default());
+    command.long_about(format!("{}. {}", parts[0], parts[1])).after_help(None::<&str>).mut_arg("command", |program| {
         let program = program.hide(false).help("The program and its own arguments");
         program.num_args(1..).trailing_var_arg(true).value_hint(ValueHint::CommandWithArguments)
     })

@@ -30,7 +30,7 @@ fn manual_pages_name_every_option_and_setting() {
             assert!(page.contains(word), "{name} lacks {word}: {page}");
         }
     }
-    for (wrapper, variable) in [("oshcc", "SHMEM_CC"), ("oshc++", "SHMEM_CXX")] {
+    for (wrapper, variable) in [("oshcc", "SHMEM_CC"), ("oshc++", "SHMEM_CXX"), ("oshCC", "SHMEM_CXX")] {
         let page = page(&user, wrapper);
         assert!(page.contains(variable) && page.contains("-static-libshmem"), "{page}");
     }
