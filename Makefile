@@ -76,7 +76,13 @@ test-rdma:
 bench:
 	@$(SETUP) bench
 	@$(MAKE) --no-print-directory stage
+ifeq ($(shell id -u),0)
 	bench/run $(BENCH)
+else
+	@# Test hosts need root, which seldom has a cargo, and whose builds would lock the user out of target/.
+	bench/run $(BENCH) --rounds 0
+	sudo --preserve-env env "PATH=$$PATH" bench/run $(BENCH)
+endif
 
 headers:
 	cargo run -q -p shmem-generator
