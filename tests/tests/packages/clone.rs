@@ -2,23 +2,28 @@
 
 use std::path::Path;
 
-use ferrite_tests::{Job, Layout, compile, repository, suite};
+use ferrite_tests::{Job, Layout, compile, suite};
 
 use crate::glibc;
-use crate::support::User;
+use crate::support::{User, is_checkout};
 
 #[test]
 fn a_clone_installs_packs_and_passes_on_the_portable_path() {
-    if !repository().join(".git").exists() {
-        return eprintln!("skipped: these sources are not a git checkout");
+    if !is_checkout() {
+        return;
     }
     let user = User::new();
-    let (tree, profile) = (user.path("my tools"), std::env::var("PROFILE").unwrap_or_else(|_| "release".into()));
+    let (tree, profile) = (user.path("my home/ferrite"), std::env::var("PROFILE").unwrap_or_else(|_| "release".into()));
     // Cargo reuses the other crates. It builds ours again, since their files are newer than the copy's.
     let build = r#"
         git clone --quiet "file://$REPOSITORY" 'a clone'
         cd 'a clone'; mkdir target; cp -a "$REPOSITORY/target/$PROFILE" target
-        make install dist PREFIX="$1" FEATURES=portable SETUP=true
+        export CARGO_HOME=${CARGO_HOME:-~/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-~/.rustup} FEATURES=portable SETUP=true
+        HOME=${1%/*}
+        make install PREFIX="$HOME/ferrite"
+        export PATH="$HOME/ferrite/bin:$PATH"
+        make dist
+        test "$(command -v oshrun)" = "$1/bin/oshrun"
         git status --porcelain >../changes; test ! -s ../changes
         ls dist/*.deb
         diff <(tar -tzf dist/*.tar.gz | grep -v '/$' | cut -d/ -f2- | sort) <(find "$1" ! -type d -printf '%P\n' | sort)"#;

@@ -1,0 +1,27 @@
+//! The Rust crate and the launcher, as cargo takes them from what is committed.
+
+use ferrite_tests::repository;
+
+use crate::support::{User, is_checkout};
+
+#[test]
+fn cargo_takes_the_crate_and_the_launcher_from_a_git_url() {
+    if !is_checkout() {
+        return;
+    }
+    // With the workspace's versions and profile, its builds of other crates serve.
+    let script = r#"
+        URL=file://$REPOSITORY
+        cargo new --quiet --vcs none ring; cd ring
+        cp "$REPOSITORY/Cargo.lock" .; cp "$REPOSITORY/shmem/examples/ring.rs" src/main.rs
+        cargo add shmem --git "$URL"
+        export CARGO_NET_OFFLINE=true
+        cargo install --locked --git "$URL" oshrun --debug --root tools
+        cargo build
+        tools/bin/oshrun -n 2 target/debug/ring
+        echo installed: $(ls tools/bin)"#;
+    let user = User::new();
+    let job = user.shell(script).env("CARGO_BUILD_BUILD_DIR", repository().join("target"));
+    let outcome = job.env("CARGO_PROFILE_DEV_DEBUG", "line-tables-only").run();
+    outcome.exits_with(0).prints("PE 0 got 1").prints("installed: oshinfo oshrun\n");
+}
