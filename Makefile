@@ -63,10 +63,11 @@ demo: all
 test:
 	@$(SETUP) test
 	@$(MAKE) --no-print-directory stage
-	cargo build --target-dir target -p strict-fabric
+	cargo build -p strict-fabric --target-dir target
 	cargo nextest run --workspace --no-fail-fast -E '$(ONLY)'
 	cargo test --workspace --doc
 	RUSTFLAGS="--cfg loom" cargo test -p shmem-core --lib --target-dir target/loom loom_
+	@[ "$$(id -u)" = 0 ] || echo "The tests that make hosts, the manual's among them, did nothing: they need root."
 
 test-rdma:
 	@$(SETUP) rdma

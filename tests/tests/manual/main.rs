@@ -4,6 +4,7 @@
 
 mod output;
 mod page;
+mod prose;
 mod script;
 mod stage;
 mod ties;
@@ -47,6 +48,12 @@ fn every_block_runs_and_prints_what_the_manual_shows() {
 }
 
 #[test]
+fn every_command_option_and_setting_in_the_text_is_taken() {
+    // The list of changes also names what has gone.
+    assert_none(Page::all().iter().filter(|page| page.name != "CHANGELOG.md").flat_map(prose::faults).collect());
+}
+
+#[test]
 fn every_link_leads_somewhere() {
     assert_none(Page::all().iter().flat_map(Page::broken_links).collect());
 }
@@ -59,7 +66,8 @@ fn a_block_that_nothing_runs_is_refused() {
         ("- ```c\n  int x;\n  ```", "nothing runs"),
         ("<!-- skip -->\n```sh\noshinfo\n```", "unknown mark"),
         ("<!-- file: a.c -->\n```c\nint x;\n```\n```sh\noshinfo\n```", "no later command uses a.c"),
-        ("<!-- run by: .ci/run -->\n```sh\nmake coffee\n```", "does not name `coffee`"),
+        ("<!-- run by: .ci/run -->\n```sh\nmake coffee\n```", "has no line `make coffee`"),
+        ("<!-- run by: .ci/run -->\n```sh\nmake test ONLY=none\n```", "has no line"),
         ("<!-- run by: README.md -->\n```sh\nmake demo\n```", "is no test"),
         ("<!-- shortened to: true -->\n```sh\nbench/run\n```", "another program"),
         ("<!-- excerpt of: examples/histogram.c -->\n```c\nshmem_finalize();\nshmem_init();\n```", "shmem_init();"),

@@ -1,4 +1,4 @@
-//! The pages of the manual, and their blocks and links.
+//! The pages of the manual, and their blocks, inline code and links.
 
 use std::fs;
 use std::path::Path;
@@ -11,6 +11,10 @@ pub struct Page {
     /// From the root of the repository.
     pub name: String,
     pub blocks: Vec<Block>,
+    /// The inline code.
+    pub spans: Vec<String>,
+    /// Inline code that the page quotes without offering it, such as another library's options.
+    pub not_taken: Vec<String>,
     links: Vec<String>,
     anchors: Vec<String>,
 }
@@ -49,7 +53,14 @@ impl Page {
             match event {
                 Event::Start(Tag::CodeBlock(started)) => (kind, text) = (started, String::new()),
                 Event::Start(Tag::Heading { .. }) => text.clear(),
-                Event::Text(more) | Event::Code(more) => text += &more,
+                Event::Text(more) => text += &more,
+                Event::Code(span) => {
+                    text += &span;
+                    page.spans.push(span.into());
+                }
+                Event::Html(line) if line.starts_with("<!-- not taken:") => {
+                    page.not_taken.extend(line.split('`').skip(1).step_by(2).map(String::from))
+                }
                 Event::End(TagEnd::Heading(_)) => page.anchors.push(anchor(&text)),
                 Event::End(TagEnd::CodeBlock) => {
                     let above: Vec<&str> = source[..range.start].split('\n').collect();

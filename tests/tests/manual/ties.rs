@@ -38,7 +38,7 @@ pub fn same_programs(text: &str, shortened: &str) -> Result<(), String> {
     }
 }
 
-/// `runner` is run by CI, and outside its comments names each command's program and subcommand.
+/// `runner` is run by CI, and has each line as it stands, perhaps with further arguments.
 pub fn run_by(text: &str, runner: &str) -> Result<(), String> {
     let source = read(runner)?;
     let source = match runner {
@@ -46,18 +46,13 @@ pub fn run_by(text: &str, runner: &str) -> Result<(), String> {
         _ if runner == ".ci/run" || is_among_tests(runner) => &source,
         _ => return Err(format!("{runner} is no test, so it does not show that anything runs this block")),
     };
-    let code = source.lines().filter(|line| !["#", "//"].iter().any(|comment| line.trim_start().starts_with(comment)));
-    let named: Vec<&str> =
-        code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"-+_.".contains(c))).collect();
-    for words in commands(text) {
-        let is_subcommand = |word: &&str| word.starts_with(char::is_lowercase) && !word.contains(['/', '.', '=']);
-        let (program, subcommand) =
-            (words[0].rsplit('/').next(), words.get(1).map(String::as_str).filter(is_subcommand));
-        if let Some(missing) = program.into_iter().chain(subcommand).find(|word| !named.contains(word)) {
-            return Err(format!("{runner} does not name `{missing}`"));
-        }
+    let has =
+        |command: &str| source.lines().any(|line| format!("{} ", line.trim()).starts_with(&format!("{command} ")));
+    let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
+    match lines.filter(|command| !command.is_empty()).find(|command| !has(command)) {
+        Some(command) => Err(format!("{runner} has no line `{command}`")),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 /// The lines stand in `path` in their order, and a test runs that file.
