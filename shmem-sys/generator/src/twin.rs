@@ -23,16 +23,16 @@ impl Twin<'_> {
         let operands: Vec<String> = names.iter().map(|name| format!("tools::to_bits(&{name})")).collect();
         let blanks = vec!["_"; routine.family.parameters.len()].join(", ");
         let element = routine.element.as_ref().map_or("u8", |element| element.rust);
-        let declaration = format!(
-            "tools::Declaration {{
-                text: {text:?}, function: tools::Function::{function}, parameters: &[{parameters}],
-                element: size_of::<{element}>(), entry_point: {symbol} as *const (),
-            }}",
+        let enter = format!(
+            "operands = [{operands}]; call.enter(
+                &ENTRY, {text:?}, tools::Function::{function}, &[{parameters}],
+                size_of::<{element}>(), {symbol} as *const (), &operands,
+            )",
+            operands = operands.join(", "),
             text = self.description(),
             function = routine.family.variant(),
             parameters = names.iter().map(|name| format!("tools::Parameter::{},", variant(name))).collect::<String>(),
         );
-        let enter = format!("operands = [{}]; call.enter(&ENTRY, &{declaration}, &operands)", operands.join(", "));
         let start = match self.plain_count() {
             Some(count) => format!(
                 "let bytes = size_of::<{element}>().saturating_mul({count});

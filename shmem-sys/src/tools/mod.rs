@@ -24,7 +24,8 @@ use self::check::Checker;
 use self::meaning::Kind;
 pub use self::meaning::{Function, Parameter};
 pub use self::operands::{from_bits, to_bits};
-pub use self::plan::{Declaration, Entry};
+use self::plan::Declaration;
+pub use self::plan::Entry;
 use self::reorder::Reorderer;
 use self::view::View;
 
@@ -86,15 +87,25 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Returns the bits of the result if a tool has carried out the call, or will.
+    /// Returns the bits of the result if a tool has carried out the call, or will. The [`Declaration`] comes in pieces:
+    /// as one constant for each routine, it would cost every PE 150 KiB of relocated memory.
     #[inline(never)]
-    pub unsafe fn enter(&mut self, entry: &Entry, declaration: &Declaration, operands: &'a [u64]) -> Option<u64> {
+    pub unsafe fn enter(
+        &mut self,
+        entry: &Entry,
+        text: &'static str,
+        function: Function,
+        parameters: &'static [Parameter],
+        element: usize,
+        entry_point: *const (),
+        operands: &'a [u64],
+    ) -> Option<u64> {
         self.mark = 0;
         // Outside a session the routine fails by itself.
         if !job::is_initialized() {
             return None;
         }
-        let plan = entry.plan(declaration, self.anchor());
+        let plan = entry.plan(&Declaration { text, function, parameters, element, entry_point }, self.anchor());
         let call = View { plan, operands, site: plan.return_address(self.anchor()) };
         let tools = TOOLS.get_or_init(|| Tools::start(call.routine()));
         if call.target().is_some() {
