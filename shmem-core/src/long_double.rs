@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ffi::c_int;
 
-use crate::operator::Arithmetic;
+use crate::operator::{Arithmetic, Operator};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -11,11 +11,17 @@ pub struct LongDouble(pub(crate) [u64; 2]);
 
 unsafe extern "C" {
     safe fn ferrite_long_double_plus(a: LongDouble, b: LongDouble) -> LongDouble;
+    fn ferrite_long_double_sums(out: *mut u8, a: *const u8, b: *const u8, count: usize);
     safe fn ferrite_long_double_times(a: LongDouble, b: LongDouble) -> LongDouble;
     safe fn ferrite_long_double_compare(a: LongDouble, b: LongDouble) -> c_int;
 }
 
 impl Arithmetic for LongDouble {
+    const SUM: Option<Operator<'static>> = Some(Operator::new(size_of::<Self>(), &|out, a, b, count| {
+        // SAFETY: the promise of `Operator::new`.
+        unsafe { ferrite_long_double_sums(out, a, b, count) }
+    }));
+
     fn plus(self, other: Self) -> Self {
         ferrite_long_double_plus(self, other)
     }

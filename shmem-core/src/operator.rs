@@ -18,7 +18,7 @@ impl<'a> Operator<'a> {
     /// For elements of `size` bytes. Only collectives call `combine`: with `out`, `a`, `b` and a count of elements, for
     /// which each pointer is valid, at any alignment. `out` is equal to or disjoint from each of the others.
     #[inline(always)]
-    pub fn new(size: usize, combine: &'a dyn Fn(*mut u8, *const u8, *const u8, usize)) -> Self {
+    pub const fn new(size: usize, combine: &'a dyn Fn(*mut u8, *const u8, *const u8, usize)) -> Self {
         Self { size, combine }
     }
 
@@ -31,6 +31,9 @@ impl<'a> Operator<'a> {
 pub trait Arithmetic: Copy + 'static {
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
+
+    /// For a type whose own loop over arrays is quicker than one of `plus`.
+    const SUM: Option<Operator<'static>> = None;
 }
 
 macro_rules! arithmetic {
@@ -92,7 +95,7 @@ macro_rules! operator {
 
 impl Operator<'static> {
     pub fn sum<T: Arithmetic>() -> Self {
-        operator!(T, T::plus)
+        T::SUM.unwrap_or(operator!(T, T::plus))
     }
 
     pub fn prod<T: Arithmetic>() -> Self {

@@ -71,7 +71,7 @@ impl Allocator {
         let gap =
             self.gaps.range(first..).find(|&(&from, gap_len)| (from + gap_len).saturating_sub(start_in(from)) >= len);
         let from = gap.map_or(self.top, |(&from, _)| from);
-        let start = start_in(self.lowest_start(from, len, align));
+        let start = start_in(from);
         self.take(from, start..start.checked_add(len)?, limit)?;
         self.live.insert(start, len);
         Some(start)

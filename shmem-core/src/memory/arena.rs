@@ -55,8 +55,7 @@ pub struct Arena {
 
 impl Arena {
     pub fn new(addresses: Range<usize>, huge_bytes: usize) -> Self {
-        let (high_blocks, huge, pinned) = Default::default();
-        let [allocator, high] = [(); 2].map(|()| Allocator::new(huge_bytes > 0));
+        let (allocator, (high, high_blocks, huge, pinned)) = (Allocator::new(huge_bytes > 0), Default::default());
         let (huge_limit, untouched) = (huge_bytes / HUGE_PAGE, 0..addresses.len());
         Self {
             addresses,
@@ -187,8 +186,7 @@ impl Arena {
     /// Frees every block.
     pub fn clear(&mut self) {
         self.allocator.clear();
-        self.high.clear();
-        self.high_blocks.clear();
+        (self.high, self.high_blocks) = Default::default();
         self.trim();
     }
 

@@ -13,7 +13,7 @@ use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, 
 
 pub const DELAY: Duration = Duration::from_micros(800);
 /// It is put off when it is this near.
-const NEAR: Duration = Duration::from_micros(120);
+const NEAR: Duration = Duration::from_micros(70);
 
 pub struct Alarm {
     /// Starting one before stopping the other changes the core's next timer once. Restarting one would do so twice.

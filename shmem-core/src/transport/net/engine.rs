@@ -53,6 +53,8 @@ pub struct Engine {
     /// Whether a flush of the armed lanes was held up by a full link.
     pub flush_owed: bool,
     pub pump_dozes: bool,
+    /// Polls since the pump's alarm was last looked at, with more weight for busy ones.
+    pub polls_since_look: u64,
     pub patience: Option<Duration>,
     /// Whether every request asks for a response.
     pub confirms_all: bool,
@@ -86,6 +88,7 @@ impl Engine {
             armed: Vec::new(),
             flush_owed: false,
             pump_dozes: false,
+            polls_since_look: 0,
             patience: None,
             confirms_all: false,
             trouble: None,

@@ -163,15 +163,19 @@ impl Net {
     }
 
     fn poll_in(&self, wait: Option<u64>) -> bool {
+        /// After this many idle polls, or 4 busy ones, the alarm may be near.
+        const LOOK_EVERY: u64 = 64;
         let poll = |engine: &mut Engine| {
             let busy = engine.poll();
             if busy {
-                let count = self.busy_polls.load(Relaxed) + 1;
-                self.busy_polls.store(count, Relaxed);
-                // Under the lock, so that whoever leaves something unsent later finds the alarm as we leave it.
-                if count.is_multiple_of(4) && !engine.has_unsent() {
-                    self.alarm.put_off(wait);
-                }
+                self.busy_polls.store(self.busy_polls.load(Relaxed) + 1, Relaxed);
+            }
+            // A waiter's idle polls count too, as RMA leaves its target no completion.
+            engine.polls_since_look += if busy { LOOK_EVERY / 4 } else { wait.is_some().into() };
+            // Under the lock, so that whoever leaves something unsent later finds the alarm as we leave it.
+            if engine.polls_since_look >= LOOK_EVERY && !engine.has_unsent() {
+                engine.polls_since_look = 0;
+                self.alarm.put_off(wait);
             }
             busy
         };
