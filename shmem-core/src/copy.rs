@@ -47,7 +47,7 @@ pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
     // SAFETY: each arm stays within `len` bytes.
     unsafe {
         if len > 64 {
-            long(to, from, len);
+            long(to, from, len, len);
         } else if len >= 32 {
             let at = [0, 16, len - 32, len - 16];
             let values = [
@@ -97,14 +97,18 @@ unsafe fn short(to: *mut u8, from: *const u8, len: usize) {
     }
 }
 
+/// As `bytes`, for a part of a task that writes `whole` bytes through one cache. What that cannot hold goes past it.
+///
+/// # Safety
+/// Both ranges are valid.
 #[inline(never)]
-unsafe fn long(to: *mut u8, from: *const u8, len: usize) {
+pub unsafe fn long(to: *mut u8, from: *const u8, len: usize, whole: usize) {
     /// The C library picks it for the CPU at load time.
     static MEMMOVE: unsafe extern "C" fn(*mut libc::c_void, *const libc::c_void, usize) -> *mut libc::c_void =
         libc::memmove;
     // SAFETY: the caller's promise.
     unsafe {
-        if len < 512 || to.addr().abs_diff(from.addr()) < len || !try_copy(to, from, len) {
+        if len < 512 || to.addr().abs_diff(from.addr()) < len || !try_copy(to, from, len, whole) {
             (&raw const MEMMOVE).read_volatile()(to.cast(), from.cast(), len);
         }
     }

@@ -81,12 +81,13 @@ mod arch {
         }
     }
 
-    /// Copies `len` bytes, at least 64, if this processor has a way that beats the C library's at that length.
+    /// Copies `len` bytes, at least 64, if this processor has a way that beats the C library's at that length. They are
+    /// part of a task that writes `whole` bytes.
     ///
     /// # Safety
     /// The ranges are valid and do not overlap.
     #[inline]
-    pub unsafe fn try_copy(to: *mut u8, from: *const u8, len: usize) -> bool {
+    pub unsafe fn try_copy(to: *mut u8, from: *const u8, len: usize, whole: usize) -> bool {
         /// Both ranges fit in the first-level cache up to the one length, and in no cache from the other.
         const EDGES: [usize; 2] = [16 << 10, 32 << 20];
         // Processors before those with VBMI2 slow down when they use 512-bit vectors.
@@ -98,7 +99,7 @@ mod arch {
             match len {
                 _ if len <= EDGES[0] && trails(to, from) => copy_lines_down(to, from, len),
                 _ if len <= EDGES[0] => copy_lines::<false>(to, from, len),
-                _ if len < EDGES[1] => asm!(
+                _ if whole < EDGES[1] => asm!(
                     "rep movsb", inout("rdi") to => _, inout("rsi") from => _, inout("rcx") len => _,
                     options(nostack, preserves_flags),
                 ),
@@ -238,7 +239,7 @@ mod arch {
     }
 
     /// The C library's copy is the best that we know of here.
-    pub unsafe fn try_copy(_: *mut u8, _: *const u8, _: usize) -> bool {
+    pub unsafe fn try_copy(_: *mut u8, _: *const u8, _: usize, _: usize) -> bool {
         false
     }
 

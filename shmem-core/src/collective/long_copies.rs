@@ -9,6 +9,8 @@ use crate::pieces::pieces;
 /// The length of each half of the stage. No more than this is simply copied whole.
 const STAGE: usize = 256 << 10;
 const SHORTEST_PIECE: usize = 4 << 10;
+/// About so many cores share a last-level cache.
+const CORES_OF_A_CACHE: usize = 8;
 /// Shown in place of an offset.
 const UNREACHABLE: usize = usize::MAX;
 
@@ -45,11 +47,16 @@ impl Call<'_> {
         // SAFETY: the caller vouches for the rows, which stay until the closing sync, and for the places.
         unsafe {
             if self.show_in_place(rows.first, rows.count * rows.len) {
-                for member in self.locals_from_me() {
+                let own: usize = self.locals_from_me().map(|member| wanted(member).1).sum();
+let whole = own * self.hosts().locals.len().min(CORES_OF_A_CACHE);
+for member in self.locals_from_me() {
                     let first = if member == me { rows.first } else { self.shown::<1>(member)[0] };
                     let (to, len) = wanted(member);
-                    place(to, first.add(my_row * len), len);
-                }
+                    let from = first.add(my_row * len);
+if to.cast_const() != from {
+copy::long(to, from, len, whole);
+}
+}
                 self.sync_host();
             } else {
                 self.copy_rows_through_stage(rows, my_row, wanted);

@@ -49,6 +49,8 @@ pub struct Arena {
     /// The huge pages that we committed, by index, and how many we may.
     huge: FxHashSet<usize>,
     huge_limit: usize,
+    /// The pages of the last large block, unless any have been released since. A loop gets the same ones again.
+    last_backed: Range<usize>,
     /// Huge pages, by index, that a network card has pinned. They are never given back or replaced.
     pinned: FxHashSet<usize>,
 }
@@ -70,6 +72,7 @@ impl Arena {
             idle: true,
             huge,
             huge_limit,
+            last_backed: 0..0,
             pinned,
         }
     }
@@ -230,17 +233,24 @@ impl Arena {
         if block.len() < HUGE_PAGE || pages.len() > self.huge_limit || self.huge.len() >= self.huge_limit {
             return;
         }
-        let small: Vec<usize> = pages.filter(|page| !self.huge.contains(page) && !self.pinned.contains(page)).collect();
-        if self.huge.len() + small.len() <= self.huge_limit {
-            for page in small {
-                // The kernel collapses only a range that has a page. Where it cannot, small pages serve.
-                self.advise(page * HUGE_PAGE..page * HUGE_PAGE + 1, libc::MADV_POPULATE_READ);
-                self.promote(self.addresses.start + page * HUGE_PAGE);
-            }
+        if self.last_backed.start <= pages.start && pages.end <= self.last_backed.end {
+            return;
         }
+        let small: Vec<usize> =
+            pages.clone().filter(|page| !self.huge.contains(page) && !self.pinned.contains(page)).collect();
+        for page in small.into_iter().take(self.huge_limit - self.huge.len()) {
+            // The kernel collapses only a range that has a page. Where it cannot, small pages serve.
+            self.advise(page * HUGE_PAGE..page * HUGE_PAGE + 1, libc::MADV_POPULATE_READ);
+            self.promote(self.addresses.start + page * HUGE_PAGE);
+        }
+        self.last_backed = pages;
     }
 
     fn zero(&mut self, block: Range<usize>) {
+        // Even an empty fill is slow at an address that has no page.
+        if block.is_empty() {
+            return;
+        }
         let base = self.addresses.start;
         // SAFETY: the ranges below lie in a block that nobody has been given yet.
         let fill = |range: Range<usize>| unsafe { ((base + range.start) as *mut u8).write_bytes(0, range.len()) };
@@ -298,6 +308,7 @@ impl Arena {
 
     /// Gives pages back, which zeroes them, and returns those that had to stay.
     fn release(&mut self, pages: Range<usize>) -> Vec<usize> {
+        self.last_backed = 0..0;
         self.huge.retain(|page| !pages.contains(page) || self.pinned.contains(page));
         let mut kept = Vec::new();
         for run in pages.collect::<Vec<_>>().chunk_by(|a, b| self.pinned.contains(a) == self.pinned.contains(b)) {
