@@ -48,15 +48,15 @@ impl Call<'_> {
         unsafe {
             if self.show_in_place(rows.first, rows.count * rows.len) {
                 let own: usize = self.locals_from_me().map(|member| wanted(member).1).sum();
-let whole = own * self.hosts().locals.len().min(CORES_OF_A_CACHE);
-for member in self.locals_from_me() {
+                let whole = own * self.hosts().locals.len().min(CORES_OF_A_CACHE);
+                for member in self.locals_from_me() {
                     let first = if member == me { rows.first } else { self.shown::<1>(member)[0] };
                     let (to, len) = wanted(member);
                     let from = first.add(my_row * len);
-if to.cast_const() != from {
-copy::long(to, from, len, whole);
-}
-}
+                    if to.cast_const() != from {
+                        copy::long(to, from, len, whole);
+                    }
+                }
                 self.sync_host();
             } else {
                 self.copy_rows_through_stage(rows, my_row, wanted);
