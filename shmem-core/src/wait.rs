@@ -12,7 +12,8 @@ use crate::probe::hang::{self, State};
 use crate::runtime::Runtime;
 use crate::transport::net::Net;
 
-/// Polls before the first yield: a few microseconds on one host, and a few round trips between hosts.
+/// Polls before the first yield: a few microseconds on one host, and a few round trips between hosts. Fewer come between
+/// the yields, so that what ends the wait is seldom seen a yield late.
 const SPINS: u32 = 256;
 const YIELD_FOR: Duration = Duration::from_millis(10);
 const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
@@ -69,8 +70,13 @@ impl Runtime {
 
     /// Tests the condition, and again for a while if only a neighbour on another core can change it.
     #[inline(always)]
-    pub(crate) fn spin(&self, mut condition: impl FnMut() -> bool) -> bool {
-        let mut spins = if self.crowded || self.net.is_some() { 0 } else { SPINS };
+    pub(crate) fn spin(&self, condition: impl FnMut() -> bool) -> bool {
+        self.spin_up_to(SPINS, condition)
+    }
+
+    #[inline(always)]
+    fn spin_up_to(&self, most: u32, mut condition: impl FnMut() -> bool) -> bool {
+        let mut spins = if self.crowded || self.net.is_some() { 0 } else { most };
         while !condition() {
             if spins == 0 {
                 return false;
@@ -139,9 +145,10 @@ impl Runtime {
             if expired() || self.yield_unless_costly().is_none_or(|now| now - since > YIELD_FOR) {
                 return Some(since);
             }
-            if condition() {
+            if self.spin_up_to(SPINS / 4, &mut *condition) {
                 return None;
             }
+            quiet_polls = spins - spins / 16;
         }
     }
 
