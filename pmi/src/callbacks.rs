@@ -116,6 +116,7 @@ impl Launcher for Gatherer {
     }
 
     fn abort(&mut self, status: i32) {
-        (self.callbacks.abort)(status);
+        // It is the program's own, and no caller of ours is ready to be unwound.
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| (self.callbacks.abort)(status)));
     }
 }

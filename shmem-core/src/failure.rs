@@ -53,8 +53,7 @@ fn fail_with(routine: Routine, message: &dyn Display) -> ! {
     let line = error_line(routine, message) + &call;
     flush_standard_streams();
     if let Some(reporter) = REPORTER.get() {
-        // It may call the program's own `abort`, and no caller of ours is ready to be unwound.
-        let _ = std::panic::catch_unwind(|| (reporter.end_job)(&line));
+        (reporter.end_job)(&line);
     }
     print_line(&line);
     exit_at_once(1)

@@ -9,19 +9,26 @@ use rustc_hash::FxHashMap;
 /// Every block's start and length are multiples of this, which suits any C type.
 pub const GRAIN: usize = 16;
 
-/// Gaps that put the same index of neighbouring arrays into different cache sets. On huge pages, arrays whose lengths are
-/// powers of two would share them all, and a loop over many of them would take up to three times as long.
+/// Padding that puts the same index of neighbouring arrays into different cache sets. On huge pages, arrays whose lengths
+/// are powers of two would share them all, and a loop over many of them would take up to three times as long.
 const STAGGERS: [usize; 2] = [(9 << 10) + 64, (1 << 10) + 64];
-/// A gap is at most this part of its block, which keeps all of them within the heap's margin.
+/// Padding is at most this part of its block, which keeps all of it within the heap's margin.
 const STAGGER_SHARE: usize = 24;
+
+#[derive(Clone, Copy)]
+struct Block {
+    len: usize,
+    /// Below it, and freed with it. A small block that came between large ones would split their space for good.
+    padding: usize,
+}
 
 #[derive(Default)]
 pub struct Allocator {
-    /// Whether a large block that goes on top leaves a gap below it.
+    /// Whether large blocks get padding.
     staggers: bool,
     /// Everything from here up is free.
     top: usize,
-    live: FxHashMap<usize, usize>,
+    live: FxHashMap<usize, Block>,
     /// The free ranges below `top`, as start and length, and again as length and start.
     gaps: BTreeMap<usize, usize>,
     gaps_by_len: BTreeSet<(usize, usize)>,
@@ -42,7 +49,7 @@ impl Allocator {
     }
 
     pub fn len_of(&self, start: usize) -> Option<usize> {
-        self.live.get(&start).copied()
+        self.live.get(&start).map(|block| block.len)
     }
 
     pub fn gaps(&self) -> impl Iterator<Item = Range<usize>> {
@@ -57,10 +64,18 @@ impl Allocator {
         let tight = self.gaps_by_len.range((len, 0)..).take(8).find(fits);
         let gap = tight.or_else(|| self.gaps_by_len.range((len.saturating_add(align), 0)..).next());
         let from = gap.map_or(self.top, |&(_, start)| start);
-        let start = self.lowest_start(from, len, align).checked_next_multiple_of(align)?;
-        self.take(from, start..start.checked_add(len)?, limit)?;
-        self.live.insert(start, len);
+        // In a gap, a block is padded only to fill it, as when it returns to its old place.
+        let fills = |start: &usize| gap.map_or(from > 0, |&(gap_len, _)| start + len == from + gap_len);
+        let padded = self.stagger(len, align).map(|padding| (from + padding).next_multiple_of(align)).filter(fills);
+        let start = padded.or_else(|| from.checked_next_multiple_of(align))?;
+        let padding = padded.map_or(0, |start| start - from);
+        self.take(from, start - padding..start.checked_add(len)?, limit)?;
+        self.live.insert(start, Block { len, padding });
         Some(start)
+    }
+
+    fn stagger(&self, len: usize, align: usize) -> Option<usize> {
+        STAGGERS.into_iter().find(|padding| self.staggers && padding.saturating_add(align) <= len / STAGGER_SHARE)
     }
 
     /// The lowest fit that starts at or above `floor`, which is aligned. Its time grows with the number of gaps.
@@ -73,15 +88,8 @@ impl Allocator {
         let from = gap.map_or(self.top, |(&from, _)| from);
         let start = start_in(from);
         self.take(from, start..start.checked_add(len)?, limit)?;
-        self.live.insert(start, len);
+        self.live.insert(start, Block { len, padding: 0 });
         Some(start)
-    }
-
-    /// Where a block may start in the free range that starts at `from`. Gaps below the top are used whole.
-    fn lowest_start(&self, from: usize, len: usize, align: usize) -> usize {
-        let is_small = |gap: &usize| gap.saturating_add(align) <= len / STAGGER_SHARE;
-        let gap = STAGGERS.into_iter().filter(|_| self.staggers && from == self.top && from > 0).find(is_small);
-        from + gap.unwrap_or(0)
     }
 
     /// Changes the length of a live block where it is, if there is room.
@@ -92,14 +100,14 @@ impl Allocator {
         } else if new < old {
             self.give_back(start + new..start + old);
         }
-        self.live.insert(start, new);
+        self.live.get_mut(&start)?.len = new;
         Some(())
     }
 
     /// The length of the block, or `None` if none starts there.
     pub fn free(&mut self, start: usize) -> Option<usize> {
-        let len = self.live.remove(&start)?;
-        self.give_back(start..start + len);
+        let Block { len, padding } = self.live.remove(&start)?;
+        self.give_back(start - padding..start + len);
         Some(len)
     }
 
@@ -163,14 +171,26 @@ mod tests {
         }
     }
 
+    #[test]
+    fn padding_does_not_let_a_small_block_split_the_heap() {
+        const LEN: usize = 32 << 20;
+        let (mut allocator, limit) = (Allocator::new(true), 3 * LEN / 16 * 17);
+        let starts = [(); 3].map(|()| allocator.allocate(LEN, 64, limit).unwrap());
+        allocator.free(starts[1]);
+        assert_eq!(allocator.allocate(LEN, 64, limit), Some(starts[1]));
+        allocator.allocate(8, GRAIN, limit).unwrap();
+        starts.into_iter().for_each(|start| _ = allocator.free(start));
+        assert_eq!(allocator.allocate(3 * LEN, 64, limit), Some(0));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
         #[test]
         fn blocks_never_overlap_and_all_space_returns(
-            steps in prop::collection::vec((0..4, 1usize..3000, 4u32..10, any::<prop::sample::Index>()), 1..120),
+            steps in prop::collection::vec((0..4, prop_oneof![1usize..3000, Just(32 << 10), 1usize..300_000], 4u32..10, any::<prop::sample::Index>()), 1..120),
         ) {
-            const LIMIT: usize = 40_000;
-            let (mut allocator, mut blocks) = (Allocator::default(), Vec::<Range<usize>>::new());
+            const LIMIT: usize = 2_000_000;
+            let (mut allocator, mut blocks) = (Allocator::new(true), Vec::<Range<usize>>::new());
             for (action, len, log_align, pick) in steps {
                 if action < 2 || blocks.is_empty() {
                     let floor = pick.index(LIMIT) >> log_align << log_align;

@@ -1,4 +1,4 @@
-//! Ends the pump's longest stand-by, unless a thread that handles steady traffic puts it off.
+//! Ends the pump's longest stand-by, unless a thread that waits or handles steady traffic puts it off.
 //!
 //! In a virtual machine, each change to a core's next timer takes as long as a round trip, and waking the pump takes
 //! longer still. So the alarm is moved as seldom and as cheaply as it can be.
