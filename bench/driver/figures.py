@@ -120,6 +120,11 @@ def ranked(rows: Iterable[Row]) -> list[tuple[float, Row]]:
     return sorted(((row.lead, row) for row in rows if row.lead), key=lambda pair: pair[0])
 
 
+def paced(rows: Iterable[Row]) -> list[tuple[float, Row]]:
+    """The rows that Rust ran too, with C's time over Rust's, least first."""
+    return sorted(((pace, row) for row in rows if (pace := row.ratio(FERRITE, RUST))), key=lambda pair: pair[0])
+
+
 def mean_lead(rows: Iterable[Row]) -> float:
     return statistics.geometric_mean(lead for lead, _ in ranked(rows))
 

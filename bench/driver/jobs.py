@@ -33,7 +33,7 @@ class Runner:
 
     def lines(self, program: Program, cases: list[str]) -> Generator[str, None, None]:
         """What a job prints. It is killed once the caller has heard enough."""
-        command = shlex.join([*program.library.launcher(self.layout), str(program.path), *cases])
+        command = shlex.join([*program.library.launcher(self.layout), str(program.path), *program.arguments, *cases])
         whole = WHOLE_JOB.format(command=command, pes=self.layout.pes)
         with self.hosts.start(whole if self.suite.whole_job else f"exec {command}") as job:
             assert job.stdout

@@ -34,10 +34,10 @@ class Suite:
     mpi_peers: dict[str, tuple[str | None, list[str]]] = field(default_factory=dict)
     floor: Path | None = None
     floor_layouts: tuple[Layout, ...] = (NODE, NET)
-    # A program of bench/rust, and its cases if there is no C program to list them.
-    rust: str | None = None
+    # A program of bench/rust with its arguments, and its cases if there is no C program to list them.
+    rust: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
-    heap: str = "256M"
+    heap: str = "384M"
     # How much longer than the usual its samples are.
     patience: int = 1
     # Whether later rounds repeat every case, and not only those that look close or uneven.
@@ -70,16 +70,17 @@ COARRAYS = ["-fcoarray=lib", str(CASES / "coarrays.f90"), "-x", "c", str(CASES /
 SUITES = {
     suite.name: suite
     for suite in (
-        Suite("yardstick", BENCH / "yardstick.c", everywhere(*COLLECTIVES), rust="yardstick", patience=2),
+        Suite("yardstick", BENCH / "yardstick.c", everywhere(*COLLECTIVES), rust=("cases", "yardstick"), patience=2),
         Suite(
             "features",
             CASES / "features.c",
             everywhere(*COLLECTIVES, "team-split", "shared-counter", "ring-*"),
             floor=CASES / "floor.c",
+            rust=("cases", "features"),
             heap="1G",
             repeats_all=False,
         ),
-        Suite("threads", CASES / "threads.c", PAIRS, repeats_all=False),
+        Suite("threads", CASES / "threads.c", PAIRS, rust=("cases", "threads"), repeats_all=False),
         Suite(
             "kernels",
             CASES / "kernels.c",
@@ -88,15 +89,15 @@ SUITES = {
             floor_layouts=(NODE,),
             patience=3,
         ),
-        Suite("private", CASES / "private.c", PAIRS, on_mpi("private.c"), repeats_all=False),
-        Suite("armci", CASES / "armci.c", PAIRS, on_mpi("armci.c", "armci"), repeats_all=False),
+        Suite("private", CASES / "private.c", PAIRS, on_mpi("private.c"), rust=("cases", "private"), repeats_all=False),
+        Suite("armci", CASES / "armci.c", PAIRS, on_mpi("armci.c", "armci"), rust=("cases", "armci"), repeats_all=False),
         Suite("coarrays", CASES / "coarrays.c", PAIRS, {"openmpi": ("mpifort.openmpi", COARRAYS)}, repeats_all=False),
-        Suite("halo", CASES / "halo.c", PAIRS, on_mpi("halo.c"), floor=CASES / "halo_floor.c"),
+        Suite("halo", CASES / "halo.c", PAIRS, on_mpi("halo.c"), floor=CASES / "halo_floor.c", rust=("cases", "halo")),
         Suite(
             "channels",
             None,
             PAIRS,
-            rust="channels",
+            rust=("channels",),
             cases=("histogram-channel", "histogram-atomics", "gather-channel"),
             repeats_all=False,
         ),
@@ -113,6 +114,7 @@ class Program:
     library: Library
     path: Path
     cases: list[str]
+    arguments: tuple[str, ...] = ()
 
     def has(self, case: str) -> bool:
         """Whether it lists the case, or sweeps sizes on both sides of it."""
@@ -158,8 +160,8 @@ def peer_command(suite: Suite, peer: Library) -> list[str] | None:
     return None
 
 
-def listed(path: Path) -> list[str]:
-    return subprocess.run([path, "--list"], capture_output=True, text=True, check=True).stdout.split()
+def listed(path: Path, *arguments: str) -> list[str]:
+    return subprocess.run([path, *arguments, "--list"], capture_output=True, text=True, check=True).stdout.split()
 
 
 def programs(suite: Suite, ferrite: Library, peers: list[Library], with_rust: bool) -> list[Program]:
@@ -181,5 +183,8 @@ def programs(suite: Suite, ferrite: Library, peers: list[Library], with_rust: bo
     if suite.rust and with_rust:
         build = ["cargo", "build", "-q", "--release", "--target-dir", "target", "-p", "shmem-bench"]
         subprocess.run(build, cwd=REPOSITORY, check=True)
-        built.append(Program(RUST, ferrite, REPOSITORY / "target/release" / suite.rust, cases))
+        path, arguments = REPOSITORY / "target/release" / suite.rust[0], suite.rust[1:]
+        families = suite.cases or listed(path, *arguments)
+        its_cases = [case for case in cases if split_case(case)[0] in families]
+        built.append(Program(RUST, ferrite, path, its_cases, arguments))
     return built

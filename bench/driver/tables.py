@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from .figures import FAILED, Row, by_table, cliffs, columns, mean_lead, ranked
-from .libraries import FERRITE, FLOOR
+from .figures import FAILED, Row, by_table, cliffs, columns, mean_lead, paced, ranked
+from .libraries import FERRITE, FLOOR, RUST
 
 
 def number(value: float | None) -> str:
@@ -58,6 +58,14 @@ def above_floor(rows: list[Row], most_lines: int) -> str:
         [row.layout, row.case, number(row.time(FLOOR)), number(row.time(FERRITE)), number(gap)] for gap, row in gaps
     ]
     return table(["Layout", "Case", "Floor ns", "Our ns", "Ratio"], lines[:most_lines], 2)
+
+
+def behind_c(rows: list[Row], most_lines: int) -> str:
+    lines = [
+        [row.suite, row.layout, row.case, number(row.time(FERRITE)), number(row.time(RUST)), number(pace)]
+        for pace, row in paced(rows)
+    ]
+    return table(["Suite", "Layout", "Case", "C's ns", "Rust's ns", "Rust's pace"], lines[:most_lines], 3)
 
 
 def uneven(rows: list[Row], most_lines: int) -> str:
