@@ -68,7 +68,7 @@ pub mod wait;
 #[expect(unsafe_code)]
 pub mod watch;
 
-pub use collective::{BlockTooLong, Operation};
+pub use collective::Operation;
 pub use context::{Context, Ctx};
 pub use copy::Blocks;
 pub use failure::{Routine, fail, report};

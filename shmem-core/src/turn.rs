@@ -48,7 +48,7 @@ impl Turn<'_> {
         let (buffer, count) = (words.as_mut_ptr().cast(), words.len());
         // SAFETY: the buffer holds the words, whose count follows from any label.
         unsafe {
-            let sum = || self.reduce_private(routine, buffer, buffer, count, Operator::sum::<i64>());
+            let sum = || self.reduce(routine, buffer, buffer, count, Operator::sum::<i64>());
             label.map_or_else(sum, |label| self.labelled(label, sum));
         }
     }

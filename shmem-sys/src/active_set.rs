@@ -65,7 +65,8 @@ pub unsafe fn collect<T>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.collect(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
+    let dest = symmetric(r, dest, nelems != 0);
+    team.collect(r, |_| dest, source.cast(), bytes::<T>(r, nelems));
 }
 
 /// Deprecated.

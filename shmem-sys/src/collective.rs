@@ -44,7 +44,8 @@ pub unsafe fn broadcast<T>(
 /// C11: `shmem_collect`
 #[inline(never)]
 pub unsafe fn collect<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: *const T, nelems: usize) -> c_int {
-    team.get(r).collect(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
+    let dest = symmetric(r, dest, nelems != 0);
+    team.get(r).collect(r, |_| dest, source.cast(), bytes::<T>(r, nelems));
     0
 }
 

@@ -1,12 +1,10 @@
 //! Extensions: collectives that move data between buffers in any memory.
 
 use std::ffi::c_int;
-use std::ops::Range;
 
 use shmem_core::Routine;
-use smallvec::SmallVec;
 
-use crate::arguments::{array, array_mut, bytes, status};
+use crate::arguments::{bytes, require, status};
 use crate::shmem_team_t;
 
 /// These four are like their shmem_ namesakes, and take any memory, at any address on each PE.
@@ -26,7 +24,7 @@ pub unsafe fn broadcast<T>(
 
 /// C: `shmemx_collect{MEM}`
 pub unsafe fn collect<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: *const T, nelems: usize) -> c_int {
-    team.get(r).collect(r, dest.cast(), source.cast(), bytes::<T>(r, nelems));
+    team.get(r).collect(r, |_| dest.cast(), source.cast(), bytes::<T>(r, nelems));
     0
 }
 
@@ -61,16 +59,32 @@ pub unsafe fn alltoallv<T>(
     source_counts: *const usize,
 ) -> c_int {
     let team = team.get(r);
-    let members = team.n_pes() as usize;
-    let ranges = |offsets: &[usize], counts: &[usize]| -> SmallVec<[Range<usize>; 16]> {
-        let range = |(&offset, &count): (&usize, _)| bytes::<T>(r, offset)..bytes::<T>(r, offset.saturating_add(count));
-        offsets.iter().zip(counts).map(range).collect()
+
+    let arrays = [
+        ("source_offsets", source_offsets),
+        ("source_counts", source_counts),
+        ("dest_offsets", dest_offsets),
+        ("dest_counts", dest_counts),
+    ];
+    arrays.into_iter().for_each(|(name, array)| require(r, name, array));
+    // The start and the length of a member's block, in bytes.
+    let span = |offsets: *const usize, counts: *const usize, member: usize| {
+        let (offset, count) = (offsets.add(member).read(), counts.add(member).read());
+        (bytes::<T>(r, offset), bytes::<T>(r, offset.saturating_add(count)) - bytes::<T>(r, offset))
     };
-    let sent =
-        ranges(array(r, "source_offsets", source_offsets, members), array(r, "source_counts", source_counts, members));
-    let dest_counts = array_mut(r, "dest_counts", dest_counts, members);
-    let mut received = ranges(array(r, "dest_offsets", dest_offsets, members), dest_counts);
-    let result = team.alltoallv(r, dest.cast(), &mut received, source.cast(), &sent);
-    dest_counts.iter_mut().zip(&received).for_each(|(count, bytes)| *count = bytes.len() / size_of::<T>());
+    let block_for = |member| {
+        let (start, len) = span(source_offsets, source_counts, member);
+        (source.cast::<u8>().wrapping_add(start), len)
+    };
+    let mut result = Ok(());
+    team.alltoallv(r, block_for, |from, len| {
+        let (start, room) = span(dest_offsets, dest_counts, from);
+        dest_counts.add(from).write(if len <= room { len / size_of::<T>() } else { 0 });
+        if len > room && result.is_ok() {
+            result =
+                Err(format!("member {from} sent {len} bytes, but this PE gave room for {room}: make the counts agree"));
+        }
+        (len <= room).then(|| dest.cast::<u8>().wrapping_add(start))
+    });
     status(r, result)
 }

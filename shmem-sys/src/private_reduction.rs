@@ -37,7 +37,7 @@ unsafe fn reduce_to(
     }
     match root {
         SHMEMX_ALL_PES if in_order => team.reduce_in_order(r, dest, source, count, op),
-        SHMEMX_ALL_PES => team.reduce_private(r, dest, source, count, op),
+        SHMEMX_ALL_PES => team.reduce(r, dest, source, count, op),
         _ => team.reduce_to(r, dest, source, count, op, root, in_order),
     }
     0
@@ -224,7 +224,7 @@ unsafe fn reduce_located<T: Copy>(
     let values = array(r, "source", source, count).iter().enumerate();
     let mut pairs: Vec<_> = values.map(|(i, &value)| Located { value, location: location(i) }).collect();
     let in_place = pairs.as_mut_ptr().cast();
-    team.reduce_private(r, in_place, in_place, count, op);
+    team.reduce(r, in_place, in_place, count, op);
     let results =
         array_mut(r, "dest", dest, count).iter_mut().zip(array_mut(r, "dest_locations", dest_locations, count));
     results.zip(pairs).for_each(|((value, location), pair)| (*value, *location) = (pair.value, pair.location));

@@ -1,7 +1,5 @@
 //! Collectives that move data.
 
-use std::ops::Range;
-
 use bytemuck::Pod;
 use shmem_core::{Operation, Routine};
 
@@ -106,14 +104,17 @@ impl Team<'_> {
     pub fn concat<T: Pod>(&mut self, source: &[T]) -> Vec<T> {
         let (routine, len) = (Routine(&"Team::concat"), size_of_val(source));
         // Under one label, so that the lengths that are added up are the ones that the core then exchanges.
-        // SAFETY: the one buffer has room for a length from each member, and the other for the sum of those.
+        // SAFETY: members agree on the type, so their parts are whole elements, which fill the room made for them.
         unsafe {
             self.checked::<T, Plain, _>(routine, Operation::collect(0), 0, |team| {
-                let mut lens = vec![0usize; team.n_pes() as usize];
-                team.fcollect(routine, lens.as_mut_ptr().cast(), (&raw const len).cast(), size_of::<usize>());
-                let total = lens.iter().fold(0usize, |total, &len| total.saturating_add(len));
-                let mut joined = vec![T::zeroed(); total / size_of::<T>()];
-                team.collect(routine, joined.as_mut_ptr().cast(), source.as_ptr().cast(), len);
+                let (mut joined, mut count) = (Vec::<T>::new(), 0);
+                let make_room = |total: usize| {
+                    count = total / size_of::<T>();
+                    joined.reserve_exact(count);
+                    joined.as_mut_ptr().cast()
+                };
+                team.collect(routine, make_room, source.as_ptr().cast(), len);
+                joined.set_len(count);
                 joined
             })
         }
@@ -185,22 +186,21 @@ impl Team<'_> {
     pub fn all_to_all_uneven<T: Pod>(&mut self, blocks: &[impl AsRef<[T]>]) -> Vec<Vec<T>> {
         let (routine, blocks) = (Routine(&"Team::all_to_all_uneven"), Vec::from_iter(blocks.iter().map(AsRef::as_ref)));
         assert!(blocks.len() == self.size(), "{} blocks are not one for each of {} PEs", blocks.len(), self.size());
-        let (source, lens) = (blocks.concat(), Vec::from_iter(blocks.iter().map(|block| block.len())));
-        let mut incoming = vec![0usize; lens.len()];
-        // SAFETY: each buffer has room for the ranges that are made from its lengths.
+        let (mut came, mut counts) = (vec![Vec::<T>::new(); blocks.len()], vec![0; blocks.len()]);
+        let block_for = |pe: usize| (blocks[pe].as_ptr().cast(), size_of_val(blocks[pe]));
+        let make_room = |pe: usize, len: usize| {
+            counts[pe] = len / size_of::<T>();
+            came[pe].reserve_exact(counts[pe]);
+            Some(came[pe].as_mut_ptr().cast())
+        };
+        // SAFETY: members agree on the type, so each block is whole elements, which fill the room made for them.
         unsafe {
             self.checked::<T, Plain, _>(routine, Operation::alltoallv(0), 0, |team| {
-                team.alltoall(routine, incoming.as_mut_ptr().cast(), lens.as_ptr().cast(), size_of::<usize>());
-                let mut dest = vec![T::zeroed(); incoming.iter().fold(0usize, |total, &len| total.saturating_add(len))];
-                let (sent, mut received) = (packed_bytes::<T>(&lens), packed_bytes::<T>(&incoming));
-                team.alltoallv(routine, dest.as_mut_ptr().cast(), &mut received, source.as_ptr().cast(), &sent)
-                    .expect("the senders gave the lengths");
-                received
-                    .iter()
-                    .map(|bytes| dest[bytes.start / size_of::<T>()..bytes.end / size_of::<T>()].to_vec())
-                    .collect()
-            })
+                team.alltoallv(routine, block_for, make_room)
+            });
+            came.iter_mut().zip(counts).for_each(|(block, count)| block.set_len(count));
         }
+        came
     }
 }
 
@@ -211,10 +211,4 @@ fn checked_stride(stride: usize, count: usize, len: usize) -> isize {
     let fits = count.checked_sub(1).is_none_or(|gaps| gaps.saturating_mul(stride) < len);
     assert!(fits, "{count} elements with a stride of {stride} reach outside a slice of {len}");
     if count > 1 { stride as isize } else { 1 }
-}
-
-/// The bytes of blocks of these lengths that follow each other.
-fn packed_bytes<T>(lens: &[usize]) -> Vec<Range<usize>> {
-    let next = |end: &mut usize, len: &usize| Some(std::mem::replace(end, *end + len * size_of::<T>())..*end);
-    lens.iter().scan(0, next).collect()
 }

@@ -34,7 +34,7 @@ impl Team {
                 call.broadcast_between_hosts(own_dest, source, len, root);
             } else if !call.fits_board(len)
                 && !write_root
-                && call.show_in_place(own_dest.map_or(source, |dest| dest), len)
+                && call.show_in_place([own_dest.map_or(source, |dest| dest)], len)
             {
                 call.broadcast_with_help(dest, source, len, root);
             } else if call.is_long(len) {

@@ -13,16 +13,16 @@ impl Team {
         unsafe { Call::new(self, routine, Operation::fcollect(len)).concatenate(dest, source, len, |rank| rank * len) }
     }
 
-    /// Each member gives its own length.
-    pub unsafe fn collect(&self, routine: Routine, dest: *mut u8, source: *const u8, len: usize) {
+    /// Each member gives its own length. `dest` is told their sum, and returns a place for that much.
+    pub unsafe fn collect(&self, routine: Routine, dest: impl FnOnce(usize) -> *mut u8, source: *const u8, len: usize) {
         let call = Call::new(self, routine, Operation::collect(0));
         let mut edges = vec![0usize; self.members.len() + 1];
         // SAFETY: there is room for a length from each member, and the caller vouches for the rest.
         unsafe {
             call.concatenate(edges[1..].as_mut_ptr().cast(), (&raw const len).cast(), 8, |rank| rank * 8);
             let most = edges.iter().copied().max().unwrap_or(0);
-            (1..edges.len()).for_each(|rank| edges[rank] += edges[rank - 1]);
-            call.concatenate(dest, source, most, |rank| edges[rank]);
+            (1..edges.len()).for_each(|rank| edges[rank] = edges[rank].saturating_add(edges[rank - 1]));
+            call.concatenate(dest(edges[edges.len() - 1]), source, most, |rank| edges[rank]);
         }
     }
 }

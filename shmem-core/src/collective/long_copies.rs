@@ -30,13 +30,14 @@ impl Call<'_> {
         total > STAGE && self.hosts().count() == 1 && self.team.board.is_some()
     }
 
-    /// Shows a buffer if it is reachable as it stands, and returns whether every member's is.
-    pub fn show_in_place(&self, buffer: *const u8, len: usize) -> bool {
-        let offset = self.in_place(buffer, len).map_or(UNREACHABLE, |buffer| buffer.offset);
-        // SAFETY: every member posts an offset, in an aligned slot.
+    /// Shows buffers if they are reachable as they stand, and returns whether every member's are.
+    pub fn show_in_place<const N: usize>(&self, buffers: [*const u8; N], len: usize) -> bool {
+        let offsets = buffers.map(|buffer| self.in_place(buffer, len).map_or(UNREACHABLE, |buffer| buffer.offset));
+        // SAFETY: every member posts `N` offsets, in an aligned slot.
         unsafe {
-            self.post(8, |slot| slot.cast::<usize>().write(offset));
-            self.locals_from_me().all(|member| self.posted(member, 8).cast::<usize>().read() != UNREACHABLE)
+            self.post(8 * N, |slot| slot.cast::<[usize; N]>().write(offsets));
+            let offsets_of = |member| self.posted(member, 8 * N).cast::<[usize; N]>().read();
+            self.locals_from_me().all(|member| !offsets_of(member).contains(&UNREACHABLE))
         }
     }
 
@@ -46,7 +47,7 @@ impl Call<'_> {
         let (me, my_row) = (self.hosts().me, self.hosts().me % rows.count);
         // SAFETY: the caller vouches for the rows, which stay until the closing sync, and for the places.
         unsafe {
-            if self.show_in_place(rows.first, rows.count * rows.len) {
+            if self.show_in_place([rows.first], rows.count * rows.len) {
                 let own: usize = self.locals_from_me().map(|member| wanted(member).1).sum();
                 let whole = own * self.hosts().locals.len().min(CORES_OF_A_CACHE);
                 for member in self.locals_from_me() {

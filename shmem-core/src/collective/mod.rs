@@ -33,7 +33,6 @@ mod scan;
 #[expect(unsafe_code)]
 mod staged;
 
-pub use self::alltoallv::BlockTooLong;
 pub(crate) use self::call::Call;
 pub use self::operation::Operation;
 use crate::{Ctx, Operator, Routine, Team};

@@ -62,7 +62,7 @@ operations! {
     16 team_allocate "an allocation of # bytes for a team",
     17 team_free "a free of the team's block at heap offset #",
     18 exact_sums "# exact sums",
-    19 reduce_private "a reduction of # bytes in any memory",
+
 }
 
 impl Operation {

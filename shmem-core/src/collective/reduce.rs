@@ -17,6 +17,8 @@ pub const REDUNDANT: usize = 16 << 10;
 /// Up to this length, leaders exchange whole vectors: more bytes, in half the steps. Two hosts send no more that way.
 const WHOLE_VECTORS: usize = 16 << 10;
 const WHOLE_VECTORS_OF_TWO: usize = 120 << 10;
+/// Between hosts: enough for a pipeline of segments, and little enough for the pages of private buffers' copies to be reused.
+const PIPELINE: usize = 8 << 20;
 /// Work within a host goes in blocks that stay in the first-level cache.
 pub const BLOCK: usize = 8 << 10;
 
@@ -34,7 +36,8 @@ impl<const N: usize> Aligned<N> {
 }
 
 impl Team {
-    /// Combines `count` elements over all members. `dest` may be `source`. An element is at most 8 KiB.
+    /// Combines `count` elements over all members. `dest` may be `source`. An element is at most 8 KiB, but on one host
+    /// it may have any size but 0, and rank order is kept.
     #[inline]
     pub unsafe fn reduce(&self, routine: Routine, dest: *mut u8, source: *const u8, count: usize, op: Operator) {
         // SAFETY: the caller's promise.
@@ -73,11 +76,7 @@ impl Call<'_> {
         // SAFETY: the caller's promise. Offers this small are copies on the board.
         unsafe {
             if len > BODY || len * hosts.locals.len() > REDUNDANT && hosts.count() == 1 {
-                return if hosts.count() == 1 {
-                    self.reduce_on_host(dest, source, count, op)
-                } else {
-                    self.reduce_in_segments(dest, source, count, op)
-                };
+                return self.reduce_long(dest, source, count, op);
             }
             let offer = self.offer(source, len, len);
             if hosts.count() == 1 || hosts.me == 0 {
@@ -92,29 +91,48 @@ impl Call<'_> {
         }
     }
 
+    #[inline(never)]
+    unsafe fn reduce_long(&self, dest: *mut u8, source: *const u8, count: usize, op: Operator) {
+        // SAFETY: the caller's promise; each piece lies in the buffers.
+        unsafe {
+            if self.team.members.len() == 1 {
+                place(dest, source, count * op.size);
+            } else if self.hosts().count() > 1 {
+                for (start, count) in pieces(count, (PIPELINE / op.size).max(1)) {
+                    self.reduce_in_segments(dest.add(start * op.size), source.add(start * op.size), count, op);
+                }
+            } else if self.show_in_place([source, dest], count * op.size) {
+                self.reduce_in_place(dest, source, count, op);
+            } else {
+                self.reduce_through_stage(dest, source, count, op);
+            }
+        }
+    }
+
     /// Shows this member's buffers, and returns everyone's.
     pub fn buffers_of_all(&self, buffers: [&super::buffer::Reachable; 2]) -> Vec<[*mut u8; 2]> {
         self.show(buffers);
-        let of = |member| if member == self.hosts().me { buffers.map(|buffer| buffer.ptr) } else { self.shown(member) };
+        self.buffers_shown(buffers.map(|buffer| buffer.ptr))
+    }
+
+    fn buffers_shown(&self, own: [*mut u8; 2]) -> Vec<[*mut u8; 2]> {
+        let of = |member| if member == self.hosts().me { own } else { self.shown(member) };
         (0..self.hosts().locals.len()).map(of).collect()
     }
 
-    /// Each member combines its share of the elements, and writes it to every member.
-    #[inline(never)]
-    unsafe fn reduce_on_host(&self, dest: *mut u8, source: *const u8, count: usize, op: Operator) {
-        let (me, len) = (self.hosts().me, count * op.size);
-        // SAFETY: all buffers are `len` long and stay until the closing sync; only we touch our share of them.
-        unsafe {
-            let (source, dest) = (self.input(source, len), self.output(dest, len));
-            let buffers = self.buffers_of_all([&source, &dest]);
-            for block in blocks_of_share(count, op.size, me, buffers.len()) {
+    /// Once all have shown their buffers, each member combines its share of the elements, and writes it to every member.
+    unsafe fn reduce_in_place(&self, dest: *mut u8, source: *const u8, count: usize, op: Operator) {
+        let buffers = self.buffers_shown([source.cast_mut(), dest]);
+        for block in blocks_of_share(count, op.size, self.hosts().me, buffers.len()) {
+            // SAFETY: all buffers hold `count` elements and stay until the closing sync; only we touch our share.
+            unsafe {
                 let result = fold_block(&buffers, block.clone(), op);
                 for [_, dest] in &buffers[1..] {
                     copy::bytes(dest.add(block.start), result, block.len());
                 }
             }
-            self.sync_host();
         }
+        self.sync_host();
     }
 
     /// A pipeline of three stages: members combine a segment into their leader's `dest`, the leaders combine the one

@@ -59,7 +59,7 @@ impl Team {
             if hosts.count() == 1
                 || hosts.in_order && hosts.count().is_power_of_two() && travels_whole(len, hosts.count())
             {
-                return self.reduce_private(routine, dest, source, count, op);
+                return self.reduce(routine, dest, source, count, op);
             }
             self.reduce_to(routine, dest, source, count, op, 0, true);
             self.broadcast(routine, dest, dest, len, 0, false);

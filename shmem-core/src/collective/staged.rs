@@ -1,49 +1,17 @@
-//! Reductions to all, for buffers that neighbours cannot reach. A long vector passes through a short stage, which stays
+//! Reductions to all on one host, for buffers that neighbours cannot reach. A long vector passes through a short stage, which stays
 //! in the cache, instead of being copied whole.
 
-use super::Operation;
 use super::call::{Call, share};
 use super::reduce::{blocks_of_share, fold};
 use crate::pieces::pieces;
-use crate::team::BODY;
-use crate::{Operator, Routine, Team, copy};
+use crate::{Operator, copy};
 
 const STAGE: usize = 256 << 10;
-/// Between hosts: enough for a pipeline of segments, and little enough for the copies' pages to be kept for reuse.
-const STAGE_BETWEEN_HOSTS: usize = 8 << 20;
-
-impl Team {
-    /// As `reduce`, and faster if the buffers are long and not symmetric. On one host it keeps rank order, and elements
-    /// may have any size but 0.
-    #[inline]
-    pub unsafe fn reduce_private(
-        &self,
-        routine: Routine,
-        dest: *mut u8,
-        source: *const u8,
-        count: usize,
-        op: Operator,
-    ) {
-        let call = Call::new(self, routine, Operation::reduce_private(count * op.size));
-        // SAFETY: the caller's promise; each piece lies in the buffers.
-        unsafe {
-            if count * op.size <= BODY || self.members.len() == 1 {
-                call.reduce(dest, source, count, op);
-            } else if self.hosts.count() == 1 {
-                call.reduce_through_stage(dest, source, count, op);
-            } else {
-                for (start, count) in pieces(count, STAGE_BETWEEN_HOSTS / op.size) {
-                    call.reduce(dest.add(start * op.size), source.add(start * op.size), count, op);
-                }
-            }
-        }
-    }
-}
 
 impl Call<'_> {
     /// Piece by piece, each member stages what the others combine, combines its own share, and fetches their results.
     #[inline(never)]
-    unsafe fn reduce_through_stage(&self, dest: *mut u8, source: *const u8, count: usize, op: Operator) {
+    pub(super) unsafe fn reduce_through_stage(&self, dest: *mut u8, source: *const u8, count: usize, op: Operator) {
         let (me, members) = (self.hosts().me, self.hosts().locals.len());
         let most = (STAGE / op.size).clamp(1, count);
         // Terms, and then results.
