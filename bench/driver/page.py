@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable
+from statistics import geometric_mean
 
 from . import figures, plots, tables
 from .figures import Row
 from .hosts import LAYOUTS, REPOSITORY
-from .libraries import FERRITE, RUST
+from .libraries import FERRITE, FLOOR, RUST
 from .tables import number, table
 
 PAGE, FOLDER = REPOSITORY / "docs/performance.md", REPOSITORY / "docs/performance"
@@ -43,6 +44,32 @@ def times(rows: list[Row], suite: str) -> str:
     return table([heads[i] for i in filled], ([line[i] for i in filled] for line in lines), 1)
 
 
+def kernels(rows: list[Row]) -> str:
+    """Our lead on one host, beside the lead of no library at all."""
+    families: dict[str, list[Row]] = {}
+    for row in figures.by_table(rows).get(("kernels", "node"), []):
+        families.setdefault(figures.split_case(row.case)[0], []).append(row)
+
+    def mean(part: list[Row], column: str) -> str:
+        return number(geometric_mean(lead for row in part if (lead := row.ratio(row.best_peer, column))))
+
+    parts = [*families.items(), ("All", [row for part in families.values() for row in part])]
+    lines = [[name, mean(part, FERRITE), mean(part, FLOOR)] for name, part in parts if figures.ranked(part)]
+    return table(["Kernel", "Our lead", "The floor's lead"], lines, 1)
+
+
+def paces(rows: list[Row]) -> str:
+    """For each suite, how many cases Rust has, and its mean pace."""
+    parts = {key: pairs for key, part in figures.by_table(rows).items() if (pairs := figures.paced(part))}
+
+    def cell(suite: str, layout: str) -> str:
+        pairs = parts.get((suite, layout))
+        return f"{number(geometric_mean(pace for pace, _ in pairs))} in {len(pairs)} cases" if pairs else ""
+
+    lines = [[suite, cell(suite, "node"), cell(suite, "net")] for suite in dict.fromkeys(suite for suite, _ in parts)]
+    return table(["Suite", "node", "net"], lines, 1)
+
+
 def losses(rows: list[Row]) -> str:
     """For each family, its worst loss and how many of its sizes lose."""
     families: dict[tuple[str, str, str], list[tuple[float, Row]]] = {}
@@ -64,6 +91,8 @@ SECTIONS: dict[str, Callable[[list[Row]], str]] = {
     "leads": leads,
     "yardstick": lambda rows: times(rows, "yardstick"),
     "channels": lambda rows: times(rows, "channels"),
+    "kernels": kernels,
+    "paces": paces,
     "losses": losses,
     "cliffs": lambda rows: tables.uneven(rows, MOST_CLIFFS),
 }

@@ -109,12 +109,11 @@ mod arch {
         true
     }
 
-    /// Whether, going up, unaligned loads would follow closely on stores with the same address within a page. The
+    /// Whether, going up, loads would follow closely on stores with the same address within a page. The
     /// processor then makes them wait.
     #[inline(always)]
     fn trails(to: *mut u8, from: *const u8) -> bool {
-        let ahead = to.addr().wrapping_sub(from.addr());
-        ahead % 4096 < 2048 && !ahead.is_multiple_of(64)
+        (1..2048).contains(&(to.addr().wrapping_sub(from.addr()) % 4096))
     }
 
     /// Copies the 64 bytes at `at`.

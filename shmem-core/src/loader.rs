@@ -75,3 +75,18 @@ pub unsafe fn redirect(address: usize, name: &str, replacement: usize) -> Option
     }
     Some(())
 }
+
+#[cfg(all(test, not(loom)))]
+#[test]
+fn a_redirected_import_calls_its_replacement() {
+    extern "C" fn replacement() -> libc::pid_t {
+        -7
+    }
+    let address = replacement as *const () as usize;
+    // SAFETY: nothing else here asks for the process group.
+    unsafe {
+        assert!(redirect(address, "no_such_function", address).is_none());
+        redirect(address, "getpgrp", address).unwrap();
+        assert_eq!(libc::getpgrp(), -7);
+    }
+}

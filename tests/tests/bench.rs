@@ -46,6 +46,6 @@ fn a_peer_that_crashes_or_lies_loses_only_those_cases() {
 
     let (outcome, data) = bench(&format!("faulty={} -l node -s kernels --largest 100", peer.path().display()));
     outcome.exits_with(0).complains(&["faulty failed", "wrong result: the transpose"]);
-    let failed = |case: &str| data.lines().find(|line| line.contains(case)).expect(case).ends_with(",failed");
+    let failed = |case: &str| data.lines().find(|line| line.contains(case)).expect(case).contains(",failed,");
     assert_eq!(["stencil", "transpose", "graph-search"].map(failed), [true, true, false], "{data}");
 }

@@ -334,3 +334,21 @@ fn natural_alignment(len: usize) -> usize {
 fn whole_pages(offsets: &Range<usize>) -> Range<usize> {
     offsets.start.div_ceil(HUGE_PAGE)..offsets.end / HUGE_PAGE
 }
+
+#[cfg(all(test, not(loom)))]
+#[test]
+fn large_blocks_get_huge_pages_up_to_the_limit_and_again_after_a_release() {
+    let mapping = memmap2::MmapMut::map_anon(21 * HUGE_PAGE).unwrap();
+    let start = mapping.as_ptr().addr().next_multiple_of(HUGE_PAGE);
+    let mut arena = Arena::new(start..start + 20 * HUGE_PAGE, 6 * HUGE_PAGE);
+    for _ in 0..2 {
+        arena.allocate(4 * HUGE_PAGE, 1, false).unwrap();
+        assert_eq!(arena.huge.len(), 4);
+        arena.clear();
+        assert_eq!(arena.huge.len(), 0);
+    }
+    assert_eq!(
+        [4, 4].map(|pages| arena.allocate(pages * HUGE_PAGE, 1, false).map(|_| arena.huge.len())),
+        [Some(4), Some(6)]
+    );
+}

@@ -149,6 +149,26 @@ CASE(contexts_on_part_of_the_world) {
     }
 }
 
+/* The team's end frees those that are left, and each only once. */
+CASE(contexts_are_destroyed_in_any_order) {
+    enum { COUNT = 50 };
+    shmem_team_t team;
+    shmem_ctx_t contexts[COUNT];
+    long *arrivals = symmetric(sizeof *arrivals);
+    CHECK_EQUAL(shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, n_pes, NULL, 0, &team), 0);
+    for (int i = 0; i < COUNT; i++) CHECK_EQUAL(shmem_team_create_ctx(team, 0, &contexts[i]), 0);
+    for (int i = 0; i < 4 * COUNT; i++) {
+        shmem_ctx_t *context = &contexts[draw(COUNT)];
+        shmem_ctx_long_atomic_inc(*context, arrivals, right);
+        shmem_ctx_destroy(*context);
+        CHECK_EQUAL(shmem_team_create_ctx(team, 0, context), 0);
+    }
+    for (int i = 0; i < COUNT; i++) shmem_ctx_long_atomic_inc(contexts[i], arrivals, right);
+    shmem_team_destroy(team);
+    shmem_sync_all();
+    CHECK_EQUAL(*arrivals, 5 * COUNT);
+}
+
 CASE(many_teams_and_contexts_at_once) {
     static int value, sum;
     int count = rounds(300);

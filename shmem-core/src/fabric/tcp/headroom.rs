@@ -94,3 +94,23 @@ impl Headroom {
         far_end.is_some_and(|far| self.peers.contains(&far) || socket::near_end(fd) == Some(self.listener))
     }
 }
+
+#[cfg(all(test, not(loom)))]
+#[test]
+fn a_window_is_clamped_only_while_the_ends_take_turns() {
+    use std::os::fd::AsRawFd;
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (name, stream) = (
+        socket::near_end(listener.as_raw_fd()).unwrap(),
+        std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap(),
+    );
+    let (mut headroom, clamp) = (Headroom::new(&[]), || socket::window_clamp(stream.as_raw_fd()).unwrap());
+    headroom.add_peer(&name);
+    let kernels = clamp();
+    for (len, is_in_turn, is_clamped) in
+        [(SEGMENT, true, false), (4096, false, false), (4096, true, true), (4096, false, false)]
+    {
+        (0..2 * PERIOD).for_each(|_| headroom.count(len, is_in_turn));
+        assert!(if is_clamped { clamp() < kernels } else { clamp() == kernels }, "{len} {is_in_turn}");
+    }
+}
