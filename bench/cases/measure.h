@@ -112,10 +112,12 @@ int run_program(const struct timed_case *cases, size_t count, void (*set_up)(voi
         return run_program(cases, sizeof cases / sizeof *cases, set_up, tear_down, argc, argv); \
     }
 
-/* Runs the body n times on every PE, until the slowest is done: a root may run ahead of its receivers. */
+/* Runs the body n times on every PE, until the slowest is done: a root may run ahead of its receivers. Nobody
+ * goes on to its checks until all have read the clock, as they may share a core. */
 #define TIMED_TOGETHER(...)                       \
     barrier_all();                                \
     double took = now();                          \
     for (long i = 0; i < n; i++) { __VA_ARGS__; } \
     barrier_all();                                \
-    took = now() - took
+    took = now() - took;                          \
+    barrier_all()

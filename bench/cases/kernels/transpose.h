@@ -13,7 +13,8 @@ static double transpose(long n, size_t order) {
     const size_t side = order / npes, pitch = side * npes, band = side * pitch;
     double *matrix = malloc(band * sizeof *matrix), *result = malloc(band * sizeof *result);
     double *outgoing = symmetric(3 * band * sizeof *outgoing);
-    for (size_t i = 0; i < band; i++) matrix[i] = me * band + i, result[i] = 0;
+    /* Zeros would become a calloc, whose pages would first be touched in the timed part. */
+    for (size_t i = 0; i < band; i++) matrix[i] = me * band + i, result[i] = 1;
     memset(outgoing, 0, 3 * band * sizeof *outgoing);
 
     TIMED_TOGETHER(
@@ -27,7 +28,7 @@ static double transpose(long n, size_t order) {
 
     for (size_t y = 0; y < side; y++)
         for (size_t x = 0; x < pitch; x++)
-            check(result[y * pitch + x] == (double)n * (x * pitch + me * side + y), "the transpose");
+            check(result[y * pitch + x] == 1 + (double)n * (x * pitch + me * side + y), "the transpose");
     free(matrix), free(result), shmem_free(outgoing);
     return took;
 }
