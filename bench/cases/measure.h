@@ -34,7 +34,7 @@ struct timed_case {
 static int me, npes;
 static size_t variant;
 
-/* The greatest of the PEs' times. Where they share cores, one may start its clock when the others have done their part. */
+/* The greatest of the PEs' times. Where they share cores, one may start its clock after the others' work. */
 static long longest(long time);
 static void end_job(void);
 void barrier_all(void);

@@ -90,7 +90,9 @@ SUITES = {
             patience=3,
         ),
         Suite("private", CASES / "private.c", PAIRS, on_mpi("private.c"), rust=("cases", "private"), repeats_all=False),
-        Suite("armci", CASES / "armci.c", PAIRS, on_mpi("armci.c", "armci"), rust=("cases", "armci"), repeats_all=False),
+        Suite(
+            "armci", CASES / "armci.c", PAIRS, on_mpi("armci.c", "armci"), rust=("cases", "armci"), repeats_all=False
+        ),
         Suite("coarrays", CASES / "coarrays.c", PAIRS, {"openmpi": ("mpifort.openmpi", COARRAYS)}, repeats_all=False),
         Suite("halo", CASES / "halo.c", PAIRS, on_mpi("halo.c"), floor=CASES / "halo_floor.c", rust=("cases", "halo")),
         Suite(

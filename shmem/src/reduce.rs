@@ -104,7 +104,8 @@ impl Team<'_> {
             (self.world_pe(root) == self.world_pe(self.me())).then(|| Vec::<T>::with_capacity(source.len()));
         let to = result.as_mut().map_or(std::ptr::dangling_mut(), Vec::as_mut_ptr).cast();
         let (from, count) = (source.as_ptr().cast(), source.len());
-        // SAFETY: the root has room for the result, which fills it; the length, the element's size and the root are compared.
+        // SAFETY: the root has room for the result, which fills it; the length, the element's size and the root are
+        // compared.
         unsafe {
             self.checked::<T, Plain, _>(routine, operation, root, |team| {
                 with_operator(op, |op| team.reduce_to(routine, to, from, count, op, root as i32, false))

@@ -28,8 +28,8 @@ fn notices_len(members: usize) -> usize {
 }
 
 impl Team {
-    /// Sends `block_for(i)` to member `i`. After that call, `landing(i, len)` is asked once for a place for that member's
-    /// block. With none, the block is dropped.
+    /// Sends `block_for(i)` to member `i`. After that call, `landing(i, len)` is asked once for a place for that
+    /// member's block. With none, the block is dropped.
     #[inline]
     pub unsafe fn alltoallv(
         &self,

@@ -17,7 +17,8 @@ pub const REDUNDANT: usize = 16 << 10;
 /// Up to this length, leaders exchange whole vectors: more bytes, in half the steps. Two hosts send no more that way.
 const WHOLE_VECTORS: usize = 16 << 10;
 const WHOLE_VECTORS_OF_TWO: usize = 120 << 10;
-/// Between hosts: enough for a pipeline of segments, and little enough for the pages of private buffers' copies to be reused.
+/// Between hosts: enough for a pipeline of segments, and little enough for the pages of private buffers' copies to be
+/// reused.
 const PIPELINE: usize = 8 << 20;
 /// Work within a host goes in blocks that stay in the first-level cache.
 pub const BLOCK: usize = 8 << 10;

@@ -1,5 +1,5 @@
-//! Reductions to all on one host, for buffers that neighbours cannot reach. A long vector passes through a short stage, which stays
-//! in the cache, instead of being copied whole.
+//! Reductions to all on one host, for buffers that neighbours cannot reach. A long vector passes through a short stage,
+//! which stays in the cache, instead of being copied whole.
 
 use super::call::{Call, share};
 use super::reduce::{blocks_of_share, fold};

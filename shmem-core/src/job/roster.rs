@@ -114,7 +114,8 @@ impl Roster {
             (card.memory / pes).min(segment / 3 * 2)
         };
         let share = cards.iter().map(share_of).min().unwrap_or(0).clamp(2 * HUGE_PAGE, LARGEST_HEAP);
-        // The margin is for alignment and the padding of large blocks, so that blocks of the size that was asked for fit.
+        // The margin is for alignment and the padding of large blocks, so that blocks of the size that was asked for
+        // fit.
         let chosen = cards.iter().filter_map(|card| card.wanted_heap).max().map(|size| size / 16 * 17 + 17);
         let layout = Layout {
             globals,

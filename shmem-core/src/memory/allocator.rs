@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 /// Every block's start and length are multiples of this, which suits any C type.
 pub const GRAIN: usize = 16;
 
-/// Padding that puts the same index of neighbouring arrays into different cache sets. On huge pages, arrays whose lengths
-/// are powers of two would share them all, and a loop over many of them would take up to three times as long.
+/// Padding that puts the same index of neighbouring arrays into different cache sets. On huge pages, arrays whose
+/// lengths are powers of two would share them all, and a loop over many of them would take up to three times as long.
 const STAGGERS: [usize; 2] = [(9 << 10) + 64, (1 << 10) + 64];
 /// Padding is at most this part of its block, which keeps all of it within the heap's margin.
 const STAGGER_SHARE: usize = 24;
@@ -156,6 +156,7 @@ impl Allocator {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::sample::Index;
     use proptest::test_runner::RngSeed;
 
     use super::*;
@@ -187,7 +188,10 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
         #[test]
         fn blocks_never_overlap_and_all_space_returns(
-            steps in prop::collection::vec((0..4, prop_oneof![1usize..3000, Just(32 << 10), 1usize..300_000], 4u32..10, any::<prop::sample::Index>()), 1..120),
+            steps in prop::collection::vec(
+                (0..4, prop_oneof![1usize..3000, Just(32 << 10), 1usize..300_000], 4u32..10, any::<Index>()),
+                1..120,
+            ),
         ) {
             const LIMIT: usize = 2_000_000;
             let (mut allocator, mut blocks) = (Allocator::new(true), Vec::<Range<usize>>::new());

@@ -1,8 +1,9 @@
 //! What each function of this crate means to the tools.
 //!
 //! The generator turns the names of the modules, functions and parameters into the three types below. So the build fails
-//! when the tools use a name that has gone, and when a function has a parameter that its kind does not [know](Kind::knows).
-//! A function that is not listed here is still profiled and shown when it fails, and no operation is held back across it.
+//! when the tools use a name that has gone, and when a function has a parameter that its kind does not
+//! [know](Kind::knows). A function that is not listed here is still profiled and shown when it fails, and no operation
+//! is held back across it.
 
 pub use self::names::{Function, Module, Parameter};
 use self::{Function as F, Module as M, Parameter as P};

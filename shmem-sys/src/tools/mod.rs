@@ -1,7 +1,7 @@
 //! The tools that watch a program's calls: `--check`, `--reorder`, and the C side of `--profile`.
 //!
-//! While one is on, every routine detours through the twin that the generator gave it, which makes a [`Call`]. `meaning.rs`
-//! says what each routine does, and `plan.rs` which of its operands is which.
+//! While one is on, every routine detours through the twin that the generator gave it, which makes a [`Call`].
+//! `meaning.rs` says what each routine does, and `plan.rs` which of its operands is which.
 
 #[forbid(unsafe_code)]
 mod buffers;

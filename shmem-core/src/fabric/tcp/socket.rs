@@ -1,5 +1,5 @@
-//! Questions to descriptors that may be the TCP provider's sockets. Each call fails harmlessly on one that is closed or is
-//! something else.
+//! Questions to descriptors that may be the TCP provider's sockets. Each call fails harmlessly on one that is closed or
+//! is something else.
 
 use std::ffi::c_int;
 use std::os::fd::RawFd;
