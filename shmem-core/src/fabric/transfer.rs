@@ -175,43 +175,18 @@ impl Endpoint {
         let datatype = if width == 4 { FI_UINT32 } else { FI_UINT64 };
         let [operand, compare, result] = [0, 8, 16].map(|offset| words.ptr.wrapping_add(offset).cast::<c_void>());
         let (desc, context, Remote { address, key }) = (words.descriptor, context.cast(), target);
+        let ep = self.objects.ep;
         if op == AtomicOp::CompareSwap {
             // SAFETY: the caller's promise.
             self.posted("fi_compare_atomic", unsafe {
                 fi_compare_atomic(
-                    self.objects.ep,
-                    operand,
-                    1,
-                    desc,
-                    compare,
-                    desc,
-                    result,
-                    desc,
-                    to.0,
-                    address,
-                    key,
-                    datatype,
-                    FI_CSWAP,
-                    context,
+                    ep, operand, 1, desc, compare, desc, result, desc, to.0, address, key, datatype, FI_CSWAP, context,
                 )
             })
         } else {
             // SAFETY: the caller's promise.
             self.posted("fi_fetch_atomic", unsafe {
-                fi_fetch_atomic(
-                    self.objects.ep,
-                    operand,
-                    1,
-                    desc,
-                    result,
-                    desc,
-                    to.0,
-                    address,
-                    key,
-                    datatype,
-                    op.code(),
-                    context,
-                )
+                fi_fetch_atomic(ep, operand, 1, desc, result, desc, to.0, address, key, datatype, op.code(), context)
             })
         }
     }

@@ -57,11 +57,11 @@ pub struct Arena {
 
 impl Arena {
     pub fn new(addresses: Range<usize>, huge_bytes: usize) -> Self {
-        let (allocator, (high, high_blocks, huge, pinned)) = (Allocator::new(huge_bytes > 0), Default::default());
+        let (high, high_blocks, huge, pinned) = Default::default();
         let (huge_limit, untouched) = (huge_bytes / HUGE_PAGE, 0..addresses.len());
         Self {
             addresses,
-            allocator,
+            allocator: Allocator::new(huge_bytes > 0),
             high,
             high_blocks,
             untouched,
