@@ -210,16 +210,20 @@ impl Space {
     }
 
     /// A block that neighbours and other hosts can reach, for the runtime's own use. Its bytes are arbitrary.
+    pub fn try_scratch(&'static self, len: usize) -> Option<Scratch> {
+        let address = self.scratch.lock().allocate(len.max(1), 128, false)?;
+        Some(Scratch { space: self, address })
+    }
+
+    /// As [`Self::try_scratch`], for a caller that cannot go on without the block.
     pub fn scratch(&'static self, routine: crate::Routine, len: usize) -> Scratch {
-        let address = self.scratch.lock().allocate(len.max(1), 128, false);
-        let Some(address) = address else {
+        self.try_scratch(len).unwrap_or_else(|| {
             let limit = self.layout.scratch;
             crate::fail(
                 routine,
                 format_args!("no room for {len} bytes of working space (limit {limit}): use fewer PEs per host"),
-            );
-        };
-        Scratch { space: self, address }
+            )
+        })
     }
 }
 
