@@ -11,9 +11,12 @@ use crate::options::Binding;
 /// The kernel's numbers for some hardware threads.
 pub type Cpus = Vec<usize>;
 
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Request(pub Binding);
+
 /// The CPUs of each PE, all within this process's own, or None to leave the PEs unbound.
 /// Changes the environment, so the process must have one thread.
-pub fn assign(binding: Binding, pes: usize) -> Result<Option<Vec<Cpus>>> {
+pub fn assign(&Request(binding): &Request, pes: usize) -> Result<Option<Vec<Cpus>>> {
     if binding == Binding::None || (binding == Binding::Share && pes == 1) {
         return Ok(None);
     }

@@ -1,6 +1,6 @@
 //! The agent: runs one host's PEs for the root, which is on its standard input and output.
 
-mod binding;
+pub(crate) mod binding;
 mod keeper;
 mod lines;
 #[expect(unsafe_code)]
@@ -208,7 +208,7 @@ impl Agent<'_> {
         std::env::set_current_dir(&setup.folder).with_context(|| format!("cannot enter {:?}", setup.folder))?;
         // Before hwloc changes the environment.
         let spawner = Spawner::new(setup)?;
-        let assignment = binding::assign(setup.binding, setup.ranks.len())?;
+        let assignment = binding::assign(&binding::Request(setup.binding), setup.ranks.len())?;
         for (index, &rank) in setup.ranks.iter().enumerate() {
             let cpus = assignment.as_ref().map(|all| &all[index]);
             if setup.show_placement {

@@ -26,7 +26,7 @@ const LOCAL_NAMES: [&str; 14] = [
     "GPU_DEVICE_ORDINAL",
     "ZE_AFFINITY_MASK",
 ];
-const LOCAL_PREFIXES: [&str; 5] = ["SSH_", "XDG_", "DBUS_", "SLURM_", "SLURMD_"];
+const LOCAL_PREFIXES: [&str; 6] = ["SLINGSHOT_", "SSH_", "XDG_", "DBUS_", "SLURM_", "SLURMD_"];
 
 /// The variables that go to other hosts unasked.
 pub fn portable_variables() -> Vec<(OsString, OsString)> {

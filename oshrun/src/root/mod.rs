@@ -2,11 +2,11 @@
 
 mod contact;
 mod ending;
-mod environment;
+pub(crate) mod environment;
 mod exchange;
 mod input;
 mod inquiry;
-mod output;
+pub(crate) mod output;
 mod profile;
 mod shell;
 mod start;
@@ -81,24 +81,25 @@ pub fn run(options: &Options) -> u8 {
 }
 
 fn run_job(options: &Options) -> Result<u8> {
-    let placement = Placement::new(options)?;
+    let plan = crate::plan::Plan::new(options)?;
+    let placement = &plan.placement;
     let profile = options.tools.profile_folder()?.map(|folder| Profile::new(folder, placement.size())).transpose()?;
     let signals = events::catch_signals(&CAUGHT)?;
     // If we fail from here on, the agents see their pipes close and end their PEs.
-    let contacts = start::start_agents(options, &placement)?;
+    let contacts = start::start_agents(options, placement)?;
     let mut root = Root {
         contacts,
         signals,
         input: Input::new(options.stdin == Reader::First),
-        output: Output::start(options.tag_output)?,
+        output: Output::start(&plan)?,
         holding_output: false,
-        exchange: Exchange::new(&placement),
+        exchange: Exchange::new(placement),
         ending: Ending::default(),
         inquiries: Inquiries::new(options.tools.timeout()),
         profile,
         running: placement.size(),
         leave_at: None,
-        placement,
+        placement: plan.placement,
     };
     if let Some(profile) = &mut root.profile {
         profile.prepare(&options.wdir.clone().unwrap_or_default().join(&options.command[0]));

@@ -11,6 +11,7 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::stat::fstat;
 
 use crate::events::Waits;
+use crate::plan::Plan;
 use crate::protocol::Stream;
 
 struct Shared {
@@ -37,7 +38,8 @@ pub fn streams_share_a_file() -> bool {
 }
 
 impl Output {
-    pub fn start(tagged: bool) -> io::Result<Output> {
+    pub fn start(plan: &Plan) -> anyhow::Result<Output> {
+        let tagged = plan.tags_output;
         let progress = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
         let shared = Arc::new(Shared { backlog: AtomicUsize::new(0), failure: OnceLock::new(), progress });
         let (queue, pieces) = mpsc::channel();
