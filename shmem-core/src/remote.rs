@@ -111,9 +111,15 @@ impl<'a> Remote<'a> {
 
     /// Sends a letter, in as many records as it takes.
     pub unsafe fn mail(self, channel: u64, word: u64, data: *const u8, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.mail_stamped(channel, word, 0, data, len) }
+    }
+
+    /// As `mail`, for a collective call.
+    pub unsafe fn mail_stamped(self, channel: u64, word: u64, stamp: u64, data: *const u8, len: usize) {
         for (start, len) in pieces(len, self.most_data()).chain((len == 0).then_some((0, 0))) {
             // SAFETY: the caller's promise.
-            unsafe { self.notify(Record::Letter { channel, word, data: data.wrapping_add(start), len }) };
+            unsafe { self.notify(Record::Letter { channel, word, stamp, data: data.wrapping_add(start), len }) };
         }
     }
 

@@ -10,6 +10,8 @@ use rustc_hash::FxHashMap;
 pub struct Letter {
     /// Names the sender's operation.
     pub word: u64,
+    /// Which of a team's calls sent it, or 0 if none did.
+    pub stamp: u64,
     pub data: Vec<u8>,
 }
 

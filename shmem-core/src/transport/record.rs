@@ -66,6 +66,8 @@ pub enum Record {
     Letter {
         channel: u64,
         word: u64,
+        /// 48 bits that tell which of a team's calls sent it, or 0.
+        stamp: u64,
         data: *const u8,
         len: usize,
     },
@@ -145,8 +147,8 @@ impl Record {
                         out.words([into as u64]);
                     }
                 }
-                Self::Letter { channel, word, data, len } => {
-                    out.head_with_len(LETTER, 0, len);
+                Self::Letter { channel, word, stamp, data, len } => {
+                    out.head_with_len(LETTER, stamp as usize, len);
                     out.words([channel, word]);
                     copy::bytes(out.data(len), data, len);
                 }
@@ -208,7 +210,7 @@ impl Record {
             }
             LETTER => {
                 let (len, [channel, word]) = (len(batch)?, words(batch)?);
-                Self::Letter { channel, word, data: data(batch, len)?, len }
+                Self::Letter { channel, word, stamp: offset as u64, data: data(batch, len)?, len }
             }
             SECTION => {
                 let section = Section::decode(batch)?;

@@ -64,9 +64,9 @@ impl Target {
                             op.apply(word, width, false);
                         }
                     }
-                    Record::Letter { channel, word, data, len } => {
+                    Record::Letter { channel, word, stamp, data, len } => {
                         let data = std::slice::from_raw_parts(data, len).to_vec();
-                        self.inbox.deposit(from, channel, Letter { word, data });
+                        self.inbox.deposit(from, channel, Letter { word, stamp, data });
                     }
                     Record::Section { offset, section } => section.execute(space, offset, result.as_mut_ptr())?,
                     Record::Key { offset, .. } => result.copy_from_slice(bytemuck::bytes_of(&key(offset))),
