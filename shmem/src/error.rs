@@ -19,6 +19,9 @@ pub enum Error {
     /// A list of PEs, or a split, does not name distinct members of a team.
     #[error("a list of PEs must name at least one, each once, and only members of the team")]
     BadTeam,
+    /// A member's host has no room for the memory that a new team needs.
+    #[error("this host's working space has no room for another team: drop some teams, or run fewer PEs on a host")]
+    NoRoomForTeam,
     /// A grid does not fit its team, or a halo's faces do not match. The text says how.
     #[error("{0}")]
     BadGrid(String),
@@ -26,6 +29,10 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn of_grid(error: shmem_core::grid::BadGrid) -> Self {
-        Self::BadGrid(error.to_string())
+        match error {
+            // A grid's list of members is always good.
+            shmem_core::grid::BadGrid::Team(_) => Self::NoRoomForTeam,
+            _ => Self::BadGrid(error.to_string()),
+        }
     }
 }

@@ -14,7 +14,7 @@ use std::ptr::NonNull;
 pub use self::halo::{Face, Halo};
 pub use self::layout::pick_dims;
 use crate::pattern::{BadShape, MAX_DIMS};
-use crate::{Routine, Team, Turn};
+use crate::{BadList, Routine, Team, Turn};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BadGrid {
@@ -38,6 +38,8 @@ pub enum BadGrid {
     Disagreement(&'static str),
     #[error("the arguments of PE {0} were refused: see its error")]
     Elsewhere(usize),
+    #[error(transparent)]
+    Team(#[from] BadList),
 }
 
 /// Its PEs are numbered as in a C array: the last coordinate varies fastest.
@@ -68,7 +70,7 @@ impl Grid {
         let sizes: Vec<usize> = (0..hosts.count()).map(|host| hosts.positions(host).len()).collect();
         let block = block.map_or_else(|| layout::best_block(&dims, periodic, &sizes), <[usize]>::to_vec);
         let ranks = layout::positions(&dims, &block).map(|position| hosts.ranks[position] as usize);
-        Ok(Self::of(routine, parent, ranks, &dims, periodic))
+        Self::of(routine, parent, ranks, &dims, periodic)
     }
 
     fn of(
@@ -77,11 +79,10 @@ impl Grid {
         ranks: impl Iterator<Item = usize>,
         dims: &[usize],
         periodic: &[bool],
-    ) -> Self {
+    ) -> Result<Self, BadGrid> {
         let ranks: Vec<i32> = ranks.map(|rank| rank as i32).collect();
-        let team =
-            parent.create_from_list(routine, &ranks).ok().flatten().expect("the caller is one of distinct members");
-        Self { team, dims: dims.to_vec(), periodic: periodic.to_vec() }
+        let team = parent.create_from_list(routine, &ranks)?.expect("the caller is a member");
+        Ok(Self { team, dims: dims.to_vec(), periodic: periodic.to_vec() })
     }
 
     pub fn dims(&self) -> &[usize] {
@@ -134,7 +135,7 @@ impl Grid {
             let within = layout::coords(rank, dims);
             layout::rank((0..dims.len()).map(|d| mine[d] / dims[d] * dims[d] + within[d]), &self.dims)
         });
-        Ok(Self::of(routine, turn, ranks, dims, &self.periodic))
+        Self::of(routine, turn, ranks, dims, &self.periodic)
     }
 
     /// Frees the grid and its team, and waits for nobody. Its halos and sub-grids live on.
