@@ -1,0 +1,68 @@
+//! Seeded random programs, against a serial model and a bound on memory. They are in `tests/c/random`.
+//!
+//! `TEST_SEEDS=7` runs the programs of seed 7, and `TEST_SEEDS=1-100` those of a hundred seeds. `TEST_LARGEST` gives all of
+//! them another longest buffer, of up to 16 MiB.
+
+use std::ops::RangeInclusive;
+
+use ferrite_tests::{Job, Layout, compile_with};
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+fn seeds() -> RangeInclusive<u64> {
+    let text = std::env::var("TEST_SEEDS").unwrap_or("1".into());
+    let (first, last) = text.split_once('-').unwrap_or((&text, &text));
+    let [first, last] = [first, last].map(|seed| seed.parse().expect("TEST_SEEDS is a number, or FIRST-LAST"));
+    assert!(first <= last, "TEST_SEEDS names no seed");
+    first..=last
+}
+
+fn run(case: &str, layout: Layout, largest: usize, percent: u32) {
+    // The model's integers wrap around, as the library's do.
+    let program = compile_with("random", &["-O1", "-fwrapv"]);
+    let largest =
+        std::env::var("TEST_LARGEST").map_or(largest, |bytes| bytes.parse().expect("TEST_LARGEST is a number"));
+    for seed in seeds() {
+        let job = Job::new(&program, layout).arg(case).env("TEST_SEED", seed.to_string());
+        job.scale(largest, percent).timeout(200).run().passes();
+    }
+}
+
+/// A module for the case, with a test for each layout: its longest buffer, and its share of the usual rounds.
+macro_rules! layouts {
+    ($case:ident { $($name:ident: $layout:expr, $largest:expr, $percent:expr;)* }) => {
+        mod $case {
+            use super::*;
+            $(
+                #[test]
+                fn $name() {
+                    run(stringify!($case), $layout, $largest, $percent);
+                }
+            )*
+        }
+    };
+}
+
+layouts!(random_steps {
+    two_pes: Layout::OneHost(2), 2 * MIB, 40;
+    one_host: Layout::OneHost(5), 2 * MIB, 40;
+    crowded: Layout::Crowded, MIB, 20;
+    uneven_hosts: Layout::UNEVEN, 2 * MIB, 30;
+    round_robin: Layout::ROUND_ROBIN, MIB, 25;
+    pair: Layout::PAIR, 2 * MIB, 40;
+});
+
+layouts!(every_threshold {
+    two_pes: Layout::OneHost(2), MIB, 100;
+    one_host: Layout::OneHost(3), 2 * MIB, 100;
+    crowded: Layout::Crowded, 64 * KIB, 100;
+    uneven_hosts: Layout::Split(4, "2,1,1"), MIB, 100;
+    round_robin: Layout::ROUND_ROBIN, 64 * KIB, 100;
+    pair: Layout::PAIR, 8 * MIB, 100;
+});
+
+layouts!(short_lived_teams {
+    one_host: Layout::OneHost(3), 64 * KIB, 25;
+    crowded: Layout::Crowded, 64 * KIB, 5;
+});
