@@ -12,6 +12,7 @@ use std::time::Duration;
 /// Offsets have 48 bits, and so have most address spaces.
 pub const LARGEST_HEAP: usize = 1 << 45;
 pub const DEFAULT_NETWORK_TIMEOUT: Duration = Duration::from_secs(30);
+pub const DEFAULT_EXIT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Other names for settings: the standard's old ones, Sandia OpenSHMEM's and Open MPI's.
 const ALIASES: [(&str, &str); 6] = [
@@ -89,6 +90,8 @@ settings! {
         "Send lone small puts and gets by RMA, not in batches (default: 1 on RDMA hardware)";
     network_timeout: Duration = "SHMEM_NETWORK_TIMEOUT", seconds,
         "Seconds without an answer after which a link counts as down; 0 for never (default: 30, never under a debugger)";
+    exit_timeout: Duration = "SHMEM_EXIT_TIMEOUT", seconds,
+        "Seconds that a PE has for its exit handlers and output after shmem_global_exit; 0 for no limit (default: 20)";
     split_hosts: Vec<usize> = "SHMEM_SPLIT_HOSTS", counts,
         "Treat one machine as several hosts with this many PEs each, such as 2,1,3, to test the network path";
     check: bool = "SHMEM_CHECK", switch, "Stop at the first misuse of a C routine, and show the call (oshrun --check)";

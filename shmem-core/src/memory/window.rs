@@ -53,6 +53,12 @@ pub fn mark() -> i32 {
     MARK.load(Relaxed)
 }
 
+/// Makes every call that has no fast path, or misses it, detour as it does for a tool. The window stays as it is.
+#[allow(dead_code)]
+pub fn start_detours() {
+    MARK.store(SEEN, Relaxed);
+}
+
 /// The place of a PE in the window, if it is covered.
 #[inline(always)]
 pub fn index_of(purpose: Use, pe: i32) -> Option<u32> {
