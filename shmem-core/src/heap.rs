@@ -1,6 +1,7 @@
 //! The symmetric heap. Every PE makes the same calls on the same allocator, and the barriers check that they do.
 //! How much room there is differs between PEs, because of [`crate::blocks`], so they also vote on success.
 
+use crate::blocks::{explain_shortage, lacking_pe, vote_without_room};
 use crate::collective::Operation;
 use crate::runtime::Runtime;
 use crate::{Routine, Team, copy, fail};
@@ -70,15 +71,24 @@ pub unsafe fn reallocate(routine: Routine, block: *mut u8, size: usize) -> *mut 
 
 /// The barrier that ends an allocation. If any PE got no block, all give theirs back. Otherwise they must be the same.
 fn agree(routine: Routine, runtime: &Runtime, size: usize, block: Option<usize>) -> *mut u8 {
-    let mine = block.map_or(u64::MAX, |address| address as u64);
-    match Team::world(routine).barrier_with_max(routine, Operation::allocate(size), [mine]) {
-        [u64::MAX] => {
-            block.inspect(|&address| runtime.space.heap.lock().free(address));
-            std::ptr::null_mut()
-        }
-        [address] if address == mine => address as *mut u8,
-        _ => fail(routine, "PEs gave different alignments or blocks: give the same arguments on every PE"),
+    let mine = block.unwrap_or_else(|| vote_without_room(runtime)) as u64;
+    let [vote] = Team::world(routine).barrier_with_max(routine, Operation::allocate(size), [mine]);
+    match block {
+        Some(address) if vote == mine => address as *mut u8,
+        _ => give_up(routine, runtime, size, block, vote as usize),
     }
+}
+
+#[cold]
+fn give_up(routine: Routine, runtime: &Runtime, size: usize, block: Option<usize>, vote: usize) -> *mut u8 {
+    let Some(pe) = lacking_pe(vote) else {
+        fail(routine, "PEs gave different alignments or blocks: give the same arguments on every PE")
+    };
+    explain_shortage(routine, runtime, size, pe);
+    if let Some(address) = block {
+        runtime.space.heap.lock().cancel(address);
+    }
+    std::ptr::null_mut()
 }
 
 fn len_of(routine: Routine, runtime: &Runtime, block: *mut u8) -> usize {

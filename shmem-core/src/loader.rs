@@ -4,6 +4,10 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use elf::dynamic::DynamicTable;
+use elf::endian::NativeEndian;
+use elf::file::Class;
+use elf::note::{Note, NoteIterator};
 use rustix::mm::MprotectFlags;
 
 pub struct Object<'a> {
@@ -26,6 +30,53 @@ impl Object<'_> {
 
     pub fn contains(&self, address: usize) -> bool {
         self.segments().any(|segment| self.addresses(segment).contains(&address))
+    }
+
+    /// Whether an executable names no dynamic loader, and so holds its own C library.
+    pub fn is_fully_static(&self) -> bool {
+        self.headers.iter().all(|header| header.p_type != libc::PT_INTERP)
+    }
+
+    /// The hash of its content that the linker may have left in the object.
+    pub fn build_id(&self) -> Option<&[u8]> {
+        let tables = self.headers.iter().filter(|header| header.p_type == libc::PT_NOTE);
+        let notes_in = |table: &libc::Elf64_Phdr| {
+            NoteIterator::new(NativeEndian, Class::ELF64, table.p_align as usize, self.bytes(table))
+        };
+        tables.flat_map(notes_in).find_map(|note| if let Note::GnuBuildId(id) = note { Some(id.0) } else { None })
+    }
+
+    /// Whether the loader has written addresses into segments that are otherwise read-only.
+    pub fn has_text_relocations(&self) -> bool {
+        let tables = self.headers.iter().filter(|header| header.p_type == libc::PT_DYNAMIC);
+        let entries = tables.flat_map(|table| DynamicTable::new(NativeEndian, Class::ELF64, self.bytes(table)));
+        entries.take_while(|entry| entry.d_tag != elf::abi::DT_NULL).any(|entry| match entry.d_tag {
+            elf::abi::DT_FLAGS => entry.d_val() & elf::abi::DF_TEXTREL as u64 != 0,
+            tag => tag == elf::abi::DT_TEXTREL,
+        })
+    }
+
+    pub fn read_only_segments(&self) -> impl Iterator<Item = &[u8]> {
+        self.segments().filter(|segment| segment.p_flags & libc::PF_W == 0).map(|segment| self.bytes(segment))
+    }
+
+    pub fn header_bytes(&self) -> &[u8] {
+        // SAFETY: a header has no padding.
+        unsafe { std::slice::from_raw_parts(self.headers.as_ptr().cast(), size_of_val(self.headers)) }
+    }
+
+    /// What a header describes, which nothing writes once the object is loaded. Empty if it cannot be read.
+    fn bytes(&self, header: &libc::Elf64_Phdr) -> &[u8] {
+        let addresses = self.addresses(header);
+        let holds_it = |segment: &libc::Elf64_Phdr| {
+            let mapped = self.addresses(segment);
+            segment.p_flags & libc::PF_R != 0 && mapped.start <= addresses.start && addresses.end <= mapped.end
+        };
+        if !self.segments().any(holds_it) {
+            return &[];
+        }
+        // SAFETY: the range lies in a readable segment, which stays mapped while the loader shows us the object.
+        unsafe { std::slice::from_raw_parts(addresses.start as *const u8, addresses.len()) }
     }
 }
 

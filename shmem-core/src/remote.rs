@@ -303,6 +303,11 @@ impl<'a> Remote<'a> {
         tally: &Tally,
     ) {
         let (runtime, mut done) = (self.runtime, 0);
+        if offset < runtime.space.layout.globals && !runtime.runs_our_program(self.pe) {
+            // The PE gave us this offset, as for a collective's buffer. We do not know the chunks of its variables.
+            // SAFETY: the caller's promise.
+            return unsafe { self.transfer_in_batches(direction, offset, local, len) };
+        }
         self.stream.before_rma(net, self.pe, |receipt| runtime.wait(|| receipt.is_settled()));
         while done < len {
             let (offset, local) = (offset + done, local.wrapping_add(done));

@@ -64,6 +64,12 @@ impl Runtime {
             .store(runtime.map_or(std::ptr::null_mut(), |runtime| (&raw const *runtime).cast_mut()), Ordering::Release);
     }
 
+    /// Whether a PE's variables and constants are symmetric with ours.
+    #[inline]
+    pub fn runs_our_program(&self, pe: usize) -> bool {
+        self.space.programs.are_same(self.placement.me, pe)
+    }
+
     #[inline]
     pub fn control(&self) -> &Control {
         self.space.control(self.placement.my_slot)

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use shmem_core::{Routine, fail, job, pmi};
+use shmem_core::{Routine, fail, job, pmi, rma};
 
 use crate::arguments::{require, store};
 use crate::constants::{SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION, SHMEM_THREAD_MULTIPLE, SHMEM_VENDOR_STRING};
@@ -10,8 +10,23 @@ use crate::constants::{SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION, SHMEM_THREAD_MU
 pub type shmemx_allgather_t = Option<unsafe extern "C" fn(*const c_void, *mut c_void, usize, *mut c_void) -> c_int>;
 pub type shmemx_abort_t = Option<unsafe extern "C" fn(c_int, *mut c_void)>;
 
+/// C programs have symmetric variables, which can move only before the program starts threads. Rust programs that do not
+/// link this crate keep theirs where they are.
+#[used]
+#[unsafe(link_section = ".init_array.00101")]
+static CONSTRUCTOR: extern "C" fn() = before_main;
+
+extern "C" fn before_main() {
+    unsafe extern "C" {
+        safe fn ferrite_fork_is_wrapped() -> c_int;
+    }
+    rma::share_variables(ferrite_fork_is_wrapped() != 0);
+}
+
 /// C: `shmem_init`
 pub unsafe fn init(r: Routine) {
+    // A link from an archive keeps the constructor only if something refers to it.
+    std::hint::black_box(&CONSTRUCTOR);
     job::init(r, None);
 }
 
@@ -100,7 +115,7 @@ pub fn n_pes(r: Routine) -> c_int {
 
 /// C: `shmem_pe_accessible`
 pub fn pe_accessible(r: Routine, pe: c_int) -> c_int {
-    (0..job::n_pes(r)).contains(&pe).into()
+    rma::is_pe_accessible(r, pe).into()
 }
 
 /// C: `shmem_info_get_version`

@@ -15,3 +15,4 @@ PLAIN_NAME(shmem_pcontrol);
 int __real__Fork(void) __attribute__((weak));
 int ferrite_fork_with_own_variables(int (*fork)(void));
 int __wrap__Fork(void) { return ferrite_fork_with_own_variables(__real__Fork); }
+int ferrite_fork_is_wrapped(void) { return __real__Fork != NULL; }

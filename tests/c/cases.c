@@ -1,6 +1,7 @@
 /* The main function and the helpers that cases.h declares. */
 #include "cases.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 
@@ -111,6 +112,15 @@ void *symmetric(size_t bytes) {
     void *block = shmem_calloc(bytes, 1);
     CHECK(block && block_count < LENGTH(blocks));
     return blocks[block_count++] = block;
+}
+
+void fail_an_allocation_quietly(void) {
+    int saved = dup(STDERR_FILENO), nowhere = open("/dev/null", O_WRONLY);
+    CHECK(saved >= 0 && dup2(nowhere, STDERR_FILENO) >= 0);
+    void *block = shmem_malloc(SIZE_MAX / 2);
+    CHECK(dup2(saved, STDERR_FILENO) >= 0 && !block);
+    close(saved);
+    close(nowhere);
 }
 
 shmem_team_t team_of(int first, int stride, int size) {

@@ -68,6 +68,8 @@ int rounds(int usual);
 
 /* Zeroed symmetric memory that lasts to the end of the case. Collective. */
 void *symmetric(size_t bytes);
+/* Only a job's first failed allocation prints a line. This makes that one, unheard. Collective. */
+void fail_an_allocation_quietly(void);
 /* A team that lasts to the end of the case; SHMEM_TEAM_INVALID on other PEs. Collective. */
 shmem_team_t team_of(int first, int stride, int size);
 shmem_team_t reversed_team(void);

@@ -70,6 +70,23 @@ fn globals_in_unusual_segments() {
     globals_work(&[model, "-Wl,-z,norelro,-z,noseparate-code"], &[Layout::OneHost(2)]);
 }
 
+/// Without oshcc's wrapper of `fork` the variables stay where they are, so a child cannot write to its parent's C library.
+#[test]
+fn a_fully_static_program_that_was_linked_by_hand_can_fork() {
+    let program = compile_with("globals", &["-static-libshmem", "--static"]);
+    Job::new(program, Layout::OneHost(2)).arg("forks").run().passes();
+}
+
+#[test]
+fn a_descriptor_that_the_program_has_taken_is_not_used() {
+    let program = compile_with("globals", &["-fPIE", "-pie"]);
+    for layout in [Layout::Alone, LAYOUTS[0], LAYOUTS[1]] {
+        for way in ["closed", "replaced", "threads"] {
+            Job::new(&program, layout).args(["the_program_takes_our_descriptors", way]).run().passes();
+        }
+    }
+}
+
 #[test]
 fn globals_of_a_program_that_loads_the_library_late() {
     let program = compile_with("late_load", &["-Wl,--as-needed", "-ldl"]);

@@ -1,6 +1,6 @@
 //! A mistake ends the job with status 1 and a line that names the PE, the routine and the bad value.
 
-use ferrite_tests::{Job, Layout, Outcome, suite};
+use ferrite_tests::{Job, Layout, Outcome, compile_with, suite};
 
 /// A mistake in `tests/c/suite/misuse.c`, its routine, and a word of the message. `stack` and `private` stand for the
 /// addresses that the program prints.
@@ -49,8 +49,8 @@ const OUTSIDE_THE_JOB: &[Mistake] = &[
 ];
 
 const BAD_COLLECTIVES: &[Mistake] = &[
-    ("double_free", "shmem_free", "0x"),
-    ("free_inside_a_block", "shmem_free", "0x"),
+    ("double_free", "shmem_free", "freed already"),
+    ("free_inside_a_block", "shmem_free", "bytes into the block at 0x"),
     ("free_of_a_global", "shmem_free", "0x"),
     ("realloc_after_free", "shmem_realloc", "0x"),
     ("sizes_differ", "shmem_malloc", "4321"),
@@ -98,6 +98,13 @@ fn an_address_that_is_not_symmetric_between_hosts() {
     let chosen = ["put_to_stack", "put_to_constant", "past_the_globals", "stride_leaves_the_heap"];
     let mistakes: Vec<_> = BAD_ADDRESSES.iter().copied().filter(|mistake| chosen.contains(&mistake.0)).collect();
     one_pe_errs(Layout::PAIR, &mistakes);
+}
+
+#[test]
+fn a_variable_of_a_shared_library_names_the_library() {
+    let library = compile_with("library_variable", &["-DLIBRARY", "-shared", "-fPIC"]);
+    let outcome = Job::new(compile_with("library_variable", &["-ldl"]), Layout::OneHost(2)).arg(&library).run();
+    is_reported(&outcome, 1, &["shmem_long_atomic_inc", "shared library", library.to_str().unwrap()]);
 }
 
 #[test]

@@ -13,10 +13,10 @@ extern "C" fn before_main() {
         stdio::buffer_output_by_line();
     }
     fork::register_handlers();
-    globals::share();
 }
 
-/// For the first init. A process that was forked before it has its variables to share again.
+/// For the first init. A process that was forked before it, or that has closed our descriptor, has its variables to
+/// share again.
 pub fn prepare() {
     // A static link keeps the constructor only if something refers to it.
     std::hint::black_box(&CONSTRUCTOR);

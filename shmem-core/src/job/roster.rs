@@ -4,12 +4,44 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 
 use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::memory::space::Layout;
-use crate::memory::{HUGE_PAGE, globals, image::Image, limits};
+use crate::memory::program::{Program, Programs};
+use crate::memory::sizing::{Needs, Plan};
 use crate::placement::HostMap;
-use crate::settings::{LARGEST_HEAP, Settings};
+use crate::settings::Settings;
+
+/// The version, and a hash of the runtime's sources. PEs read each other's memory and messages with no translation, so
+/// any change to the sources may break a job that mixes builds.
+static BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("FERRITE_SOURCES"));
+
+/// The first value that a PE publishes. Every build can read this much of it, so its form must never change.
+#[derive(Serialize, Deserialize)]
+pub struct Stamped {
+    build: String,
+    contents: Vec<u8>,
+}
+
+impl Stamped {
+    pub fn new(contents: &impl Serialize) -> Self {
+        Self { build: own_build().to_owned(), contents: postcard::to_stdvec(contents).expect("it can be encoded") }
+    }
+
+    /// The contents that `pe` published. The error is a line for the user.
+    pub fn open<T: DeserializeOwned>(&self, pe: usize) -> Result<T, String> {
+        let contents = (self.build == own_build()).then(|| postcard::from_bytes(&self.contents).ok()).flatten();
+        contents.ok_or_else(|| {
+            let (theirs, ours) = (shmem_report::printable(&self.build), own_build());
+            format!("PE {pe} runs build {theirs} of Ferrite, and this PE build {ours}: use one build on all hosts, and link static programs again")
+        })
+    }
+}
+
+/// The text stays whole in the library, where `strings` finds it.
+fn own_build() -> &'static str {
+    std::hint::black_box(BUILD)
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Card {
@@ -20,12 +52,8 @@ pub struct Card {
     /// The name of the PE's rendezvous socket.
     pub socket: u128,
     pub cores: [u64; 16],
-    memory: usize,
-    address_space: usize,
-    file_size: usize,
-    wanted_heap: Option<usize>,
-    globals: usize,
-    globals_shared: bool,
+    needs: Needs,
+    program: Program,
     debugged: bool,
 }
 
@@ -33,9 +61,8 @@ pub struct Card {
 pub struct Roster {
     pub hosts: HostMap,
     pub secret: u64,
-    pub layout: Layout,
-    /// Whether the user chose the heap's size, which then may not shrink.
-    pub heap_is_chosen: bool,
+    pub plan: Plan,
+    pub programs: Programs,
     pub crowded: bool,
     /// Whether all PEs share a network namespace, and so loopback.
     pub one_network: bool,
@@ -83,19 +110,16 @@ impl Card {
             host: hash((network, crate::failure::host_name(), pretend)),
             socket: random(),
             cores,
-            memory: limits::memory(),
-            address_space: limits::address_space(),
-            file_size: limits::file_size(),
-            wanted_heap: settings.symmetric_size,
-            globals: Image::of_executable().on_segment().len(),
-            globals_shared: globals::segment().is_some(),
+            needs: Needs::of_this_process(settings),
+            program: Program::of_this_process(),
             debugged: read("/proc/self/status").lines().any(traced),
         }
     }
 }
 
 impl Roster {
-    pub fn new(cards: &[Card], settings: &Settings) -> Self {
+    /// The error is a line for the user.
+    pub fn new(cards: &[Card], settings: &Settings) -> Result<Self, String> {
         // The index and number of PEs of each host, and the cores and number of PEs of each machine.
         let mut hosts = FxHashMap::<u64, (u32, usize)>::default();
         let mut machines = FxHashMap::<u64, ([u64; 16], usize)>::default();
@@ -106,33 +130,17 @@ impl Roster {
             cores.iter_mut().zip(card.cores).for_each(|(all, own)| *all |= own);
             *pes += 1;
         }
-        let globals = cards.iter().map(|card| card.globals).max().unwrap_or(0).next_multiple_of(HUGE_PAGE);
-        // A PE maps the segments of its whole host, in at most half of its address space. Scratch takes a third.
-        let share_of = |card: &Card| {
-            let pes = hosts[&card.host].1;
-            let segment = (card.address_space / 2 / pes).min(card.file_size).saturating_sub(globals);
-            (card.memory / pes).min(segment / 3 * 2)
-        };
-        let share = cards.iter().map(share_of).min().unwrap_or(0).clamp(2 * HUGE_PAGE, LARGEST_HEAP);
-        // The margin is for alignment and the padding of large blocks, so that blocks of the size that was asked for
-        // fit.
-        let chosen = cards.iter().filter_map(|card| card.wanted_heap).max().map(|size| size / 16 * 17 + 17);
-        let layout = Layout {
-            globals,
-            scratch: share / 2 / HUGE_PAGE * HUGE_PAGE,
-            heap: chosen.map_or(share / HUGE_PAGE * HUGE_PAGE, |size| size.next_multiple_of(HUGE_PAGE)),
-            globals_shared: cards.iter().all(|card| card.globals_shared),
-        };
+        let needs: Vec<_> = cards.iter().map(|card| (&card.needs, hosts[&card.host].1)).collect();
         let count = |cores: &[u64; 16]| cores.iter().map(|word| word.count_ones() as usize).sum::<usize>();
-        Self {
+        Ok(Self {
             hosts: HostMap::new(&cards.iter().map(|card| hosts[&card.host].0).collect::<Vec<_>>()),
             secret: random(),
-            layout,
-            heap_is_chosen: chosen.is_some(),
+            plan: Plan::new(&needs)?,
+            programs: Programs::new(cards.iter().map(|card| &card.program)),
             crowded: machines.values().any(|(cores, pes)| *pes > count(cores)),
             one_network: cards.iter().all(|card| card.network == cards[0].network),
             debugged: cards.iter().any(|card| card.debugged),
             provider_atomics: settings.provider_atomics == Some(true) && hosts.len() > 1,
-        }
+        })
     }
 }

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use super::introduction::introduce;
 use super::launcher::{self, Rounds};
-use super::roster::{Card, Roster};
+use super::roster::{Card, Roster, Stamped};
 use super::{connect, ending, process, servants};
 use crate::diagnostics::watchdog;
 use crate::memory::space::Space;
-use crate::memory::{HUGE_PAGE, globals, limits, rendezvous};
+use crate::memory::{fork, globals, rendezvous};
 use crate::placement::Placement;
 use crate::runtime::Runtime;
 use crate::settings::{DEFAULT_NETWORK_TIMEOUT, Settings};
@@ -41,15 +41,18 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
 
     let card = Card::new(&settings, rounds.rank);
     let cores = card.cores;
-    let sharing = |error: io::Error| -> ! {
-        fail(routine, format_args!("cannot share memory with the PEs of this host: {error}"))
-    };
-    let listener = rendezvous::listen(card.socket).unwrap_or_else(|error| sharing(error));
-    let roster = rounds.agree(card, |cards| Roster::new(&cards, &settings));
+    let listener =
+        rendezvous::listen(card.socket).unwrap_or_else(|error| fail(routine, rendezvous::explain(&error, 1)));
+    let roster = rounds.agree(Stamped::new(&card), |stamped| {
+        let cards: Result<Vec<Card>, _> = stamped.iter().enumerate().map(|(pe, card)| card.open(pe)).collect();
+        Stamped::new(&cards.and_then(|cards| Roster::new(&cards, &settings)).unwrap_or_else(|line| fail(routine, line)))
+    });
+    let roster: Roster = roster.open(0).unwrap_or_else(|line| fail(routine, line));
     let placement = leak(Placement::new(&roster.hosts, rounds.rank, rounds.size));
-    let segments =
-        exchange_segments(&rounds, listener, placement, roster.secret).unwrap_or_else(|error| sharing(error));
+    let segments = exchange_segments(&rounds, listener, placement, roster.secret)
+        .unwrap_or_else(|error| fail(routine, rendezvous::explain(&error, placement.neighbours.len())));
     let space = leak(map_space(&mut rounds, &roster, &segments, placement.my_slot));
+    fork::guard_heap(space);
     // Relaxed: a round of start-up, or the first barrier, comes before any use.
     space.control(placement.my_slot).cores.iter().zip(cores).for_each(|(word, bits)| word.store(bits, Relaxed));
     tracing::debug!(layout = ?space.layout, hosts = placement.leaders.len(), roster.crowded, "memory is mapped");
@@ -93,39 +96,41 @@ fn exchange_segments(
     let slots = placement.neighbours.len();
     match placement.my_slot {
         0 => rendezvous::lead(&listener, secret, own, slots),
-        slot => rendezvous::join(rounds.said::<Card>(placement.neighbours[0]).socket, secret, own, slot, slots),
+        slot => {
+            let leader = placement.neighbours[0];
+            let card: Card = rounds.said::<Stamped>(leader).open(leader).map_err(io::Error::other)?;
+            rendezvous::join(card.socket, secret, own, slot, slots)
+        }
     }
 }
 
 /// Proposes an address and a size for the heap, and votes, until every PE can map it.
 fn map_space(rounds: &mut Rounds, roster: &Roster, segments: &[OwnedFd], my_slot: usize) -> Space {
-    let mut layout = roster.layout;
+    let (routine, mut plan) = (rounds.routine, roster.plan);
     loop {
-        let mut cause = String::new();
         for heap_start in HEAP_STARTS {
-            let fits =
-                if layout.len() <= limits::file_size() { Ok(()) } else { Err(io::ErrorKind::FileTooLarge.into()) };
-            let space = fits.and_then(|()| Space::map(layout, heap_start, segments, my_slot));
-            let vote = space.as_ref().err().map(|error| format!("PE {}: {error}", rounds.rank));
-            match (rounds.agree(vote, |votes| votes.into_iter().flatten().next()), space) {
-                (None, Ok(space)) => return space,
-                (error, _) => cause = error.unwrap_or_default(),
+            let space = Space::map(plan.layout, heap_start, segments, my_slot);
+            let vote = match &space {
+                // No other address or size would help.
+                Err(error) if error.kind() == io::ErrorKind::QuotaExceeded => fail(routine, error),
+                Err(error) => Some((rounds.rank, segments.len(), error.to_string())),
+                Ok(_) => None,
+            };
+            // PE 0 chooses the plan to try next, so that it alone speaks if there is none.
+            let next_plan = rounds.agree(vote, |votes| {
+                let (pe, pes, error) = votes.into_iter().flatten().next()?;
+                let has_tried_all = HEAP_STARTS.last() == Some(&heap_start);
+                let next = if has_tried_all { plan.after_failure(pe, pes, &error) } else { Ok(plan) };
+                Some(next.unwrap_or_else(|line| fail(routine, line)))
+            });
+            match (next_plan, space) {
+                (None, Ok(mut space)) => {
+                    let completed = space.complete(roster.programs.clone(), plan.causes, segments);
+                    completed.unwrap_or_else(|error| fail(routine, rendezvous::explain(&error, segments.len())));
+                    return space;
+                }
+                (next_plan, _) => plan = next_plan.unwrap_or(plan),
             }
-        }
-        let halve = |len: usize| (len / 2).next_multiple_of(HUGE_PAGE);
-        let before = layout.len();
-        layout.scratch = halve(layout.scratch);
-        if !roster.heap_is_chosen {
-            layout.heap = halve(layout.heap);
-        }
-        if layout.len() == before {
-            let (heap, pes) = (layout.heap, segments.len());
-            fail(
-                rounds.routine,
-                format_args!(
-                    "cannot map a heap of {heap} bytes for each of this host's {pes} PEs ({cause}): lower SHMEM_SYMMETRIC_SIZE, or raise ulimit -v"
-                ),
-            );
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Hands out ranges of offsets. The records lie outside the memory that they describe, and the choice of a range
 //! depends only on the live blocks, so PEs that make the same calls get the same offsets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -14,6 +14,8 @@ pub const GRAIN: usize = 16;
 const STAGGERS: [usize; 2] = [(9 << 10) + 64, (1 << 10) + 64];
 /// Padding is at most this part of its block, which keeps all of it within the heap's margin.
 const STAGGER_SHARE: usize = 24;
+/// How many gaps are tried that are long enough for a block but may not suit its alignment. So a search stays short.
+const TIGHT_TRIES: usize = 8;
 
 #[derive(Clone, Copy)]
 struct Block {
@@ -29,9 +31,10 @@ pub struct Allocator {
     /// Everything from here up is free.
     top: usize,
     live: FxHashMap<usize, Block>,
-    /// The free ranges below `top`, as start and length, and again as length and start.
+    /// The free ranges below `top`, as start and length.
     gaps: BTreeMap<usize, usize>,
-    gaps_by_len: BTreeSet<(usize, usize)>,
+    /// The same as length and start, with whether `new_gaps` has reported the gap.
+    gaps_by_len: BTreeMap<(usize, usize), bool>,
 }
 
 impl Allocator {
@@ -52,17 +55,27 @@ impl Allocator {
         self.live.get(&start).map(|block| block.len)
     }
 
-    pub fn gaps(&self) -> impl Iterator<Item = Range<usize>> {
-        self.gaps.iter().map(|(&start, &len)| start..start + len)
+    /// The block that holds `offset`. Its time grows with the number of blocks.
+    pub fn block_around(&self, offset: usize) -> Option<Range<usize>> {
+        self.live.iter().map(|(&start, block)| start..start + block.len).find(|block| block.contains(&offset))
+    }
+
+    pub fn is_in_gap(&self, offset: usize) -> bool {
+        self.gaps.range(..=offset).next_back().is_some_and(|(start, len)| offset < start + len)
+    }
+
+    /// The gaps of `least_len` or more that have changed since the last call.
+    pub fn new_gaps(&mut self, least_len: usize) -> impl Iterator<Item = Range<usize>> {
+        let long = self.gaps_by_len.range_mut((least_len, 0)..);
+        long.filter_map(|(&(len, start), seen)| (!std::mem::replace(seen, true)).then_some(start..start + len))
     }
 
     /// The best fit that ends at or below `limit`. `align` is a power of two.
     pub fn allocate(&mut self, len: usize, align: usize, limit: usize) -> Option<usize> {
         let len = len.checked_next_multiple_of(GRAIN)?;
         let fits = |&&(gap_len, start): &&(usize, usize)| start.next_multiple_of(align) - start <= gap_len - len;
-        // Only a few tight gaps are tried before one that fits at any alignment, so that the search stays short.
-        let tight = self.gaps_by_len.range((len, 0)..).take(8).find(fits);
-        let gap = tight.or_else(|| self.gaps_by_len.range((len.saturating_add(align), 0)..).next());
+        let from_len = |len: usize| self.gaps_by_len.range((len, 0)..).map(|(gap, _)| gap);
+        let gap = from_len(len).take(TIGHT_TRIES).find(fits).or_else(|| from_len(len.saturating_add(align)).next());
         let from = gap.map_or(self.top, |&(_, start)| start);
         // In a gap, a block is padded only to fill it, as when it returns to its old place.
         let fills = |start: &usize| gap.map_or(from > 0, |&(gap_len, _)| start + len == from + gap_len);
@@ -78,18 +91,39 @@ impl Allocator {
         STAGGERS.into_iter().find(|padding| self.staggers && padding.saturating_add(align) <= len / STAGGER_SHARE)
     }
 
-    /// The lowest fit that starts at or above `floor`, which is aligned. Its time grows with the number of gaps.
+    /// A fit that starts at or above `floor`, which is aligned: `floor` itself if it can be, and else the lowest, except
+    /// that gaps with no room to spare for the alignment may be passed over.
     pub fn allocate_from(&mut self, floor: usize, len: usize, align: usize, limit: usize) -> Option<usize> {
         let len = len.checked_next_multiple_of(GRAIN)?;
-        let start_in = |from: usize| from.max(floor).next_multiple_of(align);
-        let first = self.gaps.range(..floor).next_back().map_or(floor, |(&start, _)| start);
-        let gap =
-            self.gaps.range(first..).find(|&(&from, gap_len)| (from + gap_len).saturating_sub(start_in(from)) >= len);
-        let from = gap.map_or(self.top, |(&from, _)| from);
-        let start = start_in(from);
+        let from = self.lowest_gap(floor, len, align).unwrap_or(self.top);
+        let start = from.max(floor).next_multiple_of(align);
         self.take(from, start..start.checked_add(len)?, limit)?;
         self.live.insert(start, Block { len, padding: 0 });
         Some(start)
+    }
+
+    /// Two searches take turns, and the first to finish decides. One goes through the gaps in order, and is quick where
+    /// many fit. The other goes through the lengths that are enough, and is quick where few do.
+    fn lowest_gap(&self, floor: usize, len: usize, align: usize) -> Option<usize> {
+        let fits = |from: usize, gap_len: usize| {
+            (from + gap_len).saturating_sub(from.max(floor).next_multiple_of(align)) >= len
+        };
+        let first = self.gaps.range(..floor).next_back().map_or(floor, |(&start, _)| start);
+        let (mut lowest, mut least_len) = (None, len);
+        for (step, (&from, &gap_len)) in self.gaps.range(first..).enumerate() {
+            if fits(from, gap_len) {
+                return Some(from);
+            }
+            // The gaps around the floor are always tried in order.
+            if step == 0 {
+                continue;
+            }
+            let Some((&(next_len, _), _)) = self.gaps_by_len.range((least_len, 0)..).next() else { break };
+            let of_that_len = self.gaps_by_len.range((next_len, floor)..(next_len + 1, 0)).map(|(gap, _)| gap.1);
+            lowest = of_that_len.take(TIGHT_TRIES).find(|&from| fits(from, next_len)).into_iter().chain(lowest).min();
+            least_len = next_len + 1;
+        }
+        lowest
     }
 
     /// Changes the length of a live block where it is, if there is room.
@@ -141,13 +175,13 @@ impl Allocator {
     fn add_gap(&mut self, gap: Range<usize>) {
         if !gap.is_empty() {
             self.gaps.insert(gap.start, gap.len());
-            self.gaps_by_len.insert((gap.len(), gap.start));
+            self.gaps_by_len.insert((gap.len(), gap.start), false);
         }
     }
 
     /// The length of the gap that started there, or 0.
     fn remove_gap(&mut self, start: usize) -> usize {
-        let len = self.gaps.remove(&start).unwrap_or(0);
+        let Some(len) = self.gaps.remove(&start) else { return 0 };
         self.gaps_by_len.remove(&(len, start));
         len
     }
@@ -155,6 +189,8 @@ impl Allocator {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use proptest::prelude::*;
     use proptest::sample::Index;
     use proptest::test_runner::RngSeed;
@@ -199,6 +235,10 @@ mod tests {
                 if action < 2 || blocks.is_empty() {
                     let floor = pick.index(LIMIT) >> log_align << log_align;
                     let start = if action == 1 {
+                        let start_in = |from: usize| from.max(floor).next_multiple_of(1 << log_align);
+                        let room = len.next_multiple_of(GRAIN);
+                        let lowest = allocator.gaps.iter().find(|&(&from, gap)| start_in(from) + room <= from + gap);
+                        prop_assert_eq!(allocator.lowest_gap(floor, room, 1 << log_align), lowest.map(|gap| *gap.0));
                         allocator.allocate_from(floor, len, 1 << log_align, LIMIT)
                     } else {
                         allocator.allocate(len, 1 << log_align, LIMIT)
@@ -215,7 +255,8 @@ mod tests {
                         block.end = block.start + len;
                     }
                 }
-                let mut ranges: Vec<_> = blocks.iter().cloned().chain(allocator.gaps()).collect();
+                let gaps = allocator.gaps.iter().map(|(&start, len)| start..start + len);
+                let mut ranges: Vec<_> = blocks.iter().cloned().chain(gaps).collect();
                 ranges.sort_by_key(|range| range.start);
                 prop_assert!(ranges.windows(2).all(|pair| pair[0].end <= pair[1].start) && allocator.top() <= LIMIT);
             }

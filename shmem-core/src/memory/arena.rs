@@ -3,13 +3,13 @@
 //! Blocks grow from both ends. The *low* ones are placed without regard to the *high* ones, which can only leave them
 //! no room. A high block's *depth* is the distance of its end from the top.
 
-use std::ffi::c_int;
 use std::ops::Range;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::HUGE_PAGE;
 use super::allocator::{Allocator, GRAIN};
+use super::pages::{Pages, Strict, bytes, touched_pages, whole_pages};
 
 /// Freed memory that is kept for reuse, because faulting it in again costs more than most uses of it.
 const KEPT: usize = 32 << 20;
@@ -37,7 +37,14 @@ pub struct Arena {
     high_blocks: FxHashMap<usize, (usize, Owner)>,
     /// Whole huge pages between the two ends that hold zeros, cost no memory and are left out of core dumps.
     untouched: Range<usize>,
+    pages: Pages,
+    /// Blocks shorter than this need nothing done to their pages.
+    plain_below: usize,
+    /// What has been freed since the last trim, less what has been reused. A small block is taken to be reuse.
     freed: usize,
+    /// All that has been freed since the last trim, and that figure at the last `trim_if_idle`.
+    all_freed: usize,
+    all_freed_before: usize,
     /// What went back to the system a moment ago, and how much of that was then wanted again. A program that does so
     /// is in a loop, so that much more is kept until the arena is idle.
     just_trimmed: usize,
@@ -46,34 +53,28 @@ pub struct Arena {
     idle: bool,
     /// The most that the two ends have taken together.
     pub peak: usize,
-    /// The huge pages that we committed, by index, and how many we may.
-    huge: FxHashSet<usize>,
-    huge_limit: usize,
-    /// The pages of the last large block, unless any have been released since. A loop gets the same ones again.
-    last_backed: Range<usize>,
-    /// Huge pages, by index, that a network card has pinned. They are never given back or replaced.
-    pinned: FxHashSet<usize>,
+    /// Whether the kernel's commit limit has refused a block that had room, since the field was last cleared.
+    pub commit_refused: bool,
 }
 
 impl Arena {
-    pub fn new(addresses: Range<usize>, huge_bytes: usize) -> Self {
-        let (high, high_blocks, huge, pinned) = Default::default();
-        let (huge_limit, untouched) = (huge_bytes / HUGE_PAGE, 0..addresses.len());
+    pub(super) fn new(addresses: Range<usize>, huge_bytes: usize, strict: Option<Strict>) -> Self {
         Self {
-            addresses,
             allocator: Allocator::new(huge_bytes > 0),
-            high,
-            high_blocks,
-            untouched,
+            high: Allocator::default(),
+            high_blocks: FxHashMap::default(),
+            untouched: 0..addresses.len(),
+            plain_below: if strict.is_some() { 0 } else { HUGE_PAGE },
+            pages: Pages::new(addresses.start, huge_bytes, strict),
+            addresses,
             freed: 0,
+            all_freed: 0,
+            all_freed_before: 0,
             just_trimmed: 0,
             regretted: 0,
-            peak: 0,
             idle: true,
-            huge,
-            huge_limit,
-            last_backed: 0..0,
-            pinned,
+            peak: 0,
+            commit_refused: false,
         }
     }
 
@@ -83,11 +84,10 @@ impl Arena {
             return None;
         }
         let start = self.allocator.allocate(len, align.max(natural_alignment(len)), self.low_limit())?;
-        if zeroed {
-            self.zero(start..(start + len).min(self.untouched.start));
-            self.zero(start.max(self.untouched.end)..start + len);
+        if zeroed && !self.zero(start..start + len) || !self.back_low(start..start + len) {
+            self.allocator.free(start);
+            return self.refuse(start..start + len);
         }
-        self.back_low(start..start + len);
         Some(self.addresses.start + start)
     }
 
@@ -96,27 +96,55 @@ impl Arena {
         self.allocator.len_of(address.wrapping_sub(self.addresses.start))
     }
 
+    /// The addresses of the block of either end that holds `address`. It is slow, and meant for messages.
+    pub fn block_around(&self, address: usize) -> Option<Range<usize>> {
+        let offset = address.wrapping_sub(self.addresses.start);
+        let depth = self.at_depths(0..0).end.checked_sub(offset.saturating_add(1));
+        let high = || Some(self.at_depths(self.high.block_around(depth?)?));
+        let block = self.allocator.block_around(offset).or_else(high)?;
+        Some(self.addresses.start + block.start..self.addresses.start + block.end)
+    }
+
     /// Whether `address` lies in no block.
     pub fn is_free(&self, address: usize) -> bool {
         let offset = address.wrapping_sub(self.addresses.start);
-        (self.allocator.top()..self.low_limit()).contains(&offset)
-            || self.allocator.gaps().any(|gap| gap.contains(&offset))
+        (self.allocator.top()..self.low_limit()).contains(&offset) || self.allocator.is_in_gap(offset)
+    }
+
+    /// What the two ends take together, with the gaps between their blocks.
+    pub fn taken(&self) -> usize {
+        self.allocator.top() + self.high.top()
+    }
+
+    /// The addresses of the huge pages that each end has reached.
+    pub fn ends(&self) -> [Range<usize>; 2] {
+        let (start, end) = (self.addresses.start, self.addresses.end);
+        [start..start + self.untouched.start, start + self.untouched.end..end]
     }
 
     /// Changes a block's length where it is, if there is room.
     pub fn resize(&mut self, address: usize, len: usize) -> Option<()> {
         let (start, old) = (address - self.addresses.start, self.len_of(address)?);
         self.allocator.resize(start, len, self.low_limit())?;
-        if len > old {
-            self.back_low(start + old..start + len);
-        } else {
+        if len <= old {
             self.count_freed(old - len, KEPT);
+        } else if !self.back_low(start + old..start + len) {
+            self.allocator.resize(start, old, self.low_limit());
+            return self.refuse(start + old..start + len);
         }
         Some(())
     }
 
     pub fn free(&mut self, address: usize) {
         self.free_keeping(address, KEPT);
+    }
+
+    /// Frees a block that never came into use. What was charged for it goes back at once, as another PE lacks it.
+    pub fn cancel(&mut self, address: usize) {
+        self.free(address);
+        if self.plain_below == 0 {
+            self.trim();
+        }
     }
 
     pub fn free_working_space(&mut self, address: usize) {
@@ -132,31 +160,58 @@ impl Arena {
     pub fn allocate_high(&mut self, len: usize, owner: Owner) -> Option<usize> {
         let align = natural_alignment(len);
         let depth = self.high.allocate(len.checked_next_multiple_of(align)?, align, self.high_limit())?;
+        self.commit_high(depth)?;
         Some(self.confirm_high(depth, owner))
     }
 
-    /// The depth of the first fit from `least_depth` on. It is held, at no cost in pages, until confirmed or cancelled.
+    /// The depth of the first fit from `least_depth` on. It is held until confirmed or cancelled.
     pub fn reserve_high(&mut self, len: usize, least_depth: usize) -> Option<usize> {
         let align = natural_alignment(len);
-        self.high.allocate_from(least_depth, len.checked_next_multiple_of(align)?, align, self.high_limit())
+        let depth =
+            self.high.allocate_from(least_depth, len.checked_next_multiple_of(align)?, align, self.high_limit())?;
+        self.commit_high(depth)?;
+        Some(depth)
+    }
+
+    /// The least depth from which this PE has no high block, for a block of `len`.
+    pub fn depth_below_all(&self, len: usize) -> usize {
+        self.high.top().next_multiple_of(natural_alignment(len))
     }
 
     pub fn cancel_high(&mut self, depth: usize) {
+        let block = self.reserved(depth);
         self.high.free(depth);
+        if self.plain_below == 0 {
+            self.give_back_charged(block);
+        }
+    }
+
+    /// Makes sure that the pages of a reservation can be had, or else cancels it.
+    fn commit_high(&mut self, depth: usize) -> Option<()> {
+        let block = self.reserved(depth);
+        if self.pages.commit(touched_pages(&block)) {
+            return Some(());
+        }
+        self.high.free(depth);
+        self.refuse(block)
     }
 
     /// Makes a reservation a block, and returns its address.
     pub fn confirm_high(&mut self, depth: usize, owner: Owner) -> usize {
-        let block = self.at_depths(depth..depth + self.high.len_of(depth).expect("the block is reserved"));
+        let block = self.reserved(depth);
+        self.back(block.clone());
         if block.start < self.untouched.end && !self.untouched.is_empty() {
             let edge = (block.start / HUGE_PAGE * HUGE_PAGE).max(self.untouched.start);
-            self.advise(edge..self.untouched.end, libc::MADV_DODUMP);
+            self.pages.set_in_core_dumps(edge..self.untouched.end, true);
             self.untouched.end = edge;
         }
         let address = self.addresses.start + block.start;
         self.high_blocks.insert(address, (depth, owner));
-        self.back(block);
         address
+    }
+
+    fn reserved(&self, depth: usize) -> Range<usize> {
+        self.at_depths(depth..depth + self.high.len_of(depth).expect("the block is reserved"))
     }
 
     pub fn owner_of(&self, address: usize) -> Option<Owner> {
@@ -193,82 +248,107 @@ impl Arena {
         self.trim();
     }
 
-    /// Promises that the pages of these addresses stay as they are.
-    pub fn pin(&mut self, addresses: Range<usize>) {
+    /// Promises that the pages of these addresses stay as they are, or withdraws the promise.
+    pub fn set_pinned(&mut self, addresses: Range<usize>, is_pinned: bool) {
         let offset = |address: usize| address.clamp(self.addresses.start, self.addresses.end) - self.addresses.start;
-        self.pinned.extend(offset(addresses.start) / HUGE_PAGE..offset(addresses.end).div_ceil(HUGE_PAGE));
+        self.pages.set_pinned(touched_pages(&(offset(addresses.start)..offset(addresses.end))), is_pinned);
     }
 
-    /// The addresses of the huge pages in use that are still made of small ones.
-    pub fn small_pages(&self) -> Vec<usize> {
-        let in_use =
-            whole_pages(&(0..self.allocator.top())).chain(whole_pages(&(self.low_limit()..self.addresses.len())));
-        in_use.filter(|page| !self.huge.contains(page)).map(|page| self.addresses.start + page * HUGE_PAGE).collect()
+    /// The offset of the first huge page from `offset` on that is in use and still made of small ones.
+    pub fn next_small_page(&self, offset: usize) -> Option<usize> {
+        let ends = [offset..self.allocator.top(), self.low_limit().max(offset)..self.addresses.len()];
+        ends.iter().find_map(|end| self.pages.first_small(whole_pages(end))).map(|page| page * HUGE_PAGE)
     }
 
+    /// Makes the page at `address` a huge one, unless its block has been freed meanwhile.
     pub fn promote(&mut self, address: usize) {
-        let page = (address - self.addresses.start) / HUGE_PAGE;
-        if !self.pinned.contains(&page) {
-            super::promotion::collapse(address);
-            self.huge.insert(page);
+        if !self.is_free(address) {
+            self.pages.promote((address - self.addresses.start) / HUGE_PAGE);
         }
     }
 
-    fn back_low(&mut self, block: Range<usize>) {
+    /// As `back`, and moves the edge of the untouched range.
+    #[inline]
+    fn back_low(&mut self, block: Range<usize>) -> bool {
+        if !self.back(block.clone()) {
+            return false;
+        }
         if block.end > self.untouched.start && !self.untouched.is_empty() {
             let edge = block.end.next_multiple_of(HUGE_PAGE).min(self.untouched.end);
-            self.advise(self.untouched.start..edge, libc::MADV_DODUMP);
+            self.pages.set_in_core_dumps(self.untouched.start..edge, true);
             self.untouched.start = edge;
         }
-        self.back(block);
+        true
     }
 
-    /// Prepares the pages of a block that has just been handed out.
-    fn back(&mut self, block: Range<usize>) {
-        self.peak = self.peak.max(self.allocator.top() + self.high.top());
-        let wanted_again = block.len().saturating_sub(self.freed).min(self.just_trimmed);
-        (self.just_trimmed, self.regretted) = (self.just_trimmed - wanted_again, self.regretted + wanted_again);
-        self.freed = self.freed.saturating_sub(block.len());
-        let pages = block.start / HUGE_PAGE..block.end.div_ceil(HUGE_PAGE);
-        if block.len() < HUGE_PAGE || pages.len() > self.huge_limit || self.huge.len() >= self.huge_limit {
-            return;
+    /// Prepares the pages of a block that has just been handed out, and returns whether they can be had.
+    #[inline]
+    fn back(&mut self, block: Range<usize>) -> bool {
+        if block.len() < self.plain_below {
+            self.count_taken(block.len(), block.len().saturating_sub(self.freed));
+            return true;
         }
-        if self.last_backed.start <= pages.start && pages.end <= self.last_backed.end {
-            return;
+        let pages = touched_pages(&block);
+        if self.pages.are_ready(&pages) {
+            self.count_taken(block.len(), 0);
+            return true;
         }
-        let small: Vec<usize> =
-            pages.clone().filter(|page| !self.huge.contains(page) && !self.pinned.contains(page)).collect();
-        for page in small.into_iter().take(self.huge_limit - self.huge.len()) {
-            // The kernel collapses only a range that has a page. Where it cannot, small pages serve.
-            self.advise(page * HUGE_PAGE..page * HUGE_PAGE + 1, libc::MADV_POPULATE_READ);
-            self.promote(self.addresses.start + page * HUGE_PAGE);
-        }
-        self.last_backed = pages;
+        self.back_with_care(block, pages)
     }
 
-    fn zero(&mut self, block: Range<usize>) {
-        // Even an empty fill is slow at an address that has no page.
-        if block.is_empty() {
-            return;
+    #[inline(never)]
+    fn back_with_care(&mut self, block: Range<usize>, pages: Range<usize>) -> bool {
+        if !self.pages.commit(pages.clone()) {
+            return false;
         }
-        let base = self.addresses.start;
-        // SAFETY: the ranges below lie in a block that nobody has been given yet.
-        let fill = |range: Range<usize>| unsafe { ((base + range.start) as *mut u8).write_bytes(0, range.len()) };
-        let pages = whole_pages(&block);
-        // Huge pages would only be made again, which is slower than filling them.
-        if block.len() <= KEPT || pages.clone().all(|page| self.huge.contains(&page)) {
-            return fill(block);
+        let again = self.pages.take(pages.clone());
+        let untouched = block.end.min(self.untouched.end).saturating_sub(block.start.max(self.untouched.start));
+        self.count_taken(block.len().saturating_sub(again.max(untouched)), again);
+        if block.len() >= HUGE_PAGE {
+            self.pages.make_huge(pages);
         }
-        fill(block.start..pages.start * HUGE_PAGE);
-        fill(pages.end * HUGE_PAGE..block.end);
-        for page in self.release(pages) {
-            fill(page * HUGE_PAGE..(page + 1) * HUGE_PAGE);
+        true
+    }
+
+    /// Counts a new block, of which `reused` bytes were being kept, and `again` had gone back to the system.
+    #[inline]
+    fn count_taken(&mut self, reused: usize, again: usize) {
+        self.peak = self.peak.max(self.taken());
+        let regretted = again.min(self.just_trimmed);
+        (self.just_trimmed, self.regretted) = (self.just_trimmed - regretted, self.regretted + regretted);
+        self.freed = self.freed.saturating_sub(reused);
+    }
+
+    /// Zeroes a new block, and returns whether its pages can be had.
+    fn zero(&mut self, block: Range<usize>) -> bool {
+        if !self.pages.commit(touched_pages(&block)) {
+            return false;
         }
+        self.pages.zero(block.start..block.end.min(self.untouched.start), KEPT);
+        self.pages.zero(block.start.max(self.untouched.end)..block.end, KEPT);
+        true
+    }
+
+    /// For a block that the commit limit refused, and that is free again.
+    #[cold]
+    fn refuse<T>(&mut self, block: Range<usize>) -> Option<T> {
+        self.commit_refused = true;
+        self.give_back_charged(block);
+        None
+    }
+
+    /// Gives back what was charged for a block that never came into use. A trim leaves the untouched range alone.
+    fn give_back_charged(&mut self, block: Range<usize>) {
+        self.pages.release(whole_pages(&block));
+        self.trim();
     }
 
     fn count_freed(&mut self, len: usize, kept: usize) {
         self.freed += len;
-        self.idle &= len < HUGE_PAGE.max(self.freed / 8);
+        self.all_freed += len;
+        if len >= HUGE_PAGE {
+            self.idle &= len < self.freed / 8;
+        }
         if self.freed > kept + self.regretted {
             self.just_trimmed = self.freed;
             self.trim();
@@ -277,9 +357,11 @@ impl Arena {
 
     /// To be called now and then.
     pub fn trim_if_idle(&mut self) {
+        // Small blocks may have gone elsewhere than into what was freed. That is made good once the frees have stopped.
+        let has_stopped = self.all_freed - std::mem::replace(&mut self.all_freed_before, self.all_freed) < HUGE_PAGE;
         if std::mem::replace(&mut self.idle, true) {
             self.just_trimmed = 0;
-            if self.freed > KEPT {
+            if self.freed > KEPT || has_stopped && self.all_freed > KEPT {
                 self.regretted = 0;
                 self.trim();
             }
@@ -288,10 +370,12 @@ impl Arena {
 
     /// Gives all whole free pages back to the system.
     fn trim(&mut self) {
-        self.freed = 0;
-        let gaps = self.allocator.gaps().chain(self.high.gaps().map(|gap| self.at_depths(gap)));
-        for pages in gaps.map(|gap| whole_pages(&gap)).filter(|pages| !pages.is_empty()).collect::<Vec<_>>() {
-            self.release(pages);
+        (self.freed, self.all_freed, self.all_freed_before) = (0, 0, 0);
+        for gap in self.allocator.new_gaps(HUGE_PAGE) {
+            self.pages.release(whole_pages(&gap));
+        }
+        for depths in self.high.new_gaps(HUGE_PAGE).collect::<Vec<_>>() {
+            self.pages.release(whole_pages(&self.at_depths(depths)));
         }
         let middle = whole_pages(&(self.allocator.top()..self.low_limit()));
         if middle.is_empty() {
@@ -300,29 +384,10 @@ impl Arena {
         // Once the ends have met, the untouched range is empty and may lie anywhere.
         let [low, high] =
             [self.untouched.start, self.untouched.end].map(|edge| (edge / HUGE_PAGE).clamp(middle.start, middle.end));
-        let start = self.release(middle.start..low).last().map_or(middle.start, |kept| kept + 1);
-        let end = self.release(high..middle.end).first().copied().unwrap_or(middle.end);
-        self.untouched = start * HUGE_PAGE..end * HUGE_PAGE;
-        self.advise(self.untouched.clone(), libc::MADV_DONTDUMP);
-    }
-
-    /// Gives pages back, which zeroes them, and returns those that had to stay.
-    fn release(&mut self, pages: Range<usize>) -> Vec<usize> {
-        self.last_backed = 0..0;
-        self.huge.retain(|page| !pages.contains(page) || self.pinned.contains(page));
-        let mut kept = Vec::new();
-        for run in pages.collect::<Vec<_>>().chunk_by(|a, b| self.pinned.contains(a) == self.pinned.contains(b)) {
-            let offsets = run[0] * HUGE_PAGE..(run[0] + run.len()) * HUGE_PAGE;
-            if self.pinned.contains(&run[0]) || !self.advise(offsets, libc::MADV_REMOVE) {
-                kept.extend(run);
-            }
-        }
-        kept
-    }
-
-    fn advise(&self, offsets: Range<usize>, advice: c_int) -> bool {
-        // SAFETY: the range is ours, and the only advice that changes its bytes is given for free pages.
-        unsafe { libc::madvise((self.addresses.start + offsets.start) as *mut _, offsets.len(), advice) == 0 }
+        let start = self.pages.release(middle.start..low).last().map_or(middle.start, |kept| kept.end);
+        let end = self.pages.release(high..middle.end).first().map_or(middle.end, |kept| kept.start);
+        self.untouched = bytes(&(start..end));
+        self.pages.set_in_core_dumps(self.untouched.clone(), false);
     }
 }
 
@@ -331,24 +396,46 @@ fn natural_alignment(len: usize) -> usize {
     if len >= 1024 || len.is_multiple_of(64) { 64 } else { GRAIN }
 }
 
-fn whole_pages(offsets: &Range<usize>) -> Range<usize> {
-    offsets.start.div_ceil(HUGE_PAGE)..offsets.end / HUGE_PAGE
-}
-
 #[cfg(all(test, not(loom)))]
-#[test]
-fn large_blocks_get_huge_pages_up_to_the_limit_and_again_after_a_release() {
-    let mapping = memmap2::MmapMut::map_anon(21 * HUGE_PAGE).unwrap();
-    let start = mapping.as_ptr().addr().next_multiple_of(HUGE_PAGE);
-    let mut arena = Arena::new(start..start + 20 * HUGE_PAGE, 6 * HUGE_PAGE);
-    for _ in 0..2 {
-        arena.allocate(4 * HUGE_PAGE, 1, false).unwrap();
-        assert_eq!(arena.huge.len(), 4);
-        arena.clear();
-        assert_eq!(arena.huge.len(), 0);
+mod tests {
+    use std::os::fd::AsFd;
+
+    use super::*;
+    use crate::memory::globals::new_segment;
+    use crate::memory::mapping::Mapping;
+    use crate::memory::residency::is_full;
+
+    fn arena(pages: usize, huge_pages: usize) -> (Arena, Mapping) {
+        let (len, segment) = (pages * HUGE_PAGE, new_segment().unwrap());
+        rustix::fs::ftruncate(&segment, len as u64).unwrap();
+        let mapping = Mapping::reserve(None, len + HUGE_PAGE).unwrap();
+        let start = mapping.0.start.next_multiple_of(HUGE_PAGE);
+        mapping.fill(start, len, segment.as_fd(), 0).unwrap();
+        (Arena::new(start..start + len, huge_pages * HUGE_PAGE, None), mapping)
     }
-    assert_eq!(
-        [4, 4].map(|pages| arena.allocate(pages * HUGE_PAGE, 1, false).map(|_| arena.huge.len())),
-        [Some(4), Some(6)]
-    );
+
+    #[test]
+    fn large_blocks_get_huge_pages_up_to_the_limit_and_again_after_a_release() {
+        let (mut arena, _mapping) = arena(20, 6);
+        for _ in 0..2 {
+            arena.allocate(4 * HUGE_PAGE, 1, false).unwrap();
+            assert_eq!(arena.pages.huge_count(), 4);
+            arena.clear();
+            assert_eq!(arena.pages.huge_count(), 0);
+        }
+        let counts = [4, 4].map(|pages| arena.allocate(pages * HUGE_PAGE, 1, false).map(|_| arena.pages.huge_count()));
+        assert_eq!(counts, [Some(4), Some(6)]);
+    }
+
+    #[test]
+    fn a_page_stays_only_while_it_is_pinned() {
+        let (mut arena, _mapping) = arena(4, 0);
+        let block = arena.allocate(HUGE_PAGE, 1, false).unwrap();
+        arena.pages.zero(0..HUGE_PAGE, KEPT);
+        for is_pinned in [true, false] {
+            arena.set_pinned(block..block + HUGE_PAGE, is_pinned);
+            arena.clear();
+            assert_eq!(is_full(block), is_pinned);
+        }
+    }
 }

@@ -1,13 +1,24 @@
-//! Gives a forked child a private copy of the global variables, which it would otherwise share with its parent.
+//! Keeps a forked child from writing to its parent's memory. It gets a copy of the global variables, and a
+//! copy-on-write view of the heap, which costs the same whatever the heap's size.
 
 use std::cell::Cell;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
-use rustix::fs::SeekFrom;
 use rustix::mm::{MapFlags, MremapFlags};
 
-use super::globals::{self, Moved, READ_WRITE, moved};
+use super::globals::{self, Moved, moved};
+use super::mapping::READ_WRITE;
+use super::space::Space;
 use crate::{Routine, fail};
+
+/// The space whose heap this process shares. Stores release and loads acquire, for a thread that forks meanwhile.
+static SPACE: AtomicPtr<Space> = AtomicPtr::new(null_mut());
+
+/// From now on a forked child gets its own view of this space's heap.
+pub fn guard_heap(space: &'static Space) {
+    SPACE.store((&raw const *space).cast_mut(), Ordering::Release);
+}
 
 /// For before the program registers handlers of its own.
 pub fn register_handlers() {
@@ -22,23 +33,19 @@ thread_local! {
 
 /// Registered first, so it runs after every other prepare handler.
 extern "C" fn before_fork() {
-    let Some(Moved { segment, image }) = moved() else { return };
+    let Some(moved @ Moved { image, .. }) = moved() else { return };
     let (len, flags) = (image.on_segment().len(), MapFlags::PRIVATE | MapFlags::NORESERVE);
     // SAFETY: a new mapping disturbs nothing.
     let Ok(snapshot) = (unsafe { rustix::mm::mmap_anonymous(null_mut(), len, READ_WRITE, flags) }) else { return };
     let base = image.on_segment().start;
-    // Where the system gives shared memory huge pages, the segment has data around the variables too.
     for range in &image.variables {
-        let (mut position, end) = ((range.start - base) as u64, (range.end - base) as u64);
         // Holes are skipped, so untouched pages stay untouched in both processes.
-        while let Ok(start) = rustix::fs::seek(segment, SeekFrom::Data(position))
-            && start < end
-        {
-            position = rustix::fs::seek(segment, SeekFrom::Hole(start)).map_or(end, |hole| hole.min(end));
-            let (start, len) = (start as usize, (position - start) as usize);
+        let copied = moved.for_each_used_run(range, |run| {
             // SAFETY: the bytes are variables, and the snapshot is as long as their span.
-            unsafe { crate::copy::bytes(snapshot.cast::<u8>().add(start), (base + start) as _, len) };
-        }
+            unsafe { crate::copy::bytes(snapshot.cast::<u8>().add(run.start - base), run.start as _, run.len()) };
+            Ok(())
+        });
+        copied.expect("only a visit can fail");
     }
     SNAPSHOT.set(snapshot.cast());
 }
@@ -53,6 +60,27 @@ extern "C" fn after_fork_in_parent() {
 
 /// Registered first, so it runs before any other child handler can write to the parent's variables.
 extern "C" fn after_fork_in_child() {
+    // In a static link our own statics are among the variables, so those come first.
+    take_own_variables();
+    take_own_heap();
+}
+
+fn take_own_heap() {
+    // SAFETY: the space is never freed.
+    let Some(space) = (unsafe { SPACE.swap(null_mut(), Ordering::Acquire).as_ref() }) else { return };
+    // A thread that held the lock at the fork does not exist here, and may have left the records half written.
+    let in_use = match space.heap.is_locked() {
+        true => [space.heap_range(), 0..0],
+        // SAFETY: the child has one thread.
+        false => unsafe { &*space.heap.data_ptr() }.ends(),
+    };
+    // SAFETY: the child has one thread, and has forgotten the space.
+    if let Err(error) = unsafe { space.private_heap.replace(space.heap_range(), in_use) } {
+        fail(Routine(&"fork"), format_args!("cannot give the child its own view of the heap: {error}"));
+    }
+}
+
+fn take_own_variables() {
     let Some(Moved { image, .. }) = moved() else { return };
     let snapshot = SNAPSHOT.replace(null_mut());
     for range in &image.variables {

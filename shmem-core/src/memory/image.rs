@@ -11,7 +11,10 @@ use crate::loader::{self, Object};
 pub struct Image {
     /// Whole pages, in order of address.
     pub variables: Vec<Range<usize>>,
-    pub constants: Vec<Range<usize>>,
+    /// Constants that hold what the file does, and so are the same on every PE that runs the program.
+    plain: Vec<Range<usize>>,
+    /// Constants into which the loader has written addresses, which differ between PEs.
+    pub relocated: Vec<Range<usize>>,
     /// The parts of the variables whose first values come from the file.
     initialised: Vec<Range<usize>>,
 }
@@ -27,11 +30,14 @@ impl Image {
         let range = |header| object.addresses(header);
         // The loader write-protects the whole pages of this range after relocation.
         let relocated = headers.iter().find(|header| header.p_type == libc::PT_GNU_RELRO).map_or(0..0, range);
-        let mut image = Self { constants: vec![relocated.clone()], ..Self::default() };
+        let mut image = Self::default();
+        image.relocated.extend(Some(relocated.clone()).filter(|range| !range.is_empty()));
+        let has_text_relocations = object.has_text_relocations();
         for header in object.segments() {
             let mut segment = range(header);
             if header.p_flags & libc::PF_W == 0 {
-                image.constants.push(segment);
+                let is_relocated = has_text_relocations && header.p_flags & libc::PF_R != 0;
+                if is_relocated { &mut image.relocated } else { &mut image.plain }.push(segment);
                 continue;
             }
             image.initialised.push(segment.start..(segment.start + header.p_filesz as usize).next_multiple_of(page));
@@ -76,7 +82,7 @@ impl Image {
     }
 
     pub fn holds_constant(&self, address: usize, len: usize) -> bool {
-        self.constants.iter().any(|range| holds(range, address, len))
+        self.plain.iter().chain(&self.relocated).any(|range| holds(range, address, len))
     }
 }
 

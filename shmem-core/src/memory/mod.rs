@@ -2,7 +2,6 @@
 
 pub mod accumulator;
 pub mod allocator;
-#[expect(unsafe_code)]
 pub mod arena;
 pub mod control;
 #[expect(unsafe_code)]
@@ -12,8 +11,17 @@ pub mod globals;
 pub mod image;
 pub mod limits;
 #[expect(unsafe_code)]
+mod mapping;
+#[expect(unsafe_code)]
+mod pages;
+pub mod program;
+#[expect(unsafe_code)]
 pub mod promotion;
 pub mod rendezvous;
+#[expect(unsafe_code)]
+mod residency;
+mod segment;
+pub mod sizing;
 #[expect(unsafe_code)]
 pub mod space;
 #[expect(unsafe_code)]

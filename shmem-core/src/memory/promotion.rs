@@ -3,74 +3,97 @@
 
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
+use rangemap::RangeSet;
 
 use super::HUGE_PAGE;
+use super::pages::{bytes, collapse, whole_pages};
+use super::residency::is_full;
 use super::space::Space;
 
 /// How often to call `Promoter::run`.
 pub const PERIOD: Duration = Duration::from_millis(200);
-const MADV_COLLAPSE: libc::c_int = 25;
+/// A run looks in vain at this many huge pages, and at one more for every few page faults since the last run. So the
+/// search costs a small part of what the program's own touches do, however much memory is reserved or sparsely used.
+const LEAST_LOOKS: usize = 32;
+const FAULTS_FOR_A_LOOK: usize = 4;
 
-/// Replaces the pages at this aligned address by one that holds the same bytes, where the kernel can.
-pub fn collapse(address: usize) {
-    // SAFETY: it changes no bytes.
-    unsafe { libc::madvise(address as *mut _, HUGE_PAGE, MADV_COLLAPSE) };
-}
-
-fn is_resident(address: usize, len: usize) -> bool {
-    let mut pages = [0u8; HUGE_PAGE / 4096];
-    // SAFETY: there is a byte for each page of the range.
-    let known = unsafe { libc::mincore(address as *mut _, len, pages.as_mut_ptr()) == 0 };
-    known && pages[..len.div_ceil(rustix::param::page_size())].iter().all(|page| page & 1 != 0)
-}
-
-fn is_full(address: usize) -> bool {
-    // One page settles it for most of a sparse block.
-    is_resident(address + HUGE_PAGE / 2, 1) && is_resident(address, HUGE_PAGE)
-}
-
-fn page_faults() -> i64 {
+fn page_faults() -> usize {
     // SAFETY: the record is plain data.
     unsafe {
         let mut usage: libc::rusage = std::mem::zeroed();
         libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        usage.ru_minflt
+        usage.ru_minflt as usize
     }
 }
 
+/// Sweeps the segment in order of offset, over as many runs as that takes.
 pub struct Promoter {
     space: &'static Space,
-    /// The addresses of the variables' huge pages that are still small.
-    variables: FxHashSet<usize>,
-    faults: i64,
+    /// The offsets in the segment's file of the variables' huge pages that are still small.
+    variables: RangeSet<usize>,
+    faults: usize,
+    /// The offset at which the sweep goes on.
+    position: usize,
+    /// How many sweeps must end before every page has been seen since the last fault.
+    sweeps_due: u8,
 }
 
 impl Promoter {
     pub fn new(space: &'static Space) -> Self {
+        let base = space.image.on_segment().start;
         let shared = space.image.variables.iter().filter(|_| space.layout.globals_shared);
-        let pages = shared.flat_map(|range| range.start.div_ceil(HUGE_PAGE)..range.end / HUGE_PAGE);
-        Self { space, variables: pages.map(|page| page * HUGE_PAGE).collect(), faults: 0 }
+        let pages = shared.map(whole_pages).filter(|pages| !pages.is_empty()).map(|pages| bytes(&pages));
+        let variables = pages.map(|addresses| addresses.start - base..addresses.end - base).collect();
+        Self { space, variables, faults: 0, position: 0, sweeps_due: 0 }
     }
 
     /// Calls `pause` after each page, so that the caller can see to what is urgent.
     pub fn run(&mut self, pause: impl Fn()) {
-        if std::mem::replace(&mut self.faults, page_faults()) == self.faults {
-            return;
+        let before = std::mem::replace(&mut self.faults, page_faults());
+        if self.faults != before {
+            self.sweeps_due = if self.position == 0 { 1 } else { 2 };
         }
-        for address in self.variables.extract_if(|&address| is_full(address)) {
-            collapse(address);
-            pause();
-        }
-        let small = self.space.heap.lock().small_pages();
-        for address in small.into_iter().filter(|&address| is_full(address)) {
-            // Its block may have been freed while the pages before it were promoted.
-            let mut heap = self.space.heap.lock();
-            if !heap.is_free(address) {
-                heap.promote(address);
+        let mut looks = LEAST_LOOKS + (self.faults - before) / FAULTS_FOR_A_LOOK;
+        while self.sweeps_due > 0 && looks > 0 {
+            let Some(offset) = self.next_small_page() else {
+                (self.position, self.sweeps_due) = (0, self.sweeps_due - 1);
+                continue;
+            };
+            if self.promote_if_full(offset) {
+                self.position = offset + HUGE_PAGE;
+            } else {
+                // What was never touched is skipped at once.
+                let next = offset + HUGE_PAGE;
+                self.position = self.space.segment.next_data_start(next).unwrap_or(next) / HUGE_PAGE * HUGE_PAGE;
+                looks -= 1;
             }
-            drop(heap);
             pause();
         }
+    }
+
+    fn next_small_page(&self) -> Option<usize> {
+        let (position, heap_offset) = (self.position, self.space.layout.heap_offset());
+        match self.variables.overlapping(position..usize::MAX).next() {
+            Some(run) => Some(run.start.max(position)),
+            None => Some(heap_offset + self.space.heap.lock().next_small_page(position.saturating_sub(heap_offset))?),
+        }
+    }
+
+    fn promote_if_full(&mut self, offset: usize) -> bool {
+        let in_heap = offset.checked_sub(self.space.layout.heap_offset());
+        let address = match in_heap {
+            Some(offset) => self.space.heap_range().start + offset,
+            None => self.space.image.on_segment().start + offset,
+        };
+        if !is_full(address) {
+            return false;
+        }
+        if in_heap.is_some() {
+            self.space.heap.lock().promote(address);
+        } else {
+            collapse(address);
+            self.variables.remove(offset..offset + HUGE_PAGE);
+        }
+        true
     }
 }

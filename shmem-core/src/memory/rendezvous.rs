@@ -8,6 +8,8 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Duration;
 
+use nix::sys::socket::getsockopt;
+use nix::sys::socket::sockopt::PeerCredentials;
 use rustix::io::Errno;
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
 use rustix::process::{Resource, Rlimit};
@@ -36,10 +38,10 @@ pub fn lead(listener: &UnixListener, secret: u64, own: OwnedFd, slots: usize) ->
         let (mut greeting, mut segment): (Greeting, _) = ([0; 2], Vec::new());
         let greeted =
             check_user(&stream).and_then(|()| receive(&stream, bytemuck::bytes_of_mut(&mut greeting), &mut segment));
-        if let (Ok(()), Some(segment)) = (greeted, segment.pop())
-            && greeting[0] == secret
-        {
-            arrivals.push((greeting[1], stream, segment));
+        match (greeted, segment.pop()) {
+            (Ok(()), Some(segment)) if greeting[0] == secret => arrivals.push((greeting[1], stream, segment)),
+            (Err(error), _) if is_out_of_descriptors(&error) => return Err(error),
+            _ => {}
         }
     }
     arrivals.sort_by_key(|&(slot, ..)| slot);
@@ -66,8 +68,28 @@ pub fn join(leader: u128, secret: u64, own: OwnedFd, slot: usize, slots: usize) 
     Ok(segments)
 }
 
+fn is_out_of_descriptors(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::TOOMANYREFS))
+}
+
+/// The line for an error of this module's, or of making a segment, on a host of `slots` PEs.
+pub fn explain(error: &io::Error, slots: usize) -> String {
+    use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, UnexpectedEof};
+    if matches!(error.kind(), BrokenPipe | ConnectionRefused | ConnectionReset | UnexpectedEof) {
+        // The PE at the other end has failed, and knows why. This gives the launcher time to end us in silence.
+        std::thread::sleep(Duration::from_secs(1));
+    }
+    let mut line = format!("cannot share memory with the PEs of this host: {error}");
+    if is_out_of_descriptors(error) {
+        let limit = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        line += &format!(": ulimit -n allows {limit}, so raise it by {} for the host's {slots} PEs", 2 * slots + 8);
+    }
+    line
+}
+
 fn check_user(stream: &UnixStream) -> io::Result<()> {
-    let same = net::sockopt::socket_peercred(stream)?.uid == rustix::process::geteuid();
+    // A peer in another PID namespace has process id 0, which rustix's record of credentials cannot hold.
+    let same = getsockopt(stream, PeerCredentials)?.uid() == rustix::process::geteuid().as_raw();
     if same { Ok(()) } else { Err(io::Error::other("they belong to different users")) }
 }
 

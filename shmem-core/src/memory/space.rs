@@ -5,18 +5,22 @@
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::ptr::null_mut;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
-use rustix::mm::{Advice, MapFlags, ProtFlags};
 use serde::{Deserialize, Serialize};
 
-use super::HUGE_PAGE;
 use super::arena::Arena;
 use super::control::Control;
 use super::image::{Image, holds};
+use super::limits::{self, Size};
+use super::mapping::{Mapping, PrivateView};
+use super::pages::Strict;
+use super::program::Programs;
+use super::segment::Descriptor;
+use super::sizing::{Cause, Causes};
+use super::{HUGE_PAGE, globals};
 
 /// The parts of a segment, in order and in whole huge pages. The same on every PE.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -38,50 +42,26 @@ impl Layout {
     }
 }
 
-/// A range of addresses that is unmapped on drop.
-struct Mapping(Range<usize>);
-
-impl Mapping {
-    /// Reserves addresses at `start`, or anywhere.
-    fn reserve(start: Option<usize>, len: usize) -> io::Result<Self> {
-        let place = if start.is_some() { MapFlags::FIXED_NOREPLACE } else { MapFlags::empty() };
-        let (hint, flags) =
-            (start.map_or(null_mut(), |start| start as *mut _), MapFlags::PRIVATE | MapFlags::NORESERVE);
-        // SAFETY: no existing mapping is replaced.
-        let actual = unsafe { rustix::mm::mmap_anonymous(hint, len, ProtFlags::empty(), flags | place) }? as usize;
-        let mapping = Self(actual..actual + len);
-        // Old kernels and valgrind take the address as a hint.
-        if start.is_some_and(|start| start != actual) { Err(io::ErrorKind::AddrInUse.into()) } else { Ok(mapping) }
-    }
-
-    /// Fills a part of the reservation from `segment`.
-    fn fill(&self, start: usize, len: usize, segment: BorrowedFd, offset: usize) -> io::Result<()> {
-        assert!(holds(&self.0, start, len));
-        let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
-        // SAFETY: the range is reserved and not yet in use.
-        unsafe {
-            rustix::mm::mmap(start as *mut _, len, access, flags, segment, offset as u64)?;
-            Ok(rustix::mm::madvise(start as *mut _, len, Advice::LinuxDontDump)?)
-        }
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and whoever used it is gone.
-        let _ = unsafe { rustix::mm::munmap(self.0.start as *mut _, self.0.len()) };
-    }
-}
-
 pub struct Space {
     pub layout: Layout,
     pub image: Image,
+    pub programs: Programs,
+    causes: Causes,
+    /// Whether the job has been told why an allocation failed. Relaxed: it only keeps a line from being repeated.
+    pub has_explained_limit: AtomicBool,
+    pub(super) segment: &'static Descriptor,
+    /// The offset of the copy of each range of `Image::relocated`, which is the same on PEs that run one program.
+    constant_copies: Vec<usize>,
+    /// For a forked child.
+    pub(super) private_heap: PrivateView,
     variables_start: usize,
     /// Our scratch space and heap, at the same addresses on every PE.
     own: Mapping,
     _neighbours: Mapping,
     /// Where each slot's offset 0 lies, or for our own slot would lie.
     views: Vec<usize>,
+    /// Each slot's `Image::skew`.
+    skews: Vec<usize>,
     my_slot: usize,
     pub heap: Mutex<Arena>,
     scratch: Mutex<Arena>,
@@ -104,17 +84,82 @@ impl Space {
             views[slot] = next;
             next += layout.len();
         }
+        own.leave_out_of_core_dumps()?;
+        neighbours.leave_out_of_core_dumps()?;
         rustix::fs::ftruncate(own_segment, layout.len() as u64)?;
-        let mut scratch = Arena::new(own.0.start..heap_start, 0);
-        scratch.allocate(size_of::<Control>(), align_of::<Control>(), false).expect("scratch has room");
+        let private_heap = PrivateView::new(own_segment, layout.heap_offset())?;
+        let segment = Descriptor::kept_for(own_segment)?;
+        let strict = |offset| limits::is_strict().then_some(Strict { segment, offset });
         // Scratch is sized from the PE's share of the memory, whatever the heap's limit.
-        let heap = Arena::new(heap_start..own.0.end, MOST_HUGE.min(layout.scratch / 2));
+        let heap = Arena::new(heap_start..own.0.end, MOST_HUGE.min(layout.scratch / 2), strict(layout.heap_offset()));
         let image = Image::of_executable().clone();
-        let (variables_start, heap, scratch) = (image.span().start, heap.into(), scratch.into());
-        let space =
-            Self { layout, image, variables_start, own, _neighbours: neighbours, views, my_slot, heap, scratch };
+        let mut space = Self {
+            layout,
+            variables_start: image.span().start,
+            image,
+            programs: Programs::default(),
+            causes: Causes::default(),
+            has_explained_limit: false.into(),
+            segment,
+            constant_copies: Vec::new(),
+            private_heap,
+            scratch: Arena::new(own.0.start..heap_start, 0, strict(layout.globals)).into(),
+            own,
+            _neighbours: neighbours,
+            skews: vec![0; views.len()],
+            views,
+            my_slot,
+            heap: heap.into(),
+        };
+        space.keep_scratch(size_of::<Control>(), align_of::<Control>())?;
         space.control(my_slot).skew.store(space.image.skew(), Relaxed);
+        space.copy_relocated_constants(own_segment)?;
         Ok(space)
+    }
+
+    /// Completes the space, once every PE of the host has mapped its own.
+    pub fn complete(&mut self, programs: Programs, causes: Causes, segments: &[impl AsFd]) -> io::Result<()> {
+        (self.programs, self.causes) = (programs, causes);
+        // Variables that are smaller than a huge page have no skew.
+        if !self.layout.globals_shared || self.programs.is_one() && self.image.span().len() < HUGE_PAGE {
+            return Ok(());
+        }
+        // A load from each neighbour's segment would cost a page table for every pair of PEs.
+        let offset = (self.layout.globals + std::mem::offset_of!(Control, skew)) as u64;
+        for (skew, segment) in self.skews.iter_mut().zip(segments) {
+            rustix::io::retry_on_intr(|| rustix::io::pread(segment, bytemuck::bytes_of_mut(skew), offset))?;
+        }
+        Ok(())
+    }
+
+    /// The offset of a block of scratch space that lasts as long as the process.
+    fn keep_scratch(&mut self, len: usize, align: usize) -> io::Result<usize> {
+        let scratch = self.scratch.get_mut();
+        match scratch.allocate(len, align, false) {
+            Some(address) => Ok(address - self.own.0.start + self.layout.globals),
+            None if scratch.commit_refused => Err(io::Error::new(io::ErrorKind::QuotaExceeded, commit_refusal())),
+            None => Err(io::ErrorKind::OutOfMemory.into()),
+        }
+    }
+
+    /// Puts the constants that differ between PEs where the others can read them.
+    fn copy_relocated_constants(&mut self, segment: BorrowedFd) -> io::Result<()> {
+        let page = rustix::param::page_size();
+        for range in self.image.relocated.clone() {
+            // A constant keeps its alignment.
+            let into_page = range.start % page;
+            let offset = self.keep_scratch(into_page + range.len(), page)? + into_page;
+            // SAFETY: the loader has mapped the constants, and has finished with them.
+            unsafe { globals::write_memory(segment, range, offset) }?;
+            self.constant_copies.push(offset);
+        }
+        Ok(())
+    }
+
+    /// The offset of the copy of `len` bytes of relocated constants.
+    pub fn constant_offset(&self, address: usize, len: usize) -> Option<usize> {
+        let mut copies = self.image.relocated.iter().zip(&self.constant_copies);
+        copies.find(|(range, _)| holds(range, address, len)).map(|(range, copy)| copy + (address - range.start))
     }
 
     #[inline]
@@ -167,7 +212,7 @@ impl Space {
         let start = match offset < self.layout.globals {
             false => self.views[slot],
             true if slot == self.my_slot => self.variables_start,
-            true => self.views[slot] + self.control(slot).skew.load(Relaxed),
+            true => self.views[slot] + self.skews[slot],
         };
         start.wrapping_add(offset) as *mut u8
     }
@@ -197,10 +242,10 @@ impl Space {
         parts.chain(rest).find(|part| part.contains(&offset))
     }
 
-    /// Promises that the pages of these addresses are never given back or replaced.
-    pub fn pin(&self, addresses: Range<usize>) {
-        self.heap.lock().pin(addresses.clone());
-        self.scratch.lock().pin(addresses);
+    /// Promises that the pages of these addresses are never given back or replaced, or withdraws the promise.
+    pub fn set_pinned(&self, addresses: Range<usize>, is_pinned: bool) {
+        self.heap.lock().set_pinned(addresses.clone(), is_pinned);
+        self.scratch.lock().set_pinned(addresses, is_pinned);
     }
 
     /// Gives back freed pages that have not been reused since the last call.
@@ -218,13 +263,33 @@ impl Space {
     /// As [`Self::try_scratch`], for a caller that cannot go on without the block.
     pub fn scratch(&'static self, routine: crate::Routine, len: usize) -> Scratch {
         self.try_scratch(len).unwrap_or_else(|| {
-            let limit = self.layout.scratch;
-            crate::fail(
-                routine,
-                format_args!("no room for {len} bytes of working space (limit {limit}): use fewer PEs per host"),
-            )
+            let (size, cause) = (self.layout.scratch, self.causes.scratch);
+            let reason = shortage(&self.scratch, size, cause);
+            crate::fail(routine, format_args!("no room for {len} bytes of working space: {reason}"))
         })
     }
+
+    /// Why the heap has just refused a block, and the cure.
+    pub fn heap_shortage(&self) -> String {
+        shortage(&self.heap, self.layout.heap, self.causes.heap)
+    }
+}
+
+fn shortage(arena: &Mutex<Arena>, size: usize, cause: Cause) -> String {
+    let mut arena = arena.lock();
+    if std::mem::take(&mut arena.commit_refused) {
+        return commit_refusal();
+    }
+    format!("the limit is {}, set by {cause}, with {} taken: {}", Size(size), Size(arena.taken()), cause.cure())
+}
+
+fn commit_refusal() -> String {
+    let (limit, room) = limits::commit_limit_and_room().unwrap_or_default();
+    format!(
+        "with vm.overcommit_memory=2, this host has {} left of its commit limit of {}: use less memory on each host, or have vm.overcommit_ratio raised",
+        Size(room),
+        Size(limit)
+    )
 }
 
 /// A block of scratch space, freed on drop.

@@ -97,8 +97,10 @@ pub unsafe fn open(space: &Space, placement: &Placement, cpu_atomics: bool, is_w
     let in_run = |slot: &usize| placement.neighbours[*slot] + placement.my_slot == placement.me + *slot;
     let near = placement.my_slot.saturating_sub(MOST_PES - 1)..placement.neighbours.len();
     let slots: Vec<usize> = near.filter(in_run).take(MOST_PES).collect();
-    let variables =
-        space.image.variables.iter().max_by_key(|range| range.len()).filter(|_| space.layout.globals_shared);
+    // One range serves all the PEs, so beside another program the variables take the general route.
+    let one_program = slots.iter().all(|&slot| space.programs.are_same(placement.me, placement.neighbours[slot]));
+    let largest = space.image.variables.iter().max_by_key(|range| range.len());
+    let variables = largest.filter(|_| space.layout.globals_shared && one_program);
     for (i, range) in [Some(&space.heap_range()), variables].into_iter().flatten().enumerate() {
         window.ranges[i] = (range.start, range.len() - MARGIN);
         let offset = space.offset(range.start, 1).expect("the range is symmetric");

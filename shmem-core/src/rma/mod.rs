@@ -13,8 +13,9 @@ use std::mem::MaybeUninit;
 
 pub use self::atomics::Signal;
 pub(crate) use self::route::{Access, Place};
-pub use self::route::{is_accessible, pointer};
+pub use self::route::{is_accessible, is_pe_accessible, pointer};
 use crate::copy::{self, Blocks};
+pub use crate::memory::globals::share_variables;
 use crate::memory::window::Use;
 use crate::remote::Return;
 use crate::runtime::Runtime;

@@ -4,7 +4,7 @@ use crate::copy::Blocks;
 use crate::memory::window::{self, Use};
 use crate::remote::Remote;
 use crate::runtime::Runtime;
-use crate::{Ctx, Routine, fail};
+use crate::{Ctx, Routine, fail, loader};
 
 /// Where a PE's copy of some symmetric bytes is.
 pub(crate) enum Place<'a> {
@@ -25,6 +25,50 @@ impl Runtime {
         self.space.symmetric_offset(address, len).unwrap_or_else(|| self.not_symmetric(routine, address, len))
     }
 
+    /// As `symmetric_offset`, for a word that all PEs of the job use together, such as a lock.
+    #[inline(always)]
+    #[allow(dead_code)]
+    pub(crate) fn offset_on_all_pes(&self, routine: Routine, address: usize, len: usize) -> usize {
+        let offset = self.symmetric_offset(routine, address, len);
+        if !self.space.programs.is_one()
+            && offset < self.space.layout.globals
+            && let Some(pe) = self.space.programs.first_unlike(self.placement.me)
+        {
+            self.other_program(routine, address, pe);
+        }
+        offset
+    }
+
+    #[cold]
+    fn other_program(&self, routine: Routine, address: usize, pe: usize) -> ! {
+        let (ours, theirs) = (self.space.programs.of(self.placement.me), self.space.programs.of(pe));
+        fail(
+            routine,
+            format_args!(
+                "address {address:#x} is a global of {ours}, but PE {pe} runs {theirs}: between different programs, use memory from shmem_malloc"
+            ),
+        )
+    }
+
+    /// The offset of a copy of `pe`'s constant, or `None` if our own has the same bytes. Anything else ends the job.
+    #[inline(never)]
+    fn constant_offset(
+        &self,
+        routine: Routine,
+        access: Access,
+        address: usize,
+        len: usize,
+        pe: usize,
+    ) -> Option<usize> {
+        if access != Access::Read || !self.space.image.holds_constant(address, len) {
+            self.not_symmetric(routine, address, len);
+        }
+        if !self.runs_our_program(pe) {
+            self.other_program(routine, address, pe);
+        }
+        self.space.constant_offset(address, len).filter(|_| pe != self.placement.me)
+    }
+
     #[cold]
     fn not_symmetric(&self, routine: Routine, address: usize, len: usize) -> ! {
         if self.space.symmetric_offset(address, 1).is_some() {
@@ -42,9 +86,21 @@ impl Runtime {
                 ),
             );
         }
+        let library = loader::find_map(|object| object.contains(address).then(|| object.path.to_owned()));
+        if let Some(library) = library.filter(|path| !path.is_empty()) {
+            let library = shmem_report::printable(&library.to_string_lossy());
+            fail(
+                routine,
+                format_args!(
+                    "address {address:#x} is in the shared library {library}, whose variables are not symmetric: use shmem_malloc, or link that library statically"
+                ),
+            );
+        }
         fail(
             routine,
-            format_args!("address {address:#x} is not symmetric: use shmem_malloc, or a global or static variable"),
+            format_args!(
+                "address {address:#x} is not symmetric: use shmem_malloc, or a global or static variable that is not thread-local"
+            ),
         )
     }
 
@@ -62,22 +118,39 @@ pub fn pointer(routine: Routine, address: *const u8, pe: i32) -> *mut u8 {
     if let Some(mapped) = window::find(Use::Transfer, address.addr(), 1, pe) {
         return mapped as *mut u8;
     }
-    let runtime = Runtime::get(routine);
-    let pe = Ctx::DEFAULT.checked_pe(routine, runtime, pe);
-    match runtime.space.symmetric_offset(address.addr(), 1) {
+    pointer_in_general(routine, address, pe)
+}
+
+#[inline(never)]
+fn pointer_in_general(routine: Routine, address: *const u8, pe: i32) -> *mut u8 {
+    if !is_accessible(routine, address, pe) {
+        return std::ptr::null_mut();
+    }
+    let (runtime, pe) = (Runtime::get(routine), pe as usize);
+    let constant = || runtime.constant_offset(routine, Access::Read, address.addr(), 1, pe);
+    match runtime.space.symmetric_offset(address.addr(), 1).or_else(constant) {
         Some(offset) => runtime.mapped(pe, offset).unwrap_or_default(),
-        None if runtime.space.image.holds_constant(address.addr(), 1) && runtime.placement.slot_of(pe).is_some() => {
-            address.cast_mut()
-        }
+        None if runtime.placement.slot_of(pe).is_some() => address.cast_mut(),
         None => std::ptr::null_mut(),
     }
 }
 
-/// Whether `address` is symmetric and `pe` exists.
+/// Whether `pe` exists, and `address` is symmetric between it and this PE.
+#[inline]
 pub fn is_accessible(routine: Routine, address: *const u8, pe: i32) -> bool {
     let Runtime { space, placement, .. } = Runtime::get(routine);
-    let known = space.symmetric_offset(address.addr(), 1).is_some() || space.image.holds_constant(address.addr(), 1);
-    known && (pe as usize) < placement.pes()
+    if space.heap_range().contains(&address.addr()) {
+        return (pe as usize) < placement.pes();
+    }
+    let is_global = space.image.holds_variable(address.addr(), 1) || space.image.holds_constant(address.addr(), 1);
+    is_global && is_pe_accessible(routine, pe)
+}
+
+/// Whether `pe` exists and runs the same program as this PE, so that all symmetric objects can be reached there.
+#[inline]
+pub fn is_pe_accessible(routine: Routine, pe: i32) -> bool {
+    let runtime = Runtime::get(routine);
+    (pe as usize) < runtime.placement.pes() && runtime.runs_our_program(pe as usize)
 }
 
 impl<'a> Ctx<'a> {
@@ -91,12 +164,13 @@ impl<'a> Ctx<'a> {
     pub(crate) fn locate(self, routine: Routine, access: Access, address: usize, len: usize, pe: i32) -> Place<'a> {
         let runtime = Runtime::get(routine);
         let pe = self.checked_pe(routine, runtime, pe);
-        let Some(offset) = runtime.space.symmetric_offset(address, len) else {
-            // Every PE runs the same program, so our constants are theirs.
-            if access == Access::Read && runtime.space.image.holds_constant(address, len) {
-                return Place::Mapped(address as *mut u8);
-            }
-            runtime.not_symmetric(routine, address, len)
+        let offset = match runtime.space.symmetric_offset(address, len) {
+            Some(offset) if offset >= runtime.space.layout.globals || runtime.runs_our_program(pe) => offset,
+            Some(_) => runtime.other_program(routine, address, pe),
+            None => match runtime.constant_offset(routine, access, address, len, pe) {
+                Some(offset) => offset,
+                None => return Place::Mapped(address as *mut u8),
+            },
         };
         match runtime.mapped(pe, offset) {
             Some(mapped) if !(access == Access::Atomic && runtime.provider_atomics) => Place::Mapped(mapped),

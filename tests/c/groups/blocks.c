@@ -4,6 +4,7 @@
 /* The size of the heap, which has some room beyond what was asked for. Collective, on an empty heap. */
 static size_t heap_size(void) {
     static size_t size;
+    fail_an_allocation_quietly();
     for (size_t tried = 80 * MIB; size == 0; tried -= MIB) {
         void *all = shmem_malloc(tried);
         if (all) size = tried;

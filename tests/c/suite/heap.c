@@ -115,6 +115,7 @@ CASE(other_ways_to_allocate) {
 }
 
 CASE(a_failed_allocation_leaves_the_heap_usable) {
+    fail_an_allocation_quietly();
     char *block = symmetric(100);
     fill(block, 100, me);
     size_t sizes[] = {(size_t)1 << 50, SIZE_MAX / 2, SIZE_MAX - 15, SIZE_MAX};
@@ -186,6 +187,7 @@ SCENARIO(memory_that_a_loop_reuses_goes_back_after_it) {
 SCENARIO(the_heap_has_the_size_that_was_set) {
     size_t size = atol(argument);
     start();
+    fail_an_allocation_quietly();
     for (int round = 0; round < 2; round++) {
         char *whole = shmem_malloc(size);
         CHECK(whole && !shmem_malloc(size + 16 * MIB));

@@ -30,12 +30,20 @@ impl Regions {
     pub fn region(&mut self, endpoint: &mut Endpoint, chunk: Range<usize>) -> Option<&Region> {
         let register = || {
             let start = self.space.checked(chunk.start, chunk.len())?;
-            if self.pins {
-                self.space.pin(start.addr()..start.addr() + chunk.len());
-            }
+            let set_pinned = |is_pinned| {
+                if self.pins {
+                    self.space.set_pinned(start.addr()..start.addr() + chunk.len(), is_pinned);
+                }
+            };
+            // Pages must not be given back while the provider pins them, so the promise comes first.
+            set_pinned(true);
             // SAFETY: the segment stays mapped, and pinned pages stay in place.
             let region = unsafe { endpoint.register(start, chunk.len(), Access::Remote) };
-            region.inspect_err(|error| tracing::warn!(%error, ?chunk, "no RMA for this chunk")).ok()
+            if let Err(error) = &region {
+                tracing::warn!(%error, ?chunk, "no RMA for this chunk");
+                set_pinned(false);
+            }
+            region.ok()
         };
         self.chunks.entry(chunk.start).or_insert_with(register).as_ref()
     }

@@ -179,7 +179,7 @@ impl Heap {
         mut attempt: impl FnMut(usize) -> Option<usize>,
     ) -> Option<[usize; 2]> {
         let mut attempt = |len| attempt(len).map(|start| [start, start + len]);
-        attempt(if size == 0 { 0 } else { size.saturating_add(RED_ZONE) }).or_else(|| {
+        blocks::tentatively(|| attempt(if size == 0 { 0 } else { size.saturating_add(RED_ZONE) })).or_else(|| {
             holders.iter().for_each(|&holder| self.give_back(r, holder, 0));
             attempt(size)
         })

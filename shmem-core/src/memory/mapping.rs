@@ -1,0 +1,87 @@
+//! Ranges of addresses into which segments are mapped.
+
+use std::io;
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
+use std::ptr::null_mut;
+
+use rustix::mm::{Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
+
+use super::image::holds;
+
+pub const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+
+/// A range of addresses that is unmapped on drop.
+pub struct Mapping(pub Range<usize>);
+
+impl Mapping {
+    /// Reserves addresses at `start`, or anywhere.
+    pub fn reserve(start: Option<usize>, len: usize) -> io::Result<Self> {
+        let place = if start.is_some() { MapFlags::FIXED_NOREPLACE } else { MapFlags::empty() };
+        let (hint, flags) =
+            (start.map_or(null_mut(), |start| start as *mut _), MapFlags::PRIVATE | MapFlags::NORESERVE);
+        // SAFETY: no existing mapping is replaced.
+        let actual = unsafe { rustix::mm::mmap_anonymous(hint, len, ProtFlags::empty(), flags | place) }? as usize;
+        let mapping = Self(actual..actual + len);
+        // Old kernels and valgrind take the address as a hint.
+        if start.is_some_and(|start| start != actual) { Err(io::ErrorKind::AddrInUse.into()) } else { Ok(mapping) }
+    }
+
+    /// Fills a part of the reservation from `segment`.
+    pub fn fill(&self, start: usize, len: usize, segment: BorrowedFd, offset: usize) -> io::Result<()> {
+        assert!(holds(&self.0, start, len));
+        let flags = MapFlags::SHARED | MapFlags::FIXED;
+        // SAFETY: the range is reserved and not yet in use.
+        unsafe { rustix::mm::mmap(start as *mut _, len, READ_WRITE, flags, segment, offset as u64) }?;
+        Ok(())
+    }
+
+    /// A dump would read every page, which would make it real.
+    pub fn leave_out_of_core_dumps(&self) -> io::Result<()> {
+        // SAFETY: the advice changes no bytes.
+        Ok(unsafe { rustix::mm::madvise(self.0.start as *mut _, self.0.len(), Advice::LinuxDontDump) }?)
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and whoever used it is gone.
+        let _ = unsafe { rustix::mm::munmap(self.0.start as *mut _, self.0.len()) };
+    }
+}
+
+/// The first page of a copy-on-write mapping of a segment. It can grow into the whole mapping when the segment's
+/// descriptor is long gone, and until then takes no addresses to speak of.
+pub struct PrivateView(Mapping);
+
+impl PrivateView {
+    pub fn new(segment: BorrowedFd, offset: usize) -> io::Result<Self> {
+        let (page, flags) = (rustix::param::page_size(), MapFlags::PRIVATE | MapFlags::NORESERVE);
+        // SAFETY: a new mapping disturbs nothing.
+        let start = unsafe { rustix::mm::mmap(null_mut(), page, ProtFlags::READ, flags, segment, offset as u64) }?;
+        let mapping = Mapping(start.addr()..start.addr() + page);
+        mapping.leave_out_of_core_dumps()?;
+        Ok(Self(mapping))
+    }
+
+    /// Takes the place of the shared mapping at `addresses`, and lets the process write to the parts `in_use`.
+    ///
+    /// # Safety
+    /// `addresses` map the segment from the view's offset on. The process has one thread, and neither calls this again
+    /// nor drops the view.
+    pub unsafe fn replace(&self, addresses: Range<usize>, in_use: [Range<usize>; 2]) -> io::Result<()> {
+        let (Mapping(page), start) = (&self.0, addresses.start as *mut _);
+        // SAFETY: the same bytes come back at the same addresses.
+        unsafe {
+            // Both mappings at once might exceed `ulimit -v`.
+            rustix::mm::munmap(start, addresses.len())?;
+            rustix::mm::mremap_fixed(page.start as *mut _, page.len(), addresses.len(), MremapFlags::MAYMOVE, start)?;
+            for part in in_use {
+                // A strict kernel may refuse the charge. A child that only calls `exec` must not fail for that.
+                let _ =
+                    rustix::mm::mprotect(part.start as *mut _, part.len(), MprotectFlags::READ | MprotectFlags::WRITE);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! A descriptor of this PE's segment that is kept while the program runs.
+
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use parking_lot::Mutex;
+use rustix::fs::{FallocateFlags, SeekFrom};
+use rustix::io::Errno;
+
+use super::HUGE_PAGE;
+
+/// A program may close descriptors that it did not open, and the number then goes to a file of its own. So every use
+/// first checks that the number still names the segment.
+pub struct Descriptor {
+    fd: OwnedFd,
+    identity: (u64, u64),
+}
+
+/// The variables' move and each attempt to map the segment share one descriptor, which is never closed.
+static LAST_KEPT: Mutex<Option<&'static Descriptor>> = Mutex::new(None);
+
+fn identity(fd: BorrowedFd) -> io::Result<(u64, u64)> {
+    let status = rustix::fs::fstat(fd)?;
+    Ok((status.st_dev, status.st_ino))
+}
+
+impl Descriptor {
+    /// A descriptor of this segment, which is opened only if none is kept already.
+    pub fn kept_for(segment: BorrowedFd) -> io::Result<&'static Self> {
+        let (wanted, mut last) = (identity(segment)?, LAST_KEPT.lock());
+        if let Some(kept) = last.filter(|kept| kept.identity == wanted && kept.get().is_some()) {
+            return Ok(kept);
+        }
+        let fd = above_standard_streams(segment)?;
+        Ok(last.insert(Box::leak(Box::new(Self { fd, identity: wanted }))))
+    }
+
+    /// The descriptor, unless the program has closed or replaced it.
+    pub fn get(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.fd.as_fd()).filter(|&fd| identity(fd).is_ok_and(|found| found == self.identity))
+    }
+
+    /// The first run of bytes from `offset` on that has ever been touched: empty and beyond any end if there is none,
+    /// and `None` if that cannot be known.
+    pub fn next_data(&self, offset: usize) -> Option<Range<usize>> {
+        let start = self.next_data_start(offset)?;
+        if start == usize::MAX {
+            return Some(start..start);
+        }
+        Some(start..rustix::fs::seek(self.get()?, SeekFrom::Hole(start as u64)).ok()? as usize)
+    }
+
+    /// The start of `next_data`, in a time that does not grow with the run's length.
+    pub fn next_data_start(&self, offset: usize) -> Option<usize> {
+        match rustix::fs::seek(self.get()?, SeekFrom::Data(offset as u64)) {
+            Ok(start) => Some(start as usize),
+            Err(error) => (error == Errno::NXIO).then_some(usize::MAX),
+        }
+    }
+}
+
+/// With a standard stream closed, the program's output would otherwise land in its memory.
+pub fn above_standard_streams(segment: BorrowedFd) -> io::Result<OwnedFd> {
+    Ok(rustix::io::fcntl_dupfd_cloexec(segment, 3)?)
+}
+
+/// Charges these bytes of a segment against the commit limit now, so that no later touch can fail.
+pub fn commit(segment: BorrowedFd, offsets: Range<usize>) -> io::Result<()> {
+    // A signal undoes the whole call, so a long one would never end under a profiler's timer.
+    for start in offsets.clone().step_by(HUGE_PAGE) {
+        let len = HUGE_PAGE.min(offsets.end - start) as u64;
+        rustix::io::retry_on_intr(|| rustix::fs::fallocate(segment, FallocateFlags::empty(), start as u64, len))?;
+    }
+    Ok(())
+}
