@@ -3,6 +3,7 @@
 //! `TEST_SEEDS=7` runs the programs of seed 7, and `TEST_SEEDS=1-100` those of a hundred seeds. `TEST_LARGEST` gives all of
 //! them another longest buffer, of up to 16 MiB.
 
+use std::env::current_exe;
 use std::ops::RangeInclusive;
 
 use ferrite_tests::{Job, Layout, compile_with};
@@ -18,14 +19,14 @@ fn seeds() -> RangeInclusive<u64> {
     first..=last
 }
 
-fn run(case: &str, layout: Layout, largest: usize, percent: u32) {
+fn run(case: &str, layout: Layout, largest: usize, percent: u32, adapt: fn(Job) -> Job) {
     // The model's integers wrap around, as the library's do.
     let program = compile_with("random", &["-O1", "-fwrapv"]);
     let largest =
         std::env::var("TEST_LARGEST").map_or(largest, |bytes| bytes.parse().expect("TEST_LARGEST is a number"));
     for seed in seeds() {
         let job = Job::new(&program, layout).arg(case).env("TEST_SEED", seed.to_string());
-        job.scale(largest, percent).timeout(200).run().passes();
+        adapt(job).scale(largest, percent).timeout(200).run().passes();
     }
 }
 
@@ -37,7 +38,7 @@ macro_rules! layouts {
             $(
                 #[test]
                 fn $name() {
-                    run(stringify!($case), $layout, $largest, $percent);
+                    run(stringify!($case), $layout, $largest, $percent, |job| job);
                 }
             )*
         }
@@ -56,13 +57,24 @@ layouts!(random_steps {
 layouts!(every_threshold {
     two_pes: Layout::OneHost(2), MIB, 100;
     one_host: Layout::OneHost(3), 2 * MIB, 100;
-    crowded: Layout::Crowded, 64 * KIB, 100;
-    uneven_hosts: Layout::Split(4, "2,1,1"), MIB, 100;
-    round_robin: Layout::ROUND_ROBIN, 64 * KIB, 100;
-    pair: Layout::PAIR, 8 * MIB, 100;
+    crowded: Layout::Crowded, 64 * KIB, 25;
+    uneven_hosts: Layout::Split(4, "2,1,1"), MIB, 25;
+    round_robin: Layout::ROUND_ROBIN, 64 * KIB, 25;
+    pair: Layout::PAIR, 8 * MIB, 25;
 });
 
 layouts!(short_lived_teams {
     one_host: Layout::OneHost(3), 64 * KIB, 25;
     crowded: Layout::Crowded, 64 * KIB, 5;
 });
+
+/// TCP keeps a sender's order by itself, so only a provider that does not can show a fence to be missing.
+#[test]
+fn random_steps_on_a_provider_that_keeps_no_order() {
+    run("random_steps", Layout::Split(3, "2,1"), 256 * KIB, 25, |job| {
+        // Cargo builds it beside this test, as a dependency.
+        let library = current_exe().unwrap().with_file_name("libstrict_fabric.so");
+        // It pins whole chunks of 16 MiB: three of the variables, and one each of the heap and the working space.
+        job.env("SHMEM_OFI_LIBRARY", library).env("TEST_PINNED", (5 * 16 * MIB).to_string())
+    });
+}

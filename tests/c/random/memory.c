@@ -56,6 +56,8 @@ void make_buffers(void) {
 }
 
 void check_memory(size_t most) {
+    const char *pinned = getenv("TEST_PINNED");
+    if (pinned) most += strtoull(pinned, NULL, 0);
     size_t now = memory_in_use();
     if (now <= memory_at_start + most) return;
     describe(", memory has grown by %zu KiB", (now - memory_at_start) / KIB);

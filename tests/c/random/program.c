@@ -117,13 +117,14 @@ CASE(every_threshold) {
     int number = 0;
     for (size_t i = 0; threshold(i); i++) {
         for (size_t kind = 0; kind < LENGTH(kinds); kind++) {
-            for (int nudge = -1; nudge <= 1; nudge++) {
+            /* Short steps are cheap enough to take several times, each with other routines and buffers. */
+            for (int turn = 0; turn < 3 * (threshold(i) <= 64 * KIB ? rounds(4) : 1); turn++) {
                 uint64_t key = draw(SIZE_MAX);
                 begin_step(&all, number++, key);
                 maybe_be_late(key);
                 struct step step = new_step(&all, key);
                 step.bytes = threshold(i);
-                step.nudge = nudge;
+                step.nudge = turn % 3 - 1;
                 take(&kinds[kind], &step);
             }
         }

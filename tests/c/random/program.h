@@ -67,7 +67,8 @@ char *pick_anywhere(enum side side, size_t alignment);
 /* Fills a destination and its surroundings with FILLER; and checks that the surroundings still hold it. */
 void clear(char *dest, size_t length);
 void check_surroundings(const char *dest, size_t length);
-/* Checks that this PE's memory has grown by at most `most` bytes since `make_buffers`. */
+/* Checks that this PE's memory has grown by at most `most` bytes since `make_buffers`, besides the TEST_PINNED bytes
+ * that a provider may pin. */
 void check_memory(size_t most);
 
 /* teams.c */
