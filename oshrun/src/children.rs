@@ -29,13 +29,27 @@ pub fn restore_settings(FileLimit { soft, hard }: FileLimit) -> io::Result<()> {
     Ok(SigSet::empty().thread_set_mask()?)
 }
 
+/// Rewords the failure to make a process or a thread, if a limit is its cause.
+pub fn name_limit(error: io::Error) -> io::Error {
+    match (error.raw_os_error(), getrlimit(Resource::RLIMIT_NPROC)) {
+        (Some(libc::EAGAIN), Ok((limit, _))) if limit != libc::RLIM_INFINITY => io::Error::other(format!(
+            "no more processes or threads are allowed: raise ulimit -u, which is {limit}, or the cgroup's pids.max"
+        )),
+        (Some(libc::EAGAIN), _) => {
+            io::Error::other("no more processes or threads are allowed: raise the cgroup's pids.max")
+        }
+        (Some(libc::EMFILE), _) => io::Error::other("no more open files are allowed: raise the hard limit, ulimit -Hn"),
+        _ => error,
+    }
+}
+
 /// Runs `body` in a child, which exits with its result. Unlike `Command::spawn`, this does not wait for an exec.
 ///
 /// # Safety
 /// The process must have one thread.
 pub unsafe fn fork(body: impl FnOnce() -> u8) -> io::Result<Pid> {
     // SAFETY: with one thread, no lock is held in the child.
-    match unsafe { nix::unistd::fork() }? {
+    match unsafe { nix::unistd::fork() }.map_err(|error| name_limit(error.into()))? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
             let status = body();

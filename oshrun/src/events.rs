@@ -1,15 +1,17 @@
-//! What both event loops are made of: poll, non-blocking reads and signals.
+//! What the event loops are made of: poll, epoll, non-blocking reads and signals.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::io::{self, ErrorKind};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 
 /// The most that one read takes: a pipe's capacity.
 pub const READ_SIZE: usize = 64 << 10;
@@ -49,22 +51,70 @@ impl<'a, T> Waits<'a, T> {
     }
 }
 
+/// Descriptors of which there is one for each PE or host, each with an index. The set counts as one descriptor in
+/// `Waits`, so a wait costs no more in a large job. A descriptor leaves the set when its last copy is closed.
+pub struct Watchlist {
+    epoll: Epoll,
+    /// Room for every descriptor to be ready at once.
+    events: Vec<EpollEvent>,
+}
+
+impl Watchlist {
+    pub fn new() -> io::Result<Watchlist> {
+        Ok(Watchlist { epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?, events: vec![EpollEvent::empty()] })
+    }
+
+    pub fn add_reader(&mut self, descriptor: impl AsFd, index: usize) -> io::Result<()> {
+        self.events.push(EpollEvent::empty());
+        Ok(self.epoll.add(descriptor, EpollEvent::new(EpollFlags::EPOLLIN, index as u64))?)
+    }
+
+    /// Reports each time that a full descriptor has room again.
+    pub fn add_writer(&mut self, descriptor: impl AsFd, index: usize) -> io::Result<()> {
+        self.events.push(EpollEvent::empty());
+        Ok(self.epoll.add(descriptor, EpollEvent::new(EpollFlags::EPOLLOUT | EpollFlags::EPOLLET, index as u64))?)
+    }
+
+    /// Makes a reader wait for room to write instead, or for input again.
+    pub fn turn(&self, descriptor: impl AsFd, index: usize, writes: bool) -> io::Result<()> {
+        let flags = if writes { EpollFlags::EPOLLOUT } else { EpollFlags::EPOLLIN };
+        Ok(self.epoll.modify(descriptor, &mut EpollEvent::new(flags, index as u64))?)
+    }
+
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.epoll.0.as_fd()
+    }
+
+    /// The indexes of the descriptors that are ready now.
+    pub fn ready(&mut self) -> io::Result<Vec<usize>> {
+        let count = self.epoll.wait(&mut self.events, PollTimeout::ZERO)?;
+        Ok(self.events[..count].iter().map(|event| event.data() as usize).collect())
+    }
+}
+
 pub fn nonblocking(descriptor: impl Into<OwnedFd>) -> io::Result<File> {
     let descriptor = descriptor.into();
     fcntl(&descriptor, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
     Ok(descriptor.into())
 }
 
-/// Appends one read's worth and returns its length. Closes the source at its end, or on an error.
+/// Appends one read's worth and returns its length, which is 0 at the end.
+pub fn read_once(file: &File, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    let mut space = [MaybeUninit::uninit(); READ_SIZE];
+    let (bytes, _) = rustix::io::read(file, &mut space)?;
+    buffer.extend_from_slice(bytes);
+    Ok(bytes.len())
+}
+
+/// As `read_once`, but closes the source at its end, or on an error.
 pub fn read_some(source: &mut Option<File>, buffer: &mut Vec<u8>) -> usize {
     let Some(file) = source else { return 0 };
-    let before = buffer.len();
-    match file.take(READ_SIZE as u64).read_to_end(buffer) {
-        Ok(READ_SIZE) => {}
+    match read_once(file, buffer) {
+        Ok(count @ 1..) => return count,
         Err(error) if error.kind() == ErrorKind::WouldBlock => {}
         _ => *source = None,
     }
-    buffer.len() - before
+    0
 }
 
 /// Diverts SIGCHLD and the signals given to a descriptor. Call it before starting any thread.
@@ -86,8 +136,13 @@ pub fn catch_signals(signals: &[Signal]) -> io::Result<SignalFd> {
 }
 
 pub fn pending_signals(signals: &SignalFd) -> Vec<Signal> {
+    pending_signals_in_full(signals).into_iter().map(|(signal, _)| signal).collect()
+}
+
+/// Also tells who sent each.
+pub fn pending_signals_in_full(signals: &SignalFd) -> Vec<(Signal, siginfo)> {
     let caught = std::iter::from_fn(|| signals.read_signal().ok().flatten());
-    caught.filter_map(|info| Signal::try_from(info.ssi_signo.cast_signed()).ok()).collect()
+    caught.filter_map(|info| Some((Signal::try_from(info.ssi_signo.cast_signed()).ok()?, info))).collect()
 }
 
 pub fn signal_name(number: i32) -> String {

@@ -1,47 +1,58 @@
-//! Messages over a pair of pipes. Neither end ever blocks, so a full pipe cannot delay the end of a job.
+//! Messages over a pair of pipes, or a socket. Neither end ever blocks, so a full pipe cannot delay the end of a job.
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{ErrorKind, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::events::{self, Waits};
-
-const MAX_MESSAGE: usize = 32 << 20;
-const HEADER: usize = size_of::<u32>();
+use crate::{events, framing};
 
 pub struct Link {
-    /// None once the peer has closed it.
-    input: Option<File>,
-    output: File,
+    /// The input and the output. None once the link is closed.
+    files: Option<(File, File)>,
     received: Vec<u8>,
     /// How much of `received` has been decoded.
     consumed: usize,
     unsent: VecDeque<u8>,
+    is_socket: bool,
+    /// The first error of either direction.
+    pub failure: Option<io::Error>,
 }
 
 impl Link {
-    pub fn new(input: OwnedFd, output: OwnedFd) -> Result<Link> {
-        let (input, output) = (Some(events::nonblocking(input)?), events::nonblocking(output)?);
-        Ok(Link { input, output, received: Vec::new(), consumed: 0, unsent: VecDeque::new() })
+    pub fn new(input: OwnedFd, output: OwnedFd) -> io::Result<Link> {
+        let files = Some((events::nonblocking(input)?, events::nonblocking(output)?));
+        Ok(Link { files, received: Vec::new(), consumed: 0, unsent: VecDeque::new(), is_socket: false, failure: None })
+    }
+
+    pub fn over_socket(socket: OwnedFd) -> io::Result<Link> {
+        // A fence must not wait for more bytes to fill its packet.
+        rustix::net::sockopt::set_tcp_nodelay(&socket, true)?;
+        Ok(Link { is_socket: true, ..Link::new(socket.try_clone()?, socket)? })
     }
 
     pub fn is_closed(&self) -> bool {
-        self.input.is_none()
+        self.files.is_none()
     }
 
     pub fn close(&mut self) {
-        self.input = None;
+        self.files = None;
         self.unsent.clear();
     }
 
     pub fn backlog(&self) -> usize {
         self.unsent.len()
+    }
+
+    /// Whether we may exit without losing what we have sent. To close a socket while heartbeats still arrive would reset
+    /// the connection and discard that, so there the peer has to close first.
+    pub fn has_delivered(&self) -> bool {
+        if self.is_socket { self.is_closed() } else { self.unsent.is_empty() }
     }
 
     pub fn send_raw(&mut self, bytes: &[u8]) {
@@ -51,40 +62,40 @@ impl Link {
     }
 
     pub fn send(&mut self, message: &impl Serialize) {
-        let body = postcard::to_stdvec(message).expect("messages hold only plain data");
-        self.send_raw(&(body.len() as u32).to_le_bytes());
-        self.send_raw(&body);
+        self.send_raw(&framing::encode(message));
     }
 
-    /// Writes what the pipe will take.
+    /// Writes what the output will take.
     pub fn flush(&mut self) {
-        while !self.unsent.is_empty() {
-            match self.output.write(self.unsent.as_slices().0) {
-                Ok(count) => drop(self.unsent.drain(..count)),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
-                // The peer is gone, which the other pipe will tell after its last words.
-                Err(_) => self.unsent.clear(),
-            }
+        let Some((_, output)) = &mut self.files else { return };
+        // If the peer is gone, the input will tell that after its last words.
+        if let Err(error) = write_some(output, &mut self.unsent) {
+            self.failure.get_or_insert(error);
         }
     }
 
-    pub fn watch<'a, T: Copy>(&'a self, waits: &mut Waits<'a, T>, token: T) {
-        if let Some(input) = &self.input {
-            waits.readable(input.as_fd(), token);
-        }
-        if !self.unsent.is_empty() {
-            waits.writable(self.output.as_fd(), token);
-        }
+    pub fn input(&self) -> Option<BorrowedFd<'_>> {
+        self.files.as_ref().map(|(input, _)| input.as_fd())
+    }
+
+    pub fn output(&self) -> Option<BorrowedFd<'_>> {
+        self.files.as_ref().map(|(_, output)| output.as_fd())
     }
 
     /// Reads what has arrived, and returns whether anything had.
     pub fn fill(&mut self) -> bool {
         self.received.drain(..std::mem::take(&mut self.consumed));
-        let count = events::read_some(&mut self.input, &mut self.received);
-        if self.is_closed() {
-            self.close();
+        let Some((input, _)) = &self.files else { return false };
+        match events::read_once(input, &mut self.received) {
+            Ok(1..) => return true,
+            Ok(0) => self.close(),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Err(error) => {
+                self.failure.get_or_insert(error);
+                self.close();
+            }
         }
-        count > 0
+        false
     }
 
     /// The bytes that no message has used yet.
@@ -97,19 +108,31 @@ impl Link {
     }
 
     pub fn receive<M: DeserializeOwned>(&mut self) -> Result<Option<M>> {
-        let Some((&header, rest)) = self.unread().split_first_chunk::<HEADER>() else { return Ok(None) };
-        let length = u32::from_le_bytes(header) as usize;
-        ensure!(length <= MAX_MESSAGE, "a message of {length} bytes is over the limit");
-        let Some(body) = rest.get(..length) else { return Ok(None) };
-        let message = postcard::from_bytes(body)?;
-        self.skip(HEADER + length);
+        let Some((message, length)) = framing::decode(self.unread())? else { return Ok(None) };
+        self.skip(length);
         Ok(Some(message))
     }
+}
+
+/// Writes what a non-blocking file will take. An error discards the rest.
+pub fn write_some(file: &mut File, unsent: &mut VecDeque<u8>) -> io::Result<()> {
+    while !unsent.is_empty() {
+        match file.write(unsent.as_slices().0) {
+            Ok(count) => drop(unsent.drain(..count)),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+            Err(error) => {
+                unsent.clear();
+                return Err(error);
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Paces heartbeats and measures a peer's silence. It counts beats rather than time, so that a process that was
 /// suspended does not blame its peer on waking.
 pub struct Pulse {
+    pub limit: Duration,
     interval: Duration,
     pub next_beat: Instant,
     silence: Duration,
@@ -118,7 +141,7 @@ pub struct Pulse {
 impl Pulse {
     pub fn new(silence_limit: Duration) -> Pulse {
         let interval = (silence_limit / 8).min(Duration::from_millis(500));
-        Pulse { interval, next_beat: Instant::now() + interval, silence: Duration::ZERO }
+        Pulse { limit: silence_limit, interval, next_beat: Instant::now() + interval, silence: Duration::ZERO }
     }
 
     pub fn heard(&mut self) {

@@ -19,6 +19,11 @@ pub fn allocated_hosts() -> Result<Option<Vec<Host>>> {
     env::var_os("PBS_NODEFILE").map(|path| hosts::read_hostfile(Path::new(&path))).transpose()
 }
 
+/// Slurm's names for the allocation's nodes.
+pub fn slurm_nodes() -> Result<Vec<String>> {
+    Ok(slurm_hosts()?.into_iter().map(|host| host.name).collect())
+}
+
 fn slurm_hosts() -> Result<Vec<Host>> {
     let mut names = env::var("SLURM_JOB_NODELIST")?;
     if names.contains('[') {

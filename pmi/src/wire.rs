@@ -10,6 +10,9 @@ pub const MAX_LINE: usize = 64 * 1024;
 /// The word with which `oshrun` marks its reply to `init`, offering the requests that only it serves.
 pub const OSHRUN_MARK: (&str, &str) = ("launcher", "oshrun");
 
+/// The word with which that reply offers [`Request::Share`] and [`Request::Collect`].
+pub const POOL_MARK: (&str, &str) = ("pool", "true");
+
 /// The value of the first word `key=value` in a line.
 pub fn field<'a>(line: &'a str, key: &str) -> Option<&'a str> {
     line.split_ascii_whitespace().find_map(|word| word.strip_prefix(key)?.strip_prefix('='))
@@ -49,6 +52,13 @@ pub enum Request<'a> {
     SetFinished {
         finished: bool,
     },
+    /// `oshrun` only, and has no reply. Adds a value to the pool that the next barrier brings to every host.
+    Share {
+        value: &'a str,
+    },
+    /// `oshrun` only. Asks for the pool of the last barrier. The reply gives a `length`, and that many bytes follow its
+    /// line: the values in any order, each ended by a newline.
+    Collect,
 }
 
 impl<'a> Request<'a> {
@@ -75,6 +85,8 @@ impl<'a> Request<'a> {
             },
             "announce_exit" => Request::AnnounceExit { status: number("exitcode")? },
             "set_finished" => Request::SetFinished { finished: text("finished")? == "true" },
+            "share" => Request::Share { value: text("value")? },
+            "collect" => Request::Collect,
             _ => return Err(bad("an unsupported command")),
         })
     }
@@ -92,7 +104,8 @@ impl<'a> Request<'a> {
             Request::Barrier => "barrier_out",
             Request::Finalize => "finalize_ack",
             Request::AnnounceExit { .. } => "exit_announced",
-            Request::Abort { .. } | Request::SetFinished { .. } => return None,
+            Request::Collect => "collected",
+            Request::Abort { .. } | Request::SetFinished { .. } | Request::Share { .. } => return None,
         })
     }
 }
@@ -114,6 +127,8 @@ impl fmt::Display for Request<'_> {
             Request::Abort { status, explained } => writeln!(out, "cmd=abort exitcode={status} explained={explained}"),
             Request::AnnounceExit { status } => writeln!(out, "cmd=announce_exit exitcode={status}"),
             Request::SetFinished { finished } => writeln!(out, "cmd=set_finished finished={finished}"),
+            Request::Share { value } => writeln!(out, "cmd=share value={value}"),
+            Request::Collect => writeln!(out, "cmd=collect"),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::fs;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill, raise};
 use nix::sys::signalfd::SignalFd;
@@ -38,15 +38,16 @@ pub unsafe fn keep(signals: &SignalFd, agent: impl FnOnce() -> Result<()>) -> Re
         agent().map(|()| 0)
     };
     // SAFETY: the caller's promise.
-    let child = unsafe { children::fork(|| crate::exit_status(become_agent())) }?;
+    let child = unsafe { children::fork(|| crate::exit_status(become_agent())) }.context("cannot start the agent")?;
     let end = wait_for(child, signals)?;
     sweep(signals)?;
     match end {
         End::Status(status) => Ok(status),
         End::Signal(number) => {
             // The root tells the user what happened to the agent from what happens to us.
-            SigSet::empty().thread_set_mask()?;
-            let _ = Signal::try_from(number).and_then(raise);
+            if let Ok(signal) = Signal::try_from(number) {
+                let _ = SigSet::from(signal).thread_unblock().and_then(|()| raise(signal));
+            }
             Ok(events::signal_status(number))
         }
     }

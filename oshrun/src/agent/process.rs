@@ -1,5 +1,6 @@
 //! Starts a PE.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
@@ -22,7 +23,8 @@ use super::binding::{self, Cpus};
 use super::status::Status;
 use crate::children::{self, FileLimit};
 use crate::events;
-use crate::protocol::Setup;
+use crate::plan::Tasks;
+use crate::protocol::{Host, Setup};
 
 /// fcntl(2)'s command, which the libc crate lacks.
 const F_SETSIG: libc::c_int = 10;
@@ -40,9 +42,10 @@ type Lent<'a> = (&'static str, BorrowedFd<'a>);
 /// Starts the host's PEs, all at once.
 pub struct Spawner<'a> {
     setup: &'a Setup,
-    environment: Vec<(OsString, OsString)>,
+    tasks: &'a Tasks,
+    environment: BTreeMap<OsString, OsString>,
     file_limit: FileLimit,
-    /// A child that cannot exec writes its error's number here. An exec closes the child's end.
+    /// A child that cannot exec writes its error's number and its index here. An exec closes the child's end.
     failures: (PipeReader, PipeWriter),
 }
 
@@ -61,13 +64,20 @@ pub struct Process {
 }
 
 impl<'a> Spawner<'a> {
-    pub fn new(setup: &'a Setup) -> io::Result<Spawner<'a>> {
+    pub fn new(setup: &'a Setup, host: &'a Host) -> io::Result<Spawner<'a>> {
         let defaults = SWITCHED_ON.into_iter().map(|name| (name.into(), "1".into()));
-        let mut environment: Vec<(OsString, OsString)> =
-            defaults.chain(std::env::vars_os()).chain(setup.variables.iter().cloned()).collect();
+        let mut environment: BTreeMap<OsString, OsString> = defaults.chain(std::env::vars_os()).collect();
+        environment.extend(setup.inherited.iter().cloned());
+        environment.extend(host.legacy.iter().flat_map(|legacy| legacy.variables.iter().cloned()));
+        for (name, value) in &setup.job_variables {
+            match value {
+                Some(value) => environment.insert(name.clone(), value.clone()),
+                None => environment.remove(name),
+            };
+        }
         environment
-            .retain(|(name, _)| !FOREIGN_PREFIXES.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())));
-        Ok(Spawner { setup, environment, file_limit: FileLimit::lift()?, failures: io::pipe()? })
+            .retain(|name, _| !FOREIGN_PREFIXES.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())));
+        Ok(Spawner { setup, tasks: &host.tasks, environment, file_limit: FileLimit::lift()?, failures: io::pipe()? })
     }
 
     /// Starts the host's PE number `index`.
@@ -81,7 +91,7 @@ impl<'a> Spawner<'a> {
         let (their_lifeline, lifeline) = io::pipe()?;
         let (stdout, their_stdout) = io::pipe()?;
         let (stderr, their_stderr) = (!self.setup.merge_streams).then(io::pipe).transpose()?.unzip();
-        let reads_input = self.setup.ranks[index] == 0 && self.setup.forward_input;
+        let reads_input = self.tasks.ranks[index] == 0 && self.setup.forward_input;
         let (their_stdin, stdin) = reads_input.then(io::pipe).transpose()?.unzip();
 
         let prepare = || {
@@ -97,7 +107,8 @@ impl<'a> Spawner<'a> {
         };
         let become_pe = || {
             let error = prepare().err().unwrap_or_else(|| self.exec(index, their_pmi.as_raw_fd(), &lent));
-            let _ = (&self.failures.1).write(&[error.raw_os_error().unwrap_or(libc::EINVAL) as u8]);
+            let number = error.raw_os_error().unwrap_or(libc::EINVAL) as u8;
+            let _ = (&self.failures.1).write(&[&[number], &index.to_ne_bytes()[..]].concat());
             1
         };
         // SAFETY: the agent has one thread.
@@ -116,39 +127,36 @@ impl<'a> Spawner<'a> {
 
     /// As with other launchers, a bare name may be a file in the working folder.
     fn exec(&self, index: usize, pmi: RawFd, lent: &[Lent]) -> io::Error {
-        let setup = self.setup;
-        let numbers = [
-            ("PMI_FD", pmi as usize),
-            ("PMI_RANK", setup.ranks[index]),
-            ("PMI_SIZE", setup.size),
-            ("MPI_LOCALRANKID", index),
-            ("MPI_LOCALNRANKS", setup.ranks.len()),
-        ];
+        let (words, rank) = (&self.tasks.program(index).command, self.tasks.ranks[index]);
+        let mut numbers = vec![("PMI_FD", pmi as usize), ("PMI_RANK", rank), ("PMI_SIZE", self.setup.size)];
+        if self.setup.is_for_step() {
+            // Slurm's own values number the agents.
+            numbers.extend([("SLURM_PROCID", rank), ("SLURM_LOCALID", index)]);
+        }
         let exec = |program: &Path| {
             let mut command = Command::new(program);
-            command.env_clear().envs(self.environment.iter().map(|(name, value)| (name, value)));
+            command.env_clear().envs(&self.environment).envs(self.tasks.variables(index));
             for &(variable, file) in lent {
                 let inode = nix::sys::stat::fstat(file).map_or(0, |stat| stat.st_ino);
                 command.env(variable, format!("{}:{inode}", file.as_raw_fd()));
             }
-            command.envs(numbers.map(|(name, number)| (name, number.to_string()))).args(&setup.command[1..]).exec()
+            command.envs(numbers.iter().map(|(name, number)| (name, number.to_string()))).args(&words[1..]).exec()
         };
-        let program = Path::new(&setup.command[0]);
+        let program = Path::new(&words[0]);
         let error = exec(program);
         // The search of PATH reports a folder that it may not enter as a lack of permission.
         let missing = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied);
         if missing && program.is_file() { exec(&Path::new(".").join(program)) } else { error }
     }
 
-    /// Waits until every PE runs its program, or one could not.
-    pub fn finish(self) -> io::Result<()> {
+    /// Waits until every PE runs its program, or returns the index of one that could not, and the reason.
+    pub fn finish(self) -> Option<(usize, io::Error)> {
         let (mut reader, writer) = self.failures;
         drop(writer);
-        let mut number = [0];
-        match reader.read(&mut number)? {
-            0 => Ok(()),
-            _ => Err(io::Error::from_raw_os_error(number[0].into())),
-        }
+        let mut report = [0; 1 + size_of::<usize>()];
+        reader.read_exact(&mut report).ok()?;
+        let [number, index @ ..] = report;
+        Some((usize::from_ne_bytes(index), io::Error::from_raw_os_error(number.into())))
     }
 }
 

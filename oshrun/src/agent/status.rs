@@ -11,25 +11,22 @@ const LONGEST_ANSWER: usize = 256 << 10;
 
 pub struct Status {
     socket: UnixDatagram,
-    /// Until then there is nothing to read.
-    was_asked: bool,
 }
 
 impl Status {
     pub fn pair() -> io::Result<(Status, UnixDatagram)> {
         let (ours, theirs) = UnixDatagram::pair()?;
         ours.set_nonblocking(true)?;
-        Ok((Status { socket: ours, was_asked: false }, theirs))
+        Ok((Status { socket: ours }, theirs))
     }
 
     /// A PE that has gone, or does not read, is simply not heard from.
-    pub fn ask(&mut self, question: Question) {
-        self.was_asked = true;
+    pub fn ask(&self, question: Question) {
         let _ = self.socket.send(&postcard::to_stdvec(&question).expect("it can be encoded"));
     }
 
-    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.was_asked.then(|| self.socket.as_fd())
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
     }
 
     pub fn read(&self) -> Answer {

@@ -8,7 +8,10 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     ExitCode::from(if arguments == [agent::FLAG] {
         // SAFETY: no thread has been started.
-        unsafe { agent::run() }
+        unsafe { agent::run(agent::Origin::Direct) }
+    } else if arguments == [agent::STEP_FLAG] {
+        // SAFETY: as above.
+        unsafe { agent::run(agent::Origin::SlurmStep) }
     } else {
         root::run(&Options::from_arguments(arguments).unwrap_or_else(|error| error.exit()))
     })

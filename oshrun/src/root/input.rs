@@ -18,8 +18,9 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn new(wanted: bool) -> Input {
-        Input { stdin: io::stdin(), wanted, paused_until: None }
+    /// Nothing is read until PE 0's agent asks.
+    pub fn new() -> Input {
+        Input { stdin: io::stdin(), wanted: false, paused_until: None }
     }
 
     pub fn want_more(&mut self) {

@@ -47,7 +47,7 @@ impl Root {
             let answers = (0..pes).map(|_| Err("the host does not answer".into())).collect();
             let closes_at = Instant::now() + PATIENCE;
             self.inquiries.open = Some(Inquiry { timeout, answers, is_settled: vec![false; pes], closes_at });
-            self.broadcast(&ToAgent::Ask(Question { is_last: timeout.is_some() }));
+            self.tree.broadcast(&ToAgent::Ask(Question { is_last: timeout.is_some() }));
         }
     }
 

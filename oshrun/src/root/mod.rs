@@ -1,6 +1,5 @@
 //! The root: starts the agents, joins them into one job, and speaks to the user.
 
-mod contact;
 mod ending;
 pub(crate) mod environment;
 mod exchange;
@@ -8,29 +7,31 @@ mod input;
 mod inquiry;
 pub(crate) mod output;
 mod profile;
-mod shell;
+mod slurm;
 mod start;
 
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, raise};
 use nix::sys::signalfd::SignalFd;
 
-use crate::children::{self, Reaped};
+use crate::children;
 use crate::events::{self, Waits};
-use crate::options::{Options, Reader};
+use crate::options::Options;
 use crate::placement::Placement;
+use crate::plan::Plan;
 use crate::protocol::{ToAgent, ToRoot};
-use contact::Contact;
+use crate::tree::Tree;
 use ending::{Ending, SOON};
 use exchange::Exchange;
 use input::Input;
 use inquiry::Inquiries;
 use output::Output;
 use profile::Profile;
+use start::Starter;
 
 const CAUGHT: [Signal; 8] = [
     Signal::SIGINT,
@@ -47,12 +48,14 @@ const CAUGHT: [Signal; 8] = [
 const MAX_BACKLOG: usize = 4 << 20;
 /// PEs that are about to be killed should not be kept waiting with their last words.
 const MAX_FINAL_BACKLOG: usize = 64 << 20;
+/// The most of a pool that goes into one message.
+const POOL_PIECE: usize = 1 << 20;
 /// How long an interrupted job waits for its reader.
 const READER_LIMIT: Duration = Duration::from_millis(800);
 
 #[derive(Clone, Copy)]
 enum Source {
-    Agent(usize),
+    Agents,
     Signals,
     Input,
     Output,
@@ -60,12 +63,11 @@ enum Source {
 
 struct Root {
     placement: Placement,
-    /// In the order of the placement's hosts.
-    contacts: Vec<Contact>,
+    starter: Starter,
+    tree: Tree,
     signals: SignalFd,
     input: Input,
     output: Output,
-    holding_output: bool,
     exchange: Exchange,
     ending: Ending,
     inquiries: Inquiries,
@@ -81,30 +83,35 @@ pub fn run(options: &Options) -> u8 {
 }
 
 fn run_job(options: &Options) -> Result<u8> {
-    let plan = crate::plan::Plan::new(options)?;
-    let placement = &plan.placement;
-    let profile = options.tools.profile_folder()?.map(|folder| Profile::new(folder, placement.size())).transpose()?;
+    let plan = Plan::new(options)?;
+    let size = plan.placement.size();
+    let mut profile = options.tools.profile_folder()?.map(|folder| Profile::new(folder, size)).transpose()?;
+    let starter = Starter::new(options, &plan)?;
     let signals = events::catch_signals(&CAUGHT)?;
     // If we fail from here on, the agents see their pipes close and end their PEs.
-    let contacts = start::start_agents(options, placement)?;
+    let tree = starter.start_agents(&plan.placement.here)?;
+    let output = Output::start(&plan).map_err(|error| match error.downcast() {
+        Ok(error) => children::name_limit(error).into(),
+        Err(error) => error,
+    })?;
+    if let Some(profile) = &mut profile {
+        profile.prepare(&plan.first_program());
+    }
     let mut root = Root {
-        contacts,
+        starter,
+        tree,
         signals,
-        input: Input::new(options.stdin == Reader::First),
-        output: Output::start(&plan)?,
-        holding_output: false,
-        exchange: Exchange::new(placement),
+        input: Input::new(),
+        output,
+        exchange: Exchange::new(&plan.placement),
         ending: Ending::default(),
         inquiries: Inquiries::new(options.tools.timeout()),
         profile,
-        running: placement.size(),
+        running: size,
         leave_at: None,
         placement: plan.placement,
     };
-    if let Some(profile) = &mut root.profile {
-        profile.prepare(&options.wdir.clone().unwrap_or_default().join(&options.command[0]));
-    }
-    while !root.contacts.iter().all(Contact::is_gone) {
+    while !root.tree.is_gone() {
         root.step()?;
     }
     root.finish()
@@ -114,35 +121,31 @@ impl Root {
     fn step(&mut self) -> Result<()> {
         for source in self.wait()? {
             match source {
-                Source::Agent(host) => {
-                    let heard = self.hear(host);
-                    self.drop_if_failed(host, heard);
+                Source::Agents => {
+                    let reports = self.tree.receive()?;
+                    self.hear(reports);
                 }
                 Source::Signals => self.take_signals()?,
                 Source::Input => {
                     if let Some(piece) = self.input.read() {
-                        self.contacts[self.placement.host_of[0]].link.send(&ToAgent::Input(piece));
+                        self.tree.send_to_pe(0, &ToAgent::Input(piece));
                     }
                 }
                 Source::Output => self.check_output(),
             }
         }
-        for host in 0..self.contacts.len() {
-            let checked = self.contacts[host].check(&self.placement.here, &mut self.output);
-            self.drop_if_failed(host, checked);
-        }
+        let reports = self.tree.check();
+        self.hear(reports);
         if let Some(rank) = self.exchange.awaited_in_vain() {
             self.ending.strand(&self.placement.describe(rank));
         }
         self.advance_inquiry();
         while let Some(signal) = self.ending.due_signal() {
-            self.signal_pes(signal);
+            self.tree.signal(signal);
         }
-        let hold = self.output.backlog() > if self.ending.is_stopping() { MAX_FINAL_BACKLOG } else { MAX_BACKLOG };
-        if std::mem::replace(&mut self.holding_output, hold) != hold {
-            self.broadcast(&ToAgent::HoldOutput(hold));
-        }
-        self.contacts.iter_mut().for_each(|contact| contact.link.flush());
+        let limit = if self.ending.is_stopping() { MAX_FINAL_BACKLOG } else { MAX_BACKLOG };
+        self.tree.hold_output(self.output.backlog() > limit);
+        self.tree.flush();
         Ok(())
     }
 
@@ -151,56 +154,58 @@ impl Root {
         // Signals come first: one sent to a whole job kills PEs too, and is the deeper cause.
         waits.readable(self.signals.as_fd(), Source::Signals);
         waits.readable(self.output.progress(), Source::Output);
-        for (host, contact) in self.contacts.iter().enumerate() {
-            contact.link.watch(&mut waits, Source::Agent(host));
+        let is_over = self.tree.is_gone();
+        if !is_over {
+            waits.readable(self.tree.descriptor(), Source::Agents);
         }
         if let Some(stdin) = self.input.descriptor() {
             waits.readable(stdin, Source::Input);
         }
-        let leave_at = self.leave_at.filter(|_| self.contacts.is_empty());
-        let inquiry = self.inquiries.deadline().filter(|_| !self.contacts.is_empty());
-        let own = [inquiry, self.ending.deadline(), self.input.deadline(), leave_at];
-        Ok(waits.wait(self.contacts.iter().map(Contact::deadline).chain(own).flatten().min())?)
+        let last = if is_over { self.leave_at } else { self.inquiries.deadline() };
+        let deadlines = [self.tree.deadline(), self.ending.deadline(), self.input.deadline(), last];
+        Ok(waits.wait(deadlines.into_iter().flatten().min())?)
     }
 
-    fn drop_if_failed(&mut self, host: usize, outcome: Result<()>) {
-        if let Err(error) = outcome {
-            self.ending.stop(1, Some(format!("{error:#}")), SOON);
-            self.contacts[host].abandon();
+    fn hear(&mut self, reports: Vec<(usize, ToRoot)>) {
+        for (contact, report) in reports {
+            if let Err(error) = self.obey(contact, report) {
+                self.ending.stop(1, Some(format!("{error:#}")), SOON);
+            }
         }
     }
 
-    fn hear(&mut self, host: usize) -> Result<()> {
-        for message in self.contacts[host].receive(&mut self.output)? {
-            let is_its_own = message.rank().is_none_or(|rank| self.placement.host_of.get(rank) == Some(&host));
-            ensure!(is_its_own, "the agent on {} spoke for a PE that it does not have", self.placement.hosts[host]);
-            self.obey(host, message)?;
-        }
-        Ok(())
-    }
-
-    fn obey(&mut self, host: usize, message: ToRoot) -> Result<()> {
-        match message {
+    fn obey(&mut self, contact: usize, report: ToRoot) -> Result<()> {
+        match report {
             ToRoot::Heartbeat | ToRoot::Done => {}
-            ToRoot::InputTaken => self.input.want_more(),
+            ToRoot::InputWanted => self.input.want_more(),
+            ToRoot::LoginLine(line) => self.output.pass_on(line),
+            ToRoot::Notice(line) => self.output.say(&line),
+            ToRoot::Unreached { .. } if self.ending.is_stopping() => {}
+            ToRoot::Unreached { hosts, cause, by_relay } => {
+                if let Some(line) = self.starter.try_again(&mut self.tree, &hosts, cause, by_relay)? {
+                    self.output.say(&line);
+                }
+            }
             ToRoot::Placed { rank, cpus } => {
                 let cpus = cpus.map_or("not bound".into(), |cpus| format!("CPUs {cpus}"));
                 self.output.say(&format!("{}: {cpus}", self.placement.describe(rank)));
             }
             ToRoot::Output { rank, stream, bytes } => self.output.write(rank, stream, bytes),
-            ToRoot::Put { key, value } => self.exchange.put(key, value)?,
+            ToRoot::Batch(batch) => {
+                if let Some(pool) = self.exchange.add(batch)? {
+                    for piece in pool.as_bytes().chunks(POOL_PIECE) {
+                        self.tree.broadcast(&ToAgent::Pool(piece.into()));
+                    }
+                    self.tree.broadcast(&ToAgent::FenceDone);
+                }
+            }
             ToRoot::Get { key } => {
                 let value = self.exchange.get(&key);
-                self.contacts[host].link.send(&ToAgent::Value { key, value });
-            }
-            ToRoot::Fence { .. } => {
-                if self.exchange.enter_fence() {
-                    self.broadcast(&ToAgent::FenceDone);
-                }
+                self.tree.send(contact, &ToAgent::Value { key, value });
             }
             ToRoot::AnnounceExit { rank, status } => {
                 self.ending.global_exit(status);
-                self.contacts[host].link.send(&ToAgent::ExitAnnounced { rank });
+                self.tree.send_to_pe(rank, &ToAgent::ExitAnnounced { rank });
             }
             ToRoot::Abort { rank, status, explained } => {
                 self.ending.abort(&self.placement.describe(rank), status, explained);
@@ -226,32 +231,21 @@ impl Root {
         Ok(())
     }
 
-    fn broadcast(&mut self, message: &ToAgent) {
-        self.contacts.iter_mut().for_each(|contact| contact.link.send(message));
-    }
-
-    fn signal_pes(&mut self, signal: Signal) {
-        for contact in &mut self.contacts {
-            contact.signal(signal);
-            contact.link.flush();
-        }
-    }
-
     fn take_signals(&mut self) -> Result<()> {
-        for signal in events::pending_signals(&self.signals) {
+        for (signal, origin) in events::pending_signals_in_full(&self.signals) {
             match signal {
-                Signal::SIGCHLD => {
-                    while let Reaped::Child(child, end) = children::reap() {
-                        self.contacts.iter_mut().for_each(|contact| contact.child_ended(child, end));
-                    }
-                }
+                Signal::SIGCHLD => self.tree.reap(),
                 Signal::SIGTTIN => {}
                 Signal::SIGQUIT => self.open_inquiry(None),
-                Signal::SIGUSR1 | Signal::SIGUSR2 => self.signal_pes(signal),
+                Signal::SIGUSR1 | Signal::SIGUSR2 => {
+                    if !(self.starter.uses_no_shell() && slurm::went_to_whole_step(&origin)) {
+                        self.tree.signal(signal);
+                    }
+                }
                 Signal::SIGTSTP => {
-                    self.signal_pes(Signal::SIGSTOP);
+                    self.tree.signal(Signal::SIGSTOP);
                     raise(Signal::SIGSTOP)?;
-                    self.signal_pes(Signal::SIGCONT);
+                    self.tree.signal(Signal::SIGCONT);
                 }
                 _ => {
                     self.ending.interrupt(signal);
@@ -271,8 +265,7 @@ impl Root {
     }
 
     fn finish(mut self) -> Result<u8> {
-        self.contacts.clear();
-        self.input = Input::new(false);
+        self.input = Input::new();
         match self.profile.take().map(Profile::finish) {
             Some(Ok(summary)) => self.output.say(&summary),
             Some(Err(error)) => {
