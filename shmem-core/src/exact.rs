@@ -1,6 +1,7 @@
 //! Sums with no error but one rounding at the end, so that neither the order nor the grouping of the terms matters.
 //!
-//! A sum is one long fixed-point integer, in units of the least double.
+//! A sum is one long fixed-point integer, in units of the least double. A sum of products has a margin of digits at
+//! each end, because a product may lie as far again outside the range of doubles.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -11,6 +12,15 @@ use crate::{Operation, Routine, Turn};
 const DIGIT_BITS: usize = 32;
 /// The 2098 bits that doubles span, and room for 2^64 terms.
 const DIGITS: usize = 68;
+/// Covers the 1074 bits by which a product may lie below the least double, and the 1024 above the greatest.
+const MARGIN: usize = 34;
+/// The two words before the digits are nonzero once a term was positive infinity, and negative infinity. A NaN counts
+/// as both.
+const FLAGS: usize = 2;
+/// The place of the bit for 1 in a sum that has no margin.
+const UNIT_PLACE: u32 = 1074;
+/// Within this range a product and the error of its rounding are both normal doubles, in any rounding mode.
+const SAFE_PRODUCTS: std::ops::Range<f64> = 1e-270..1e307;
 const FRACTION_BITS: u32 = 52;
 const FRACTION: u64 = (1 << FRACTION_BITS) - 1;
 const SPECIAL_EXPONENT: u32 = 0x7ff;
@@ -24,7 +34,7 @@ const SUMS_AT_ONCE: usize = 256;
 /// A type of term, and of result.
 pub trait Real: Copy + Into<f64> {
     const PRECISION: usize;
-    /// The place of the least number's bit in a sum.
+    /// The place of the least number's bit in a sum that has no margin.
     const LEAST_BIT: usize;
     const INFINITY_BITS: u64;
     fn from_parts(negative: bool, magnitude_bits: u64) -> Self;
@@ -34,7 +44,7 @@ macro_rules! real {
     ($($type:ident $bits:ty),*) => {$(
         impl Real for $type {
             const PRECISION: usize = $type::MANTISSA_DIGITS as usize;
-            const LEAST_BIT: usize = (1074 + $type::MIN_EXP - $type::MANTISSA_DIGITS as i32) as usize;
+            const LEAST_BIT: usize = (UNIT_PLACE as i32 + $type::MIN_EXP - $type::MANTISSA_DIGITS as i32) as usize;
             const INFINITY_BITS: u64 = $type::INFINITY.to_bits() as u64;
             fn from_parts(negative: bool, magnitude_bits: u64) -> Self {
                 Self::from_bits(magnitude_bits as $bits | <$bits>::from(negative) << (<$bits>::BITS - 1))
@@ -46,20 +56,61 @@ real!(f32 u32, f64 u64);
 
 /// An exact sum in the making. Between calls every digit but the last, which has the sign, is within its 32 bits.
 #[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct ExactSum {
-    digits: [i64; DIGITS],
-    /// Nonzero once a term was positive infinity, and negative infinity. A NaN counts as both.
-    infinities: [i64; 2],
-}
+#[repr(transparent)]
+pub struct Sum<const WORDS: usize>([i64; WORDS]);
 
-impl Default for ExactSum {
+/// A sum that takes products too.
+pub type ExactSum = Sum<{ FLAGS + DIGITS + 2 * MARGIN }>;
+/// Half as long, for sums of plain terms, of which one call may reduce many.
+type SumOfTerms = Sum<{ FLAGS + DIGITS }>;
+
+impl<const WORDS: usize> Default for Sum<WORDS> {
     fn default() -> Self {
         Self::zeroed()
     }
 }
 
 impl ExactSum {
+    /// Adds the products `x[i] * y[i]`, without rounding them.
+    pub fn add_products<T: Real>(&mut self, x: &[T], y: &[T]) {
+        assert_eq!(x.len(), y.len(), "the factors come in pairs");
+        let [mut products, mut errors] = [[0.0; BLOCK]; 2];
+        for (x, y) in x.chunks(BLOCK).zip(y.chunks(BLOCK)) {
+            if multiply(x, y, &mut products, &mut errors) {
+                self.add_block(&products[..x.len()]);
+                if 2 * T::PRECISION > f64::PRECISION {
+                    self.add_block(&errors[..x.len()]);
+                }
+            } else {
+                x.iter().zip(y).for_each(|(&x, &y)| self.add_product(x.into(), y.into()));
+                self.carry();
+            }
+        }
+        self.carry();
+    }
+
+    /// Multiplies the significands as integers, which neither overflows nor underflows.
+    fn add_product(&mut self, x: f64, y: f64) {
+        if !x.is_finite() || !y.is_finite() {
+            return self.add_term(x * y);
+        }
+        let [(x_place, x_significand), (y_place, y_significand)] = [x, y].map(decompose);
+        let product = i128::from(with_sign_of(x, x_significand)) * i128::from(with_sign_of(y, y_significand));
+        let place = Self::LEAST_PLACE + x_place + y_place - UNIT_PLACE;
+        self.add_at(place, product as i64 & FRACTION as i64);
+        self.add_at(place + FRACTION_BITS, (product >> FRACTION_BITS) as i64);
+    }
+}
+
+impl<const WORDS: usize> Sum<WORDS> {
+    /// The place of the least double's bit.
+    const LEAST_PLACE: u32 = ((WORDS - FLAGS - DIGITS) / 2 * DIGIT_BITS) as u32;
+
+    #[inline]
+    fn digits(&mut self) -> &mut [i64] {
+        &mut self.0[FLAGS..]
+    }
+
     /// Adds every `step`th of `terms`.
     pub fn add<T: Real>(&mut self, terms: &[T], step: usize) {
         if terms.len() / step < FEW {
@@ -78,31 +129,16 @@ impl ExactSum {
         self.carry();
     }
 
-    /// Adds the products `x[i] * y[i]`. They are exact, except that a product of doubles may overflow to infinity, and
-    /// loses its bits below the least double.
-    pub fn add_products<T: Real>(&mut self, x: &[T], y: &[T]) {
-        assert_eq!(x.len(), y.len(), "the factors come in pairs");
-        let [mut products, mut errors] = [[0.0; BLOCK]; 2];
-        for (x, y) in x.chunks(BLOCK).zip(y.chunks(BLOCK)) {
-            multiply(x, y, &mut products, &mut errors);
-            self.add_block(&products[..x.len()]);
-            if 2 * T::PRECISION > f64::PRECISION {
-                self.add_block(&errors[..x.len()]);
-            }
-        }
-        self.carry();
-    }
-
     fn add_block(&mut self, terms: &[f64]) {
         match sum_of_close_terms(terms) {
             Some((place, [low, high])) => {
-                self.add_at(place, low);
-                self.add_at(place + FRACTION_BITS, high);
+                self.add_at(Self::LEAST_PLACE + place, low);
+                self.add_at(Self::LEAST_PLACE + place + FRACTION_BITS, high);
             }
             None => terms.iter().for_each(|&term| self.add_term(term)),
         }
         // A digit gains less than 2^42 from a block, and looking costs less than carrying.
-        if terms.len() == BLOCK && self.digits.iter().fold(0, |bits, digit| bits | digit.unsigned_abs()) >> 61 != 0 {
+        if terms.len() == BLOCK && self.digits().iter().fold(0, |bits, digit| bits | digit.unsigned_abs()) >> 61 != 0 {
             self.carry();
         }
     }
@@ -111,17 +147,17 @@ impl ExactSum {
     fn add_term(&mut self, term: f64) {
         if term.is_finite() {
             let (place, significand) = decompose(term);
-            self.add_at(place, with_sign_of(term, significand));
+            self.add_at(Self::LEAST_PLACE + place, with_sign_of(term, significand));
         } else {
-            self.infinities[0] |= i64::from(term != f64::NEG_INFINITY);
-            self.infinities[1] |= i64::from(term != f64::INFINITY);
+            self.0[0] |= i64::from(term != f64::NEG_INFINITY);
+            self.0[1] |= i64::from(term != f64::INFINITY);
         }
     }
 
     #[inline]
     fn add_at(&mut self, place: u32, value: i64) {
         let shifted = i128::from(value) << (place as usize % DIGIT_BITS);
-        let digits = &mut self.digits[place as usize / DIGIT_BITS..][..3];
+        let digits = &mut self.digits()[place as usize / DIGIT_BITS..][..3];
         digits[0] += i64::from(shifted as u32);
         digits[1] += i64::from((shifted >> DIGIT_BITS) as u32);
         digits[2] += (shifted >> (2 * DIGIT_BITS)) as i64;
@@ -129,29 +165,29 @@ impl ExactSum {
 
     fn carry(&mut self) {
         let mut carry = 0;
-        for digit in &mut self.digits[..DIGITS - 1] {
+        for digit in &mut self.0[FLAGS..WORDS - 1] {
             let total = *digit + carry;
             (*digit, carry) = (i64::from(total as u32), total >> DIGIT_BITS);
         }
-        self.digits[DIGITS - 1] += carry;
+        self.0[WORDS - 1] += carry;
     }
 
     /// The nearest number, with ties to even. A sum that is zero is positive.
     pub fn round<T: Real>(&self) -> T {
-        match self.infinities.map(|count| count != 0) {
+        match [self.0[0], self.0[1]].map(|count| count != 0) {
             [true, true] => return T::from_parts(false, T::INFINITY_BITS | 1 << (T::PRECISION - 2)),
             [positive, negative] if positive || negative => return T::from_parts(negative, T::INFINITY_BITS),
             _ => {}
         }
-        let (negative, mut magnitude) = (self.digits[DIGITS - 1] < 0, *self);
+        let (negative, mut magnitude) = (self.0[WORDS - 1] < 0, *self);
         if negative {
-            magnitude.digits.iter_mut().for_each(|digit| *digit = -*digit);
+            magnitude.digits().iter_mut().for_each(|digit| *digit = -*digit);
             magnitude.carry();
         }
-        let digits = &magnitude.digits;
+        let (digits, least_bit) = (magnitude.digits(), Self::LEAST_PLACE as usize + T::LEAST_BIT);
         let Some(top) = digits.iter().rposition(|&digit| digit != 0) else { return T::from_parts(false, 0) };
         let bits = top * DIGIT_BITS + digits[top].ilog2() as usize + 1;
-        let last_kept = bits.saturating_sub(T::PRECISION).max(T::LEAST_BIT);
+        let last_kept = bits.saturating_sub(T::PRECISION).max(least_bit);
 
         // Four digits hold the kept bits and at least one digit below them. Any lower bit only breaks a tie.
         let first = (last_kept / DIGIT_BITS).saturating_sub(1);
@@ -161,7 +197,7 @@ impl ExactSum {
         let breaks_tie = kept & 1 == 1 || digits[..first].iter().any(|&digit| digit != 0);
         let rounds_up = 2 * (window & ((1 << dropped) - 1)) + u128::from(breaks_tie) > 1 << dropped;
         // The significand's leading bit, and a carry out of it, add to the exponent.
-        let exponent = ((last_kept - T::LEAST_BIT) as u64) << (T::PRECISION - 1);
+        let exponent = ((last_kept - least_bit) as u64) << (T::PRECISION - 1);
         T::from_parts(negative, (exponent + kept + u64::from(rounds_up)).min(T::INFINITY_BITS))
     }
 }
@@ -176,19 +212,19 @@ impl Turn<'_> {
     pub fn exact_sums<T: Real>(self, routine: Routine, rows: &[T], width: usize) -> Vec<T> {
         let mut results = Vec::with_capacity(width);
         for (first, count) in pieces(width, SUMS_AT_ONCE) {
-            let mut sums = vec![ExactSum::default(); count];
+            let mut sums = vec![SumOfTerms::default(); count];
             sums.iter_mut().zip(first..rows.len()).for_each(|(sum, column)| sum.add(&rows[column..], width));
             // The label has the whole width, from which the rounds follow.
             self.total(routine, &mut sums, Some(Operation::exact_sums(width)));
-            results.extend(sums.iter().map(ExactSum::round::<T>));
+            results.extend(sums.iter().map(Sum::round::<T>));
         }
         results
     }
 
     /// The words of a sum have room for the carries of 2^31 members.
-    fn total(self, routine: Routine, sums: &mut [ExactSum], label: Option<Operation>) {
+    fn total<const WORDS: usize>(self, routine: Routine, sums: &mut [Sum<WORDS>], label: Option<Operation>) {
         self.sum(routine, bytemuck::cast_slice_mut(sums), label);
-        sums.iter_mut().for_each(ExactSum::carry);
+        sums.iter_mut().for_each(Sum::carry);
     }
 }
 
@@ -236,13 +272,20 @@ crate::cpu::vectorised!(
 
 crate::cpu::vectorised!(
     512,
-    /// Each product as a double, and what its rounding lost.
-    fn multiply<T: Real>(x: &[T], y: &[T], products: &mut [f64; BLOCK], errors: &mut [f64; BLOCK]) {
+    /// Each product as a double, and what its rounding lost. Returns whether those are exact, which is usual.
+    fn multiply<T: Real>(x: &[T], y: &[T], products: &mut [f64; BLOCK], errors: &mut [f64; BLOCK]) -> bool {
+        // This looks at the bits, because the processor may be set to take a subnormal factor for zero.
+        let is_zero = |factor: f64| factor.to_bits() << 1 == 0;
+        let mut is_exact = true;
         for (((&x, &y), product), error) in x.iter().zip(y).zip(products).zip(errors) {
             let (x, y): (f64, f64) = (x.into(), y.into());
             *product = x * y;
-            *error = if product.is_finite() { x.mul_add(y, -*product) } else { 0.0 };
+            *error = x.mul_add(y, -*product);
+            let magnitude = product.abs();
+            is_exact &=
+                (magnitude < SAFE_PRODUCTS.end) & ((magnitude >= SAFE_PRODUCTS.start) | is_zero(x) | is_zero(y));
         }
+        is_exact
     }
 );
 
@@ -254,7 +297,7 @@ mod tests {
     use super::*;
 
     fn sum<T: Real>(terms: &[T]) -> T {
-        let mut sum = ExactSum::default();
+        let mut sum = SumOfTerms::default();
         sum.add(terms, 1);
         sum.round()
     }
@@ -290,6 +333,17 @@ mod tests {
             let (mut sum, exact) = (ExactSum::default(), pairs.iter().map(|&(x, y)| i128::from(x) * i128::from(y)).sum::<i128>());
             sum.add_products(&x, &y);
             prop_assert_eq!((sum.round::<f64>(), sum.round::<f32>()), (exact as f64, exact as f32));
+        }
+
+        /// The processor rounds a fused multiplication and addition once, over the whole range of products.
+        #[test]
+        fn products_of_any_size_are_exact(pairs in prop::collection::vec((finite(), finite()), 0..300), x in finite(), y in finite(), z in finite(), is_tiny: bool) {
+            let z = if is_tiny { f64::from_bits(z.to_bits() >> 40) } else { z };
+            let negated = pairs.iter().map(|&(x, y)| (y, -x));
+            let (xs, ys): (Vec<f64>, Vec<f64>) = pairs.iter().copied().chain([(x, y), (z, 1.0)]).chain(negated).unzip();
+            let mut sum = ExactSum::default();
+            sum.add_products(&xs, &ys);
+            prop_assert_eq!(sum.round::<f64>(), x.mul_add(y, z));
         }
 
         #[test]

@@ -187,3 +187,19 @@ fn a_grid_takes_its_shape_from_extents_and_blocks() {
         Ok(())
     });
 }
+
+#[test]
+fn a_dot_product_is_exact_beyond_the_range_of_doubles() {
+    everywhere(|world| {
+        let (me, pes) = (world.me(), world.size());
+        let mut dot = |pairs: &[(f64, f64)]| {
+            let (x, y): (Vec<f64>, Vec<f64>) = pairs.iter().copied().skip(me).step_by(pes).unzip();
+            world.exact_dot(&x, &y)
+        };
+        assert_eq!(dot(&[(1e200, 1e200), (-1e200, 1e200), (1.0, 1.0)]), 1.0);
+        assert_eq!(dot(&[(5e-324, 0.25); 8]), 1e-323);
+        assert_eq!(dot(&[(1.0, 1.0), (f64::EPSILON, 0.5), (5e-324, 5e-324)]), 1.0 + f64::EPSILON);
+        assert_eq!(dot(&[(f64::MAX, f64::MAX), (f64::NEG_INFINITY, 1.0)]), f64::NEG_INFINITY);
+        Ok(())
+    });
+}
