@@ -1,5 +1,6 @@
 //! The endpoint and everything posted on it.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -42,16 +43,17 @@ pub struct Engine {
     /// For each PE, 0 or one more than its link's index.
     link_numbers: Vec<u32>,
     /// Peers whose links have a backlog.
-    stalled: Vec<usize>,
+    stalled: VecDeque<usize>,
     /// Receives to post. They stay boxed between uses.
     #[allow(clippy::vec_box)]
     spare_receives: Vec<Box<Operation>>,
     transmits: usize,
     pub transfers: usize,
     completions: Vec<Completion>,
-    pub armed: Vec<Arc<Lane>>,
-    /// Whether a flush of the armed lanes was held up by a full link.
-    pub flush_owed: bool,
+    /// The armed lanes, but for those that their links hold.
+    pub armed: VecDeque<Arc<Lane>>,
+    /// How many lanes the links hold.
+    pub held_lanes: usize,
     pub pump_dozes: bool,
     /// Polls since the pump's alarm was last looked at, with more weight for busy ones.
     pub polls_since_look: u64,
@@ -80,13 +82,13 @@ impl Engine {
             link_numbers: vec![0; config.pes],
             config,
             pool,
-            stalled: Vec::new(),
+            stalled: VecDeque::new(),
             spare_receives,
             transmits: 0,
             transfers: 0,
             completions: Vec::new(),
-            armed: Vec::new(),
-            flush_owed: false,
+            armed: VecDeque::new(),
+            held_lanes: 0,
             pump_dozes: false,
             polls_since_look: 0,
             patience: None,
@@ -139,7 +141,7 @@ impl Engine {
     }
 
     pub fn has_unsent(&self) -> bool {
-        !self.armed.is_empty() || !self.stalled.is_empty()
+        !self.armed.is_empty() || self.held_lanes > 0 || !self.stalled.is_empty()
     }
 
     /// Posts the work now, or after what already waits for this peer.
@@ -147,7 +149,7 @@ impl Engine {
         let backlog = &mut self.link(pe).backlog;
         backlog.push_back(Box::new(Operation { context: OpContext::default(), pe, work }));
         if backlog.len() == 1 && !self.post_backlog(pe) {
-            self.stalled.push(pe);
+            self.stalled.push_back(pe);
         }
     }
 
@@ -205,15 +207,21 @@ impl Engine {
         completions.drain(..).for_each(|completion| self.complete(completion));
         self.completions = completions;
         self.post_receives();
-        if !self.stalled.is_empty() {
-            let mut stalled = std::mem::take(&mut self.stalled);
-            stalled.retain(|&pe| !self.post_backlog(pe));
-            self.stalled = stalled;
-        }
-        if busy && self.flush_owed {
-            self.flush_lanes();
-        }
+        self.retry_stalled();
         busy
+    }
+
+    /// Stops once the transmit queue is full, so that a poll does not cost a step for every peer that waits for it.
+    fn retry_stalled(&mut self) {
+        for _ in 0..self.stalled.len() {
+            if self.transmits >= self.limits.transmit_depth {
+                break;
+            }
+            let pe = self.stalled.pop_front().expect("the loop has a round for each");
+            if !self.post_backlog(pe) {
+                self.stalled.push_back(pe);
+            }
+        }
     }
 
     fn complete(&mut self, Completion { context, len, error }: Completion) {

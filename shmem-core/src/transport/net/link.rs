@@ -9,6 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
 
 use super::engine::Operation;
+use super::lane::Lane;
 use crate::fabric::{Address, Remote};
 
 /// How many messages may be unconfirmed before a sender is held back.
@@ -58,6 +59,8 @@ pub struct Link {
     pub address: Address,
     /// Operations that the provider has not accepted yet, in order.
     pub backlog: VecDeque<Box<Operation>>,
+    /// Armed lanes that found the link full, in order. They leave as the peer's confirmations make room.
+    pub held: VecDeque<Arc<Lane>>,
     /// The numbers of our last request, of the last that asked for a response, and of the last confirmed.
     pub sent: u64,
     pub asked: u64,
@@ -91,6 +94,7 @@ impl Link {
             pe,
             address,
             backlog: VecDeque::new(),
+            held: VecDeque::new(),
             sent: 0,
             asked: 0,
             confirmed: 0,

@@ -87,22 +87,28 @@ impl Engine {
 
     /// Sends and disarms the armed lanes. Those whose links are full follow as soon as they can.
     pub fn flush_lanes(&mut self) {
-        let mut armed = std::mem::take(&mut self.armed);
-        armed.retain(|lane| {
-            let room = self.has_room(lane.pe);
-            if room {
-                lane.disarm();
-                self.send_lane(lane, false);
-            }
-            !room
-        });
-        self.flush_owed = !armed.is_empty();
-        self.armed = armed;
+        while let Some(lane) = self.armed.pop_front() {
+            let pe = lane.pe;
+            self.link(pe).held.push_back(lane);
+            self.held_lanes += 1;
+            self.send_held(pe);
+        }
+    }
+
+    /// Sends the lanes that a link holds, while it has room. If it has none, `has_room` sees to it that a response is
+    /// due, and `receive` comes back here. So a lane that waits costs nothing meanwhile.
+    fn send_held(&mut self, pe: usize) {
+        while !self.link(pe).held.is_empty() && self.has_room(pe) {
+            let lane = self.link(pe).held.pop_front().expect("there is one");
+            self.held_lanes -= 1;
+            lane.disarm();
+            self.send_lane(&lane, false);
+        }
     }
 
     pub fn arm(&mut self, lane: &Arc<Lane>) {
         if lane.arm() {
-            self.armed.push(lane.clone());
+            self.armed.push_back(lane.clone());
         }
     }
 
@@ -144,6 +150,7 @@ impl Engine {
         if self.accept(from, header, body, message).is_none() {
             fail(NETWORK, format_args!("PE {from} named memory that this PE lacks: run one program on all PEs"));
         }
+        self.send_held(from);
     }
 
     fn accept(&mut self, from: usize, header: Header, body: &[u64], message: &[u64]) -> Option<()> {

@@ -267,14 +267,29 @@ impl Stream {
         net.note_wait();
         net.with_engine(|engine| {
             let listed = self.listed.lock();
-            let lanes = listed.iter().filter(|lane| chosen(lane.pe));
-            let receipt = |lane: &Arc<Lane>| {
-                let link = engine.link(lane.pe);
-                (link.expects_quiet, link.guessed) = (lane.is_empty(), false);
-                lane_receipt(engine, lane)
-            };
-            lanes.map(receipt).collect()
+            listed.iter().filter(|lane| chosen(lane.pe)).map(|lane| awaited_receipt(engine, lane)).collect()
         })
+    }
+
+    /// As `receipts` for one target, in a time that does not grow with the number of others.
+    pub fn receipt(&self, net: &Net, pe: usize) -> Option<Receipt> {
+        net.note_wait();
+        let lane = self.produce(|producer| producer.lanes.get(&pe).cloned())?;
+        net.with_engine(|engine| lane.listed.load(Relaxed).then(|| awaited_receipt(engine, &lane)))
+    }
+
+    /// Has `wait` wait for the receipts, and for all the RMA that has been started.
+    pub fn await_completion(&self, mut receipts: Vec<Receipt>, wait: impl FnOnce(&mut dyn FnMut() -> bool)) {
+        let (written, read) = (self.writes.drain(), self.reads.drain());
+        wait(&mut || {
+            while receipts.pop_if(|receipt| receipt.is_settled()).is_some() {}
+            receipts.is_empty() && written() && read()
+        });
+    }
+
+    /// How many targets may have unconfirmed records.
+    pub fn open_lanes(&self, net: &Net) -> usize {
+        net.with_engine(|_| self.listed.lock().len())
     }
 
     /// Forgets the lanes that have nothing unconfirmed, so that the next quiet is free.
@@ -290,6 +305,13 @@ impl Stream {
             self.any_listed.store(!listed.is_empty(), Release);
         });
     }
+}
+
+/// The receipt for a quiet, which also teaches the link whether to expect one after the next lone operation.
+fn awaited_receipt(engine: &mut Engine, lane: &Lane) -> Receipt {
+    let link = engine.link(lane.pe);
+    (link.expects_quiet, link.guessed) = (lane.is_empty(), false);
+    lane_receipt(engine, lane)
 }
 
 fn lane_receipt(engine: &mut Engine, lane: &Lane) -> Receipt {
