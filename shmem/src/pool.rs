@@ -56,7 +56,16 @@ impl<'job, T: Pod, M> Pool<'job, T, M> {
 
     /// Allocates `len` elements on this PE, which hold what they held before. Any thread may call it.
     pub fn allocate(&self, len: usize) -> Result<Block, Error> {
-        let start = self.allocator().allocate(grains(len), GRAIN, self.array.len().saturating_mul(GRAIN));
+        let (mut allocator, limit) = (self.allocator(), self.array.len().saturating_mul(GRAIN));
+        // If the array has shrunk, some gaps lie beyond its end, and only the lowest fit is sure to avoid them.
+        let mut start = if allocator.top() <= limit {
+            allocator.allocate(grains(len), GRAIN, limit)
+        } else {
+            allocator.allocate_from(0, grains(len), GRAIN, limit)
+        };
+        if let Some(beyond) = start.take_if(|start| *start + grains(len) > limit) {
+            allocator.free(beyond);
+        }
         start.map(|start| Block { pe: self.array.me(), first: start / GRAIN, len }).ok_or(Error::PoolFull { len })
     }
 
@@ -87,7 +96,8 @@ impl<'job, T: Pod, M> Pool<'job, T, M> {
         &self.array
     }
 
-    /// The whole array, for phases and to [resize](Sym::resize) it.
+    /// The whole array, for phases and to [resize](Sym::resize) it. A block that a smaller array cuts off can still be
+    /// freed, but not reached.
     pub fn array_mut(&mut self) -> &mut Sym<'job, T, M> {
         &mut self.array
     }
