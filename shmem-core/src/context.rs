@@ -1,14 +1,23 @@
 //! Contexts: separate streams of operations, with their fences and quiets.
 
+#[expect(unsafe_code)]
+pub(crate) mod nest;
+
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
+use self::nest::Nest;
 use crate::memory::window;
 use crate::remote::Remote;
 use crate::runtime::Runtime;
 use crate::team::{Members, Team};
 use crate::transport::net::Stream;
 use crate::{Routine, fail};
+
+thread_local! {
+    /// For each context that this thread has joined to the default one, a function that completes it.
+    static JOINED: Nest = const { Nest::new() };
+}
 
 /// A context that the user created. Its team creates and destroys it.
 pub struct Context {
@@ -80,8 +89,23 @@ impl<'a> Ctx<'a> {
         // Pairs with the acquiring loads of the waits.
         fence(Ordering::Release);
         if runtime.net.is_some() {
-            Remote::fence(runtime, self.stream(runtime));
+            self.fence_remote(runtime);
         }
+    }
+
+    fn fence_remote(self, runtime: &Runtime) {
+        if self == Self::DEFAULT && !JOINED.with(Nest::is_empty) {
+            // Nothing but completion orders the operations of two contexts.
+            self.complete_remote(runtime);
+        }
+        Remote::fence(runtime, self.stream(runtime));
+    }
+
+    /// Runs `work`, during which whatever fences or completes the default context on this thread, such as a barrier or
+    /// the release of a lock, completes this context too.
+    #[inline]
+    pub fn joined_to_default<R>(self, routine: Routine, work: impl FnOnce() -> R) -> R {
+        JOINED.with(|joined| joined.holding(&|| self.complete_stream(Runtime::get(routine)), work))
     }
 
     /// Completes this context's operations.
@@ -95,7 +119,21 @@ impl<'a> Ctx<'a> {
     /// Completes what goes through a transport. Enough before a barrier, which orders our stores by itself.
     #[inline]
     pub(crate) fn complete(self, runtime: &Runtime) {
-        if runtime.net.is_some() && !self.stream(runtime).is_quiet() {
+        if runtime.net.is_some() {
+            self.complete_remote(runtime);
+        }
+    }
+
+    fn complete_remote(self, runtime: &Runtime) {
+        self.complete_stream(runtime);
+        if self == Self::DEFAULT {
+            JOINED.with(Nest::call_all);
+        }
+    }
+
+    #[inline]
+    fn complete_stream(self, runtime: &Runtime) {
+        if !self.stream(runtime).is_quiet() {
             Remote::quiet(runtime, self.stream(runtime), &|_| true);
         }
     }
@@ -104,11 +142,18 @@ impl<'a> Ctx<'a> {
     pub fn quiet_pes(self, routine: Routine, pes: &[i32]) {
         let runtime = Runtime::get(routine);
         let pes = pes.iter().map(|&pe| self.checked_pe(routine, runtime, pe));
-        if self.stream(runtime).is_quiet() {
-            pes.for_each(drop);
-        } else {
-            let pes: rustc_hash::FxHashSet<usize> = pes.collect();
-            Remote::quiet(runtime, self.stream(runtime), &|pe| pes.contains(&pe));
+        let stream = self.stream(runtime);
+        match &runtime.net {
+            // A loop of quiets over many targets must not walk all their lanes each time.
+            Some(net) if !stream.is_quiet() => {
+                let receipts: Vec<_> = pes.filter_map(|pe| stream.receipt(net, pe)).collect();
+                let is_most = 2 * receipts.len() >= stream.open_lanes(net);
+                stream.await_completion(receipts, |is_complete| runtime.wait(is_complete));
+                if is_most {
+                    stream.tidy(net);
+                }
+            }
+            _ => pes.for_each(drop),
         }
         // As in `quiet`.
         fence(Ordering::SeqCst);

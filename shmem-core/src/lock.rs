@@ -9,7 +9,8 @@ mod placed;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-pub use self::placed::{acquire_at, forget_within, release_at, try_acquire_at};
+pub(crate) use self::placed::close_session;
+pub use self::placed::{acquire_at, freeing, release_at, try_acquire_at};
 use crate::atomic::Atomic;
 use crate::probe::{self, hang::State, symbols::name_of};
 use crate::rma::{Access, Place};
@@ -92,7 +93,7 @@ impl Lock {
     #[inline]
     fn new(routine: Routine, word: *mut u64) -> Self {
         let runtime = Runtime::get(routine);
-        let home = runtime.symmetric_offset(routine, word.addr(), 8) / 8 % runtime.placement.pes();
+        let home = runtime.offset_on_all_pes(routine, word.addr(), 8) / 8 % runtime.placement.pes();
         Self { routine, runtime, tail: word.cast(), node: word.cast::<u32>().wrapping_add(1), home: home as i32 }
     }
 }

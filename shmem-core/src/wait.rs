@@ -2,6 +2,7 @@
 //!
 //! A store through `shmem_ptr` wakes nobody, so every sleep has a time-out, a small part of the time waited so far.
 
+pub mod chores;
 mod yields;
 
 use std::sync::atomic::Ordering::Relaxed;

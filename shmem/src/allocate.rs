@@ -1,9 +1,12 @@
 //! Allocating and freeing arrays.
 
+use std::mem::ManuallyDrop;
+
 use bytemuck::Pod;
 use shmem_core::{Operation, Routine, heap};
 
 use crate::mode::{Allocated, Plain};
+use crate::reclaim::{Allocation, Kind};
 use crate::sym::{Extent, Origin};
 use crate::{Error, Sym, Team, profile};
 
@@ -86,25 +89,34 @@ impl<'job> Team<'job> {
         align: usize,
         zeroed: bool,
     ) -> Result<Sym<'job, T, M>, Error> {
-        let (bytes, is_world) = (len.saturating_mul(size_of::<T>()), self.is_world());
+        let (bytes, kind) =
+            (len.saturating_mul(size_of::<T>()), if self.is_world() { Kind::World } else { Kind::Team });
+        let room = padded(bytes, if kind == Kind::World { LINE } else { align });
         let variant = 2 * (align / align_of::<T>()).ilog2() as usize + usize::from(!zeroed);
-        // SAFETY: the length and the alignment are compared, so every member's bounds checks hold for all parts.
-        unsafe {
-            let block = self.checked::<T, M, _>(routine, Operation::allocate(bytes), variant, |team| {
-                if is_world {
-                    return heap::allocate(routine, padded(bytes, LINE), align, zeroed);
+        self.sweep_if_due();
+        loop {
+            // SAFETY: the length and the alignment are compared, so every member's bounds checks hold for all parts.
+            unsafe {
+                let block = self.checked::<T, M, _>(routine, Operation::allocate(bytes), variant, |team| {
+                    if kind == Kind::World {
+                        return heap::allocate(routine, room, align, zeroed);
+                    }
+                    let block = team.allocate(routine, room);
+                    if zeroed && !block.is_null() {
+                        block.write_bytes(0, room);
+                        team.sync(routine);
+                    }
+                    block
+                });
+                if !block.is_null() {
+                    let mine = Extent::<T>::within(block, len, align);
+                    let allocation = Allocation { block, room, name: mine.start.addr(), kind };
+                    return Ok(Sym::new(self, mine, allocation, Origin::Even { align }));
                 }
-                let block = team.allocate(routine, padded(bytes, align));
-                if zeroed && !block.is_null() {
-                    block.write_bytes(0, padded(bytes, align));
-                    team.sync(routine);
-                }
-                block
-            });
-            if block.is_null() {
+            }
+            if !self.sweep() {
                 return Err(Error::OutOfMemory { bytes });
             }
-            Ok(Sym::new(self, Extent::within(block, len, align), block, Origin::Even))
         }
     }
 
@@ -114,27 +126,32 @@ impl<'job> Team<'job> {
         routine: Routine,
         len: usize,
     ) -> Result<Sym<'job, T, M>, Error> {
-        let (me, mut lens, mut blocks) =
-            (self.me(), vec![0usize; self.size()], vec![std::ptr::null_mut(); self.size()]);
-        let room = padded(len.saturating_mul(size_of::<T>()), align_of::<T>());
-        // SAFETY: the element's layout is compared, and each member's length comes with its block, under one label.
-        unsafe {
-            let allocated = self.checked::<T, M, _>(routine, Operation::group_allocate(0), 0, |team| {
-                let allocated = team.allocate_group(routine, room, &mut blocks).is_ok();
-                if allocated {
-                    blocks[me].write_bytes(0, room);
-                }
-                // Nobody leaves this before every member has cleared its block.
-                team.fcollect(routine, lens.as_mut_ptr().cast(), (&raw const len).cast(), size_of::<usize>());
-                allocated
-            });
-            if !allocated {
-                let longest = lens.into_iter().fold(0, usize::max);
+        let (me, mut blocks) = (self.me(), vec![std::ptr::null_mut(); self.size()]);
+        let room_for = |len: usize| padded(len.saturating_mul(size_of::<T>()), align_of::<T>());
+        self.sweep_if_due();
+        loop {
+            // SAFETY: the element's layout is compared, and each member's length comes with its block, under one label.
+            let (allocated, lens) = unsafe {
+                self.checked::<T, M, _>(routine, Operation::group_allocate(0), 0, |team| {
+                    let allocated = team.allocate_group(routine, room_for(len), &mut blocks).is_ok();
+                    if allocated {
+                        blocks[me].write_bytes(0, room_for(len));
+                    }
+                    // Nobody leaves this before every member has cleared its block.
+                    (allocated, team.gather(routine, len))
+                })
+            };
+            let longest = lens.iter().copied().fold(0, usize::max);
+            if allocated {
+                let extent = |(&block, len)| Extent::<T>::within(block, len, align_of::<T>());
+                let parts: Box<[_]> = blocks.iter().zip(lens).map(extent).collect();
+                let (room, name) = (room_for(longest), parts[0].start.addr());
+                let allocation = Allocation { block: blocks[me], room, name, kind: Kind::Uneven };
+                // SAFETY: every member has just allocated the part that it described.
+                return Ok(unsafe { Sym::new(self, parts[me], allocation, Origin::Uneven(parts)) });
+            } else if !self.sweep() {
                 return Err(Error::OutOfMemory { bytes: longest.saturating_mul(size_of::<T>()) });
             }
-            let parts: Box<[_]> =
-                blocks.iter().zip(lens).map(|(&block, len)| Extent::within(block, len, align_of::<T>())).collect();
-            Ok(Sym::new(self, parts[me], blocks[me], Origin::Uneven(parts)))
         }
     }
 }
@@ -145,8 +162,8 @@ fn padded(bytes: usize, align: usize) -> usize {
 }
 
 impl<'job, T: Pod, M: Allocated> Sym<'job, T, M> {
-    /// Moves the array to parts of `len` elements, of which new ones are zero. After an error it is as it was.
-    /// Collective: members give one length, unless the array is uneven.
+    /// Moves the array to parts of `len` elements, of which new ones are zero, with the same alignment. After an error it
+    /// is as it was. Collective: members give one length, unless the array is uneven.
     ///
     /// # Panics
     /// If `team` did not allocate the array.
@@ -155,7 +172,7 @@ impl<'job, T: Pod, M: Allocated> Sym<'job, T, M> {
         let (routine, kept) = (Routine(&"Sym::resize"), len.min(self.len()));
         self.name().require_team(team);
         let mut new = match self.origin {
-            Origin::Even => team.allocate(routine, len, true)?,
+            Origin::Even { align } => team.allocate_aligned(routine, len, align, true)?,
             Origin::Uneven(_) => team.allocate_uneven(routine, len)?,
         };
         self.frozen(team, |old, team| new.exclusive(team, |new, _| new[..kept].copy_from_slice(&old.mine()[..kept])));
@@ -172,19 +189,13 @@ impl<T: Pod, M> Sym<'_, T, M> {
     #[inline]
     #[track_caller]
     pub fn free(self, team: &mut Team) {
-        let (routine, name, core) = (Routine(&"Sym::free"), self.name(), team.core());
-        name.require_team(team);
+        let (routine, allocation, core) = (Routine(&"Sym::free"), self.allocation, team.core());
+        self.name().require_team(team);
+        // A handle that was dropped would be noted for a sweep. Only its list of parts needs dropping.
+        ManuallyDrop::new(self).origin = Origin::Even { align: 1 };
         let _timed = profile::collective(routine, core, || None);
-        // SAFETY: each way waits until every member is here with this array, and so has given up its only handle.
-        unsafe {
-            match self.origin {
-                Origin::Even if team.is_world() => heap::free(routine, self.block),
-                Origin::Even => core.free(routine, self.block),
-                Origin::Uneven(_) => {
-                    core.labelled(Operation::group_free(name.address), || core.free_group(routine, self.block))
-                }
-            }
-        }
-        team.dependents -= 1;
+        // SAFETY: the team allocated the array, and we have the only handles of both.
+        unsafe { allocation.free(routine, core) };
+        team.count_out(allocation);
     }
 }

@@ -12,6 +12,7 @@ use crate::{Scope, Team};
 ///
 /// Any thread may use arrays directly, but then threads wait for each other's operations, and between hosts they share
 /// a lock. A context spares them both. It is used through scopes, so that nothing is on its way when a phase starts.
+/// Within a scope, this thread's barriers, quiets, fences and lock guards cover the context's operations too.
 ///
 /// ```
 /// shmem::testing::run(2, |world| {
@@ -69,7 +70,7 @@ impl Context<'_> {
     /// As [`scope`](crate::scope), on this context.
     pub fn scope<'env, R>(&'env mut self, work: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> R) -> R {
         // SAFETY: the context is borrowed mutably.
-        unsafe { scope_on(self.ctx(), work) }
+        unsafe { joined_scope(self.ctx(), work) }
     }
 }
 
@@ -77,8 +78,15 @@ impl SharedContext<'_> {
     /// As [`scope`](crate::scope), on this context.
     pub fn scope<'env, R>(&'env self, work: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> R) -> R {
         // SAFETY: any thread may use this context.
-        unsafe { scope_on(self.0.ctx(), work) }
+        unsafe { joined_scope(self.0.ctx(), work) }
     }
+}
+
+/// # Safety
+/// As for `scope_on`.
+unsafe fn joined_scope<'env, R>(ctx: Ctx<'env>, work: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> R) -> R {
+    // SAFETY: the caller's promise.
+    ctx.joined_to_default(Routine(&"Context::scope"), || unsafe { scope_on(ctx, work) })
 }
 
 impl Drop for Context<'_> {

@@ -122,6 +122,7 @@ impl<T: Pod> Halo<'_, T> {
     }
 
     /// Sends this PE's faces as they are now, so that work can overlap the exchange. The last one must be complete.
+    /// It changes no element: [`test`](Self::test) and [`wait`](Self::wait) store the faces, in the order of their list.
     #[track_caller]
     pub fn start(&mut self) {
         let routine = Routine(&"Halo::start");
@@ -133,12 +134,12 @@ impl<T: Pod> Halo<'_, T> {
         unsafe { self.core.start(routine) }
     }
 
-    /// Stores the faces that have come, and returns whether the exchange is complete.
+    /// Stores faces that have come, and returns whether the exchange is complete.
     #[track_caller]
     pub fn test(&mut self) -> bool {
         let routine = Routine(&"Halo::test");
         let _timed = profile::brief(routine);
-        self.core.test(routine)
+        crate::wait::polled(self.core.test(routine))
     }
 
     /// Completes the exchange.
@@ -149,7 +150,8 @@ impl<T: Pod> Halo<'_, T> {
         self.core.wait(routine);
     }
 
-    /// Reclaims the buffers of the messages, once the neighbours do so too. Dropping leaves them until the process ends.
+    /// Completes any exchange, and reclaims the buffers of the messages once the neighbours free or drop the halo too.
+    /// Dropping waits for nobody, and leaves the buffers to the next [`Grid::halo`] or the end of the run.
     #[track_caller]
     pub fn free(self) {
         let routine = Routine(&"Halo::free");

@@ -88,7 +88,8 @@ pub fn exit(status: i32) -> ! {
     job::global_exit(Routine(&"shmem::exit"), status)
 }
 
-/// Waits until all of this PE's puts and atomics have taken effect. Those of a context end with its scope.
+/// Waits until all of this PE's puts and atomics have taken effect. That covers a context only inside this thread's
+/// scope of it.
 #[inline]
 #[track_caller]
 pub fn quiet() {
@@ -112,7 +113,7 @@ fn end_job_on_panic() {
     INSTALL.call_once(|| {
         let previous = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
-            if !RUNNING.load(Ordering::Acquire) {
+            if !RUNNING.load(Ordering::Acquire) || crate::recovery::is_catching() {
                 return previous(panic);
             }
             let message = panic.payload_as_str().unwrap_or("(no message)");

@@ -35,7 +35,7 @@
 //!
 //! # Errors
 //! What a program can recover from is an [`Error`]. An index or PE out of range panics, and a panic on any thread ends
-//! the whole job with its message and the PE's number.
+//! the whole job with its message and the PE's number, unless it is inside [`catch_unwind`].
 
 #![warn(missing_docs)]
 
@@ -76,6 +76,9 @@ mod phase;
 mod pool;
 mod profile;
 #[expect(unsafe_code)]
+mod reclaim;
+mod recovery;
+#[expect(unsafe_code)]
 mod reduce;
 #[expect(unsafe_code)]
 mod scope;
@@ -107,6 +110,7 @@ pub use part::Part;
 pub use pending::Pending;
 pub use phase::Frozen;
 pub use pool::{Block, Pool};
+pub use recovery::catch_unwind;
 pub use scope::{Scope, scope};
 pub use section::Section;
 pub use strided::Strides;

@@ -6,6 +6,7 @@ use shmem_core::{Routine, lock};
 
 use crate::allocate::LINE;
 use crate::mode::{Locking, PlacedLocking};
+use crate::wait::polled;
 use crate::{Error, Sym, Team, profile};
 
 const WORDS_IN_LINE: usize = LINE / size_of::<u64>();
@@ -61,7 +62,7 @@ impl<'job> Lock<'job> {
         let routine = Routine(&"Lock::try_lock");
         let _timed = profile::brief(routine);
         // SAFETY: as in `lock`.
-        unsafe { lock::try_acquire(routine, self.word()) }.then(|| LockGuard(self))
+        polled(unsafe { lock::try_acquire(routine, self.word()) }).then(|| LockGuard(self))
     }
 
     /// Reclaims the lock, as [`Sym::free`] does. Collective.
@@ -71,7 +72,7 @@ impl<'job> Lock<'job> {
     }
 }
 
-/// Holds a [`Lock`]. Dropping it completes this PE's puts and atomics, and passes the lock on.
+/// Holds a [`Lock`]. Dropping it completes puts and atomics as [`quiet`](crate::quiet) does, and passes the lock on.
 #[derive(Debug)]
 #[must_use = "the lock is released when the guard is dropped"]
 pub struct LockGuard<'a>(&'a Lock<'a>);
@@ -107,9 +108,7 @@ impl<'job> Team<'job> {
     /// Allocates `len` locks on each member. Collective.
     #[track_caller]
     pub fn locks(&mut self, len: usize) -> Result<PlacedLocks<'job>, Error> {
-        let words = self.allocate(Routine(&"Team::locks"), len, true)?;
-        lock::forget_within(words.as_ptr()..words.mine().span(len, 0), self.core());
-        Ok(PlacedLocks(words))
+        self.allocate(Routine(&"Team::locks"), len, true).map(PlacedLocks)
     }
 }
 
@@ -136,13 +135,15 @@ impl PlacedLocks<'_> {
         let _timed = profile::brief(routine);
         // SAFETY: as in `lock`.
         let is_taken = unsafe { lock::try_acquire_at(routine, word, pe) };
-        is_taken.then(|| PlacedGuard { word, pe, locks: PhantomData })
+        polled(is_taken).then(|| PlacedGuard { word, pe, locks: PhantomData })
     }
 
     /// Reclaims the locks, as [`Sym::free`] does. Collective.
     #[track_caller]
     pub fn free(self, team: &mut Team) {
-        self.0.free(team);
+        let words = self.0.as_ptr().addr()..self.0.mine().span(self.0.len(), 0).addr();
+        self.0.name().require_team(team);
+        lock::freeing(words, team.core(), || self.0.free(team));
     }
 
     #[track_caller]

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 
 use crate::mode::Plain;
+use crate::reclaim::{self, Allocation};
 use crate::team::world_pe;
 use crate::{Part, Team};
 
@@ -15,7 +16,8 @@ use crate::{Part, Team};
 /// and out, and phases ([`exclusive`](Self::exclusive), [`frozen`](Self::frozen)) lend slices while that is safe.
 /// Elements are [`Pod`], so accesses that race can give a mixture of the values written, and nothing worse.
 ///
-/// Dropping an array waits for nobody, and leaves it allocated until the job ends: [`free`](Self::free) reclaims it.
+/// Dropping an array waits for nobody. Once every member has dropped it, a later allocation reclaims it, at the latest when
+/// the team would otherwise find no room. [`free`](Self::free) reclaims it at once.
 ///
 /// ```
 /// #[derive(Clone, Copy, Debug, PartialEq, shmem::Pod, shmem::Zeroable)]
@@ -37,8 +39,7 @@ use crate::{Part, Team};
 pub struct Sym<'job, T, M = Plain> {
     mine: Extent<T>,
     pub(crate) origin: Origin<T>,
-    /// What the core allocated here.
-    pub(crate) block: *mut u8,
+    pub(crate) allocation: Allocation,
     team: &'job shmem_core::Team,
     mode: PhantomData<M>,
 }
@@ -46,7 +47,7 @@ pub struct Sym<'job, T, M = Plain> {
 /// Where a member's part is, on that member.
 #[derive(Clone, Copy)]
 pub(crate) struct Extent<T> {
-    start: *mut T,
+    pub start: *mut T,
     len: usize,
 }
 
@@ -58,8 +59,10 @@ impl<T> Extent<T> {
 }
 
 pub(crate) enum Origin<T> {
-    /// Every member's part is where ours is.
-    Even,
+    /// Every member's part is where ours is, at a multiple of `align`.
+    Even {
+        align: usize,
+    },
     Uneven(Box<[Extent<T>]>),
 }
 
@@ -73,9 +76,14 @@ impl<'job, T: Pod, M> Sym<'job, T, M> {
     /// # Safety
     /// Every member has just allocated the part that the arguments describe, and makes one handle of this mode.
     #[inline]
-    pub(crate) unsafe fn new(team: &mut Team<'job>, mine: Extent<T>, block: *mut u8, origin: Origin<T>) -> Self {
-        team.dependents += 1;
-        Self { mine, origin, block, team: team.core(), mode: PhantomData }
+    pub(crate) unsafe fn new(
+        team: &mut Team<'job>,
+        mine: Extent<T>,
+        allocation: Allocation,
+        origin: Origin<T>,
+    ) -> Self {
+        team.count_in(allocation);
+        Self { mine, origin, allocation, team: team.core(), mode: PhantomData }
     }
 
     /// The number of elements on this PE.
@@ -112,7 +120,8 @@ impl<'job, T: Pod, M> Sym<'job, T, M> {
         self.team.my_pe() as usize
     }
 
-    /// The address of this PE's part, for C code. Its accesses must respect the array's mode and phases.
+    /// The address of this PE's part, for C code. Its accesses must respect the array's mode and phases, and end before
+    /// the array is dropped.
     #[inline(always)]
     pub fn as_ptr(&self) -> *mut T {
         self.mine.start
@@ -121,14 +130,21 @@ impl<'job, T: Pod, M> Sym<'job, T, M> {
     #[inline(always)]
     fn extent(&self, pe: usize) -> Extent<T> {
         match &self.origin {
-            Origin::Even => self.mine,
+            Origin::Even { .. } => self.mine,
             Origin::Uneven(parts) => parts[pe],
         }
     }
 
     #[inline]
     pub(crate) fn name(&self) -> Name {
-        Name { address: self.extent(0).start.addr(), team: self.team }
+        Name { address: self.allocation.name, team: self.team }
+    }
+}
+
+impl<T, M> Drop for Sym<'_, T, M> {
+    fn drop(&mut self) {
+        // SAFETY: this is the array's only handle.
+        unsafe { reclaim::note_array(self.team, self.allocation) };
     }
 }
 

@@ -12,6 +12,7 @@ use shmem_core::{Operation, Routine, job};
 use crate::Error;
 use crate::job::without_unwinding;
 use crate::profile;
+use crate::reclaim::{self, Load};
 
 /// An ordered set of PEs, numbered from 0, that allocate and run collectives together.
 ///
@@ -30,8 +31,9 @@ pub struct Team<'job> {
     core: NonNull<shmem_core::Team>,
     /// The element types that the members have compared, in the same order on all.
     pub(crate) element_types: Vec<TypeId>,
-    /// Arrays that have not been freed, and a grid. They refer to the core's team, and so keep it alive.
+    /// Arrays that have not been reclaimed, and a grid. They refer to the core's team, and so keep it alive.
     pub(crate) dependents: usize,
+    pub(crate) load: Load,
     is_world: bool,
     job: PhantomData<&'job ()>,
 }
@@ -46,19 +48,33 @@ impl<'job> Team<'job> {
     /// There is no other handle of the world, and the lifetime ends before the runtime is finalized.
     pub(crate) unsafe fn world(routine: Routine) -> Self {
         let core = shmem_core::Team::world(routine).into();
-        Self { core, element_types: Vec::new(), dependents: 0, is_world: true, job: PhantomData }
+        Self {
+            core,
+            element_types: Vec::new(),
+            dependents: 0,
+            load: Load::of_world(),
+            is_world: true,
+            job: PhantomData,
+        }
     }
 
     /// # Safety
     /// The team is new, and has no other handle.
     pub(crate) unsafe fn adopt(core: NonNull<shmem_core::Team>) -> Self {
-        Self { core, element_types: Vec::new(), dependents: 0, is_world: false, job: PhantomData }
+        Self {
+            core,
+            element_types: Vec::new(),
+            dependents: 0,
+            load: Load::of_new_team(),
+            is_world: false,
+            job: PhantomData,
+        }
     }
 
     /// The core's team, which lives as long as this handle or any of its arrays.
     #[inline(always)]
     pub(crate) fn core(&self) -> &'job shmem_core::Team {
-        // SAFETY: only `drop` and the end of the job free it.
+        // SAFETY: it is freed only when both have gone, or at the end of the job.
         unsafe { self.core.as_ref() }
     }
 
@@ -138,8 +154,13 @@ impl<'job> Team<'job> {
         struct Colored {
             color: usize,
             key: usize,
+            has_orphans: usize,
         }
-        let all = self.all_gather_value(Colored { color, key });
+        let all = self.all_gather_value(Colored { color, key, has_orphans: reclaim::has_orphans().into() });
+        // In a loop of splits the new team may lack members of the last one, and so cannot reclaim its arrays.
+        if all.iter().any(|member| member.has_orphans != 0) {
+            self.sweep();
+        }
         let mut members = Vec::from_iter((0..self.size()).filter(|&pe| all[pe].color == color));
         members.sort_by_key(|&pe| all[pe].key);
         // The core's own splits tell teams apart by a hash, which soundness must not rest on.
@@ -240,9 +261,13 @@ pub(crate) fn no_such_pe(pe: usize, size: usize) -> ! {
 
 impl Drop for Team<'_> {
     fn drop(&mut self) {
-        if !self.is_world && self.dependents == 0 {
-            // SAFETY: this is the only handle, and no array refers to the team.
-            unsafe { shmem_core::Team::destroy(Routine(&"Team::drop"), self.core) }
+        // SAFETY: this is the only handle, and the team is destroyed only if no array refers to it.
+        unsafe {
+            match self.dependents {
+                _ if self.is_world => {}
+                0 => shmem_core::Team::destroy(Routine(&"Team::drop"), self.core),
+                dependents => reclaim::note_team(self.core, dependents),
+            }
         }
     }
 }

@@ -72,6 +72,7 @@ impl<T: Integer> SymAtomic<'_, T> {
         let routine = Routine(&"Sym::poll");
         let _timed = profile::brief(routine);
         wait::idle(routine);
+        wait::chores::run();
         self.observe(index)
     }
 
@@ -84,4 +85,13 @@ impl<T: Integer> SymAtomic<'_, T> {
         // SAFETY: the element is ours and aligned, and outside phases all its accesses are atomics of this type.
         unsafe { T::load(self.as_ptr().add(index)) }
     }
+}
+
+/// Passes on the result of a test that the program is likely to repeat until it holds, and so to wait.
+#[inline]
+pub(crate) fn polled(holds: bool) -> bool {
+    if !holds {
+        wait::chores::run();
+    }
+    holds
 }

@@ -1,13 +1,22 @@
 //! Persistent exchanges of faces. All the faces for one neighbour travel as one message.
+//!
+//! The result does not depend on the number of PEs: `start` reads every source and writes no destination, even of a face
+//! that wraps round to its sender, and the faces are stored in the order of their list.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::link::{CLOSED, Link};
-use super::{BadGrid, Grid, agree, one_each};
+use parking_lot::Mutex;
+
+use super::link::Link;
+use super::{BadGrid, Grid, agree, buffers, one_each};
 use crate::pattern::{BadShape, Shape};
 use crate::runtime::Runtime;
 use crate::team::id;
 use crate::{Routine, fail, wait};
+
+/// The links of dropped halos, whose buffers are in use until the neighbours have finished with them too.
+static CLOSING: Mutex<Vec<Link>> = Mutex::new(Vec::new());
 
 /// A section that every PE sends to its neighbour at `shift`, and so receives from the one opposite. Both buffers may
 /// be any memory. Strides count elements of `size` bytes.
@@ -53,25 +62,20 @@ impl Message {
         self.parts.push(Part { face: index, form: [face.counts, &[face.size]].concat(), start, buffer, shape });
         Ok(())
     }
-}
 
-/// A face whose neighbour is this PE, and perhaps the opposite one.
-struct Wrap {
-    shape: Shape,
-    ends: (*mut u8, *const u8),
-    /// If the faces' runs are short, one's source lies beside the other's destination.
-    opposite: Option<(*mut u8, *const u8)>,
-}
-
-impl Wrap {
     /// # Safety
-    /// The faces' buffers are valid.
-    unsafe fn copy(&self) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.opposite {
-                Some(opposite) => self.shape.pattern().put_pair([self.ends, opposite]),
-                None => self.shape.pattern().put(self.ends.0, self.ends.1),
+    /// The faces' buffers are valid, and `message` has room for `len` bytes.
+    #[inline]
+    unsafe fn pack(&self, message: *mut u8) {
+        let ends = |part: &Part| (message.wrapping_add(part.start), part.buffer.cast_const());
+        for parts in self.parts.chunks(2) {
+            // SAFETY: the caller's promise, and each part lies in the message.
+            unsafe {
+                match parts {
+                    // The short runs of opposite faces lie side by side, so one pass serves both.
+                    [a, b] if a.shape == b.shape => a.shape.pattern().put_pair([ends(a), ends(b)]),
+                    _ => parts.iter().for_each(|part| part.shape.pattern().put(ends(part).0, part.buffer)),
+                }
             }
         }
     }
@@ -80,25 +84,37 @@ impl Wrap {
 struct Neighbour {
     link: Link,
     outgoing: Message,
-    incoming: Message,
-    /// The last round that it was heard in.
-    heard: u64,
     unannounced: bool,
 }
 
-/// Dropping it without `destroy` leaks its buffers.
-pub struct Halo {
-    neighbours: Vec<Neighbour>,
-    wraps: Vec<Wrap>,
-    round: u64,
-    started: bool,
+/// A face that this PE receives.
+struct Arrival {
+    /// An index into the neighbours, or `None` if the face wraps round to its sender.
+    from: Option<usize>,
+    part: Part,
 }
 
-/// The outgoing and incoming message for each rank, and the faces that stay here.
-type Plan = (BTreeMap<usize, [Message; 2]>, Vec<Wrap>);
+/// Dropping it waits for nobody. Its buffers are freed when a later halo is created, once the neighbours have dropped or
+/// destroyed it too, or else by the last finalize.
+pub struct Halo {
+    neighbours: Vec<Neighbour>,
+    /// The faces that this PE sends to itself, and where they wait between `start` and the end of the exchange.
+    wrapping: Message,
+    wrapped: Vec<u8>,
+    /// In the order of the faces.
+    arrivals: Vec<Arrival>,
+    /// How many of those are stored in this round.
+    stored: usize,
+    round: u64,
+    started: bool,
+    session: u64,
+}
+
+/// The outgoing and incoming message for each rank, which may be this PE's.
+type Plan = BTreeMap<usize, [Message; 2]>;
 
 fn plan(grid: &Grid, faces: &[Face]) -> Result<Plan, BadGrid> {
-    let (me, (mut messages, mut wraps)) = (grid.team().rank, Plan::default());
+    let (me, mut messages) = (grid.team().rank, Plan::new());
     for (index, face) in faces.iter().enumerate() {
         one_each(face.shift.len(), grid.dims.len())?;
         let bad = |cause| BadGrid::Face(index, cause);
@@ -109,14 +125,6 @@ fn plan(grid: &Grid, faces: &[Face]) -> Result<Plan, BadGrid> {
         {
             return Err(BadGrid::NoBuffer(index));
         }
-        if to == Some(me) {
-            let ends = (face.dest, face.source);
-            match wraps.last_mut().filter(|wrap| wrap.opposite.is_none() && wrap.shape == shape) {
-                Some(wrap) => wrap.opposite = Some(ends),
-                None => wraps.push(Wrap { shape, ends, opposite: None }),
-            }
-            continue;
-        }
         let sides = [(to, face.source.cast_mut(), face.source_strides), (from, face.dest, face.dest_strides)];
         for (side, (rank, buffer, strides)) in sides.into_iter().enumerate() {
             if let Some(rank) = rank {
@@ -124,7 +132,15 @@ fn plan(grid: &Grid, faces: &[Face]) -> Result<Plan, BadGrid> {
             }
         }
     }
-    Ok((messages, wraps))
+    Ok(messages)
+}
+
+/// Zeroed room for the faces that a PE sends to itself.
+fn room_for(message: &Message) -> Result<Vec<u8>, BadGrid> {
+    let mut room = Vec::new();
+    room.try_reserve_exact(message.len).map_err(|_| BadGrid::Face(message.parts[0].face, BadShape::TooLarge))?;
+    room.resize(message.len, 0);
+    Ok(room)
 }
 
 impl Halo {
@@ -136,34 +152,58 @@ impl Halo {
         // SAFETY: the caller's promise.
         let team = unsafe { grid.team().turn() };
         let shifts: Vec<_> = faces.iter().map(|face| face.shift).collect();
-        let (messages, wraps) = agree(routine, team, plan(grid, faces), "lists of shifts", &format!("{shifts:?}"))?;
+        let planned = plan(grid, faces).and_then(|mut messages| {
+            let own = messages.remove(&team.rank).unwrap_or_default();
+            Ok((room_for(&own[0])?, own, messages))
+        });
+        let (wrapped, [wrapping, unwrapping], messages) =
+            agree(routine, team, planned, "lists of shifts", &format!("{shifts:?}"))?;
         let mut channel = id::draw(team.runtime);
         team.greatest(routine, std::slice::from_mut(&mut channel));
-        let (ranks, mut neighbours) = (messages.keys().copied().collect::<Vec<_>>(), Vec::new());
+        free_finished_links();
+        let mut links = Vec::new();
         for (rank, [outgoing, incoming]) in messages {
             let link = Link::new(team.peer(routine, rank), channel, outgoing.len, incoming.len);
             // A form is short enough for one letter.
             outgoing.parts.iter().for_each(|part| link.peer.mail_bytes(channel, 0, bytemuck::cast_slice(&part.form)));
             link.peer.mail_bytes(channel, link.slots_offset() as u64, &[]);
-            neighbours.push(Neighbour { link, outgoing, incoming, heard: 0, unannounced: false });
+            links.push((rank, Neighbour { link, outgoing, unannounced: false }, incoming));
         }
-        let mut matched = Ok(());
-        for (rank, Neighbour { link, incoming, .. }) in ranks.into_iter().zip(&mut neighbours) {
-            for part in &incoming.parts {
+        // The network's messages take longest, so they leave first.
+        links.sort_by_key(|(_, neighbour, _)| neighbour.link.is_mapped());
+        let mut arrivals = Vec::from_iter(unwrapping.parts.into_iter().map(|part| Arrival { from: None, part }));
+        let (mut matched, mut neighbours) = (Ok(()), Vec::new());
+        for (rank, mut neighbour, incoming) in links {
+            for part in incoming.parts {
                 if team.next_letter(routine, rank, channel).data != bytemuck::cast_slice::<_, u8>(&part.form) {
-                    matched = matched.and(Err(BadGrid::ShapesDisagree { face: part.face, pe: link.peer.pe }));
+                    matched = matched.and(Err(BadGrid::ShapesDisagree { face: part.face, pe: neighbour.link.peer.pe }));
                 }
+                arrivals.push(Arrival { from: Some(neighbours.len()), part });
             }
-            link.peer_slots = team.next_letter(routine, rank, channel).word as usize;
+            neighbour.link.peer_slots = team.next_letter(routine, rank, channel).word as usize;
+            neighbours.push(neighbour);
         }
         if let Err(error) = agree(routine, team, matched, "faces", "") {
             // SAFETY: after a failure nobody sends.
-            neighbours.into_iter().for_each(|neighbour| unsafe { neighbour.link.close() });
+            neighbours.into_iter().for_each(|neighbour| unsafe { neighbour.link.free() });
             return Err(error);
         }
-        // The network's messages take longest, so they leave first.
-        neighbours.sort_by_key(|neighbour| neighbour.link.is_mapped());
-        Ok(Self { neighbours, wraps, round: 0, started: false })
+        arrivals.sort_by_key(|arrival| arrival.part.face);
+        let (stored, session) = (arrivals.len(), team.runtime.session.load(Relaxed));
+        Ok(Self { neighbours, wrapping, wrapped, arrivals, stored, round: 0, started: false, session })
+    }
+
+    fn is_of_this_session(&self) -> bool {
+        Runtime::active().is_some_and(|runtime| runtime.session.load(Relaxed) == self.session)
+    }
+
+    #[inline]
+    fn runtime(&self, routine: Routine) -> &'static Runtime {
+        let runtime = Runtime::get(routine);
+        if !self.is_of_this_session() {
+            fail(routine, "the halo was released by an earlier shmem_finalize: create it again");
+        }
+        runtime
     }
 
     /// Sends the faces, whose sources are free again on return. It waits for no neighbour to start.
@@ -171,23 +211,18 @@ impl Halo {
     /// # Safety
     /// The sources are valid now, and the destinations until the exchange is complete.
     pub unsafe fn start(&mut self, routine: Routine) {
-        Runtime::get(routine);
+        self.runtime(routine);
         if self.started {
             fail(routine, "the last exchange of this halo is not complete: wait for it first");
         }
-        (self.round, self.started) = (self.round + 1, true);
-        // SAFETY: the caller vouches for the buffers, and each part lies in its message.
+        (self.round, self.stored, self.started) = (self.round + 1, 0, true);
+        // SAFETY: the caller vouches for the buffers, and each message has the room that was made for it.
         unsafe {
-            for Neighbour { link, outgoing, unannounced, .. } in &mut self.neighbours {
-                *unannounced = link.send(self.round, |message| {
-                    outgoing
-                        .parts
-                        .iter()
-                        .for_each(|part| part.shape.pattern().put(message.add(part.start), part.buffer));
-                });
+            for Neighbour { link, outgoing, unannounced } in &mut self.neighbours {
+                *unannounced = link.send(self.round, |message| outgoing.pack(message));
             }
             self.neighbours.iter().filter(|n| n.unannounced).for_each(|neighbour| neighbour.link.announce(self.round));
-            self.wraps.iter().for_each(|wrap| wrap.copy());
+            self.wrapping.pack(self.wrapped.as_mut_ptr());
         }
     }
 
@@ -196,66 +231,106 @@ impl Halo {
         self.neighbours.iter().map(|neighbour| (neighbour.outgoing.len, neighbour.link.peer.pe))
     }
 
-    /// Stores the faces that have come, and returns whether the exchange is complete. True if none was started.
+    /// Stores the faces whose turn has come, and returns whether the exchange is complete. True if none was started.
     pub fn test(&mut self, routine: Routine) -> bool {
-        Runtime::get(routine);
-        let mut advance = || self.neighbours.iter_mut().fold(true, |all, n| n.advance(routine, self.round) & all);
-        self.started = self.started && !advance() && {
+        self.runtime(routine);
+        self.started = self.started && self.advance(routine).is_some() && {
             wait::idle(routine);
-            !advance()
+            self.advance(routine).is_some()
         };
         !self.started
     }
 
     pub fn wait(&mut self, routine: Routine) {
-        let (runtime, round) = (Runtime::get(routine), self.round);
-        for first in 0..self.neighbours.len() {
-            let awaited = &mut self.neighbours[first..];
-            let pe = awaited[0].link.peer.pe;
-            // Later neighbours' faces are stored while the first is awaited.
-            let advance = || awaited.iter_mut().rev().fold(false, |_, neighbour| neighbour.advance(routine, round));
-            runtime.wait_on(routine, || pe, advance);
+        let runtime = self.runtime(routine);
+        while let Some(pe) = self.advance(routine) {
+            runtime.wait_on(routine, || pe, || self.advance(routine) != Some(pe));
         }
         self.started = false;
     }
 
+    /// Stores faces until one is missing. Returns a PE that the round waits for, unless it is complete.
+    #[inline]
+    fn advance(&mut self, routine: Routine) -> Option<usize> {
+        for Arrival { from, part } in &self.arrivals[self.stored..] {
+            let message = match from.map(|index| &mut self.neighbours[index].link) {
+                None => self.wrapped.as_ptr(),
+                Some(link) => {
+                    if !has_heard(routine, link, self.round) {
+                        return Some(link.peer.pe);
+                    }
+                    link.message()
+                }
+            };
+            // SAFETY: the caller of `start` vouched for the destinations, and each part lies in its message.
+            unsafe { part.shape.pattern().get(message.add(part.start), part.buffer) };
+            self.stored += 1;
+        }
+        let mut links = self.neighbours.iter_mut().map(|neighbour| &mut neighbour.link);
+        links.find_map(|link| (!has_heard(routine, link, self.round) || !link.has_sent()).then_some(link.peer.pe))
+    }
+
     /// Completes any exchange, and frees the halo once its neighbours do so too.
     pub fn destroy(mut self, routine: Routine) {
-        self.wait(routine);
-        self.round = (self.round + 1) | CLOSED;
-        for neighbour in &mut self.neighbours {
-            neighbour.incoming.parts.clear();
-            // SAFETY: the round before is complete.
-            unsafe { neighbour.link.send(self.round, |_| {}) };
+        // An earlier finalize has left nothing to wait for.
+        let runtime = Runtime::get(routine);
+        if !self.is_of_this_session() {
+            return;
         }
         self.wait(routine);
-        // SAFETY: every neighbour has sent its last word.
-        self.neighbours.into_iter().for_each(|neighbour| unsafe { neighbour.link.close() });
+        for mut link in self.close() {
+            let pe = link.peer.pe;
+            runtime.wait_on(routine, || pe, || link.is_finished());
+            if link.peer_rounds() != Some(self.round) {
+                started_unequally(routine, pe);
+            }
+            // SAFETY: the link is finished.
+            unsafe { link.free() };
+        }
+    }
+
+    fn close(&mut self) -> Vec<Link> {
+        let links = Vec::from_iter(self.neighbours.drain(..).map(|neighbour| neighbour.link));
+        // SAFETY: `create` learnt where the peers' slots are, and the links leave the halo here.
+        links.iter().for_each(|link| unsafe { link.close(self.round) });
+        links
     }
 }
 
-impl Neighbour {
-    /// Returns whether the round is complete with this neighbour.
-    #[inline]
-    fn advance(&mut self, routine: Routine, round: u64) -> bool {
-        if self.heard != round {
-            // SAFETY: the caller of `start` vouched for the destinations, and each part lies in the message.
-            let unpack = |message: *const u8| unsafe {
-                self.incoming
-                    .parts
-                    .iter()
-                    .for_each(|part| part.shape.pattern().get(message.add(part.start), part.buffer));
-            };
-            let Some(word) = self.link.receive(round, unpack) else { return false };
-            if word != round {
-                let pe = self.link.peer.pe;
-                fail(
-                    routine,
-                    format_args!("PE {pe} started the halo a different number of times: start it equally often"),
-                );
-            }
-            self.heard = round;
+impl Drop for Halo {
+    fn drop(&mut self) {
+        if self.is_of_this_session() {
+            let links = self.close();
+            CLOSING.lock().extend(links);
         }
-        self.link.has_sent()
     }
+}
+
+/// Whether the round's message has come. Ends the job if it never will.
+#[inline]
+fn has_heard(routine: Routine, link: &mut Link, round: u64) -> bool {
+    let has_come = link.receive(round);
+    if link.peer_rounds().is_some_and(|rounds| rounds < round) {
+        started_unequally(routine, link.peer.pe);
+    }
+    has_come
+}
+
+#[cold]
+fn started_unequally(routine: Routine, pe: usize) -> ! {
+    fail(routine, format_args!("PE {pe} started the halo a different number of times: start it equally often"))
+}
+
+fn free_finished_links() {
+    for link in CLOSING.lock().extract_if(.., Link::is_finished) {
+        // SAFETY: the link is finished, and the list holds only links of this session.
+        unsafe { link.free() };
+    }
+}
+
+/// Frees the buffers of every halo, once all PEs have left the session.
+pub fn close_session() {
+    free_finished_links();
+    CLOSING.lock().clear();
+    buffers::free_all();
 }

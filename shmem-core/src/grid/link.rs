@@ -2,32 +2,39 @@
 //!
 //! Each PE has two slots for the other's messages, used in turn. A PE starts a round only after it has the other's
 //! message of the round before, which was sent after the round before that was read. So a slot is always free.
+//!
+//! When a PE has finished with a link it *closes* it: it tells the other how many rounds it started, and sends no more.
 
-use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::buffers::Buffer;
 use crate::fabric::Delivery;
-use crate::memory::space::Scratch;
 use crate::remote::Remote;
 use crate::transport::net::{Direction, Net, Tally};
 
 /// A slot starts with the number of its round, in the cache line of the first data.
 const HEADER: usize = 16;
+/// The slots follow the word in which a neighbour on this host closes the link.
+const FIRST_SLOT: usize = 128;
 /// On RDMA hardware, a write and a letter beat the copies of a letter from this length on.
 const HARDWARE_RMA_FROM: usize = 16 << 10;
-/// Beside the number of a round: its sender has destroyed the halo.
-pub const CLOSED: u64 = 1 << 63;
+/// Beside the number of a PE's last round: it has closed the link.
+const CLOSED: u64 = 1 << 63;
 
 pub struct Link {
     pub peer: Remote<'static>,
     channel: u64,
     send_len: usize,
     receive_len: usize,
-    /// Leaked unless the link is closed, because the peer may write to it until then.
-    slots: ManuallyDrop<Scratch>,
+    slots: Buffer,
     /// The offset of the peer's slots.
     pub peer_slots: usize,
     route: Route,
+    /// The last round that the peer's message has come for, and what that message's letter held.
+    heard: u64,
+    letter: Vec<u8>,
+    /// How many rounds the peer started, once it is known to have closed the link.
+    peer_rounds: Option<u64>,
 }
 
 enum Route {
@@ -35,8 +42,7 @@ enum Route {
     Mapped(usize),
     Network {
         net: &'static Net,
-        /// Leaked as the slots are, because a write may still be reading it.
-        outgoing: ManuallyDrop<Scratch>,
+        outgoing: Buffer,
         writes: Tally,
     },
 }
@@ -46,22 +52,23 @@ fn slot_len(len: usize) -> usize {
 }
 
 fn slot_start(round: u64, len: usize) -> usize {
-    (round & 1) as usize * slot_len(len)
+    FIRST_SLOT + (round & 1) as usize * slot_len(len)
 }
 
 impl Link {
     pub fn new(peer: Remote<'static>, channel: u64, send_len: usize, receive_len: usize) -> Self {
-        let scratch = |len| peer.runtime.space.scratch(peer.routine, len);
-        let slots = ManuallyDrop::new(scratch(2 * slot_len(receive_len)));
-        // SAFETY: both headers lie in the new block.
-        (0..2).for_each(|round| unsafe { slots.ptr().add(slot_start(round, receive_len)).write_bytes(0, HEADER) });
+        let buffer = |len| Buffer::new(peer.routine, peer.runtime, len);
+        let slots = buffer(FIRST_SLOT + 2 * slot_len(receive_len));
+        for word in [0, slot_start(0, receive_len), slot_start(1, receive_len)] {
+            // SAFETY: the word lies in the new block.
+            unsafe { slots.ptr().add(word).cast::<u64>().write(0) };
+        }
         let route = match peer.net() {
-            Some(net) => {
-                Route::Network { net, outgoing: ManuallyDrop::new(scratch(send_len)), writes: Tally::default() }
-            }
+            Some(net) => Route::Network { net, outgoing: buffer(send_len), writes: Tally::default() },
             None => Route::Mapped(peer.runtime.placement.slot_of(peer.pe).expect("the PE is a neighbour")),
         };
-        Self { peer, channel, send_len, receive_len, slots, peer_slots: 0, route }
+        let (heard, letter, peer_rounds) = (0, Vec::new(), None);
+        Self { peer, channel, send_len, receive_len, slots, peer_slots: 0, route, heard, letter, peer_rounds }
     }
 
     pub fn slots_offset(&self) -> usize {
@@ -79,7 +86,7 @@ impl Link {
     #[inline]
     pub unsafe fn send(&self, round: u64, pack: impl FnOnce(*mut u8)) -> bool {
         let (space, slot) = (self.peer.runtime.space, self.peer_slots + slot_start(round, self.send_len));
-        let len = if round & CLOSED == 0 { self.send_len } else { 0 };
+        let len = self.send_len;
         // SAFETY: the peer's slot is free, and `outgoing` is not used again until its writes are complete.
         unsafe {
             match &self.route {
@@ -127,36 +134,100 @@ impl Link {
         !matches!(&self.route, Route::Network { writes, .. } if !writes.is_zero())
     }
 
-    /// If the round's message has come, returns the peer's word for the round. If that is ours, `unpack` reads it.
+    /// Returns whether the round's message has come.
     #[inline]
-    pub fn receive(&self, round: u64, unpack: impl FnOnce(*const u8)) -> Option<u64> {
-        let slot = self.slots.ptr().wrapping_add(slot_start(round, self.receive_len));
-        let (word, data) = if self.is_mapped() {
-            // SAFETY: the slot starts with an aligned word. Acquire pairs with `send`.
-            let word = unsafe { AtomicU64::from_ptr(slot.cast()) }.load(Ordering::Acquire);
-            ((word | CLOSED == round | CLOSED).then_some(word)?, Vec::new())
+    pub fn receive(&mut self, round: u64) -> bool {
+        if self.heard == round {
+            return true;
+        } else if !self.is_mapped() {
+            self.take_letter();
+        } else if self.load(slot_start(round, self.receive_len)) == round {
+            self.heard = round;
         } else {
-            self.peer.runtime.inbox.take(self.peer.pe, self.channel).map(|letter| (letter.word, letter.data))?
-        };
-        if word == round && data.len() == self.receive_len {
-            unpack(data.as_ptr());
-        } else if word == round {
-            let written = self.receive_len.checked_sub(data.len()).expect("the shapes were compared");
-            // SAFETY: the tail ends where the slot's message does.
-            unsafe {
-                slot.add(HEADER + written).copy_from_nonoverlapping(data.as_ptr(), data.len());
-                unpack(slot.add(HEADER));
+            self.note_closing(self.load(0));
+        }
+        self.heard == round
+    }
+
+    #[inline]
+    fn load(&self, offset: usize) -> u64 {
+        // SAFETY: the callers name aligned words of the block. Acquire pairs with `send` and `close`.
+        unsafe { AtomicU64::from_ptr(self.slots.ptr().add(offset).cast()) }.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    fn note_closing(&mut self, word: u64) {
+        if word & CLOSED != 0 {
+            self.peer_rounds = Some(word & !CLOSED);
+        }
+    }
+
+    /// Returns whether there was one.
+    fn take_letter(&mut self) -> bool {
+        let Some(letter) = self.peer.runtime.inbox.take(self.peer.pe, self.channel) else { return false };
+        self.note_closing(letter.word);
+        if letter.word & CLOSED == 0 {
+            (self.heard, self.letter) = (letter.word, letter.data);
+            if self.letter.len() != self.receive_len {
+                let written = self.receive_len.checked_sub(self.letter.len()).expect("the shapes were compared");
+                // SAFETY: the letter is the tail of a message, which ends where the slot's message does.
+                unsafe {
+                    self.slot_data().add(written).copy_from_nonoverlapping(self.letter.as_ptr(), self.letter.len())
+                };
             }
         }
-        Some(word)
+        true
+    }
+
+    #[inline]
+    fn slot_data(&self) -> *mut u8 {
+        self.slots.ptr().wrapping_add(slot_start(self.heard, self.receive_len) + HEADER)
+    }
+
+    /// The message that `receive` last reported. It stays until this PE sends again.
+    #[inline]
+    pub fn message(&self) -> *const u8 {
+        if self.letter.len() == self.receive_len { self.letter.as_ptr() } else { self.slot_data() }
+    }
+
+    #[inline]
+    pub fn peer_rounds(&self) -> Option<u64> {
+        self.peer_rounds
+    }
+
+    /// Tells the peer that this PE has started `rounds`, and sends no more. It waits for nobody.
+    ///
+    /// # Safety
+    /// `peer_slots` is set, and this is the first call.
+    pub unsafe fn close(&self, rounds: u64) {
+        let space = self.peer.runtime.space;
+        match self.route {
+            Route::Mapped(neighbour) => {
+                // SAFETY: the peer keeps its block until it has seen this word. Release pairs with `load`.
+                unsafe { AtomicU64::from_ptr(space.address(neighbour, self.peer_slots).cast()) }
+                    .store(rounds | CLOSED, Ordering::Release);
+                space.control(neighbour).wake();
+            }
+            Route::Network { .. } => self.peer.mail_bytes(self.channel, rounds | CLOSED, &[]),
+        }
+    }
+
+    /// For a link that this PE has closed: discards what has come, and returns whether the buffers are out of use.
+    pub fn is_finished(&mut self) -> bool {
+        if self.is_mapped() {
+            self.note_closing(self.load(0));
+        } else {
+            while self.take_letter() {}
+        }
+        self.peer_rounds.is_some() && self.has_sent()
     }
 
     /// # Safety
-    /// The peer writes to the slots no more, and our writes are complete.
-    pub unsafe fn close(self) {
-        drop(ManuallyDrop::into_inner(self.slots));
+    /// The peer writes to the slots no more, our writes are complete, and the link's session is still open.
+    pub unsafe fn free(self) {
+        self.slots.free();
         if let Route::Network { outgoing, .. } = self.route {
-            drop(ManuallyDrop::into_inner(outgoing));
+            outgoing.free();
         }
     }
 }

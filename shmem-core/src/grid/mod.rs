@@ -3,6 +3,7 @@
 //! The methods that make a grid or a halo are collective. They compare their arguments, and fail on every member or on
 //! none.
 
+mod buffers;
 #[expect(unsafe_code)]
 mod halo;
 mod layout;
@@ -11,6 +12,7 @@ mod link;
 
 use std::ptr::NonNull;
 
+pub(crate) use self::halo::close_session;
 pub use self::halo::{Face, Halo};
 pub use self::layout::pick_dims;
 use crate::pattern::{BadShape, MAX_DIMS};

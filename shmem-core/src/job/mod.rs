@@ -85,6 +85,8 @@ pub unsafe fn finalize(routine: Routine) {
         window::close();
         team::close_session();
     }
+    crate::grid::close_session();
+    crate::lock::close_session(runtime);
     runtime.space.heap.lock().clear();
 }
 

@@ -3,12 +3,12 @@
 //! The word holds the tail of the queue. A thread borrows its node from its PE's control block, so the queue's links
 //! name a PE and one of its nodes.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use nix::sys::pthread::{Pthread, pthread_self};
 use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{NEXT, Words};
 use crate::atomic::Atomic;
@@ -23,11 +23,21 @@ struct Nodes {
     unused: usize,
     returned: Vec<usize>,
     /// The node of each lock that this PE holds, and who took it, by the lock's address and PE.
-    held: FxHashMap<(usize, i32), (usize, Pthread)>,
+    held: BTreeMap<(usize, i32), (usize, Pthread)>,
 }
 
-static NODES: Mutex<Nodes> =
-    Mutex::new(Nodes { unused: 0, returned: Vec::new(), held: FxHashMap::with_hasher(FxBuildHasher) });
+impl Nodes {
+    const NONE_LENT: Self = Self { unused: 0, returned: Vec::new(), held: BTreeMap::new() };
+
+    /// Takes back the node of a lock that was freed while held, so that nobody queues behind the node any more.
+    fn recover(&mut self, runtime: &Runtime, node: usize) {
+        // Relaxed: the mutex orders this before the node's next use.
+        runtime.control().lock_nodes[node].store(0, Ordering::Relaxed);
+        self.returned.push(node);
+    }
+}
+
+static NODES: Mutex<Nodes> = Mutex::new(Nodes::NONE_LENT);
 
 struct Lock {
     routine: Routine,
@@ -52,7 +62,16 @@ impl Lock {
     }
 
     fn record_as_held(&self) {
-        NODES.lock().held.insert((self.tail.addr(), self.home), (self.node, pthread_self()));
+        let mut nodes = NODES.lock();
+        // We have the lock, so any other record here is that of an earlier lock in the same memory.
+        if let Some((stale, _)) = nodes.held.insert((self.tail.addr(), self.home), (self.node, pthread_self())) {
+            nodes.recover(self.runtime, stale);
+        }
+    }
+
+    /// False if the word is 0, as when it was freed while this node held it and has become a new lock since.
+    fn may_be_queued(&self) -> bool {
+        self.update_tail(Atomic::Or(0)) != 0
     }
 
     /// The PE and the node that a link names.
@@ -104,8 +123,11 @@ impl Words for Lock {
 
 /// Takes the lock that is `word` on `pe`. Locks are granted in order of arrival.
 pub unsafe fn acquire_at(routine: Routine, word: *mut u64, pe: i32) {
-    let holder = NODES.lock().held.get(&(word.addr(), pe)).map(|&(_, thread)| thread);
-    if holder.is_some_and(|holder| holder == pthread_self()) {
+    let held = NODES.lock().held.get(&(word.addr(), pe)).copied();
+    if let Some((node, holder)) = held
+        && holder == pthread_self()
+        && (Lock { routine, runtime: Runtime::get(routine), tail: word.cast(), home: pe, node }).may_be_queued()
+    {
         fail(routine, format_args!("this thread holds the lock at {word:p} on PE {pe} already: clear it first"));
     }
     let lock = Lock::with_free_node(routine, word, pe);
@@ -137,11 +159,22 @@ pub unsafe fn release_at(routine: Routine, word: *mut u64, pe: i32) {
     NODES.lock().returned.push(node);
 }
 
-/// Forgets that this PE holds any lock among the new `words` of a team: earlier ones there were freed while held.
-pub fn forget_within(words: Range<*mut u64>, team: &Team) {
-    let addresses = words.start.addr()..words.end.addr();
-    NODES
-        .lock()
-        .held
-        .retain(|&(word, pe), _| !addresses.contains(&word) || team.members.rank_of(pe as usize).is_none());
+/// Runs `free`, which waits until no member of the team uses the locks at `addresses` and frees their memory. Then takes
+/// back the nodes with which this PE still held any.
+pub fn freeing(addresses: Range<usize>, team: &Team, free: impl FnOnce()) {
+    // The records go first, because another thread may have new locks at these addresses as soon as they are free.
+    let keys = (addresses.start, 0)..(addresses.end, 0);
+    let on_member = |&(_, pe): &(usize, i32), _: &mut _| team.members.rank_of(pe as usize).is_some();
+    let held: Vec<_> = NODES.lock().held.extract_if(keys, on_member).collect();
+    free();
+    for (_, (node, _)) in held {
+        NODES.lock().recover(team.runtime, node);
+    }
+}
+
+/// Takes every node back, once no PE uses a lock.
+pub fn close_session(runtime: &Runtime) {
+    let lent = std::mem::replace(&mut *NODES.lock(), Nodes::NONE_LENT).unused;
+    // Relaxed: the barrier that opens the next session orders these stores.
+    runtime.control().lock_nodes.iter().take(lent).for_each(|node| node.store(0, Ordering::Relaxed));
 }

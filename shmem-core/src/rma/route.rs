@@ -27,7 +27,6 @@ impl Runtime {
 
     /// As `symmetric_offset`, for a word that all PEs of the job use together, such as a lock.
     #[inline(always)]
-    #[allow(dead_code)]
     pub(crate) fn offset_on_all_pes(&self, routine: Routine, address: usize, len: usize) -> usize {
         let offset = self.symmetric_offset(routine, address, len);
         if !self.space.programs.is_one()

@@ -1,11 +1,14 @@
 //! A channel's memory. Nothing here waits.
 //!
 //! Every member has a ring for each sender. A sender gathers messages privately, puts them in its ring, and then says
-//! how many it has sent in all. The receiver says in turn how many it has handled, which frees their room.
+//! how many it has sent in all. The receiver says in turn how many it has taken out, which frees their room.
+
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use crate::{Error, Sym, SymAtomic, Team, fence};
+use super::intake::Intake;
+use crate::{Error, Team, fence};
 
 /// Bytes in a batch: enough to hide the cost of a network message, but less when all the batches would fill the caches.
 const LARGEST_BATCH: usize = 32 << 10;
@@ -16,14 +19,11 @@ const BATCHES_IN_RING: usize = 8;
 const ROUNDS: usize = 32;
 
 pub struct Link<'job, M> {
-    pub rings: Sym<'job, M>,
-    /// What each member has sent to this one, what it has handled of this one's, and the arrivals in each round.
-    counts: SymAtomic<'job, u64>,
+    pub intake: Arc<Intake<'job, M>>,
     /// Each has no capacity until its first message, and then that of a batch.
     pub outboxes: Vec<Vec<M>>,
     inbox: Vec<M>,
     sent: Vec<u64>,
-    handled: Vec<u64>,
     meetings: u64,
     me: usize,
     ring_len: usize,
@@ -44,14 +44,15 @@ impl<'job, M: Pod> Link<'job, M> {
             }
         };
         let (outboxes, inbox) = (vec![Vec::new(); pes], vec![M::zeroed(); batch]);
-        let (sent, handled) = (vec![0; pes], vec![0; pes]);
-        Ok(Self { rings, counts, outboxes, inbox, sent, handled, meetings: 0, me: team.me(), ring_len })
+        let intake = Arc::new(Intake::new(rings, counts, pes));
+        Ok(Self { intake, outboxes, inbox, sent: vec![0; pes], meetings: 0, me: team.me(), ring_len })
     }
 
     #[track_caller]
     pub fn free(self, team: &mut Team) {
-        self.rings.free(team);
-        self.counts.free(team);
+        let Intake { rings, counts, .. } = Arc::into_inner(self.intake).expect("no exchange is open");
+        rings.free(team);
+        counts.free(team);
     }
 
     pub fn pes(&self) -> usize {
@@ -62,14 +63,9 @@ impl<'job, M: Pod> Link<'job, M> {
         self.inbox.len()
     }
 
-    /// The members from the next one on, so that they do not all turn to the same one at once.
-    pub fn peers(&self) -> impl Iterator<Item = usize> + use<M> {
-        (self.me + 1..self.pes()).chain(0..=self.me)
-    }
-
     /// How many messages are in our ring on `pe`, as far as we know.
     pub fn unhandled(&self, pe: usize) -> usize {
-        (self.sent[pe] - self.counts.observe(self.pes() + pe)) as usize
+        (self.sent[pe] - self.intake.counts.observe(self.pes() + pe)) as usize
     }
 
     pub fn has_room(&self, pe: usize) -> bool {
@@ -79,40 +75,20 @@ impl<'job, M: Pod> Link<'job, M> {
     /// Empties the outbox for `pe`, whose ring has room.
     pub fn post(&mut self, pe: usize) {
         let (outbox, position) = (&mut self.outboxes[pe], self.sent[pe] as usize % self.ring_len);
-        let ring = self.rings.at(pe).slice(self.me * self.ring_len..);
+        let ring = self.intake.rings.at(pe).slice(self.me * self.ring_len..);
         let (before_wrap, after_wrap) = outbox.split_at(outbox.len().min(self.ring_len - position));
         ring.write(position, before_wrap);
         ring.write(0, after_wrap);
         self.sent[pe] += outbox.len() as u64;
         outbox.clear();
         fence();
-        self.counts.at(pe).store(self.me, self.sent[pe]);
-    }
-
-    pub fn has_mail(&self) -> bool {
-        self.handled.iter().enumerate().any(|(pe, &handled)| self.counts.observe(pe) != handled)
+        self.intake.counts.at(pe).store(self.me, self.sent[pe]);
     }
 
     /// Hands over the messages that have arrived, with their senders.
     #[inline]
-    pub fn drain(&mut self, mut handler: impl FnMut(usize, M)) {
-        for pe in self.peers() {
-            let (arrived, handled) = (self.counts.observe(pe), &mut self.handled[pe]);
-            if arrived == *handled {
-                continue;
-            }
-            while *handled < arrived {
-                let position = *handled as usize % self.ring_len;
-                let count = ((arrived - *handled) as usize).min(self.ring_len - position).min(self.inbox.len());
-                let messages = &mut self.inbox[..count];
-                self.rings.mine().read(pe * self.ring_len + position, messages);
-                messages.iter().for_each(|&message| handler(pe, message));
-                *handled += count as u64;
-            }
-            // A later count must not be overtaken by this one.
-            fence();
-            self.counts.at(pe).store(self.pes() + self.me, arrived);
-        }
+    pub fn drain(&mut self, handler: impl FnMut(usize, M)) {
+        self.intake.drain(&mut self.inbox, handler);
     }
 
     /// Starts a meeting of all members, which is a barrier that leaves them free to drain, and returns its rounds.
@@ -122,10 +98,10 @@ impl<'job, M: Pod> Link<'job, M> {
     }
 
     pub fn arrive(&self, round: usize) {
-        self.counts.at((self.me + (1 << round)) % self.pes()).add(2 * self.pes() + round, 1);
+        self.intake.counts.at((self.me + (1 << round)) % self.pes()).add(2 * self.pes() + round, 1);
     }
 
     pub fn has_met(&self, round: usize) -> bool {
-        self.counts.observe(2 * self.pes() + round) >= self.meetings
+        self.intake.counts.observe(2 * self.pes() + round) >= self.meetings
     }
 }

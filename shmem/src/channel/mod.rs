@@ -2,10 +2,12 @@
 
 #![forbid(unsafe_code)]
 
+mod intake;
 mod link;
 mod sender;
 
 use bytemuck::Pod;
+use shmem_core::wait::chores;
 use shmem_core::{Operation, Routine};
 
 use self::link::Link;
@@ -47,7 +49,9 @@ impl<'job, M: Pod> Channel<'job, M> {
     /// Runs `send`, and calls `handler` with the sender and the message for each one that comes to this PE. Collective:
     /// it returns when every member's `send` has returned and every message has been handled.
     ///
-    /// Neither closure should wait for other PEs in any other way: those may be waiting for this one to take messages.
+    /// Either closure may wait for other PEs, as for a lock or in another team's collective. Messages that come
+    /// meanwhile are kept for the handler, so their senders go on. To wait for the handler's own work, call
+    /// [`Sender::poll`] in a loop.
     ///
     /// # Panics
     /// If `team` did not allocate the channel.
@@ -58,8 +62,14 @@ impl<'job, M: Pod> Channel<'job, M> {
         handler: impl FnMut(usize, M),
         send: impl FnOnce(&mut Sender<M>) -> R,
     ) -> R {
-        self.0.rings.name().between_barriers(team, Routine(&"Channel::exchange"), BARRIERS, |_| {
-            send_and_finish(&mut self.0, &mut Handler(handler), send)
+        let intake = self.0.intake.clone();
+        let chore = || {
+            if !intake.is_sender_waiting() {
+                intake.set_aside();
+            }
+        };
+        intake.rings.name().between_barriers(team, Routine(&"Channel::exchange"), BARRIERS, |_| {
+            chores::with(&chore, || send_and_finish(&mut self.0, &mut Handler(handler), send))
         })
     }
 
@@ -90,13 +100,21 @@ impl<'job, M: Pod> Channel<'job, M> {
         send: impl FnOnce(&mut Sender<M>) -> R,
     ) -> R {
         let routine = Routine(&"Channel::exchange_with_replies");
-        replies.0.rings.name().between_barriers(team, routine, BARRIERS, |team| {
-            self.0.rings.name().between_barriers(team, routine, BARRIERS, |_| {
-                let mut server = Server { on_request, replies: &mut replies.0, on_reply: Handler(on_reply) };
-                let result = send_and_finish(&mut self.0, &mut server, send);
-                send_and_finish(server.replies, &mut server.on_reply, |_| ());
-                result
-            })
+        let intakes = (self.0.intake.clone(), replies.0.intake.clone());
+        let chore = || {
+            if !intakes.0.is_sender_waiting() && !intakes.1.is_sender_waiting() {
+                intakes.0.set_aside();
+                intakes.1.set_aside();
+            }
+        };
+        let exchange = || {
+            let mut server = Server { on_request, replies: &mut replies.0, on_reply: Handler(on_reply) };
+            let result = send_and_finish(&mut self.0, &mut server, send);
+            send_and_finish(server.replies, &mut server.on_reply, |_| ());
+            result
+        };
+        intakes.1.rings.name().between_barriers(team, routine, BARRIERS, |team| {
+            intakes.0.rings.name().between_barriers(team, routine, BARRIERS, |_| chores::with(&chore, exchange))
         })
     }
 
@@ -145,6 +163,6 @@ where
     }
 
     fn has_other_mail(&self) -> bool {
-        self.replies.has_mail()
+        self.replies.intake.has_mail()
     }
 }

@@ -1,5 +1,7 @@
 //! Sending. Every wait here handles the messages that arrive meanwhile, so members cannot block each other.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use bytemuck::Pod;
 use shmem_core::{Routine, wait};
 
@@ -64,7 +66,7 @@ impl<'a, 'job, M: Pod> Sender<'a, 'job, M> {
 
     /// Sends every queued message now.
     pub fn flush(&mut self) {
-        self.link.peers().for_each(|pe| self.post(pe));
+        self.link.intake.peers().for_each(|pe| self.post(pe));
     }
 
     /// Handles the messages that have arrived. A member that computes for long lets its senders go on with this.
@@ -83,18 +85,22 @@ impl<'a, 'job, M: Pod> Sender<'a, 'job, M> {
     /// Returns when every member has stopped sending, and every message has been handled.
     pub(super) fn finish(mut self) {
         self.flush();
-        self.link.peers().for_each(|pe| self.drain_until(|link| link.unhandled(pe) == 0));
+        self.link.intake.peers().for_each(|pe| self.drain_until(|link| link.unhandled(pe) == 0));
         for round in self.link.start_meeting() {
             self.link.arrive(round);
             self.drain_until(|link| link.has_met(round));
         }
+        // A handler of the other channel may have set some of ours aside since the last drain.
+        self.drain_until(|link| !link.intake.has_mail());
     }
 
     fn drain_until(&mut self, done: impl Fn(&Link<M>) -> bool) {
         while !done(self.link) {
             let routine = Routine(&"Channel::exchange");
             let _timed = profile::wait(routine);
-            wait::until(routine, || done(self.link) || self.link.has_mail() || self.receiver.has_other_mail());
+            self.link.intake.is_sender_waiting.store(true, Relaxed);
+            wait::until(routine, || done(self.link) || self.link.intake.has_mail() || self.receiver.has_other_mail());
+            self.link.intake.is_sender_waiting.store(false, Relaxed);
             self.receiver.drain(self.link);
         }
     }

@@ -1,7 +1,8 @@
 //! Runs a `#[test]` on several PEs under plain `cargo test`, with no launcher.
 //!
 //! The test's process starts one copy of itself for each PE. A copy runs the same test from its start, skips the jobs
-//! before this one, runs the closure and exits. So what precedes the call must be repeatable, and the closure cannot
+//! before this one, runs the closure and exits. So what precedes the call must be repeatable and
+//! must not be a [`shmem::run`](crate::run) of its own, and the closure cannot
 //! change the test's variables. Call these from the test's own thread, whose name says which test it is; they also work
 //! in documentation tests.
 //!

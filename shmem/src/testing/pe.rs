@@ -7,6 +7,8 @@ use std::os::unix::net::UnixStream;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 pub const VARIABLE: &str = "FERRITE_TEST_ROLE";
+const EARLIER_RUN: &str = "the test called shmem::run before this job, and a process cannot join a second job: make that \
+                           earlier run with shmem::testing too, or in a test of its own";
 
 /// Which PE of which of a test's jobs a process is.
 pub struct Role {
@@ -33,9 +35,15 @@ impl Role {
         let gather = move |mine: &[u8], all: &mut [u8]| {
             all_gather(&socket, mine, all).map_err(|error| format!("lost the test's process: {error}").into())
         };
+        let is_as_asked = |world: &mut crate::Team| {
+            if (world.me(), world.size()) != (self.rank, size) {
+                return Err(EARLIER_RUN.into());
+            }
+            Ok(())
+        };
         // A process keeps the launcher of its first run, so the program's own `shmem::run` finds it.
         // SAFETY: the supervisor numbers the PEs, and serves their all-gathers.
-        unsafe { crate::run_with(self.rank, size, gather, drop, |_| Ok(())) };
+        unsafe { crate::run_with(self.rank, size, gather, drop, is_as_asked) };
         program();
         std::process::exit(0)
     }

@@ -100,3 +100,40 @@ fn arrays_keep_their_alignment_and_elements() {
         Ok(())
     });
 }
+
+#[test]
+fn a_resized_array_keeps_its_alignment() {
+    everywhere(|world| {
+        let mut other = world.duplicate();
+        for team in [world, &mut other] {
+            let mut array = team.array_aligned::<u8>(8, 1 << 16)?;
+            for len in [16, 1000, 1] {
+                array.resize(team, len)?;
+                assert_eq!(array.as_ptr().addr() % (1 << 16), 0);
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_pool_that_has_shrunk_gives_only_what_it_has() {
+    everywhere(|world| {
+        let mut pool = Pool::new(world.array::<u8>(100)?);
+        let [first, second] = [pool.allocate(50)?, pool.allocate(50)?];
+        pool.free(first);
+        pool.array_mut().resize(world, 10)?;
+        assert_eq!(pool.allocate(11), Err(Error::PoolFull { len: 11 }));
+        assert_eq!(pool.allocate(10)?.first, 0);
+        assert!(pool.allocate(0).is_err());
+        pool.free(second);
+
+        // The best fit lies beyond the end, and a looser one within.
+        let mut pool = Pool::new(world.array::<u8>(100)?);
+        let blocks = [30, 30, 5, 5].map(|len| pool.allocate(len).unwrap());
+        [0, 2].into_iter().for_each(|index| pool.free(blocks[index]));
+        pool.array_mut().resize(world, 40)?;
+        assert_eq!(pool.allocate(5)?.first, 0);
+        Ok(())
+    });
+}

@@ -1,5 +1,10 @@
 //! Channels.
 
+use std::cell::RefCell;
+use std::time::Duration;
+
+use shmem::testing::Job;
+
 use crate::everywhere;
 
 #[test]
@@ -67,4 +72,52 @@ fn a_flushed_message_is_handled_by_a_poll() {
         );
         Ok(())
     });
+}
+
+#[test]
+fn a_closure_may_wait_for_a_member_that_sends_to_it() {
+    /// Several times what a ring holds.
+    const COUNT: u32 = 200;
+    for job in [Job::new(2), Job::on_hosts(&[2, 1])] {
+        job.timeout(Duration::from_secs(30)).run(|world| {
+            let (me, last, mut other) = (world.me(), world.size() - 1, world.duplicate());
+            let (mut channel, mut replies) = (world.channel::<[u32; 1024]>()?, world.channel::<[u32; 1024]>()?);
+            let (flag, lock) = (world.atomics::<u32>(1)?, shmem::Lock::new(world)?);
+            for (way, in_handler) in (1..=4).flat_map(|way| [(way, false), (way, true)]) {
+                let (step, guard) = (2 * way + u32::from(in_handler), (me == 0).then(|| lock.lock()));
+                let (other, mut requests, mut answers) = (RefCell::new(&mut other), 0, 0);
+                let wait_for_the_sender = || match way {
+                    1 => other.borrow_mut().barrier(),
+                    2 => _ = flag.wait_until(0, |flag| flag == step),
+                    3 => while flag.poll(0) != step {},
+                    _ => drop(lock.lock()),
+                };
+                channel.exchange_with_replies(
+                    &mut replies,
+                    world,
+                    |from, request, replies| {
+                        if in_handler && requests == 0 {
+                            wait_for_the_sender();
+                        }
+                        assert_eq!(request[1023], requests);
+                        requests += 1;
+                        replies.send(from, request);
+                    },
+                    |_, _| answers += 1,
+                    |sender| {
+                        if me == 0 {
+                            (0..COUNT).for_each(|i| sender.send(last, [i; 1024]));
+                            flag.at(last).store(0, step);
+                            drop(guard);
+                        }
+                        if me == last && !in_handler || me != last && way == 1 {
+                            wait_for_the_sender();
+                        }
+                    },
+                );
+                assert_eq!([requests, answers], [last, 0].map(|pe| if me == pe { COUNT } else { 0 }));
+            }
+            Ok(())
+        });
+    }
 }

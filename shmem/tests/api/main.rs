@@ -6,11 +6,15 @@ mod arrays;
 mod blocks;
 mod channels;
 mod collectives;
+mod completion;
 mod disagreements;
 mod endings;
 mod examples;
+mod halos;
+mod harness;
 mod misuse;
 mod profile;
+mod reclaiming;
 mod teams;
 mod transfers;
 

@@ -1,0 +1,48 @@
+//! The test harness, and panics that a program survives.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use shmem::testing::Job;
+
+use crate::{everywhere, pair_fails_with};
+
+#[test]
+fn a_job_after_a_plain_run_does_not_pass_as_jobs_of_one() {
+    // The plain run happens only in the PEs' copies of this test, since other tests share the first process.
+    if std::env::var_os("RUN_BEFORE").is_some() {
+        shmem::run(|_| Ok(()));
+    }
+    let outcome = catch_unwind(|| Job::new(3).env("RUN_BEFORE", "1").run(|_| Ok(())));
+    let message = outcome.expect_err("the job passed").downcast::<String>().unwrap();
+    assert!(message.contains("called shmem::run before this job"), "{message}");
+}
+
+#[test]
+fn a_panic_that_the_program_catches_does_not_end_the_job() {
+    everywhere(|world| {
+        let (array, lock) = (world.array::<u8>(1)?, shmem::Lock::new(world)?);
+        let fails = || {
+            let _guard = lock.lock();
+            assert!(shmem::catch_unwind(|| panic!("inner")).is_err());
+            array.at(0).get(1)
+        };
+        let caught =
+            std::thread::scope(|threads| threads.spawn(|| shmem::catch_unwind(AssertUnwindSafe(fails))).join());
+        assert!(caught.is_ok_and(|result| result.is_err()));
+        drop(lock.lock());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_caught_panic_cannot_leave_a_phase_or_excuse_a_later_one() {
+    pair_fails_with("cannot unwind out of this call", |world| {
+        let mut array = world.array::<u8>(1)?;
+        let _ = shmem::catch_unwind(AssertUnwindSafe(|| array.exclusive(world, |_, _| panic!("in a phase"))));
+        Ok(())
+    });
+    pair_fails_with("panic: the second", |_| {
+        let _ = shmem::catch_unwind(|| panic!("the first"));
+        panic!("the second")
+    });
+}
