@@ -94,11 +94,11 @@ fn under_strict_overcommit_memory_is_charged_when_it_is_allocated() {
     }
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("mode"), "2\n").unwrap();
-    fs::write(folder.path().join("figures"), "CommitLimit:  1048576 kB\nCommitted_AS:  946176 kB\n").unwrap();
+    fs::write(folder.path().join("figures"), "CommitLimit:  1048576 kB\nCommitted_AS:  843776 kB\n").unwrap();
     let mounts = [("mode", "/proc/sys/vm/overcommit_memory"), ("figures", "/proc/meminfo")];
     for layout in LAYOUTS {
         let outcome = with_stand_ins(folder.path(), &mounts, layout).arg("a_strict_kernel").run();
-        has_one_line(outcome.exits_with(0).prints("passed"), &["vm.overcommit_memory=2", "100 MiB left"]);
+        has_one_line(outcome.exits_with(0).prints("passed"), &["vm.overcommit_memory=2", "commit limit of 1 GiB"]);
     }
     let outcome = with_stand_ins(folder.path(), &mounts, LAYOUTS[0]).args(["allocations_fail", ""]).run();
     has_one_line(outcome.exits_with(0), &["the limit is 512 MiB", "commit limit (1 GiB"]);

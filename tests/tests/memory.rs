@@ -70,6 +70,12 @@ fn globals_in_unusual_segments() {
     globals_work(&[model, "-Wl,-z,norelro,-z,noseparate-code"], &[Layout::OneHost(2)]);
 }
 
+/// The loader then writes addresses into constants that lie beside the code.
+#[test]
+fn globals_of_a_program_with_text_relocations() {
+    globals_work(&["-DTEXT_RELOCATIONS", "-fPIE", "-pie", "-Wl,-z,notext"], &LAYOUTS[..1]);
+}
+
 /// Without oshcc's wrapper of `fork` the variables stay where they are, so a child cannot write to its parent's C library.
 #[test]
 fn a_fully_static_program_that_was_linked_by_hand_can_fork() {

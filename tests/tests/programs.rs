@@ -39,7 +39,7 @@ fn different_programs_share_the_heap_and_collectives() {
 #[test]
 fn a_global_of_another_program_ends_the_job_and_names_both() {
     let folder = two_programs(BUILD_IDS[0]);
-    let all = ["put", "get", "constant", "atomic", "strided", "signal", "section"];
+    let all = ["put", "get", "constant", "atomic", "strided", "signal", "section", "lock"];
     for (layout, accesses) in [(Layout::OneHost(2), &all[..]), (Layout::Split(3, "1,2"), &["put", "signal", "section"])]
     {
         for access in accesses {

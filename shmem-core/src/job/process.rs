@@ -40,3 +40,12 @@ pub fn shed_start_up_pages() {
         is_ours.then_some(())
     });
 }
+
+/// This test program links the runtime without the C routines, as a safe Rust program does. Moving its variables would
+/// let the forked child of a static one write to its parent's C library.
+#[cfg(all(test, not(loom)))]
+#[test]
+fn a_program_without_the_c_routines_keeps_its_variables() {
+    std::hint::black_box(&CONSTRUCTOR);
+    assert!(globals::segment().is_none());
+}

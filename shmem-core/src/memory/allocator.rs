@@ -220,6 +220,16 @@ mod tests {
         assert_eq!(allocator.allocate(3 * LEN, 64, limit), Some(0));
     }
 
+    /// Alignment leaves a gap behind every other block. A search through all of them would not end in time.
+    #[test]
+    fn a_search_from_a_floor_passes_over_gaps_that_are_too_short() {
+        let mut allocator = Allocator::new(false);
+        for pair in 0..100_000 {
+            assert_eq!(allocator.allocate_from(0, 48, GRAIN, usize::MAX), Some(128 * pair));
+            assert_eq!(allocator.allocate_from(0, 64, 64, usize::MAX), Some(128 * pair + 64));
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
         #[test]

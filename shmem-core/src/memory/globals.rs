@@ -64,7 +64,8 @@ pub fn segment() -> Option<BorrowedFd<'static>> {
 }
 
 pub fn new_segment() -> io::Result<OwnedFd> {
-    segment::above_standard_streams(rustix::fs::memfd_create("ferrite", MemfdFlags::CLOEXEC)?.as_fd())
+    // A clone lies above the standard streams. With one of them closed, the program's output would land in its variables.
+    rustix::fs::memfd_create("ferrite", MemfdFlags::CLOEXEC)?.try_clone()
 }
 
 /// For a front end whose programs have symmetric variables, as the library loads: lets neighbours map them.

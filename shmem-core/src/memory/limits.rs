@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 /// Valgrind's search for leaks reads every mapped page, and reading a page of a `memfd` makes it real.
 const UNDER_MEMCHECK: usize = 256 << 20;
+/// What we leave of a commit limit, as no process on the host could even grow its stack without.
+const COMMIT_MARGIN: usize = 32 << 20;
 
 /// Where a limit comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -67,11 +69,18 @@ pub fn is_strict() -> bool {
     *IS_STRICT.get_or_init(read)
 }
 
-/// The machine's commit limit, and how much of that is not yet charged to any process.
+/// The machine's commit limit, and how much more of it this process should take.
 pub fn commit_limit_and_room() -> Option<(usize, usize)> {
     let figures = std::fs::read_to_string("/proc/meminfo").ok()?;
     let (limit, charged) = (figure(&figures, "CommitLimit:")?, figure(&figures, "Committed_AS:")?);
-    Some((limit, limit.saturating_sub(charged)))
+    Some((limit, limit.saturating_sub(charged + kernels_reserve().unwrap_or(0) + COMMIT_MARGIN)))
+}
+
+/// The part of the commit limit that the kernel keeps from this process: a 32nd of its size, up to a setting.
+fn kernels_reserve() -> Option<usize> {
+    let first_number = |path| std::fs::read_to_string(path).ok()?.split_whitespace().next()?.parse::<usize>().ok();
+    let size = first_number("/proc/self/statm")? * rustix::param::page_size();
+    Some((size / 32).min(first_number("/proc/sys/vm/user_reserve_kbytes")? << 10))
 }
 
 /// The bytes of a line such as `Swap: 12 kB`.

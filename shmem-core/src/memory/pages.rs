@@ -11,8 +11,6 @@ use super::segment::{self, Descriptor};
 use super::{HUGE_PAGE, limits};
 
 const MADV_COLLAPSE: c_int = 25;
-/// What we leave of a commit limit, as no process on the host could even grow its stack without.
-const COMMIT_MARGIN: usize = 32 << 20;
 /// Other processes charge memory too, so the room is looked up again after this many huge pages.
 const COMMIT_STEP: usize = 8;
 
@@ -72,7 +70,7 @@ impl Pages {
         let mut left = count(missing.iter().cloned());
         for run in missing {
             for first in run.clone().step_by(COMMIT_STEP) {
-                if limits::commit_limit_and_room().is_some_and(|(_, room)| room < left * HUGE_PAGE + COMMIT_MARGIN) {
+                if limits::commit_limit_and_room().is_some_and(|(_, room)| room < left * HUGE_PAGE) {
                     return Err(io::ErrorKind::OutOfMemory.into());
                 }
                 let step = first..run.end.min(first + COMMIT_STEP);

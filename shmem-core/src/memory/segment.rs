@@ -32,7 +32,7 @@ impl Descriptor {
         if let Some(kept) = last.filter(|kept| kept.identity == wanted && kept.get().is_some()) {
             return Ok(kept);
         }
-        let fd = above_standard_streams(segment)?;
+        let fd = segment.try_clone_to_owned()?;
         Ok(last.insert(Box::leak(Box::new(Self { fd, identity: wanted }))))
     }
 
@@ -58,11 +58,6 @@ impl Descriptor {
             Err(error) => (error == Errno::NXIO).then_some(usize::MAX),
         }
     }
-}
-
-/// With a standard stream closed, the program's output would otherwise land in its memory.
-pub fn above_standard_streams(segment: BorrowedFd) -> io::Result<OwnedFd> {
-    Ok(rustix::io::fcntl_dupfd_cloexec(segment, 3)?)
 }
 
 /// Charges these bytes of a segment against the commit limit now, so that no later touch can fail.

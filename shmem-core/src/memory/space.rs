@@ -286,7 +286,7 @@ fn shortage(arena: &Mutex<Arena>, size: usize, cause: Cause) -> String {
 fn commit_refusal() -> String {
     let (limit, room) = limits::commit_limit_and_room().unwrap_or_default();
     format!(
-        "with vm.overcommit_memory=2, this host has {} left of its commit limit of {}: use less memory on each host, or have vm.overcommit_ratio raised",
+        "with vm.overcommit_memory=2, this host can spare only {} of its commit limit of {}: use less memory on each host, or have vm.overcommit_ratio raised",
         Size(room),
         Size(limit)
     )

@@ -45,7 +45,12 @@ CASE(a_constant_is_the_targets) {
     static const long *volatile variable = table;
     const long *theirs, *got[2];
     shmem_getmem(&theirs, (const void *)&variable, sizeof theirs, right);
+#ifdef TEXT_RELOCATIONS
+    extern const unsigned long word[1] __attribute__((visibility("hidden")));
+    __asm__(".pushsection .rodata; .balign 8; word: .quad table; .popsection");
+#else
     const unsigned long *word = (const unsigned long *)&relocated.pointer;
+#endif
     CHECK_EQUAL(shmem_ulong_g(word, right), theirs);
     CHECK_EQUAL(shmem_ulong_atomic_fetch(word, right), theirs);
     shmem_getmem_nbi(&got[0], word, sizeof *word, right);

@@ -38,10 +38,11 @@ static void touch_is_free(char *block, size_t length) {
     size_t before = charged();
     CHECK(block);
     memset(block, 1, length);
-    CHECK_EQUAL(charged(), before);
+    /* Freed pages may go back meanwhile. */
+    CHECK(charged() <= before);
 }
 
-/* For a kernel that says it is strict, and has 100 MiB left. Whatever is handed out has been charged already. */
+/* For a kernel that says it is strict, and has 200 MiB left. Whatever is handed out has been charged already. */
 SCENARIO(a_strict_kernel) {
     static char variable[5 * MIB];
     start();
