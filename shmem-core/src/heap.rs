@@ -4,6 +4,7 @@
 use crate::blocks::{explain_shortage, lacking_pe, vote_without_room};
 use crate::collective::Operation;
 use crate::runtime::Runtime;
+use crate::team::forget_active_sets;
 use crate::{Routine, Team, copy, fail};
 
 /// A block at the same address on every PE, or null on every PE.
@@ -25,8 +26,10 @@ pub unsafe fn free(routine: Routine, block: *mut u8) {
     let runtime = Runtime::get(routine);
     if !block.is_null() {
         let offset = block.addr().wrapping_sub(runtime.space.heap_range().start);
-        len_of(routine, runtime, block);
+        let len = len_of(routine, runtime, block);
         Team::world(routine).barrier_as(routine, Operation::free(offset));
+        // SAFETY: the caller's promise.
+        unsafe { forget_active_sets(routine, block.addr()..block.addr() + len) };
         runtime.space.heap.lock().free(block.addr());
     }
 }
@@ -64,6 +67,8 @@ pub unsafe fn reallocate(routine: Routine, block: *mut u8, size: usize) -> *mut 
     new.inspect(|&new| unsafe { copy::bytes(new as *mut u8, block, old_len) });
     let new = agree(routine, runtime, size, new);
     if !new.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe { forget_active_sets(routine, block.addr()..block.addr() + old_len) };
         heap.lock().free(block.addr());
     }
     new

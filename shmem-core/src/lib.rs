@@ -68,7 +68,7 @@ pub mod wait;
 #[expect(unsafe_code)]
 pub mod watch;
 
-pub use collective::Operation;
+pub use collective::{Element, Operation};
 pub use context::{Context, Ctx};
 pub use copy::Blocks;
 pub use failure::{Routine, fail, report};
@@ -76,7 +76,9 @@ pub use memory::allocator;
 pub use operator::Operator;
 pub use pmi;
 pub use shmem_settings as settings;
-pub use team::{BadList, BadSplit, Team};
+pub use team::{ActiveSet, BadList, BadSplit, NoRoomForTeam, Team};
+#[cfg(fuzzing)]
+pub use transport::fuzzing;
 pub use turn::Turn;
 
 /// The name that `shmem_info_get_name` reports.

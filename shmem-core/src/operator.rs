@@ -5,11 +5,45 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Mul};
 
 pub use num_complex::Complex;
 
+use crate::{Element, Operation};
+
+macro_rules! operator_names {
+    ($($name:ident $text:expr,)*) => {
+        /// Which operator a call applies, as members compare it.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub(crate) enum OperatorName { $($name),* }
+
+        impl OperatorName {
+            pub const ALL: [Self; [$(Self::$name),*].len()] = [$(Self::$name),*];
+
+            pub fn text(self) -> Option<&'static str> {
+                match self { $(Self::$name => $text),* }
+            }
+        }
+    };
+}
+
+operator_names! {
+    None None,
+    Sum Some("sum"),
+    Product Some("product"),
+    Min Some("min"),
+    Max Some("max"),
+    MinLocated Some("minloc"),
+    MaxLocated Some("maxloc"),
+    And Some("and"),
+    Or Some("or"),
+    Xor Some("xor"),
+    Own Some("the program's operator"),
+}
+
 /// An element-wise operation on arrays of one type.
 #[derive(Clone, Copy)]
 pub struct Operator<'a> {
     /// The size of an element in bytes.
     pub(crate) size: usize,
+    name: OperatorName,
+    element: Element,
     /// `combine(out, a, b, count)` sets `out[i] = a[i] op b[i]`. Its callers keep the promise of [`Operator::new`].
     pub(crate) combine: &'a dyn Fn(*mut u8, *const u8, *const u8, usize),
 }
@@ -19,12 +53,28 @@ impl<'a> Operator<'a> {
     /// which each pointer is valid, at any alignment. `out` is equal to or disjoint from each of the others.
     #[inline(always)]
     pub const fn new(size: usize, combine: &'a dyn Fn(*mut u8, *const u8, *const u8, usize)) -> Self {
-        Self { size, combine }
+        Self { size, name: OperatorName::Own, element: Element::sized(size), combine }
     }
 
     pub fn size(self) -> usize {
         self.size
     }
+
+    /// The call of this `kind` that applies it to `count` elements.
+    #[inline(always)]
+    pub(crate) fn in_call(self, kind: fn(usize) -> Operation, count: usize) -> Operation {
+        kind(count * self.size).by(self.name).of(self.element)
+    }
+
+    #[inline(always)]
+    fn named<T: 'static>(self, name: OperatorName) -> Self {
+        Self { name, element: Element::of::<T>(), ..self }
+    }
+}
+
+/// The path of the function at an address, by which members compare operators that they hold as pointers.
+pub fn function_at(address: usize) -> Option<String> {
+    shmem_report::Sites::default().function(&crate::probe::stack::frame(address + 1))
 }
 
 /// A type with sums and products. Integers wrap around.
@@ -80,58 +130,64 @@ impl<T: PartialOrd> Located<T> {
 
 macro_rules! operator {
     ($type:ty, $op:expr) => {
-        Operator {
-            size: size_of::<$type>(),
-            // SAFETY: the field's documentation asks of its callers what `combine` needs.
-            combine: &|out, a, b, count| unsafe {
-                match count {
-                    1 => each::<$type>(out.cast(), a.cast(), b.cast(), 1, $op),
-                    _ => combine::<$type>(out.cast(), a.cast(), b.cast(), count, $op),
-                }
-            },
-        }
+        // SAFETY: `Operator::new` asks of its callers what `combine` needs.
+        Operator::new(size_of::<$type>(), &|out, a, b, count| unsafe {
+            match count {
+                1 => each::<$type>(out.cast(), a.cast(), b.cast(), 1, $op),
+                _ => combine::<$type>(out.cast(), a.cast(), b.cast(), count, $op),
+            }
+        })
     };
 }
 
 impl Operator<'static> {
+    #[inline]
     pub fn sum<T: Arithmetic>() -> Self {
-        T::SUM.unwrap_or(operator!(T, T::plus))
+        T::SUM.unwrap_or(operator!(T, T::plus)).named::<T>(OperatorName::Sum)
     }
 
+    #[inline]
     pub fn prod<T: Arithmetic>() -> Self {
-        operator!(T, T::times)
+        operator!(T, T::times).named::<T>(OperatorName::Product)
     }
 
     /// Keeps the left operand when the two are equal or unordered, as the vector instructions do.
+    #[inline]
     pub fn min<T: PartialOrd + Copy + 'static>() -> Self {
-        operator!(T, |a, b| if b < a { b } else { a })
+        operator!(T, |a, b| if b < a { b } else { a }).named::<T>(OperatorName::Min)
     }
 
     /// Keeps the left operand when the two are equal or unordered, as the vector instructions do.
+    #[inline]
     pub fn max<T: PartialOrd + Copy + 'static>() -> Self {
-        operator!(T, |a, b| if b > a { b } else { a })
+        operator!(T, |a, b| if b > a { b } else { a }).named::<T>(OperatorName::Max)
     }
 
     /// Its elements are [`Located`].
+    #[inline]
     pub fn min_located<T: PartialOrd + Copy + 'static>() -> Self {
-        operator!(Located<T>, |a, b| a.best(b, Ordering::Less))
+        operator!(Located<T>, |a, b| a.best(b, Ordering::Less)).named::<T>(OperatorName::MinLocated)
     }
 
     /// Its elements are [`Located`].
+    #[inline]
     pub fn max_located<T: PartialOrd + Copy + 'static>() -> Self {
-        operator!(Located<T>, |a, b| a.best(b, Ordering::Greater))
+        operator!(Located<T>, |a, b| a.best(b, Ordering::Greater)).named::<T>(OperatorName::MaxLocated)
     }
 
+    #[inline]
     pub fn and<T: BitAnd<Output = T> + Copy + 'static>() -> Self {
-        operator!(T, T::bitand)
+        operator!(T, T::bitand).named::<T>(OperatorName::And)
     }
 
+    #[inline]
     pub fn or<T: BitOr<Output = T> + Copy + 'static>() -> Self {
-        operator!(T, T::bitor)
+        operator!(T, T::bitor).named::<T>(OperatorName::Or)
     }
 
+    #[inline]
     pub fn xor<T: BitXor<Output = T> + Copy + 'static>() -> Self {
-        operator!(T, T::bitxor)
+        operator!(T, T::bitxor).named::<T>(OperatorName::Xor)
     }
 }
 

@@ -33,36 +33,51 @@ impl Runtime {
         mut condition: impl FnMut() -> bool,
     ) {
         if !self.spin(&mut condition) {
-            self.wait_long_on(routine, &pe, &mut hang::answering(routine, state, condition));
-        }
-    }
-
-    #[inline(never)]
-    fn wait_long_on(&self, routine: Routine, pe: &dyn Fn() -> usize, condition: &mut dyn FnMut() -> bool) {
-        let mut asleep_since = None;
-        while !self.wait_slowly(PERIOD, &mut asleep_since, condition) {
-            // A PE completes all that it has sent before it says that it has left.
-            if let Some(how) = self.departure(routine, pe()) {
-                return if !condition() {
-                    departed(routine, pe(), how)
-                };
+            let condition = &mut hang::answering(routine, state, condition);
+            if let Err((pe, how)) = self.wait_long_on(routine, &pe, condition, &mut |_| {}) {
+                departed(routine, pe, how, None);
             }
         }
     }
 
-    /// How `pe` has left the session, unless it has not, or we are leaving too and so expect that.
-    #[cold]
-    fn departure(&self, routine: Routine, pe: usize) -> Option<u64> {
-        let in_session = |left: u64| left & !WITHOUT_FINALIZE == self.session.load(Relaxed);
-        if in_session(self.control().left.load(Relaxed)) {
-            return None;
+    /// Returns the awaited PE and how it left, if it does so first. Until this PE leaves too, `each_period` is called
+    /// with the awaited one whenever a period has passed.
+    #[inline(never)]
+    pub(crate) fn wait_long_on(
+        &self,
+        routine: Routine,
+        pe: &dyn Fn() -> usize,
+        condition: &mut dyn FnMut() -> bool,
+        each_period: &mut dyn FnMut(usize),
+    ) -> Result<(), (usize, u64)> {
+        let has_left = |left: u64| left & !WITHOUT_FINALIZE == self.session.load(Relaxed);
+        let mut asleep_since = None;
+        while !self.wait_slowly(PERIOD, &mut asleep_since, condition) {
+            // A PE that is leaving expects the others to, and they may be gone at any moment.
+            if has_left(self.control().left.load(Relaxed)) {
+                continue;
+            }
+            let awaited = pe();
+            let how = self.control_word(routine, awaited, |control| &control.left);
+            if !has_left(how) {
+                each_period(awaited);
+                continue;
+            }
+            // A PE completes all that it has sent before it says that it has left. If it has done its part, the wait
+            // ends, or moves on to another PE.
+            self.mailbox.serve_all();
+            if condition() {
+                break;
+            } else if pe() == awaited {
+                return Err((awaited, how));
+            }
         }
-        Some(self.control_word(routine, pe, |control| &control.left)).filter(|&left| in_session(left))
+        Ok(())
     }
 
     /// Reads a word of any PE's control block.
     #[expect(unsafe_code)]
-    pub(crate) fn control_word(&self, routine: Routine, pe: usize, field: fn(&Control) -> &AtomicU64) -> u64 {
+    pub(crate) fn control_word(&self, routine: Routine, pe: usize, field: impl Fn(&Control) -> &AtomicU64) -> u64 {
         if let Some(slot) = self.placement.slot_of(pe) {
             // Acquire pairs with the owner's store.
             return field(self.space.control(slot)).load(Acquire);
@@ -76,11 +91,13 @@ impl Runtime {
     }
 }
 
+/// Ends the job, because `pe` has left while this PE waits for it, in the collective `call` if one is given.
 #[cold]
-pub fn departed(routine: Routine, pe: usize, how: u64) -> ! {
+pub fn departed(routine: Routine, pe: usize, how: u64, call: Option<String>) -> ! {
     let how = if how & WITHOUT_FINALIZE != 0 { "left without shmem_finalize" } else { "called shmem_finalize" };
+    let call = call.map_or(String::new(), |call| format!(" in {call}"));
     fail(
         routine,
-        format_args!("PE {pe} {how} while this PE waits for it: every PE must make the same collective calls"),
+        format_args!("PE {pe} {how} while this PE waits for it{call}: every PE must make the same collective calls"),
     )
 }

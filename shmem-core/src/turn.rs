@@ -5,7 +5,8 @@ use std::ops::Deref;
 
 use bytemuck::Pod;
 
-use crate::{Operation, Operator, Routine, Team};
+use crate::collective::Call;
+use crate::{Element, Operation, Operator, Routine, Team};
 
 /// A team on which this thread alone runs collectives. Its methods are collective, and it stays on its thread.
 #[derive(Clone, Copy)]
@@ -43,6 +44,13 @@ impl Turn<'_> {
         }
     }
 
+    /// As `greatest`, as a step of the call `operation`, from which the number of values follows.
+    pub(crate) fn greatest_as<T: Pod + Ord>(self, routine: Routine, operation: Operation, values: &mut [T]) {
+        let buffer = values.as_mut_ptr().cast();
+        // SAFETY: the buffer holds the values.
+        unsafe { Call::new(&self, routine, operation).reduce(buffer, buffer, values.len(), Operator::max::<T>()) };
+    }
+
     /// Replaces each word with its sum over the members. A `label` takes the place of the reduction's own.
     pub(crate) fn sum(self, routine: Routine, words: &mut [i64], label: Option<Operation>) {
         let (buffer, count) = (words.as_mut_ptr().cast(), words.len());
@@ -56,16 +64,26 @@ impl Turn<'_> {
     /// Whether all members gave the same word. It completes nothing, and pairs with no call of the program's.
     pub fn all_equal(self, routine: Routine, word: u64) -> bool {
         let mut extremes = [word, !word];
-        // SAFETY: only this call has that label.
-        unsafe { self.labelled(Operation::checked(0), || self.greatest(routine, &mut extremes)) };
+        self.greatest_as(routine, Operation::checked(0), &mut extremes);
         extremes == [word, !word]
+    }
+
+    /// Ends the job unless all members are about to reduce `count` elements with `op`, in pieces of their own.
+    pub fn compare_reductions(self, routine: Routine, op: Operator, count: usize) {
+        Call::new(&self, routine, op.in_call(Operation::reduce_in_pieces, count)).sync_team();
     }
 
     /// Every member's value, in order.
     pub fn gather<T: Pod>(self, routine: Routine, mine: T) -> Vec<T> {
-        let mut all = vec![mine; self.members.len()];
+        self.gather_as(routine, Operation::fcollect(size_of::<T>()).of(Element::of::<T>()), mine)
+    }
+
+    /// As `gather`, as a step of the call `operation`, from which the value's size follows.
+    pub(crate) fn gather_as<T: Pod>(self, routine: Routine, operation: Operation, mine: T) -> Vec<T> {
+        let (mut all, len) = (vec![mine; self.members.len()], size_of::<T>());
+        let call = Call::new(&self, routine, operation);
         // SAFETY: there is room for a value from each member.
-        unsafe { self.fcollect(routine, all.as_mut_ptr().cast(), (&raw const mine).cast(), size_of::<T>()) };
+        unsafe { call.concatenate(all.as_mut_ptr().cast(), (&raw const mine).cast(), len, |rank| rank * len) };
         all
     }
 

@@ -57,6 +57,11 @@ impl Sites {
         })
     }
 
+    /// The path of the function whose code holds an address, unless the program is stripped.
+    pub fn function(&mut self, frame: &Frame) -> Option<String> {
+        symbol(self.loader(&frame.object)?, frame.offset as u64)
+    }
+
     /// As `caller`, for a path and a line number that the compiler has supplied.
     pub fn of_line(line: &str) -> Option<String> {
         Place { function: None, line: Some(line.into()) }.is_users().then(|| printable(file_name(line)))
@@ -84,9 +89,13 @@ fn file_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
 
+fn symbol(loader: &Loader, offset: u64) -> Option<String> {
+    loader.find_symbol(offset).map(|name| addr2line::demangle_auto(name.into(), None).into_owned())
+}
+
 /// An address has several places where functions were inlined, the innermost first.
 fn places(loader: &Loader, offset: u64) -> Vec<Place> {
-    let symbol = || loader.find_symbol(offset).map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
+    let symbol = || symbol(loader, offset);
     let mut places = Vec::new();
     let mut frames = loader.find_frames(offset).ok();
     while let Some(Ok(Some(frame))) = frames.as_mut().map(|frames| frames.next()) {

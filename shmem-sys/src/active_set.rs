@@ -1,10 +1,10 @@
-//! The deprecated collectives on active sets. Each set and `psync` stands for a team, which has its own work space.
+//! The deprecated collectives on active sets. Each set and `psync` stands for a team.
 
 use std::ffi::{c_int, c_long};
 use std::ops::{BitAnd, BitOr, BitXor};
 
 use shmem_core::operator::{Arithmetic, Operator};
-use shmem_core::{Routine, Team, fail};
+use shmem_core::{Element, Routine, Team, fail};
 
 use crate::arguments::{bytes, symmetric};
 
@@ -29,7 +29,7 @@ pub unsafe fn sync(r: Routine, pe_start: c_int, log_pe_stride: c_int, pe_size: c
 /// Deprecated. Unlike a team's broadcast, this leaves the root's dest alone.
 ///
 /// C: `shmem_broadcast{OLD_BITS}`
-pub unsafe fn broadcast<T>(
+pub unsafe fn broadcast<T: 'static>(
     r: Routine,
     dest: *mut T,
     source: *const T,
@@ -43,6 +43,7 @@ pub unsafe fn broadcast<T>(
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
     team.broadcast(
         r,
+        Element::of::<T>(),
         symmetric(r, dest, nelems != 0 && team.my_pe() != pe_root),
         source.cast(),
         bytes::<T>(r, nelems),
@@ -54,7 +55,7 @@ pub unsafe fn broadcast<T>(
 /// Deprecated.
 ///
 /// C: `shmem_collect{OLD_BITS}`
-pub unsafe fn collect<T>(
+pub unsafe fn collect<T: 'static>(
     r: Routine,
     dest: *mut T,
     source: *const T,
@@ -66,13 +67,13 @@ pub unsafe fn collect<T>(
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
     let dest = symmetric(r, dest, nelems != 0);
-    team.collect(r, |_| dest, source.cast(), bytes::<T>(r, nelems));
+    team.collect(r, Element::of::<T>(), |_| dest, source.cast(), bytes::<T>(r, nelems));
 }
 
 /// Deprecated.
 ///
 /// C: `shmem_fcollect{OLD_BITS}`
-pub unsafe fn fcollect<T>(
+pub unsafe fn fcollect<T: 'static>(
     r: Routine,
     dest: *mut T,
     source: *const T,
@@ -83,13 +84,13 @@ pub unsafe fn fcollect<T>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.fcollect(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
+    team.fcollect(r, Element::of::<T>(), symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
 }
 
 /// Deprecated.
 ///
 /// C: `shmem_alltoall{OLD_BITS}`
-pub unsafe fn alltoall<T>(
+pub unsafe fn alltoall<T: 'static>(
     r: Routine,
     dest: *mut T,
     source: *const T,
@@ -100,13 +101,13 @@ pub unsafe fn alltoall<T>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.alltoall(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
+    team.alltoall(r, Element::of::<T>(), symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
 }
 
 /// Deprecated.
 ///
 /// C: `shmem_alltoalls{OLD_BITS}`
-pub unsafe fn alltoalls<T>(
+pub unsafe fn alltoalls<T: 'static>(
     r: Routine,
     dest: *mut T,
     source: *const T,
@@ -119,7 +120,16 @@ pub unsafe fn alltoalls<T>(
     psync: *mut c_long,
 ) {
     let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.alltoall_strided(r, symmetric(r, dest, nelems != 0), source.cast(), dst, sst, nelems, size_of::<T>());
+    team.alltoall_strided(
+        r,
+        Element::of::<T>(),
+        symmetric(r, dest, nelems != 0),
+        source.cast(),
+        dst,
+        sst,
+        nelems,
+        size_of::<T>(),
+    );
 }
 
 /// Deprecated.

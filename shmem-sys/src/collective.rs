@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::ops::{BitAnd, BitOr, BitXor};
 
 use shmem_core::operator::{Arithmetic, Operator};
-use shmem_core::{Routine, Team};
+use shmem_core::{Element, Routine, Team};
 
 use crate::arguments::{bytes, symmetric};
 use crate::shmem_team_t;
@@ -28,7 +28,7 @@ pub unsafe fn sync(r: Routine, team: shmem_team_t) -> c_int {
 /// C: `shmem_{RMA}_broadcast`, `shmem_broadcast{MEM}`
 /// C11: `shmem_broadcast`
 #[inline(never)]
-pub unsafe fn broadcast<T>(
+pub unsafe fn broadcast<T: 'static>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
@@ -36,39 +36,65 @@ pub unsafe fn broadcast<T>(
     nelems: usize,
     pe_root: c_int,
 ) -> c_int {
-    team.get(r).broadcast(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems), pe_root, true);
+    team.get(r).broadcast(
+        r,
+        Element::of::<T>(),
+        symmetric(r, dest, nelems != 0),
+        source.cast(),
+        bytes::<T>(r, nelems),
+        pe_root,
+        true,
+    );
     0
 }
 
 /// C: `shmem_{RMA}_collect`, `shmem_collect{MEM}`
 /// C11: `shmem_collect`
 #[inline(never)]
-pub unsafe fn collect<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: *const T, nelems: usize) -> c_int {
+pub unsafe fn collect<T: 'static>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+) -> c_int {
     let dest = symmetric(r, dest, nelems != 0);
-    team.get(r).collect(r, |_| dest, source.cast(), bytes::<T>(r, nelems));
+    team.get(r).collect(r, Element::of::<T>(), |_| dest, source.cast(), bytes::<T>(r, nelems));
     0
 }
 
 /// C: `shmem_{RMA}_fcollect`, `shmem_fcollect{MEM}`
 /// C11: `shmem_fcollect`
 #[inline(never)]
-pub unsafe fn fcollect<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: *const T, nelems: usize) -> c_int {
-    team.get(r).fcollect(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
+pub unsafe fn fcollect<T: 'static>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+) -> c_int {
+    team.get(r).fcollect(r, Element::of::<T>(), symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
     0
 }
 
 /// C: `shmem_{RMA}_alltoall`, `shmem_alltoall{MEM}`
 /// C11: `shmem_alltoall`
 #[inline(never)]
-pub unsafe fn alltoall<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: *const T, nelems: usize) -> c_int {
-    team.get(r).alltoall(r, symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
+pub unsafe fn alltoall<T: 'static>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+) -> c_int {
+    team.get(r).alltoall(r, Element::of::<T>(), symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
     0
 }
 
 /// C: `shmem_{RMA}_alltoalls`, `shmem_alltoalls{MEM}`
 /// C11: `shmem_alltoalls`
 #[inline(never)]
-pub unsafe fn alltoalls<T>(
+pub unsafe fn alltoalls<T: 'static>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
@@ -77,7 +103,16 @@ pub unsafe fn alltoalls<T>(
     sst: isize,
     nelems: usize,
 ) -> c_int {
-    team.get(r).alltoall_strided(r, symmetric(r, dest, nelems != 0), source.cast(), dst, sst, nelems, size_of::<T>());
+    team.get(r).alltoall_strided(
+        r,
+        Element::of::<T>(),
+        symmetric(r, dest, nelems != 0),
+        source.cast(),
+        dst,
+        sst,
+        nelems,
+        size_of::<T>(),
+    );
     0
 }
 

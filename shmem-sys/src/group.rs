@@ -57,7 +57,9 @@ pub unsafe fn split_color(
     key: c_int,
     team: *mut shmem_team_t,
 ) -> c_int {
-    new_team(r, parent, team, |parent| Ok(parent.split_color(r, color, key)))
+    new_team(r, parent, team, |parent| {
+        parent.split_color(r, color.try_into().ok(), key.into()).map_err(|full| full.to_string())
+    })
 }
 
 /// Makes the team of the parent's first PE on each host. Other PEs get SHMEM_TEAM_INVALID. Collective on the parent.
@@ -65,7 +67,7 @@ pub unsafe fn split_color(
 ///
 /// C: `shmemx_team_split_leaders`
 pub unsafe fn split_leaders(r: Routine, parent: shmem_team_t, team: *mut shmem_team_t) -> c_int {
-    new_team(r, parent, team, |parent| Ok(parent.split_leaders(r)))
+    new_team(r, parent, team, |parent| parent.split_leaders(r).map_err(|full| full.to_string()))
 }
 
 /// The host of a PE, or -1 if there is no such PE. Hosts are numbered from 0, in order of their first PE.
@@ -98,7 +100,6 @@ pub unsafe fn sync_pes(r: Routine, team: shmem_team_t, npes: c_int, pes: *const 
 /// C: `shmemx_group_malloc`
 pub unsafe fn group_malloc(r: Routine, team: shmem_team_t, bytes: usize, ptrs: *mut *mut c_void) -> c_int {
     let Some(team) = team.valid(r) else { return status(r, Err::<(), _>(NO_TEAM)) };
-    // A full heap is no misuse, so like shmem_malloc this prints nothing.
     team.turn().allocate_group(r, bytes, array_mut(r, "ptrs", ptrs.cast(), team.n_pes() as usize)).is_err().into()
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use shmem_core::Routine;
+use shmem_core::{Element, Routine};
 
 use crate::arguments::{bytes, require, status};
 use crate::shmem_team_t;
@@ -10,7 +10,7 @@ use crate::shmem_team_t;
 /// These four are like their shmem_ namesakes, and take any memory, at any address on each PE.
 ///
 /// C: `shmemx_broadcast{MEM}`
-pub unsafe fn broadcast<T>(
+pub unsafe fn broadcast<T: 'static>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
@@ -18,25 +18,43 @@ pub unsafe fn broadcast<T>(
     nelems: usize,
     pe_root: c_int,
 ) -> c_int {
-    team.get(r).broadcast(r, dest.cast(), source.cast(), bytes::<T>(r, nelems), pe_root, true);
+    team.get(r).broadcast(r, Element::of::<T>(), dest.cast(), source.cast(), bytes::<T>(r, nelems), pe_root, true);
     0
 }
 
 /// C: `shmemx_collect{MEM}`
-pub unsafe fn collect<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: *const T, nelems: usize) -> c_int {
-    team.get(r).collect(r, |_| dest.cast(), source.cast(), bytes::<T>(r, nelems));
+pub unsafe fn collect<T: 'static>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+) -> c_int {
+    team.get(r).collect(r, Element::of::<T>(), |_| dest.cast(), source.cast(), bytes::<T>(r, nelems));
     0
 }
 
 /// C: `shmemx_fcollect{MEM}`
-pub unsafe fn fcollect<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: *const T, nelems: usize) -> c_int {
-    team.get(r).fcollect(r, dest.cast(), source.cast(), bytes::<T>(r, nelems));
+pub unsafe fn fcollect<T: 'static>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+) -> c_int {
+    team.get(r).fcollect(r, Element::of::<T>(), dest.cast(), source.cast(), bytes::<T>(r, nelems));
     0
 }
 
 /// C: `shmemx_alltoall{MEM}`
-pub unsafe fn alltoall<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: *const T, nelems: usize) -> c_int {
-    team.get(r).alltoall(r, dest.cast(), source.cast(), bytes::<T>(r, nelems));
+pub unsafe fn alltoall<T: 'static>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+) -> c_int {
+    team.get(r).alltoall(r, Element::of::<T>(), dest.cast(), source.cast(), bytes::<T>(r, nelems));
     0
 }
 
@@ -48,7 +66,7 @@ pub unsafe fn alltoall<T>(r: Routine, team: shmem_team_t, dest: *mut T, source: 
 ///
 /// C: `shmemx_{RMA}_alltoallv`, `shmemx_alltoallv{MEM}`
 #[inline(never)]
-pub unsafe fn alltoallv<T>(
+pub unsafe fn alltoallv<T: 'static>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
@@ -77,7 +95,7 @@ pub unsafe fn alltoallv<T>(
         (source.cast::<u8>().wrapping_add(start), len)
     };
     let mut result = Ok(());
-    team.alltoallv(r, block_for, |from, len| {
+    team.alltoallv(r, Element::of::<T>(), block_for, |from, len| {
         let (start, room) = span(dest_offsets, dest_counts, from);
         dest_counts.add(from).write(if len <= room { len / size_of::<T>() } else { 0 });
         if len > room && result.is_ok() {

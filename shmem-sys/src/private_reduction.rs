@@ -221,13 +221,21 @@ unsafe fn reduce_located<T: Copy>(
 ) -> c_int {
     let team = team.get(r);
     let location = |i: usize| if source_locations.is_null() { team.my_pe().into() } else { *source_locations.add(i) };
-    let values = array(r, "source", source, count).iter().enumerate();
-    let mut pairs: Vec<_> = values.map(|(i, &value)| Located { value, location: location(i) }).collect();
-    let in_place = pairs.as_mut_ptr().cast();
-    team.reduce(r, in_place, in_place, count, op);
-    let results =
-        array_mut(r, "dest", dest, count).iter_mut().zip(array_mut(r, "dest_locations", dest_locations, count));
-    results.zip(pairs).for_each(|((value, location), pair)| (*value, *location) = (pair.value, pair.location));
+    // The pairs are a copy, so they are made a piece at a time. All members first compare the whole count.
+    const PIECE: usize = 64 << 10;
+    if count > PIECE {
+        team.turn().compare_reductions(r, op, count);
+    }
+    for start in (0..count.max(1)).step_by(PIECE) {
+        let piece = start..count.min(start + PIECE);
+        let values = piece.clone().zip(&array(r, "source", source, count)[piece.clone()]);
+        let mut pairs: Vec<_> = values.map(|(i, &value)| Located { value, location: location(i) }).collect();
+        let in_place = pairs.as_mut_ptr().cast();
+        team.reduce(r, in_place, in_place, pairs.len(), op);
+        let values = &mut array_mut(r, "dest", dest, count)[piece.clone()];
+        let results = values.iter_mut().zip(&mut array_mut(r, "dest_locations", dest_locations, count)[piece]);
+        results.zip(pairs).for_each(|((value, location), pair)| (*value, *location) = (pair.value, pair.location));
+    }
     0
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long};
 use std::ptr::{self, NonNull};
 
-use shmem_core::{Routine, Team, fail};
+use shmem_core::{BadSplit, Routine, Team, fail, report};
 
 use crate::arguments::{require, store};
 use crate::constants::{SHMEM_TEAM_INVALID, SHMEM_TEAM_NUM_CONTEXTS, SHMEM_TEAM_SHARED, SHMEM_TEAM_WORLD};
@@ -91,7 +91,9 @@ pub unsafe fn split_strided(
     config_mask: c_long,
     new_team: *mut shmem_team_t,
 ) -> c_int {
-    let split = parent_team.valid(r).and_then(|parent| parent.turn().split_strided(r, start, stride, size).ok());
+    let split = parent_team
+        .valid(r)
+        .and_then(|parent| reported(r, parent, parent.turn().split_strided(r, start, stride, size)));
     store(r, "new_team", new_team, configured(r, split.flatten(), config, config_mask));
     split.is_none().into()
 }
@@ -108,11 +110,19 @@ pub unsafe fn split_2d(
     yaxis_mask: c_long,
     yaxis_team: *mut shmem_team_t,
 ) -> c_int {
-    let split = parent_team.valid(r).and_then(|parent| parent.turn().split_2d(r, xrange).ok());
+    let split = parent_team.valid(r).and_then(|parent| reported(r, parent, parent.turn().split_2d(r, xrange)));
     let (row, column) = split.unzip();
     store(r, "xaxis_team", xaxis_team, configured(r, row, xaxis_config, xaxis_mask));
     store(r, "yaxis_team", yaxis_team, configured(r, column, yaxis_config, yaxis_mask));
     split.is_none().into()
+}
+
+/// A program can see for itself why a triplet is bad, but not that there was no room. So one member says that.
+fn reported<T>(r: Routine, parent: &Team, split: Result<T, BadSplit>) -> Option<T> {
+    if let (Err(BadSplit::NoRoom(cause)), 0) = (&split, parent.my_pe()) {
+        report(r, cause);
+    }
+    split.ok()
 }
 
 /// The handle of a new team, if this PE is in one, with the masked fields of `config` applied.

@@ -1,11 +1,15 @@
 //! Collectives that move data.
 
 use bytemuck::Pod;
-use shmem_core::{Operation, Routine};
+use shmem_core::{Element, Operation, Routine};
 
 use crate::Team;
+use crate::job::without_unwinding;
 use crate::mode::Plain;
 use crate::team::no_such_pe;
+
+/// The core's element for a call whose label names the type.
+const LABELLED: Element = Element::NONE;
 
 /// # Moving data
 /// These are collective, and take any slices. Large ones are fastest when they come from a
@@ -63,7 +67,7 @@ impl Team<'_> {
         // SAFETY: the caller's promise; the length and the root are compared.
         unsafe {
             self.checked::<T, Plain, _>(routine, Operation::broadcast(len), root, |team| {
-                team.broadcast(routine, buffer.cast(), buffer.cast(), len, root as i32, false)
+                team.broadcast(routine, LABELLED, buffer.cast(), buffer.cast(), len, root as i32, false)
             })
         }
     }
@@ -86,7 +90,7 @@ impl Team<'_> {
         // SAFETY: `dest` has room for every member's bytes, whose length is compared.
         unsafe {
             self.checked::<T, Plain, _>(routine, Operation::fcollect(len), 0, |team| {
-                team.fcollect(routine, dest.as_mut_ptr().cast(), source.as_ptr().cast(), len)
+                team.fcollect(routine, LABELLED, dest.as_mut_ptr().cast(), source.as_ptr().cast(), len)
             })
         }
     }
@@ -110,10 +114,10 @@ impl Team<'_> {
                 let (mut joined, mut count) = (Vec::<T>::new(), 0);
                 let make_room = |total: usize| {
                     count = total / size_of::<T>();
-                    joined.reserve_exact(count);
+                    without_unwinding(routine, || joined.reserve_exact(count));
                     joined.as_mut_ptr().cast()
                 };
-                team.collect(routine, make_room, source.as_ptr().cast(), len);
+                team.collect(routine, LABELLED, make_room, source.as_ptr().cast(), len);
                 joined.set_len(count);
                 joined
             })
@@ -139,7 +143,7 @@ impl Team<'_> {
         // SAFETY: both slices have a block for each member, whose length is compared.
         unsafe {
             self.checked::<T, Plain, _>(routine, Operation::alltoall(len), 0, |team| {
-                team.alltoall(routine, dest.as_mut_ptr().cast(), source.as_ptr().cast(), len)
+                team.alltoall(routine, LABELLED, dest.as_mut_ptr().cast(), source.as_ptr().cast(), len)
             })
         }
     }
@@ -171,9 +175,9 @@ impl Team<'_> {
         let to = checked_stride(dest_stride, total, dest.len());
         // SAFETY: both slices have a block for each member, whose length is compared. The core packs them locally.
         unsafe {
-            self.checked::<T, Plain, _>(routine, Operation::alltoall(count * size_of::<T>()), 0, |team| {
+            self.checked::<T, Plain, _>(routine, Operation::alltoall_strided(count * size_of::<T>()), 0, |team| {
                 let (dest, source) = (dest.as_mut_ptr().cast(), source.as_ptr().cast());
-                team.alltoall_strided(routine, dest, source, to, from, count, size_of::<T>())
+                team.alltoall_strided(routine, LABELLED, dest, source, to, from, count, size_of::<T>())
             })
         }
     }
@@ -190,13 +194,13 @@ impl Team<'_> {
         let block_for = |pe: usize| (blocks[pe].as_ptr().cast(), size_of_val(blocks[pe]));
         let make_room = |pe: usize, len: usize| {
             counts[pe] = len / size_of::<T>();
-            came[pe].reserve_exact(counts[pe]);
+            without_unwinding(routine, || came[pe].reserve_exact(counts[pe]));
             Some(came[pe].as_mut_ptr().cast())
         };
         // SAFETY: members agree on the type, so each block is whole elements, which fill the room made for them.
         unsafe {
             self.checked::<T, Plain, _>(routine, Operation::alltoallv(0), 0, |team| {
-                team.alltoallv(routine, block_for, make_room)
+                team.alltoallv(routine, LABELLED, block_for, make_room)
             });
             came.iter_mut().zip(counts).for_each(|(block, count)| block.set_len(count));
         }

@@ -16,7 +16,8 @@ const LARGEST_ELEMENT: usize = 8 << 10;
 /// # Combining data
 /// These are collective, and combine the members' slices element by element. The operator is a closure, a function such
 /// as `u64::max`, or one from [`op`]. It must be associative and commutative, and the same on all members; then all get
-/// the same bits, on every run with the same layout. An element is at most 8 KiB.
+/// the same bits, on every run with the same layout. Members compare their operators by name, and all closures count as
+/// one. An element is at most 8 KiB.
 ///
 /// ```
 /// use shmem::op;
@@ -73,8 +74,8 @@ impl Team<'_> {
         let (routine, count) = (Routine(&"Team::reduce"), dest.len());
         // SAFETY: the caller's promise; the length and the element's size are compared.
         unsafe {
-            self.checked::<T, Plain, _>(routine, Operation::reduce(count * size_of::<T>()), 0, |team| {
-                with_operator(op, |op| team.reduce(routine, dest.cast(), source.cast(), count, op))
+            self.combining(routine, Operation::reduce(count * size_of::<T>()), 0, op, |team, op| {
+                team.reduce(routine, dest.cast(), source.cast(), count, op)
             })
         }
     }
@@ -83,13 +84,11 @@ impl Team<'_> {
     #[track_caller]
     pub fn reduce_in_order<T: Pod>(&mut self, source: &[T], dest: &mut [T], op: impl Fn(T, T) -> T) {
         require_same_len(source, dest);
-        let (routine, operation) = (Routine(&"Team::reduce_in_order"), Operation::reduce(size_of_val(source)));
+        let (routine, operation) = (Routine(&"Team::reduce_in_order"), Operation::reduce_in_order(size_of_val(source)));
         let (from, to, count) = (source.as_ptr().cast(), dest.as_mut_ptr().cast(), source.len());
         // SAFETY: the slices are equally long; the length, the element's size and the variant are compared.
         unsafe {
-            self.checked::<T, Plain, _>(routine, operation, 1, |team| {
-                with_operator(op, |op| team.reduce_in_order(routine, to, from, count, op))
-            })
+            self.combining(routine, operation, 0, op, |team, op| team.reduce_in_order(routine, to, from, count, op))
         }
     }
 
@@ -107,8 +106,8 @@ impl Team<'_> {
         // SAFETY: the root has room for the result, which fills it; the length, the element's size and the root are
         // compared.
         unsafe {
-            self.checked::<T, Plain, _>(routine, operation, root, |team| {
-                with_operator(op, |op| team.reduce_to(routine, to, from, count, op, root as i32, false))
+            self.combining(routine, operation, root, op, |team, op| {
+                team.reduce_to(routine, to, from, count, op, root as i32, false)
             });
             result.iter_mut().for_each(|result| result.set_len(count));
         }
@@ -180,13 +179,12 @@ impl Team<'_> {
     #[track_caller]
     fn scan_as<T: Pod>(&mut self, source: &[T], dest: &mut [T], op: impl Fn(T, T) -> T, inclusive: bool) {
         require_same_len(source, dest);
-        let (routine, operation) = (Routine(&"Team::scan"), Operation::scan(size_of_val(source)));
+        let kind = if inclusive { Operation::scan } else { Operation::exclusive_scan };
+        let (routine, operation) = (Routine(&"Team::scan"), kind(size_of_val(source)));
         let (from, to, count) = (source.as_ptr().cast(), dest.as_mut_ptr().cast(), source.len());
         // SAFETY: the slices are equally long; the length, the element's size and the variant are compared.
         unsafe {
-            self.checked::<T, Plain, _>(routine, operation, usize::from(!inclusive), |team| {
-                with_operator(op, |op| team.scan(routine, to, from, count, op, inclusive))
-            })
+            self.combining(routine, operation, 0, op, |team, op| team.scan(routine, to, from, count, op, inclusive))
         }
     }
 }
@@ -197,17 +195,22 @@ fn require_same_len<T>(source: &[T], dest: &[T]) {
     assert!(source.len() == dest.len(), "{} elements do not fill a slice of {}", source.len(), dest.len());
 }
 
-/// Lends `call` the core's form of an operator: a vectorised loop around it.
+/// Lends `call` the core's form of an operator: a vectorised loop around it. A panic in it ends the job on the spot, as
+/// unwinding would free working space that other members still use.
 #[inline(always)]
-pub(crate) fn with_operator<T: Pod, R>(op: impl Fn(T, T) -> T, call: impl FnOnce(Operator) -> R) -> R {
+pub(crate) fn with_operator<T: Pod, R>(
+    routine: Routine,
+    op: impl Fn(T, T) -> T,
+    call: impl FnOnce(Operator) -> R,
+) -> R {
     const { assert!(size_of::<T>() <= LARGEST_ELEMENT, "an element of a reduction is at most 8 KiB") };
     // SAFETY: the core calls it as `Operator::new` says, which is what `combine` needs.
     let each = |out: *mut u8, a: *const u8, b: *const u8, count| unsafe {
         let (out, a, b) = (out.cast::<T>(), a.cast::<T>(), b.cast::<T>());
-        match count {
+        without_unwinding(routine, || match count {
             1 => out.write_unaligned(op(a.read_unaligned(), b.read_unaligned())),
             _ => combine(out, a, b, count, &op),
-        }
+        })
     };
     call(Operator::new(size_of::<T>(), &each))
 }

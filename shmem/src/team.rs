@@ -1,6 +1,5 @@
 //! Teams, and the ways to make them.
 
-use std::any::TypeId;
 use std::collections::HashSet;
 use std::fmt;
 use std::marker::PhantomData;
@@ -10,6 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use shmem_core::{Operation, Routine, job};
 
 use crate::Error;
+use crate::agreement::Compared;
 use crate::job::without_unwinding;
 use crate::profile;
 use crate::reclaim::{self, Load};
@@ -29,8 +29,7 @@ use crate::reclaim::{self, Load};
 /// ```
 pub struct Team<'job> {
     core: NonNull<shmem_core::Team>,
-    /// The element types that the members have compared, in the same order on all.
-    pub(crate) element_types: Vec<TypeId>,
+    pub(crate) compared: Compared,
     /// Arrays that have not been reclaimed, and a grid. They refer to the core's team, and so keep it alive.
     pub(crate) dependents: usize,
     pub(crate) load: Load,
@@ -50,7 +49,7 @@ impl<'job> Team<'job> {
         let core = shmem_core::Team::world(routine).into();
         Self {
             core,
-            element_types: Vec::new(),
+            compared: Compared::default(),
             dependents: 0,
             load: Load::of_world(),
             is_world: true,
@@ -63,7 +62,7 @@ impl<'job> Team<'job> {
     pub(crate) unsafe fn adopt(core: NonNull<shmem_core::Team>) -> Self {
         Self {
             core,
-            element_types: Vec::new(),
+            compared: Compared::default(),
             dependents: 0,
             load: Load::of_new_team(),
             is_world: false,

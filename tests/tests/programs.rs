@@ -37,6 +37,18 @@ fn different_programs_share_the_heap_and_collectives() {
 }
 
 #[test]
+fn different_programs_share_an_active_set() {
+    let folder = two_programs(BUILD_IDS[0]);
+    for layout in LAYOUTS {
+        mixed("./first", "./second", &folder, layout)
+            .arg("an_active_set_has_a_global_psync")
+            .timeout(20)
+            .run()
+            .passes();
+    }
+}
+
+#[test]
 fn a_global_of_another_program_ends_the_job_and_names_both() {
     let folder = two_programs(BUILD_IDS[0]);
     let all = ["put", "get", "constant", "atomic", "strided", "signal", "section", "lock"];

@@ -66,6 +66,8 @@ layouts!(every_threshold {
 layouts!(short_lived_teams {
     one_host: Layout::OneHost(3), 64 * KIB, 25;
     crowded: Layout::Crowded, 64 * KIB, 5;
+    uneven_hosts: Layout::Split(4, "2,1,1"), 64 * KIB, 50;
+    pair: Layout::PAIR, 64 * KIB, 100;
 });
 
 /// TCP keeps a sender's order by itself, so only a provider that does not can show a fence to be missing.

@@ -1,10 +1,10 @@
 //! Broadcast.
 
-use super::Operation;
 use super::call::{Call, place, share};
 use super::exchange::Message;
 use super::long_copies::Rows;
-use crate::pieces::pieces;
+use super::{Element, Operation};
+use crate::pieces::{pieces, pieces_or_nothing};
 use crate::tree::{binary_tree, binomial_tree};
 use crate::{Routine, Team, copy};
 
@@ -17,6 +17,7 @@ impl Team {
     pub unsafe fn broadcast(
         &self,
         routine: Routine,
+        element: Element,
         dest: *mut u8,
         source: *const u8,
         len: usize,
@@ -26,28 +27,35 @@ impl Team {
         if self.members.get(root).is_none() {
             crate::context::bad_pe(routine, root, "team", self.members.len());
         }
-        let (call, root) = (Call::new(self, routine, Operation::broadcast(len)), root as usize);
-        let own_dest = (self.rank != root || write_root).then_some(dest);
+        let call = Call::new(self, routine, Operation::broadcast(len).of(element).with(root as usize));
         // SAFETY: the caller's promise.
-        unsafe {
-            if self.hosts.count() > 1 {
-                call.broadcast_between_hosts(own_dest, source, len, root);
-            } else if !call.fits_board(len)
-                && !write_root
-                && call.show_in_place([own_dest.map_or(source, |dest| dest)], len)
-            {
-                call.broadcast_with_help(dest, source, len, root);
-            } else if call.is_long(len) {
-                let rows = Rows { first: source, len: if self.rank == root { len } else { 0 }, count: 1, most: len };
-                call.copy_rows(rows, &|member| (dest, if member == root && own_dest.is_some() { len } else { 0 }));
-            } else {
-                call.publish(root, source, len, |data| _ = own_dest.inspect(|&dest| place(dest, data, len)));
-            }
-        }
+        unsafe { call.broadcast(dest, source, len, root as usize, write_root) }
     }
 }
 
 impl Call<'_> {
+    #[inline(always)]
+    pub unsafe fn broadcast(&self, dest: *mut u8, source: *const u8, len: usize, root: usize, write_root: bool) {
+        let own_dest = (self.team.rank != root || write_root).then_some(dest);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.hosts().count() > 1 {
+                self.broadcast_between_hosts(own_dest, source, len, root);
+            } else if !self.fits_board(len)
+                && !write_root
+                && self.show_in_place([own_dest.map_or(source, |dest| dest)], len)
+            {
+                self.broadcast_with_help(dest, source, len, root);
+            } else if self.is_long(len) {
+                let own = if self.team.rank == root { len } else { 0 };
+                let rows = Rows { first: source, len: own, count: 1, most: len };
+                self.copy_rows(rows, &|member| (dest, if member == root && own_dest.is_some() { len } else { 0 }));
+            } else {
+                self.publish(root, source, len, |data| _ = own_dest.inspect(|&dest| place(dest, data, len)));
+            }
+        }
+    }
+
     /// On one host, a root with nothing to copy for itself takes a share of each other member's copy.
     #[inline(never)]
     unsafe fn broadcast_with_help(&self, dest: *mut u8, source: *const u8, len: usize, root: usize) {
@@ -66,9 +74,16 @@ impl Call<'_> {
         }
     }
 
-    /// One member on each host relays: the root on its own, and the leader on the others.
     #[inline(never)]
     unsafe fn broadcast_between_hosts(&self, dest: Option<*mut u8>, source: *const u8, len: usize, root: usize) {
+        for (start, len) in pieces_or_nothing(len, self.piece_len()) {
+            // SAFETY: the piece lies in those buffers that this member uses.
+            unsafe { self.relay(dest.map(|dest| dest.wrapping_add(start)), source.wrapping_add(start), len, root) };
+        }
+    }
+
+    /// One member on each host relays: the root on its own, and the leader on the others.
+    unsafe fn relay(&self, dest: Option<*mut u8>, source: *const u8, len: usize, root: usize) {
         let hosts = self.hosts();
         let root_host = hosts.index_of(self.team.runtime.placement.host_of(self.team.members.pe(root)));
         let relay_of = |node: usize| if node == 0 { root } else { hosts.leader((root_host + node) % hosts.count()) };
@@ -93,8 +108,7 @@ impl Call<'_> {
                     relay_segment(data, None, Some(0..len));
                     relay_segment(data, Some(0..len), None);
                 }
-                self.publish(relay, data, len, |data| _ = dest.inspect(|&dest| place(dest, data, len)));
-                return self.limit_run_ahead(len);
+                return self.publish(relay, data, len, |data| _ = dest.inspect(|&dest| place(dest, data, len)));
             }
             let segments = pieces(len, SEGMENT).map(|(start, len)| start..start + len);
             if hosts.me == relay {

@@ -2,15 +2,19 @@
 
 use super::Operation;
 use super::buffer::Reachable;
-use crate::presence::{WITHOUT_FINALIZE, departed};
 use crate::team::{Board, Disagreement, Hosts};
-use crate::{Routine, Team, copy, fail};
+use crate::{Operator, Routine, Team, copy};
+
+/// The bounds of [`Call::piece_len`]. The longest is enough for a pipeline of segments between hosts.
+const SHORTEST_PIECE: usize = 256 << 10;
+const LONGEST_PIECE: usize = 8 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub team: &'a Team,
     pub routine: Routine,
-    pub operation: Operation,
+    /// The packed [`Operation`].
+    pub word: u64,
 }
 
 /// Data that a member has put before the others on its host. See [`Call::offer`].
@@ -24,7 +28,54 @@ pub struct Offer {
 impl<'a> Call<'a> {
     #[inline(always)]
     pub fn new(team: &'a Team, routine: Routine, operation: Operation) -> Self {
-        Self { team, routine, operation: team.label.get().unwrap_or(operation) }
+        match team.label.get() {
+            None => Self::enter(team, routine, operation),
+            Some(label) => Self::enter(team, routine, label),
+        }
+    }
+
+    #[inline(always)]
+    fn enter(team: &'a Team, routine: Routine, operation: Operation) -> Self {
+        let (word, is_exact) = operation.pack();
+        if !is_exact {
+            Self::compare_detail(team, routine, operation.pack_detail_alone());
+        }
+        Self::logged(team, routine, word)
+    }
+
+    /// A barrier of its own costs little beside a length that does not fit the word.
+    #[cold]
+    fn compare_detail(team: &'a Team, routine: Routine, word: u64) {
+        Self::logged(team, routine, word).sync_team();
+    }
+
+    #[inline(always)]
+    fn logged(team: &'a Team, routine: Routine, word: u64) -> Self {
+        if team.hosts.count() > 1 {
+            team.stamp.set(team.log.enter(routine, word));
+        }
+        Self { team, routine, word }
+    }
+
+    /// The most of a buffer that is copied to working space at a time. It is the same on every PE.
+    #[inline]
+    pub fn piece_len(&self) -> usize {
+        (self.team.runtime.space.layout.scratch / 64).clamp(SHORTEST_PIECE, LONGEST_PIECE)
+    }
+
+    /// Whether `len` bytes are too many for one piece.
+    #[inline(always)]
+    pub fn needs_pieces(&self, len: usize) -> bool {
+        len > SHORTEST_PIECE && len > self.piece_len()
+    }
+
+    /// Whether any member says so.
+    #[inline(never)]
+    pub fn anyone(&self, says: bool) -> bool {
+        let mut vote = u64::from(says);
+        // SAFETY: the vote is one element.
+        unsafe { self.reduce((&raw mut vote).cast(), (&raw const vote).cast(), 1, Operator::max::<u64>()) };
+        vote != 0
     }
 
     #[inline(always)]
@@ -32,31 +83,11 @@ impl<'a> Call<'a> {
         &self.team.hosts
     }
 
-    /// Returns true, or ends the job, when a member is in another operation than `ours`.
-    #[cold]
-    pub fn reconcile(&self, ours: Operation, rank: usize, theirs: Operation) -> bool {
-        let pe = self.team.members.pe(rank);
-        match (ours, theirs) {
-            _ if ours.is_leaving() && theirs.is_leaving() => true,
-            (_, Operation::EXIT) => departed(self.routine, pe, WITHOUT_FINALIZE),
-            (Operation::EXIT, _) => fail(
-                self.routine,
-                format_args!(
-                    "this PE left without shmem_finalize while PE {pe} waits in {theirs}: every PE must make the same collective calls"
-                ),
-            ),
-            _ => fail(
-                self.routine,
-                format_args!(
-                    "this PE is in {ours}, but PE {pe} is in {theirs}: every PE must make the same collective calls, with the same sizes"
-                ),
-            ),
-        }
-    }
-
+    /// Ends the job, unless the member's other word pairs with ours. Then it returns true.
     #[inline(always)]
     fn excuse(&self, board: &Board, Disagreement { member, word }: Disagreement) -> bool {
-        self.reconcile(Operation(board.word()), self.hosts().locals[member].rank, Operation(word))
+        self.reconcile_post(board.word(), self.pe_of_local(member), word);
+        true
     }
 
     fn pe_of_local(&self, member: usize) -> usize {
@@ -68,7 +99,7 @@ impl<'a> Call<'a> {
     pub fn post(&self, len: usize, fill: impl FnOnce(*mut u8)) {
         let Some(board) = &self.team.board else { return };
         self.await_all();
-        board.post(self.operation.0, len, fill);
+        board.post(self.word, len, fill);
         if self.team.runtime.anyone_sleeps() {
             self.wake_locals();
         }
@@ -84,7 +115,7 @@ impl<'a> Call<'a> {
     pub fn await_all(&self) {
         let Some(board) = self.team.board.as_ref().filter(|board| !board.is_complete()) else { return };
         let all_posted = || board.missing(|other| self.excuse(board, other)).is_none();
-        self.team.await_member(self.routine, || self.pe_of_local(board.awaited()), all_posted);
+        self.team.await_member(self.routine, Some(self.word), || self.pe_of_local(board.awaited()), all_posted);
     }
 
     /// Waits for a member's post in the current step, and returns its `len` bytes.
@@ -95,7 +126,7 @@ impl<'a> Call<'a> {
             board.prefetch(member, len);
             board.has_posted(member).unwrap_or_else(|other| self.excuse(board, other))
         };
-        self.team.await_member(self.routine, || self.pe_of_local(member), has_posted);
+        self.team.await_member(self.routine, Some(self.word), || self.pe_of_local(member), has_posted);
         board.posted_data(member, len)
     }
 

@@ -1,21 +1,29 @@
 //! Concatenation of the members' buffers on all of them.
 
-use super::Operation;
 use super::call::{Call, place};
 use super::long_copies::Rows;
+use super::{Element, Operation};
 use crate::{Routine, Team};
 
 impl Team {
     /// Every member gives `len` bytes.
     #[inline]
-    pub unsafe fn fcollect(&self, routine: Routine, dest: *mut u8, source: *const u8, len: usize) {
+    pub unsafe fn fcollect(&self, routine: Routine, element: Element, dest: *mut u8, source: *const u8, len: usize) {
+        let call = Call::new(self, routine, Operation::fcollect(len).of(element));
         // SAFETY: the caller's promise.
-        unsafe { Call::new(self, routine, Operation::fcollect(len)).concatenate(dest, source, len, |rank| rank * len) }
+        unsafe { call.concatenate(dest, source, len, |rank| rank * len) }
     }
 
     /// Each member gives its own length. `dest` is told their sum, and returns a place for that much.
-    pub unsafe fn collect(&self, routine: Routine, dest: impl FnOnce(usize) -> *mut u8, source: *const u8, len: usize) {
-        let call = Call::new(self, routine, Operation::collect(0));
+    pub unsafe fn collect(
+        &self,
+        routine: Routine,
+        element: Element,
+        dest: impl FnOnce(usize) -> *mut u8,
+        source: *const u8,
+        len: usize,
+    ) {
+        let call = Call::new(self, routine, Operation::collect(0).of(element));
         let mut edges = vec![0usize; self.members.len() + 1];
         // SAFETY: there is room for a length from each member, and the caller vouches for the rest.
         unsafe {
@@ -50,9 +58,40 @@ impl Call<'_> {
         }
     }
 
-    /// Leaders put the parts together host by host, and then their members copy them into rank order.
+    /// Where a long result would have to be copied whole to working space, it takes a slice of every part at a time.
     #[inline(never)]
     unsafe fn concatenate_between_hosts(
+        &self,
+        dest: *mut u8,
+        source: *const u8,
+        most: usize,
+        edge: &dyn Fn(usize) -> usize,
+    ) {
+        let (hosts, members) = (self.hosts(), self.team.members.len());
+        let (total, len) = (edge(members), |rank: usize| edge(rank + 1) - edge(rank));
+        let is_reachable = || self.in_place(source, len(self.team.rank)).and(self.in_place(dest, total)).is_some();
+        if !(self.needs_pieces(total) && self.anyone(!hosts.in_order || hosts.locals.len() > 1 && !is_reachable())) {
+            // SAFETY: the caller's promise.
+            return unsafe { self.concatenate_through_leaders(dest, source, most, edge) };
+        }
+        let (stage, mut start) = (self.spare(self.piece_len().max(members)), 0);
+        while start < most {
+            let width = (self.piece_len() / (0..members).filter(|&rank| len(rank) > start).count()).max(1);
+            let mut edges = vec![0];
+            (0..members).for_each(|rank| edges.push(edges[rank] + len(rank).saturating_sub(start).min(width)));
+            // SAFETY: a slice lies in its part, and all of them fit the stage.
+            unsafe {
+                self.concatenate_through_leaders(stage.ptr, source.wrapping_add(start), width, &|rank| edges[rank]);
+                for rank in (0..members).filter(|&rank| len(rank) > start) {
+                    place(dest.add(edge(rank) + start), stage.ptr.add(edges[rank]), edges[rank + 1] - edges[rank]);
+                }
+            }
+            start += width;
+        }
+    }
+
+    /// Leaders put the parts together host by host, and then their members copy them into rank order.
+    unsafe fn concatenate_through_leaders(
         &self,
         dest: *mut u8,
         source: *const u8,

@@ -1,6 +1,7 @@
 //! Collectives, in two levels: a board and direct copies within a host, and messages between the hosts' leaders.
 //!
 //! Buffers may be any memory, and nobody touches a PE's buffers before it has entered or after it has returned.
+//! Long ones pass through working space in pieces, so the memory that a call needs does not grow with them.
 //! Lengths are in bytes unless an operator gives the size of an element. Every `unsafe` method needs valid buffers,
 //! and a team runs one collective at a time.
 #![allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
@@ -20,9 +21,8 @@ mod collect;
 #[expect(unsafe_code)]
 mod exchange;
 #[expect(unsafe_code)]
-mod label;
-#[expect(unsafe_code)]
 mod long_copies;
+mod mismatch;
 mod operation;
 #[expect(unsafe_code)]
 mod reduce;
@@ -34,7 +34,8 @@ mod scan;
 mod staged;
 
 pub(crate) use self::call::Call;
-pub use self::operation::Operation;
+pub use self::operation::{Element, Operation};
+use crate::team::{audit_finally, dormancy};
 use crate::{Ctx, Operator, Routine, Team};
 
 #[expect(unsafe_code)]
@@ -52,10 +53,26 @@ impl Team {
     }
 
     /// A barrier that ends the job unless every member gives the same operation.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn barrier_as(&self, routine: Routine, operation: Operation) {
         Ctx::DEFAULT.complete(self.runtime);
         Call::new(self, routine, operation).sync_team();
+        // A PE that exits may have other threads that are still in the middle of calls.
+        if operation == Operation::FINALIZE || operation.is_leaving() && dormancy::dormant_threads().is_some() {
+            audit_finally(self);
+        }
+    }
+
+    /// Runs collectives of this team as the operation `label` instead of their own.
+    ///
+    /// # Safety
+    /// A team runs one collective at a time, and members with equal labels make equal calls.
+    #[inline(always)]
+    pub unsafe fn labelled<R>(&self, label: Operation, calls: impl FnOnce() -> R) -> R {
+        self.label.set(Some(label));
+        let result = calls();
+        self.label.set(None);
+        result
     }
 
     /// As `barrier_as`, and returns the greatest of the members' values, one by one.

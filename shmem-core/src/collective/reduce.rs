@@ -17,9 +17,6 @@ pub const REDUNDANT: usize = 16 << 10;
 /// Up to this length, leaders exchange whole vectors: more bytes, in half the steps. Two hosts send no more that way.
 const WHOLE_VECTORS: usize = 16 << 10;
 const WHOLE_VECTORS_OF_TWO: usize = 120 << 10;
-/// Between hosts: enough for a pipeline of segments, and little enough for the pages of private buffers' copies to be
-/// reused.
-const PIPELINE: usize = 8 << 20;
 /// Work within a host goes in blocks that stay in the first-level cache.
 pub const BLOCK: usize = 8 << 10;
 
@@ -42,7 +39,7 @@ impl Team {
     #[inline]
     pub unsafe fn reduce(&self, routine: Routine, dest: *mut u8, source: *const u8, count: usize, op: Operator) {
         // SAFETY: the caller's promise.
-        unsafe { Call::new(self, routine, Operation::reduce(count * op.size)).reduce(dest, source, count, op) }
+        unsafe { Call::new(self, routine, op.in_call(Operation::reduce, count)).reduce(dest, source, count, op) }
     }
 }
 
@@ -99,7 +96,7 @@ impl Call<'_> {
             if self.team.members.len() == 1 {
                 place(dest, source, count * op.size);
             } else if self.hosts().count() > 1 {
-                for (start, count) in pieces(count, (PIPELINE / op.size).max(1)) {
+                for (start, count) in pieces(count, (self.piece_len() / op.size).max(1)) {
                     self.reduce_in_segments(dest.add(start * op.size), source.add(start * op.size), count, op);
                 }
             } else if self.show_in_place([source, dest], count * op.size) {

@@ -7,7 +7,7 @@ use super::broadcast::SEGMENT;
 use super::call::{Call, place};
 use super::exchange::Message;
 use super::reduce::{blocks_of_share, fold, travels_whole};
-use crate::pieces::pieces;
+use crate::pieces::pieces_or_nothing;
 use crate::team::BODY;
 use crate::{Operator, Routine, Team};
 
@@ -27,20 +27,9 @@ impl Team {
         if self.members.get(root).is_none() {
             crate::context::bad_pe(routine, root, "team", self.members.len());
         }
-        let call = Call::new(self, routine, Operation::reduce_to(count * op.size));
-        if self.hosts.count() == 1 && count * op.size <= BODY {
-            // SAFETY: the caller's promise.
-            return unsafe { call.combine_on_host(dest, source, count, op, root as usize) };
-        }
-        let by_host = !in_order || self.hosts.in_order;
-        for (start, count) in pieces(count, (SEGMENT / op.size).max(1)) {
-            let (dest, source) = (dest.wrapping_add(start * op.size), source.wrapping_add(start * op.size));
-            // SAFETY: the segment lies in the caller's buffers.
-            unsafe { call.reduce_segment_to(dest, source, count, op, root as usize, by_host) };
-            if self.hosts.count() > 1 {
-                call.limit_run_ahead(count * op.size);
-            }
-        }
+        let call = Call::new(self, routine, op.in_call(Operation::reduce_to, count).with(root as usize));
+        // SAFETY: the caller's promise.
+        unsafe { call.reduce_to(dest, source, count, op, root as usize, in_order) }
     }
 
     /// As `reduce`, for an operator that is associative but need not commute. Elements may have any size but 0.
@@ -53,21 +42,44 @@ impl Team {
         op: Operator,
     ) {
         let (hosts, len) = (&self.hosts, count * op.size);
+        let call = Call::new(self, routine, op.in_call(Operation::reduce_in_order, count));
         // SAFETY: the caller's promise.
         unsafe {
             // In these cases the usual way keeps the order.
             if hosts.count() == 1
                 || hosts.in_order && hosts.count().is_power_of_two() && travels_whole(len, hosts.count())
             {
-                return self.reduce(routine, dest, source, count, op);
+                return call.reduce(dest, source, count, op);
             }
-            self.reduce_to(routine, dest, source, count, op, 0, true);
-            self.broadcast(routine, dest, dest, len, 0, false);
+            call.reduce_to(dest, source, count, op, 0, true);
+            call.broadcast(dest, dest, len, 0, false);
         }
     }
 }
 
 impl Call<'_> {
+    #[inline]
+    unsafe fn reduce_to(
+        &self,
+        dest: *mut u8,
+        source: *const u8,
+        count: usize,
+        op: Operator,
+        root: usize,
+        in_order: bool,
+    ) {
+        if self.hosts().count() == 1 && count * op.size <= BODY {
+            // SAFETY: the caller's promise.
+            return unsafe { self.combine_on_host(dest, source, count, op, root) };
+        }
+        let by_host = !in_order || self.hosts().in_order;
+        for (start, count) in pieces_or_nothing(count, (SEGMENT.min(self.piece_len()) / op.size).max(1)) {
+            let (dest, source) = (dest.wrapping_add(start * op.size), source.wrapping_add(start * op.size));
+            // SAFETY: the segment lies in the caller's buffers.
+            unsafe { self.reduce_segment_to(dest, source, count, op, root, by_host) };
+        }
+    }
+
     /// `by_host` has each host combine its members first, at its *collector*: the root, or else the leader.
     unsafe fn reduce_segment_to(
         &self,

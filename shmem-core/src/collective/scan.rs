@@ -5,11 +5,12 @@ use super::Operation;
 use super::call::{Call, place};
 use super::exchange::Message;
 use super::reduce::{Aligned, BLOCK, REDUNDANT, blocks_of_share, fold};
+use crate::pieces::pieces_or_nothing;
 use crate::team::BODY;
 use crate::{Operator, Routine, Team, copy};
 
 impl Team {
-    /// `dest` may be `source`. The operator's identity must be all zero bytes.
+    /// `dest` may be `source`. The operator's identity must be all zero bytes, and an element is at most 8 KiB.
     pub unsafe fn scan(
         &self,
         routine: Routine,
@@ -19,8 +20,9 @@ impl Team {
         op: Operator,
         inclusive: bool,
     ) {
-        let (call, len) = (Call::new(self, routine, Operation::scan(count * op.size)), count * op.size);
-        // SAFETY: the caller's promise; the spare buffers are `len` long.
+        let kind = if inclusive { Operation::scan } else { Operation::exclusive_scan };
+        let (call, len) = (Call::new(self, routine, op.in_call(kind, count)), count * op.size);
+        // SAFETY: the caller's promise; each piece lies in the buffers.
         unsafe {
             if self.hosts.count() == 1 && len <= BODY && len * self.members.len() <= REDUNDANT {
                 let offer = call.offer(source, len, len);
@@ -29,35 +31,49 @@ impl Team {
                     terms => fold(dest, call.all_offered(&offer).take(terms), count, op),
                 };
             }
-            if self.hosts.count() == 1 {
-                return call.scan_runs(dest, source, count, op, inclusive);
+            assert!(op.size <= BLOCK, "an element fits a block");
+            for (start, count) in pieces_or_nothing(count, call.piece_len() / op.size) {
+                let (dest, source) = (dest.wrapping_add(start * op.size), source.wrapping_add(start * op.size));
+                if self.hosts.count() == 1 {
+                    call.scan_runs(dest, source, count, op, inclusive);
+                } else {
+                    call.scan_between_hosts(dest, source, count, op, inclusive);
+                }
             }
-            let host = |rank: usize| self.members.get(rank as i32).map(|pe| self.runtime.placement.host_of(pe));
-            let tails: Vec<usize> = (0..self.members.len()).filter(|&rank| host(rank) != host(rank + 1)).collect();
-            let run = tails.partition_point(|&tail| tail < self.rank);
-            let spare = (tails[run] == self.rank).then(|| [(); 3].map(|()| call.spare(len)));
-            spare.as_ref().inspect(|[total, ..]| copy::bytes(total.ptr, source, len));
-            call.scan_runs(dest, source, count, op, inclusive);
+        }
+    }
+}
+
+impl Call<'_> {
+    unsafe fn scan_between_hosts(&self, dest: *mut u8, source: *const u8, count: usize, op: Operator, inclusive: bool) {
+        let (team, len) = (self.team, count * op.size);
+        let host = |rank: usize| team.members.get(rank as i32).map(|pe| team.runtime.placement.host_of(pe));
+        let tails: Vec<usize> = (0..team.members.len()).filter(|&rank| host(rank) != host(rank + 1)).collect();
+        let run = tails.partition_point(|&tail| tail < team.rank);
+        let spare = (tails[run] == team.rank).then(|| [(); 3].map(|()| self.spare(len)));
+        // SAFETY: the caller's promise; the spare buffers are `len` long.
+        unsafe {
+            if let Some([total, ..]) = &spare {
+                copy::bytes(total.ptr, source, len);
+            }
+            self.scan_runs(dest, source, count, op, inclusive);
             if let Some([total, before, received]) = &spare {
                 if inclusive {
                     copy::bytes(total.ptr, dest, len)
                 } else {
                     (op.combine)(total.ptr, dest, total.ptr, count)
                 }
-                call.scan_between_runs(&tails, run, [total.ptr, before.ptr, received.ptr], count, op);
+                self.scan_between_runs(&tails, run, [total.ptr, before.ptr, received.ptr], count, op);
             }
             let (before, offered) = spare.as_ref().map_or((dest, 0), |[_, before, _]| (before.ptr, len));
-            let offer = call.offer(before, offered, len);
+            let offer = self.offer(before, offered, len);
             if run > 0 {
-                (op.combine)(dest, call.offered(&offer, self.hosts.local_index(tails[run])), dest, count);
+                (op.combine)(dest, self.offered(&offer, team.hosts.local_index(tails[run])), dest, count);
             }
-            call.withdraw(offer);
-            call.limit_run_ahead(len);
+            self.withdraw(offer);
         }
     }
-}
 
-impl Call<'_> {
     /// Each member takes a share of the elements through all members of the host.
     unsafe fn scan_runs(&self, dest: *mut u8, source: *const u8, count: usize, op: Operator, inclusive: bool) {
         let (locals, len) = (&self.hosts().locals, count * op.size);

@@ -45,7 +45,8 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
         return;
     }
     Runtime::set_starting(true);
-    let runtime = ending::runtime().unwrap_or_else(|| start::start(routine, launcher));
+    let runtime =
+        ending::runtime().unwrap_or_else(|| team::dormancy::noting_new_threads(|| start::start(routine, launcher)));
     runtime.session.fetch_add(1, Relaxed);
     launcher::with(|launcher| launcher.set_finished(false));
     team::open_session(routine, runtime);

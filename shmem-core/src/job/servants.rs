@@ -39,6 +39,7 @@ fn steward(runtime: &'static Runtime) {
         let rings = control.steward.rings();
         serve();
         if promoted.elapsed() >= promotion::PERIOD {
+            crate::team::audit_in_background(runtime);
             runtime.space.trim_if_idle();
             if !pins {
                 promoter.run(serve);

@@ -23,6 +23,8 @@ pub struct Control {
     /// Under `--check`: how far below the heap's top the PE's blocks of teams, groups and its own have reached. Relaxed:
     /// the program orders a block's allocation before its use.
     pub deepest_block: AtomicU64,
+    /// What a thread that is stuck in a collective says of itself. `team::stall` gives the words their meanings.
+    pub stall: [AtomicU64; 5],
     /// The cores that the PE may run on.
     pub cores: [AtomicU64; 16],
     /// Wakes the PE's steward thread.

@@ -166,6 +166,15 @@ impl Board {
         }
     }
 
+    /// The step and the word of a member's last post. Any thread may ask, but the answer may be stale unless the member has
+    /// finished with the board.
+    pub fn last_post(&self, member: usize) -> (u8, u64) {
+        // SAFETY: the slots are on the board. Relaxed: the caller has learnt that, or does not rely on it.
+        let [even, odd] = [0, 1].map(|step| unsafe { &*self.header(self.slot(member, step)) }.load(Relaxed));
+        let last = if odd as u8 == (even as u8).wrapping_add(1) { odd } else { even };
+        (last as u8, last >> 8)
+    }
+
     /// The member at which `missing` last stopped.
     pub fn awaited(&self) -> usize {
         self.seen.get().min(self.members - 1)

@@ -38,6 +38,12 @@ impl Context {
 }
 
 impl Team {
+    /// For a team that is being destroyed.
+    pub(super) fn free_contexts(&self) {
+        // SAFETY: `Context::create` leaked these boxes, and nobody uses the contexts of a destroyed team.
+        self.contexts.lock().drain(..).for_each(|context| drop(unsafe { Box::from_raw(context.as_ptr()) }));
+    }
+
     pub(super) fn quiet_contexts(&self, routine: Routine) {
         let contexts = self.contexts.lock().clone();
         // SAFETY: a context lives until it is taken off the list, which the user does not do meanwhile.

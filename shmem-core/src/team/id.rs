@@ -1,12 +1,10 @@
 //! The numbers by which members tell a team's letters from all others.
 //!
-//! A number has its lowest and highest bits clear, which gives its team further channels, and is never 0. Only
-//! [`hashed`] ones can coincide. The safe API makes none of those, so its soundness does not rest on a hash.
+//! A number has its lowest and highest bits clear, which gives its team further channels. It is never 0, and no two
+//! teams have the same.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::Members;
 use crate::runtime::Runtime;
 
 const SERIAL_BITS: u32 = 60;
@@ -20,7 +18,7 @@ enum Kind {
     Drawn,
     World,
     Shared,
-    Hashed,
+    Psync,
 }
 
 fn of(kind: Kind, serial: u64) -> u64 {
@@ -36,9 +34,21 @@ fn serial(runtime: &Runtime, count: u64, pe: usize) -> u64 {
 
 /// A number that no PE has had before. The caller tells it to the other members.
 pub fn draw(runtime: &Runtime) -> u64 {
+    draw_several(runtime, 1)
+}
+
+/// As `draw`, for the first of `count` numbers.
+pub fn draw_several(runtime: &Runtime, count: usize) -> u64 {
     /// Relaxed: it guards nothing.
     static DRAWN: AtomicU64 = AtomicU64::new(1);
-    of(Kind::Drawn, serial(runtime, DRAWN.fetch_add(1, Ordering::Relaxed), runtime.placement.me))
+    let first = DRAWN.fetch_add(count as u64, Ordering::Relaxed);
+    serial(runtime, first + count as u64, runtime.placement.me);
+    of(Kind::Drawn, serial(runtime, first, runtime.placement.me))
+}
+
+/// One of several numbers that a PE drew together.
+pub fn nth(runtime: &Runtime, first: u64, index: usize) -> u64 {
+    first + of(Kind::Drawn, serial(runtime, index as u64, 0))
 }
 
 /// Those of a session's world, and of its team of this host.
@@ -46,18 +56,48 @@ pub fn predefined(runtime: &Runtime, session: u64) -> [u64; 2] {
     [of(Kind::World, session), of(Kind::Shared, serial(runtime, session, runtime.placement.neighbours[0]))]
 }
 
-/// One that each member works out alone from the same `origin`, which saves the standard's splits their messages.
-pub fn hashed(members: &Members, origin: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (origin, members.description()).hash(&mut hasher);
-    of(Kind::Hashed, hasher.finish() >> (64 - SERIAL_BITS))
+pub fn is_predefined_world(id: u64) -> bool {
+    id >> (SERIAL_BITS + 1) == Kind::World as u64
+}
+
+/// The channel on which an active set's members agree on a team for the `pSync` at this offset.
+pub fn psync_channel(offset: usize) -> u64 {
+    of(Kind::Psync, offset as u64)
+}
+
+/// The channel on which members of a team agree on a new one from a list.
+pub fn lists_channel(id: u64) -> u64 {
+    id | 1
+}
+
+/// The channel on which a receiver answers a sender.
+pub fn replies_channel(id: u64) -> u64 {
+    !id
+}
+
+/// The channel on which a member tells another which call it waits in.
+pub fn inquiries_channel(id: u64) -> u64 {
+    !(id | 1)
+}
+
+/// Whether a stamped letter is an inquiry.
+pub fn is_inquiry(channel: u64) -> bool {
+    channel == inquiries_channel(of_channel(channel))
+}
+
+/// The team of a stamped letter.
+pub fn of_channel(channel: u64) -> u64 {
+    (if channel >> 63 == 0 { channel } else { !channel }) & !1
 }
 
 #[cfg(all(test, not(loom)))]
 #[test]
-fn kinds_share_no_number_and_leave_the_outer_bits_clear() {
-    let ends = [Kind::Drawn, Kind::World, Kind::Shared, Kind::Hashed]
+fn kinds_share_no_number_and_channels_lead_back_to_it() {
+    let ends = [Kind::Drawn, Kind::World, Kind::Shared, Kind::Psync]
         .map(|kind| [0, (1 << SERIAL_BITS) - 1].map(|serial| of(kind, serial)));
     assert!(ends.as_flattened().is_sorted_by(|a, b| a < b));
-    assert!(ends.as_flattened().iter().all(|id| id & (1 << 63 | 1) == 0));
+    for &id in ends.as_flattened() {
+        let channels = [id, lists_channel(id), replies_channel(id), inquiries_channel(id)];
+        assert_eq!((channels.map(of_channel), channels.map(is_inquiry)), ([id; 4], [false, false, false, true]));
+    }
 }

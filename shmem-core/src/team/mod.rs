@@ -2,32 +2,45 @@
 
 #[expect(unsafe_code)]
 mod active_set;
+mod audit;
 #[expect(unsafe_code)]
 mod board;
 #[expect(unsafe_code)]
 mod contexts;
+pub(crate) mod dormancy;
+mod draft;
 mod hosts;
 pub(crate) mod id;
 mod list;
+pub(crate) mod log;
 mod members;
 #[expect(unsafe_code)]
 mod registry;
 mod split;
+mod stall;
 
 use std::cell::Cell;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
+pub use self::active_set::ActiveSet;
+pub(crate) use self::active_set::forget_active_sets;
+pub(crate) use self::audit::{audit, audit_finally, audit_in_background};
 pub(crate) use self::board::{BODY, Board, Disagreement};
+use self::draft::BoardBlock;
+pub use self::draft::NoRoomForTeam;
 pub(crate) use self::hosts::Hosts;
 pub use self::list::BadList;
+use self::log::CallLog;
 pub(crate) use self::members::Members;
 pub(crate) use self::registry::{close_session, open_session};
 pub use self::split::BadSplit;
-use crate::memory::space::Scratch;
-use crate::probe::hang::State;
+use self::stall::Stall;
+use crate::presence::departed;
+use crate::probe::hang::{self, State};
 use crate::remote::Remote;
 use crate::runtime::Runtime;
 use crate::transport::inbox::Letter;
@@ -35,7 +48,8 @@ use crate::{Context, Operation, Routine};
 
 /// A board's block starts with a count of the members who have finished with it.
 const BOARD_OFFSET: usize = 128;
-const MOST_TEAMS_AHEAD: usize = 32;
+/// A member that waits long tells the other which call it is in: at first, and then once in so many periods.
+const INQUIRY_PERIODS: u32 = 4;
 
 /// One thread at a time may run a collective on a team.
 pub struct Team {
@@ -49,11 +63,12 @@ pub struct Team {
     pub(crate) board: Option<Board>,
     block_start: *mut u8,
     /// The board's memory, in the hands of the host's leader.
-    block: Option<Scratch>,
-    /// How many teams have been split from this one. Relaxed, as it guards nothing.
-    splits: AtomicU64,
-    /// Bytes that collectives have sent between hosts with nothing to hold their senders back.
-    pub(crate) unsynced: Cell<usize>,
+    block: Option<BoardBlock>,
+    pub(crate) log: Arc<CallLog>,
+    /// For the letters of the call in progress. It stays 0 on a team of one host, which sends none.
+    pub(crate) stamp: Cell<u64>,
+    /// The last of this member's posts that the audit has compared with all others.
+    audited: AtomicU64,
     /// See [`Team::labelled`].
     pub(crate) label: Cell<Option<Operation>>,
     num_contexts: AtomicI32,
@@ -68,86 +83,83 @@ unsafe impl Sync for Team {}
 unsafe impl Send for Team {}
 
 impl Team {
-    /// Every member calls this with the same `members` and [`id`].
-    /// The leader on each host sets up the board, and mails its place to the others.
-    #[expect(unsafe_code)]
-    fn form(routine: Routine, runtime: &'static Runtime, members: Members, id: u64) -> Self {
-        let mut team = Self {
-            runtime,
-            id,
-            rank: members.rank_of(runtime.placement.me).expect("the caller is a member"),
-            hosts: Hosts::new(&members, runtime.placement),
-            members,
-            board: None,
-            block_start: std::ptr::null_mut(),
-            block: None,
-            splits: 0.into(),
-            unsynced: Cell::new(0),
-            label: Cell::new(None),
-            num_contexts: 0.into(),
-            contexts: Mutex::default(),
-        };
-        let locals = &team.hosts.locals;
-        if locals.len() > 1 {
-            // The block's offset is even, and its low bit says whether the board is wide.
-            let word = if team.hosts.me == 0 {
-                // In a loop of splits and destroys nothing else keeps the leader near the others.
-                let most = MOST_TEAMS_AHEAD * runtime.placement.neighbours.len();
-                runtime.wait_for(std::time::Duration::from_millis(5), || !runtime.mailbox.has_unread(most));
-                registry::reclaim_boards();
-                let can_afford = || (registry::count() + 1) * board::WIDE_BOARD <= runtime.space.layout.scratch / 64;
-                let is_wide = runtime.crowded && can_afford();
-                let block = runtime.space.scratch(routine, BOARD_OFFSET + Board::len(locals.len(), is_wide));
-                // SAFETY: the block is new, and longer than this.
-                unsafe { block.ptr().write_bytes(0, BOARD_OFFSET + Board::headers_len(locals.len())) };
-                let word = team.block.insert(block).offset() | usize::from(is_wide);
-                for local in &locals[1..] {
-                    // SAFETY: the letter has no data.
-                    unsafe { team.peer(routine, local.rank).mail(team.id, word as u64, std::ptr::dangling(), 0) };
-                }
-                word
-            } else {
-                team.next_letter(routine, locals[0].rank, team.id).word as usize
-            };
-            team.block_start = runtime.space.address(locals[0].slot, word & !1);
-            let start = team.block_start.wrapping_add(BOARD_OFFSET);
-            // SAFETY: the leader keeps the block until every member has finished with it.
-            team.board = Some(unsafe { Board::new(start, locals.len(), team.hosts.me, word & 1 != 0) });
-        }
-        team
-    }
-
     /// A member, for letters and for RMA that no context waits for.
     #[inline]
     pub(crate) fn peer(&self, routine: Routine, rank: usize) -> Remote<'static> {
         Remote { routine, runtime: self.runtime, stream: &self.runtime.stream, pe: self.members.pe(rank) }
     }
 
-    /// Waits in a collective for something that the PE `pe` brings about.
+    /// Waits for something that the PE `pe` brings about. `call` is the word of the collective call that waits, if one
+    /// does.
     #[inline(always)]
-    pub(crate) fn await_member(&self, routine: Routine, pe: impl Fn() -> usize, condition: impl FnMut() -> bool) {
+    pub(crate) fn await_member(
+        &self,
+        routine: Routine,
+        call: Option<u64>,
+        pe: impl Fn() -> usize,
+        mut condition: impl FnMut() -> bool,
+    ) {
+        if !self.runtime.spin(&mut condition) {
+            self.await_long(routine, call, &pe, &mut condition);
+        }
+    }
+
+    #[inline(never)]
+    fn await_long(&self, routine: Routine, call: Option<u64>, pe: &dyn Fn() -> usize, holds: &mut dyn FnMut() -> bool) {
         let state = move || {
             let members = (0..self.members.len()).map(|rank| self.members.pe(rank)).collect();
             State::InCollective { team: self.id, members }
         };
-        self.runtime.wait_on_as(routine, pe, state, condition);
+        let mut stall = call.map(|word| Stall::new(self, routine, word));
+        let mut each_period = |pe: usize| {
+            if let Some((stall, word)) = stall.as_mut().zip(call)
+                && stall.note_period(pe) % INQUIRY_PERIODS == 1
+            {
+                self.inquire(routine, pe, word);
+            }
+        };
+        let condition = &mut hang::answering(routine, state, holds);
+        if let Err((pe, how)) = self.runtime.wait_long_on(routine, pe, condition, &mut each_period) {
+            departed(routine, pe, how, call.map(|word| self.log.describe_own(word)));
+        }
+    }
+
+    /// Tells a member which call this PE is in. Its audit compares that with its own.
+    #[expect(unsafe_code)]
+    pub(crate) fn inquire(&self, routine: Routine, pe: usize, word: u64) {
+        let (peer, channel) = (Remote { pe, ..self.peer(routine, self.rank) }, id::inquiries_channel(self.id));
+        if self.stamp.get() != 0 {
+            // SAFETY: the letter has no data.
+            unsafe { peer.mail_stamped(channel, word, self.stamp.get(), std::ptr::dangling(), 0) };
+        }
     }
 
     pub(crate) fn next_letter(&self, routine: Routine, rank: usize, channel: u64) -> Letter {
+        self.next_letter_in(routine, None, rank, channel)
+    }
+
+    /// `call` is as for `await_member`.
+    pub(crate) fn next_letter_in(&self, routine: Routine, call: Option<u64>, rank: usize, channel: u64) -> Letter {
         let (runtime, pe, mut letter) = (self.runtime, self.members.pe(rank), None);
-        self.await_member(
-            routine,
-            || pe,
-            || {
-                // What stays in the mailbox holds its sender back, so it is emptied only when need be.
-                letter = runtime.inbox.take(pe, channel).or_else(|| {
-                    runtime.mailbox.serve();
-                    runtime.inbox.take(pe, channel)
-                });
-                letter.is_some()
-            },
-        );
+        let has_come = || {
+            letter = runtime.inbox.take(pe, channel).or_else(|| {
+                runtime.mailbox.serve();
+                runtime.inbox.take(pe, channel)
+            });
+            letter.is_some()
+        };
+        self.await_member(routine, call, || pe, has_come);
         letter.expect("the wait ended")
+    }
+
+    /// Names the element type that the members have given this number, for the line that reports a mismatch.
+    pub fn name_element(&self, number: usize, name: String) {
+        self.log.name_element(number, name);
+    }
+
+    /// Says what this member's next comparison of arguments is about, for the same line.
+    pub fn set_claim(&self, claim: String) {
+        self.log.set_claim(claim);
     }
 
     #[inline]
@@ -178,19 +190,5 @@ impl Team {
 
     pub fn set_num_contexts(&self, count: i32) {
         self.num_contexts.store(count, Ordering::Relaxed);
-    }
-}
-
-#[expect(unsafe_code)]
-impl Drop for Team {
-    fn drop(&mut self) {
-        // SAFETY: `Context::create` leaked these boxes.
-        self.contexts.get_mut().drain(..).for_each(|context| drop(unsafe { Box::from_raw(context.as_ptr()) }));
-        if let Some(block) = self.block.take() {
-            registry::retire_board(block, self.hosts.locals.len() as u64 - 1);
-        } else if self.board.is_some() {
-            // SAFETY: the leader keeps the block until this count is full. Release pairs with `reclaim_boards`.
-            unsafe { AtomicU64::from_ptr(self.block_start.cast()) }.fetch_add(1, Ordering::Release);
-        }
     }
 }

@@ -15,6 +15,14 @@ pub struct Letter {
     pub data: Vec<u8>,
 }
 
+/// What is known of a letter that has not been taken.
+pub struct Envelope {
+    pub from: usize,
+    pub channel: u64,
+    pub word: u64,
+    pub stamp: u64,
+}
+
 #[derive(Default)]
 pub struct Inbox {
     queues: Mutex<FxHashMap<(usize, u64), VecDeque<Letter>>>,
@@ -37,5 +45,22 @@ impl Inbox {
         let Entry::Occupied(mut queue) = queues.entry((from, channel)) else { return None };
         self.letters.fetch_sub(1, Ordering::Relaxed);
         if queue.get().len() == 1 { queue.remove().pop_front() } else { queue.get_mut().pop_front() }
+    }
+
+    /// The first letter from each sender on each channel, if it is stamped. Channels that are `read_once` are emptied.
+    pub fn stamped_envelopes(&self, read_once: impl Fn(u64) -> bool) -> Vec<Envelope> {
+        let mut envelopes = Vec::new();
+        if self.letters.load(Ordering::Relaxed) == 0 {
+            return envelopes;
+        }
+        self.queues.lock().retain(|&(from, channel), queue| {
+            let Some(&Letter { word, stamp: stamp @ 1.., .. }) = queue.front() else { return true };
+            envelopes.push(Envelope { from, channel, word, stamp });
+            if read_once(channel) {
+                self.letters.fetch_sub(queue.len(), Ordering::Relaxed);
+            }
+            !read_once(channel)
+        });
+        envelopes
     }
 }

@@ -98,13 +98,10 @@ impl Mailbox {
         }
     }
 
-    /// Whether more than `count` of our letters are still unread.
-    pub fn has_unread(&self, count: usize) -> bool {
-        let letters = &mut self.outbox.lock().0;
-        if letters.len() > count {
-            letters.retain(|letter| !letter.is_done());
-        }
-        letters.len() > count
+    /// As `serve`, and also waits for another thread that is in the middle of it.
+    pub fn serve_all(&self) {
+        self.serve();
+        drop(self.serving.lock());
     }
 
     /// Carries out the requests that have arrived, in order.

@@ -6,7 +6,7 @@ use std::slice;
 use shmem_core::array::MAX_DIMS;
 use shmem_core::diagnostics::{self, stack};
 use shmem_core::grid::{Grid, Halo};
-use shmem_core::{Routine, Team};
+use shmem_core::{ActiveSet, Routine, Team};
 use shmem_report::Sites;
 
 use super::meaning::{Function as F, Kind, Parameter as P};
@@ -76,21 +76,30 @@ impl<'a> View<'a> {
         diagnostics::world_pe(self.routine(), unsafe { self.ctx().valid() }?, self.pe()?)
     }
 
-    /// The team on which the call is a collective, if it is one.
+    /// The team of a collective on an active set. Every member must ask for it.
+    pub fn active_set(self) -> Option<ActiveSet> {
+        let ([start, log_stride, size], psync) = (self.set(), self.named(P::Psync)?);
+        // SAFETY: see `View`.
+        Some(unsafe { Team::active_set(self.routine(), start, log_stride, size, psync as _) })
+    }
+
+    fn set(self) -> [c_int; 3] {
+        [P::PeStart, P::LogPeStride, P::PeSize].map(|name| self.named(name).unwrap_or(0) as c_int)
+    }
+
+    /// The team on which the call is a collective, if it is one. An active set may have none before its call.
     pub fn team(self) -> Option<&'static Team> {
         if !matches!(self.plan.kind, Kind::Heap | Kind::Block | Kind::Barrier | Kind::Collective) {
             return None;
         }
-        let (r, int) = (self.routine(), |name| self.named(name).unwrap_or(0) as c_int);
+        let (r, [start, log_stride, size]) = (self.routine(), self.set());
         match (self.plan.kind, self.at(self.plan.positions.team), self.named(P::Psync), self.named(P::Grid)) {
             (Kind::Heap, ..) => (self.named(P::Ptr).unwrap_or(0) != 0 || self.new_size() != 0).then(|| Team::world(r)),
             // SAFETY: see `View`.
             (_, Some(team), ..) => unsafe { shmem_team_t(team).valid(r) },
             (Kind::Block, ..) => None,
-            (_, _, Some(psync), _) => {
-                // SAFETY: see `View`.
-                Some(unsafe { Team::active_set(r, int(P::PeStart), int(P::LogPeStride), int(P::PeSize), psync as _) })
-            }
+            // SAFETY: see `View`.
+            (_, _, Some(psync), _) => unsafe { Team::kept_for_active_set(start, log_stride, size, psync as _) },
             (.., Some(_)) => self.grid().map(Grid::team),
             _ => Some(Team::world(r)),
         }

@@ -23,6 +23,8 @@ fn differ<A, B>(text: &str, first: impl Fn(&mut Team) -> A, second: impl Fn(&mut
 fn learn_types(world: &mut Team) {
     world.broadcast_value(0, 0u8);
     world.broadcast_value(0, 0u64);
+    world.reduce_value(0u8, op::sum);
+    world.reduce_value(0u64, op::sum);
 }
 
 #[test]
@@ -33,17 +35,17 @@ fn lengths_of_arrays() {
 
 #[test]
 fn lengths_beyond_the_word() {
-    pair_fails_with("asks for an allocation of 5000001 bytes", |world| {
+    pair_fails_with("calls an allocation of 50000001 bytes", |world| {
         learn_types(world);
-        world.array::<u8>(5_000_000 + world.me())?;
+        world.array::<u8>(50_000_000 + world.me())?;
         Ok(())
     });
 }
 
 #[test]
 fn element_types_of_arrays() {
-    differ("of type f64", |w| w.array::<u64>(1).is_ok(), |w| w.array::<f64>(1).is_ok());
-    pair_fails_with("an allocation of 8 bytes with the team's element type number 1", |world| {
+    differ("type f64", |w| w.array::<u64>(1).is_ok(), |w| w.array::<f64>(1).is_ok());
+    pair_fails_with("an allocation of 8 bytes (u64)", |world| {
         learn_types(world);
         if world.me() == 0 {
             _ = world.array::<u8>(8)?
@@ -150,10 +152,9 @@ fn roots_of_a_broadcast() {
     });
 }
 
-/// Roots wait for nobody, so only the meeting that bounds their letters can notice. It must not pass for a broadcast.
 #[test]
 fn roots_that_never_listen() {
-    Job::on_hosts(&[1, 1]).fails_with("this PE is in a barrier, but", |world| {
+    Job::on_hosts(&[1, 1]).fails_with("8000 bytes from root 1", |world| {
         learn_types(world);
         loop {
             world.broadcast_send(&[0u64; 1000]);
@@ -184,7 +185,7 @@ fn grids_and_faces_that_differ_in_their_order_alone() {
 
 #[test]
 fn element_sizes_of_a_reduction() {
-    pair_fails_with("a reduction of 80000 bytes with the team's element type number 1", |world| {
+    pair_fails_with("a reduction of 80000 bytes (sum of u64)", |world| {
         learn_types(world);
         match world.me() {
             0 => world.reduce_in_place(&mut [0u8; 80_000], op::sum),
@@ -206,7 +207,7 @@ fn lengths_of_a_gather() {
 
 #[test]
 fn kinds_of_scan() {
-    differ("variant 1", |w| w.scan(&[1], &mut [0], op::sum), |w| w.exclusive_sum(&[1], &mut [0]));
+    differ("an exclusive scan", |w| w.scan(&[1], &mut [0], op::sum), |w| w.exclusive_sum(&[1], &mut [0]));
 }
 
 #[test]
@@ -247,10 +248,89 @@ fn uneven_arrays() {
 
 #[test]
 fn roots_of_a_reduction() {
-    pair_fails_with("40000 bytes to one root", |world| {
+    pair_fails_with("40000 bytes to root 1", |world| {
         learn_types(world);
         world.reduce_to(1 - world.me(), &[0u64; 5000], op::sum);
         world.barrier();
+        unreachable!()
+    });
+}
+
+#[test]
+fn operators_of_a_reduction() {
+    for job in [Job::new(2), Job::on_hosts(&[2, 1])] {
+        // Neither, one or both of the operators have been used before.
+        for known in 0..3 {
+            job.fails_with("max of", |world| {
+                let operators: [fn(u64, u64) -> u64; 2] = [op::sum, op::max];
+                operators[..known].iter().for_each(|&known| _ = world.reduce_value(1, known));
+                match world.me() {
+                    0 => world.reduce_value(1u64, op::max),
+                    _ => world.reduce_value(1u64, operators[0]),
+                };
+                unreachable!()
+            });
+        }
+    }
+}
+
+#[test]
+fn one_operator_may_be_written_twice() {
+    Job::new(2).run(|world| {
+        let results = match world.me() {
+            0 => [world.reduce_value(2u64, |a, b| a + b), world.reduce_value(2, u64::max)],
+            _ => [world.reduce_value(3u64, |x, y| y + x), world.reduce_value(3, op::max)],
+        };
+        assert_eq!(results, [5, 3]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_skipped_broadcast() {
+    for job in [Job::new(3), Job::on_hosts(&[1, 1, 1, 1]), Job::on_hosts(&[1, 1, 2])] {
+        job.fails_with("calls a broadcast of 8 bytes from root 1 (u64)", |world| {
+            learn_types(world);
+            if world.me() != 2 {
+                world.broadcast_value(1, 1u64);
+            }
+            world.barrier();
+            unreachable!()
+        });
+    }
+}
+
+#[test]
+fn a_skipped_call_on_another_team() {
+    for job in [Job::new(2), Job::on_hosts(&[2, 1])] {
+        job.fails_with("each waits for the other", |world| {
+            let mut team = world.duplicate();
+            if world.me() != 1 {
+                team.barrier();
+            }
+            world.barrier();
+            unreachable!()
+        });
+    }
+}
+
+/// Unwinding would free working space that the other member still writes, and then run the operator's destructor.
+#[test]
+fn an_operator_that_panics_under_another_hook() {
+    struct Unwound;
+    impl Drop for Unwound {
+        fn drop(&mut self) {
+            shmem::exit(0);
+        }
+    }
+    pair_fails_with("a panic cannot unwind", |world| {
+        std::panic::set_hook(Box::new(|_| {}));
+        let (me, unwound) = (world.me(), Unwound);
+        world.reduce_to(1, &[1u64; 1000], move |a, b| {
+            let _owned = &unwound;
+            assert!(me == 0);
+            a + b
+        });
         unreachable!()
     });
 }

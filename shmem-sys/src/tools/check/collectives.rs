@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHasher;
 use shmem_core::diagnostics::{self, symbols};
-use shmem_core::{Team, fail};
+use shmem_core::{Element, Team, fail};
 
 use super::bounds;
 use super::heap::Heap;
@@ -74,7 +74,7 @@ unsafe fn report_difference(call: View, team: &Team, signature: u64) -> ! {
     }
     text.resize(MOST_DESCRIPTION, b' ');
     let buffer = text.as_mut_ptr();
-    team.broadcast(r, buffer, buffer, MOST_DESCRIPTION, other, false);
+    team.broadcast(r, Element::of::<u8>(), buffer, buffer, MOST_DESCRIPTION, other, false);
     if team.my_pe() != 0 {
         diagnostics::park_forever();
     }

@@ -39,7 +39,11 @@ impl Checker {
             Kind::Put | Kind::Get | Kind::Atomic | Kind::Section | Kind::Wait | Kind::Lock | Kind::Unlock => {
                 call.transfer_buffers(|buffer| bounds::check(&self.heap, call, buffer));
             }
-            _ => _ = call.team().inspect(|team| collectives::check(call, team, &self.heap)),
+            _ => {
+                if let Some(team) = call.active_set().as_deref().or_else(|| call.team()) {
+                    collectives::check(call, team, &self.heap);
+                }
+            }
         }
         self.sources.check(call);
     }

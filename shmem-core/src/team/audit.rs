@@ -1,0 +1,142 @@
+//! Finds mismatched calls that no member is going to look at.
+//!
+//! Two members that each take themselves for the root of a broadcast never listen to each other. The evidence then
+//! lies in an inbox or on a board, where it is looked for in the background, when a team is made, and at the end.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::log::{CallLog, Counterpart, SAME_CALLS, canonical};
+use super::{Team, id, registry};
+use crate::runtime::Runtime;
+use crate::transport::inbox::Envelope;
+use crate::{Operation, Routine, fail};
+
+/// The routine of a line about a call that this PE has not made.
+const COLLECTIVES: Routine = Routine(&"collectives");
+/// How many logs of destroyed teams are kept, for letters that arrive late.
+const KEPT_LOGS: usize = 64;
+
+struct Logs {
+    /// Of the teams that span hosts, by their numbers.
+    by_team: FxHashMap<u64, Arc<CallLog>>,
+    destroyed: VecDeque<u64>,
+}
+
+static LOGS: Mutex<Logs> =
+    Mutex::new(Logs { by_team: FxHashMap::with_hasher(FxBuildHasher), destroyed: VecDeque::new() });
+
+/// From now on the team's letters are compared with its log.
+pub(super) fn watch(team: &Team) {
+    if team.hosts.count() > 1 {
+        LOGS.lock().by_team.insert(team.id, team.log.clone());
+    }
+}
+
+pub(super) fn note_destruction(team: &Team) {
+    if team.hosts.count() > 1 {
+        team.log.close();
+        let logs = &mut *LOGS.lock();
+        logs.destroyed.push_back(team.id);
+        for id in logs.destroyed.drain(..logs.destroyed.len().saturating_sub(KEPT_LOGS)) {
+            logs.by_team.remove(&id);
+        }
+    }
+}
+
+/// Ends the job if a waiting letter, or a board that all have finished with, shows a mismatch. Any thread may call it.
+pub fn audit(runtime: &Runtime) {
+    check_letters(runtime, None);
+    registry::reclaim_boards();
+}
+
+/// As `audit`, and looks at the boards of live teams too, which takes longer.
+pub fn audit_in_background(runtime: &Runtime) {
+    audit(runtime);
+    registry::for_each_live_team_unless_busy(check_live_board);
+}
+
+/// For the end of a session, once every PE has made its last call: whatever is left over was skipped by somebody.
+pub fn audit_finally(world: &Team) {
+    world.runtime.mailbox.serve_all();
+    check_letters(world.runtime, Some(world.id));
+    registry::for_each_team(|team| {
+        if team.id != world.id {
+            check_board(team);
+        }
+    });
+}
+
+/// `ending` is the number of a world whose other teams will make no more calls.
+fn check_letters(runtime: &Runtime, ending: Option<u64>) {
+    for Envelope { from, channel, word, stamp } in runtime.inbox.stamped_envelopes(id::is_inquiry) {
+        let (team, word) = (id::of_channel(channel), word & Operation::WORD);
+        let is_over = ending.is_some_and(|world| team != world && !id::is_predefined_world(team));
+        let is_over = is_over && !id::is_inquiry(channel);
+        let log = LOGS.lock().by_team.get(&team).cloned();
+        match (log.as_deref(), log.as_ref().map(|log| log.counterpart(stamp))) {
+            (Some(log), Some(Counterpart::Call(routine, ours))) if canonical(ours) != canonical(word) => {
+                log.report_mismatch(routine, ours, from, word)
+            }
+            (Some(log), Some(Counterpart::Never)) => skipped(log, from, word, "destroys the team"),
+            _ if is_over => skipped(&log.unwrap_or_default(), from, word, "calls shmem_finalize"),
+            _ => {}
+        }
+    }
+}
+
+fn skipped(log: &CallLog, pe: usize, word: u64, instead: &str) -> ! {
+    fail(COLLECTIVES, format_args!("this PE {instead}, but PE {pe} calls {}: {SAME_CALLS}", log.describe(word)))
+}
+
+/// For a host's leader, once no member will post again: all must have ended with the same step.
+pub(super) fn check_board(team: &Team) {
+    let Some(board) = team.board.as_ref().filter(|_| team.hosts.me == 0) else { return };
+    let (our_step, ours) = board.last_post(0);
+    for (member, local) in team.hosts.locals.iter().enumerate().skip(1) {
+        let ((step, theirs), pe) = (board.last_post(member), team.members.pe(local.rank));
+        match step.wrapping_sub(our_step) as i8 {
+            0 if canonical(ours) == canonical(theirs) => {}
+            0 => team.log.report_mismatch(COLLECTIVES, ours, pe, theirs),
+            1.. => skipped(&team.log, pe, theirs, "destroys the team or calls shmem_finalize"),
+            _ => fail(
+                COLLECTIVES,
+                format_args!(
+                    "this PE calls {}, but PE {pe} destroys the team or calls shmem_finalize: {SAME_CALLS}",
+                    team.log.describe_own(ours)
+                ),
+            ),
+        }
+    }
+}
+
+/// For a host's leader whose last call was one in which members need not look at each other's posts.
+fn check_live_board(team: &Team) {
+    let Some(board) = team.board.as_ref().filter(|_| team.hosts.me == 0) else { return };
+    let (step, ours) = board.last_post(0);
+    // Relaxed: only this thread uses it.
+    if !Operation::unpack(ours).is_one_way() || team.audited.load(Relaxed) == ours << 8 | u64::from(step) {
+        return;
+    }
+    let mut have_all_posted = true;
+    for (member, local) in team.hosts.locals.iter().enumerate().skip(1) {
+        let (their_step, theirs) = board.last_post(member);
+        have_all_posted &= their_step == step;
+        // Steps are numbered modulo 256, so a look at a busy board can mislead. After a mismatch nobody posts again.
+        let stands = |_| {
+            std::thread::sleep(Duration::from_millis(1));
+            [board.last_post(0), board.last_post(member)] == [(step, ours), (step, theirs)]
+        };
+        if their_step == step && theirs != ours && (0..8).all(stands) {
+            team.log.report_mismatch(COLLECTIVES, ours, team.members.pe(local.rank), theirs);
+        }
+    }
+    if have_all_posted {
+        team.audited.store(ours << 8 | u64::from(step), Relaxed);
+    }
+}

@@ -1,0 +1,68 @@
+//! Whether any thread of the program but the caller could still call the library.
+//!
+//! A thread is *dormant* while it sleeps, with no time-out, on a futex that only its own process can wake: a mutex, a
+//! condition variable, a join, or the idle pool of OpenMP. If the one other thread is stuck, it sleeps for ever.
+
+use std::fs;
+use std::sync::OnceLock;
+
+/// The threads that libfabric and the launcher's library started for us.
+static STARTED_BY_INIT: OnceLock<Vec<u64>> = OnceLock::new();
+
+/// The threads' ids as `/proc` has them, which in a container may differ from `gettid`'s.
+fn threads() -> Option<Vec<u64>> {
+    fs::read_dir("/proc/self/task").ok()?.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// Runs the process's first init. Where the caller is the only thread, all that appear meanwhile are the libraries'.
+pub fn noting_new_threads<R>(start: impl FnOnce() -> R) -> R {
+    let before = threads();
+    let started = start();
+    if let (Some([caller]), Some(mut after)) = (before.as_deref(), threads()) {
+        after.retain(|thread| thread != caller);
+        STARTED_BY_INIT.get_or_init(|| after);
+    }
+    started
+}
+
+/// The program's other threads, if all are dormant, each with its counts of context switches. Two equal results show
+/// that none has run in between, which one alone cannot: a thread may wake one that was looked at before it.
+pub fn dormant_threads() -> Option<Vec<(u64, String)>> {
+    let caller: u64 = fs::read_link("/proc/thread-self").ok()?.file_name()?.to_str()?.parse().ok()?;
+    let (all, mut dormant) = (threads()?, Vec::new());
+    for &thread in &all {
+        let read = |file: &str| fs::read_to_string(format!("/proc/self/task/{thread}/{file}")).ok();
+        let is_from_init = STARTED_BY_INIT.get().is_some_and(|ours| ours.contains(&thread));
+        if thread == caller || is_from_init || read("comm")?.starts_with("ferrite-") {
+            continue;
+        }
+        if !sleeps_for_good(&read("syscall")?, &all) {
+            return None;
+        }
+        dormant.push((thread, read("status")?.lines().filter(|line| line.contains("ctxt_switches")).collect()));
+    }
+    Some(dormant)
+}
+
+/// `call` is the number of the system call that a thread is in, and then its arguments in hexadecimal (proc(5)).
+fn sleeps_for_good(call: &str, threads: &[u64]) -> bool {
+    let mut words = call.split(' ');
+    let is_futex = words.next().and_then(|number| number.parse().ok()) == Some(libc::SYS_futex);
+    let arguments: Vec<u64> = words.map_while(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
+    let (true, &[_, operation, value, timeout, ..]) = (is_futex, &arguments[..]) else { return false };
+    let waits = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&(operation as i32 & libc::FUTEX_CMD_MASK));
+    // A join waits on a futex that is not marked private, while that holds the other thread's id.
+    let is_private = operation as i32 & libc::FUTEX_PRIVATE_FLAG != 0 || threads.contains(&value);
+    waits && timeout == 0 && is_private
+}
+
+#[cfg(all(test, not(loom)))]
+#[test]
+fn only_an_untimed_wait_for_this_process_is_dormant() {
+    let futex = |operation: u32, value: u32, timeout: u32| {
+        sleeps_for_good(&format!("{} 0x7f00 {operation:#x} {value:#x} {timeout:#x} 0x0 0x0\n", libc::SYS_futex), &[77])
+    };
+    assert!(futex(0x80, 2, 0) && futex(0x189, 0, 0) && futex(0x109, 77, 0));
+    assert!(!futex(0x80, 2, 0x7f10) && !futex(0, 2, 0) && !futex(0x81, 1, 0));
+    assert!(!sleeps_for_good("running\n", &[]) && !sleeps_for_good("-1 0x7f00 0x7f10\n", &[]));
+}

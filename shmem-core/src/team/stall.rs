@@ -1,0 +1,147 @@
+//! Ends a job whose PEs wait for each other in different collectives, as when one skips a call on a team and goes on to
+//! a barrier of all PEs. It never ends one that could still move: a slow PE looks nothing like this.
+//!
+//! It is Mitchell and Merritt's algorithm ("A distributed algorithm for deadlock detection and resolution", 1984). A PE
+//! is *stalled* once it has waited a while for one other PE, all that it sent has arrived, and its other threads are
+//! dormant. It then shows a label that is greater than any it has shown, and takes over a greater one from the PE that
+//! it waits for. It does so only after it has looked again and found its wait unmet, so whoever shows a label cannot
+//! move before the label's author does. An author that finds its own label on the PE that it waits for is in a cycle.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use super::log::SAME_CALLS;
+use super::{Team, dormancy};
+use crate::transport::net::Receipt;
+use crate::{Operation, Routine, fail};
+
+/// The words of `Control::stall`. The label is 0 unless the PE is stalled, and the others hold while it is.
+const LABEL: usize = 0;
+const AWAITED: usize = 1;
+const TEAM: usize = 2;
+const TEAM_SIZE: usize = 3;
+const WORD: usize = 4;
+/// A label is a count, and in these low bits its author.
+const AUTHOR_BITS: u32 = 24;
+/// A PE that cannot stall looks at its threads in each of this many periods, and from then on once in so many.
+const EAGER_PERIODS: u32 = 8;
+
+/// The greatest label that this PE has shown. Relaxed: one thread at a time is stalled.
+static GREATEST: AtomicU64 = AtomicU64::new(0);
+
+/// A long wait in the call `word`.
+pub struct Stall<'a> {
+    team: &'a Team,
+    routine: Routine,
+    word: u64,
+    awaited: usize,
+    periods: u32,
+    stage: Stage,
+}
+
+enum Stage {
+    Waiting,
+    /// The other threads were dormant, and these messages were on their way.
+    Settling(Vec<(u64, String)>, Vec<Receipt>),
+    /// With this PE's own label, and the one that the awaited PE showed a period ago.
+    Stalled {
+        own: u64,
+        seen: u64,
+    },
+}
+
+impl<'a> Stall<'a> {
+    pub fn new(team: &'a Team, routine: Routine, word: u64) -> Self {
+        Self { team, routine, word, awaited: usize::MAX, periods: 0, stage: Stage::Waiting }
+    }
+
+    /// To be called after each period in which the wait for `pe` has gone on. Returns how many there have been.
+    pub fn note_period(&mut self, pe: usize) -> u32 {
+        if pe != self.awaited {
+            *self = Self::new(self.team, self.routine, self.word);
+            self.awaited = pe;
+        }
+        self.periods += 1;
+        if let Stage::Stalled { own, seen } = self.stage {
+            self.pass_labels(own, seen);
+        } else if self.periods <= EAGER_PERIODS || self.periods.is_multiple_of(EAGER_PERIODS) {
+            self.try_to_stall();
+        }
+        self.periods
+    }
+
+    fn try_to_stall(&mut self) {
+        let runtime = self.team.runtime;
+        match (dormancy::dormant_threads(), &self.stage) {
+            (None, _) => self.stage = Stage::Waiting,
+            (Some(threads), Stage::Settling(before, receipts)) if threads == *before => {
+                if receipts.iter().all(Receipt::is_settled) {
+                    let own =
+                        ((GREATEST.load(Relaxed) >> AUTHOR_BITS) + 1) << AUTHOR_BITS | runtime.placement.me as u64;
+                    let words = [self.awaited as u64, self.team.id, self.team.members.len() as u64, self.word];
+                    for (index, word) in [AWAITED, TEAM, TEAM_SIZE, WORD].into_iter().zip(words) {
+                        // Relaxed: the label publishes them.
+                        runtime.control().stall[index].store(word, Relaxed);
+                    }
+                    self.pass_labels(own, 0);
+                }
+            }
+            (Some(threads), _) => {
+                self.stage = Stage::Settling(threads, runtime.net.as_ref().map_or(Vec::new(), |net| net.receipts()))
+            }
+        }
+    }
+
+    fn pass_labels(&mut self, own: u64, seen: u64) {
+        if seen == own {
+            self.report();
+        }
+        let label = GREATEST.load(Relaxed).max(own).max(seen);
+        GREATEST.store(label, Relaxed);
+        self.show(label);
+        self.stage = Stage::Stalled { own, seen: self.read(self.awaited, LABEL) };
+        // The next look at the wait must see all that the awaited PE sent before it showed that label.
+        self.team.runtime.mailbox.serve_all();
+    }
+
+    /// Release pairs with `read`, and publishes this PE's posts and letters too.
+    fn show(&self, label: u64) {
+        self.team.runtime.control().stall[LABEL].store(label, Release);
+    }
+
+    fn read(&self, pe: usize, index: usize) -> u64 {
+        self.team.runtime.control_word(self.routine, pe, |control| &control.stall[index])
+    }
+
+    /// Goes round the cycle, in which nobody moves any more, to a PE that is in another call.
+    fn report(&self) -> ! {
+        let (team, mut pe) = (self.team, self.awaited);
+        while [self.read(pe, TEAM), self.read(pe, WORD)] == [team.id, self.word] {
+            match self.read(pe, AWAITED) as usize {
+                next if next == team.runtime.placement.me => break,
+                next => pe = next,
+            }
+        }
+        let (word, size) = (self.read(pe, WORD), self.read(pe, TEAM_SIZE));
+        let theirs = if self.read(pe, TEAM) == team.id {
+            format!("{} on the same team", team.log.describe(word))
+        } else {
+            format!("{} on another team, of {size} PEs", Operation::unpack(word))
+        };
+        let ours = format!("{} on a team of {} PEs", team.log.describe_own(self.word), team.members.len());
+        fail(
+            self.routine,
+            format_args!(
+                "this PE calls {ours}, but PE {pe} calls {theirs}, and each waits for the other: {SAME_CALLS}"
+            ),
+        )
+    }
+}
+
+impl Drop for Stall<'_> {
+    fn drop(&mut self) {
+        if matches!(self.stage, Stage::Stalled { .. }) {
+            self.show(0);
+        }
+    }
+}
