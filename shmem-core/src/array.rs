@@ -134,5 +134,5 @@ unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Tal
 
 /// Sends what the context holds for the PE. A neighbour has carried out its records already.
 fn receipt(remote: Remote) -> Option<Receipt> {
-    remote.stream.receipts(remote.net()?, |pe| pe == remote.pe).pop()
+    remote.stream.receipt(remote.net()?, remote.pe)
 }

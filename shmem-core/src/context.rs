@@ -134,7 +134,7 @@ impl<'a> Ctx<'a> {
     #[inline]
     fn complete_stream(self, runtime: &Runtime) {
         if !self.stream(runtime).is_quiet() {
-            Remote::quiet(runtime, self.stream(runtime), &|_| true);
+            Remote::quiet(runtime, self.stream(runtime));
         }
     }
 
@@ -142,18 +142,10 @@ impl<'a> Ctx<'a> {
     pub fn quiet_pes(self, routine: Routine, pes: &[i32]) {
         let runtime = Runtime::get(routine);
         let pes = pes.iter().map(|&pe| self.checked_pe(routine, runtime, pe));
-        let stream = self.stream(runtime);
-        match &runtime.net {
-            // A loop of quiets over many targets must not walk all their lanes each time.
-            Some(net) if !stream.is_quiet() => {
-                let receipts: Vec<_> = pes.filter_map(|pe| stream.receipt(net, pe)).collect();
-                let is_most = 2 * receipts.len() >= stream.open_lanes(net);
-                stream.await_completion(receipts, |is_complete| runtime.wait(is_complete));
-                if is_most {
-                    stream.tidy(net);
-                }
-            }
-            _ => pes.for_each(drop),
+        if self.stream(runtime).is_quiet() {
+            pes.for_each(drop);
+        } else {
+            Remote::quiet_pes(runtime, self.stream(runtime), pes);
         }
         // As in `quiet`.
         fence(Ordering::SeqCst);

@@ -6,7 +6,7 @@ use crate::fabric::{self, Delivery};
 use crate::pieces::pieces;
 use crate::runtime::Runtime;
 use crate::transport::mailbox;
-use crate::transport::net::{Direction, LONGEST_PIECE, Net, Piece, Stream, Tally};
+use crate::transport::net::{Direction, LONGEST_PIECE, Net, Piece, Receipt, Stream, Tally};
 use crate::transport::record::{KeyReply, Record};
 use crate::{Routine, fail};
 
@@ -257,7 +257,7 @@ impl<'a> Remote<'a> {
             if blocks.len > self.most_data() / 4 {
                 (0..blocks.count)
                     .for_each(|i| self.get(into(i), block_offset(offset, blocks, i), blocks.len, Return::Early));
-                return Self::quiet(self.runtime, self.stream, &|pe| pe == self.pe);
+                return Self::quiet_pes(self.runtime, self.stream, [self.pe]);
             }
             for (first, count) in pieces(blocks.count, self.most_data() / blocks.len) {
                 let is_last = first + count == blocks.count;
@@ -378,17 +378,33 @@ impl<'a> Remote<'a> {
         }
     }
 
-    /// Completes the stream's records for the chosen PEs, and all its RMA.
+    /// Completes the stream's records and RMA.
     #[inline(never)]
-    pub fn quiet(runtime: &Runtime, stream: &Stream, chosen: &dyn Fn(usize) -> bool) {
+    pub fn quiet(runtime: &Runtime, stream: &Stream) {
         let Some(net) = &runtime.net else { return };
-        let mut receipts = stream.receipts(net, chosen);
+        Self::await_completion(runtime, stream, stream.receipts(net));
+        stream.tidy(net);
+    }
+
+    /// Completes the stream's records for `pes`, and all its RMA.
+    #[inline(never)]
+    pub fn quiet_pes(runtime: &Runtime, stream: &Stream, pes: impl IntoIterator<Item = usize>) {
+        let Some(net) = &runtime.net else { return };
+        let receipts: Vec<_> = pes.into_iter().filter_map(|pe| stream.receipt(net, pe)).collect();
+        // Tidying walks all the open lanes, which a loop of quiets over many targets must not do each time.
+        let covers_most = 2 * receipts.len() >= stream.open_lanes(net);
+        Self::await_completion(runtime, stream, receipts);
+        if covers_most {
+            stream.tidy(net);
+        }
+    }
+
+    fn await_completion(runtime: &Runtime, stream: &Stream, mut receipts: Vec<Receipt>) {
         let (written, read) = (stream.writes.drain(), stream.reads.drain());
         runtime.wait(|| {
             while receipts.pop_if(|receipt| receipt.is_settled()).is_some() {}
             receipts.is_empty() && written() && read()
         });
-        stream.tidy(net);
     }
 }
 

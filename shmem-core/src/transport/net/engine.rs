@@ -54,6 +54,10 @@ pub struct Engine {
     pub armed: VecDeque<Arc<Lane>>,
     /// How many lanes the links hold.
     pub held_lanes: usize,
+    /// How often `has_room` was asked. It grows with the work done, and not with the lanes that wait.
+    pub room_checks: u64,
+    /// The debugging log shows that count each time that it has doubled.
+    logged_checks: u64,
     pub pump_dozes: bool,
     /// Polls since the pump's alarm was last looked at, with more weight for busy ones.
     pub polls_since_look: u64,
@@ -89,6 +93,8 @@ impl Engine {
             completions: Vec::new(),
             armed: VecDeque::new(),
             held_lanes: 0,
+            room_checks: 0,
+            logged_checks: 0,
             pump_dozes: false,
             polls_since_look: 0,
             patience: None,
@@ -260,6 +266,10 @@ impl Engine {
     /// Called about every `period`: has all requests confirmed, and returns the cause if a link is down.
     pub fn watch(&mut self, period: Duration) -> Option<String> {
         let patience = self.patience?;
+        if self.room_checks > 2 * self.logged_checks {
+            self.logged_checks = self.room_checks;
+            tracing::debug!(links = self.links.len(), room_checks = self.room_checks, "the network's work so far");
+        }
         self.receipts();
         let mut silent = None;
         for link in &mut self.links {

@@ -20,6 +20,7 @@ const MOST_EARLY: u64 = 1 << 16;
 impl Engine {
     /// Whether another request may go to `pe` without its sender waiting for the confirmation.
     pub fn has_room(&mut self, pe: usize) -> bool {
+        self.room_checks += 1;
         let unsettled = self.link(pe).unsettled();
         let room = unsettled == 0 || unsettled < WINDOW && self.pool.bytes_in_use < MOST_IN_FLIGHT;
         if !room {

@@ -262,12 +262,12 @@ impl Stream {
         !self.any_listed.load(Acquire) && self.writes.is_zero() && self.reads.is_zero()
     }
 
-    /// Sends the records for the chosen targets, and returns their receipts.
-    pub fn receipts(&self, net: &Net, chosen: impl Fn(usize) -> bool) -> Vec<Receipt> {
+    /// Sends the records for all targets, and returns their receipts.
+    pub fn receipts(&self, net: &Net) -> Vec<Receipt> {
         net.note_wait();
         net.with_engine(|engine| {
             let listed = self.listed.lock();
-            listed.iter().filter(|lane| chosen(lane.pe)).map(|lane| awaited_receipt(engine, lane)).collect()
+            listed.iter().map(|lane| awaited_receipt(engine, lane)).collect()
         })
     }
 
@@ -276,15 +276,6 @@ impl Stream {
         net.note_wait();
         let lane = self.produce(|producer| producer.lanes.get(&pe).cloned())?;
         net.with_engine(|engine| lane.listed.load(Relaxed).then(|| awaited_receipt(engine, &lane)))
-    }
-
-    /// Has `wait` wait for the receipts, and for all the RMA that has been started.
-    pub fn await_completion(&self, mut receipts: Vec<Receipt>, wait: impl FnOnce(&mut dyn FnMut() -> bool)) {
-        let (written, read) = (self.writes.drain(), self.reads.drain());
-        wait(&mut || {
-            while receipts.pop_if(|receipt| receipt.is_settled()).is_some() {}
-            receipts.is_empty() && written() && read()
-        });
     }
 
     /// How many targets may have unconfirmed records.
