@@ -36,6 +36,14 @@ fn everything_on_one_host() {
     }
 }
 
+#[test]
+fn edge_cases_on_any_layout() {
+    for layout in [Layout::Alone, Layout::OneHost(2), Layout::UNEVEN] {
+        cases(layout).arg("edges").run().passes();
+        cases(layout).arg("halo_after_finalize").run().exits_with(1).complains(&["shmemx_halo_start", "was released"]);
+    }
+}
+
 /// It demands registered buffers, and reorders what a real adapter may. Cargo builds it beside this test.
 #[test]
 fn everything_on_the_strict_fabric() {
