@@ -6,7 +6,7 @@ use std::panic::UnwindSafe;
 thread_local!(static IS_CATCHING: Cell<bool> = const { Cell::new(false) });
 
 /// As [`std::panic::catch_unwind`], for use inside [`run`](crate::run): a panic of this thread in `work` does not end
-/// the job, unless it unwinds out of a collective call or a phase.
+/// the job, unless it unwinds out of a collective call, a phase or a channel's handler.
 ///
 /// Any other panic ends the job at once. When it begins, nobody can tell whether it will be handled, or will unwind into
 /// a [`std::thread::scope`] that waits for ever for a thread that waits for other PEs.

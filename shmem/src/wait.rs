@@ -1,6 +1,7 @@
 //! Waiting for this PE's own atomics, which other PEs update.
 
 use std::ops::RangeBounds;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use shmem_core::{Routine, wait};
 
@@ -32,7 +33,7 @@ impl<T: Integer> SymAtomic<'_, T> {
         let mut seen = self.observe(index);
         let routine = Routine(&"Sym::wait_until");
         let _timed = profile::wait(routine);
-        wait::until(routine, || {
+        until(routine, || {
             seen = self.observe(index);
             accept(seen)
         });
@@ -51,7 +52,7 @@ impl<T: Integer> SymAtomic<'_, T> {
         let (range, mut found) = (resolve(range, self.len()), None);
         let routine = Routine(&"Sym::wait_any");
         let _timed = profile::wait(routine);
-        wait::until(routine, || {
+        until(routine, || {
             found = range.clone().find(|&index| accept(index, self.observe(index)));
             found.is_some() || range.is_empty()
         });
@@ -84,6 +85,22 @@ impl<T: Integer> SymAtomic<'_, T> {
         }
         // SAFETY: the element is ours and aligned, and outside phases all its accesses are atomics of this type.
         unsafe { T::load(self.as_ptr().add(index)) }
+    }
+}
+
+/// As the core's wait, for a condition of the program's. A panic ends the wait first, which has told the network's thread
+/// to stand back and must undo that.
+#[inline]
+fn until(routine: Routine, mut condition: impl FnMut() -> bool) {
+    let mut panic = None;
+    wait::until(routine, || {
+        catch_unwind(AssertUnwindSafe(&mut condition)).unwrap_or_else(|payload| {
+            panic = Some(payload);
+            true
+        })
+    });
+    if let Some(payload) = panic {
+        resume_unwind(payload);
     }
 }
 

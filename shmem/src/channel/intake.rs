@@ -8,8 +8,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
 use bytemuck::Pod;
+use shmem_core::Routine;
 
+use crate::job::without_unwinding;
 use crate::{Sym, SymAtomic, fence};
+
+const HANDLER: Routine = Routine(&"a channel's handler");
 
 /// Shared between a link and the chore of its exchange, which run on one thread. So its atomics are relaxed.
 pub struct Intake<'job, M> {
@@ -71,7 +75,8 @@ impl<'job, M: Pod> Intake<'job, M> {
                     None => break,
                 };
                 drop(state);
-                messages.iter().for_each(|&message| handler(from, message));
+                // The rest of the batch would be lost, and its sender never told.
+                without_unwinding(HANDLER, || messages.iter().for_each(|&message| handler(from, message)));
                 state = self.state();
             }
             self.confirm(&mut state, pe);

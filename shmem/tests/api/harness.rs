@@ -30,6 +30,9 @@ fn a_panic_that_the_program_catches_does_not_end_the_job() {
             std::thread::scope(|threads| threads.spawn(|| shmem::catch_unwind(AssertUnwindSafe(fails))).join());
         assert!(caught.is_ok_and(|result| result.is_err()));
         drop(lock.lock());
+        let (flag, mut tries) = (world.atomics::<u32>(1)?, 0..300);
+        let gives_up = || flag.wait_until(0, |_| tries.next().map(|_| false).expect("a try is left"));
+        assert!(shmem::catch_unwind(AssertUnwindSafe(gives_up)).is_err());
         Ok(())
     });
 }
@@ -39,6 +42,13 @@ fn a_caught_panic_cannot_leave_a_phase_or_excuse_a_later_one() {
     pair_fails_with("cannot unwind out of this call", |world| {
         let mut array = world.array::<u8>(1)?;
         let _ = shmem::catch_unwind(AssertUnwindSafe(|| array.exclusive(world, |_, _| panic!("in a phase"))));
+        Ok(())
+    });
+    pair_fails_with("a channel's handler", |world| {
+        let send = |sender: &mut shmem::Sender<u8>| {
+            let _ = shmem::catch_unwind(AssertUnwindSafe(|| (0..1 << 20).for_each(|_| sender.send(0, 1))));
+        };
+        world.channel()?.exchange(world, |_, _| panic!("in a handler"), send);
         Ok(())
     });
     pair_fails_with("panic: the second", |_| {
