@@ -3,6 +3,7 @@
 use std::mem::ManuallyDrop;
 
 use bytemuck::Pod;
+use shmem_core::blocks::tentatively;
 use shmem_core::{Operation, Routine, heap};
 
 use crate::mode::{Allocated, Plain};
@@ -93,15 +94,15 @@ impl<'job> Team<'job> {
             (len.saturating_mul(size_of::<T>()), if self.is_world() { Kind::World } else { Kind::Team });
         let room = padded(bytes, if kind == Kind::World { LINE } else { align });
         let variant = 2 * (align / align_of::<T>()).ilog2() as usize + usize::from(!zeroed);
-        self.sweep_if_due();
-        loop {
+        for attempt in [Attempt::First, Attempt::Last] {
+            self.prepare_for(attempt);
             // SAFETY: the length and the alignment are compared, so every member's bounds checks hold for all parts.
             unsafe {
                 let block = self.checked::<T, M, _>(routine, Operation::allocate(bytes), variant, |team| {
                     if kind == Kind::World {
-                        return heap::allocate(routine, room, align, zeroed);
+                        return attempt.run(|| heap::allocate(routine, room, align, zeroed));
                     }
-                    let block = team.allocate(routine, room);
+                    let block = attempt.run(|| team.allocate(routine, room));
                     if zeroed && !block.is_null() {
                         block.write_bytes(0, room);
                         team.sync(routine);
@@ -114,10 +115,8 @@ impl<'job> Team<'job> {
                     return Ok(Sym::new(self, mine, allocation, Origin::Even { align }));
                 }
             }
-            if !self.sweep() {
-                return Err(Error::OutOfMemory { bytes });
-            }
         }
+        Err(Error::OutOfMemory { bytes })
     }
 
     #[track_caller]
@@ -128,12 +127,13 @@ impl<'job> Team<'job> {
     ) -> Result<Sym<'job, T, M>, Error> {
         let (me, mut blocks) = (self.me(), vec![std::ptr::null_mut(); self.size()]);
         let room_for = |len: usize| padded(len.saturating_mul(size_of::<T>()), align_of::<T>());
-        self.sweep_if_due();
-        loop {
+        let mut longest = 0;
+        for attempt in [Attempt::First, Attempt::Last] {
+            self.prepare_for(attempt);
             // SAFETY: the element's layout is compared, and each member's length comes with its block, under one label.
             let (allocated, lens) = unsafe {
                 self.checked::<T, M, _>(routine, Operation::group_allocate(0), 0, |team| {
-                    let allocated = team.allocate_group(routine, room_for(len), &mut blocks).is_ok();
+                    let allocated = attempt.run(|| team.allocate_group(routine, room_for(len), &mut blocks)).is_ok();
                     if allocated {
                         blocks[me].write_bytes(0, room_for(len));
                     }
@@ -141,7 +141,7 @@ impl<'job> Team<'job> {
                     (allocated, team.gather(routine, len))
                 })
             };
-            let longest = lens.iter().copied().fold(0, usize::max);
+            longest = lens.iter().copied().fold(0, usize::max);
             if allocated {
                 let extent = |(&block, len)| Extent::<T>::within(block, len, align_of::<T>());
                 let parts: Box<[_]> = blocks.iter().zip(lens).map(extent).collect();
@@ -149,9 +149,34 @@ impl<'job> Team<'job> {
                 let allocation = Allocation { block: blocks[me], room, name, kind: Kind::Uneven };
                 // SAFETY: every member has just allocated the part that it described.
                 return Ok(unsafe { Sym::new(self, parts[me], allocation, Origin::Uneven(parts)) });
-            } else if !self.sweep() {
-                return Err(Error::OutOfMemory { bytes: longest.saturating_mul(size_of::<T>()) });
             }
+        }
+        Err(Error::OutOfMemory { bytes: longest.saturating_mul(size_of::<T>()) })
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn prepare_for(&mut self, attempt: Attempt) {
+        if attempt == Attempt::Last || self.load.is_due_for_sweep() {
+            self.sweep();
+        }
+    }
+}
+
+/// An allocation that finds no room is made again once dropped arrays have been reclaimed.
+#[derive(Clone, Copy, PartialEq)]
+enum Attempt {
+    First,
+    Last,
+}
+
+impl Attempt {
+    /// The core explains a failure on standard error, which is right only if it is final.
+    #[inline(always)]
+    fn run<R>(self, allocate: impl FnOnce() -> R) -> R {
+        match self {
+            Self::First => tentatively(allocate),
+            Self::Last => allocate(),
         }
     }
 }

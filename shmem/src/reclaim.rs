@@ -92,6 +92,11 @@ impl Load {
     pub fn of_new_team() -> Self {
         Self { bytes: 0, sweep_at: 0 }
     }
+
+    #[inline]
+    pub fn is_due_for_sweep(&self) -> bool {
+        self.bytes >= self.sweep_at
+    }
 }
 
 /// A team's dropped arrays.
@@ -166,15 +171,6 @@ impl SweepVotes {
 }
 
 impl Team<'_> {
-    /// Collective.
-    #[inline(always)]
-    #[track_caller]
-    pub(crate) fn sweep_if_due(&mut self) {
-        if self.load.bytes >= self.load.sweep_at {
-            self.sweep();
-        }
-    }
-
     #[inline]
     pub(crate) fn count_in(&mut self, array: Allocation) {
         self.dependents += 1;
@@ -187,11 +183,10 @@ impl Team<'_> {
         self.load.bytes -= array.room + OVERHEAD;
     }
 
-    /// Frees this team's arrays and the orphaned teams that all their members have dropped. Returns whether there were
-    /// any. Collective.
+    /// Frees this team's arrays and the orphaned teams that all their members have dropped. Collective.
     #[cold]
     #[track_caller]
-    pub(crate) fn sweep(&mut self) -> bool {
+    pub(crate) fn sweep(&mut self) {
         let (routine, core) = (Routine(&"the reclaiming of dropped arrays"), self.core());
         // Taking the notes keeps them from a sweep on another thread.
         let is_wanted = |_: &usize, notes: &mut Notes| notes.is_orphaned() || std::ptr::eq(notes.core(), core);
@@ -206,7 +201,7 @@ impl Team<'_> {
         let sizes =
             arrays.keys().map(|&key| (key, core)).chain(orphans.iter().map(|(&key, notes)| (key, notes.core())));
         let sizes = sizes.map(|(key, team)| (key, team.n_pes() as usize)).collect();
-        let (unanimous, has_any) = self.vote(&sizes);
+        let unanimous = self.vote(&sizes);
         without_unwinding(routine, || {
             for key in unanimous {
                 // SAFETY: every member of the array's team is here, and goes through the keys in this order. We have
@@ -228,25 +223,21 @@ impl Team<'_> {
         }
         notes().extend(orphans.into_values().map(|orphan| (orphan.team.addr().get(), orphan)));
         self.load.sweep_at = self.load.bytes + self.load.bytes / GROWTH_SHARE + LEAST_GROWTH;
-        has_any
     }
 
-    /// `dropped` has this PE's keys, each with the size of its team. Returns those of them that all of that team have,
-    /// and whether any member found such a key.
+    /// `dropped` has this PE's keys, each with the size of its team. Returns those of them that all of that team have.
     #[track_caller]
-    fn vote(&mut self, dropped: &BTreeMap<Key, usize>) -> (BTreeSet<Key>, bool) {
+    fn vote(&mut self, dropped: &BTreeMap<Key, usize>) -> BTreeSet<Key> {
         // A key that all members have is in the hands of the first, so only that one proposes it.
         let me = self.world_pe(self.me());
         let mine = Vec::from_iter(dropped.keys().copied().filter(|&Key([first, _])| first == me));
         if self.reduce_value(SweepVotes(mine.len()), SweepVotes::sum).0 == 0 {
-            return (BTreeSet::new(), false);
+            return BTreeSet::new();
         }
         let proposed = self.concat(&mine);
         let mut votes = Vec::from_iter(proposed.iter().map(|key| SweepVotes(dropped.contains_key(key).into())));
         self.reduce_in_place(&mut votes, SweepVotes::sum);
         let is_unanimous = |(key, votes): &(Key, SweepVotes)| dropped.get(key) == Some(&votes.0);
-        let unanimous = BTreeSet::from_iter(proposed.into_iter().zip(votes).filter(is_unanimous).map(|(key, _)| key));
-        let has_any = self.reduce_value(SweepVotes(unanimous.len()), SweepVotes::sum).0 != 0;
-        (unanimous, has_any)
+        proposed.into_iter().zip(votes).filter(is_unanimous).map(|(key, _)| key).collect()
     }
 }
