@@ -1,16 +1,34 @@
-//! How a process learns about its job: PMI-1, PMIx or callbacks.
+//! How a process learns about its job: PMI-1, PMI-2, PMIx or callbacks.
 
 mod callbacks;
+mod compression;
 mod detect;
+#[expect(unsafe_code)]
+mod inheritance;
+#[expect(unsafe_code)]
+mod libraries;
 #[expect(unsafe_code)]
 mod mpi;
 mod pmi1;
 #[expect(unsafe_code)]
+mod pmi2;
+#[expect(unsafe_code)]
 mod pmix;
+pub mod pool;
+mod relay;
+mod same_job;
+#[expect(unsafe_code)]
+mod socket;
+pub mod store;
+pub mod text;
 pub mod wire;
+
+use std::ops::Range;
 
 pub use callbacks::{Allgather, Callbacks, from_callbacks};
 pub use detect::{connect, rank_hint};
+pub use inheritance::{claim_place, note_inheritance};
+pub use same_job::{check_mpi, watch_mpi};
 
 /// Why the launcher could not be used, in one line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,6 +43,36 @@ impl Error {
     fn missing(rank: usize, key: &str) -> Error {
         Error(format!("PE {rank} published no `{key}`: check that all PEs run the same version of the library"))
     }
+
+    pub fn unreadable() -> Error {
+        Error::new("cannot read what the other PEs published: run the same version of the library on all PEs")
+    }
+}
+
+/// The ranks that have something to say in an all-gather.
+#[derive(Clone, Debug)]
+pub enum Speakers<'a> {
+    /// These, in order. Every rank gives the same list.
+    Known(&'a [usize]),
+    /// Nobody has the list. The ranks form runs, of which this is the caller's, and only the first of a run may speak.
+    Unknown { run: Range<usize> },
+}
+
+/// One rank's part in an all-gather.
+#[derive(Clone, Debug)]
+pub struct Gather<'a> {
+    /// Tells this all-gather from the job's others.
+    pub round: usize,
+    pub speakers: Speakers<'a>,
+    /// What this rank says, if it is a speaker.
+    pub mine: Option<&'a [u8]>,
+    /// Whether this rank wants to hear the speakers.
+    pub listens: bool,
+}
+
+impl Gather<'_> {
+    /// Only waits.
+    pub const SILENT: Self = Gather { round: 0, speakers: Speakers::Known(&[]), mine: None, listens: false };
 }
 
 /// A process's connection to whatever started its job.
@@ -33,13 +81,13 @@ pub trait Launcher: Send {
 
     fn size(&self) -> usize;
 
-    /// Publishes any bytes under a short key of `[a-z0-9-]`, once per rank. They are readable after the next fence.
-    fn put(&mut self, key: &str, value: &[u8]) -> Result<(), Error>;
+    /// Waits for every rank. A listener gets what the speakers said, in rank order, and any other rank gets nothing.
+    fn all_gather(&mut self, gather: &Gather) -> Result<Vec<Vec<u8>>, Error>;
 
-    /// Waits for every rank.
-    fn fence(&mut self) -> Result<(), Error>;
-
-    fn get(&mut self, rank: usize, key: &str) -> Result<Vec<u8>, Error>;
+    /// Waits for every rank, after start-up.
+    fn fence(&mut self) -> Result<(), Error> {
+        self.all_gather(&Gather::SILENT).map(drop)
+    }
 
     /// Fixes the job's exit status, if the launcher is `oshrun`, which then gives the PEs 0.7 s to leave.
     /// Returns whether it did.

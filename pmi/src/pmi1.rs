@@ -1,80 +1,75 @@
 //! The PMI-1 client: `oshrun`, MPICH's hydra, Flux and `srun --mpi=pmi2`.
 
-use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::net::UnixStream;
+use std::fmt::Display;
+use std::io::{BufRead, BufReader, Read};
 use std::time::Duration;
 
-use rustix::net::SendFlags;
-
-use crate::wire::{MAX_LINE, OSHRUN_MARK, Request, field};
-use crate::{Error, Launcher, mpi};
-
-/// Bytes of a value in one request. Slurm takes a request in a single read of 1,024 bytes.
-const PORTABLE_CHUNK: usize = 256;
-const OSHRUN_CHUNK: usize = MAX_LINE / 4;
-
-/// A chunk is hexadecimal, after a letter that says whether another follows.
-const MORE: char = 'm';
-const LAST: char = 'z';
+use crate::mpi::{self, Mpi};
+use crate::pool::{self, Pool};
+use crate::relay::Relay;
+use crate::socket::Socket;
+use crate::text::TextStore;
+use crate::wire::{MAX_LINE, OSHRUN_MARK, POOL_MARK, Request, field};
+use crate::{Error, Gather, Launcher, store};
 
 /// How long a process on its way out waits for a reply.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Client {
-    socket: BufReader<UnixStream>,
+    /// A descriptor of our own, since MPI_Finalize closes the inherited one.
+    socket: Socket,
     rank: usize,
     size: usize,
-    kvs: String,
+    /// The name of the launcher's table, unless it offers a pool.
+    kvs: Option<String>,
     under_oshrun: bool,
+    pub relay: Option<Relay>,
 }
 
 impl Client {
     /// `greet` is false if an MPI library has already sent `init` to a launcher that takes only one.
-    pub fn open(socket: UnixStream, rank: usize, size: usize, greet: bool) -> Result<Client, Error> {
-        let mut client = Client { socket: BufReader::new(socket), rank, size, kvs: String::new(), under_oshrun: false };
-        if greet {
-            let reply = client.call(Request::Init { version: 1 })?;
-            client.under_oshrun = field(&reply, OSHRUN_MARK.0) == Some(OSHRUN_MARK.1);
+    pub fn open(inherited: &Socket, rank: usize, size: usize, greet: bool) -> Result<Client, Error> {
+        let socket = inherited
+            .duplicate()
+            .map_err(|error| Error(format!("cannot keep the launcher's socket: {error}: raise ulimit -n")))?;
+        let mut client = Client { socket, rank, size, kvs: None, under_oshrun: false, relay: None };
+        let greeting = if greet { client.call(Request::Init { version: 1 })? } else { String::new() };
+        let offers = |(key, value)| field(&greeting, key) == Some(value);
+        client.under_oshrun = offers(OSHRUN_MARK);
+        if !offers(POOL_MARK) {
+            let reply = client.call(Request::GetKvsName)?;
+            client.kvs = Some(field(&reply, "kvsname").ok_or_else(|| unexpected(&reply))?.to_owned());
         }
-        let reply = client.call(Request::GetKvsName)?;
-        client.kvs = field(&reply, "kvsname").ok_or_else(|| unexpected(&reply))?.to_owned();
         Ok(client)
     }
 
-    fn send(&self, request: Request) -> io::Result<()> {
-        let line = request.to_string();
-        let mut rest = line.as_bytes();
-        while !rest.is_empty() {
-            // MPI_Finalize may have shut the socket down, and a C program does not ignore SIGPIPE.
-            let sent =
-                rustix::io::retry_on_intr(|| rustix::net::send(self.socket.get_ref(), rest, SendFlags::NOSIGNAL));
-            rest = &rest[sent?..];
-        }
-        Ok(())
+    fn send(&self, request: Request) -> Result<(), Error> {
+        self.socket.send(request.to_string().as_bytes()).map_err(lost)
     }
 
-    /// The reply, whether it reports success or not.
-    fn exchange(&mut self, request: Request) -> Result<String, Error> {
-        let lost = |cause: &dyn std::fmt::Display| Error(format!("lost the connection to the launcher: {cause}"));
-        self.send(request).map_err(|error| lost(&error))?;
-        let mut reply = String::new();
-        (&mut self.socket).take(MAX_LINE as u64).read_line(&mut reply).map_err(|error| lost(&error))?;
+    /// The reply's line, whether it reports success or not, and a reader of what follows it.
+    fn exchange(&self, request: Request) -> Result<(String, impl Read), Error> {
+        self.send(request)?;
+        // The launcher speaks only when it is asked, so the buffer never holds the start of a later reply.
+        let (mut reader, mut reply) = (BufReader::new(self.socket.stream().map_err(lost)?), String::new());
+        (&mut reader).take(MAX_LINE as u64).read_line(&mut reply).map_err(lost)?;
         if reply.is_empty() {
-            return Err(lost(&"it closed the PMI socket"));
+            return Err(lost("it closed the PMI socket"));
         }
         if !reply.ends_with('\n') || field(&reply, "cmd") != request.reply_name() {
             return Err(unexpected(&reply));
         }
-        Ok(reply)
+        Ok((reply, reader))
     }
 
-    fn call(&mut self, request: Request) -> Result<String, Error> {
-        let reply = self.exchange(request)?;
+    fn call(&self, request: Request) -> Result<String, Error> {
+        let (reply, _) = self.exchange(request)?;
         if succeeded(&reply) { Ok(reply) } else { Err(unexpected(&reply)) }
     }
 
-    fn call_on_the_way_out(&mut self, request: Request) -> bool {
-        self.socket.get_ref().set_read_timeout(Some(EXIT_PATIENCE)).is_ok() && self.call(request).is_ok()
+    fn call_on_the_way_out(&self, request: Request) -> bool {
+        let limited = self.socket.stream().and_then(|stream| stream.set_read_timeout(Some(EXIT_PATIENCE)));
+        limited.is_ok() && self.call(request).is_ok()
     }
 }
 
@@ -82,14 +77,48 @@ fn succeeded(reply: &str) -> bool {
     field(reply, "rc").is_none_or(|code| code == "0")
 }
 
+fn lost(cause: impl Display) -> Error {
+    Error(format!("lost the connection to the launcher: {cause}"))
+}
+
 fn unexpected(reply: &str) -> Error {
     let start: String = reply.trim_end().chars().take(100).collect();
     Error(format!("the launcher gave an unexpected PMI reply: {start:?}"))
 }
 
-/// All ranks, and any MPI library, share one key space.
-fn chunk_key(rank: usize, key: &str, index: usize) -> String {
-    format!("ferrite-{rank}-{key}-{index}")
+impl TextStore for Client {
+    fn put(&mut self, key: &str, value: &str) -> Result<(), Error> {
+        self.call(Request::Put { kvs: self.kvs.as_deref().unwrap_or_default(), key, value }).map(drop)
+    }
+
+    fn fence(&mut self) -> Result<(), Error> {
+        self.call(Request::Barrier).map(drop)
+    }
+
+    fn get(&mut self, key: &str) -> Result<Option<String>, Error> {
+        let (reply, _) = self.exchange(Request::Get { kvs: self.kvs.as_deref().unwrap_or_default(), key })?;
+        Ok(field(&reply, "value").filter(|_| succeeded(&reply)).map(str::to_owned))
+    }
+}
+
+impl Pool for Client {
+    fn share(&mut self, word: &str) -> Result<(), Error> {
+        self.send(Request::Share { value: word })
+    }
+
+    fn fence(&mut self) -> Result<(), Error> {
+        TextStore::fence(self)
+    }
+
+    fn collect(&mut self) -> Result<Vec<u8>, Error> {
+        let (reply, rest) = self.exchange(Request::Collect)?;
+        let len = field(&reply, "length").and_then(|len| len.parse().ok()).ok_or_else(|| unexpected(&reply))?;
+        let mut pool = Vec::new();
+        if rest.take(len).read_to_end(&mut pool).map_err(lost)? as u64 != len {
+            return Err(lost("it closed the PMI socket"));
+        }
+        Ok(pool)
+    }
 }
 
 impl Launcher for Client {
@@ -101,38 +130,19 @@ impl Launcher for Client {
         self.size
     }
 
-    fn put(&mut self, key: &str, value: &[u8]) -> Result<(), Error> {
-        let limit = if self.under_oshrun { OSHRUN_CHUNK } else { PORTABLE_CHUNK };
-        let kvs = self.kvs.clone();
-        let count = value.len().div_ceil(limit).max(1);
-        for index in 0..count {
-            let chunk = &value[index * limit..value.len().min((index + 1) * limit)];
-            let text = format!("{}{}", if index + 1 < count { MORE } else { LAST }, hex::encode(chunk));
-            self.call(Request::Put { kvs: &kvs, key: &chunk_key(self.rank, key, index), value: &text })?;
+    fn all_gather(&mut self, gather: &Gather) -> Result<Vec<Vec<u8>>, Error> {
+        match self.kvs {
+            Some(_) => store::all_gather(self, self.rank, self.size, gather),
+            None => pool::all_gather(self, self.rank, gather),
         }
-        Ok(())
     }
 
     fn fence(&mut self) -> Result<(), Error> {
-        self.call(Request::Barrier).map(drop)
-    }
-
-    fn get(&mut self, rank: usize, key: &str) -> Result<Vec<u8>, Error> {
-        let kvs = self.kvs.clone();
-        let mut value = Vec::new();
-        for index in 0.. {
-            let reply = self.exchange(Request::Get { kvs: &kvs, key: &chunk_key(rank, key, index) })?;
-            if !succeeded(&reply) {
-                return Err(Error::missing(rank, key));
-            }
-            let text = field(&reply, "value").unwrap_or_default();
-            let chunk = text.strip_prefix([MORE, LAST]).and_then(|digits| hex::decode(digits).ok());
-            value.extend(chunk.ok_or_else(|| unexpected(&reply))?);
-            if text.starts_with(LAST) {
-                break;
-            }
+        // Once the MPI has spoken, a relay would take our reply for the MPI's.
+        if let Some(relay) = self.relay.take() {
+            let _ = relay.withdraw();
         }
-        Ok(value)
+        TextStore::fence(self)
     }
 
     fn announce_exit(&mut self, status: i32) -> bool {
@@ -143,6 +153,10 @@ impl Launcher for Client {
         if self.under_oshrun && !(finished && mpi::is_running()) {
             // After MPI_Finalize the socket is shut, and oshrun already counts the process as finished.
             let _ = self.send(Request::SetFinished { finished });
+        }
+        // Its thread would keep alive a process whose own threads have all ended.
+        if let Some(relay) = self.relay.take_if(|_| finished && Mpi::find().is_none()) {
+            relay.stop();
         }
     }
 

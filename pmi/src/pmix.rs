@@ -7,7 +7,8 @@ use std::ptr;
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-use crate::{Error, Launcher};
+use crate::store::{self, Store};
+use crate::{Error, Gather, Launcher, Speakers};
 
 const LIBRARY: &str = "libpmix.so.2";
 const RANK_WILDCARD: u32 = u32::MAX - 1;
@@ -150,16 +151,10 @@ fn full_key(key: &str) -> Result<CString, Error> {
     CString::new(format!("ferrite.{key}")).map_err(|error| Error(format!("bad key {key:?}: {error}")))
 }
 
-impl Launcher for Client {
-    fn rank(&self) -> usize {
-        self.me.rank as usize
-    }
+impl Store for Client {
+    const FAN_IN: usize = store::PMIX_FAN_IN;
 
-    fn size(&self) -> usize {
-        self.size
-    }
-
-    fn put(&mut self, key: &str, value: &[u8]) -> Result<(), Error> {
+    fn put(&mut self, _rank: usize, key: &str, value: &[u8]) -> Result<(), Error> {
         let mut data = Data { largest: [0; 3] };
         data.bytes = Bytes { start: value.as_ptr().cast_mut(), len: value.len() };
         let key = full_key(key)?;
@@ -186,6 +181,25 @@ impl Launcher for Client {
             Ok(_) => Err(Error::missing(rank, key)),
             Err(cause) => Err(Error(format!("{} ({cause})", Error::missing(rank, key)))),
         }
+    }
+}
+
+impl Launcher for Client {
+    fn rank(&self) -> usize {
+        self.me.rank as usize
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn all_gather(&mut self, gather: &Gather) -> Result<Vec<Vec<u8>>, Error> {
+        if matches!(gather.speakers, Speakers::Known([])) {
+            // SAFETY: no list of processes means the whole job, and with no directive no values are collected.
+            let status = unsafe { (self.pmix.fence)(ptr::null(), 0, ptr::null(), 0) };
+            return self.pmix.check("PMIx_Fence", status).map(|()| Vec::new());
+        }
+        store::all_gather(self, self.rank(), self.size, gather)
     }
 
     fn abort(&mut self, status: i32) {

@@ -27,6 +27,7 @@ mod context;
 mod copy;
 #[expect(unsafe_code)]
 mod cpu;
+mod descriptors;
 pub mod diagnostics;
 pub mod exact;
 pub mod fabric;

@@ -2,14 +2,15 @@
 
 use std::sync::OnceLock;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::launcher::Rounds;
+use super::rounds::Rounds;
 use crate::memory::space::Space;
 use crate::placement::Placement;
 use crate::transport::net::Directory;
 
-/// How to reach every PE. Only leaders fetch it from the launcher; it then lies in their scratch space for the host.
+/// How to reach every PE. Only leaders get its pages from the launcher; it then lies in their scratch space for the host.
 #[derive(Serialize, Deserialize)]
 pub struct Book<'a> {
     /// The endpoints' names, each `name_len` long.
@@ -19,8 +20,11 @@ pub struct Book<'a> {
     hosts: &'a str,
 }
 
-/// A PE's endpoint and, from a leader, its host's line; or why it has none.
-pub type Entry = Result<(Vec<u8>, Option<String>), String>;
+/// The name of a PE's endpoint, or why it has none.
+pub type Entry = Result<Vec<u8>, String>;
+
+/// A host's line, and the names of its PEs' endpoints; or the first failure to open one.
+type Page = Result<(String, Vec<Vec<u8>>), String>;
 
 pub struct SharedBook {
     /// Set once the leader has stored it.
@@ -39,34 +43,48 @@ impl Directory for SharedBook {
     }
 }
 
-/// Gathers the endpoints' names, or the first failure to open one, and gives each host one copy.
-pub fn share(
-    rounds: &mut Rounds,
+/// The encoded book, whose pages are in the order of the hosts.
+fn bind(pages: Vec<Page>, placement: &Placement) -> Result<Vec<u8>, String> {
+    let (lines, pages): (Vec<_>, Vec<_>) = pages.into_iter().collect::<Result<_, _>>()?;
+    let name_len = pages.iter().flatten().map(Vec::len).max().unwrap_or(0);
+    let mut pages: Vec<_> = pages.into_iter().map(Vec::into_iter).collect();
+    let mut names = Vec::with_capacity(placement.pes() * name_len);
+    for pe in 0..placement.pes() {
+        names.extend(pages[placement.host_of(pe)].next().expect("a page names all its host's PEs"));
+        names.resize((pe + 1) * name_len, 0);
+    }
+    Ok(postcard::to_stdvec(&Book { names: &names, name_len, hosts: &lines.join("\n") }).expect("it can be encoded"))
+}
+
+/// Gathers the endpoints' names, or the first failure to open one. Each leader gives the encoded book to `keep`, and
+/// all PEs of its host get the result.
+pub fn gather<K: Serialize + DeserializeOwned>(
+    rounds: &Rounds,
     entry: Entry,
+    host_line: &str,
+    placement: &Placement,
+    keep: impl FnOnce(&[u8]) -> K,
+) -> Result<K, String> {
+    let write_page =
+        |entries: Vec<Entry>| -> Page { Ok((host_line.into(), entries.into_iter().collect::<Result<_, _>>()?)) };
+    rounds.consult(entry, write_page, |pages| Ok(keep(&bind(pages, placement)?)))
+}
+
+/// Gives each host one copy of the book.
+pub fn share(
+    rounds: &Rounds,
+    entry: Entry,
+    host_line: &str,
     placement: &Placement,
     space: &'static Space,
 ) -> Result<Book<'static>, String> {
-    let compile = |entries: Vec<Entry>| -> Result<Vec<u8>, String> {
-        let (names, labels): (Vec<_>, Vec<_>) = entries.into_iter().collect::<Result<_, _>>()?;
-        let name_len = names.iter().map(Vec::len).max().unwrap_or(0);
-        let names: Vec<u8> =
-            names.into_iter().flat_map(|name| name.into_iter().chain(std::iter::repeat(0)).take(name_len)).collect();
-        let hosts = labels.into_iter().flatten().collect::<Vec<_>>().join("\n");
-        Ok(postcard::to_stdvec(&Book { names: &names, name_len, hosts: &hosts }).expect("it can be encoded"))
-    };
-    let stored =
-        rounds.consult(entry, placement.my_slot == 0, compile).filter(|_| placement.my_slot == 0).map(|book| {
-            let book = book?;
-            let block = space.scratch(rounds.routine, book.len());
-            // SAFETY: the block is new, and as long as the book.
-            unsafe { block.ptr().copy_from_nonoverlapping(book.as_ptr(), book.len()) };
-            Ok((block.leak(), book.len()))
-        });
-    type Stored = Option<Result<(usize, usize), String>>;
-    rounds.agree(stored.clone(), |_: Vec<Stored>| ());
-    let (offset, len) =
-        stored.or_else(|| rounds.said::<Stored>(placement.neighbours[0])).expect("the leader has stored it")?;
-    // SAFETY: the leader wrote the book before the last round, and never frees or changes it.
+    let (offset, len) = gather(rounds, entry, host_line, placement, |book| {
+        let block = space.scratch(rounds.routine, book.len());
+        // SAFETY: the block is new, and as long as the book.
+        unsafe { block.ptr().copy_from_nonoverlapping(book.as_ptr(), book.len()) };
+        (block.leak(), book.len())
+    })?;
+    // SAFETY: the leader wrote the book before it told us where, and never frees or changes it.
     Ok(postcard::from_bytes(unsafe { std::slice::from_raw_parts(space.address(0, offset), len) })
         .expect("the leader encoded it"))
 }

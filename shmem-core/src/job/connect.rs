@@ -1,113 +1,133 @@
-//! Brings up the network: the hosts agree on interfaces, try them, and share their endpoints' names.
+//! Brings up the network: the hosts try the interfaces that they have agreed on, and share their endpoints' names.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::book::{self, SharedBook};
-use super::launcher::Rounds;
-use super::roster::Roster;
-use crate::fabric::{self, Endpoint, Interface, Query};
+use super::rounds::Rounds;
+use super::terms::Terms;
+use crate::fabric::{self, Endpoint, Interface, Offer, Query};
 use crate::placement::Placement;
 use crate::settings::Settings;
 use crate::transport::net::{Config, Directory, Net};
 use crate::transport::target::Target;
-use crate::{fail, failure};
+use crate::{Routine, descriptors, fail, failure};
 
-/// How long a host has to answer on interfaces that are being tried. The last choice gets longer.
-const PROBE: Duration = Duration::from_millis(1500);
-const LAST_PROBE: Duration = Duration::from_secs(4);
+/// How long a host has to answer on an interface at first, so that one that leads nowhere delays a job little.
+const FIRST_WAIT: Duration = Duration::from_millis(1500);
+/// The same for the best choice if that is RDMA, which a job should not lose to a busy subnet manager. The `verbs`
+/// provider allows 2 s for each of two look-ups.
+const FIRST_WAIT_ON_RDMA: Duration = Duration::from_secs(5);
 
-pub fn connect(
-    rounds: &mut Rounds,
-    settings: &Settings,
-    roster: &Roster,
-    placement: &'static Placement,
-    target: Target,
-) -> Net {
-    let routine = rounds.routine;
-    let query = Query {
-        library: settings.library.as_deref(),
-        provider: settings.provider.as_deref(),
-        atomics: roster.provider_atomics,
-    };
-    let offers = fabric::offers(&query).unwrap_or_else(|error| fail(routine, error));
-    let (is_leader, host) = (placement.my_slot == 0, placement.host_of(placement.me));
-    let mine = is_leader.then(|| offers.iter().map(|offer| offer.interface.clone()).collect::<Vec<_>>());
-    let plans: Vec<Vec<usize>> = rounds.agree(mine, |all| {
-        let hosts: Vec<Vec<Interface>> = all.into_iter().flatten().collect();
-        let plans = fabric::plans(&hosts, roster.one_network);
-        if plans.is_empty() {
-            let (first, other) = (&hosts[0], hosts.iter().rfind(|other| **other != hosts[0]).unwrap_or(&hosts[0]));
-            fail(
-                routine,
-                format_args!("the hosts have no network in common: one has {}, and another {}", first[0], other[0]),
+pub fn offers(routine: Routine, settings: &Settings, atomics: bool) -> Vec<Offer> {
+    let query = Query { library: settings.library.as_deref(), provider: settings.provider.as_deref(), atomics };
+    fabric::offers(&query).unwrap_or_else(|error| fail(routine, error))
+}
+
+/// Why an attempt failed, which is the same on every PE.
+enum Failure {
+    CannotOpen(String),
+    NoAnswer(String),
+}
+
+pub struct Job<'a> {
+    pub rounds: &'a Rounds<'a>,
+    pub terms: &'a Terms,
+    pub settings: &'a Settings,
+    pub placement: &'static Placement,
+    pub target: Target,
+}
+
+impl Job<'_> {
+    /// Tries the `choices` among the `offers` in turn. If none gets through, the network may be out for a while, so it
+    /// goes through those that were silent again, waiting twice as long each time, until the job's patience has run out.
+    /// A last quick pass follows, so that any shorter outage is survived. Every PE counts the same waits.
+    pub fn connect(&self, offers: &[Offer], choices: &[usize]) -> Net {
+        let (routine, patience) = (self.rounds.routine, self.terms.patience);
+        let offer =
+            |&index| offers.get(index).unwrap_or_else(|| fail(routine, "the PEs of this host see different networks"));
+        let mut candidates: Vec<&Offer> = choices.iter().map(offer).collect();
+        let best = candidates[0];
+        let (mut first_failure, mut remaining, mut factor) = (None::<String>, patience, 1);
+        while !candidates.is_empty() {
+            let (is_last_pass, share) = (remaining.is_zero(), remaining / candidates.len() as u32);
+            for offer in std::mem::take(&mut candidates) {
+                let is_best_rdma = std::ptr::eq(offer, best) && offer.interface.is_hardware();
+                let least = if is_best_rdma { FIRST_WAIT_ON_RDMA } else { FIRST_WAIT }.min(patience);
+                let wait = least.saturating_mul(factor).min(share).max(least);
+                match self.attempt(offer, wait) {
+                    Ok(net) => {
+                        tracing::debug!(interface = %offer.interface, limits = ?net.limits, "the network is up");
+                        if let Some(cause) = first_failure {
+                            self.report_fallback(&best.interface, &offer.interface, &cause);
+                        }
+                        return net;
+                    }
+                    Err(Failure::CannotOpen(cause)) => _ = first_failure.get_or_insert(cause),
+                    Err(Failure::NoAnswer(cause)) => {
+                        first_failure.get_or_insert(cause);
+                        remaining = remaining.saturating_sub(wait);
+                        candidates.extend((!is_last_pass).then_some(offer));
+                    }
+                }
+            }
+            factor = factor.saturating_mul(2);
+        }
+        self.rounds.fail_together(first_failure.expect("there was a choice"))
+    }
+
+    fn report_fallback(&self, best: &Interface, taken: &Interface, cause: &str) {
+        if self.rounds.rank == 0 && best.provider != taken.provider {
+            // Slingshot joins only processes that were given the same virtual network.
+            let cure = if best.provider == "cxi" { " (cxi needs a job that srun or PALS has started)" } else { "" };
+            failure::report(
+                self.rounds.routine,
+                format_args!("using {taken}, which is slower than {best}: {cause}{cure}"),
             );
         }
-        // A plan is mostly the same choice on every host.
-        plans
-            .into_iter()
-            .map(|plan| if plan.iter().all(|&choice| choice == plan[0]) { vec![plan[0]] } else { plan })
-            .collect()
-    });
-    let mut first_failure = None;
-    for (attempt, plan) in plans.iter().enumerate() {
-        let offer = offers
-            .get(plan[host % plan.len()])
-            .unwrap_or_else(|| fail(routine, "the PEs of this host see different networks"));
+    }
+
+    fn attempt(&self, offer: &Offer, wait: Duration) -> Result<Net, Failure> {
+        let placement = self.placement;
         let opened = Endpoint::open(offer, placement.pes()).and_then(|endpoint| {
             let (name, book) = (endpoint.name()?, &*Box::leak(Box::default()));
             let config = Config {
                 me: placement.me,
                 pes: placement.pes(),
-                secret: roster.secret,
-                target,
+                secret: self.terms.secret,
+                target: self.target,
                 directory: Box::new(SharedBook { book, placement }),
-                direct: settings.direct.unwrap_or(endpoint.limits().hardware_rma),
+                direct: self.settings.direct.unwrap_or(endpoint.limits().hardware_rma),
             };
             Ok((Net::new(endpoint, config)?, name, book))
         });
-        let label = format!("{} ({})", failure::host_name().replace('\n', " "), offer.interface);
+        let host = format!("{} ({})", failure::host_name().replace('\n', " "), offer.interface);
         let entry = match &opened {
-            Ok((_, name, _)) => Ok((name.clone(), is_leader.then_some(label))),
-            Err(error) => Err(format!("PE {} on {label} cannot open an endpoint: {error}", placement.me)),
-        };
-        let outcome = book::share(rounds, entry, placement, target.space).and_then(|shared| {
-            let (net, _, book) = opened.expect("all PEs have opened one");
-            book.get_or_init(|| shared);
-            let limit = if attempt + 1 == plans.len() { LAST_PROBE } else { PROBE };
-            probe(rounds, &net, &SharedBook { book, placement }, limit).inspect_err(|_| net.stop()).map(|()| net)
-        });
-        match outcome {
-            Ok(net) => {
-                tracing::debug!(interface = %offer.interface, limits = ?net.limits, "the network is up");
-                let best = &offers[plans[0][host % plans[0].len()]].interface;
-                if let Some(cause) =
-                    first_failure.filter(|_| rounds.rank == 0 && best.provider != offer.interface.provider)
-                {
-                    failure::report(
-                        routine,
-                        format_args!("using {}, which is slower than {best}: {cause}", offer.interface),
-                    );
-                }
-                return net;
+            Ok((_, name, _)) => Ok(name.clone()),
+            Err(error) => {
+                let cure = if error.to_string().contains("Too many open files") { ": raise ulimit -n" } else { "" };
+                Err(format!("PE {} on {host} cannot open an endpoint: {error}{cure}", placement.me))
             }
-            Err(cause) => _ = first_failure.get_or_insert(cause),
+        };
+        let shared =
+            book::share(self.rounds, entry, &host, placement, self.target.space).map_err(Failure::CannotOpen)?;
+        let (net, _, book) = opened.expect("all PEs have opened one");
+        book.get_or_init(|| shared);
+        match probe(self.rounds, &net, &SharedBook { book, placement }, wait) {
+            None => Ok(net),
+            Some(cause) => {
+                net.stop();
+                Err(Failure::NoAnswer(cause))
+            }
         }
     }
-    if rounds.rank != 0 {
-        // PE 0 reports it for all.
-        std::thread::sleep(Duration::from_secs(2));
-    }
-    fail(routine, first_failure.expect("there was a plan"))
 }
 
-/// Each leader calls the next, and all PEs learn whether every one was answered.
-fn probe(rounds: &mut Rounds, net: &Net, directory: &SharedBook, limit: Duration) -> Result<(), String> {
+/// Each leader calls the next, and all PEs learn of the first that was not answered.
+fn probe(rounds: &Rounds, net: &Net, directory: &SharedBook, limit: Duration) -> Option<String> {
     let placement = directory.placement;
-    let vote =
-        |rounds: &mut Rounds, failure: Option<String>| rounds.agree(failure, |all| all.into_iter().flatten().next());
     if placement.my_slot != 0 {
-        return vote(rounds, None).map_or(Ok(()), Err);
+        return rounds.first_objection(None);
     }
     let next = placement.leaders[(placement.host_of(placement.me) + 1) % placement.leaders.len()];
     // Relaxed: it only ends the loop.
@@ -128,10 +148,12 @@ fn probe(rounds: &mut Rounds, net: &Net, directory: &SharedBook, limit: Duration
         }
         let failure = (!receipt.is_settled()).then(|| {
             let (us, them) = (directory.describe(placement.me), directory.describe(next));
-            format!("{us} cannot reach {them}: give the hosts a common network, or open the firewall between them")
+            descriptors::explain_failure(0, &us, &them, "no answer").unwrap_or_else(|| {
+                format!("{us} cannot reach {them}: give the hosts a common network, or open the firewall between them")
+            })
         });
-        let failure = vote(rounds, failure);
+        let failure = rounds.first_objection(failure);
         voted.store(true, Ordering::Relaxed);
-        failure.map_or(Ok(()), Err)
+        failure
     })
 }

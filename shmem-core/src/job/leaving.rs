@@ -12,6 +12,7 @@ use crate::{Ctx, Routine, Team};
 
 /// The last barrier of a session. When it returns, no PE needs anything more from this one.
 pub fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) {
+    launcher::check_mpi(routine);
     Team::quiet_all_contexts(routine);
     let timer = profile::leaving(routine);
     OBSERVER.get().inspect(|observer| (observer.leaving)());

@@ -11,8 +11,10 @@ mod leaving;
 #[expect(unsafe_code)]
 mod process;
 mod roster;
+mod rounds;
 mod servants;
 mod start;
+mod terms;
 
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -1,86 +1,69 @@
-//! The first round of start-up: each PE's card, and the roster that PE 0 makes of them.
+//! The round in which the job learns its shape. Each leader sums up its PEs' cards, and makes the roster from all
+//! hosts' summaries.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hash;
 use std::os::unix::fs::MetadataExt;
 
 use rustc_hash::FxHashMap;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::rounds::Rounds;
+use super::terms::hash;
+use crate::fabric::{self, Interface};
 use crate::memory::program::{Program, Programs};
 use crate::memory::sizing::{Needs, Plan};
-use crate::placement::HostMap;
+use crate::placement::{HostMap, Placement};
 use crate::settings::Settings;
 
-/// The version, and a hash of the runtime's sources. PEs read each other's memory and messages with no translation, so
-/// any change to the sources may break a job that mixes builds.
-static BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("FERRITE_SOURCES"));
+type Cores = [u64; 16];
 
-/// The first value that a PE publishes. Every build can read this much of it, so its form must never change.
-#[derive(Serialize, Deserialize)]
-pub struct Stamped {
-    build: String,
-    contents: Vec<u8>,
-}
-
-impl Stamped {
-    pub fn new(contents: &impl Serialize) -> Self {
-        Self { build: own_build().to_owned(), contents: postcard::to_stdvec(contents).expect("it can be encoded") }
-    }
-
-    /// The contents that `pe` published. The error is a line for the user.
-    pub fn open<T: DeserializeOwned>(&self, pe: usize) -> Result<T, String> {
-        let contents = (self.build == own_build()).then(|| postcard::from_bytes(&self.contents).ok()).flatten();
-        contents.ok_or_else(|| {
-            let (theirs, ours) = (shmem_report::printable(&self.build), own_build());
-            format!("PE {pe} runs build {theirs} of Ferrite, and this PE build {ours}: use one build on all hosts, and link static programs again")
-        })
-    }
-}
-
-/// The text stays whole in the library, where `strings` finds it.
-fn own_build() -> &'static str {
-    std::hint::black_box(BUILD)
-}
-
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Card {
-    /// Hashes of the boot id; of that and the network namespace; and of those and the host's name.
-    machine: u64,
-    network: u64,
-    host: u64,
-    /// The name of the PE's rendezvous socket.
-    pub socket: u128,
-    pub cores: [u64; 16],
+    cores: Cores,
     needs: Needs,
     program: Program,
     debugged: bool,
 }
 
+/// What a leader knows of its host without asking the other PEs.
+#[derive(Serialize, Deserialize)]
+pub struct Surroundings {
+    /// Hashes of the boot id, and of that and the network namespace.
+    pub machine: u64,
+    pub network: u64,
+    /// Empty in a job of one host.
+    pub interfaces: Vec<Interface>,
+}
+
+/// Its length does not grow with the host's PEs, if they are numbered evenly.
+#[derive(Serialize, Deserialize)]
+struct Summary {
+    surroundings: Surroundings,
+    /// The steps from 0 to the first PE and from each to the next, each with the times that it repeats.
+    steps: Vec<(usize, usize)>,
+    /// The PEs' programs, each with the times that it repeats.
+    programs: Vec<(Program, usize)>,
+    cores: Cores,
+    needs: Needs,
+    debugged: bool,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Roster {
-    pub hosts: HostMap,
-    pub secret: u64,
+    hosts: HostMap,
     pub plan: Plan,
     pub programs: Programs,
     pub crowded: bool,
-    /// Whether all PEs share a network namespace, and so loopback.
-    pub one_network: bool,
     pub debugged: bool,
-    /// PE 0's setting, as the whole job must take one route.
-    pub provider_atomics: bool,
+    /// The cores of all this host's PEs.
+    pub cores: Cores,
+    /// The interface that this host takes in each attempt to connect the job, as an index into its leader's.
+    pub interfaces: Vec<usize>,
 }
 
-fn random<T: bytemuck::Pod>() -> T {
-    let mut value = T::zeroed();
-    getrandom::fill(bytemuck::bytes_of_mut(&mut value)).expect("the kernel gives random bytes");
-    value
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+/// What tells a PE's host from the others in its network namespace.
+pub fn own_host(settings: &Settings, rank: usize) -> impl Hash {
+    (crate::failure::host_name(), settings.split_hosts.as_ref().map(|counts| pretend_host(counts, rank)))
 }
 
 /// The pretend host of a PE. The counts repeat.
@@ -93,22 +76,22 @@ fn pretend_host(counts: &[usize], rank: usize) -> usize {
     counts.iter().position(reaches).expect("the position is below the sum")
 }
 
+fn read(path: &str) -> String {
+    std::fs::read_to_string(path).unwrap_or_default()
+}
+
+fn add_cores(all: &mut Cores, more: &Cores) {
+    all.iter_mut().zip(more).for_each(|(all, more)| *all |= more);
+}
+
 impl Card {
-    pub fn new(settings: &Settings, rank: usize) -> Self {
-        let read = |path| std::fs::read_to_string(path).unwrap_or_default();
-        let machine = hash(read("/proc/sys/kernel/random/boot_id"));
-        let network = hash((machine, std::fs::metadata("/proc/self/ns/net").map(|file| file.ino()).ok()));
-        let pretend = settings.split_hosts.as_ref().map(|counts| pretend_host(counts, rank));
+    pub fn new(settings: &Settings) -> Self {
         let (allowed, mut cores) = (rustix::thread::sched_getaffinity(None).unwrap_or_default(), [0; 16]);
         (0..64 * cores.len())
             .filter(|&core| allowed.is_set(core))
             .for_each(|core| cores[core / 64] |= 1 << (core % 64));
         let traced = |line: &str| line.strip_prefix("TracerPid:").is_some_and(|pid| pid.trim() != "0");
         Self {
-            machine,
-            network,
-            host: hash((network, crate::failure::host_name(), pretend)),
-            socket: random(),
             cores,
             needs: Needs::of_this_process(settings),
             program: Program::of_this_process(),
@@ -117,30 +100,95 @@ impl Card {
     }
 }
 
-impl Roster {
-    /// The error is a line for the user.
-    pub fn new(cards: &[Card], settings: &Settings) -> Result<Self, String> {
-        // The index and number of PEs of each host, and the cores and number of PEs of each machine.
-        let mut hosts = FxHashMap::<u64, (u32, usize)>::default();
-        let mut machines = FxHashMap::<u64, ([u64; 16], usize)>::default();
-        for card in cards {
-            let next = hosts.len() as u32;
-            hosts.entry(card.host).or_insert((next, 0)).1 += 1;
-            let (cores, pes) = machines.entry(card.machine).or_default();
-            cores.iter_mut().zip(card.cores).for_each(|(all, own)| *all |= own);
-            *pes += 1;
-        }
-        let needs: Vec<_> = cards.iter().map(|card| (&card.needs, hosts[&card.host].1)).collect();
-        let count = |cores: &[u64; 16]| cores.iter().map(|word| word.count_ones() as usize).sum::<usize>();
-        Ok(Self {
-            hosts: HostMap::new(&cards.iter().map(|card| hosts[&card.host].0).collect::<Vec<_>>()),
-            secret: random(),
-            plan: Plan::new(&needs)?,
-            programs: Programs::new(cards.iter().map(|card| &card.program)),
-            crowded: machines.values().any(|(cores, pes)| *pes > count(cores)),
-            one_network: cards.iter().all(|card| card.network == cards[0].network),
+impl Surroundings {
+    pub fn new(interfaces: Vec<Interface>) -> Self {
+        let machine = hash(read("/proc/sys/kernel/random/boot_id"));
+        let network = hash((machine, std::fs::metadata("/proc/self/ns/net").map(|file| file.ino()).ok()));
+        Self { machine, network, interfaces }
+    }
+}
+
+impl Summary {
+    fn new(surroundings: Surroundings, pes: &[usize], cards: &[Card]) -> Self {
+        let steps: Vec<usize> = pes.iter().zip([0].iter().chain(pes)).map(|(pe, before)| pe - before).collect();
+        let programs = cards.chunk_by(|a, b| a.program.is_same_as(&b.program));
+        let mut cores = Cores::default();
+        cards.iter().for_each(|card| add_cores(&mut cores, &card.cores));
+        Self {
+            surroundings,
+            steps: steps.chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect(),
+            programs: programs.map(|run| (run[0].program.clone(), run.len())).collect(),
+            cores,
+            needs: cards.iter().map(|card| card.needs).reduce(Needs::combine).expect("a host has a PE"),
             debugged: cards.iter().any(|card| card.debugged),
-            provider_atomics: settings.provider_atomics == Some(true) && hosts.len() > 1,
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.steps.iter().map(|(_, times)| times).sum()
+    }
+
+    /// Each PE with its program.
+    fn pes(&self) -> impl Iterator<Item = (usize, &Program)> {
+        let steps = self.steps.iter().flat_map(|&(step, times)| std::iter::repeat_n(step, times));
+        let pes = steps.scan(0, |pe, step| {
+            *pe += step;
+            Some(*pe)
+        });
+        pes.zip(self.programs.iter().flat_map(|(program, times)| std::iter::repeat_n(program, *times)))
+    }
+}
+
+impl Roster {
+    /// Only a leader is asked for its `surroundings`.
+    pub fn agree(rounds: &mut Rounds, card: Card, surroundings: impl FnOnce() -> Surroundings) -> (Self, Placement) {
+        let (me, size, neighbours) = (rounds.rank, rounds.size, rounds.neighbours.pes.clone());
+        let sum_up = |cards: Vec<Card>| Summary::new(surroundings(), &neighbours, &cards);
+        let roster = rounds.consult(card, sum_up, |hosts| Self::new(&hosts, me, size));
+        let roster = roster.unwrap_or_else(|line| rounds.fail_together(line));
+        let placement = Placement::new(&roster.hosts, me, size);
+        rounds.know_leaders(&placement.leaders);
+        (roster, placement)
+    }
+
+    /// All leaders come to the same, but for `cores` and `interfaces`. The error is a line for the user.
+    fn new(hosts: &[Summary], me: usize, size: usize) -> Result<Self, String> {
+        let mut places = vec![None; size];
+        // The cores and the number of PEs of each machine.
+        let mut machines = FxHashMap::<u64, (Cores, usize)>::default();
+        for (index, host) in hosts.iter().enumerate() {
+            for (pe, program) in host.pes().filter(|&(pe, _)| pe < size) {
+                places[pe] = Some((index as u32, program));
+            }
+            let (cores, pes) = machines.entry(host.surroundings.machine).or_default();
+            add_cores(cores, &host.cores);
+            *pes += host.len();
+        }
+        let places: Option<Vec<_>> = places.into_iter().collect();
+        let places = places.filter(|_| hosts.iter().map(Summary::len).sum::<usize>() == size);
+        let places = places.ok_or("the launcher has not given each PE a number of its own")?;
+        let host_of: Vec<u32> = places.iter().map(|&(host, _)| host).collect();
+        let own_host = host_of[me] as usize;
+        let count = |cores: &Cores| cores.iter().map(|word| word.count_ones() as usize).sum::<usize>();
+        Ok(Self {
+            hosts: HostMap::new(&host_of),
+            plan: Plan::new(&hosts.iter().map(|host| (&host.needs, host.len())).collect::<Vec<_>>())?,
+            programs: Programs::new(places.iter().map(|&(_, program)| program)),
+            crowded: machines.values().any(|(cores, pes)| *pes > count(cores)),
+            debugged: hosts.iter().any(|host| host.debugged),
+            cores: hosts[own_host].cores,
+            interfaces: if hosts.len() > 1 { choose_interfaces(hosts, own_host)? } else { Vec::new() },
         })
     }
+}
+
+fn choose_interfaces(hosts: &[Summary], own_host: usize) -> Result<Vec<usize>, String> {
+    let one_network = hosts.iter().all(|host| host.surroundings.network == hosts[0].surroundings.network);
+    let hosts: Vec<Vec<Interface>> = hosts.iter().map(|host| host.surroundings.interfaces.clone()).collect();
+    let plans = fabric::plans(&hosts, one_network);
+    if plans.is_empty() {
+        let (first, other) = (&hosts[0], hosts.iter().rfind(|other| **other != hosts[0]).unwrap_or(&hosts[0]));
+        return Err(format!("the hosts have no network in common: one has {}, and another {}", first[0], other[0]));
+    }
+    Ok(plans.iter().map(|plan| plan[own_host]).collect())
 }

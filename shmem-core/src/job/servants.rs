@@ -40,6 +40,7 @@ fn steward(runtime: &'static Runtime) {
         serve();
         if promoted.elapsed() >= promotion::PERIOD {
             crate::team::audit_in_background(runtime);
+            super::launcher::watch_mpi();
             runtime.space.trim_if_idle();
             if !pins {
                 promoter.run(serve);

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::loader::{self, Object};
 
-/// The end of a path tells programs apart, and every PE sends its own to PE 0.
+/// The end of a path tells programs apart, and every host sends its own to all others.
 const LONGEST_NAME: usize = 48;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,6 +30,10 @@ impl Program {
         let name = shmem_report::printable(&format!("{dots}{}", String::from_utf8_lossy(tail)));
         let paths = [Path::new("/proc/self/exe"), Path::new(std::ffi::OsStr::from_bytes(path))];
         Self { identity: loader::find_map(|executable| Some(identify(&executable, &paths))).unwrap_or(0), name }
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.identity == other.identity
     }
 }
 
@@ -94,7 +98,7 @@ impl Programs {
     pub fn new<'a>(of_each_pe: impl Iterator<Item = &'a Program>) -> Self {
         let Self { mut distinct, mut runs } = Self::default();
         for (pe, program) in of_each_pe.enumerate() {
-            let known = distinct.iter().position(|known| known.identity == program.identity);
+            let known = distinct.iter().position(|known| known.is_same_as(program));
             let index = known.unwrap_or(distinct.len());
             if known.is_none() {
                 distinct.push(program.clone());

@@ -10,8 +10,8 @@ use super::space::Layout;
 use super::{HUGE_PAGE, globals};
 use crate::settings::{LARGEST_HEAP, Settings};
 
-/// What one PE needs of its segment, and what limits it.
-#[derive(Serialize, Deserialize)]
+/// What a PE, or the most demanding of several, needs of its segment, and what limits it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Needs {
     memory: Limit,
     address_space: usize,
@@ -34,6 +34,18 @@ impl Needs {
             globals: image.on_segment().len(),
             globals_shared: globals::segment().is_some(),
             relocated: image.relocated.iter().map(|range| range.len()).sum(),
+        }
+    }
+
+    pub fn combine(self, other: Self) -> Self {
+        Self {
+            memory: self.memory.min(other.memory),
+            address_space: self.address_space.min(other.address_space),
+            file_size: self.file_size.min(other.file_size),
+            wanted_heap: self.wanted_heap.max(other.wanted_heap),
+            globals: self.globals.max(other.globals),
+            globals_shared: self.globals_shared && other.globals_shared,
+            relocated: self.relocated.max(other.relocated),
         }
     }
 }
@@ -91,7 +103,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// From each PE's needs, with the number of PEs on its host. The error is a line for the user.
+    /// From each host's needs, with its number of PEs. The error is a line for the user.
     pub fn new(all: &[(&Needs, usize)]) -> Result<Self, String> {
         let most = |need: fn(&Needs) -> usize| all.iter().map(|(needs, _)| need(needs)).max().unwrap_or(0);
         let globals = most(|needs| needs.globals).next_multiple_of(HUGE_PAGE);

@@ -1,5 +1,6 @@
 //! How jobs start and end: under `oshrun` and under other launchers.
 
+mod beside_mpi;
 mod command_line;
 mod conditions;
 mod endings;
@@ -8,5 +9,6 @@ mod launchers;
 mod output;
 mod slurm;
 mod ssh;
+mod start;
 mod support;
 mod wrappers;

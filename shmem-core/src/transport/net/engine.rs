@@ -259,7 +259,9 @@ impl Engine {
     fn report(&mut self, pe: usize, cause: impl std::fmt::Display) {
         if self.trouble.is_none() && self.patience.is_some() {
             let (peer, us) = (self.config.directory.describe(pe), self.config.directory.describe(self.config.me));
-            self.trouble = Some((Instant::now(), format!("the link from {us} to {peer} is down: {cause}")));
+            let line = crate::descriptors::explain_failure(self.config.pes, &us, &peer, &cause)
+                .unwrap_or_else(|| format!("the link from {us} to {peer} is down: {cause}"));
+            self.trouble = Some((Instant::now(), line));
         }
     }
 

@@ -1,0 +1,30 @@
+//! Shortens long values. The names of a host's endpoints, and the interfaces of a cluster's hosts, are mostly alike.
+
+use crate::Error;
+
+const PLAIN: u8 = 0;
+const DEFLATED: u8 = 1;
+/// Shorter values would gain nothing worth the compressor's start.
+const SHORTEST_DEFLATED: usize = 512;
+const LEVEL: u8 = 3;
+/// Several times the address book of the largest job.
+const LONGEST: usize = 256 << 20;
+
+/// The result is never empty.
+pub fn pack(value: &[u8]) -> Vec<u8> {
+    if value.len() < SHORTEST_DEFLATED {
+        [&[PLAIN], value].concat()
+    } else {
+        [vec![DEFLATED], miniz_oxide::deflate::compress_to_vec(value, LEVEL)].concat()
+    }
+}
+
+pub fn unpack(packed: &[u8]) -> Result<Vec<u8>, Error> {
+    match packed {
+        [PLAIN, value @ ..] => Ok(value.to_vec()),
+        [DEFLATED, value @ ..] => {
+            miniz_oxide::inflate::decompress_to_vec_with_limit(value, LONGEST).map_err(|_| Error::unreadable())
+        }
+        _ => Err(Error::unreadable()),
+    }
+}
