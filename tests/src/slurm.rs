@@ -1,6 +1,7 @@
-//! A real Slurm of two test hosts, with a munge key made here.
+//! A real Slurm on test hosts, with a munge key made here. Each node claims four CPUs and two GPUs.
 
 use std::fs;
+use std::path::Path;
 
 use tempfile::TempDir;
 
@@ -13,8 +14,13 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// A cluster of two hosts.
     pub fn start() -> Cluster {
-        let cluster = Cluster { hosts: Hosts::new(2), state: TempDir::new().unwrap() };
+        Cluster::with_hosts(2)
+    }
+
+    pub fn with_hosts(count: usize) -> Cluster {
+        let cluster = Cluster { hosts: Hosts::new(count), state: TempDir::new().unwrap() };
         let folder = cluster.state.path().display();
         let write = |name: &str, text: &str| fs::write(cluster.state.path().join(name), text).unwrap();
         write(
@@ -37,12 +43,15 @@ impl Cluster {
                  SelectType=select/cons_tres
                  SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
                  SlurmdParameters=config_overrides
-                 NodeName=host[1-2] CPUs=4
+                 GresTypes=gpu
+                 NodeName=host[1-{count}] CPUs=4 RealMemory=4000 Gres=gpu:2
                  PartitionName=all Nodes=ALL Default=YES\n"
             ),
         );
         // Test hosts have no cgroups. This plugin, unlike the one for version 2, leaves them alone unless asked.
         write("cgroup.conf", "CgroupPlugin=cgroup/v1\n");
+        // Slurm asks only that a GPU's file be a device.
+        write("gres.conf", "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n");
         let start = |host, commands: &str| {
             let setting = format!("cd {folder}; export SLURM_CONF=$PWD/slurm.conf PATH=$PATH:/usr/sbin");
             cluster.hosts.run(host, &format!("{setting}; ({commands}) >daemons.log 2>&1 || ! tail *.log >&2"));
@@ -51,12 +60,18 @@ impl Cluster {
         // Each host has a /dev/shm of its own, and so a munged of its own.
         let munged = "munged --force --key-file=$PWD/key --socket=/dev/shm/munge --pid-file=/dev/shm/munged.pid \
                       --log-file=$PWD/munged-$(hostname).log --seed-file=/dev/shm/seed";
-        [0, 1].into_iter().for_each(|host| start(host, munged));
+        (0..count).for_each(|host| start(host, munged));
         start(0, "slurmctld");
         eventually("slurmctld to listen", || cluster.hosts.run(0, "ss -Hltn").contains(":6817 "));
-        [0, 1].into_iter().for_each(|host| start(host, "slurmd"));
-        eventually("both nodes to be idle", || cluster.job("sinfo -h -t idle -o %D/%t").run().stdout == "2/idle\n");
+        (0..count).for_each(|host| start(host, "slurmd"));
+        let idle = format!("{count}/idle\n");
+        eventually("the nodes to be idle", || cluster.job("sinfo -h -t idle -o %D/%t").run().stdout == idle);
         cluster
+    }
+
+    /// The working folder of its jobs.
+    pub fn folder(&self) -> &Path {
+        self.state.path()
     }
 
     /// The arguments of `env` on the first host, in words that hold no spaces.

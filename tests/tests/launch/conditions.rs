@@ -4,7 +4,7 @@ use std::fs;
 
 use ferrite_tests::{Hosts, compile, compile_with, prefix, tool};
 
-use crate::support::{Site, greets, greets_from, have};
+use crate::support::{Site, eventually, greets, greets_from, have};
 
 const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 
@@ -38,6 +38,23 @@ fn a_job_on_one_host_has_no_port_and_no_name_that_another_user_could_open() {
     assert_eq!(fs::read_dir(site.path()).unwrap().count(), 0);
     for process in site.processes() {
         site.shell(&format!("{AS_NOBODY} ls /proc/{process}/fd")).run().fails().complains(&["Permission denied"]);
+    }
+}
+
+#[test]
+fn a_limit_on_processes_is_named_wherever_it_strikes() {
+    if !have(&["root", "setpriv"]) {
+        return;
+    }
+    let site = Site::new();
+    site.open_to_all();
+    site.shell(r#"cp "$OSHRUN" oshrun"#).run().succeeds();
+    // The limit counts all of a user's processes, so the user is one that no other test has.
+    let user = 1_000_000 + std::process::id();
+    for limit in [1, 2, 3, 4, 10] {
+        let script = format!("exec setpriv --reuid={user} prlimit --nproc={limit} ./oshrun -n 20 sleep 100");
+        site.shell(&script).run().exits_with(1).complains(&["oshrun: ", &format!("ulimit -u, which is {limit},")]);
+        eventually("the job's processes to go", || site.processes().is_empty());
     }
 }
 

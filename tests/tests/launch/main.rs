@@ -11,4 +11,5 @@ mod slurm;
 mod ssh;
 mod start;
 mod support;
+mod tree;
 mod wrappers;
