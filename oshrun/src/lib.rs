@@ -11,6 +11,7 @@ pub mod compiler;
 mod events;
 pub mod framing;
 pub mod hosts;
+mod lines;
 mod link;
 pub mod options;
 mod placement;

@@ -122,8 +122,8 @@ pub struct Batch {
 pub enum ToRoot {
     Heartbeat,
     InputWanted,
-    /// A line that a remote shell printed before its agent started.
-    LoginLine(Vec<u8>),
+    /// A line that a login script or `srun` has printed.
+    Noise(Vec<u8>),
     /// A line of `oshrun`'s own, which ends nothing.
     Notice(String),
     /// The agents of these hosts, by their indexes, did not start.

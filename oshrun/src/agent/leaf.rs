@@ -13,7 +13,6 @@ use nix::unistd::Pid;
 use shmem_report::hang::Question;
 use shmem_report::profile::ledger::Mapping;
 
-use super::lines::Lines;
 use super::parent::Parent;
 use super::process::Spawner;
 use super::server::Server;
@@ -21,6 +20,7 @@ use super::status::Status;
 use super::{binding, keeper};
 use crate::children::{self, Reaped};
 use crate::events::{Waits, Watchlist};
+use crate::lines::Lines;
 use crate::protocol::{Host, Setup, Stage, Stream, ToAgent, ToRoot};
 
 /// With more than this waiting to go to the root, output stays in the PEs' pipes.

@@ -5,7 +5,6 @@ mod door;
 mod fence;
 mod keeper;
 mod leaf;
-mod lines;
 mod parent;
 #[expect(unsafe_code)]
 mod process;

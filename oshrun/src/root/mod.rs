@@ -178,7 +178,7 @@ impl Root {
         match report {
             ToRoot::Heartbeat | ToRoot::Done => {}
             ToRoot::InputWanted => self.input.want_more(),
-            ToRoot::LoginLine(line) => self.output.pass_on(line),
+            ToRoot::Noise(line) => self.output.pass_on(line),
             ToRoot::Notice(line) => self.output.say(&line),
             ToRoot::Unreached { .. } if self.ending.is_stopping() => {}
             ToRoot::Unreached { hosts, cause, by_relay } => {

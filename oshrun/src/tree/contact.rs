@@ -1,5 +1,6 @@
 //! A parent's end of one agent: its process, its link, and whether it is still there.
 
+use std::io;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,7 @@ use nix::unistd::Pid;
 use super::dial;
 use super::login::{Awaited, Login, Orders};
 use crate::children::FileLimit;
+use crate::lines::Lines;
 use crate::link::{Link, Pulse};
 use crate::protocol::{End, ToAgent, ToRoot};
 use crate::{agent, events, framing};
@@ -26,6 +28,9 @@ const EXIT_LIMIT: Duration = Duration::from_millis(300);
 const STEP_EXIT_LIMIT: Duration = Duration::from_secs(10);
 /// How long an agent may be silent once it has been told to kill its PEs.
 const KILL_LIMIT: Duration = Duration::from_secs(2);
+
+/// What `srun` says of `--cpu-bind=none` on some clusters, despite `--quiet`. It would mislead, as agents bind PEs themselves.
+const SRUN_ASIDE: &[u8] = b"srun: cluster configuration lacks support for cpu binding\n";
 
 /// What carries the link.
 #[derive(PartialEq, Eq)]
@@ -50,6 +55,8 @@ enum State {
 
 pub struct Contact {
     pub(super) link: Link,
+    /// The standard error of `srun`.
+    pub(super) complaints: Lines,
     pub(super) host: String,
     /// The PEs that it leads to, until the tree takes them.
     pub(super) ranks: Vec<usize>,
@@ -103,10 +110,13 @@ impl Contact {
 
     /// Starts the agents of all the hosts with one `srun`. `nodes` are Slurm's names for them.
     pub fn step(mut srun: Command, nodes: Vec<String>, orders: Orders, file_limit: FileLimit) -> Result<Contact> {
-        srun.arg(dial::own_path()?).arg(agent::STEP_FLAG);
+        let (complaints, stderr) = io::pipe()?;
+        srun.arg(dial::own_path()?).arg(agent::STEP_FLAG).stderr(stderr);
         let started = dial::spawn(srun, file_limit);
         let (child, link) = started.with_context(|| format!("cannot run srun to reach {}", nodes[0]))?;
-        Ok(Contact::new(Way::Srun, Some(child), link, Awaited::Tasks(nodes.into_iter().zip(0..).collect()), orders))
+        let awaited = Awaited::Tasks(nodes.into_iter().zip(0..).collect());
+        let complaints = Lines::new(Some(events::nonblocking(complaints)?), false);
+        Ok(Contact { complaints, ..Contact::new(Way::Srun, Some(child), link, awaited, orders) })
     }
 
     fn new(way: Way, child: Option<Pid>, mut link: Link, awaited: Awaited, orders: Orders) -> Contact {
@@ -122,7 +132,8 @@ impl Contact {
         let exit_limit = if way == Way::Srun { STEP_EXIT_LIMIT } else { EXIT_LIMIT };
         let give_up = (way == Way::Socket).then(|| (Instant::now() + DOOR_LIMIT, DOOR_LIMIT));
         let state = State::LoggingIn { login, noticed: false };
-        Contact { link, host, ranks, hosts, way, child, exit: None, exit_limit, state, pulse, give_up }
+        let complaints = Lines::new(None, false);
+        Contact { link, complaints, host, ranks, hosts, way, child, exit: None, exit_limit, state, pulse, give_up }
     }
 
     pub(super) fn is_gone(&self) -> bool {
@@ -156,14 +167,16 @@ impl Contact {
 
     /// Reads what the agent has sent.
     pub(super) fn receive(&mut self) -> Result<Vec<ToRoot>> {
+        let complaints = self.complaints.read();
+        let complaints = complaints.split_inclusive(|&byte| byte == b'\n').filter(|&line| line != SRUN_ASIDE);
+        let mut reports: Vec<_> = complaints.map(|line| ToRoot::Noise([line.trim_ascii_end(), b"\n"].concat())).collect();
         if self.link.is_closed() {
-            return Ok(Vec::new());
+            return Ok(reports);
         }
         if self.link.fill() && matches!(self.state, State::Running) {
             self.pulse.iter_mut().for_each(Pulse::heard);
             self.give_up = self.give_up.map(|(_, time)| (Instant::now() + time, time));
         }
-        let mut reports = Vec::new();
         let decoded = self.read_greetings(&mut reports).and_then(|()| self.read_reports(&mut reports));
         if self.link.is_closed() {
             self.allow(if matches!(self.state, State::Over) { self.exit_limit } else { EXIT_LIMIT });
@@ -177,7 +190,7 @@ impl Contact {
             let Some(line) = framing::decode_login_line(self.link.unread())? else { break };
             // Only an agent has any business at the other end of a socket.
             if !line.noise.is_empty() && self.way != Way::Socket {
-                reports.push(ToRoot::LoginLine([line.noise, b"\n"].concat()));
+                reports.push(ToRoot::Noise([line.noise, b"\n"].concat()));
             }
             let (greeting, length) = (line.greeting, line.length);
             self.link.skip(length);

@@ -60,6 +60,9 @@ impl Tree {
             self.links.add_reader(input, index)?;
             self.links.add_writer(output, index)?;
         }
+        if let Some(pipe) = contact.complaints.descriptor() {
+            self.links.add_reader(pipe, index)?;
+        }
         if self.holds_output {
             contact.send(&framing::encode(&ToAgent::HoldOutput(true)));
         }

@@ -134,7 +134,7 @@ fn an_agents_port_admits_only_its_parent_and_then_closes() {
     let Some(cluster) = cluster(2) else { return };
     let site = Site::new();
     let prolog = site.write_script("prolog", r#"[ "$SLURM_PROCID" != 0 ] || until [ -e "$TMPDIR/go" ]; do sleep 0.02; done"#);
-    let job = allocate(&cluster, "-N 2", r#""$OSHRUN" sh -c 'ss -Hltnp | grep oshrun; hostname'"#);
+    let job = allocate(&cluster, "-N 2", r#""$OSHRUN" sh -c '[ $PMI_RANK = 0 ] || ss -Hltnp | grep oshrun; hostname'"#);
     let job = job.env("SLURM_TASK_PROLOG", prolog).start();
     let find_port = r#"ss -Hltnp | awk '/oshrun/ { sub(":", "/", $4); print $4 }'"#;
     eventually("the agent to listen", || !cluster.hosts.run(1, find_port).is_empty());
@@ -143,7 +143,7 @@ fn an_agents_port_admits_only_its_parent_and_then_closes() {
     let mut caller = cluster.hosts.command(1, "env");
     caller.arg("--chdir").arg(cluster.folder()).args(["bash", "-ec", &call]);
     assert_eq!(Job::command(caller).run().succeeds().stdout, "");
-    assert_eq!(sorted_lines(&job.wait().exits_with(0).stdout), ["host1", "host2"]);
+    assert_eq!(sorted_lines(&job.wait().succeeds().stdout), ["host1", "host2"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Cuts one of a PE's output streams at the ends of lines.
+//! Cuts one of a child's output streams at the ends of lines.
 
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
