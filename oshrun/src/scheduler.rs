@@ -47,7 +47,7 @@ fn slurm_hosts() -> Result<Vec<Host>> {
 }
 
 /// Expands `2(x3),1` to 2, 2, 2, 1.
-fn expand_counts(text: &str) -> Result<Vec<usize>> {
+pub fn expand_counts(text: &str) -> Result<Vec<usize>> {
     let mut counts = Vec::new();
     for item in text.split(',') {
         let (count, repeats) = item.strip_suffix(')').and_then(|item| item.split_once("(x")).unwrap_or((item, "1"));

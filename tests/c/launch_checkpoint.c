@@ -5,14 +5,13 @@
 #include <unistd.h>
 
 static void note(int number) {
-    if (write(STDOUT_FILENO, number == SIGTERM ? "TERM\n" : "USR1\n", 5) != 5) _exit(3);
+    if (number != SIGUSR1 || write(STDOUT_FILENO, "USR1\n", 5) != 5) _exit(3);
 }
 
 int main(int argc, char **argv) {
     if (argc != 2) return 2;
     struct sigaction action = {.sa_handler = note, .sa_flags = SA_RESTART};
     sigaction(SIGUSR1, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
     shmem_init();
     shmem_barrier_all();
     if (shmem_my_pe() == 0) puts("ready");

@@ -31,6 +31,8 @@ use parent::Parent;
 /// The one argument that makes `oshrun` an agent, for each `Origin`.
 pub const FLAG: &str = "--agent";
 pub const STEP_FLAG: &str = "--agent-in-step";
+/// How many of a Slurm step's tasks are agents. The others are there only to claim GPUs.
+pub const COUNT_VARIABLE: &str = "OSHRUN_AGENTS";
 
 /// How an agent was started.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,14 +91,18 @@ fn serve(origin: Origin, signals: &SignalFd) -> Result<()> {
     }
 }
 
-/// Greets whoever started the agent, and returns the link to its parent, unless none comes.
+/// Greets whoever started the agent, and returns the link to its parent, if it is to have one.
 fn meet_parent(origin: Origin) -> Result<Option<Link>> {
     let mut stdout = io::stdout();
     let mut greeting = Greeting::Plain;
     if origin == Origin::SlurmStep {
-        let variable = |name| env::var(name).with_context(|| format!("Slurm did not set {name}"));
+        let variable = |name| env::var(name).with_context(|| format!("the agent's step does not set {name}"));
         let node = variable("SLURMD_NODENAME")?;
-        if variable("SLURM_PROCID")? != "0" {
+        let task: usize = variable("SLURM_PROCID")?.parse()?;
+        if task >= variable(COUNT_VARIABLE)?.parse::<usize>()? {
+            return Ok(None);
+        }
+        if task > 0 {
             let porch = Porch::open().with_context(|| format!("the agent on {node} cannot open a port"))?;
             // One write keeps the line whole among those of the step's other tasks.
             let door = Some(porch.door.clone());

@@ -3,22 +3,26 @@
 //! They share one step, the agent of this host too, because a Slingshot network joins only the tasks of a step, and
 //! because `scancel --signal` reaches steps but not the batch script's own children.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::fd::IntoRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
-use std::{env, fs};
+use std::{env, iter};
 
 use anyhow::Result;
 use nix::sched::{CpuSet, sched_getaffinity};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signalfd::siginfo;
 use nix::unistd::Pid;
 
 use crate::protocol::Legacy;
-use crate::scheduler;
+use crate::{agent, scheduler};
 
-const OPTIONS: [&str; 12] = [
-    // One task on each node, with all that the job has there, whatever other steps run.
-    "--ntasks-per-node=1",
+const OPTIONS: [&str; 11] = [
+    // All that the job has on each node, whatever other steps run.
     "--whole",
     "--overlap",
     "--cpu-bind=none",
@@ -98,37 +102,90 @@ const STEP_PREFIXES: [&str; 2] = ["SLURM", "SLINGSHOT_"];
 const MAX_ARGUMENT: usize = 128 << 10;
 
 pub struct Allocation {
-    /// Slurm's name for this host, if it is one of the job's. After `salloc` it may be a login node.
+    /// Slurm's names for the job's nodes.
+    nodes: Vec<String>,
+    /// This host's among them. After `salloc` this host may be a login node instead.
     pub own_node: Option<String>,
 }
 
 impl Allocation {
     /// `here` is the placement's name for this host.
-    pub fn read(here: &str) -> Result<Allocation> {
+    pub fn read(here: &str) -> Allocation {
+        // An allocation that cannot be read has been reported already, unless the user named the hosts.
+        let nodes = scheduler::slurm_nodes().unwrap_or_default();
         let names = [env::var("SLURMD_NODENAME").unwrap_or_default(), here.into()];
-        Ok(Allocation { own_node: scheduler::slurm_nodes()?.into_iter().find(|node| names.contains(node)) })
+        Allocation { own_node: nodes.iter().find(|node| names.contains(node)).cloned(), nodes }
+    }
+
+    /// The command that starts an agent on each of `nodes`, without the agent's own words.
+    pub fn srun(&self, nodes: &[String]) -> Result<Command> {
+        let mut srun = Command::new("srun");
+        let stale = env::vars_os().map(|(name, _)| name).filter(|name| name.as_bytes().starts_with(b"SLINGSHOT_"));
+        for name in stale.chain(WITHHELD.map(OsString::from)) {
+            srun.env_remove(name);
+        }
+        let fillers = self.fillers(nodes);
+        let tasks: Vec<&str> = nodes.iter().map(String::as_str).chain(fillers.iter().copied()).collect();
+        let node_count = tasks.iter().collect::<HashSet<_>>().len();
+        srun.args(OPTIONS).env(agent::COUNT_VARIABLE, nodes.len().to_string());
+        srun.args([format!("--nodes={node_count}"), format!("--ntasks={}", tasks.len()), node_list(&tasks)?]);
+        if fillers.is_empty() {
+            srun.arg("--ntasks-per-node=1");
+        } else {
+            // The tasks follow the list's order, so the agents are the first.
+            srun.arg("--distribution=arbitrary");
+        }
+        srun.args(implied_gpus().map(|total| format!("--gpus={total}")));
+        Ok(srun)
+    }
+
+    /// The nodes of further tasks, which exit at once. A step inherits its job's request for GPUs. If that is for each task,
+    /// the step needs all the job's tasks to get all its GPUs, and if it is a total, the step needs all the job's nodes.
+    fn fillers(&self, agents: &[String]) -> Vec<&str> {
+        let is_set = |name| env::var_os(name).is_some();
+        let is_per_task =
+            is_set("SLURM_GPUS_PER_TASK") || env::var("SLURM_TRES_PER_TASK").is_ok_and(|list| list.contains("gres"));
+        if !(is_per_task || is_set("SLURM_GPUS") || is_set("SLURM_NTASKS_PER_GPU")) {
+            return Vec::new();
+        }
+        let counts = env::var("SLURM_TASKS_PER_NODE").ok().and_then(|counts| scheduler::expand_counts(&counts).ok());
+        let counts = counts.filter(|counts| is_per_task && counts.len() == self.nodes.len());
+        let agents: HashSet<_> = agents.iter().collect();
+        let mut fillers = Vec::new();
+        for (index, node) in self.nodes.iter().enumerate() {
+            let tasks = counts.as_ref().map_or(1, |counts| counts[index]);
+            fillers.extend(iter::repeat_n(node.as_str(), tasks.saturating_sub(agents.contains(node).into())));
+        }
+        fillers
     }
 }
 
-/// The command that starts a task on each of `nodes`, without the task's own words.
-pub fn srun(nodes: &[String]) -> Command {
-    let mut srun = Command::new("srun");
-    srun.args(OPTIONS).args([format!("--nodes={}", nodes.len()), format!("--ntasks={}", nodes.len())]);
-    let list = format!("--nodelist={}", nodes.join(","));
-    // Without the list Slurm takes the allocation's first nodes, and their greetings show whether those are the right ones.
-    if list.len() < MAX_ARGUMENT {
-        srun.arg(list);
+/// The job's GPUs, if only `--ntasks-per-gpu` asked for them. A step does not inherit that request, and would get none.
+fn implied_gpus() -> Option<usize> {
+    let number = |name| env::var(name).ok()?.parse::<usize>().ok();
+    let total = number("SLURM_NTASKS")?.checked_div(number("SLURM_NTASKS_PER_GPU")?);
+    total.filter(|_| env::var_os("SLURM_GPUS").is_none())
+}
+
+/// The option that names the nodes. A long list goes into a file in memory, which lasts as long as this process.
+fn node_list(nodes: &[&str]) -> Result<String> {
+    let option = format!("--nodelist={}", nodes.join(","));
+    if option.len() < MAX_ARGUMENT {
+        return Ok(option);
     }
-    let of_our_step = env::vars_os().map(|(name, _)| name).filter(|name| name.as_bytes().starts_with(b"SLINGSHOT_"));
-    for name in of_our_step.chain(WITHHELD.map(OsString::from)) {
-        srun.env_remove(name);
-    }
-    srun
+    let mut file = File::from(memfd_create("ferrite-nodes", MFdFlags::MFD_CLOEXEC)?);
+    writeln!(file, "{}", nodes.join("\n"))?;
+    Ok(format!("--nodelist=/proc/{}/fd/{}", std::process::id(), file.into_raw_fd()))
 }
 
 /// What the PEs get in place of the step's values.
 pub fn job_variables() -> Vec<(OsString, Option<OsString>)> {
-    WITHHELD.iter().chain(&OVERWRITTEN).map(|name| (name.into(), env::var_os(name))).collect()
+    WITHHELD
+        .iter()
+        .chain(&OVERWRITTEN)
+        .chain([&agent::COUNT_VARIABLE])
+        .map(|name| (name.into(), env::var_os(name)))
+        .collect()
 }
 
 /// What keeps `taskset` or `CUDA_VISIBLE_DEVICES` before `oshrun` in force for this host's PEs.

@@ -59,7 +59,7 @@ impl Starter {
         let means = match &plan.launcher {
             Launcher::Slurm if !is_alone || slurm::suits_own_host() => {
                 remote_setup.job_variables = slurm::job_variables();
-                Means::Slurm(Allocation::read(&placement.here)?)
+                Means::Slurm(Allocation::read(&placement.here))
             }
             Launcher::Shell(shell) if !is_alone => {
                 remote_setup.shell = Some((shell.clone(), environment::working_folder(None).unwrap_or_default()));
@@ -146,6 +146,6 @@ impl Starter {
             host.legacy = own_node.map(|_| slurm::legacy());
             nodes.push(own_node.unwrap_or(&host.name).clone());
         }
-        Contact::step(slurm::srun(&nodes), nodes, orders, self.file_limit)
+        Contact::step(allocation.srun(&nodes)?, nodes, orders, self.file_limit)
     }
 }

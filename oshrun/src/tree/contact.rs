@@ -169,7 +169,8 @@ impl Contact {
     pub(super) fn receive(&mut self) -> Result<Vec<ToRoot>> {
         let complaints = self.complaints.read();
         let complaints = complaints.split_inclusive(|&byte| byte == b'\n').filter(|&line| line != SRUN_ASIDE);
-        let mut reports: Vec<_> = complaints.map(|line| ToRoot::Noise([line.trim_ascii_end(), b"\n"].concat())).collect();
+        let mut reports: Vec<_> =
+            complaints.map(|line| ToRoot::Noise([line.trim_ascii_end(), b"\n"].concat())).collect();
         if self.link.is_closed() {
             return Ok(reports);
         }

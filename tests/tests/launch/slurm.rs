@@ -74,16 +74,19 @@ fn all_agents_share_one_step_and_pes_see_the_jobs_counts() {
     let prolog = site.write_script("prolog", "echo export SLINGSHOT_VNIS=step$SLURM_STEP_ID");
     let show = r#""$OSHRUN" sh -c 'echo $SLURM_PROCID $SLURM_LOCALID $(hostname) $SLINGSHOT_VNIS $SLURM_STEP_NUM_NODES \
                   $SLURM_NTASKS $SLURM_CPUS_PER_TASK $SLURM_TASKS_PER_NODE $SLURM_JOB_NAME'"#;
-    let job = allocate(&cluster, "-J mine -N 3 --ntasks-per-node=2 -c 2", &format!("export SLURM_CPUS_PER_TASK=2; {show}"));
+    let job =
+        allocate(&cluster, "-J mine -N 3 --ntasks-per-node=2 -c 2", &format!("export SLURM_CPUS_PER_TASK=2; {show}"));
     let outcome = job.env("SLURM_TASK_PROLOG", prolog).env("SLINGSHOT_VNIS", "stale").run();
-    let expected: Vec<_> = (0..6).map(|pe| format!("{pe} {} host{} step0 3 6 2 2(x3) mine", pe % 2, pe / 2 + 1)).collect();
+    let expected: Vec<_> =
+        (0..6).map(|pe| format!("{pe} {} host{} step0 3 6 2 2(x3) mine", pe % 2, pe / 2 + 1)).collect();
     assert_eq!(sorted_lines(&outcome.succeeds().stdout), expected);
 
     // PE 0 is below the step's first task, and the hosts are in an order of the user's own.
     let bytes = r#"head -c 300000 /dev/urandom >in; "$OSHRUN" -H host3:1,host2:1 cat <in | cmp - in"#;
     allocate(&cluster, "-N 3", bytes).run().succeeds();
     // A host that is not in the allocation stands for a login node.
-    let outcome = allocate(&cluster, "-N 1 -w host2", r#""$OSHRUN" -H host1:1,host2:1 "$0""#).arg(compile("launch_hello"));
+    let outcome =
+        allocate(&cluster, "-N 1 -w host2", r#""$OSHRUN" -H host1:1,host2:1 "$0""#).arg(compile("launch_hello"));
     greets_from(&outcome.run(), &[1, 1]);
     // What confines `oshrun` confines the PEs of its host.
     let confined = r#"cpu=$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)
@@ -99,18 +102,29 @@ fn pes_keep_their_hosts_gpus_in_every_kind_of_allocation() {
         "-n 4 --ntasks-per-node=2 --gpus=4",
         "--ntasks-per-node=2 --gpus-per-task=1 --cpus-per-task=2",
         "--gpus=4 --ntasks-per-gpu=1",
+        "-n 4 --ntasks-per-gpu=1",
+        "-n 4 --gres=gpu:2 --ntasks-per-gpu=1",
         "--ntasks-per-node=2 --gres=gpu:2 --exclusive --mem-per-cpu=100 --export=NONE",
         "--ntasks-per-node=2 --gpus-per-node=2 --gpu-bind=single:1 --cpus-per-gpu=2 --mem-per-gpu=100",
     ];
-    for (request, job) in requests.map(|request| (request, Batch::submit(&cluster, &format!("-N 2 {request}"), &script))) {
+    for (request, job) in
+        requests.map(|request| (request, Batch::submit(&cluster, &format!("-N 2 {request}"), &script)))
+    {
         assert_eq!(sorted_lines(&job.finish()), ["host1 0,1", "host1 0,1", "host2 0,1", "host2 0,1"], "{request}");
+    }
+    let uneven = Batch::submit(&cluster, "-N 2 -n 3 --gpus-per-task=1", &script);
+    assert_eq!(sorted_lines(&uneven.finish()), ["host1 0,1", "host1 0,1", "host2 0"]);
+    for request in ["-N 2 -n 4 --gpus=4", "-N 2 -n 4 --gpus-per-task=1"] {
+        let part = Batch::submit(&cluster, request, &script.replacen(" sh ", " -H host2:1 sh ", 1));
+        assert_eq!(part.finish(), "host2 0,1\n", "{request}");
     }
 }
 
 #[test]
 fn a_signal_from_scancel_reaches_every_pe_once_and_ends_nothing() {
     let Some(cluster) = cluster(2) else { return };
-    let oshrun = format!("'{}' -n 4 '{}' $SLURM_JOB_ID.end", tool("oshrun").display(), compile("launch_checkpoint").display());
+    let oshrun =
+        format!("'{}' -n 4 '{}' $SLURM_JOB_ID.end", tool("oshrun").display(), compile("launch_checkpoint").display());
     let every_way = ["--signal=USR1", "--signal=USR1 --batch", "--signal=USR1 --full"];
     let cases = [
         ("-N 2 --ntasks-per-node=2", format!("exec {oshrun}"), &every_way[..]),
@@ -133,13 +147,16 @@ fn a_signal_from_scancel_reaches_every_pe_once_and_ends_nothing() {
 fn an_agents_port_admits_only_its_parent_and_then_closes() {
     let Some(cluster) = cluster(2) else { return };
     let site = Site::new();
-    let prolog = site.write_script("prolog", r#"[ "$SLURM_PROCID" != 0 ] || until [ -e "$TMPDIR/go" ]; do sleep 0.02; done"#);
+    let prolog =
+        site.write_script("prolog", r#"[ "$SLURM_PROCID" != 0 ] || until [ -e "$TMPDIR/go" ]; do sleep 0.02; done"#);
     let job = allocate(&cluster, "-N 2", r#""$OSHRUN" sh -c '[ $PMI_RANK = 0 ] || ss -Hltnp | grep oshrun; hostname'"#);
     let job = job.env("SLURM_TASK_PROLOG", prolog).start();
     let find_port = r#"ss -Hltnp | awk '/oshrun/ { sub(":", "/", $4); print $4 }'"#;
     eventually("the agent to listen", || !cluster.hosts.run(1, find_port).is_empty());
     // One caller stays silent, and the other has a wrong key.
-    let call = format!(r#"port=/dev/tcp/$({find_port}); exec 3<>$port 4<>$port; printf %016d 0 >&4; cat <&4; touch go; cat <&3"#);
+    let call = format!(
+        r#"port=/dev/tcp/$({find_port}); exec 3<>$port 4<>$port; printf %016d 0 >&4; cat <&4; touch go; cat <&3"#
+    );
     let mut caller = cluster.hosts.command(1, "env");
     caller.arg("--chdir").arg(cluster.folder()).args(["bash", "-ec", &call]);
     assert_eq!(Job::command(caller).run().succeeds().stdout, "");
@@ -160,7 +177,8 @@ fn a_node_that_its_parent_cannot_reach_gets_a_step_of_its_own() {
 fn the_step_ends_when_oshrun_or_an_agent_is_killed() {
     let Some(cluster) = cluster(3) else { return };
     let gone = "while squeue -hs | grep -q oshrun; do sleep 0.05; done";
-    let script = format!(r#""$OSHRUN" sh -c '[ $PMI_RANK = 2 ] && kill -9 $PPID; exec sleep 100' || echo failed; {gone}"#);
+    let script =
+        format!(r#""$OSHRUN" sh -c '[ $PMI_RANK = 2 ] && kill -9 $PPID; exec sleep 100' || echo failed; {gone}"#);
     allocate(&cluster, "-N 3", &script).run().prints("failed").complains(&["lost the agent on host3"]);
     let script = format!(
         r#": >out; "$OSHRUN" sh -c 'echo; exec sleep 100' >out &

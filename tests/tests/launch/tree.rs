@@ -26,7 +26,10 @@ impl Scene {
         let (site, tools) = (Site::new(), Site::new());
         let (log, shell) = (tools.path().join("log"), tools.pretend_shell());
         let (log, shell) = (log.display(), shell.display());
-        tools.write_script("login", &format!("{guard} || exit 255\necho \"${{AT:-root}}\" >>{log}\nexec {shell} \"$@\""));
+        tools.write_script(
+            "login",
+            &format!("{guard} || exit 255\necho \"${{AT:-root}}\" >>{log}\nexec {shell} \"$@\""),
+        );
         Scene { site, tools }
     }
 
