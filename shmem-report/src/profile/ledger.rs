@@ -49,6 +49,12 @@ impl Word {
     pub fn add(&self, value: u64) {
         self.set(self.get().wrapping_add(value));
     }
+
+    /// For a word that several threads write if it `is_shared`.
+    #[inline(always)]
+    pub fn add_as(&self, is_shared: bool, value: u64) {
+        if is_shared { _ = self.0.fetch_add(value, Relaxed) } else { self.add(value) }
+    }
 }
 
 /// Items that any thread may take, in order.

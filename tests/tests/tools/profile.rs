@@ -2,7 +2,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use ferrite_tests::{Job, is_root};
+use ferrite_tests::{Job, Layout, compile, is_root};
 use serde_json::{Value, json};
 
 use crate::{hydra, oshrun, places};
@@ -88,6 +88,13 @@ fn a_job_that_ends_badly_leaves_every_pes_counts() {
         assert!(format!("at {}", barrier["site"].as_str().unwrap()).starts_with(&places(&outcome)[0]), "{barrier}");
         assert!(barrier["calls"] == 2 && barrier["time"].as_u64() > Some(0), "{barrier}");
     }
+}
+
+#[test]
+fn counts_are_exact_with_more_threads_than_sheets() {
+    let folder = tempfile::tempdir().unwrap();
+    Job::new(compile("many_threads"), Layout::Alone).env("SHMEM_PROFILE", folder.path()).run().exits_with(0);
+    assert_eq!(data(folder.path())["cells"][0]["calls"], json!([1_001_102]));
 }
 
 #[test]

@@ -41,6 +41,8 @@ struct Recorder {
     profile: &'static Profile,
     thread: usize,
     sheet: &'static Sheet,
+    /// Whether it has the last sheet, which all further threads use too.
+    shares_sheet: bool,
     recent: [Cell<(Key, &'static Slot)>; RECENT_SITES],
     slots: Mutex<FxHashMap<Key, &'static Slot>>,
 }
@@ -73,8 +75,11 @@ thread_local! {
 pub fn count(routine: Routine, site: Site, bytes: Option<usize>, target: Option<usize>) -> Option<Due> {
     let recorder = OWN.get().or_else(Recorder::lease)?;
     let slot = recorder.slot(routine, site);
-    slot.calls.add(1);
-    bytes.inspect(|&bytes| recorder.add_message(slot, bytes, target.and_then(|pe| recorder.peer(pe))));
+    let is_shared = recorder.shares(slot);
+    slot.calls.add_as(is_shared, 1);
+    if let Some(bytes) = bytes {
+        recorder.add_message(is_shared, slot, bytes, target.and_then(|pe| recorder.peer(pe)));
+    }
     let weight = match slot.untimed.get() {
         _ if bytes >= Some(LARGE) => 1,
         0 => slot.weight.get().max(1),
@@ -97,7 +102,8 @@ pub fn count_quickly(routine: Routine, site: Site, bytes: usize, target: usize) 
     if is_usual {
         slot.untimed.set(untimed - 1);
         slot.calls.add(1);
-        recorder.add_message(slot, bytes, peer);
+        // Calls with shared counters are never left untimed.
+        recorder.add_message(false, slot, bytes, peer);
     }
     is_usual
 }
@@ -115,10 +121,22 @@ impl Recorder {
 
     fn new(profile: &'static Profile) -> Self {
         let ledger = profile.ledger;
-        // Threads beyond the last sheet share it, and may lose counts.
-        let thread = ledger.sheets.take(1).min(ledger.sheets.items.len() - 1);
+        let last = ledger.sheets.items.len() - 1;
+        let thread = ledger.sheets.take(1).min(last);
         let recent = std::array::from_fn(|_| Cell::new(((0, 0), &ledger.slots.items[0])));
-        Self { profile, thread, sheet: &ledger.sheets.items[thread], recent, slots: Mutex::default() }
+        Self {
+            profile,
+            thread,
+            sheet: &ledger.sheets.items[thread],
+            shares_sheet: thread == last,
+            recent,
+            slots: Mutex::default(),
+        }
+    }
+
+    /// Whether other threads may write the counters of a call in this slot.
+    fn shares(&self, slot: &Slot) -> bool {
+        self.shares_sheet || std::ptr::eq(slot, &self.profile.ledger.slots.items[0])
     }
 
     #[inline(always)]
@@ -145,12 +163,12 @@ impl Recorder {
     }
 
     #[inline(always)]
-    fn add_message(&self, slot: &Slot, bytes: usize, peer: Option<&[Word; 3]>) {
-        slot.bytes.add(bytes as u64);
-        self.sheet.sizes[(usize::BITS - bytes.leading_zeros()) as usize].add(1);
+    fn add_message(&self, is_shared: bool, slot: &Slot, bytes: usize, peer: Option<&[Word; 3]>) {
+        slot.bytes.add_as(is_shared, bytes as u64);
+        self.sheet.sizes[(usize::BITS - bytes.leading_zeros()) as usize].add_as(is_shared, 1);
         if let Some([calls, sum, _]) = peer {
-            calls.add(1);
-            sum.add(bytes as u64);
+            calls.add_as(is_shared, 1);
+            sum.add_as(is_shared, bytes as u64);
         }
     }
 
@@ -243,7 +261,8 @@ pub struct Timer {
 impl Timer {
     /// Counts one of several messages that the call sends.
     pub fn add_message(&self, bytes: usize, target: usize) {
-        self.due.recorder.add_message(self.due.slot, bytes, self.due.recorder.peer(target));
+        let Due { recorder, slot, .. } = self.due;
+        recorder.add_message(recorder.shares(slot), slot, bytes, recorder.peer(target));
     }
 
     pub fn stop(&self) {
@@ -252,13 +271,17 @@ impl Timer {
         let whole = now() - self.started;
         let time = whole.saturating_sub(profile.clock_cost);
         sheet.current.iter().zip(self.outer).for_each(|(word, value)| word.set(value));
-        slot.time.add(time + (weight - 1) * time.min(LONGEST_SAMPLE));
-        let is_sampled = self.may_sample && time < SHORT && slot.calls.get() >= FIRST_CALLS;
+        let is_shared = recorder.shares(slot);
+        slot.time.add_as(is_shared, time + (weight - 1) * time.min(LONGEST_SAMPLE));
+        let is_sampled = self.may_sample && !is_shared && time < SHORT && slot.calls.get() >= FIRST_CALLS;
         slot.weight.set(if is_sampled { SAMPLE } else { 1 });
         slot.untimed.set(slot.weight.get() - 1);
 
         self.series.inspect(|series| series.push(time));
-        probe::QUEUED_BEHIND.take().and_then(|pe| recorder.peer(pe)).inspect(|[_, _, queued]| queued.add(time));
+        probe::QUEUED_BEHIND
+            .take()
+            .and_then(|pe| recorder.peer(pe))
+            .inspect(|[_, _, queued]| queued.add_as(is_shared, time));
         // The steward may hold the lock for a while, and a later call makes up for this one.
         if let Some(heap) = profile.runtime.space.heap.try_lock() {
             profile.ledger.peak_heap.set(heap.peak as u64);
