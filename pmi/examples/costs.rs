@@ -25,7 +25,10 @@ fn main() -> Result<(), Error> {
     // Each rank makes two requests: a fence and a get.
     let time = median(launcher.as_mut(), &Gather { round: 0, speakers: Speakers::Known(&[0]), mine, listens: true })?;
     if is_first {
-        println!("{size} ranks: {time:.0?} for a fence that carries a value, {:.0?} for a request", time / (2 * size as u32));
+        println!(
+            "{size} ranks: {time:.0?} for a fence that carries a value, {:.0?} for a request",
+            time / (2 * size as u32)
+        );
     }
     launcher.finalize();
     Ok(())

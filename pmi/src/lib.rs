@@ -89,7 +89,7 @@ pub trait Launcher: Send {
         self.all_gather(&Gather::SILENT).map(drop)
     }
 
-    /// Fixes the job's exit status, if the launcher is `oshrun`, which then gives the PEs 0.7 s to leave.
+    /// Fixes the job's exit status, if the launcher is `oshrun`, which then lets the PEs end by themselves.
     /// Returns whether it did.
     fn announce_exit(&mut self, _status: i32) -> bool {
         false

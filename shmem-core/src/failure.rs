@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::sync::OnceLock;
+use std::time::Instant;
 
 use crate::stdio::{flush_standard_streams, print_line};
 
@@ -23,6 +24,8 @@ pub(crate) struct Reporter {
 }
 
 pub(crate) static REPORTER: OnceLock<Reporter> = OnceLock::new();
+/// When this PE began to run its exit handlers for `shmem_global_exit`. Other PEs may be gone from then on.
+pub(crate) static EXIT_HANDLERS_BEGAN: OnceLock<Instant> = OnceLock::new();
 /// Gives the end of the line with which this thread fails, for `--check`.
 pub(crate) static CALL_IN_PROGRESS: OnceLock<fn() -> Option<String>> = OnceLock::new();
 
@@ -43,7 +46,7 @@ pub fn report(routine: Routine, message: impl Display) {
     print_line(&error_line(routine, &message));
 }
 
-fn error_line(routine: Routine, message: &dyn Display) -> String {
+pub(crate) fn error_line(routine: Routine, message: &dyn Display) -> String {
     let pe = REPORTER.get().map(|reporter| reporter.pe).or_else(pmi::rank_hint).unwrap_or(0);
     format!("ferrite: PE {pe} on {}: {routine}: {message}", host_name())
 }

@@ -1,22 +1,118 @@
-//! Starting and stopping threads, for any layer.
+//! Starting, finding and stopping threads, for any layer.
+
+use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
 
 use nix::sys::signal::{SigSet, SigmaskHow};
+use parking_lot::Mutex;
+use rustix::thread::Pid;
 
 use crate::{Routine, fail};
+
+/// The threads that the last finalize stops.
+static SERVANTS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
+/// Relaxed: whatever wakes a servant publishes it.
+static DISMISSED: AtomicBool = AtomicBool::new(false);
 
 /// For a thread that has nothing to do but wait for the end of the job.
 pub fn park_forever() -> ! {
     loop {
-        std::thread::park();
+        nix::unistd::pause();
     }
 }
 
 /// The program's signals must go to the program's threads, so ours start with all of them blocked.
-pub fn spawn_without_signals(routine: Routine, name: &str, body: impl FnOnce() + Send + 'static) {
+pub fn try_spawn(builder: Builder, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).expect("the request is valid");
-    let spawned = std::thread::Builder::new().name(name.into()).spawn(body);
+    let spawned = builder.spawn(body);
     before.thread_set_mask().expect("the request is valid");
-    if let Err(error) = spawned {
-        fail(routine, format_args!("cannot start a thread: {error}: raise ulimit -u or ulimit -v"));
+    spawned
+}
+
+/// Starts a thread that lasts for the session. It must return once it is woken and [`is_dismissed`] holds.
+pub fn start_servant(routine: Routine, name: &str, body: impl FnOnce() + Send + 'static) {
+    match try_spawn(Builder::new().name(name.into()), body) {
+        Ok(servant) => SERVANTS.lock().push(servant),
+        Err(error) => fail(routine, format_args!("cannot start a thread: {error}: raise ulimit -u or ulimit -v")),
     }
+}
+
+pub fn is_dismissed() -> bool {
+    DISMISSED.load(Relaxed)
+}
+
+/// Waits until all servants have gone. Those that are parked are woken here, and the others by `wake`.
+pub fn dismiss_servants(wake: impl FnOnce()) {
+    let servants = std::mem::take(&mut *SERVANTS.lock());
+    DISMISSED.store(true, Relaxed);
+    wake();
+    servants.iter().for_each(|servant| servant.thread().unpark());
+    servants.into_iter().for_each(|servant| _ = servant.join());
+    DISMISSED.store(false, Relaxed);
+}
+
+/// Runs `work`, which may never return, on a new thread, and waits for it while `keep_waiting` holds. Returns whether
+/// the work is done.
+pub fn run_aside(work: impl FnOnce() + Send + 'static, mut keep_waiting: impl FnMut() -> bool) -> io::Result<bool> {
+    let (done, news) = mpsc::channel::<()>();
+    try_spawn(Builder::new().name("ferrite-aside".into()), move || {
+        work();
+        drop(done);
+    })?;
+    while news.recv_timeout(Duration::from_millis(5)) == Err(RecvTimeoutError::Timeout) {
+        if !keep_waiting() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// A thread of this process, as the kernel describes it.
+pub struct Task {
+    /// In the process's own PID namespace. The name of its folder is another number if `/proc` belongs to an outer one.
+    pub id: Pid,
+    /// The letter that `ps` shows.
+    pub state: char,
+    /// Bit `n - 1` stands for signal `n`.
+    pub blocked_signals: u64,
+    /// Whether the library started it.
+    pub is_ours: bool,
+}
+
+pub fn tasks() -> impl Iterator<Item = Task> {
+    let folders = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    folders.filter_map(|folder| {
+        let status = std::fs::read(folder.path().join("status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let field = |name: &str| status.lines().find_map(|line| Some(line.strip_prefix(name)?.trim()));
+        let id = Pid::from_raw(field("NSpid:").or(field("Pid:"))?.split_whitespace().last()?.parse().ok()?)?;
+        Some(Task {
+            id,
+            state: field("State:")?.chars().next()?,
+            blocked_signals: u64::from_str_radix(field("SigBlk:")?, 16).ok()?,
+            is_ours: field("Name:")?.starts_with("ferrite-") && id != rustix::process::getpid(),
+        })
+    })
+}
+
+pub type SignalHandler = extern "C" fn(libc::c_int, *mut libc::siginfo_t, *mut libc::c_void);
+
+/// Installs `handler` for the last real-time signal that has none.
+///
+/// # Safety
+/// The handler is sound at any point of any thread.
+#[expect(unsafe_code)]
+pub unsafe fn claim_signal(handler: SignalHandler) -> Option<libc::c_int> {
+    // SAFETY: the structure is plain data, and the caller vouches for the handler.
+    (libc::SIGRTMIN()..=libc::SIGRTMAX()).rev().find(|&signal| unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        let is_free =
+            libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_DFL;
+        (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_RESTART | libc::SA_SIGINFO);
+        is_free && libc::sigaction(signal, &action, std::ptr::null_mut()) == 0
+    })
 }

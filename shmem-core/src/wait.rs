@@ -8,10 +8,11 @@ mod yields;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crate::Routine;
+use crate::failure::EXIT_HANDLERS_BEGAN;
 use crate::probe::hang::{self, State};
 use crate::runtime::Runtime;
 use crate::transport::net::Net;
+use crate::{Routine, fail};
 
 /// Polls before the first yield: a few microseconds on one host, and a few round trips between hosts. Fewer come between
 /// the yields, so that what ends the wait is seldom seen a yield late.
@@ -19,6 +20,8 @@ const SPINS: u32 = 256;
 const YIELD_FOR: Duration = Duration::from_millis(10);
 const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
 const LONGEST_SLEEP: Duration = Duration::from_millis(25);
+/// How long an exit handler may wait for other PEs once `shmem_global_exit` is ending them.
+const EXIT_HANDLER_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Returns once `condition` holds.
 #[inline]
@@ -184,6 +187,9 @@ impl Runtime {
                 break false;
             }
             hang::answer(None, || State::Waiting);
+            if EXIT_HANDLERS_BEGAN.get().is_some_and(|&began| now - since.max(began) > EXIT_HANDLER_PATIENCE) {
+                fail(Routine(&"exit handler"), "waits for other PEs");
+            }
             control.waiters.sleep(rings, Some(((now - since) / 32).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)));
             let quick = control.waiters.rings() != rings && now.elapsed() < Duration::from_micros(200);
             quick_wakes = if quick { quick_wakes + 1 } else { 0 };

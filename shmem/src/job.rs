@@ -1,7 +1,6 @@
 //! The start and end of a PE, and what concerns all of its operations.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
-use std::io::Write;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -34,7 +33,8 @@ pub fn run<T>(main: impl FnOnce(&mut Team<'_>) -> JobResult<T>) -> T {
 /// As [`run`], in a program that has its own way to reach the other processes, such as MPI, and needs no launcher of ours.
 ///
 /// This process becomes PE `me` of `pes`. `all_gather` fills its second slice with every process's first, in order, and
-/// `abort` ends them all with a status. Only the first run of a process uses them.
+/// `abort` ends them all with a status. Only the first run of a process uses them, and a later one must give the same
+/// `me` and `pes`.
 ///
 /// # Safety
 /// The processes give one `pes` and distinct numbers below it, and `all_gather` does as said: the PEs learn from it
@@ -69,7 +69,9 @@ fn run_on<T>(
     // SAFETY: `RUNNING` makes this the only handle. The closure works for any lifetime, so nothing that carries this
     // one outlives it.
     let mut world = unsafe { Team::world(routine) };
-    let result = without_unwinding(routine, || main(&mut world)).unwrap_or_else(|error| fail(routine, error));
+    // Showing an error runs the program's code too.
+    let result =
+        without_unwinding(routine, || main(&mut world).unwrap_or_else(|error| fail(routine, with_causes(&*error))));
     drop(world);
     // SAFETY: every handle borrowed from the closure's team, and has gone with it.
     unsafe { job::finalize(routine) };
@@ -78,13 +80,27 @@ fn run_on<T>(
     result
 }
 
-/// Ends every PE of the job at once, with `status`. Any one thread may call it, inside [`run`].
+/// An error and the chain of its sources, on one line.
+fn with_causes(error: &dyn std::error::Error) -> String {
+    /// A chain may be a loop.
+    const MOST_CAUSES: usize = 16;
+    let mut line = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).take(MOST_CAUSES) {
+        // Many errors show their source themselves.
+        let cause = cause.to_string();
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line
+}
+
+/// Ends every PE of the job with `status`, after each has flushed its standard output. Any one thread may call it, inside [`run`].
 ///
 /// ```
 /// shmem::run(|_| -> shmem::JobResult { shmem::exit(0) });
 /// ```
 pub fn exit(status: i32) -> ! {
-    let _ = std::io::stdout().flush();
     job::global_exit(Routine(&"shmem::exit"), status)
 }
 

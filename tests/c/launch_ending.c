@@ -42,7 +42,7 @@ int main(int argc, char **argv) {
         if (is("global-exit")) shmem_global_exit(value);
         if (is("return")) return value;
         if (is("vanish")) _exit(value);
-        if (is("signal")) raise(value);
+        if (is("signal") || is("crash")) raise(value);
         puts("ready");
     }
     if (me == 1 && !is("forever"))

@@ -1,6 +1,8 @@
 //! Starting and ending the library, and the specification's settings.
 
-use ferrite_tests::{Job, Layout, suite};
+use std::process::Command;
+
+use ferrite_tests::{Job, Layout, compile, compile_with, prefix, suite};
 
 const LAYOUTS: [Layout; 3] = [Layout::Alone, Layout::OneHost(3), Layout::Split(3, "2,1")];
 
@@ -18,6 +20,38 @@ fn initializations_nest() {
 #[test]
 fn the_library_starts_again() {
     passes_everywhere("the_library_starts_again");
+}
+
+#[test]
+fn no_thread_of_ours_outlives_the_last_finalize() {
+    let job = |layout| Job::new(compile("endings/last_thread"), layout).timeout(30);
+    for layout in LAYOUTS {
+        job(layout).run().passes();
+    }
+    job(Layout::OneHost(2)).env("SHMEM_TIMEOUT", "1000").env("SHMEM_REORDER", "1").run().passes();
+    job(Layout::PAIR).env("SHMEM_NETWORK_TIMEOUT", "3").env("PAUSE", "4").run().passes();
+}
+
+#[test]
+fn a_later_init_cannot_name_another_world() {
+    let outcome = Job::new(compile("endings/another_world"), Layout::Alone).run();
+    outcome.exits_with(1).complains(&["shmemx_init_callbacks", "PE 0 of 2", "PE 0 of 1"]);
+}
+
+#[test]
+fn a_second_copy_of_the_library_is_refused() {
+    let program = compile_with("launch_hello", &["-static-libshmem"]);
+    let mut command = Command::new(program);
+    command.env("LD_PRELOAD", prefix().join("lib/libshmem.so"));
+    let outcome = Job::command(command).run();
+    assert_eq!(outcome.exits_with(1).complains(&["the program and", "libshmem.so", "copy"]).stdout, "");
+}
+
+#[test]
+fn the_time_out_covers_start_up() {
+    let job = Job::new("sh", Layout::OneHost(2)).args(["-c", r#"[ $PMI_RANK = 1 ] && exec sleep 100; exec "$0""#]);
+    let outcome = job.arg(compile("launch_hello")).env("SHMEM_TIMEOUT", "1").timeout(30).run();
+    outcome.exits_with(124).complains(&["PE 0", "shmem_init", "SHMEM_TIMEOUT"]);
 }
 
 #[test]

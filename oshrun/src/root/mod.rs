@@ -87,6 +87,7 @@ fn run_job(options: &Options) -> Result<u8> {
     let size = plan.placement.size();
     let mut profile = options.tools.profile_folder()?.map(|folder| Profile::new(folder, size)).transpose()?;
     let starter = Starter::new(options, &plan)?;
+    let ending = Ending::new(ending::exit_limit(plan.exports())?);
     let signals = events::catch_signals(&CAUGHT)?;
     // If we fail from here on, the agents see their pipes close and end their PEs.
     let tree = starter.start_agents(&plan.placement.here)?;
@@ -104,7 +105,7 @@ fn run_job(options: &Options) -> Result<u8> {
         input: Input::new(),
         output,
         exchange: Exchange::new(&plan.placement),
-        ending: Ending::default(),
+        ending,
         inquiries: Inquiries::new(options.tools.timeout()),
         profile,
         running: size,
@@ -144,7 +145,9 @@ impl Root {
             self.tree.signal(signal);
         }
         let limit = if self.ending.is_stopping() { MAX_FINAL_BACKLOG } else { MAX_BACKLOG };
-        self.tree.hold_output(self.output.backlog() > limit);
+        let reader_is_slow = self.output.backlog() > limit;
+        self.tree.hold_output(reader_is_slow);
+        self.ending.set_reader_is_slow(reader_is_slow);
         self.tree.flush();
         Ok(())
     }

@@ -19,7 +19,7 @@ use crate::memory::window::{self, Use};
 pub use crate::probe::{stack, symbols};
 use crate::runtime::Runtime;
 use crate::settings::Settings;
-pub use crate::threads::{park_forever, spawn_without_signals};
+pub use crate::threads::{park_forever, start_servant};
 use crate::{Ctx, Routine, failure};
 
 /// Whether a tool watches the program's calls.

@@ -1,6 +1,5 @@
-//! The ways in which a PE ends: it exits, the job is told to exit, or an error ends the job.
+//! The ways in which a PE ends: its process exits, or an error ends the job. `exit` has `shmem_global_exit`.
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,28 +7,29 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
 use rustix::fs::FileType;
+use shmem_report::hang::SOCKET_VARIABLE;
 
-use super::{launcher, leaving};
+use super::{exit, launcher, leaving, second_copy};
 use crate::collective::Operation;
 use crate::diagnostics::profile;
 use crate::failure::{self, REPORTER, Reporter};
+use crate::memory::control::Fate;
 use crate::memory::window;
 use crate::runtime::Runtime;
-use crate::threads::park_forever;
-use crate::transport::record::Record;
+use crate::stdio::Stopwatch;
 use crate::{Routine, stdio};
 
-/// How long other hosts have to confirm `shmem_global_exit`.
-const EXIT_PATIENCE: Duration = Duration::from_millis(500);
+const EXIT: Routine = Routine(&"exit");
 /// How long the launcher has to read the cause of a failure.
 const READER_PATIENCE: Duration = Duration::from_millis(250);
 
 static RUNTIME: OnceLock<&'static Runtime> = OnceLock::new();
+static STARTER: OnceLock<Starter> = OnceLock::new();
 // These are relaxed: each only picks who acts.
 /// The process that joined the job.
 static PID: AtomicU32 = AtomicU32::new(0);
-/// Whether a thread has begun to end this PE with the rest of the job.
-static ENDED: AtomicBool = AtomicBool::new(false);
+/// Whether the exit of the process has ended the session.
+static LEFT_AT_EXIT: AtomicBool = AtomicBool::new(false);
 static EXIT_REFUSALS: AtomicU32 = AtomicU32::new(0);
 static EXITS_WITH_ZERO: AtomicBool = AtomicBool::new(false);
 
@@ -43,6 +43,33 @@ unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
+/// What started the job, as far as that decides what a PE's end does to the others.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Starter {
+    /// It knows of `shmem_global_exit`, and names a PE that dies.
+    Oshrun,
+    /// `srun --mpi=pmi2`, which by default lets the other tasks run on when one fails.
+    SlurmPmi,
+    /// The program's own all-gather, under a launcher that we do not speak to.
+    Callbacks,
+    Other,
+}
+
+/// For the first init.
+pub fn note_starter(has_callbacks: bool) {
+    let is_set = |name| std::env::var_os(name).is_some();
+    STARTER.get_or_init(|| match () {
+        () if has_callbacks => Starter::Callbacks,
+        () if is_set(SOCKET_VARIABLE) => Starter::Oshrun,
+        () if is_set("PMI_FD") && is_set("PMI_JOBID") && is_set("SLURM_STEP_ID") => Starter::SlurmPmi,
+        () => Starter::Other,
+    });
+}
+
+pub fn starter() -> Starter {
+    STARTER.get().copied().unwrap_or(Starter::Other)
+}
+
 /// The runtime, in or out of a session.
 pub fn runtime() -> Option<&'static Runtime> {
     RUNTIME.get().copied()
@@ -54,7 +81,12 @@ pub fn is_forked_child() -> bool {
 
 /// Whether this process has no part in a running job any more.
 pub fn has_ended() -> bool {
-    ENDED.load(Relaxed) || is_forked_child()
+    exit::is_ordered() || LEFT_AT_EXIT.load(Relaxed) || is_forked_child()
+}
+
+/// Whether the session is a `shmem::run`.
+pub fn is_rust_program() -> bool {
+    EXIT_REFUSALS.load(Relaxed) > 0
 }
 
 /// From now on a fatal error ends the whole job.
@@ -71,11 +103,14 @@ pub fn adopt(runtime: &'static Runtime) {
         unsafe { window::close() };
     }
     extern "C" fn note_status(status: c_int, _: *mut c_void) {
+        exit::enter_gate();
         EXITS_WITH_ZERO.store(status & 255 == 0, Relaxed);
     }
     // A static link keeps the destructor only if something refers to it.
     std::hint::black_box(&DESTRUCTOR);
+    second_copy::keep_in_link();
     RUNTIME.get_or_init(|| runtime);
+    exit::prepare();
     // SAFETY: the handlers are plain functions of a library that is never unloaded.
     unsafe {
         on_exit(note_status, std::ptr::null_mut());
@@ -87,7 +122,21 @@ fn end_job(line: &str) {
     if is_forked_child() {
         return;
     }
-    // The first to fail on a host speaks for it. The others give the launcher time to end them.
+    // Other PEs may have obeyed an order, and so caused this error, before our steward has seen it.
+    if runtime().is_some_and(|runtime| runtime.control().exit_order().is_some()) {
+        Stopwatch::start().wait(Duration::from_secs(1), exit::is_ordered);
+    }
+    if exit::is_ordered() {
+        exit::abandon_handler(line);
+    }
+    if is_rust_program() {
+        stdio::try_flush_rust_output();
+    }
+    speak_and_abort(line, 1)
+}
+
+/// The first to fail on a host speaks for it. The others give the launcher time to end them.
+fn speak_and_abort(line: &str, status: i32) -> ! {
     let failed_before = runtime().is_some_and(|runtime| runtime.space.control(0).host.failed.swap(1, Relaxed) != 0);
     if failed_before {
         std::thread::sleep(Duration::from_secs(1));
@@ -95,7 +144,7 @@ fn end_job(line: &str) {
         stdio::print_line(line);
         profile::write_own();
     }
-    abort(1)
+    abort(status)
 }
 
 /// Ends the job, whose cause has been printed.
@@ -131,77 +180,51 @@ impl Drop for ExitRefusal {
     }
 }
 
+/// Whether the other PEs still count on this one.
+fn is_needed() -> bool {
+    Runtime::active().is_some() && !has_ended()
+}
+
 extern "C" fn at_exit() {
     let Some(runtime) = runtime().filter(|_| !is_forked_child()) else { return };
-    if EXITS_WITH_ZERO.load(Relaxed) && !ENDED.load(Relaxed) && Runtime::active().is_some() {
+    if EXITS_WITH_ZERO.load(Relaxed) && is_needed() {
         // Others may still use this PE's memory, so it stays until all have left. Nothing is freed: threads may run on.
-        let routine = Routine(&"exit");
-        if EXIT_REFUSALS.load(Relaxed) > 0 {
-            failure::fail(
-                routine,
-                "called inside shmem::run: return from its closure, or end the job with shmem::exit",
-            );
+        if is_rust_program() {
+            failure::fail(EXIT, "called inside shmem::run: return from its closure, or end the job with shmem::exit");
         }
         stdio::flush_standard_streams();
-        leaving::leave(routine, runtime, Operation::EXIT);
-        ENDED.store(true, Relaxed);
+        LEFT_AT_EXIT.store(leaving::leave(EXIT, runtime, Operation::EXIT), Relaxed);
     }
-    runtime.net.as_ref().inspect(|net| net.stop());
-    // Without a goodbye the launcher ends the job, which is right for a PE that leaves the others waiting.
-    if ENDED.load(Relaxed) || Runtime::active().is_none() {
+    if exit::is_ordered() {
+        exit::meet_other_hosts(runtime);
+    }
+    if let Some(net) = &runtime.net {
+        net.stop();
+    }
+    // Without a goodbye most launchers end the job, which is right for a PE that leaves the others waiting.
+    if !is_needed() {
         launcher::with(|launcher| launcher.finalize());
     }
+    // SAFETY: as in `adopt`.
+    unsafe { on_exit(after_destructors, std::ptr::null_mut()) };
 }
 
-/// Ends every PE with `status`, after each has flushed its C streams. This one exits normally.
-pub fn global_exit(routine: Routine, status: i32) -> ! {
-    thread_local!(static OWN_ORDER: Cell<Option<i32>> = const { Cell::new(None) });
-    let runtime = Runtime::get(routine);
-    if ENDED.swap(true, Relaxed) {
-        // Another thread is ending the process, unless this is one of the exit handlers of our own first call.
-        OWN_ORDER.get().inspect(|&status| exit_without_handlers(runtime, status));
-        park_forever();
+/// A handler that a destructor registers runs after all destructors, some of which flush output.
+extern "C" fn after_destructors(status: c_int, _: *mut c_void) {
+    let Some(runtime) = runtime() else { return };
+    if is_needed() && starter() == Starter::SlurmPmi && runtime.placement.pes() > 1 {
+        stdio::flush_all_streams();
+        let cause = format_args!("exited with status {} before shmem_finalize, which ends the job", status & 255);
+        speak_and_abort(&failure::error_line(EXIT, &cause), status);
     }
-    OWN_ORDER.set(Some(status));
-    stdio::flush_standard_streams();
-    profile::write_own();
-    leaving::watch_links(runtime, false);
-    let announced = launcher::with(|launcher| launcher.announce_exit(status)) == Some(true);
-    let placement = runtime.placement;
-    if let Some(net) = &runtime.net {
-        for &leader in placement.leaders.iter().filter(|&&leader| placement.slot_of(leader).is_none()) {
-            // SAFETY: the record has no data.
-            runtime.wait_for(EXIT_PATIENCE, || unsafe { net.try_send(leader, &Record::Exit { status }) }.is_some());
+    if exit::is_ordered() {
+        stdio::flush_all_streams();
+    }
+    runtime.control().life.state(Fate::Exited);
+    if let Some(ordered) = exit::status() {
+        exit::meet_neighbours(runtime);
+        if ordered != status {
+            exit::go_on_exiting();
         }
     }
-    (0..placement.neighbours.len()).for_each(|slot| runtime.space.control(slot).order_exit(status));
-    if !leaving::drain(runtime, EXIT_PATIENCE) && !announced {
-        launcher::with(|launcher| launcher.abort(status));
-    }
-    // SAFETY: this is the exit that the program asked for.
-    unsafe { libc::exit(status) }
-}
-
-/// For the steward, when a PE has called `shmem_global_exit`. The program is still running, so its exit handlers and
-/// destructors are not.
-pub fn obey_exit_order(runtime: &Runtime, status: i32) -> ! {
-    if ENDED.swap(true, Relaxed) {
-        // This PE is on its own way out. Step in only if an exit handler waits for PEs that are gone.
-        let mut asleep_for = Duration::ZERO;
-        while asleep_for <= EXIT_PATIENCE {
-            std::thread::sleep(EXIT_PATIENCE / 8);
-            let asleep = runtime.control().sleepers.load(Relaxed) > 0;
-            asleep_for = if asleep { asleep_for + EXIT_PATIENCE / 8 } else { Duration::ZERO };
-        }
-    }
-    exit_without_handlers(runtime, status)
-}
-
-fn exit_without_handlers(runtime: &Runtime, status: i32) -> ! {
-    stdio::flush_standard_streams();
-    // This waits for the thread that took the order to confirm it.
-    leaving::watch_links(runtime, false);
-    stdio::flush_all_streams();
-    launcher::with(|launcher| launcher.finalize());
-    failure::exit_at_once(status)
 }

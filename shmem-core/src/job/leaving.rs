@@ -3,16 +3,29 @@
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
 
-use super::launcher;
+use super::{exit, launcher};
 use crate::collective::Operation;
 use crate::diagnostics::{OBSERVER, profile};
+use crate::memory::control::Fate;
 use crate::presence::WITHOUT_FINALIZE;
 use crate::runtime::Runtime;
-use crate::{Ctx, Routine, Team};
+use crate::{Ctx, Routine, Team, threads};
 
-/// The last barrier of a session. When it returns, no PE needs anything more from this one.
-pub fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) {
+/// The last barrier of a session, after which no PE needs anything more from this one. Returns false if the caller is
+/// an exit handler and `shmem_global_exit` has come in between, so that the process can go on exiting.
+pub fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) -> bool {
     launcher::check_mpi(routine);
+    let work = move || pass_last_barrier(routine, runtime, operation);
+    if exit::this_thread_exits()
+        && let Ok(has_left) = threads::run_aside(work, || !exit::is_ordered())
+    {
+        return has_left && !exit::is_ordered();
+    }
+    work();
+    true
+}
+
+fn pass_last_barrier(routine: Routine, runtime: &'static Runtime, operation: Operation) {
     Team::quiet_all_contexts(routine);
     let timer = profile::leaving(routine);
     OBSERVER.get().inspect(|observer| (observer.leaving)());
@@ -25,6 +38,7 @@ pub fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) 
     Team::world(routine).barrier_as(routine, operation);
     OBSERVER.get().inspect(|observer| (observer.left)(routine));
     profile::close_session(routine, timer);
+    runtime.control().life.state(Fate::BetweenSessions);
     // Peers now exit as they please, so a confirmation may be lost with its sender.
     watch_links(runtime, false);
     drain(runtime, Duration::from_secs(2));
@@ -37,7 +51,7 @@ pub fn watch_links(runtime: &Runtime, watch: bool) {
 }
 
 /// Waits until peers have confirmed all that was sent to them, or for `limit`.
-pub fn drain(runtime: &Runtime, limit: Duration) -> bool {
+fn drain(runtime: &Runtime, limit: Duration) -> bool {
     runtime.net.as_ref().is_none_or(|net| {
         net.flush();
         let receipts = net.receipts();

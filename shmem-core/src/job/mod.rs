@@ -5,6 +5,7 @@ mod book;
 mod connect;
 #[expect(unsafe_code)]
 mod ending;
+mod exit;
 mod introduction;
 mod launcher;
 mod leaving;
@@ -12,6 +13,8 @@ mod leaving;
 mod process;
 mod roster;
 mod rounds;
+#[expect(unsafe_code)]
+mod second_copy;
 mod servants;
 mod start;
 mod terms;
@@ -20,11 +23,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-pub use self::ending::{ExitRefusal, global_exit};
+pub use self::ending::ExitRefusal;
+pub use self::exit::{global_exit, is_in_exit_handler, is_ordered as is_exiting};
 use crate::collective::Operation;
-use crate::diagnostics::profile;
+use crate::diagnostics::{profile, watchdog};
 use crate::memory::window;
 use crate::runtime::Runtime;
+use crate::threads::park_forever;
 use crate::{Routine, Team, fail, team};
 
 /// How many inits have not been matched by a finalize.
@@ -41,14 +46,25 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
     if ending::is_forked_child() {
         fail(routine, "called in a child that a PE forked, which is not a PE: start another job with exec");
     }
+    if exit::is_in_exit_handler() {
+        return;
+    }
+    if let Some((launcher, runtime)) = launcher.as_deref().zip(ending::runtime()) {
+        require_same_place(routine, launcher, runtime);
+    }
     let mut depth = DEPTH.lock();
     *depth += 1;
     if *depth > 1 {
         return;
     }
     Runtime::set_starting(true);
-    let runtime =
-        ending::runtime().unwrap_or_else(|| team::dormancy::noting_new_threads(|| start::start(routine, launcher)));
+    ending::note_starter(launcher.is_some());
+    let earlier = ending::runtime();
+    let runtime = earlier.unwrap_or_else(|| team::dormancy::noting_new_threads(|| start::start(routine, launcher)));
+    if earlier.is_some() {
+        watchdog::serve_launcher(routine);
+        servants::spawn(routine, runtime);
+    }
     runtime.session.fetch_add(1, Relaxed);
     launcher::with(|launcher| launcher.set_finished(false));
     team::open_session(routine, runtime);
@@ -57,11 +73,28 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
         window::open(runtime.space, runtime.placement, !runtime.provider_atomics, runtime.settings.watches_calls())
     };
     Runtime::set_active(Some(runtime));
-    leaving::watch_links(runtime, true);
+    // Between two sessions a PE does not answer, for as long as it likes.
+    leaving::watch_links(runtime, earlier.is_none());
     runtime.net.as_ref().inspect(|net| net.confirm_all(false));
+    servants::await_steward(runtime);
     Team::world(routine).barrier_as(routine, Operation::BARRIER);
+    leaving::watch_links(runtime, !exit::is_ordered());
     Runtime::set_starting(false);
     profile::open_session(routine, runtime);
+}
+
+/// The runtime lasts as long as the process, so a later init cannot put it in another job.
+fn require_same_place(routine: Routine, launcher: &dyn pmi::Launcher, runtime: &Runtime) {
+    let (rank, size, me, pes) = (launcher.rank(), launcher.size(), runtime.placement.me, runtime.placement.pes());
+    if (rank, size) != (me, pes) {
+        fail(
+            routine,
+            format_args!(
+                "cannot become PE {rank} of {size}, as this process has been PE {me} of {pes} since its first init: \
+                 start with all processes, and make a team of the others"
+            ),
+        );
+    }
 }
 
 /// An inner finalize is a barrier. The last one also releases all teams, contexts and blocks.
@@ -71,6 +104,9 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
 /// has released.
 #[expect(unsafe_code)]
 pub unsafe fn finalize(routine: Routine) {
+    if exit::is_ordered() && !exit::this_thread_exits() && !ending::is_forked_child() {
+        park_forever();
+    }
     // An exit handler may call this on the way out of a job that has ended, or that has finalized already.
     if ending::has_ended() || ending::runtime().is_some() && !is_initialized() {
         return;
@@ -81,7 +117,10 @@ pub unsafe fn finalize(routine: Routine) {
     if *depth > 0 {
         return Team::world(routine).barrier_as(routine, Operation::BARRIER);
     }
-    leaving::leave(routine, runtime, Operation::FINALIZE);
+    if !leaving::leave(routine, runtime, Operation::FINALIZE) {
+        return;
+    }
+    servants::dismiss(runtime);
     Runtime::set_active(None);
     // SAFETY: the caller's promise.
     unsafe {

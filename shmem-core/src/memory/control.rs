@@ -1,11 +1,15 @@
 //! The block at the start of each PE's scratch space, through which its neighbours reach it.
 
+#[expect(unsafe_code)]
+mod life;
+
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use rustix::thread::futex;
 
+pub use self::life::{Fate, Life};
 use super::accumulator::Accumulator;
 
 /// How many locks on chosen PEs one PE can hold or wait for.
@@ -23,9 +27,10 @@ pub struct Control {
     /// Under `--check`: how far below the heap's top the PE's blocks of teams, groups and its own have reached. Relaxed:
     /// the program orders a block's allocation before its use.
     pub deepest_block: AtomicU64,
+    pub life: Life,
     /// What a thread that is stuck in a collective says of itself. `team::stall` gives the words their meanings.
     pub stall: [AtomicU64; 5],
-    /// The cores that the PE may run on.
+    /// The cores that the host's PEs may run on.
     pub cores: [AtomicU64; 16],
     /// Wakes the PE's steward thread.
     pub steward: Bell,
@@ -47,10 +52,12 @@ pub struct HostControl {
     pub sleepers: AtomicU32,
     /// Whether a PE has reported a fatal error.
     pub failed: AtomicU32,
+    /// Whether a PE has called `shmem_global_exit`.
+    pub exit_is_called: AtomicU32,
 }
 
 impl Control {
-    /// Tells the PE's steward to flush and exit. The first order stands.
+    /// Tells the PE's steward to end it. The first order stands.
     pub fn order_exit(&self, status: i32) {
         // Relaxed: the bell publishes it.
         let order = 1 << 32 | u64::from(status as u32);

@@ -54,7 +54,6 @@ pub fn mark() -> i32 {
 }
 
 /// Makes every call that has no fast path, or misses it, detour as it does for a tool. The window stays as it is.
-#[allow(dead_code)]
 pub fn start_detours() {
     MARK.store(SEEN, Relaxed);
 }

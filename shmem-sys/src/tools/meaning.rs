@@ -76,6 +76,15 @@ impl Function {
         }
     }
 
+    /// Whether it only meets other PEs or releases something, which a job that is exiting can do without.
+    #[rustfmt::skip]
+    pub fn only_tidies(self) -> bool {
+        matches!(self.kind(), Kind::Barrier | Kind::Unlock) || matches!(self,
+            F::CollectiveSyncAll | F::CollectiveSync | F::ActiveSetSync | F::GroupSyncPes
+            | F::MemoryFree | F::GroupLocalFree | F::GroupGroupFree | F::GroupTeamFree
+            | F::TeamDestroy | F::ContextDestroy | F::GridDestroy | F::GridHaloDestroy)
+    }
+
     /// Whether its `source` is on the target, and not its `dest`.
     pub fn reads_target(self) -> bool {
         let sections = [F::ArrayGetNd, F::ArrayGetNdNb, F::ArrayGetIndexed, F::ArrayGetIndexedNb];

@@ -53,7 +53,7 @@ fn checker() -> Option<&'static Checker> {
 }
 
 fn leaving() {
-    TOOLS.get().and_then(|tools| tools.reorderer).inspect(|reorderer| reorderer.release_all());
+    TOOLS.get().and_then(|tools| tools.reorderer).inspect(|reorderer| reorderer.end_session());
 }
 
 fn left(r: Routine) {
@@ -104,6 +104,10 @@ impl<'a> Call<'a> {
         // Outside a session the routine fails by itself.
         if !job::is_initialized() {
             return None;
+        }
+        // `shmem_global_exit` makes calls detour, so that exit handlers do not wait for PEs that are gone.
+        if job::is_exiting() {
+            return (job::is_in_exit_handler() && function.only_tidies()).then_some(0);
         }
         let plan = entry.plan(&Declaration { text, function, parameters, element, entry_point }, self.anchor());
         let call = View { plan, operands, site: plan.return_address(self.anchor()) };

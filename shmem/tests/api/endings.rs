@@ -1,6 +1,8 @@
 //! Panics, errors and exits on one PE while the others wait.
 
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use shmem::testing::Job;
@@ -38,6 +40,83 @@ fn a_panic_on_another_thread_ends_the_job() {
 #[test]
 fn an_error_ends_the_job() {
     ends_the_job("shmem::run: no input", |_| Err("no input".into()));
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot load the mesh")]
+struct NoMesh(#[source] std::io::Error);
+
+#[test]
+fn an_error_is_shown_with_its_causes() {
+    ends_the_job("cannot load the mesh: the disk is gone", |_| {
+        Err(NoMesh(std::io::Error::other("the disk is gone")).into())
+    });
+}
+
+#[test]
+fn an_error_cannot_unwind_while_it_is_shown() {
+    #[derive(Debug, thiserror::Error)]
+    #[error("{}", resume_unwind(Box::new(())) as u8)]
+    struct Unshowable;
+    ends_the_job("shmem::run: a panic cannot unwind", |_| Err(Unshowable.into()));
+}
+
+#[test]
+fn a_locked_stream_does_not_hide_a_panic() {
+    ends_the_job("panic: the reason", |_| {
+        let _locks = (std::io::stdout().lock(), std::io::stderr().lock());
+        std::thread::scope(|threads| _ = threads.spawn(|| panic!("the reason")));
+        Ok(())
+    });
+}
+
+/// PE 1 exits, on its closure's thread or beside it. Each PE's half line is in a buffer that may be locked.
+#[test]
+fn exit_flushes_standard_output_whoever_has_locked_it() {
+    for job in [Job::new(2), Job::on_hosts(&[1, 1])] {
+        for (writer, is_locked, is_beside) in
+            [(0, false, false), (0, true, false), (1, true, false), (1, true, true), (1, false, true)]
+        {
+            job.prints("half a line", || {
+                shmem::run(|world| {
+                    let _lock = is_locked.then(|| std::io::stdout().lock());
+                    if world.me() == writer {
+                        write!(std::io::stdout(), "half a line")?;
+                    }
+                    world.barrier();
+                    match world.me() {
+                        1 if is_beside => _ = std::thread::spawn(|| shmem::exit(0)),
+                        1 => shmem::exit(0),
+                        _ => {}
+                    }
+                    loop {
+                        std::hint::spin_loop();
+                    }
+                })
+            });
+        }
+    }
+}
+
+#[test]
+fn the_status_of_exit_stands_while_the_closure_returns() {
+    static IS_EXITING: AtomicBool = AtomicBool::new(false);
+    struct Slow;
+    impl Drop for Slow {
+        fn drop(&mut self) {
+            IS_EXITING.store(true, Relaxed);
+            std::thread::sleep(Duration::from_millis(300));
+            println!("the destructor has run");
+        }
+    }
+    thread_local!(static SLOW: Slow = const { Slow });
+    Job::new(1).fails_with("the destructor has run", |_| {
+        std::thread::spawn(|| SLOW.with(|_| shmem::exit(7)));
+        while !IS_EXITING.load(Relaxed) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    });
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! Every way for a job to end, on one host and across two.
 
+mod exits;
+
 use std::fs;
 
-use ferrite_tests::{Hosts, Job, Outcome, Running, compile};
+use ferrite_tests::{Cluster, Hosts, Job, Outcome, Running, compile};
 use rustix::process::Signal;
 
 use crate::support::{Site, eventually, have, send};
@@ -95,6 +97,35 @@ fn a_failure_after_finalize_lets_the_others_finish() {
     for scene in Scene::both() {
         let outcome = scene.run("after-finalize", 5);
         outcome.exits_with(5).complains(&["PE 2", &scene.host, "status 5"]).prints("PE 0 finished");
+    }
+}
+
+/// By default Slurm lets the other tasks run on. PE 1, which has to notice, computes.
+#[test]
+fn under_slurms_pmi_a_failed_pe_ends_the_job() {
+    if !have(&["root", "munged", "slurmctld", "slurmd", "srun", "unshare"]) {
+        return;
+    }
+    let cluster = Cluster::start();
+    // The first process of a PID namespace is deaf to its own signals, so a shell takes that place.
+    for wrapper in [&[][..], &["unshare", "--pid", "--fork", "sh", "-c", r#""$@"; exit"#, "sh"]] {
+        for (how, value, words) in [
+            ("crash", "9", "crashed"),
+            ("crash", "11", "crashed"),
+            ("vanish", "0", "without shmem_finalize"),
+            ("return", "3", "status 3"),
+        ] {
+            let srun = cluster.job("srun --mpi=pmi2 -O -N 1 -n 4").args(wrapper).arg(compile("launch_ending"));
+            srun.args([how, value]).timeout(30).run().fails().complains(&["ferrite", "PE 2", words]);
+        }
+    }
+}
+
+#[test]
+fn a_crash_that_a_wrapper_hides_ends_the_job() {
+    for scene in Scene::both() {
+        let job = scene.oshrun().args(["sh", "-c", r#""$0" vanish 5; sleep 100"#]).arg(compile("launch_ending"));
+        scene.finish(job.timeout(30).start()).fails().complains(&["PE 2", "crashed"]);
     }
 }
 

@@ -17,7 +17,7 @@ use nix::sys::socket::sockopt::PeerCredentials;
 use super::connection::Connection;
 use super::{Neighbours, is_hang_up};
 use crate::Routine;
-use crate::threads::spawn_without_signals;
+use crate::threads::start_servant;
 
 /// How long a stray connection that says nothing may delay the job, and a name may be taken with nobody listening.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -50,7 +50,7 @@ impl Arrival {
                     // The queue of a socket may hold fewer than the host's PEs, so it is served during the fence.
                     let (sender, receiver) = mpsc::channel();
                     let usher = move || drop(sender.send(admit(listener, greeting)));
-                    spawn_without_signals(routine, "ferrite-usher", usher);
+                    start_servant(routine, "ferrite-usher", usher);
                     break Role::Usher(receiver);
                 }
                 Err(error) if error.kind() != io::ErrorKind::AddrInUse => return Err(error),

@@ -3,6 +3,7 @@
 //! In a virtual machine, each change to a core's next timer takes as long as a round trip, and waking the pump takes
 //! longer still. So the alarm is moved as seldom and as cheaply as it can be.
 
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,10 +34,9 @@ struct State {
 }
 
 impl Alarm {
-    pub fn new() -> Self {
-        let timer =
-            |()| timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC).expect("a descriptor is free");
-        Self { timers: [(); 2].map(timer), state: Mutex::default(), suspended: false.into() }
+    pub fn new() -> io::Result<Self> {
+        let timer = || timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC);
+        Ok(Self { timers: [timer()?, timer()?], state: Mutex::default(), suspended: false.into() })
     }
 
     /// For the pump: sets the alarm, and has `sleep` wait for its descriptors.

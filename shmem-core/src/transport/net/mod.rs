@@ -11,7 +11,7 @@ mod buffers;
 mod engine;
 #[expect(unsafe_code)]
 mod lane;
-mod link;
+pub(super) mod link;
 #[expect(unsafe_code)]
 mod messages;
 mod pacing;
@@ -40,6 +40,7 @@ pub use self::stream::Stream;
 use super::record::{OVERHEAD, Record};
 use super::target::Target;
 use crate::fabric::{self, Endpoint, Limits, Remote};
+use crate::fail;
 
 /// How the engine finds and names its peers.
 pub trait Directory: Send {
@@ -95,6 +96,9 @@ impl Net {
         let (limits, direct) = (endpoint.limits(), config.direct);
         let message_len = (ALL_LANES / config.pes).clamp(4 << 10, LONGEST_MESSAGE).min(limits.max_message) / 64 * 64;
         let flags = rustix::event::EventfdFlags::CLOEXEC | rustix::event::EventfdFlags::NONBLOCK;
+        let out_of_files = |error: std::io::Error| -> ! {
+            fail(engine::NETWORK, format_args!("cannot open a file for the progress thread: {error}: raise ulimit -n"))
+        };
         Ok(Self {
             engine: Mutex::new(Engine::new(endpoint, config, message_len)?),
             limits,
@@ -108,8 +112,8 @@ impl Net {
             busy_polls: 0.into(),
             holding: false.into(),
             pump_listens: false.into(),
-            alarm: Alarm::new(),
-            bell: rustix::event::eventfd(0, flags).expect("a descriptor is free"),
+            alarm: Alarm::new().unwrap_or_else(|error| out_of_files(error)),
+            bell: rustix::event::eventfd(0, flags).unwrap_or_else(|error| out_of_files(error.into())),
         })
     }
 

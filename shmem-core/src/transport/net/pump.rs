@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags};
 
 use super::engine::NETWORK;
 use super::{Net, alarm};
-use crate::fail;
+use crate::{fail, threads};
 
 /// A stand-by doubles from the first to the last while the program stays busy in the library. It bounds how long a
 /// record waits in a lane, and an arrival for a PE that has just stopped polling.
@@ -35,12 +35,12 @@ struct Round {
 }
 
 impl Net {
-    /// The pump's body, which returns after `stop`. It calls `wake` after traffic, which may end a sleeper's wait.
+    /// The pump's body, which returns after `stop` or the session. It calls `wake` after traffic, which may end a sleeper's wait.
     pub fn pump(&self, wake: impl Fn()) {
         let (mut flushed, mut watched, mut active) = (Instant::now(), Instant::now(), Instant::now());
         let (mut stand_by, mut busy_polls, mut woken_by_network) = (FIRST_STAND_BY, 0, false);
         let mut idle_rounds = 0;
-        loop {
+        while !threads::is_dismissed() {
             let in_library = self.pollers.load(Relaxed) > 0 || self.engine.is_locked();
             let had_traffic = replace(&mut busy_polls, self.busy_polls.load(Relaxed)) != busy_polls;
             let stands_by = (take(&mut woken_by_network) || had_traffic) && in_library;

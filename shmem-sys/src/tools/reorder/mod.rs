@@ -44,6 +44,8 @@ struct Held {
 }
 
 struct Queue {
+    /// Whether this session has a thread that carries out operations when they are due.
+    has_thread: bool,
     held: BTreeMap<Turn, Held>,
     held_bytes: usize,
     serial: u64,
@@ -65,18 +67,17 @@ impl Reorderer {
             held: BTreeMap::new(),
             held_bytes: 0,
             serial: 0,
+            has_thread: false,
             random: fastrand::Rng::with_seed(fastrand::Rng::with_seed(seed).u64(..) ^ me as u64),
             calls_by_site: FxHashMap::default(),
             stored_to: [me].into_iter().collect(),
         };
-        let reorderer = &*Box::leak(Box::new(Self { queue: Mutex::new(queue), changed: Condvar::new() }));
-        diagnostics::spawn_without_signals(r, "ferrite-reorder", || reorderer.release_when_due());
-        reorderer
+        Box::leak(Box::new(Self { queue: Mutex::new(queue), changed: Condvar::new() }))
     }
 
     fn release_when_due(&self) {
         let mut queue = self.queue.lock();
-        loop {
+        while queue.has_thread {
             let now = Instant::now();
             queue.release(|(due, _), _| due <= now, 0);
             match queue.held.first_key_value() {
@@ -86,15 +87,24 @@ impl Reorderer {
         }
     }
 
-    pub fn release_all(&self) {
-        self.queue.lock().release(|_, _| true, MOST_PAUSES);
+    /// Carries out all that is held back, and lets the thread go.
+    pub fn end_session(&self) {
+        let mut queue = self.queue.lock();
+        queue.release(|_, _| true, MOST_PAUSES);
+        queue.has_thread = false;
+        self.changed.notify_one();
     }
 
     /// Returns whether the call is held back. If not, all that must precede it has been carried out.
-    pub unsafe fn take(&self, call: View) -> bool {
+    pub unsafe fn take(&'static self, call: View) -> bool {
         match (call.plan.kind, call.completes()) {
             (Kind::Put | Kind::Get | Kind::Atomic, _) => {
-                let is_held = self.queue.lock().hold(call).is_some();
+                let mut queue = self.queue.lock();
+                let is_held = queue.hold(call).is_some();
+                if is_held && !std::mem::replace(&mut queue.has_thread, true) {
+                    diagnostics::start_servant(call.routine(), "ferrite-reorder", || self.release_when_due());
+                }
+                drop(queue);
                 if is_held {
                     self.changed.notify_one();
                 }

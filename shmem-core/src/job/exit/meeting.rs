@@ -1,0 +1,86 @@
+//! How the order reaches every PE, and how the PEs wait for each other at the end.
+//!
+//! Launchers other than `oshrun` may kill a job as soon as one PE exits with a status other than 0, or without
+//! `MPI_Finalize`. So under them no PE exits before all have flushed their output.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::supervisor;
+use crate::job::ending::{self, Starter};
+use crate::job::launcher;
+use crate::memory::control::Fate;
+use crate::runtime::Runtime;
+use crate::stdio;
+use crate::transport::record::Record;
+
+/// How long other hosts have to confirm the order.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The same once an order has come from another host, which may have made their leaders exit already.
+const PATIENCE_BESIDE_A_RIVAL: Duration = Duration::from_millis(500);
+/// A thread that waits for input keeps its Fortran unit locked.
+const FORTRAN_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Relaxed: it only picks how this PE ends.
+static A_HOST_IS_UNREACHED: AtomicBool = AtomicBool::new(false);
+
+/// Sends the order to this host's other PEs and to the leaders of the other hosts, unless another PE is doing so.
+#[expect(unsafe_code)]
+pub fn spread(runtime: &Runtime, status: i32) {
+    let (placement, has_rival) = (runtime.placement, || runtime.control().exit_order().is_some());
+    // Relaxed: it only picks who acts.
+    if has_rival() || runtime.space.control(0).host.exit_is_called.swap(1, Relaxed) != 0 {
+        return;
+    }
+    for slot in (0..placement.neighbours.len()).filter(|&slot| slot != placement.my_slot) {
+        runtime.space.control(slot).order_exit(status);
+    }
+    let Some(net) = &runtime.net else { return };
+    let leaders = placement.leaders.iter().filter(|&&leader| placement.slot_of(leader).is_none());
+    let (mut orders, started): (Vec<_>, _) = (leaders.map(|&leader| (leader, None)).collect(), Instant::now());
+    runtime.wait_for(PATIENCE, || {
+        orders.retain_mut(|(leader, receipt)| {
+            if receipt.is_none() {
+                // SAFETY: the record has no data.
+                *receipt = unsafe { net.try_send(*leader, &Record::Exit { status }) };
+            }
+            !receipt.as_ref().is_some_and(|receipt| receipt.is_settled())
+        });
+        orders.is_empty() || has_rival() && started.elapsed() > PATIENCE_BESIDE_A_RIVAL
+    });
+    A_HOST_IS_UNREACHED.store(!orders.is_empty() && !has_rival(), Relaxed);
+}
+
+/// For our destructor, the last moment at which the launcher's library is known to work.
+pub fn meet_other_hosts(runtime: &Runtime) {
+    if runtime.net.is_none() || ending::starter() == Starter::Oshrun {
+        return;
+    }
+    stdio::flush_all_streams();
+    supervisor::wait_for_others(|| {
+        // gfortran's own destructor may come after ours.
+        stdio::flush_within(FORTRAN_PATIENCE, stdio::flush_fortran_units);
+        if A_HOST_IS_UNREACHED.load(Relaxed) {
+            supervisor::cut_short("a host did not confirm the order, so its PEs are killed and may lose output");
+        }
+        // The program's callbacks may be used only during init.
+        if ending::starter() != Starter::Callbacks {
+            launcher::with(|launcher| _ = launcher.fence());
+        }
+    });
+}
+
+/// For the last exit handler.
+pub fn meet_neighbours(runtime: &Runtime) {
+    if ending::starter() == Starter::Oshrun {
+        return;
+    }
+    supervisor::wait_for_others(|| {
+        for slot in 0..runtime.placement.neighbours.len() {
+            while runtime.space.control(slot).life.fate() == Fate::InSession {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+        }
+    });
+}

@@ -1,0 +1,107 @@
+//! What the steward does while its PE exits: it lets held threads go on if an exit handler waits for them, and ends a
+//! PE whose time is up.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::hold::{self, Release};
+use super::{IS_SPOILT, ROUTINE};
+use crate::failure;
+use crate::job::ending;
+use crate::runtime::Runtime;
+use crate::settings::DEFAULT_EXIT_TIMEOUT;
+use crate::stdio::{self, Stopwatch};
+
+const PERIOD: Duration = Duration::from_millis(10);
+/// A handler that waits this long for a thread or a condition is probably joining a worker.
+const JOIN_PATIENCE: Duration = Duration::from_millis(30);
+/// One that waits this long for a lock probably wants it from a held thread, which may be the main one.
+const LOCK_PATIENCE: Duration = Duration::from_millis(300);
+/// One that takes this long may be polling for a worker's answer.
+const POLL_PATIENCE: Duration = Duration::from_secs(2);
+/// The time for C's streams, when the rest is given up.
+const LAST_FLUSH: Duration = Duration::from_secs(1);
+
+/// The file in which the kernel shows the system call of the thread that has held the others.
+static SYSTEM_CALL: OnceLock<PathBuf> = OnceLock::new();
+/// Whether this PE only waits for the others. Relaxed: it is read again and again.
+static WAITS_FOR_OTHERS: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Wait {
+    ForLock,
+    ForThread,
+}
+
+/// For the thread that is about to call `exit`.
+pub fn watch_this_thread() {
+    let thread = std::fs::read_link("/proc/thread-self").unwrap_or_default();
+    SYSTEM_CALL.get_or_init(|| Path::new("/proc").join(thread).join("syscall"));
+}
+
+pub fn wait_for_others(wait: impl FnOnce()) {
+    WAITS_FOR_OTHERS.store(true, Relaxed);
+    wait();
+    WAITS_FOR_OTHERS.store(false, Relaxed);
+}
+
+pub fn supervise(runtime: &Runtime) -> ! {
+    let limit = runtime.settings.exit_timeout.unwrap_or(DEFAULT_EXIT_TIMEOUT);
+    let limit = if limit.is_zero() { Duration::MAX } else { limit };
+    let (mut own_work, mut handlers, mut meeting) = (Duration::ZERO, Duration::ZERO, Duration::ZERO);
+    let (mut stopwatch, mut read, mut last_wait, mut waited) =
+        (Stopwatch::start(), Duration::ZERO, None, Duration::ZERO);
+    loop {
+        std::thread::sleep(PERIOD);
+        let before = std::mem::replace(&mut read, stopwatch.elapsed());
+        let step = read - before;
+        if WAITS_FOR_OTHERS.load(Relaxed) {
+            // Each of the others has the limit too, and says why it is late.
+            meeting += step;
+            if meeting > limit.saturating_mul(3) {
+                cut_short("other PEs have not ended in three times SHMEM_EXIT_TIMEOUT, and may lose output");
+            }
+            continue;
+        }
+        own_work += step;
+        if own_work > limit {
+            cut_short(format_args!(
+                "the exit handlers were cut short after {} s, and output may be lost: raise SHMEM_EXIT_TIMEOUT",
+                limit.as_secs_f64()
+            ));
+        }
+        let Some(system_call) = SYSTEM_CALL.get() else { continue };
+        let wait = current_wait(system_call);
+        waited = if std::mem::replace(&mut last_wait, wait) == wait { waited + step } else { Duration::ZERO };
+        handlers += step;
+        if wait == Some(Wait::ForLock) && waited >= LOCK_PATIENCE {
+            hold::release(Release::MainThread);
+        } else if wait.is_some() && waited >= JOIN_PATIENCE || handlers >= POLL_PATIENCE {
+            hold::release(Release::Workers);
+        }
+    }
+}
+
+/// The file holds the call's number, and then its arguments in hexadecimal.
+fn current_wait(system_call: &Path) -> Option<Wait> {
+    let text = std::fs::read_to_string(system_call).ok()?;
+    let mut words = text.split(' ');
+    words.next()?.parse().ok().filter(|&number: &libc::c_long| number == libc::SYS_futex)?;
+    let mut arguments = words.map(|word| u64::from_str_radix(word.trim_start_matches("0x"), 16).unwrap_or(0) as i32);
+    let (operation, expected) = (arguments.nth(1)?, arguments.next()?);
+    // A mutex waits privately for a word that is not 0. Joins and condition variables do not.
+    let is_lock = operation == libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG && expected != 0;
+    Some(if is_lock { Wait::ForLock } else { Wait::ForThread })
+}
+
+/// Ends this PE with a line, and with a status other than 0.
+pub fn cut_short(cause: impl Display) -> ! {
+    IS_SPOILT.store(true, Relaxed);
+    failure::report(ROUTINE, cause);
+    stdio::flush_within(LAST_FLUSH, stdio::flush_all_streams);
+    ending::abort(super::status().expect("there is an order"))
+}
