@@ -20,6 +20,12 @@ pub struct Book<'a> {
     hosts: &'a str,
 }
 
+impl Book<'_> {
+    pub fn endpoint(&self, pe: usize) -> &[u8] {
+        &self.names[pe * self.name_len..][..self.name_len]
+    }
+}
+
 /// The name of a PE's endpoint, or why it has none.
 pub type Entry = Result<Vec<u8>, String>;
 
@@ -34,8 +40,7 @@ pub struct SharedBook {
 
 impl Directory for SharedBook {
     fn endpoint(&self, pe: usize) -> Vec<u8> {
-        let book = self.book.wait();
-        book.names[pe * book.name_len..][..book.name_len].to_vec()
+        self.book.wait().endpoint(pe).to_vec()
     }
 
     fn describe(&self, pe: usize) -> String {

@@ -16,6 +16,8 @@ mod rounds;
 #[expect(unsafe_code)]
 mod second_copy;
 mod servants;
+#[cfg(all(test, not(loom)))]
+mod simulation;
 mod start;
 mod terms;
 
