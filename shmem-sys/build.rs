@@ -7,7 +7,7 @@ use shmem_generator::Interface;
 
 fn main() {
     println!("cargo::rerun-if-changed=src");
-    println!("cargo::rerun-if-changed=../shmem-core/src/long_double.h");
+    println!("cargo::rerun-if-changed=../shmem-core/src/data/long_double.h");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let interface = Interface::read("src".as_ref());
     for (name, text) in
@@ -17,7 +17,7 @@ fn main() {
     }
     cc::Build::new()
         .file("src/shim.c")
-        .includes([out, "../shmem-core/src".into()])
+        .includes([out, "../shmem-core/src/data".into()])
         .warnings_into_errors(true)
         .compile("shim");
 }

@@ -16,71 +16,47 @@
 //!
 //! Misuse is fatal here, with one line that names the PE and the [`Routine`].
 
-#[expect(unsafe_code)]
-pub mod array;
-#[expect(unsafe_code)]
-pub mod atomic;
-pub mod blocks;
-mod collective;
-mod context;
-#[expect(unsafe_code)]
-mod copy;
-#[expect(unsafe_code)]
-mod cpu;
-mod descriptors;
+mod data;
 pub mod diagnostics;
-pub mod exact;
+mod error;
 pub mod fabric;
-mod failure;
 pub mod grid;
 #[expect(unsafe_code)]
 pub mod heap;
 pub mod job;
-#[expect(unsafe_code)]
-mod loader;
-#[expect(unsafe_code)]
-pub mod lock;
-#[cfg(feature = "long-double")]
-#[expect(unsafe_code)]
-pub mod long_double;
 mod memory;
-#[expect(unsafe_code)]
-pub mod operator;
-mod pairwise;
-mod pattern;
-mod pieces;
-mod placement;
-mod presence;
+mod os;
 mod probe;
-#[expect(unsafe_code)]
-mod remote;
 pub mod rma;
 mod runtime;
-#[expect(unsafe_code)]
-mod stdio;
 mod sync;
 mod team;
-mod threads;
+mod topology;
+mod tuning;
 mod transport;
-mod tree;
-#[expect(unsafe_code)]
-mod turn;
-pub mod wait;
-#[expect(unsafe_code)]
-pub mod watch;
 
-pub use collective::{Element, Operation};
-pub use context::{Context, Ctx};
-pub use copy::Blocks;
-pub use failure::{Routine, fail, report};
+pub use data::atomic;
+pub use data::copy::Blocks;
+pub use data::exact;
+#[cfg(feature = "long-double")]
+pub use data::long_double;
+pub use data::operator;
+pub use data::operator::Operator;
+pub use error::{Routine, fail, report};
+pub use heap::blocks;
 pub use memory::allocator;
-pub use operator::Operator;
 pub use pmi;
+pub use rma::array;
+pub use rma::context::{Context, Ctx};
+pub use rma::wait;
+pub use rma::watch;
 pub use shmem_settings as settings;
+pub use sync::lock;
+pub use team::collective::{Element, Operation};
+pub use team::guard::Turn;
 pub use team::{ActiveSet, BadList, BadSplit, NoRoomForTeam, Team};
 #[cfg(fuzzing)]
 pub use transport::fuzzing;
-pub use turn::Turn;
 
 /// The name that `shmem_info_get_name` reports.
 pub const VENDOR: &str = "Ferrite";

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use crate::memory::control::Control;
 use crate::memory::space::Space;
-use crate::placement::Placement;
 use crate::settings::Settings;
+use crate::topology::placement::Placement;
 use crate::transport::inbox::Inbox;
 use crate::transport::mailbox::Mailbox;
 use crate::transport::net::{Net, Stream};
@@ -78,7 +78,7 @@ impl Runtime {
 
 #[cold]
 fn not_initialized(routine: Routine) -> ! {
-    if crate::failure::REPORTER.get().is_some() {
+    if crate::error::REPORTER.get().is_some() {
         fail(
             routine,
             "called after shmem_finalize, or in a forked child: call it in a PE, between shmem_init and shmem_finalize",

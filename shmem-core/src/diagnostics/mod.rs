@@ -11,16 +11,17 @@ pub(crate) mod watchdog;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use crate::failure::host_name;
+use crate::error;
+pub use crate::error::host_name;
 pub use crate::memory::limits::memory as memory_limit;
 /// A tool adds this to the valid PE of a put, get or atomic on the default context, to let it take the fast path.
 pub use crate::memory::window::SEEN;
 use crate::memory::window::{self, Use};
+pub use crate::os::threads::{park_forever, start_servant};
 pub use crate::probe::{stack, symbols};
 use crate::runtime::Runtime;
 use crate::settings::Settings;
-pub use crate::threads::{park_forever, start_servant};
-use crate::{Ctx, Routine, failure};
+use crate::{Ctx, Routine};
 
 /// Whether a tool watches the program's calls.
 #[inline(always)]
@@ -52,7 +53,7 @@ pub struct Observer {
 pub(crate) static OBSERVER: OnceLock<Observer> = OnceLock::new();
 
 pub fn observe(observer: Observer) {
-    failure::CALL_IN_PROGRESS.get_or_init(|| observer.failed_call);
+    error::CALL_IN_PROGRESS.get_or_init(|| observer.failed_call);
     OBSERVER.get_or_init(|| observer);
 }
 

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use rustix::thread::{Pid, gettid};
 use shmem_report::Frame;
 
+use crate::os::threads;
 use crate::probe::stack::{self, MOST_FRAMES};
-use crate::threads;
 
 const MOST_THREADS: usize = 8;
 /// A thread may have blocked the signal, or be waiting for a core.

@@ -11,11 +11,14 @@ use shmem_report::profile::Counts;
 
 use super::inquiry::inquire;
 use super::{lent, profile};
-use crate::remote::Remote;
+use crate::Routine;
+use crate::error;
+use crate::os::stdio;
+use crate::os::threads;
+use crate::rma::remote::Remote;
 use crate::runtime::Runtime;
 use crate::settings::Environment;
 use crate::team::id::TIMEOUT_CHANNEL;
-use crate::{Routine, failure, stdio, threads};
 
 /// How often the thread looks for a question. It cannot block on the socket, where the last finalize could not wake it.
 const PERIOD: Duration = Duration::from_millis(250);
@@ -82,12 +85,12 @@ fn answer_launcher(socket: BorrowedFd, identity: u64) {
 /// The PEs cannot reach each other yet, and the launcher's connection is in use, so each speaks and ends for itself.
 fn give_up_start(routine: Routine, started: Instant) -> ! {
     let seconds = started.elapsed().as_secs();
-    failure::report(
+    error::report(
         routine,
         format_args!("SHMEM_TIMEOUT ends the job after {seconds} s of start-up: check that every PE gets to this call"),
     );
     stdio::flush_standard_streams();
-    failure::exit_at_once(TIMEOUT_STATUS.into())
+    error::exit_at_once(TIMEOUT_STATUS.into())
 }
 
 /// Starts counting `SHMEM_TIMEOUT`, at about the same time on all PEs.

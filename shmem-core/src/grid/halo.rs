@@ -10,10 +10,11 @@ use parking_lot::Mutex;
 
 use super::link::Link;
 use super::{BadGrid, Grid, agree, buffers, one_each};
-use crate::pattern::{BadShape, Shape};
+use crate::data::pattern::{BadShape, Shape};
+use crate::rma::wait;
 use crate::runtime::Runtime;
 use crate::team::id;
-use crate::{Routine, fail, wait};
+use crate::{Routine, fail};
 
 /// The links of dropped halos, whose buffers are in use until the neighbours have finished with them too.
 static CLOSING: Mutex<Vec<Link>> = Mutex::new(Vec::new());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{BadGrid, one_each};
-use crate::pattern::MAX_DIMS;
+use crate::data::pattern::MAX_DIMS;
 
 pub fn coords(mut rank: usize, dims: &[usize]) -> [usize; MAX_DIMS] {
     let mut coords = [0; MAX_DIMS];

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::buffers::Buffer;
 use crate::fabric::Delivery;
-use crate::remote::Remote;
+use crate::rma::remote::Remote;
 use crate::transport::net::{Direction, Net, Tally};
 
 /// A slot starts with the number of its round, in the cache line of the first data.

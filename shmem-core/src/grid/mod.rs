@@ -15,7 +15,7 @@ use std::ptr::NonNull;
 pub(crate) use self::halo::close_session;
 pub use self::halo::{Face, Halo};
 pub use self::layout::pick_dims;
-use crate::pattern::{BadShape, MAX_DIMS};
+use crate::data::pattern::{BadShape, MAX_DIMS};
 use crate::{BadList, Routine, Team, Turn};
 
 #[derive(Debug, PartialEq, thiserror::Error)]

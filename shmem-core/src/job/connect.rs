@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 use super::book::{self, SharedBook};
 use super::rounds::Rounds;
 use super::terms::Terms;
+use crate::error;
 use crate::fabric::{self, Endpoint, Interface, Offer, Query};
-use crate::placement::Placement;
+use crate::os::descriptors;
 use crate::settings::Settings;
+use crate::topology::placement::Placement;
 use crate::transport::net::{Config, Directory, Net};
 use crate::transport::target::Target;
-use crate::{Routine, descriptors, fail, failure};
+use crate::{Routine, fail};
 
 /// How long a host has to answer on an interface at first, so that one that leads nowhere delays a job little.
 const FIRST_WAIT: Duration = Duration::from_millis(1500);
@@ -80,7 +82,7 @@ impl Job<'_> {
         if self.rounds.rank == 0 && best.provider != taken.provider {
             // Slingshot joins only processes that were given the same virtual network.
             let cure = if best.provider == "cxi" { " (cxi needs a job that srun or PALS has started)" } else { "" };
-            failure::report(
+            error::report(
                 self.rounds.routine,
                 format_args!("using {taken}, which is slower than {best}: {cause}{cure}"),
             );
@@ -101,7 +103,7 @@ impl Job<'_> {
             };
             Ok((Net::new(endpoint, config)?, name, book))
         });
-        let host = format!("{} ({})", failure::host_name().replace('\n', " "), offer.interface);
+        let host = format!("{} ({})", error::host_name().replace('\n', " "), offer.interface);
         let entry = match &opened {
             Ok((_, name, _)) => Ok(name.clone()),
             Err(error) => {

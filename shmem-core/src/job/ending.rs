@@ -10,14 +10,15 @@ use rustix::fs::FileType;
 use shmem_report::hang::SOCKET_VARIABLE;
 
 use super::{exit, launcher, leaving, second_copy};
-use crate::collective::Operation;
+use crate::Routine;
 use crate::diagnostics::profile;
-use crate::failure::{self, REPORTER, Reporter};
+use crate::error::{self, REPORTER, Reporter};
 use crate::memory::control::Fate;
 use crate::memory::window;
+use crate::os::stdio;
+use crate::os::stdio::Stopwatch;
 use crate::runtime::Runtime;
-use crate::stdio::Stopwatch;
-use crate::{Routine, stdio};
+use crate::team::collective::Operation;
 
 const EXIT: Routine = Routine(&"exit");
 /// How long the launcher has to read the cause of a failure.
@@ -159,7 +160,7 @@ pub fn abort(status: i32) -> ! {
         std::thread::sleep(Duration::from_millis(1));
     }
     launcher::with(|launcher| launcher.abort(status));
-    failure::exit_at_once(status)
+    error::exit_at_once(status)
 }
 
 /// While one lives, an exit with status 0 is an error: it finalizes, which is unsound beside a thread in a collective.
@@ -190,7 +191,7 @@ extern "C" fn at_exit() {
     if EXITS_WITH_ZERO.load(Relaxed) && is_needed() {
         // Others may still use this PE's memory, so it stays until all have left. Nothing is freed: threads may run on.
         if is_rust_program() {
-            failure::fail(EXIT, "called inside shmem::run: return from its closure, or end the job with shmem::exit");
+            error::fail(EXIT, "called inside shmem::run: return from its closure, or end the job with shmem::exit");
         }
         stdio::flush_standard_streams();
         LEFT_AT_EXIT.store(leaving::leave(EXIT, runtime, Operation::EXIT), Relaxed);
@@ -215,7 +216,7 @@ extern "C" fn after_destructors(status: c_int, _: *mut c_void) {
     if is_needed() && starter() == Starter::SlurmPmi && runtime.placement.pes() > 1 {
         stdio::flush_all_streams();
         let cause = format_args!("exited with status {} before shmem_finalize, which ends the job", status & 255);
-        speak_and_abort(&failure::error_line(EXIT, &cause), status);
+        speak_and_abort(&error::error_line(EXIT, &cause), status);
     }
     if exit::is_ordered() {
         stdio::flush_all_streams();

@@ -2,8 +2,8 @@
 
 use std::io;
 
+use crate::os::stdio::print_line;
 use crate::settings::{self, Settings};
-use crate::stdio::print_line;
 
 /// Does what `SHMEM_VERSION`, `SHMEM_INFO` and `SHMEM_DEBUG` ask for, and points out misspelt settings.
 pub fn introduce(settings: &Settings, rank: usize) {

@@ -4,12 +4,13 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
 
 use super::{exit, launcher};
-use crate::collective::Operation;
 use crate::diagnostics::{OBSERVER, profile};
 use crate::memory::control::Fate;
-use crate::presence::WITHOUT_FINALIZE;
+use crate::os::threads;
+use crate::rma::liveness::WITHOUT_FINALIZE;
 use crate::runtime::Runtime;
-use crate::{Ctx, Routine, Team, threads};
+use crate::team::collective::Operation;
+use crate::{Ctx, Routine, Team};
 
 /// The last barrier of a session, after which no PE needs anything more from this one. Returns false if the caller is
 /// an exit handler and `shmem_global_exit` has come in between, so that the process can go on exiting.

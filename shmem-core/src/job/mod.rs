@@ -27,11 +27,11 @@ use parking_lot::Mutex;
 
 pub use self::ending::ExitRefusal;
 pub use self::exit::{global_exit, is_in_exit_handler, is_ordered as is_exiting};
-use crate::collective::Operation;
 use crate::diagnostics::{profile, watchdog};
 use crate::memory::window;
+use crate::os::threads::park_forever;
 use crate::runtime::Runtime;
-use crate::threads::park_forever;
+use crate::team::collective::Operation;
 use crate::{Routine, Team, fail, team};
 
 /// How many inits have not been matched by a finalize.
@@ -62,7 +62,8 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
     Runtime::set_starting(true);
     ending::note_starter(launcher.is_some());
     let earlier = ending::runtime();
-    let runtime = earlier.unwrap_or_else(|| team::dormancy::noting_new_threads(|| start::start(routine, launcher)));
+    let runtime =
+        earlier.unwrap_or_else(|| crate::os::dormancy::noting_new_threads(|| start::start(routine, launcher)));
     if earlier.is_some() {
         watchdog::serve_launcher(routine);
         servants::spawn(routine, runtime);
@@ -130,7 +131,7 @@ pub unsafe fn finalize(routine: Routine) {
         team::close_session();
     }
     crate::grid::close_session();
-    crate::lock::close_session(runtime);
+    crate::sync::lock::close_session(runtime);
     runtime.space.heap.lock().clear();
 }
 

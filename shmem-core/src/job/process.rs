@@ -1,7 +1,8 @@
 //! What the library does to the process, before `main` and at its first init.
 
 use crate::memory::{fork, globals};
-use crate::{loader, stdio};
+use crate::os::loader;
+use crate::os::stdio;
 
 #[used]
 #[unsafe(link_section = ".init_array.00101")]
@@ -20,7 +21,7 @@ extern "C" fn before_main() {
 pub fn prepare() {
     // A static link keeps the constructor only if something refers to it.
     std::hint::black_box(&CONSTRUCTOR);
-    crate::failure::report_panics();
+    crate::error::report_panics();
     globals::share();
 }
 

@@ -12,8 +12,8 @@ use super::terms::hash;
 use crate::fabric::{self, Interface};
 use crate::memory::program::{Program, Programs};
 use crate::memory::sizing::{Needs, Plan};
-use crate::placement::{HostMap, Placement};
 use crate::settings::Settings;
+use crate::topology::placement::{HostMap, Placement};
 
 type Cores = [u64; 16];
 
@@ -63,7 +63,7 @@ pub struct Roster {
 
 /// What tells a PE's host from the others in its network namespace.
 pub fn own_host(settings: &Settings, rank: usize) -> impl Hash {
-    (crate::failure::host_name(), settings.split_hosts.as_ref().map(|counts| pretend_host(counts, rank)))
+    (crate::error::host_name(), settings.split_hosts.as_ref().map(|counts| pretend_host(counts, rank)))
 }
 
 /// The pretend host of a PE. The counts repeat.

@@ -3,7 +3,8 @@
 //!
 //! The copies share no symbol, so each leaves an ELF note in the object that holds it.
 
-use crate::{Routine, fail, loader};
+use crate::os::loader;
+use crate::{Routine, fail};
 
 #[repr(C, align(4))]
 struct Note {

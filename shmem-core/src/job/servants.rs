@@ -10,9 +10,9 @@ use rustix::thread::CpuSet;
 use super::exit;
 use crate::memory::control::Fate;
 use crate::memory::promotion::{self, Promoter};
-use crate::presence::WITHOUT_FINALIZE;
+use crate::os::threads::{self, start_servant};
+use crate::rma::liveness::WITHOUT_FINALIZE;
 use crate::runtime::Runtime;
-use crate::threads::{self, start_servant};
 use crate::{Routine, fail};
 
 /// Most launchers know more about a PE's death than its neighbour does, and get this long to say it.

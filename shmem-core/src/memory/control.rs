@@ -38,7 +38,7 @@ pub struct Control {
     pub waiters: Bell,
     pub sleepers: AtomicU32,
     /// The newest request in the PE's mailbox.
-    pub mailbox: CachePadded<crate::sync::AtomicU64>,
+    pub mailbox: CachePadded<crate::os::loom_shim::AtomicU64>,
     pub accumulator: CachePadded<Accumulator>,
     /// Used in the leader's block only.
     pub host: CachePadded<HostControl>,

@@ -42,7 +42,7 @@ extern "C" fn before_fork() {
         // Holes are skipped, so untouched pages stay untouched in both processes.
         let copied = moved.for_each_used_run(range, |run| {
             // SAFETY: the bytes are variables, and the snapshot is as long as their span.
-            unsafe { crate::copy::bytes(snapshot.cast::<u8>().add(run.start - base), run.start as _, run.len()) };
+            unsafe { crate::data::copy::bytes(snapshot.cast::<u8>().add(run.start - base), run.start as _, run.len()) };
             Ok(())
         });
         copied.expect("only a visit can fail");

@@ -15,7 +15,8 @@ use super::image::Image;
 use super::mapping::READ_WRITE;
 use super::segment::{self, Descriptor};
 use super::{limits, residency};
-use crate::{Routine, fail, loader};
+use crate::os::loader;
+use crate::{Routine, fail};
 
 pub(super) struct Moved {
     segment: &'static Descriptor,

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::HUGE_PAGE;
-use crate::loader::{self, Object};
+use crate::os::loader::{self, Object};
 
 /// The executable's segments. Shared libraries are left out: their variables are not symmetric.
 #[derive(Clone, Default)]

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::loader::{self, Object};
+use crate::os::loader::{self, Object};
 
 /// The end of a path tells programs apart, and every host sends its own to all others.
 const LONGEST_NAME: usize = 48;

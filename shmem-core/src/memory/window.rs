@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use crossbeam_utils::CachePadded;
 
 use super::space::Space;
-use crate::placement::Placement;
+use crate::topology::placement::Placement;
 
 /// Far from every PE's number, and from the numbers that programs pass by mistake.
 pub const SEEN: i32 = 0x5a17_0000;

@@ -36,7 +36,7 @@ pub fn answering(
         let holds = condition();
         if !holds {
             answer(Some(routine), &state);
-            crate::wait::chores::run_if_due(&mut since);
+            crate::rma::wait::chores::run_if_due(&mut since);
         }
         holds
     }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use shmem_report::Frame;
 
-use crate::loader;
+use crate::os::loader;
 
 /// Enough to get from the deepest wait out to the program.
 pub(crate) const MOST_FRAMES: usize = 40;

@@ -42,7 +42,7 @@ pub fn name_of(address: usize, size: usize) -> String {
 
 /// The variables in order of address, the largest last among those that start together.
 fn read() -> Option<Vec<Variable>> {
-    let load_bias = crate::loader::find_map(|executable| Some(executable.bias))?;
+    let load_bias = crate::os::loader::find_map(|executable| Some(executable.bias))?;
     let mut file = ElfStream::<NativeEndian, _>::open_stream(File::open("/proc/self/exe").ok()?).ok()?;
     let (symbols, names) = file.symbol_table().ok()??;
     let objects = symbols.iter().filter(|symbol| symbol.st_symtype() == elf::abi::STT_OBJECT && symbol.st_size > 0);

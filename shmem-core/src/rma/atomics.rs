@@ -1,11 +1,12 @@
 //! Atomics, and the signals that are made of them.
 
 use super::{Access, Place};
-use crate::atomic::{Atomic, Word};
+use crate::data::atomic::{Atomic, Word};
+use crate::data::copy;
 use crate::memory::window::Use;
-use crate::remote::Return;
+use crate::rma::remote::Return;
 use crate::runtime::Runtime;
-use crate::{Ctx, Routine, copy, fail};
+use crate::{Ctx, Routine, fail};
 
 /// How a signal word is updated.
 #[derive(Clone, Copy, Debug)]
@@ -183,7 +184,7 @@ impl Ctx<'_> {
             match place {
                 Place::Mapped(mapped) => {
                     let old = op.apply(mapped, width, into.is_some());
-                    into.inspect(|&into| crate::atomic::deliver(into, width, old));
+                    into.inspect(|&into| crate::data::atomic::deliver(into, width, old));
                 }
                 Place::Remote(remote, offset) => remote.atomic(offset, op, width, into, when),
             }

@@ -6,20 +6,30 @@
 #![allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
 
 #[expect(unsafe_code)]
+pub mod array;
+#[expect(unsafe_code)]
 mod atomics;
+pub(crate) mod context;
+pub(crate) mod liveness;
+#[expect(unsafe_code)]
+pub(crate) mod remote;
 mod route;
+pub mod wait;
+#[expect(unsafe_code)]
+pub mod watch;
 
 use std::mem::MaybeUninit;
 
 pub use self::atomics::Signal;
 pub(crate) use self::route::{Access, Place};
 pub use self::route::{is_accessible, is_pe_accessible, pointer};
-use crate::copy::{self, Blocks};
+use crate::data::copy::{self, Blocks};
 pub use crate::memory::globals::share_variables;
 use crate::memory::window::Use;
-use crate::remote::Return;
+use crate::os::cpu;
+use crate::rma::remote::Return;
 use crate::runtime::Runtime;
-use crate::{Ctx, Routine, cpu};
+use crate::{Ctx, Routine};
 
 /// `count` blocks of `block` elements, whose starts are `dest` and `source` elements apart.
 #[derive(Clone, Copy, Debug)]

@@ -1,10 +1,11 @@
 //! From a symmetric address and a PE to the place of that PE's copy, or to the error that says why there is none.
 
-use crate::copy::Blocks;
+use crate::data::copy::Blocks;
 use crate::memory::window::{self, Use};
-use crate::remote::Remote;
+use crate::os::loader;
+use crate::rma::remote::Remote;
 use crate::runtime::Runtime;
-use crate::{Ctx, Routine, fail, loader};
+use crate::{Ctx, Routine, fail};
 
 /// Where a PE's copy of some symmetric bytes is.
 pub(crate) enum Place<'a> {

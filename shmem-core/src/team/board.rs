@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::sync::AtomicU64;
+use crate::os::loom_shim::AtomicU64;
 
 /// The data that fits in one post on any board.
 pub const BODY: usize = 2048;
@@ -162,7 +162,7 @@ impl Board {
     #[inline(always)]
     pub fn prefetch(&self, member: usize, len: usize) {
         if self.members == 2 && len > 8 {
-            crate::cpu::prefetch(self.data(self.slot(member, self.posted.get()), len));
+            crate::os::cpu::prefetch(self.data(self.slot(member, self.posted.get()), len));
         }
     }
 

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 
-use crate::presence::{WITHOUT_FINALIZE, departed};
+use crate::rma::liveness::{WITHOUT_FINALIZE, departed};
 use crate::{Operation, Routine, fail};
 
 const DIGEST_BITS: u32 = 16;

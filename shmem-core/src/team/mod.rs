@@ -5,15 +5,15 @@ mod active_set;
 mod audit;
 #[expect(unsafe_code)]
 mod board;
+pub(crate) mod collective;
 #[expect(unsafe_code)]
 mod contexts;
-pub(crate) mod dormancy;
 mod draft;
-mod hosts;
+#[expect(unsafe_code)]
+pub(crate) mod guard;
 pub(crate) mod id;
 mod list;
 pub(crate) mod log;
-mod members;
 #[expect(unsafe_code)]
 mod registry;
 mod split;
@@ -32,17 +32,17 @@ pub(crate) use self::audit::{audit, audit_finally, audit_in_background};
 pub(crate) use self::board::{BODY, Board, Disagreement};
 use self::draft::BoardBlock;
 pub use self::draft::NoRoomForTeam;
-pub(crate) use self::hosts::Hosts;
 pub use self::list::BadList;
 use self::log::CallLog;
-pub(crate) use self::members::Members;
 pub(crate) use self::registry::{close_session, open_session};
 pub use self::split::BadSplit;
 use self::stall::Stall;
-use crate::presence::departed;
 use crate::probe::hang::{self, State};
-use crate::remote::Remote;
+use crate::rma::liveness::departed;
+use crate::rma::remote::Remote;
 use crate::runtime::Runtime;
+pub(crate) use crate::topology::hosts::Hosts;
+pub(crate) use crate::topology::members::Members;
 use crate::transport::inbox::Letter;
 use crate::{Context, Operation, Routine};
 

@@ -10,8 +10,9 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+use super::Team;
 use super::log::SAME_CALLS;
-use super::{Team, dormancy};
+use crate::os::dormancy;
 use crate::transport::net::Receipt;
 use crate::{Operation, Routine, fail};
 

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::record::{self, Record};
 use super::target::Target;
 use crate::memory::space::Scratch;
-use crate::sync::AtomicU64;
+use crate::os::loom_shim::AtomicU64;
 use crate::{Routine, fail};
 
 /// The most data in one record.

@@ -4,9 +4,9 @@ use std::sync::atomic::{Ordering, fence};
 
 use super::inbox::{Inbox, Letter};
 use super::record::{KeyReply, Record};
-use crate::copy::{self, Blocks};
-use crate::cpu;
+use crate::data::copy::{self, Blocks};
 use crate::memory::space::Space;
+use crate::os::cpu;
 
 /// About as many misses as a core keeps under way.
 const PREFETCHED: usize = 32;

@@ -17,11 +17,11 @@ use shmem_report::profile::ledger::{self, Ledger, MARK, MOST_EVENTS, Mapping, no
 use shmem_report::profile::{self as report, Counts, MOST_CELLS};
 
 pub use self::recorder::{Due, Site, Timer, Waits, count, count_quickly};
-use crate::collective::Operation;
-use crate::failure::host_name;
+use crate::error::host_name;
 use crate::memory::limits;
+use crate::os::stdio::print_line;
 use crate::runtime::Runtime;
-use crate::stdio::print_line;
+use crate::team::collective::Operation;
 use crate::team::id::PROFILE_CHANNEL;
 use crate::{Routine, Team, fail};
 

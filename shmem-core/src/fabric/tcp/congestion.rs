@@ -11,7 +11,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use libfabric_sys::Library;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
 
-use crate::loader;
+use crate::os::loader;
 
 /// Every Linux has it, and lets any user choose it.
 const REPLACEMENT: &str = "reno";

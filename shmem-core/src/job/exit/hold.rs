@@ -17,10 +17,10 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, si
 use rustix::thread::{Pid, futex, gettid};
 
 use super::interruption::{Interruption, SystemCall};
-use crate::loader;
+use crate::os::loader;
+use crate::os::stdio::Stopwatch;
+use crate::os::threads::{self, Task, park_forever};
 use crate::probe::stack;
-use crate::stdio::Stopwatch;
-use crate::threads::{self, Task, park_forever};
 
 /// The starts of the file names of libraries that exit handlers rely on.
 const RUNTIME_LIBRARIES: &str = "libc.so libc-2. ld- linux-vdso libpthread libgcc_s libstdc++ libc++ libgfortran \

@@ -11,8 +11,8 @@ use super::supervisor;
 use crate::job::ending::{self, Starter};
 use crate::job::launcher;
 use crate::memory::control::Fate;
+use crate::os::stdio;
 use crate::runtime::Runtime;
-use crate::stdio;
 use crate::transport::record::Record;
 
 /// How long other hosts have to confirm the order.

@@ -22,12 +22,13 @@ use rustix::thread::{Pid, gettid};
 
 pub(super) use self::meeting::{meet_neighbours, meet_other_hosts};
 use super::{ending, launcher, leaving};
+use crate::Routine;
 use crate::diagnostics::profile;
+use crate::error;
 use crate::memory::window;
+use crate::os::stdio::{self, Stopwatch};
+use crate::os::threads::{self, park_forever};
 use crate::runtime::Runtime;
-use crate::stdio::{self, Stopwatch};
-use crate::threads::{self, park_forever};
-use crate::{Routine, failure};
 
 const ROUTINE: Routine = Routine(&"shmem_global_exit");
 /// Exit handlers are written for the main thread's stack.
@@ -142,7 +143,7 @@ fn run_exit_handlers() -> ! {
         if rust_output_is_locked { hold_and_flush_rust_output() } else { hold::other_threads(None) }
     }
     window::start_detours();
-    failure::EXIT_HANDLERS_BEGAN.get_or_init(Instant::now);
+    error::EXIT_HANDLERS_BEGAN.get_or_init(Instant::now);
     supervisor::watch_this_thread();
     if EXITING_THREAD.load(Relaxed) != 0 && !this_thread_exits() {
         // The program was exiting already, and that exit ends with the order's status.

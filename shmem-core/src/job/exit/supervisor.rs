@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use super::hold::{self, Release};
 use super::{IS_SPOILT, ROUTINE};
-use crate::failure;
+use crate::error;
 use crate::job::ending;
+use crate::os::stdio::{self, Stopwatch};
 use crate::runtime::Runtime;
 use crate::settings::DEFAULT_EXIT_TIMEOUT;
-use crate::stdio::{self, Stopwatch};
 
 const PERIOD: Duration = Duration::from_millis(10);
 /// A handler that waits this long for a thread or a condition is probably joining a worker.
@@ -101,7 +101,7 @@ fn current_wait(system_call: &Path) -> Option<Wait> {
 /// Ends this PE with a line, and with a status other than 0.
 pub fn cut_short(cause: impl Display) -> ! {
     IS_SPOILT.store(true, Relaxed);
-    failure::report(ROUTINE, cause);
+    error::report(ROUTINE, cause);
     stdio::flush_within(LAST_FLUSH, stdio::flush_all_streams);
     ending::abort(super::status().expect("there is an order"))
 }

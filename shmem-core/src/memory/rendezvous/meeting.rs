@@ -17,7 +17,7 @@ use nix::sys::socket::sockopt::PeerCredentials;
 use super::connection::Connection;
 use super::{Neighbours, is_hang_up};
 use crate::Routine;
-use crate::threads::start_servant;
+use crate::os::threads::start_servant;
 
 /// How long a stray connection that says nothing may delay the job, and a name may be taken with nobody listening.
 const PATIENCE: Duration = Duration::from_secs(10);

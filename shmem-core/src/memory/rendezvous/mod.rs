@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use self::connection::Connection;
 pub use self::meeting::Arrival;
-use crate::descriptors;
+use crate::os::descriptors;
 
 pub struct Neighbours {
     /// The PEs of this host, in order. The first is the leader.

@@ -110,7 +110,7 @@ impl Engine {
     pub fn parts(&mut self) -> (&mut Endpoint, &mut Pool, &mut Regions) {
         match &mut self.endpoint {
             Some(endpoint) => (endpoint, &mut self.pool, &mut self.regions),
-            None => crate::threads::park_forever(),
+            None => crate::os::threads::park_forever(),
         }
     }
 
@@ -259,7 +259,7 @@ impl Engine {
     fn report(&mut self, pe: usize, cause: impl std::fmt::Display) {
         if self.trouble.is_none() && self.patience.is_some() {
             let (peer, us) = (self.config.directory.describe(pe), self.config.directory.describe(self.config.me));
-            let line = crate::descriptors::explain_failure(self.config.pes, &us, &peer, &cause)
+            let line = crate::os::descriptors::explain_failure(self.config.pes, &us, &peer, &cause)
                 .unwrap_or_else(|| format!("the link from {us} to {peer} is down: {cause}"));
             self.trouble = Some((Instant::now(), line));
         }

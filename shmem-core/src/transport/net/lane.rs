@@ -5,7 +5,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use crate::sync::{AtomicBool, AtomicU64, fence};
+use crate::os::loom_shim::{AtomicBool, AtomicU64, fence};
 use crate::transport::record::Record;
 
 /// A position in the lane: bytes of records in the low half, and bytes of their replies in the high half.

@@ -12,7 +12,8 @@ use rustix::event::{PollFd, PollFlags};
 
 use super::engine::NETWORK;
 use super::{Net, alarm};
-use crate::{fail, threads};
+use crate::fail;
+use crate::os::threads;
 
 /// A stand-by doubles from the first to the last while the program stays busy in the library. It bounds how long a
 /// record waits in a lane, and an arrival for a PE that has just stopped polling.

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::buffers::Buffer;
 use super::engine::{Engine, Work};
-use crate::atomic::{self, Atomic};
-use crate::copy;
+use crate::data::atomic::{self, Atomic};
+use crate::data::copy;
 use crate::fabric::{self, Access, Address, AtomicOp, Delivery, Endpoint, Local, OpContext, Region, Remote};
 
 const MOST_TRANSFERS: usize = 256;

@@ -1,0 +1,14 @@
+//! Copies, atomics, operators, patterns and exact sums, on bytes that are mapped here.
+
+#[expect(unsafe_code)]
+pub mod atomic;
+#[expect(unsafe_code)]
+pub(crate) mod copy;
+pub mod exact;
+#[cfg(feature = "long-double")]
+#[expect(unsafe_code)]
+pub mod long_double;
+#[expect(unsafe_code)]
+pub mod operator;
+pub(crate) mod pattern;
+pub(crate) mod pieces;

@@ -1,0 +1,77 @@
+//! Fatal errors: one line on standard error, then the end of the job.
+
+use std::fmt::{self, Display};
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use crate::os::stdio::{flush_standard_streams, print_line};
+
+/// The routine that the user called, for messages. A thin pointer, so that fast paths pass it in one register.
+#[derive(Clone, Copy, Debug)]
+pub struct Routine(pub &'static &'static str);
+
+impl Display for Routine {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+/// How a process that has joined a job reports a failure.
+pub(crate) struct Reporter {
+    pub pe: usize,
+    /// Prints the line and ends the job. It returns in a process that is no PE, such as a forked child.
+    pub end_job: fn(&str),
+}
+
+pub(crate) static REPORTER: OnceLock<Reporter> = OnceLock::new();
+/// When this PE began to run its exit handlers for `shmem_global_exit`. Other PEs may be gone from then on.
+pub(crate) static EXIT_HANDLERS_BEGAN: OnceLock<Instant> = OnceLock::new();
+/// Gives the end of the line with which this thread fails, for `--check`.
+pub(crate) static CALL_IN_PROGRESS: OnceLock<fn() -> Option<String>> = OnceLock::new();
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Ends the job with status 1 and a line that names this PE, `routine` and the cause.
+#[cold]
+#[inline(never)]
+pub fn fail(routine: Routine, message: impl Display) -> ! {
+    fail_with(routine, &message)
+}
+
+/// Prints the same line as [`fail`], for an error that the caller returns.
+#[cold]
+pub fn report(routine: Routine, message: impl Display) {
+    print_line(&error_line(routine, &message));
+}
+
+pub(crate) fn error_line(routine: Routine, message: &dyn Display) -> String {
+    let pe = REPORTER.get().map(|reporter| reporter.pe).or_else(pmi::rank_hint).unwrap_or(0);
+    format!("ferrite: PE {pe} on {}: {routine}: {message}", host_name())
+}
+
+fn fail_with(routine: Routine, message: &dyn Display) -> ! {
+    let call = CALL_IN_PROGRESS.get().and_then(|describe| describe()).unwrap_or_default();
+    let line = error_line(routine, message) + &call;
+    flush_standard_streams();
+    if let Some(reporter) = REPORTER.get() {
+        (reporter.end_job)(&line);
+    }
+    print_line(&line);
+    exit_at_once(1)
+}
+
+/// Skips the exit handlers, which may call the library.
+#[expect(unsafe_code)]
+pub(crate) fn exit_at_once(status: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
+}
+
+/// Makes a panic end the job where it cannot unwind, as in the C library.
+pub(crate) fn report_panics() {
+    if cfg!(panic = "abort") {
+        std::panic::set_hook(Box::new(|panic| fail(Routine(&"panic"), panic.to_string().replace('\n', " "))));
+    }
+}

@@ -1,0 +1,192 @@
+//! Blocks of one PE, of a group and of a team. They grow from the top of the heap, where they do not move the symmetric
+//! ones. The heap has one address on all PEs, so a block's pointer works in any operation aimed at its PE.
+
+use std::cell::Cell;
+use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::memory::arena::Owner;
+use crate::runtime::Runtime;
+use crate::team::collective::Operation;
+use crate::{Routine, Team, Turn, fail, report};
+
+/// In a vote, instead of a block.
+const NO_ROOM: usize = usize::MAX;
+/// After so many rounds without a common gap, a team tries the place below all its members' blocks.
+const ROUNDS_IN_GAPS: usize = 4;
+
+/// A vote that beats every block, and among its like the one of the lowest PE wins.
+pub(crate) fn vote_without_room(runtime: &Runtime) -> usize {
+    NO_ROOM - runtime.placement.me
+}
+
+/// The PE whose `vote_without_room` this is.
+pub(crate) fn lacking_pe(vote: usize) -> Option<usize> {
+    Some(NO_ROOM - vote).filter(|&pe| pe <= i32::MAX as usize)
+}
+
+thread_local!(static IS_TENTATIVE: Cell<bool> = const { Cell::new(false) });
+
+/// Runs an allocation whose failure the program will not see, and which so prints no line.
+pub fn tentatively<T>(allocate: impl FnOnce() -> T) -> T {
+    IS_TENTATIVE.set(true);
+    let result = allocate();
+    IS_TENTATIVE.set(false);
+    result
+}
+
+/// For every PE that learns that `pe` had no room for `size` bytes. The first time, that one says which limit it met.
+#[cold]
+pub(crate) fn explain_shortage(routine: Routine, runtime: &Runtime, size: usize, pe: usize) {
+    if !IS_TENTATIVE.get() && !runtime.space.has_explained_limit.swap(true, Relaxed) && pe == runtime.placement.me {
+        report(routine, format_args!("the heap has no room for {size} bytes: {}", runtime.space.heap_shortage()));
+    }
+}
+
+/// A member could not get its block, so none has one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the heap of PE {pe} has no room for its block: free some, or raise SHMEM_SYMMETRIC_SIZE")]
+pub struct NoRoom {
+    /// Its number in the world.
+    pub pe: i32,
+}
+
+/// A block of this PE alone, or null if `size` is 0 or there is no room. It is aligned to 16 bytes, and to 64 if
+/// `size` is a multiple of 64.
+pub fn allocate_local(routine: Routine, size: usize) -> *mut u8 {
+    let runtime = Runtime::get(routine);
+    if size == 0 {
+        return null_mut();
+    }
+    let block = runtime.space.heap.lock().allocate_high(size, Owner::Pe);
+    if block.is_none() {
+        explain_shortage(routine, runtime, size, runtime.placement.me);
+    }
+    block.map_or(null_mut(), |address| address as *mut u8)
+}
+
+/// # Safety
+/// No PE uses the block afterwards.
+#[expect(unsafe_code)]
+pub unsafe fn free_local(routine: Routine, block: *mut u8) {
+    release(routine, Runtime::get(routine), block, Owner::Pe);
+}
+
+impl Turn<'_> {
+    /// Gives each member a block of its own `size`, aligned like a local one, and fills `blocks`, which has an entry
+    /// for each member. An entry is null for size 0, and all are on failure. Ends with a barrier.
+    pub fn allocate_group(self, routine: Routine, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
+        let heap = &self.runtime.space.heap;
+        let mine = if size == 0 { 0 } else { heap.lock().allocate_high(size, Owner::Group).unwrap_or(NO_ROOM) };
+        self.share_addresses(routine, Operation::group_allocate(0), mine, blocks);
+        let Some(rank) = blocks.iter().position(|block| block.addr() == NO_ROOM) else { return Ok(()) };
+        if mine != NO_ROOM {
+            release(routine, self.runtime, mine as *mut u8, Owner::Group);
+        }
+        blocks.fill(null_mut());
+        explain_shortage(routine, self.runtime, size, self.members.pe(rank));
+        Err(NoRoom { pe: self.members.pe(rank) as i32 })
+    }
+
+    /// A block at the same address on every member, aligned like a local one, or null on every member. Ends with a
+    /// barrier.
+    pub fn allocate(self, routine: Routine, size: usize) -> *mut u8 {
+        // Each member reserves its first fit. All then try again from the deepest of those, until they coincide.
+        let (mut least_depth, mut rounds) = (0, 0);
+        let pe = loop {
+            match self.try_from(routine, size, least_depth) {
+                Round::Block(address) => return address as *mut u8,
+                Round::Deeper(depth) => least_depth = depth,
+                Round::NoRoom { pe } => break pe,
+            }
+            rounds += 1;
+            // Members whose gaps alternate would need a round for each gap. Only a full heap is searched to the end.
+            if rounds == ROUNDS_IN_GAPS {
+                let mine = self.runtime.space.heap.lock().depth_below_all(size) as u64;
+                let [below_all, _] = self.barrier_with_max(routine, Operation::team_allocate(size), [mine, 0]);
+                if let Round::Block(address) = self.try_from(routine, size, below_all as usize) {
+                    return address as *mut u8;
+                }
+            }
+        };
+        if size > 0 {
+            explain_shortage(routine, self.runtime, size, pe);
+        }
+        null_mut()
+    }
+
+    fn try_from(self, routine: Routine, size: usize, least_depth: usize) -> Round {
+        let heap = &self.runtime.space.heap;
+        let mine = (size > 0).then(|| heap.lock().reserve_high(size, least_depth)).flatten();
+        let vote = mine.unwrap_or_else(|| vote_without_room(self.runtime)) as u64;
+        let [deepest, shallowest_inverted] =
+            self.barrier_with_max(routine, Operation::team_allocate(size), [vote, !vote]);
+        match mine {
+            Some(depth) if deepest == !shallowest_inverted => {
+                return Round::Block(heap.lock().confirm_high(depth, Owner::Team));
+            }
+            Some(depth) => heap.lock().cancel_high(depth),
+            None => {}
+        }
+        lacking_pe(deepest as usize).map_or(Round::Deeper(deepest as usize), |pe| Round::NoRoom { pe })
+    }
+}
+
+/// How a round of a team's allocation ends, on every member alike.
+enum Round {
+    Block(usize),
+    Deeper(usize),
+    NoRoom { pe: usize },
+}
+
+#[expect(unsafe_code)]
+impl Team {
+    /// Starts with a barrier. `mine` is null on a member that has no block.
+    ///
+    /// # Safety
+    /// A team runs one collective at a time, and no PE uses the blocks afterwards.
+    pub unsafe fn free_group(&self, routine: Routine, mine: *mut u8) {
+        self.barrier_as(routine, Operation::group_free(0));
+        release(routine, self.runtime, mine, Owner::Group);
+    }
+
+    /// Starts with a barrier, even for null.
+    ///
+    /// # Safety
+    /// As for `free_group`.
+    pub unsafe fn free(&self, routine: Routine, block: *mut u8) {
+        let offset = block.addr().saturating_sub(self.runtime.space.heap_range().start);
+        self.barrier_as(routine, Operation::team_free(offset));
+        release(routine, self.runtime, block, Owner::Team);
+    }
+}
+
+fn release(routine: Routine, runtime: &Runtime, block: *mut u8, owner: Owner) {
+    let Some(block) = NonNull::new(block) else { return };
+    if !runtime.space.heap.lock().free_high(block.addr().get(), owner) {
+        not_a_block(routine, runtime, block.as_ptr());
+    }
+}
+
+/// Ends a program that frees what `routine` cannot.
+#[cold]
+pub(crate) fn not_a_block(routine: Routine, runtime: &Runtime, block: *mut u8) -> ! {
+    let heap = runtime.space.heap.lock();
+    let cause = match heap.owner_of(block.addr()) {
+        Some(Owner::Pe) => "is a block of this PE alone: free it with shmemx_local_free",
+        Some(Owner::Group) => "is a block of a group: free it with shmemx_group_free",
+        Some(Owner::Team) => "is a block of a team: free it with shmemx_team_free",
+        None if heap.len_of(block.addr()).is_some() => "is a block of all PEs: free it with shmem_free",
+        None if runtime.space.heap_range().contains(&block.addr()) => match heap.block_around(block.addr()) {
+            Some(whole) => &format!(
+                "is {} bytes into the block at {:#x}: pass the start of a block",
+                block.addr() - whole.start,
+                whole.start
+            ),
+            None => "was freed already, or is no block of this PE: free each block once",
+        },
+        None => "is not in the symmetric heap: free only what the library allocated",
+    };
+    drop(heap);
+    fail(routine, format_args!("address {block:p} {cause}"))
+}

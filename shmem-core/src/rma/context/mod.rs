@@ -1,0 +1,164 @@
+//! Contexts: separate streams of operations, with their fences and quiets.
+
+#[expect(unsafe_code)]
+pub(crate) mod nest;
+
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering, fence};
+
+use self::nest::Nest;
+use crate::memory::window;
+use crate::rma::remote::Remote;
+use crate::runtime::Runtime;
+use crate::team::Team;
+use crate::topology::members::Members;
+use crate::transport::net::Stream;
+use crate::{Routine, fail};
+
+thread_local! {
+    /// For each context that this thread has joined to the default one, a function that completes it.
+    static JOINED: Nest = const { Nest::new() };
+}
+
+/// A context that the user created. Its team creates and destroys it.
+pub struct Context {
+    pub(crate) team: NonNull<Team>,
+    pub(crate) members: Members,
+    /// None in a job with no network.
+    pub(crate) stream: Option<Box<Stream>>,
+    /// Its index in its team's list, whose lock orders this.
+    pub(crate) place: AtomicUsize,
+}
+
+impl Context {
+    pub fn team(&self) -> NonNull<Team> {
+        self.team
+    }
+}
+
+/// The context of an operation. PE numbers are those of its team.
+#[derive(Clone, Copy)]
+pub struct Ctx<'a>(Option<&'a Context>);
+
+impl PartialEq for Ctx<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.0.map(std::ptr::from_ref) == other.0.map(std::ptr::from_ref)
+    }
+}
+
+impl<'a> From<&'a Context> for Ctx<'a> {
+    #[inline(always)]
+    fn from(context: &'a Context) -> Self {
+        Self(Some(context))
+    }
+}
+
+impl<'a> Ctx<'a> {
+    pub const DEFAULT: Self = Self(None);
+
+    /// The PE's number in the world, or a number that no PE has.
+    #[inline(always)]
+    pub(crate) fn world_pe(self, pe: i32) -> i32 {
+        self.0.map_or(pe, |context| context.members.get(pe).map_or(-1, |pe| pe as i32))
+    }
+
+    /// The PE's number in the world, or the end of the job.
+    #[inline(always)]
+    pub(crate) fn checked_pe(self, routine: Routine, runtime: &Runtime, pe: i32) -> usize {
+        let mut world_pe = self.world_pe(pe) as usize;
+        if world_pe >= runtime.placement.pes() {
+            std::hint::cold_path();
+            world_pe = world_pe.wrapping_sub(window::mark() as usize);
+        }
+        if world_pe >= runtime.placement.pes() {
+            let (whole, pes) = self.0.map_or(("job", runtime.placement.pes()), |c| ("context's team", c.members.len()));
+            bad_pe(routine, pe, whole, pes);
+        }
+        world_pe
+    }
+
+    #[inline(always)]
+    pub(crate) fn stream(self, runtime: &'a Runtime) -> &'a Stream {
+        self.0.and_then(|context| context.stream.as_deref()).unwrap_or(&runtime.stream)
+    }
+
+    /// Orders this context's puts, atomics and signals to each PE, and the caller's plain stores.
+    #[inline]
+    pub fn fence(self, routine: Routine) {
+        let runtime = Runtime::get(routine);
+        // Pairs with the acquiring loads of the waits.
+        fence(Ordering::Release);
+        if runtime.net.is_some() {
+            self.fence_remote(runtime);
+        }
+    }
+
+    fn fence_remote(self, runtime: &Runtime) {
+        if self == Self::DEFAULT && !JOINED.with(Nest::is_empty) {
+            // Nothing but completion orders the operations of two contexts.
+            self.complete_remote(runtime);
+        }
+        Remote::fence(runtime, self.stream(runtime));
+    }
+
+    /// Runs `work`, during which whatever fences or completes the default context on this thread, such as a barrier or
+    /// the release of a lock, completes this context too.
+    #[inline]
+    pub fn joined_to_default<R>(self, routine: Routine, work: impl FnOnce() -> R) -> R {
+        JOINED.with(|joined| joined.holding(&|| self.complete_stream(Runtime::get(routine)), work))
+    }
+
+    /// Completes this context's operations.
+    #[inline]
+    pub fn quiet(self, routine: Routine) {
+        self.complete(Runtime::get(routine));
+        // Makes our stores visible before any later load. Pairs with the same fence on a PE that does the converse.
+        fence(Ordering::SeqCst);
+    }
+
+    /// Completes what goes through a transport. Enough before a barrier, which orders our stores by itself.
+    #[inline]
+    pub(crate) fn complete(self, runtime: &Runtime) {
+        if runtime.net.is_some() {
+            self.complete_remote(runtime);
+        }
+    }
+
+    fn complete_remote(self, runtime: &Runtime) {
+        self.complete_stream(runtime);
+        if self == Self::DEFAULT {
+            JOINED.with(Nest::call_all);
+        }
+    }
+
+    #[inline]
+    fn complete_stream(self, runtime: &Runtime) {
+        if !self.stream(runtime).is_quiet() {
+            Remote::quiet(runtime, self.stream(runtime));
+        }
+    }
+
+    /// Completes this context's operations on the given PEs.
+    pub fn quiet_pes(self, routine: Routine, pes: &[i32]) {
+        let runtime = Runtime::get(routine);
+        let pes = pes.iter().map(|&pe| self.checked_pe(routine, runtime, pe));
+        if self.stream(runtime).is_quiet() {
+            pes.for_each(drop);
+        } else {
+            Remote::quiet_pes(runtime, self.stream(runtime), pes);
+        }
+        // As in `quiet`.
+        fence(Ordering::SeqCst);
+    }
+
+    /// Sends what is batched without waiting for it.
+    pub fn flush(self, routine: Routine) {
+        Runtime::get(routine).net.as_ref().inspect(|net| net.flush());
+    }
+}
+
+#[cold]
+pub(crate) fn bad_pe(routine: Routine, pe: i32, whole: &str, pes: usize) -> ! {
+    fail(routine, format_args!("PE {pe} is out of range: the {whole} has {pes} PEs, so use 0 to {}", pes - 1))
+}

@@ -1,0 +1,5 @@
+//! Locks, and synchronisation with chosen PEs.
+
+#[expect(unsafe_code)]
+pub mod lock;
+pub(crate) mod pairwise;
