@@ -23,6 +23,8 @@ mod scheduler;
 mod tools;
 mod tree;
 
+pub use placement::survey;
+
 /// Prints an error of the launcher's own.
 fn exit_status(outcome: anyhow::Result<u8>) -> u8 {
     outcome.unwrap_or_else(|error| {

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use oshrun::options::Options;
-use oshrun::{agent, root};
+use oshrun::{agent, root, survey};
 
 #[expect(unsafe_code)]
 fn main() -> ExitCode {
@@ -12,7 +12,13 @@ fn main() -> ExitCode {
     } else if arguments == [agent::STEP_FLAG] {
         // SAFETY: as above.
         unsafe { agent::run(agent::Origin::SlurmStep) }
+    } else if arguments == [survey::ROOT_FLAG] {
+        survey::run_root()
+    } else if let [flag, question] = &arguments[..]
+        && flag == survey::PE_FLAG
+    {
+        survey::run_pe(&question.to_string_lossy())
     } else {
-        root::run(&Options::from_arguments(arguments).unwrap_or_else(|error| error.exit()))
+        root::run(&Options::load(arguments).unwrap_or_else(|error| error.exit()))
     })
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use shmem_settings::{DEFAULT_NETWORK_TIMEOUT, Environment};
 
 /// Variables that describe this host or this login, and would be wrong on another.
-const LOCAL_NAMES: [&str; 14] = [
+const LOCAL_NAMES: [&str; 20] = [
     "HOST",
     "HOSTNAME",
     "HOME",
@@ -25,8 +25,15 @@ const LOCAL_NAMES: [&str; 14] = [
     "ROCR_VISIBLE_DEVICES",
     "GPU_DEVICE_ORDINAL",
     "ZE_AFFINITY_MASK",
+    "PBS_NODENUM",
+    "PBS_TASKNUM",
+    "PBS_VNODENUM",
+    "SGE_BINDING",
+    "SGE_JOB_SPOOL_DIR",
+    "TMP",
 ];
-const LOCAL_PREFIXES: [&str; 6] = ["SLINGSHOT_", "SSH_", "XDG_", "DBUS_", "SLURM_", "SLURMD_"];
+const LOCAL_PREFIXES: [&str; 10] =
+    ["SSH_", "XDG_", "DBUS_", "SLURM_", "SLURMD_", "SLINGSHOT_", "FLUX_", "PALS_", "LSF_PM_", "LSB_BIND_"];
 
 /// The variables that go to other hosts unasked.
 pub fn portable_variables() -> Vec<(OsString, OsString)> {

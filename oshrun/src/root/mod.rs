@@ -1,5 +1,6 @@
 //! The root: starts the agents, joins them into one job, and speaks to the user.
 
+pub(crate) mod destinations;
 mod ending;
 pub(crate) mod environment;
 mod exchange;
@@ -79,11 +80,10 @@ struct Root {
 
 /// Runs the job and returns its status.
 pub fn run(options: &Options) -> u8 {
-    crate::exit_status(run_job(options))
+    crate::exit_status(Plan::new(options).and_then(|plan| run_job(options, plan)))
 }
 
-fn run_job(options: &Options) -> Result<u8> {
-    let plan = Plan::new(options)?;
+pub(crate) fn run_job(options: &Options, plan: Plan) -> Result<u8> {
     let size = plan.placement.size();
     let mut profile = options.tools.profile_folder()?.map(|folder| Profile::new(folder, size)).transpose()?;
     let starter = Starter::new(options, &plan)?;

@@ -1,16 +1,21 @@
 //! Writes the PEs' output. A thread does the writing, so that a stalled reader cannot delay the end of the job.
 
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use nix::errno::Errno;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::stat::fstat;
 
+use super::destinations::{self, Destinations, Files};
 use crate::events::Waits;
+use crate::options::output::Style;
+use crate::placement::Placement;
 use crate::plan::Plan;
 use crate::protocol::Stream;
 
@@ -23,13 +28,25 @@ struct Shared {
     progress: EventFd,
 }
 
+/// One of our own streams, or one of the `Destinations`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Sink {
+    Out,
+    Err,
+    File(usize),
+}
+
 pub struct Output {
-    queue: Sender<(Stream, Vec<u8>)>,
+    queue: Sender<(Sink, Vec<u8>)>,
     shared: Arc<Shared>,
-    tagged: bool,
+    style: Style,
+    destinations: Destinations,
+    placement: Placement,
+    started: Instant,
+    /// Whether our own two streams are one file.
     merged: bool,
-    /// For each `Stream`, the PE whose line is unfinished.
-    open_line: [Option<usize>; 2],
+    /// The PE whose line is unfinished, in each file that has one.
+    open_lines: HashMap<Sink, usize>,
 }
 
 pub fn streams_share_a_file() -> bool {
@@ -39,13 +56,21 @@ pub fn streams_share_a_file() -> bool {
 
 impl Output {
     pub fn start(plan: &Plan) -> anyhow::Result<Output> {
-        let tagged = plan.tags_output;
         let progress = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
         let shared = Arc::new(Shared { backlog: AtomicUsize::new(0), failure: OnceLock::new(), progress });
         let (queue, pieces) = mpsc::channel();
-        let for_writer = Arc::clone(&shared);
-        std::thread::Builder::new().spawn(move || write_pieces(&pieces, &for_writer))?;
-        Ok(Output { queue, shared, tagged, merged: streams_share_a_file(), open_line: [None; 2] })
+        let (for_writer, files) = (Arc::clone(&shared), plan.destinations.files());
+        std::thread::Builder::new().spawn(move || write_pieces(&pieces, &for_writer, files))?;
+        Ok(Output {
+            queue,
+            shared,
+            style: plan.output.clone(),
+            destinations: plan.destinations.clone(),
+            placement: plan.placement.clone(),
+            started: Instant::now(),
+            merged: streams_share_a_file(),
+            open_lines: HashMap::new(),
+        })
     }
 
     pub fn backlog(&self) -> usize {
@@ -62,16 +87,27 @@ impl Output {
         self.shared.failure.get().copied()
     }
 
-    pub fn write(&mut self, rank: usize, stream: Stream, mut bytes: Vec<u8>) {
-        let open_line = self.end_line_unless(Some(rank), stream);
-        let continues = std::mem::replace(open_line, (!bytes.ends_with(b"\n")).then_some(rank)).is_some();
-        if self.tagged {
-            let tag = format!("[{rank}] ");
+    pub fn write(&mut self, rank: usize, stream: Stream, bytes: Vec<u8>) {
+        let own = if stream == Stream::Out { Sink::Out } else { Sink::Err };
+        let file = self.destinations.file(rank, stream).map(Sink::File);
+        if file.is_some() && self.style.copies {
+            self.write_to(own, rank, bytes.clone());
+        }
+        self.write_to(file.unwrap_or(own), rank, bytes);
+    }
+
+    fn write_to(&mut self, sink: Sink, rank: usize, mut bytes: Vec<u8>) {
+        let continues = self.end_line_unless(Some(rank), sink);
+        if !bytes.ends_with(b"\n") {
+            self.open_lines.insert(self.file_of(sink), rank);
+        }
+        if !self.style.prefix.0.is_empty() {
+            let prefix = destinations::fill_in(&self.style.prefix, &self.placement, rank, self.started.elapsed());
             let lines = bytes.split_inclusive(|&byte| byte == b'\n');
-            let parts: Vec<&[u8]> = lines.flat_map(|line| [tag.as_bytes(), line]).skip(continues.into()).collect();
+            let parts: Vec<&[u8]> = lines.flat_map(|line| [prefix.as_bytes(), line]).skip(continues.into()).collect();
             bytes = parts.concat();
         }
-        self.enqueue(stream, bytes);
+        self.enqueue(sink, bytes);
     }
 
     /// Prints a line of `oshrun`'s own.
@@ -81,30 +117,38 @@ impl Output {
 
     /// Prints whole lines that are no PE's.
     pub fn pass_on(&mut self, lines: Vec<u8>) {
-        self.end_line_unless(None, Stream::Err);
-        self.enqueue(Stream::Err, lines);
+        self.end_line_unless(None, Sink::Err);
+        self.enqueue(Sink::Err, lines);
     }
 
-    /// Ends another writer's unfinished line, so that two never share one.
-    fn end_line_unless(&mut self, writer: Option<usize>, stream: Stream) -> &mut Option<usize> {
-        let file = if self.merged { Stream::Out } else { stream } as usize;
-        if self.open_line[file].take_if(|open| Some(*open) != writer).is_some() {
-            self.enqueue(stream, b"\n".to_vec());
+    /// Ends another writer's unfinished line, so that two never share one. Returns whether this writer has one.
+    fn end_line_unless(&mut self, writer: Option<usize>, sink: Sink) -> bool {
+        let Some(open) = self.open_lines.remove(&self.file_of(sink)) else { return false };
+        if Some(open) != writer {
+            self.enqueue(sink, b"\n".to_vec());
         }
-        &mut self.open_line[file]
+        Some(open) == writer
     }
 
-    fn enqueue(&self, stream: Stream, bytes: Vec<u8>) {
+    fn file_of(&self, sink: Sink) -> Sink {
+        if self.merged && sink == Sink::Err { Sink::Out } else { sink }
+    }
+
+    fn enqueue(&self, sink: Sink, bytes: Vec<u8>) {
         self.shared.backlog.fetch_add(bytes.len(), Ordering::Relaxed);
-        self.queue.send((stream, bytes)).expect("the writer runs as long as the queue exists");
+        self.queue.send((sink, bytes)).expect("the writer runs as long as the queue exists");
     }
 }
 
-fn write_pieces(pieces: &Receiver<(Stream, Vec<u8>)>, shared: &Shared) {
-    for (stream, bytes) in pieces {
-        let outcome = match stream {
-            Stream::Out => write_all(io::stdout().as_fd(), &bytes),
-            Stream::Err => write_all(io::stderr().as_fd(), &bytes),
+fn write_pieces(pieces: &Receiver<(Sink, Vec<u8>)>, shared: &Shared, mut files: Files) {
+    for (sink, bytes) in pieces {
+        let outcome = match sink {
+            Sink::Out => write_all(io::stdout().as_fd(), &bytes),
+            Sink::Err => write_all(io::stderr().as_fd(), &bytes),
+            Sink::File(place) => match files.get(place) {
+                Ok(file) => write_all(file.as_fd(), &bytes),
+                Err(error) => Err(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw)),
+            },
         };
         if let Err(error) = outcome {
             shared.failure.get_or_init(|| error);

@@ -1,46 +1,24 @@
-//! Where `oshrun` puts the PEs, and what it gives them.
+//! What `oshrun` runs, what it gives the PEs, and what it refuses.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use ferrite_tests::{Job, Outcome};
+use ferrite_tests::{Job, Outcome, compile};
 
-use crate::support::{Site, sorted_lines};
+use crate::support::{Site, greets};
 
-fn with_pretend_hosts(site: &Site, options: &str) -> Job {
+pub fn with_pretend_hosts(site: &Site, options: &str) -> Job {
     site.oshrun("--rsh").arg(site.pretend_shell()).args(options.split_whitespace())
 }
 
-/// The hosts of PE 0, 1 and so on, joined.
-fn layout(job: Job) -> String {
-    let outcome = job.args(["sh", "-c", "echo $PMI_RANK $AT"]).run();
-    sorted_lines(&outcome.succeeds().stdout).iter().map(|line| &line[2..]).collect()
-}
-
-#[test]
-fn every_spelling_gives_the_layout_that_it_names() {
-    let site = Site::new();
-    site.write("open-mpi", "\u{feff}# two hosts\r\na\tslots=2 max_slots=8\r\n\r\nb slots = 1 # small\r\n");
-    site.write("mpich", "a:2\nb:1 ifhn=b-fast");
-    site.write("pbs", "a\na\nb\n");
-    for (options, expected) in [
-        ("--hosts a:2,b:1", "aab"),
-        ("-n 4 --hosts a,b", "aabb"),
-        ("-np 3 -H a,b,a", "aab"),
-        ("-n2 --host=a:4,b:4", "aa"),
-        ("-hosts a,b -ppn 2", "aabb"),
-        ("-host a -host b -npernode 2 -np 3", "aab"),
-        ("-H a:4,b:4 --map-by ppr:1:node", "ab"),
-        ("-H a:2,b:2 --map-by node --oversubscribe --allow-run-as-root", "abab"),
-        ("-H a:2,b:2 -map-by core:OVERSUBSCRIBE -bind-to core --mca btl ^openib -genvall --", "aabb"),
-        ("-H a:2,b:2 -bynode --bind-to-core -q --prefix /opt/openmpi --noprefix", "abab"),
-        ("--hostfile open-mpi", "aab"),
-        ("-f mpich", "aab"),
-        ("-machinefile pbs", "aab"),
-    ] {
-        assert_eq!(layout(with_pretend_hosts(&site, options)), expected, "{options}");
-    }
-    assert_eq!(layout(with_pretend_hosts(&site, "").env("PBS_NODEFILE", "pbs")), "aab");
+/// The lines that start with a PE's number, in the PEs' order and without the numbers.
+#[track_caller]
+pub fn by_rank(text: &str) -> Vec<&str> {
+    let numbered = text.lines().filter_map(|line| line.split_once(' '));
+    let mut lines: Vec<(usize, &str)> = numbered.filter_map(|(rank, rest)| Some((rank.parse().ok()?, rest))).collect();
+    lines.sort_unstable();
+    assert!(!lines.is_empty() && lines.iter().map(|line| line.0).eq(0..lines.len()), "PEs are missing from {text:?}");
+    lines.into_iter().map(|line| line.1).collect()
 }
 
 #[test]
@@ -55,7 +33,24 @@ fn mistakes_are_named() {
         ("--hosts=a,-oProxyCommand true", 1, &["not a host name"]),
         ("-n 0 true", 2, &["--np", "from 1"]),
         ("-n 1000000 true", 1, &["limit of 4096"]),
-        ("--map-by ppr:2:socket true", 2, &["--map-by", "node"]),
+        ("--map-by ppr:2:shelf true", 2, &["--map-by", "socket"]),
+        ("-n 1 -c 2 true", 2, &["twice", "--cpus-per-proc"]),
+        ("-xml true", 2, &["'-xml' is not supported", "--tag-output"]),
+        ("-fast true", 2, &["unknown option '-fast': --help"]),
+        ("--hostflie hosts true", 2, &["did you mean '--hostfile'"]),
+        ("--stdin-pattern x true", 2, &["unknown option '--stdin-pattern': --help"]),
+        ("-membind interleave:0,1 true", 2, &["numactl"]),
+        ("--mca rmaps_dist_device mlx5_0 true", 2, &["rmaps_dist_device", "--map-by"]),
+        ("--ppn 2 --map-by ppr:2:socket true", 1, &["counted twice"]),
+        ("--map-by slot:PE=2 --bind-to socket true", 1, &["PE=N", "--bind-to"]),
+        ("-n 1 true :", 2, &["each side"]),
+        ("-n 1 true : true", 1, &["each its own -n"]),
+        ("--bind-to core -n 1 true : --bind-to none -n 1 true", 2, &["--bind-to", "all programs"]),
+        ("-n 1 true : -n 1 ./absent", 127, &["./absent"]),
+        ("--app hosts true", 2, &["either"]),
+        ("--app data", 2, &["no program"]),
+        ("-H far --rsh pbs_tmrsh true", 1, &["pbs_tmrsh", "pbs_attach"]),
+        ("--output-filename data/logs true", 1, &["cannot create", "data/logs"]),
         ("--nonsense true", 2, &["--nonsense"]),
         ("-n 2 -x =1 true", 1, &["name of a variable"]),
         ("-n 2 ./absent", 127, &["./absent", "No such file"]),
@@ -157,4 +152,48 @@ fn a_pe_that_breaks_the_pmi_protocol_is_named() {
 #[test]
 fn a_value_given_to_a_switch_is_not_taken_for_the_program() {
     Site::new().oshrun("--check=1 true").run().exits_with(2).complains(&["unexpected value '1' for '--check'"]);
+}
+
+#[test]
+fn each_program_has_its_own_pes_hosts_variables_and_folder() {
+    let site = Site::new();
+    std::fs::create_dir(site.path().join("inner")).unwrap();
+    let show = site.write_script("show", r#"echo "$PMI_RANK $AT $* ${OWN-none} $ALL $(basename "$(pwd -P)")""#);
+    let (show, top) = (show.display(), site.path().file_name().unwrap().display());
+    let parts = [
+        format!("-genv ALL 1 -n 1 -host a -x OWN=x {show} one"),
+        format!("-n 2 -host b,a:2 -wdir inner {show} two -n 9"),
+        format!("-np 1 -host b -env OWN e {show} three"),
+    ];
+    let expected = [
+        format!("a one x 1 {top}"),
+        "b two -n 9 none 1 inner".into(),
+        "a two -n 9 none 1 inner".into(),
+        format!("b three e 1 {top}"),
+    ];
+    site.write(
+        "programs",
+        format!("# three programs\r\n{} :\r\n\r\n{} \\\r\n  # none\r\n{}", parts[0], parts[1], parts[2]),
+    );
+    for options in [&parts.join(" : "), "--app programs", "-configfile programs"] {
+        assert_eq!(by_rank(&with_pretend_hosts(&site, options).run().succeeds().stdout), expected, "{options}");
+    }
+    assert_eq!(site.oshrun(r"-n 1 echo a \: b:c").run().succeeds().stdout, "a : b:c\n");
+}
+
+#[test]
+fn one_pe_may_run_under_a_wrapper() {
+    let hello = compile("launch_hello");
+    let site = Site::new();
+    greets(&site.oshrun("-n 1 env").arg(&hello).args([":", "-n", "2"]).arg(&hello).run(), 3);
+}
+
+#[test]
+fn pes_get_open_mpis_rank_variables() {
+    let site = Site::new();
+    let names =
+        ["RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE", "NODE_RANK"].map(|name| format!("$OMPI_COMM_WORLD_{name}"));
+    let job = with_pretend_hosts(&site, "-H a:2,b --map-by node sh -c").arg(format!("echo {}", names.join(" ")));
+    let outcome = job.env("OMPI_COMM_WORLD_RANK", "7").run();
+    assert_eq!(by_rank(&outcome.succeeds().stdout), ["3 0 2 0", "3 0 1 0", "3 1 2 1"]);
 }

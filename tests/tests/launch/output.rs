@@ -68,3 +68,48 @@ fn a_reader_that_never_reads_does_not_shield_the_job_from_signals() {
     send(job.id(), Signal::TERM);
     job.wait().exits_with(143);
 }
+
+const TWO_STREAMS: &str = "echo o$PMI_RANK; printf e$PMI_RANK >&2";
+
+#[test]
+fn each_pe_can_have_files_of_its_own() {
+    let site = Site::new();
+    let read = |name: &str| std::fs::read_to_string(site.path().join(name)).expect(name);
+    let run = |options: &str| site.shell(&format!("$OSHRUN {options} sh -c '{TWO_STREAMS}' 2>&1")).run();
+
+    assert_eq!(sorted_lines(&run("-n 2 --output-filename logs").succeeds().stdout), ["e0", "e1", "o0", "o1"]);
+    assert_eq!([read("logs/1/rank.0/stdout"), read("logs/1/rank.1/stderr")], ["o0\n", "e1"]);
+    assert_eq!(run("-n 10 --output-filename flat:nojobid,nocopy --merge-stderr-to-stdout").succeeds().stdout, "");
+    assert_eq!(read("flat/rank.03/stdout"), "o3\ne3");
+    assert_eq!(run("-n 2 --output tag,file=job:nocopy").succeeds().stdout, "");
+    assert_eq!([read("job.1.out"), read("job.0.err")], ["[1] o1\n", "[0] e0"]);
+
+    site.write("out.1", "from an earlier job");
+    assert_eq!(sorted_lines(&run("-n 2 -outfile-pattern out.%r").succeeds().stdout), ["e0", "e1"]);
+    assert_eq!(read("out.1"), "o1\n");
+    assert_eq!(run("-n 2 -outfile-pattern all -errfile-pattern all").succeeds().stdout, "");
+    assert_eq!(sorted_lines(&read("all")), ["e0", "e1", "o0", "o1"]);
+}
+
+#[test]
+fn more_files_than_stay_open_lose_nothing() {
+    let site = Site::new();
+    site.oshrun("-n 40 --output dir=logs:nocopy sh -c").arg(format!("{TWO_STREAMS}; {TWO_STREAMS}")).run().succeeds();
+    for pe in 0..40 {
+        let read = |name| std::fs::read_to_string(site.path().join(format!("logs/1/rank.{pe:02}/{name}"))).unwrap();
+        assert_eq!([read("stdout"), read("stderr")], [format!("o{pe}\no{pe}\n"), format!("e{pe}e{pe}")]);
+    }
+}
+
+#[test]
+fn lines_can_start_with_the_time_or_a_pattern() {
+    let site = Site::new();
+    let script = "date '+%F %T'; $OSHRUN -n 1 --timestamp-output --tag-output echo a; date '+%F %T'";
+    let outcome = site.shell(script).env("TZ", "XYZ-9").run();
+    let lines: Vec<&str> = outcome.succeeds().stdout.lines().collect();
+    let (stamp, rest) = lines[1].split_once('.').unwrap();
+    assert!((lines[0]..=lines[2]).contains(&stamp) && &rest[3..] == " [0] a", "{outcome}");
+
+    let job = site.oshrun("-H near,far -prepend-pattern %h/%r%%: --rsh").arg(site.pretend_shell());
+    assert_eq!(sorted_lines(&job.args(["echo", "a"]).run().succeeds().stdout), ["far/1%:a", "near/0%:a"]);
+}
