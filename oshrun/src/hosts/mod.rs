@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io::Read;
 use std::net::Ipv6Addr;
 use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -28,9 +29,9 @@ pub struct Entry {
     pub limit: Option<usize>,
     pub port: Option<u16>,
     /// MPICH's binding for this host alone.
-    pub binding: Option<Binding>,
+    pub binding: Option<Rc<Binding>>,
     /// The cores that Grid Engine has granted.
-    pub cores: Option<CpuList>,
+    pub cores: Option<Rc<CpuList>>,
     /// The launcher whose syntax the entry has, if only one of them takes it.
     pub dialect: Option<Dialect>,
 }
@@ -156,12 +157,18 @@ struct Entries {
 
 impl Entries {
     fn add(&mut self, text: &str) -> Result<()> {
-        ensure!(text.len() <= MAX_ENTRY_BYTES, "longer than the limit of {MAX_ENTRY_BYTES} bytes");
-        let entry = parse_entry(text)?;
+        let (text, cores) = without_queue(text);
+        check_length(text)?;
+        let entry = Entry { cores: cores.map(Rc::new), ..parse_entry(text)? };
         let names = if entry.name.is_empty() { vec![String::new()] } else { ranges::expand(&entry.name)? };
-        self.bytes += names.len() * text.len();
+        // A binding takes far more memory than its text.
+        self.bytes += text.len() * (names.len() + if entry.binding.is_some() { 8 } else { 0 });
         ensure!(self.list.len() + names.len() <= MAX_PES, "more than the limit of {MAX_PES} entries");
-        ensure!(self.bytes <= MAX_HOSTFILE_BYTES, "its ranges pass the limit of {} MiB", MAX_HOSTFILE_BYTES >> 20);
+        ensure!(
+            self.bytes <= MAX_HOSTFILE_BYTES,
+            "written out, it passes the limit of {} MiB",
+            MAX_HOSTFILE_BYTES >> 20
+        );
         for name in names {
             if matches!(entry.kind, Kind::Named | Kind::Excluded) {
                 check_name(&name)?;
@@ -172,7 +179,25 @@ impl Entries {
     }
 }
 
-/// Reads `name`, `name:4`, `name 4` or `name slots=4`, with the further words of Open MPI, MPICH and Grid Engine.
+fn check_length(entry: &str) -> Result<()> {
+    ensure!(entry.len() <= MAX_ENTRY_BYTES, "longer than the limit of {MAX_ENTRY_BYTES} bytes");
+    Ok(())
+}
+
+/// Cuts Grid Engine's `name 4 all.q@name 0,0:0,1` after the slots, and reads the cores that it may end with.
+fn without_queue(text: &str) -> (&str, Option<CpuList>) {
+    match text.split_whitespace().take(5).collect::<Vec<_>>()[..] {
+        [name, slots, queue, ref cores @ ..]
+            if slots.parse::<usize>().is_ok() && queue.contains('@') && cores.len() < 2 && !text.contains('=') =>
+        {
+            let after_slots = text[name.len()..].trim_start().len() - slots.len();
+            (&text[..text.len() - after_slots], cores.first().and_then(|cores| CpuList::from_grid_engine(cores)))
+        }
+        _ => (text, None),
+    }
+}
+
+/// Reads `name`, `name:4`, `name 4` or `name slots=4`, with the further words of Open MPI and MPICH.
 fn parse_entry(text: &str) -> Result<Entry> {
     // Open MPI takes a rank file for a hostfile too.
     if rank_file::is_rank_line(text) {
@@ -180,17 +205,9 @@ fn parse_entry(text: &str) -> Result<Entry> {
         return Ok(Entry { slots: Slots::Count(1), dialect: Some(Dialect::OpenMpi), ..host });
     }
     let tight = without_spaces_round('=', text);
-    let mut words: Vec<&str> = tight.split_whitespace().collect();
+    let words: Vec<&str> = tight.split_whitespace().collect();
     let (name, mut count) = split_count(words.first().context("it names no host")?);
     let mut entry = parse_name(name)?;
-    if let [_, slots, queue, ref rest @ ..] = words[..]
-        && slots.parse::<usize>().is_ok()
-        && queue.contains('@')
-        && !queue.contains('=')
-    {
-        entry.cores = rest.first().and_then(|cores| CpuList::from_grid_engine(cores));
-        words.truncate(2);
-    }
     let mut has_colon = count.is_some();
     for word in &words[1..] {
         has_colon |= word.starts_with(':');
@@ -214,7 +231,7 @@ fn parse_entry(text: &str) -> Result<Entry> {
                 let port = value.parse().ok().filter(|&port| port > 0);
                 entry.port = Some(port.with_context(|| format!("{value:?} is not a port from 1 to 65535"))?);
             }
-            "binding" => entry.binding = Some(value.parse().with_context(|| format!("cannot read {word:?}"))?),
+            "binding" => entry.binding = Some(Rc::new(value.parse().context("cannot read its binding")?)),
             // The interface for MPICH's own sockets.
             "ifhn" => {}
             _ => bail!("unknown setting {word:?}: write `name slots=N` or `name:N`"),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Entry, Kind, MAX_ENTRY_BYTES, MAX_PES, check_name, lines, parse_name, parse_number};
+use super::{Entry, Kind, MAX_PES, check_length, check_name, lines, parse_name, parse_number};
 use crate::agent::binding::{CpuList, Numbering};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ pub(super) fn is_rank_line(line: &str) -> bool {
 
 /// Reads `rank 0=name slot=1:0-2`.
 pub(super) fn parse_line(line: &str) -> Result<(usize, Place)> {
-    ensure!(line.len() <= MAX_ENTRY_BYTES, "longer than the limit of {MAX_ENTRY_BYTES} bytes");
+    check_length(line)?;
     ensure!(is_rank_line(line), "{line:?} is not of the form `rank 0=name slot=1:0-2`");
     let tight = super::without_spaces_round(',', &super::without_spaces_round('=', line));
     let mut settings = tight.split_whitespace().skip(1).map(|word| word.split_once('=').unwrap_or((word, "")));
@@ -68,6 +68,7 @@ pub fn read_lsf_affinity(path: &Path) -> Result<Vec<Place>> {
     let mut places = Vec::new();
     let read_line = |line: &str| {
         ensure!(places.len() < MAX_PES, "more than the limit of {MAX_PES} entries");
+        check_length(line)?;
         let mut words = line.split_whitespace();
         let name = words.next().unwrap_or_default();
         check_name(name)?;

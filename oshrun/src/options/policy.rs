@@ -211,8 +211,8 @@ pub enum BindTo {
     },
     /// MPICH's `rr`.
     KernelOrder,
-    /// MPICH's `user:0+1,2+3`.
-    Listed(Vec<CpuList>),
+    /// MPICH's `user:0+1,2+3x2`: each list, with the number of PEs that get it.
+    Listed(Vec<(CpuList, usize)>),
 }
 
 impl FromStr for Binding {
@@ -252,13 +252,14 @@ impl FromStr for Binding {
 }
 
 /// Reads `0+2,4-7x2`: commas part the PEs, `+` joins a PE's CPUs, and `x` repeats.
-fn parse_user_lists(text: &str) -> Result<Vec<CpuList>> {
-    let mut lists = Vec::new();
+fn parse_user_lists(text: &str) -> Result<Vec<(CpuList, usize)>> {
+    let (mut lists, mut pes) = (Vec::new(), 0);
     for item in text.split(',') {
         let (cpus, repeats) = item.split_once('x').unwrap_or((item, "1"));
         let (list, repeats) = (cpus.replace('+', ",").parse::<CpuList>()?, parse_count(repeats)?);
-        ensure!(lists.len() + repeats <= MAX_PES_PER_HOST, "more than the limit of {MAX_PES_PER_HOST} PEs on a host");
-        lists.extend(std::iter::repeat_n(list.numbered(Numbering::Kernel), repeats));
+        pes += repeats;
+        ensure!(pes <= MAX_PES_PER_HOST, "more than the limit of {MAX_PES_PER_HOST} PEs on a host");
+        lists.push((list.numbered(Numbering::Kernel), repeats));
     }
     Ok(lists)
 }

@@ -279,7 +279,7 @@ impl Planner<'_> {
             }
             bindings.push(match &self.lists.places {
                 Some(places) => Request::Listed(ranks.iter().map(|&rank| places[rank].cpus.clone()).collect()),
-                None => self.wishes.request(host.binding.as_ref(), host.cores.as_ref())?,
+                None => self.wishes.request(count, host.binding.as_deref(), host.cores.as_deref())?,
             });
         }
         Ok(Layout { placement, launcher: self.launcher.with_ports(self.pool.ports()), sizes, bindings })

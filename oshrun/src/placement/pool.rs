@@ -1,6 +1,7 @@
 //! The hosts that a job knows of, and the lists that choose among them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -14,8 +15,8 @@ pub struct Host {
     pub name: String,
     pub limit: Option<usize>,
     port: Option<u16>,
-    pub binding: Option<Binding>,
-    pub cores: Option<CpuList>,
+    pub binding: Option<Rc<Binding>>,
+    pub cores: Option<Rc<CpuList>>,
     /// The PEs that it has so far.
     pub used: usize,
 }

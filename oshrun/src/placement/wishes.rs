@@ -97,7 +97,7 @@ impl Wishes {
             binding,
             binds_as_mpich: options.spellings.binds_as_mpich(),
         };
-        wishes.request(None, None)?;
+        wishes.request(0, None, None)?;
         Ok(wishes)
     }
 
@@ -130,8 +130,8 @@ impl Wishes {
         if self.mapping.counts_hwthreads { Unit::Hwthread } else { Unit::Core }
     }
 
-    /// The request for a host, which may have a binding and cores of its own.
-    pub fn request(&self, own: Option<&Binding>, granted: Option<&CpuList>) -> Result<Request> {
+    /// The request for a host with so many PEs, which may have a binding and cores of its own.
+    pub fn request(&self, pes: usize, own: Option<&Binding>, granted: Option<&CpuList>) -> Result<Request> {
         let binding = own.or(self.binding.as_ref());
         let Mapping { by, width, .. } = self.mapping;
         let map_group = if let MapBy::Units(group) = by { Some(group) } else { None };
@@ -145,7 +145,10 @@ impl Wishes {
 
         let mpichs = match (binding.map(|binding| &binding.to), bind_group.or(map_group)) {
             (Some(BindTo::KernelOrder), _) => Some(Request::KernelOrder),
-            (Some(BindTo::Listed(lists)), _) => Some(Request::Listed(lists.iter().cloned().map(Some).collect())),
+            (Some(BindTo::Listed(lists)), _) => {
+                let each = lists.iter().flat_map(|(list, pes)| std::iter::repeat_n(list, *pes));
+                Some(Request::Listed(each.take(pes).cloned().map(Some).collect()))
+            }
             (Some(BindTo::Units(_)) | None, Some(bind)) if has_groups || is_meant_so => {
                 Some(Request::Cycle { bind, map: map_group.unwrap_or(bind) })
             }

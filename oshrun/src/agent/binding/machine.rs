@@ -76,14 +76,14 @@ impl Machine {
             let mut choices: Vec<&CpuSet> = all.iter().collect();
             if let Some(number) = part.socket {
                 let absent = || format!("there is no socket {number} here: they count from 0, as `lstopo` shows");
-                let socket = sockets.get(number).with_context(absent)?;
+                let socket = sockets.get(number as usize).with_context(absent)?;
                 choices.retain(|set| set.intersects(socket));
             }
-            let Some(numbers) = part.numbers.clone() else {
+            let Some((first, last)) = part.numbers else {
                 chosen.extend(choices);
                 continue;
             };
-            for number in numbers {
+            for number in first as usize..=last as usize {
                 chosen.push(if matches!(list.numbering, Numbering::Kernel | Numbering::KernelCores) {
                     let found = choices.iter().find(|set| set.iter_set().any(|cpu| usize::from(cpu) == number));
                     found.with_context(|| format!("the job has no CPU {number} here: `lstopo` shows them as P#"))?

@@ -1,7 +1,6 @@
 //! What the user asks of a host's binding. The root does not know the hosts' topologies, so each agent works it out.
 
 use std::fmt;
-use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use anyhow::Result;
@@ -121,7 +120,7 @@ pub struct Group {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CpuList {
     pub(super) numbering: Numbering,
-    pub(super) parts: Vec<Part>,
+    pub(super) parts: Box<[Part]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,9 +137,14 @@ pub enum Numbering {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Part {
     /// The socket within which the numbers count, if not the host.
-    pub socket: Option<usize>,
-    /// None means all.
-    pub numbers: Option<RangeInclusive<usize>>,
+    pub socket: Option<u32>,
+    /// The first and the last. None means all.
+    pub numbers: Option<(u32, u32)>,
+}
+
+fn ends(range: &str) -> Result<(u32, u32)> {
+    let (first, last) = parse_range(range)?.into_inner();
+    Ok((first.try_into()?, last.try_into()?))
 }
 
 impl CpuList {
@@ -152,7 +156,7 @@ impl CpuList {
     pub fn from_grid_engine(text: &str) -> Option<CpuList> {
         let part = |pair: &str| {
             let (socket, core) = pair.split_once(',')?;
-            Some(Part { socket: Some(socket.parse().ok()?), numbers: Some(parse_range(core).ok()?) })
+            Some(Part { socket: Some(socket.parse().ok()?), numbers: Some(ends(core).ok()?) })
         };
         Some(CpuList { numbering: Numbering::Cores, parts: text.split(':').map(part).collect::<Option<_>>()? })
     }
@@ -168,12 +172,12 @@ impl FromStr for CpuList {
             let mut socket = None;
             for mut item in group.split(',') {
                 if let Some((number, cores)) = item.split_once(':') {
-                    socket = Some(parse_number(number.trim_start_matches(['S', 's']), 0)?);
+                    socket = Some(parse_number(number.trim_start_matches(['S', 's']), 0)? as u32);
                     item = cores.trim_start_matches(['C', 'c']);
                 }
-                parts.push(Part { socket, numbers: (item != "*").then(|| parse_range(item)).transpose()? });
+                parts.push(Part { socket, numbers: (item != "*").then(|| ends(item)).transpose()? });
             }
         }
-        Ok(CpuList { numbering: Numbering::Cores, parts })
+        Ok(CpuList { numbering: Numbering::Cores, parts: parts.into() })
     }
 }
