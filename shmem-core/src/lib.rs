@@ -7,7 +7,7 @@
 //! 3. [`heap`], [`blocks`], [`exact`], `pairwise`, [`grid`] and [`lock`] coordinate several PEs.
 //! 4. `turn`, `collective` and `team` run collectives.
 //! 5. [`rma`], [`array`](mod@array), [`watch`] and [`wait`] are one PE's puts, gets, atomics and waits.
-//! 6. `remote` and `transport` carry out what shared memory cannot, through [`fabric`] between hosts.
+//! 6. `remote` and `transport` carry out what shared memory cannot, through `shmem-ofi` between hosts.
 //! 7. `pattern`, `copy`, [`atomic`] and [`operator`] move and combine bytes that are mapped here.
 //! 8. `memory` maps the symmetric segments of a host's PEs.
 //! 9. `probe`, `failure`, `stdio`, `threads` and `loader` serve all of these.
@@ -19,7 +19,6 @@
 mod data;
 pub mod diagnostics;
 mod error;
-pub mod fabric;
 pub mod grid;
 #[expect(unsafe_code)]
 pub mod heap;

@@ -150,3 +150,14 @@ fn a_missing_libfabric_is_named() {
     let job = Job::new(suite(), Layout::PAIR).arg("placement").env("SHMEM_OFI_LIBRARY", "/nonexistent/libfabric.so");
     job.run().exits_with(1).complains(&["/nonexistent/libfabric.so"]);
 }
+
+#[test]
+fn oshinfo_warns_of_bbr_only_where_tcp_would_use_it() {
+    let is_bbr = std::fs::read_to_string("/proc/sys/net/ipv4/tcp_congestion_control").unwrap().starts_with("bbr");
+    let warns = |name, value: &std::ffi::OsStr| {
+        let outcome = Job::command(std::process::Command::new(ferrite_tests::tool("oshinfo"))).env(name, value).run();
+        outcome.succeeds().stdout.contains("congestion control is BBR")
+    };
+    assert_eq!(warns("SHMEM_OFI_PROVIDER", "tcp".as_ref()), is_bbr);
+    assert!(!warns("SHMEM_OFI_LIBRARY", strict_fabric().as_os_str()));
+}

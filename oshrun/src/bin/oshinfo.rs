@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use clap::Parser;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use oshrun::options::InfoOptions;
-use shmem_core::fabric::{self, Interface, Query};
 use shmem_core::{VENDOR, diagnostics};
+use shmem_ofi::{Interface, Query};
 use shmem_settings::{self as settings, Settings};
 
 const MIB: u64 = 1 << 20;
@@ -34,13 +34,17 @@ fn describe(page: &mut String, settings: Option<&Settings>) -> fmt::Result {
 fn networks(page: &mut String, settings: &Settings) -> Result<Option<Interface>, fmt::Error> {
     writeln!(page, "\nProviders and interfaces, best first (a job on one host uses shared memory, and none of these)")?;
     let (library, provider) = (settings.library.as_deref(), settings.provider.as_deref());
-    let offers = match fabric::offers(&Query { library, provider, atomics: settings.provider_atomics == Some(true) }) {
+    let offers = match shmem_ofi::offers(&Query { library, provider, atomics: settings.provider_atomics == Some(true) })
+    {
         Ok(offers) => offers,
         Err(error) => return writeln!(page, "  warning: jobs cannot span hosts: {error}").map(|()| None),
     };
     let interfaces: Vec<Interface> = offers.into_iter().map(|offer| offer.interface).collect();
     interfaces.iter().try_for_each(|interface| writeln!(page, "  {interface}"))?;
-    let Some(plan) = fabric::plans(std::slice::from_ref(&interfaces), false).into_iter().next() else {
+    if interfaces[0].uses_tcp() {
+        congestion_control(page)?;
+    }
+    let Some(plan) = shmem_ofi::plans(std::slice::from_ref(&interfaces), false).into_iter().next() else {
         writeln!(page, "  Chosen: none, because this host has only loopback, which no other host can reach")?;
         return Ok(None);
     };
@@ -50,6 +54,16 @@ fn networks(page: &mut String, settings: &Settings) -> Result<Option<Interface>,
     writeln!(page, "  Chosen: {chosen}, because {reason}")?;
     writeln!(page, "  A job takes another if its hosts do not all have this one, or cannot reach each other on it")?;
     Ok(Some(chosen.clone()))
+}
+
+/// libfabric has no option for its sockets' congestion control, so they get the system's default.
+fn congestion_control(page: &mut String) -> fmt::Result {
+    let default = std::fs::read_to_string("/proc/sys/net/ipv4/tcp_congestion_control").unwrap_or_default();
+    if default.starts_with("bbr") {
+        writeln!(page, "  warning: TCP's congestion control is BBR, whose pacing slows long transfers between hosts")?;
+        writeln!(page, "    root can choose another: sysctl -w net.ipv4.tcp_congestion_control=reno")?;
+    }
+    Ok(())
 }
 
 fn limits(page: &mut String, pins_memory: bool) -> fmt::Result {

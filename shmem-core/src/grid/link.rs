@@ -7,8 +7,9 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use shmem_ofi::Delivery;
+
 use super::buffers::Buffer;
-use crate::fabric::Delivery;
 use crate::rma::remote::Remote;
 use crate::transport::net::{Direction, Net, Tally};
 

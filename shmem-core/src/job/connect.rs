@@ -3,11 +3,12 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use shmem_ofi::{Endpoint, Interface, Offer, Query};
+
 use super::book::{self, SharedBook};
 use super::rounds::Rounds;
 use super::terms::Terms;
 use crate::error;
-use crate::fabric::{self, Endpoint, Interface, Offer, Query};
 use crate::os::descriptors;
 use crate::settings::Settings;
 use crate::topology::placement::Placement;
@@ -23,7 +24,7 @@ const FIRST_WAIT_ON_RDMA: Duration = Duration::from_secs(5);
 
 pub fn offers(routine: Routine, settings: &Settings, atomics: bool) -> Vec<Offer> {
     let query = Query { library: settings.library.as_deref(), provider: settings.provider.as_deref(), atomics };
-    fabric::offers(&query).unwrap_or_else(|error| fail(routine, error))
+    shmem_ofi::offers(&query).unwrap_or_else(|error| fail(routine, error))
 }
 
 /// Why an attempt failed, which is the same on every PE.
@@ -80,8 +81,7 @@ impl Job<'_> {
 
     fn report_fallback(&self, best: &Interface, taken: &Interface, cause: &str) {
         if self.rounds.rank == 0 && best.provider != taken.provider {
-            // Slingshot joins only processes that were given the same virtual network.
-            let cure = if best.provider == "cxi" { " (cxi needs a job that srun or PALS has started)" } else { "" };
+            let cure = best.advice().map(|advice| format!(" ({advice})")).unwrap_or_default();
             error::report(
                 self.rounds.routine,
                 format_args!("using {taken}, which is slower than {best}: {cause}{cure}"),

@@ -6,10 +6,10 @@ use std::os::unix::fs::MetadataExt;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use shmem_ofi::Interface;
 
 use super::rounds::Rounds;
 use super::terms::hash;
-use crate::fabric::{self, Interface};
 use crate::memory::program::{Program, Programs};
 use crate::memory::sizing::{Needs, Plan};
 use crate::settings::Settings;
@@ -185,7 +185,7 @@ impl Roster {
 fn choose_interfaces(hosts: &[Summary], own_host: usize) -> Result<Vec<usize>, String> {
     let one_network = hosts.iter().all(|host| host.surroundings.network == hosts[0].surroundings.network);
     let hosts: Vec<Vec<Interface>> = hosts.iter().map(|host| host.surroundings.interfaces.clone()).collect();
-    let plans = fabric::plans(&hosts, one_network);
+    let plans = shmem_ofi::plans(&hosts, one_network);
     if plans.is_empty() {
         let (first, other) = (&hosts[0], hosts.iter().rfind(|other| **other != hosts[0]).unwrap_or(&hosts[0]));
         return Err(format!("the hosts have no network in common: one has {}, and another {}", first[0], other[0]));

@@ -2,13 +2,11 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use elf::dynamic::DynamicTable;
 use elf::endian::NativeEndian;
 use elf::file::Class;
 use elf::note::{Note, NoteIterator};
-use rustix::mm::MprotectFlags;
 
 pub struct Object<'a> {
     /// Empty for the executable.
@@ -99,45 +97,4 @@ pub fn find_map<T>(mut look: impl FnMut(Object) -> Option<T>) -> Option<T> {
     // SAFETY: the callback matches its argument.
     unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
     found
-}
-
-/// Has the object that holds `address` call `replacement` instead of the function `name` that it imports, if it does.
-///
-/// # Safety
-/// The replacement can stand in for that function, at any time and on any thread.
-pub unsafe fn redirect(address: usize, name: &str, replacement: usize) -> Option<()> {
-    let (bias, sealed) = find_map(|object| {
-        let sealed = object.headers.iter().find(|header| header.p_type == libc::PT_GNU_RELRO);
-        object.contains(address).then(|| (object.bias, sealed.map_or(0..0, |header| object.addresses(header))))
-    })?;
-    let object = plt_rs::collect_modules().into_iter().find(|object| object.addr() == bias)?;
-    let slot = bias + plt_rs::DynamicLibrary::initialize(object).ok()?.try_find_function(name)?.r_offset as usize;
-    let page_size = rustix::param::page_size();
-    let page_of = |address: usize| address / page_size * page_size;
-    // SAFETY: the slot is an aligned word that the loader wrote, and its page ends with the access that it had: the
-    // loader seals these pages. Relaxed: a caller may have either function.
-    unsafe {
-        let protect = |access| rustix::mm::mprotect(page_of(slot) as *mut _, page_size, access).ok();
-        protect(MprotectFlags::READ | MprotectFlags::WRITE)?;
-        AtomicUsize::from_ptr(slot as *mut usize).store(replacement, Ordering::Relaxed);
-        if (page_of(sealed.start)..page_of(sealed.end)).contains(&slot) {
-            protect(MprotectFlags::READ)?;
-        }
-    }
-    Some(())
-}
-
-#[cfg(all(test, not(loom)))]
-#[test]
-fn a_redirected_import_calls_its_replacement() {
-    extern "C" fn replacement() -> libc::pid_t {
-        -7
-    }
-    let address = replacement as *const () as usize;
-    // SAFETY: nothing else here asks for the process group.
-    unsafe {
-        assert!(redirect(address, "no_such_function", address).is_none());
-        redirect(address, "getpgrp", address).unwrap();
-        assert_eq!(libc::getpgrp(), -7);
-    }
 }

@@ -1,9 +1,10 @@
 //! Operations on memory that is not mapped here: the choice between batches and RMA, and the order between them.
 
+use shmem_ofi::Delivery;
+
 use crate::data::atomic::Atomic;
 use crate::data::copy::Blocks;
 use crate::data::pieces::pieces;
-use crate::fabric::{self, Delivery};
 use crate::runtime::Runtime;
 use crate::transport::mailbox;
 use crate::transport::net::{Direction, LONGEST_PIECE, Net, Piece, Receipt, Stream, Tally};
@@ -325,7 +326,7 @@ impl<'a> Remote<'a> {
     }
 
     /// How much of its chunk lies from `offset` on, and its address for RMA. The first use of a chunk asks the PE.
-    fn key(self, net: &Net, offset: usize) -> (usize, Option<fabric::Remote>) {
+    fn key(self, net: &Net, offset: usize) -> (usize, Option<shmem_ofi::Remote>) {
         let (chunk, known) = net.key(self.pe, offset);
         let key = known.unwrap_or_else(|| {
             let mut reply: KeyReply = [0; 3];
@@ -333,12 +334,12 @@ impl<'a> Remote<'a> {
             // SAFETY: we wait for the reply.
             let receipt = self.runtime.wait_some(|| unsafe { net.try_send(self.pe, &record) });
             self.runtime.wait(|| receipt.is_settled());
-            let key = (reply[0] != 0).then_some(fabric::Remote { address: reply[1], key: reply[2] });
+            let key = (reply[0] != 0).then_some(shmem_ofi::Remote { address: reply[1], key: reply[2] });
             net.learn_key(self.pe, chunk.start, key);
             key
         });
         let advance =
-            |key: fabric::Remote| fabric::Remote { address: key.address + (offset - chunk.start) as u64, ..key };
+            |key: shmem_ofi::Remote| shmem_ofi::Remote { address: key.address + (offset - chunk.start) as u64, ..key };
         (chunk.end - offset, key.map(advance))
     }
 

@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 use std::time::{Duration, Instant};
 
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous};
-use shmem_core::fabric::*;
+use shmem_ofi::*;
 
 const MEMORY: usize = 1 << 20;
 /// The upper half of the memory is where operations land.

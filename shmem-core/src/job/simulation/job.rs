@@ -5,11 +5,11 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use rustix::thread::UnshareFlags;
+use shmem_ofi::Interface;
 
 use super::launchers::{Phase, Protocol, Server};
 use crate::Routine;
 use crate::descriptors::Allowance;
-use crate::fabric::Interface;
 use crate::job::book::{self, Book};
 use crate::job::launcher::Slot;
 use crate::job::roster::{Card, Roster, Surroundings};

@@ -5,11 +5,11 @@
 
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use shmem_ofi::Delivery;
 
 use super::Operation;
 use super::call::Call;
 use crate::data::copy;
-use crate::fabric::Delivery;
 use crate::rma::remote::Remote;
 use crate::team::id::replies_channel;
 use crate::transport::inbox::Letter;

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use crate::fabric::{self, Access, Endpoint, Local, Region};
+use shmem_ofi::{Access, Endpoint, Local, Region};
 
 const SMALL: usize = 512;
 /// Buffers are allocated and registered in slabs of about this size.
@@ -38,7 +38,7 @@ impl Pool {
         if large { self.large_len } else { SMALL }
     }
 
-    pub fn take(&mut self, endpoint: &mut Endpoint, len: usize) -> Result<Buffer, fabric::Error> {
+    pub fn take(&mut self, endpoint: &mut Endpoint, len: usize) -> Result<Buffer, shmem_ofi::Error> {
         assert!(len <= self.large_len);
         let large = len > SMALL;
         if self.free[usize::from(large)].is_empty() {
@@ -54,7 +54,7 @@ impl Pool {
     }
 
     #[cold]
-    fn grow(&mut self, endpoint: &mut Endpoint, large: bool) -> Result<(), fabric::Error> {
+    fn grow(&mut self, endpoint: &mut Endpoint, large: bool) -> Result<(), shmem_ofi::Error> {
         // Never freed: the provider may hold a buffer until the process ends.
         let slab = Box::leak(Box::new(memmap2::MmapMut::map_anon(SLAB).expect("memory for messages"))).as_mut_ptr();
         let mut descriptor = std::ptr::null_mut();

@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use shmem_ofi::{Address, Completion, Endpoint, Limits, OpContext};
+
 use super::Config;
 use super::buffers::{Buffer, Pool};
 use super::lane::Lane;
 use super::link::Link;
 use super::regions::Regions;
 use super::rma::Transfer;
-use crate::fabric::{self, Address, Completion, Endpoint, Limits, OpContext};
 use crate::{Routine, fail};
 
 pub const NETWORK: Routine = Routine(&"network");
@@ -71,7 +72,7 @@ pub struct Engine {
 unsafe impl Send for Engine {}
 
 impl Engine {
-    pub fn new(mut endpoint: Endpoint, config: Config, message_len: usize) -> Result<Self, fabric::Error> {
+    pub fn new(mut endpoint: Endpoint, config: Config, message_len: usize) -> Result<Self, shmem_ofi::Error> {
         let (limits, mut pool) = (endpoint.limits(), Pool::new(message_len));
         let receives = (0..((1 << 20) / message_len).min(limits.receive_depth)).map(|_| {
             let work = Work::Receive(pool.take(&mut endpoint, message_len)?);

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
+use shmem_ofi::{Address, Remote};
 
 use super::engine::Operation;
 use super::lane::Lane;
-use crate::fabric::{Address, Remote};
 
 /// How many messages may be unconfirmed before a sender is held back.
 pub const WINDOW: u64 = 16;
@@ -74,8 +74,6 @@ pub struct Link {
     /// The number of the peer's last request that we carried out, and those that overtook the next.
     pub received: u64,
     pub early: BTreeMap<u64, Vec<u64>>,
-    /// Whether we have sent a message since the last one came.
-    pub spoke_last: bool,
     /// The peer's RMA keys, by the start of their chunks.
     pub keys: FxHashMap<usize, Option<Remote>>,
     /// RMA operations under way.
@@ -104,7 +102,6 @@ impl Link {
             guessed: false,
             received: 0,
             early: BTreeMap::new(),
-            spoke_last: false,
             keys: FxHashMap::default(),
             transfers: 0,
             unseen: 0,

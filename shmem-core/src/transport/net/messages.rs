@@ -56,7 +56,6 @@ impl Engine {
     fn send(&mut self, pe: usize, buffer: Buffer, len: usize, number: u64, kind: u32) {
         let (secret, from) = (self.config.secret, self.config.me as u32);
         let link = self.link(pe);
-        link.spoke_last = true;
         // SAFETY: every buffer is aligned and has room for a header.
         unsafe { buffer.ptr.cast::<Header>().write(Header { secret, number, confirms: link.received, from, kind }) };
         self.submit(pe, Work::Send(buffer, HEADER + len.next_multiple_of(8)));
@@ -145,9 +144,6 @@ impl Engine {
         if header.secret != self.config.secret || from >= self.config.pes {
             return;
         }
-        let link = self.link(from);
-        let is_in_turn = std::mem::take(&mut link.spoke_last) && header.confirms == link.sent;
-        self.parts().0.note_arrival(size_of_val(message), is_in_turn);
         if self.accept(from, header, body, message).is_none() {
             fail(NETWORK, format_args!("PE {from} named memory that this PE lacks: run one program on all PEs"));
         }

@@ -30,6 +30,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
+use shmem_ofi::{Endpoint, Limits, Remote};
 
 use self::alarm::Alarm;
 use self::engine::Engine;
@@ -39,7 +40,6 @@ pub use self::rma::{Direction, LONGEST_PIECE, Piece, Tally};
 pub use self::stream::Stream;
 use super::record::{OVERHEAD, Record};
 use super::target::Target;
-use crate::fabric::{self, Endpoint, Limits, Remote};
 use crate::fail;
 
 /// How the engine finds and names its peers.
@@ -88,7 +88,7 @@ pub struct Net {
 }
 
 impl Net {
-    pub fn new(endpoint: Endpoint, config: Config) -> Result<Self, fabric::Error> {
+    pub fn new(endpoint: Endpoint, config: Config) -> Result<Self, shmem_ofi::Error> {
         /// All of one context's lanes together take about this much, until they reach their least size.
         const ALL_LANES: usize = 32 << 20;
         /// With its headers, this is one packet to the kernel at any usual MTU. A full 64 KiB would take two.

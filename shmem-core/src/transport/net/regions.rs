@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use shmem_ofi::{Access, Endpoint, Region};
 
-use crate::fabric::{Access, Endpoint, Region};
 use crate::memory::space::Space;
 use crate::transport::record::KeyReply;
 

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use shmem_ofi::{Access, Address, AtomicOp, Delivery, Endpoint, Local, OpContext, Region, Remote};
+
 use super::buffers::Buffer;
 use super::engine::{Engine, Work};
 use crate::data::atomic::{self, Atomic};
 use crate::data::copy;
-use crate::fabric::{self, Access, Address, AtomicOp, Delivery, Endpoint, Local, OpContext, Region, Remote};
 
 const MOST_TRANSFERS: usize = 256;
 /// On a slow link, a longer operation could take so long that its peer seemed dead.
@@ -111,7 +112,7 @@ impl Transfer {
         endpoint: &mut Endpoint,
         to: Address,
         context: *mut OpContext,
-    ) -> Result<bool, fabric::Error> {
+    ) -> Result<bool, shmem_ofi::Error> {
         let Self { local, remote, .. } = *self;
 
         // SAFETY: `start` registered the buffer, and the caller vouches for the rest.

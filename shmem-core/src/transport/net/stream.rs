@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use shmem_ofi::Delivery;
 
 use super::engine::Engine;
 use super::lane::Lane;
 use super::pacing::{Pacer, Verdict};
 use super::{Net, Receipt, Tally};
-use crate::fabric::Delivery;
 use crate::transport::record::Record;
 
 pub struct Stream {

@@ -9,12 +9,11 @@ use std::sync::Arc;
 use libfabric_sys::*;
 
 use super::objects::Objects;
-use super::provider::{self, Class};
-use super::tcp::{self, Headroom};
+use super::provider::Class;
 use super::{AtomicOp, Error, Offer, check};
 
 /// libfabric sets no bound on names. This is several times the longest in use.
-const LONGEST_NAME: usize = 256;
+const MAX_NAME_LEN: usize = 256;
 
 /// What a provider can do and what it demands.
 #[derive(Clone, Copy, Debug)]
@@ -59,27 +58,18 @@ pub struct Address(pub(super) u64);
 pub struct Endpoint {
     pub(super) objects: Arc<Objects>,
     limits: Limits,
-    /// Some where the provider has one TCP socket for each peer.
-    headroom: Option<Headroom>,
     not_sync: PhantomData<Cell<()>>,
 }
 
 impl Endpoint {
     /// `peers` is how many addresses are likely to be inserted.
     pub fn open(offer: &Offer, peers: usize) -> Result<Endpoint, Error> {
-        if !offer.interface.class().is_hardware() {
-            tcp::avoid_bbr(&offer.info.library);
-        }
         let objects = Objects::open(offer, peers).map_err(|error| Error(format!("{}: {error}", offer.interface)))?;
         if offer.atomics {
             require_atomics(&objects, offer)?;
         }
         let limits = limits(&objects, offer);
-        let mut endpoint = Endpoint { objects: Arc::new(objects), limits, headroom: None, not_sync: PhantomData };
-        if offer.interface.class() == Class::Stream {
-            endpoint.headroom = Some(Headroom::new(&endpoint.name()?));
-        }
-        Ok(endpoint)
+        Ok(Endpoint { objects: Arc::new(objects), limits, not_sync: PhantomData })
     }
 
     pub fn limits(&self) -> Limits {
@@ -88,7 +78,7 @@ impl Endpoint {
 
     /// What a peer passes to `insert`.
     pub fn name(&self) -> Result<Vec<u8>, Error> {
-        let mut name = vec![0u8; LONGEST_NAME];
+        let mut name = vec![0u8; MAX_NAME_LEN];
         let mut len = name.len();
         // SAFETY: the buffer holds `len` bytes.
         self.check("fi_getname", unsafe { fi_getname(self.objects.ep, name.as_mut_ptr().cast(), &mut len) })?;
@@ -100,7 +90,7 @@ impl Endpoint {
     pub fn insert(&mut self, name: &[u8]) -> Result<Address, Error> {
         let refusal = || Error(format!("fi_av_insert: {name:02x?} is not an address of this provider"));
         // The provider reads as much as it expects, and as an aligned structure.
-        let mut padded = [0u64; LONGEST_NAME / 8];
+        let mut padded = [0u64; MAX_NAME_LEN / 8];
         bytemuck::bytes_of_mut(&mut padded).get_mut(..name.len()).ok_or_else(refusal)?.copy_from_slice(name);
         let mut address = 0;
         // SAFETY: `padded` is as long as any name.
@@ -109,18 +99,7 @@ impl Endpoint {
         if count != 1 {
             return Err(refusal());
         }
-        if let Some(headroom) = &mut self.headroom {
-            headroom.add_peer(name);
-        }
         Ok(Address(address))
-    }
-
-    /// Notes a message of `len` bytes. It is in turn if it answers one of ours, and has crossed none.
-    #[inline]
-    pub fn note_arrival(&mut self, len: usize, is_in_turn: bool) {
-        if let Some(headroom) = &mut self.headroom {
-            headroom.count(len, is_in_turn);
-        }
     }
 
     /// Becomes readable when there is work for `poll`, provided that `may_sleep` was the last call and gave true.
@@ -173,8 +152,7 @@ fn delivery(info: &fi_info, offer: &Offer) -> Delivery {
         && endpoint.max_order_waw_size >= endpoint.max_msg_size
     {
         Delivery::Ordered
-    } else if provider::core(&offer.interface.provider) == "verbs" {
-        // It accepts FI_DELIVERY_COMPLETE, but reports only that the target's adapter has the data.
+    } else if !offer.interface.traits().confirms_delivery {
         if order & FI_ORDER_SAW != 0 { Delivery::Posted } else { Delivery::PostedUnordered }
     } else {
         Delivery::Confirmed

@@ -9,8 +9,8 @@ use super::Interface;
 /// For hosts with no subnet in common: which of its interfaces the first host tries, and which the others try.
 const ROUTED_CHOICES: [(usize, usize); 5] = [(0, 0), (1, 1), (0, 1), (1, 0), (2, 2)];
 /// Trying a plan that fails takes time, so a job with no way through should hear of it before long.
-const MOST_HARDWARE_PLANS: usize = 4;
-const MOST_SOFTWARE_PLANS: usize = 8;
+const MAX_HARDWARE_PLANS: usize = 4;
+const MAX_SOFTWARE_PLANS: usize = 8;
 
 type Plan = Vec<usize>;
 
@@ -23,7 +23,7 @@ pub fn plans(hosts: &[Vec<Interface>], one_network: bool) -> Vec<Plan> {
     let Some(first_host) = candidates.first() else { return Vec::new() };
 
     let mut all = Vec::new();
-    for (hardware, most) in [(true, MOST_HARDWARE_PLANS), (false, MOST_SOFTWARE_PLANS)] {
+    for (hardware, most) in [(true, MAX_HARDWARE_PLANS), (false, MAX_SOFTWARE_PLANS)] {
         let ours = || first_host.iter().map(|(_, ours)| *ours).filter(|ours| ours.class().is_hardware() == hardware);
         let on_one_subnet = ours().filter_map(|ours| on_subnet_of(ours, &candidates));
         let routed = ours().flat_map(|ours| ROUTED_CHOICES.map(|choice| routed(ours, choice, &candidates))).flatten();

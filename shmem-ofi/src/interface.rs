@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::ptr;
 
 use libfabric_sys::{FI_SOCKADDR, FI_SOCKADDR_IN, FI_SOCKADDR_IN6, fi_info};
+use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 use serde::{Deserialize, Serialize};
 
-use super::provider::Class;
+use super::provider::{self, Class, Provider};
 use super::text;
 
 /// One provider on one address of one device.
@@ -43,8 +43,22 @@ impl Interface {
         }
     }
 
+    pub(super) fn traits(&self) -> Provider {
+        provider::describe(&self.provider, &self.fabric)
+    }
+
     pub(super) fn class(&self) -> Class {
-        Class::of(&self.provider, &self.fabric)
+        self.traits().class
+    }
+
+    /// What a user can do if its provider does not connect.
+    pub fn advice(&self) -> Option<&'static str> {
+        self.traits().advice
+    }
+
+    /// Whether the kernel's TCP carries its traffic.
+    pub fn uses_tcp(&self) -> bool {
+        matches!(self.class(), Class::Stream | Class::LayeredStream | Class::Sockets)
     }
 
     /// What its provider's place in the order of preference rests on.
@@ -105,22 +119,14 @@ impl fmt::Display for Interface {
 
 /// This host's addresses, each with the length of its subnet's prefix, which libfabric does not report.
 pub fn prefixes() -> Vec<(IpAddr, u32)> {
-    let mut found = Vec::new();
-    let mut list = ptr::null_mut();
-    // SAFETY: the list is walked only between the calls that make and free it.
-    unsafe {
-        if libc::getifaddrs(&mut list) != 0 {
-            return found;
+    let prefix = |entry: InterfaceAddress| {
+        let (address, mask) = (entry.address?, entry.netmask?);
+        match address.as_sockaddr_in() {
+            Some(address) => Some((address.ip().into(), mask.as_sockaddr_in()?.ip().to_bits().count_ones())),
+            None => Some((address.as_sockaddr_in6()?.ip().into(), mask.as_sockaddr_in6()?.ip().to_bits().count_ones())),
         }
-        for entry in std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref()) {
-            found.extend(ip_of(entry.ifa_addr).zip(ip_of(entry.ifa_netmask).map(|mask| match mask {
-                IpAddr::V4(mask) => mask.to_bits().count_ones(),
-                IpAddr::V6(mask) => mask.to_bits().count_ones(),
-            })));
-        }
-        libc::freeifaddrs(list);
-    }
-    found
+    };
+    getifaddrs().into_iter().flatten().filter_map(prefix).collect()
 }
 
 /// # Safety

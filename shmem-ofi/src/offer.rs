@@ -103,8 +103,7 @@ fn usable(library: Library, atomics: bool) -> Result<Vec<Offer>, Error> {
     for info in unsafe { std::iter::successors(list.as_ref(), |info| info.next.as_ref()) } {
         // SAFETY: it is from `fi_getinfo`.
         let interface = unsafe { Interface::describe(info, &prefixes) };
-        // net claims atomics and has none.
-        let lacks_atomics = atomics && interface.class() == Class::Stream;
+        let lacks_atomics = atomics && !interface.traits().has_atomics;
         let repeated = offers.iter().any(|offer| offer.interface == interface);
         if !(interface.class() == Class::Local || interface.is_scoped() || lacks_atomics || repeated) {
             // SAFETY: it is from this library.

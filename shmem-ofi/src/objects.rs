@@ -8,7 +8,6 @@ use libfabric_sys::*;
 
 use super::leaks;
 use super::offer::{Info, Offer};
-use super::provider::Class;
 use super::{Error, check};
 
 /// Shared by an endpoint and its regions, so that they can be dropped in any order. What is not open is null.
@@ -51,9 +50,7 @@ impl Objects {
             check("fi_fabric", (library.fi_fabric)((*info).fabric_attr, &mut this.fabric, null_mut()))?;
             check("fi_domain", fi_domain(this.fabric, info, &mut this.domain, null_mut()))?;
 
-            // Before 1.19, this provider's `fi_trywait` may leave the descriptor readable for ever, so that a sleeper
-            // would spin. `fi_wait` on a wait set does clear it.
-            if offer.interface.class() == Class::Stream && library.version < version(1, 19) {
+            if library.version < offer.interface.traits().needs_wait_set_before {
                 let mut attributes = fi_wait_attr { wait_obj: FI_WAIT_FD, flags: 0 };
                 check("fi_wait_open", fi_wait_open(this.fabric, &mut attributes, &mut this.wait_set))?;
             }

@@ -1,13 +1,12 @@
 //! Two endpoints on loopback, on each software provider of the system's libfabric or of `SHMEM_OFI_LIBRARY`.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, SocketAddrV4, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::net::{getpeername, getsockname, sockopt};
 
 use super::*;
 
@@ -183,20 +182,6 @@ fn a_stray_connection_stops_nothing_and_is_closed() {
         pair.send(48);
         pair.until(|pair| pair.b.endpoint.may_sleep() && !pair.b.is_readable());
     }
-}
-
-#[test]
-fn neither_end_of_a_connection_uses_bbr() {
-    let mut pair = Pair::open(&loopback(false)[0]);
-    pair.send(48);
-    let is_b = |address| SocketAddrV4::try_from(address).is_ok_and(|address| address.port() == pair.b.port());
-    let algorithms: Vec<String> = (0..1024)
-        // SAFETY: the descriptors are only asked about, and a closed one answers with an error.
-        .map(|fd| unsafe { BorrowedFd::borrow_raw(fd) })
-        .filter(|fd| getpeername(fd).ok().flatten().is_some_and(|peer| is_b(peer) || getsockname(fd).is_ok_and(is_b)))
-        .map(|fd| sockopt::tcp_congestion(fd).unwrap())
-        .collect();
-    assert!(algorithms.len() == 2 && !algorithms.iter().any(|name| name.starts_with("bbr")), "{algorithms:?}");
 }
 
 #[test]

@@ -18,8 +18,12 @@ static SWITCHES: LazyLock<[Switch; 2]> = LazyLock::new(|| {
 #[inline]
 pub fn excused<R>(call: impl FnOnce() -> R) -> R {
     let [disable, enable] = *SWITCHES;
-    disable.inspect(|disable| disable());
+    if let Some(disable) = disable {
+        disable();
+    }
     let result = call();
-    enable.inspect(|enable| enable());
+    if let Some(enable) = enable {
+        enable();
+    }
     result
 }

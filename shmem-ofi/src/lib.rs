@@ -1,6 +1,6 @@
 //! libfabric, as much of it as the runtime uses: choosing a provider and an interface, and one reliable endpoint.
 //!
-//! This module hides what differs between providers, and knows nothing of the rest of the runtime.
+//! This crate reduces what differs between providers to [`Limits`], and knows nothing of the rest of the runtime.
 
 #[expect(unsafe_code)]
 mod endpoint;
@@ -16,7 +16,6 @@ mod plan;
 mod provider;
 #[expect(unsafe_code)]
 mod region;
-mod tcp;
 #[cfg(test)]
 #[expect(unsafe_code)]
 mod tests;
