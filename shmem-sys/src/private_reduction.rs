@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{c_int, c_long, c_void};
 use std::ops::{BitAnd, BitOr, BitXor};
 
-use shmem_core::exact::{ExactSum, Real};
+use shmem_core::exact::Real;
 use shmem_core::operator::{Arithmetic, Located, Operator};
 use shmem_core::{Routine, fail};
 
@@ -271,9 +271,7 @@ pub unsafe fn exact_dot<T: Real>(
     y: *const T,
     nelems: usize,
 ) -> c_int {
-    let mut sum = [ExactSum::default()];
-    sum[0].add_products(array(r, "x", x, nelems), array(r, "y", y, nelems));
-    team.get(r).turn().reduce_exactly(r, &mut sum);
-    store(r, "dest", dest, sum[0].round());
+    let (x, y) = (array(r, "x", x, nelems), array(r, "y", y, nelems));
+    store(r, "dest", dest, team.get(r).turn().exact_dot(r, x, y));
     0
 }

@@ -1,12 +1,11 @@
 //! Collectives that combine data.
 
 use bytemuck::Pod;
-use shmem_core::exact::{ExactSum, Real};
+use shmem_core::exact::Real;
 use shmem_core::operator::combine;
 use shmem_core::{Operation, Operator, Routine};
 
 use crate::job::without_unwinding;
-use crate::mode::Plain;
 use crate::op::{self, Arithmetic};
 use crate::{Team, Word, profile};
 
@@ -147,15 +146,10 @@ impl Team<'_> {
     #[track_caller]
     pub fn exact_dot<T: Real + Word>(&mut self, x: &[T], y: &[T]) -> T {
         assert!(x.len() == y.len(), "{} and {} factors do not make pairs", x.len(), y.len());
-        let (routine, mut sum) = (Routine(&"Team::exact_dot"), [ExactSum::default()]);
-        sum[0].add_products(x, y);
-        // SAFETY: the call is the same for any arguments.
-        unsafe {
-            self.checked::<T, Plain, _>(routine, Operation::exact_sums(1), 0, |team| {
-                team.reduce_exactly(routine, &mut sum)
-            })
-        };
-        sum[0].round()
+        let routine = Routine(&"Team::exact_dot");
+        let _timed = profile::collective(routine, self.core(), || None);
+        // SAFETY: we have the team's only handle.
+        without_unwinding(routine, || unsafe { self.core().turn() }.exact_dot(routine, x, y))
     }
 
     /// Fills `dest` with the combination of `source` on this PE and the members before it.

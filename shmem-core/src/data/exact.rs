@@ -6,7 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::data::pieces::pieces;
-use crate::{Operation, Routine, Turn};
+use crate::{Element, Operation, Routine, Turn};
 
 /// A digit counts 32 bits. The rest of its word takes carries, so that sums add digit by digit.
 const DIGIT_BITS: usize = 32;
@@ -32,7 +32,7 @@ const FEW: usize = 16;
 const SUMS_AT_ONCE: usize = 256;
 
 /// A type of term, and of result.
-pub trait Real: Copy + Into<f64> {
+pub trait Real: Copy + Into<f64> + 'static {
     const PRECISION: usize;
     /// The place of the least number's bit in a sum that has no margin.
     const LEAST_BIT: usize;
@@ -57,10 +57,10 @@ real!(f32 u32, f64 u64);
 /// An exact sum in the making. Between calls every digit but the last, which has the sign, is within its 32 bits.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Sum<const WORDS: usize>([i64; WORDS]);
+struct Sum<const WORDS: usize>([i64; WORDS]);
 
 /// A sum that takes products too.
-pub type ExactSum = Sum<{ FLAGS + DIGITS + 2 * MARGIN }>;
+type SumOfProducts = Sum<{ FLAGS + DIGITS + 2 * MARGIN }>;
 /// Half as long, for sums of plain terms, of which one call may reduce many.
 type SumOfTerms = Sum<{ FLAGS + DIGITS }>;
 
@@ -70,9 +70,9 @@ impl<const WORDS: usize> Default for Sum<WORDS> {
     }
 }
 
-impl ExactSum {
+impl SumOfProducts {
     /// Adds the products `x[i] * y[i]`, without rounding them.
-    pub fn add_products<T: Real>(&mut self, x: &[T], y: &[T]) {
+    fn add_products<T: Real>(&mut self, x: &[T], y: &[T]) {
         assert_eq!(x.len(), y.len(), "the factors come in pairs");
         let [mut products, mut errors] = [[0.0; BLOCK]; 2];
         for (x, y) in x.chunks(BLOCK).zip(y.chunks(BLOCK)) {
@@ -112,7 +112,7 @@ impl<const WORDS: usize> Sum<WORDS> {
     }
 
     /// Adds every `step`th of `terms`.
-    pub fn add<T: Real>(&mut self, terms: &[T], step: usize) {
+    fn add<T: Real>(&mut self, terms: &[T], step: usize) {
         if terms.len() / step < FEW {
             terms.iter().step_by(step).for_each(|&term| self.add_term(term.into()));
             return self.carry();
@@ -173,7 +173,7 @@ impl<const WORDS: usize> Sum<WORDS> {
     }
 
     /// The nearest number, with ties to even. A sum that is zero is positive.
-    pub fn round<T: Real>(&self) -> T {
+    fn round<T: Real>(&self) -> T {
         match [self.0[0], self.0[1]].map(|count| count != 0) {
             [true, true] => return T::from_parts(false, T::INFINITY_BITS | 1 << (T::PRECISION - 2)),
             [positive, negative] if positive || negative => return T::from_parts(negative, T::INFINITY_BITS),
@@ -203,9 +203,13 @@ impl<const WORDS: usize> Sum<WORDS> {
 }
 
 impl Turn<'_> {
-    /// Replaces each sum with its total over the members, who all give equally many.
-    pub fn reduce_exactly(self, routine: Routine, sums: &mut [ExactSum]) {
-        self.total(routine, sums, None);
+    /// The sum of the products `x[i] * y[i]` over all members, who may have any number of them.
+    pub fn exact_dot<T: Real>(self, routine: Routine, x: &[T], y: &[T]) -> T {
+        let mut sum = [SumOfProducts::default()];
+        sum[0].add_products(x, y);
+        // The variant sets it apart from one sum of terms, which is shorter.
+        self.total(routine, &mut sum, Operation::exact_sums(1).of(Element::of::<T>()).with(1));
+        sum[0].round()
     }
 
     /// The sums of the columns of `rows`, over all members. Each has any number of rows, whose `width` it compares.
@@ -215,15 +219,15 @@ impl Turn<'_> {
             let mut sums = vec![SumOfTerms::default(); count];
             sums.iter_mut().zip(first..rows.len()).for_each(|(sum, column)| sum.add(&rows[column..], width));
             // The label has the whole width, from which the rounds follow.
-            self.total(routine, &mut sums, Some(Operation::exact_sums(width)));
+            self.total(routine, &mut sums, Operation::exact_sums(width).of(Element::of::<T>()));
             results.extend(sums.iter().map(Sum::round::<T>));
         }
         results
     }
 
     /// The words of a sum have room for the carries of 2^31 members.
-    fn total<const WORDS: usize>(self, routine: Routine, sums: &mut [Sum<WORDS>], label: Option<Operation>) {
-        self.sum(routine, bytemuck::cast_slice_mut(sums), label);
+    fn total<const WORDS: usize>(self, routine: Routine, sums: &mut [Sum<WORDS>], label: Operation) {
+        self.sum(routine, bytemuck::cast_slice_mut(sums), Some(label));
         sums.iter_mut().for_each(Sum::carry);
     }
 }
@@ -330,7 +334,7 @@ mod tests {
         #[test]
         fn products_match_wide_integers(pairs in prop::collection::vec((-1i64 << 53..1 << 53, -1i64 << 53..1 << 53), 0..1500)) {
             let (x, y): (Vec<f64>, Vec<f64>) = pairs.iter().map(|&(x, y)| (x as f64, y as f64)).unzip();
-            let (mut sum, exact) = (ExactSum::default(), pairs.iter().map(|&(x, y)| i128::from(x) * i128::from(y)).sum::<i128>());
+            let (mut sum, exact) = (SumOfProducts::default(), pairs.iter().map(|&(x, y)| i128::from(x) * i128::from(y)).sum::<i128>());
             sum.add_products(&x, &y);
             prop_assert_eq!((sum.round::<f64>(), sum.round::<f32>()), (exact as f64, exact as f32));
         }
@@ -341,7 +345,7 @@ mod tests {
             let z = if is_tiny { f64::from_bits(z.to_bits() >> 40) } else { z };
             let negated = pairs.iter().map(|&(x, y)| (y, -x));
             let (xs, ys): (Vec<f64>, Vec<f64>) = pairs.iter().copied().chain([(x, y), (z, 1.0)]).chain(negated).unzip();
-            let mut sum = ExactSum::default();
+            let mut sum = SumOfProducts::default();
             sum.add_products(&xs, &ys);
             prop_assert_eq!(sum.round::<f64>(), x.mul_add(y, z));
         }
