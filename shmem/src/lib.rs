@@ -30,7 +30,7 @@
 //!
 //! # Collective calls
 //! A call that takes `&mut Team` is *collective*: every member makes it, in the same order, with arguments that agree.
-//! When members disagree the job ends with a line that says how, or at worst waits for ever. It never reaches
+//! When members disagree the job ends with a line that says how. It never reaches
 //! undefined behaviour, whatever the PEs do or [leak](std::mem::forget); [`forbidden`] lists what the compiler refuses.
 //!
 //! # Errors

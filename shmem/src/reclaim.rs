@@ -143,11 +143,6 @@ pub(crate) unsafe fn note_team(team: NonNull<shmem_core::Team>, dependents: usiz
     note(team, |notes| notes.dependents = Some(dependents));
 }
 
-/// Whether this PE has dropped a team and all of its arrays, and no sweep has freed them.
-pub(crate) fn has_orphans() -> bool {
-    notes().values().any(Notes::is_orphaned)
-}
-
 /// Tells an array from all others of the job: the world number of its team's first member, and its name.
 #[derive(Clone, Copy, Pod, Zeroable, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C)]

@@ -5,8 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-use bytemuck::{Pod, Zeroable};
-use shmem_core::{Operation, Routine, job};
+use shmem_core::{BadList, BadSplit, Operation, Routine, Turn, fail, job};
 
 use crate::Error;
 use crate::agreement::Compared;
@@ -133,12 +132,17 @@ impl<'job> Team<'job> {
         let routine = Routine(&"Team::select");
         let _timed = profile::wait(routine);
         // SAFETY: we have the team's only handle, and the core compares the lists.
-        let team = unsafe { self.core().turn() }.create_from_list(routine, &members).map_err(|_| Error::BadTeam)?;
+        let team = unsafe { self.core().turn() }.create_from_list(routine, &members).map_err(|error| match error {
+            BadList::NoRoom(_) => Error::NoRoomForTeam,
+            _ => Error::BadTeam,
+        })?;
         // SAFETY: the core has just made the team.
         Ok(team.map(|team| unsafe { Team::adopt(team) }))
     }
 
     /// Makes a team of the members that give the same `color` as this PE, in their present order. Collective.
+    ///
+    /// If a host has no room for the team, the job ends. [`select`](Self::select) returns an error instead.
     #[track_caller]
     pub fn split(&mut self, color: usize) -> Team<'job> {
         self.split_by_key(color, 0)
@@ -147,23 +151,25 @@ impl<'job> Team<'job> {
     /// As [`split`](Self::split), in order of the members' `key`, and among equal keys in their present order.
     #[track_caller]
     pub fn split_by_key(&mut self, color: usize, key: usize) -> Team<'job> {
-        /// A type of its own, so that a split never pairs with a plain gather.
-        #[derive(Clone, Copy, Pod, Zeroable)]
-        #[repr(C)]
-        struct Colored {
-            color: usize,
-            key: usize,
-            has_orphans: usize,
-        }
-        let all = self.all_gather_value(Colored { color, key, has_orphans: reclaim::has_orphans().into() });
-        // In a loop of splits the new team may lack members of the last one, and so cannot reclaim its arrays.
-        if all.iter().any(|member| member.has_orphans != 0) {
-            self.sweep();
-        }
-        let mut members = Vec::from_iter((0..self.size()).filter(|&pe| all[pe].color == color));
-        members.sort_by_key(|&pe| all[pe].key);
-        // The core's own splits tell teams apart by a hash, which soundness must not rest on.
-        self.select(members).ok().flatten().expect("this PE has its own color")
+        let routine = Routine(&"Team::split");
+        let team = self.split_with(routine, |team| team.split_color(routine, Some(color as u64), key as i128));
+        let team = team.unwrap_or_else(|error| fail(routine, error)).expect("this PE has a color");
+        // SAFETY: the core has just made the team.
+        unsafe { Team::adopt(team) }
+    }
+
+    /// Runs one of the core's splits, which fails on all members or on none. In a loop of splits a new team may lack
+    /// members of the last one, so it is the parent that reclaims teams that were dropped with their arrays.
+    #[track_caller]
+    fn split_with<T, E>(&mut self, routine: Routine, split: impl Fn(Turn) -> Result<T, E>) -> Result<T, E> {
+        let core = self.core();
+        // SAFETY: we have the team's only handle, and the core compares the arguments.
+        let split = || without_unwinding(routine, || split(unsafe { core.turn() }));
+        let timed = profile::collective(routine, core, || None);
+        let first_try = split();
+        drop(timed);
+        self.sweep();
+        first_try.or_else(|_| split())
     }
 
     /// Makes a team of the members on this PE's host, which share memory. Collective.
@@ -177,15 +183,19 @@ impl<'job> Team<'job> {
     pub fn select_leaders(&mut self) -> Option<Team<'job>> {
         let mut hosts = HashSet::new();
         let leaders = Vec::from_iter((0..self.size()).filter(|&pe| hosts.insert(self.host_of(pe))));
-        self.select(leaders).expect("they are distinct members")
+        self.select(leaders).unwrap_or_else(|error| fail(Routine(&"Team::select_leaders"), error))
     }
 
     /// Lays the members out in rows of `width`, and makes the teams of this PE's row and column. Collective.
     #[track_caller]
     pub fn split_2d(&mut self, width: usize) -> Result<(Team<'job>, Team<'job>), Error> {
-        self.agree(Routine(&"Team::split_2d"), format_args!("rows of {width} PEs"));
-        let row = self.me().checked_div(width).ok_or(Error::BadTeam)?;
-        Ok((self.split(row), self.split(self.me() % width)))
+        let (routine, width) = (Routine(&"Team::split_2d"), width.try_into().unwrap_or(i32::MAX));
+        match self.split_with(routine, |team| team.split_2d(routine, width)) {
+            // SAFETY: the core has just made the teams.
+            Ok((row, column)) => Ok(unsafe { (Team::adopt(row), Team::adopt(column)) }),
+            Err(BadSplit::NoRoom(_)) => Err(Error::NoRoomForTeam),
+            Err(BadSplit::NoSuchMembers) => Err(Error::BadTeam),
+        }
     }
 
     /// Makes another team of the same members. Collective.

@@ -11,6 +11,8 @@ use super::Job;
 use super::pe::{Role, VARIABLE, serve_all_gather};
 
 const POLL_PERIOD: Duration = Duration::from_millis(2);
+/// With more, the main thread waits with a time-out, so the runtime cannot tell that a job is deadlocked.
+const ONE_THREAD: &str = "--test-threads=1";
 
 pub struct Outcome {
     /// That of the first PE to fail.
@@ -49,7 +51,7 @@ fn this_test() -> io::Result<Command> {
     let mut command = Command::new(env::current_exe()?);
     match thread::current().name() {
         Some("main") => command.args(env::args_os().skip(1)),
-        Some(test) => command.args(["--exact", "--include-ignored", "--nocapture", "--quiet", "--", test]),
+        Some(test) => command.args(["--exact", "--include-ignored", "--nocapture", "--quiet", ONE_THREAD, "--", test]),
         None => return Err(io::Error::other("call it from the test's own thread")),
     };
     Ok(command)

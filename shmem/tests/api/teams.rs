@@ -120,3 +120,13 @@ fn teams_of_any_size_and_order_form_while_others_do_not_wait() {
         Ok(())
     });
 }
+
+#[test]
+fn a_list_that_is_bad_on_one_member_does_not_leave_the_other_waiting() {
+    crate::pair_fails_with("each waits for the other", |world| {
+        let list = if world.me() == 0 { vec![0, 1, 1] } else { vec![0, 1] };
+        assert_eq!(world.select(list).is_err(), world.me() == 0);
+        world.barrier();
+        Ok(())
+    });
+}
