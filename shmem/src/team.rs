@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use shmem_core::{BadList, BadSplit, Operation, Routine, Turn, fail, job};
 
@@ -12,6 +13,14 @@ use crate::agreement::Compared;
 use crate::job::without_unwinding;
 use crate::profile;
 use crate::reclaim::{self, Load};
+
+/// Relaxed, as it guards nothing.
+static HAS_HAD_A_WORLD: AtomicBool = AtomicBool::new(false);
+
+/// Whether a run has ended in this process, which then keeps that run's job.
+pub(crate) fn has_had_a_world() -> bool {
+    HAS_HAD_A_WORLD.load(Relaxed)
+}
 
 /// An ordered set of PEs, numbered from 0, that allocate and run collectives together.
 ///
@@ -273,7 +282,7 @@ impl Drop for Team<'_> {
         // SAFETY: this is the only handle, and the team is destroyed only if no array refers to it.
         unsafe {
             match self.dependents {
-                _ if self.is_world => {}
+                _ if self.is_world => HAS_HAD_A_WORLD.store(true, Relaxed),
                 0 => shmem_core::Team::destroy(Routine(&"Team::drop"), self.core),
                 dependents => reclaim::note_team(self.core, dependents),
             }

@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use rustix::process::{Signal, set_parent_process_death_signal};
+use shmem_core::{Routine, fail};
 
 pub const VARIABLE: &str = "FERRITE_TEST_ROLE";
 const EARLIER_RUN: &str = "the test called shmem::run before this job, and a process cannot join a second job: make that \
@@ -35,15 +36,12 @@ impl Role {
         let gather = move |mine: &[u8], all: &mut [u8]| {
             all_gather(&socket, mine, all).map_err(|error| format!("lost the test's process: {error}").into())
         };
-        let is_as_asked = |world: &mut crate::Team| {
-            if (world.me(), world.size()) != (self.rank, size) {
-                return Err(EARLIER_RUN.into());
-            }
-            Ok(())
-        };
+        if size > 1 && crate::team::has_had_a_world() {
+            fail(Routine(&"shmem::testing"), EARLIER_RUN);
+        }
         // A process keeps the launcher of its first run, so the program's own `shmem::run` finds it.
         // SAFETY: the supervisor numbers the PEs, and serves their all-gathers.
-        unsafe { crate::run_with(self.rank, size, gather, drop, is_as_asked) };
+        unsafe { crate::run_with(self.rank, size, gather, drop, |_| Ok(())) };
         program();
         std::process::exit(0)
     }
