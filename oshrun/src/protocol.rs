@@ -89,11 +89,11 @@ pub enum ToAgent {
     Start(Box<(Setup, Host)>),
     Heartbeat,
     /// For PE 0; empty at the end of input. The root sends one piece for each `InputWanted`.
-    Input(Vec<u8>),
+    Input(#[serde(with = "serde_bytes")] Vec<u8>),
     /// Whether to leave the PEs' output in their pipes, because a reader further up is slow.
     HoldOutput(bool),
     /// A piece of the pool that the coming `FenceDone` brings.
-    Pool(Vec<u8>),
+    Pool(#[serde(with = "serde_bytes")] Vec<u8>),
     FenceDone,
     Value {
         key: String,
@@ -123,7 +123,7 @@ pub enum ToRoot {
     Heartbeat,
     InputWanted,
     /// A line that a login script or `srun` has printed.
-    Noise(Vec<u8>),
+    Noise(#[serde(with = "serde_bytes")] Vec<u8>),
     /// A line of `oshrun`'s own, which ends nothing.
     Notice(String),
     /// The agents of these hosts, by their indexes, did not start.
@@ -141,6 +141,7 @@ pub enum ToRoot {
     Output {
         rank: usize,
         stream: Stream,
+        #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
     Batch(Batch),

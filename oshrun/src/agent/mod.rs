@@ -43,6 +43,12 @@ pub enum Origin {
     SlurmStep,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    Parent,
+    Signals,
+}
+
 /// Serves the root, and returns the agent's own exit status.
 ///
 /// # Safety
@@ -83,8 +89,14 @@ fn serve(origin: Origin, signals: &SignalFd) -> Result<()> {
             None => {
                 parent.link.flush();
                 let mut waits = Waits::new();
-                parent.watch(&mut waits, ());
-                waits.wait(None)?;
+                parent.watch(&mut waits, Source::Parent);
+                if origin == Origin::Direct {
+                    waits.readable(signals.as_fd(), Source::Signals);
+                }
+                if waits.wait(None)? == [Source::Signals] {
+                    // There is nothing to clean up yet, and the parent reports the loss.
+                    return Ok(());
+                }
                 parent.listen();
             }
         }

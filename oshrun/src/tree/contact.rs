@@ -288,6 +288,10 @@ impl Contact {
             (None, ..) => "stopped answering".into(),
         };
         match self.state {
+            // `srun` has said which node is at fault, if one is.
+            State::LoggingIn { .. } if self.way == Way::Srun && self.hosts.len() > 1 => {
+                format!("cannot start the step of agents: {who} {how}")
+            }
             State::LoggingIn { .. } => format!("cannot start the agent on {}: {who} {how}", self.host),
             _ => format!("lost the agent on {}: {who} {how}", self.host),
         }
