@@ -296,9 +296,11 @@ impl<'a> Leaf<'a> {
     fn sweep(&mut self) {
         let overdue = self.sweep_at.and_then(|at| Instant::now().checked_duration_since(at));
         if self.reap() {
-            let Some(overdue) = overdue else { return };
+            let has_pes = self.pes.iter().any(|pe| pe.pid.is_some());
+            // The search reads all of /proc, so it is not repeated for each PE that dies promptly.
+            let Some(overdue) = overdue.filter(|&time| !has_pes || time >= STRAGGLER_GRACE) else { return };
             keeper::kill_children();
-            if overdue < keeper::STRAGGLER_LIMIT || self.pes.iter().any(|pe| pe.pid.is_some()) {
+            if overdue < keeper::STRAGGLER_LIMIT || has_pes {
                 return;
             }
         }
