@@ -15,11 +15,11 @@ use crate::profile;
 use crate::reclaim::{self, Load};
 
 /// Relaxed, as it guards nothing.
-static HAS_HAD_A_WORLD: AtomicBool = AtomicBool::new(false);
+static IS_AFTER_A_RUN: AtomicBool = AtomicBool::new(false);
 
-/// Whether a run has ended in this process, which then keeps that run's job.
-pub(crate) fn has_had_a_world() -> bool {
-    HAS_HAD_A_WORLD.load(Relaxed)
+/// Whether a run has ended and no other has begun. The process keeps that run's job.
+pub(crate) fn is_after_a_run() -> bool {
+    IS_AFTER_A_RUN.load(Relaxed)
 }
 
 /// An ordered set of PEs, numbered from 0, that allocate and run collectives together.
@@ -54,6 +54,7 @@ impl<'job> Team<'job> {
     /// # Safety
     /// There is no other handle of the world, and the lifetime ends before the runtime is finalized.
     pub(crate) unsafe fn world(routine: Routine) -> Self {
+        IS_AFTER_A_RUN.store(false, Relaxed);
         let core = shmem_core::Team::world(routine).into();
         Self {
             core,
@@ -282,7 +283,7 @@ impl Drop for Team<'_> {
         // SAFETY: this is the only handle, and the team is destroyed only if no array refers to it.
         unsafe {
             match self.dependents {
-                _ if self.is_world => HAS_HAD_A_WORLD.store(true, Relaxed),
+                _ if self.is_world => IS_AFTER_A_RUN.store(true, Relaxed),
                 0 => shmem_core::Team::destroy(Routine(&"Team::drop"), self.core),
                 dependents => reclaim::note_team(self.core, dependents),
             }

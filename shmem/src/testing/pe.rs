@@ -36,7 +36,7 @@ impl Role {
         let gather = move |mine: &[u8], all: &mut [u8]| {
             all_gather(&socket, mine, all).map_err(|error| format!("lost the test's process: {error}").into())
         };
-        if size > 1 && crate::team::has_had_a_world() {
+        if size > 1 && crate::team::is_after_a_run() {
             fail(Routine(&"shmem::testing"), EARLIER_RUN);
         }
         // A process keeps the launcher of its first run, so the program's own `shmem::run` finds it.
