@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::options::{LauncherKind, Reaching, command_words, shell_words};
@@ -61,10 +61,6 @@ impl Launcher {
         let given = options.rsh.as_deref().map(given_shell).transpose().context("cannot read --rsh")?;
         let name = given.as_ref().and_then(|words| Path::new(&words[0]).file_name()?.to_str());
         let kind = match (name, options.launcher, scheduler) {
-            (Some("pbs_tmrsh" | "pbsdsh" | "pbs_remsh"), ..) => bail!(
-                "{} passes no input on, and an agent needs it: use ssh, and PBS's pbs_attach ties the agents to the job",
-                name.unwrap_or_default()
-            ),
             (Some("blaunch"), ..) => LauncherKind::Lsf,
             (Some("qrsh"), ..) => LauncherKind::Sge,
             (Some("srun"), None | Some(LauncherKind::Slurm), Some(Scheduler::Slurm)) => LauncherKind::Slurm,
@@ -158,6 +154,12 @@ impl RemoteShell {
 
     /// The command that runs `words` on a host.
     pub fn command(&self, host: &str, words: &[&OsStr]) -> Result<Command> {
+        let name = Path::new(&self.words[0]).file_name().unwrap_or_default();
+        ensure!(
+            name != "pbs_tmrsh" && name != "pbsdsh",
+            "{} passes no input on, which an agent needs: give --launcher pbs, for ssh and pbs_attach",
+            name.display()
+        );
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]);
         match self.syntax {

@@ -47,6 +47,9 @@ fn the_less_common_forms_are_read() {
     let utf16: Vec<u8> = "\u{feff}a:2\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(shown(&parse_hostfile(&utf16).unwrap()), "a*2");
     assert_eq!(shown(&parse_list("n[1,3]:2, b c:*,[::2]:2").unwrap()), "n1*2 n3*2 b c*all ::2*2");
+    let scattered: Vec<String> = (0..5000).map(|number| format!("{:05}", 2 * number)).collect();
+    let hosts = parse_list(&format!("n[{}]:2", scattered.join(","))).unwrap();
+    assert_eq!((hosts.len(), shown(&hosts[4999..]).as_str()), (5000, "n09998*2"));
     assert_eq!(shown(&parse_list("!^a,b").unwrap()), "^a ^b");
 }
 

@@ -84,7 +84,12 @@ pub fn parse_list(list: &str) -> Result<Vec<Entry>> {
     let excluded = list.strip_prefix("!^").or(list.strip_prefix('^'));
     let mut entries = Entries::default();
     for item in ranges::split_list(excluded.unwrap_or(list)) {
-        entries.add(item)?;
+        // A scattered allocation has brackets that are longer than any entry may be.
+        if item.len() > MAX_ENTRY_BYTES {
+            ranges::expand(item)?.iter().try_for_each(|name| entries.add(name))?;
+        } else {
+            entries.add(item)?;
+        }
     }
     ensure!(!entries.list.is_empty(), "it names no host");
     for entry in &mut entries.list {

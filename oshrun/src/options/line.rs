@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::{Arg, CommandFactory};
+use clap::{Arg, CommandFactory, Parser};
 
 use super::foreign::{self, Fate, Spellings};
 use super::{Options, ProgramOptions, settings, shell_words, split_at_equals};
@@ -227,12 +227,23 @@ impl Line {
 
     /// Adds what the variables of Open MPI and MPICH ask for, where the command line is silent.
     pub fn with_variables(mut self) -> Result<Line> {
-        let mut defaults = settings::of_environment()?;
+        let mut found = settings::of_environment()?;
         let typed = || self.shared.iter().chain(self.parts.iter().flat_map(|part| &part.options));
         let is_rival = |a: &str, b: &str| {
             (a == b && !a.starts_with("genv")) || MATTERS.iter().any(|names| names.contains(&a) && names.contains(&b))
         };
-        defaults.retain(|default| !typed().any(|option| is_rival(&default.name, &option.name)));
+        found.retain(|(default, _)| !typed().any(|option| is_rival(&default.name, &option.name)));
+        let mut defaults = Vec::new();
+        for (default, variable) in found {
+            // Tried alone, a bad value can be traced to its variable.
+            let words = [vec!["oshrun".into()], default.words(), vec!["program".into()]].concat();
+            if let Err(error) = Options::try_parse_from(words) {
+                let text = error.to_string();
+                let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
+                bail!("cannot follow {variable}: {cause}");
+            }
+            defaults.push(default);
+        }
         // A site's choice of remote shell does not keep Open MPI or MPICH from using srun.
         let names_launcher = typed().chain(&defaults).any(|option| option.name == "launcher");
         if Scheduler::detect(None) == Some(Scheduler::Slurm) && !names_launcher {

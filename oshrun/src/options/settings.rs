@@ -1,5 +1,6 @@
 //! Open MPI's `--mca` settings, and the variables of both launchers, as the options that they stand for.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
@@ -7,6 +8,7 @@ use anyhow::{Context, Result, bail};
 
 use super::line::Given;
 use super::split_at_equals;
+use crate::scheduler::{Scheduler, variable};
 
 /// Settings of Open MPI 4 and 5 whose value is that of an option.
 const VALUES: [(&str, &[&str]); 15] = [
@@ -77,7 +79,7 @@ pub(super) fn of_setting(name: &str, value: &OsStr) -> Result<Vec<Given>> {
     }
     // A value that starts with `^` lists the components to do without.
     let drops_scheduler = text.strip_prefix('^').is_some_and(|names| {
-        let running = crate::scheduler::Scheduler::detect(None);
+        let running = Scheduler::detect(None);
         running.is_some_and(|scheduler| names.split(',').any(|name| name == scheduler.component()))
     });
     Ok(match (name, text.as_str()) {
@@ -104,34 +106,42 @@ pub(super) fn of_setting(name: &str, value: &OsStr) -> Result<Vec<Given>> {
     })
 }
 
-/// The options that the environment stands for. The command line may override them.
-pub(super) fn of_environment() -> Result<Vec<Given>> {
-    let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
-    // Slurm sets both of these, and the arguments are then meant for srun.
-    let launcher = variable("HYDRA_LAUNCHER").or(variable("HYDRA_BOOTSTRAP"));
-    let arguments = variable("HYDRA_LAUNCHER_EXTRA_ARGS").filter(|_| launcher != Some("slurm".into()));
-    let hydras = [
-        ("hostfile", variable("HYDRA_HOST_FILE").or(variable("I_MPI_HYDRA_HOST_FILE"))),
-        ("launcher", launcher.filter(|launcher| launcher != "slurm")),
-        ("rsh", variable("HYDRA_LAUNCHER_EXEC").or(variable("HYDRA_BOOTSTRAP_EXEC"))),
-        ("rsh-args", arguments),
-        ("rmk", variable("HYDRA_RMK")),
-        ("binding", variable("HYDRA_BINDING")),
-        ("map-by", variable("HYDRA_MAPPING")),
-        ("timeout", variable("MPIEXEC_TIMEOUT").filter(|seconds| seconds != "-1")),
-    ];
+/// The variables of MPICH that stand for an option. Of several, the first that is set counts.
+const VARIABLES: [(&str, &[&str]); 8] = [
+    ("hostfile", &["HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"]),
+    ("launcher", &["HYDRA_LAUNCHER", "HYDRA_BOOTSTRAP"]),
+    ("rsh", &["HYDRA_LAUNCHER_EXEC", "HYDRA_BOOTSTRAP_EXEC"]),
+    ("rsh-args", &["HYDRA_LAUNCHER_EXTRA_ARGS"]),
+    ("rmk", &["HYDRA_RMK"]),
+    ("binding", &["HYDRA_BINDING"]),
+    ("map-by", &["HYDRA_MAPPING"]),
+    ("timeout", &["MPIEXEC_TIMEOUT"]),
+];
+
+/// The options that the environment stands for, each with its variable. The command line may override them.
+pub(super) fn of_environment() -> Result<Vec<(Given, String)>> {
     if variable("HYDRA_MEMBIND").is_some_and(|policy| policy != "none" && policy != "firsttouch") {
         bail!("HYDRA_MEMBIND is not supported: unset it, and put `numactl` before the program");
     }
     let mut options = Vec::new();
-    let mut variables: Vec<(OsString, OsString)> = std::env::vars_os().collect();
-    variables.sort();
-    for (variable, value) in variables {
-        let variable = variable.to_string_lossy();
-        if let Some(name) = variable.strip_prefix("OMPI_MCA_").or(variable.strip_prefix("PRTE_MCA_")) {
-            options.extend(of_setting(name, &value).with_context(|| format!("cannot follow {variable}"))?);
+    let is_setting =
+        |name: &OsString| [b"OMPI_MCA_", b"PRTE_MCA_"].iter().any(|start| name.as_bytes().starts_with(*start));
+    let settings: BTreeMap<_, _> = std::env::vars_os().filter(|(name, _)| is_setting(name)).collect();
+    for (name, value) in settings {
+        let name = name.to_string_lossy();
+        let given = of_setting(&name["OMPI_MCA_".len()..], &value).with_context(|| format!("cannot follow {name}"))?;
+        options.extend(given.into_iter().map(|option| (option, name.to_string())));
+    }
+    let mut names_srun = false;
+    for (option, names) in VARIABLES {
+        let Some((name, value)) = names.iter().find_map(|&name| Some((name, variable(name)?))) else { continue };
+        match (option, value.as_str()) {
+            // Slurm sets this one, and the next two are then meant for srun.
+            ("launcher", "slurm") => names_srun = true,
+            ("rsh" | "rsh-args", _) if names_srun => {}
+            ("timeout", "-1") => {}
+            _ => options.push((Given::new(option, Some(value)), name.into())),
         }
     }
-    options.extend(hydras.into_iter().filter_map(|(option, value)| Some(Given::new(option, Some(value?)))));
     Ok(options)
 }

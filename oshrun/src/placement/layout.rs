@@ -73,7 +73,7 @@ impl Layout {
 
 impl Planner<'_> {
     /// The offers of the hosts that a program names itself. Its host list chooses among those of its hostfile.
-    fn own_offers(&mut self, ProgramLists { file, list }: &ProgramLists) -> Result<Option<Vec<Offer>>> {
+    fn own_offers(&mut self, ProgramLists { file, list, pes }: &ProgramLists) -> Result<Option<Vec<Offer>>> {
         let base = Base { offers: &self.base, bounds: self.bounds.as_deref() };
         let is_by_line = self.wishes.mapping.by == MapBy::Lines;
         let mut offers = None;
@@ -82,7 +82,9 @@ impl Planner<'_> {
         }
         if !list.is_empty() {
             let in_file = offers.as_deref().map(|offers| Base { offers, bounds: Some("the hostfile: add it there") });
-            offers = Some(self.pool.choose(list, in_file.unwrap_or(base), in_file.is_some())?);
+            // Open MPI's manual gives such a name the file's slots. Its program gives it one, and scripts count on that.
+            let takes_files_slots = in_file.is_some() && pes.is_none_or(|pes| pes > list.len());
+            offers = Some(self.pool.choose(list, in_file.unwrap_or(base), takes_files_slots)?);
         }
         Ok(offers)
     }
@@ -112,7 +114,7 @@ impl Planner<'_> {
 
     /// Places the PEs as a rank file says, and returns the sizes of the programs.
     fn follow(&mut self, places: &[Place]) -> Result<Vec<usize>> {
-        let wanted: Vec<Option<usize>> = self.options.programs().map(|program| program.pes).collect();
+        let wanted: Vec<Option<usize>> = self.lists.programs.iter().map(|program| program.pes).collect();
         let sizes: Vec<usize> = match wanted[..] {
             [None] => vec![places.len()],
             _ => wanted.into_iter().collect::<Option<_>>().context("with several programs, give each its own -n")?,
@@ -140,10 +142,10 @@ impl Planner<'_> {
         let is_by_line = self.wishes.mapping.by == MapBy::Lines;
         let walks = is_by_line || (self.lists.dialect == Dialect::Mpich && !self.wishes.are_open_mpis());
         let mut sizes = Vec::new();
-        for (program, lists) in self.options.programs().zip(&self.lists.programs) {
-            let has_size = program.pes.is_some() || !lacks_hosts(lists) || self.lists.programs.len() == 1;
+        for program in &self.lists.programs {
+            let has_size = program.pes.is_some() || !lacks_hosts(program) || self.lists.programs.len() == 1;
             ensure!(has_size || self.lists.dialect == Dialect::Mpich, "with several programs, give each its own -n");
-            let mut offers = self.own_offers(lists)?.unwrap_or_else(|| common.clone());
+            let mut offers = self.own_offers(program)?.unwrap_or_else(|| common.clone());
             if self.wishes.mapping.skips_this_host {
                 offers.retain(|offer| !self.pool.is_here(offer.host));
                 ensure!(!offers.is_empty(), "no host is left without this one: name others, or drop --nolocal");

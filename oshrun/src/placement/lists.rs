@@ -24,6 +24,7 @@ pub struct Lists {
 pub struct ProgramLists {
     pub file: Vec<Entry>,
     pub list: Vec<Entry>,
+    pub pes: Option<usize>,
 }
 
 impl Lists {
@@ -32,7 +33,11 @@ impl Lists {
             let lines_file = wishes.mapping.file.as_ref().filter(|_| wishes.mapping.by == MapBy::Lines);
             let file = lines_file.or(program.hostfile.as_ref()).map(|path| hosts::read_hostfile(path)).transpose()?;
             let lists = program.hosts.iter().map(|list| hosts::parse_list(list).context("cannot read --hosts"));
-            Ok(ProgramLists { file: file.unwrap_or_default(), list: lists.collect::<Result<Vec<_>>>()?.concat() })
+            Ok(ProgramLists {
+                file: file.unwrap_or_default(),
+                list: lists.collect::<Result<Vec<_>>>()?.concat(),
+                pes: program.pes,
+            })
         };
         let programs: Vec<ProgramLists> = options.programs().map(read).collect::<Result<_>>()?;
         let names_hosts = programs.iter().any(|program| !program.file.is_empty() || !program.list.is_empty());

@@ -84,6 +84,7 @@ pub fn run_root() -> u8 {
         let question: Vec<String> = postcard::to_stdvec(&question)?.iter().map(u8::to_string).collect();
         let arguments = [
             "--stdin=none".into(),
+            "--wdir=/".into(),
             format!("--timeout={timeout}").into(),
             std::env::current_exe()?.into(),
             PE_FLAG.into(),
