@@ -6,6 +6,7 @@ use std::path::Path;
 use rustix::io::FdFlags;
 
 use crate::mpi::{self, Mpi};
+use crate::pmi1::Greeting;
 use crate::pmi2::Route;
 use crate::relay::{Fatal, Relay};
 use crate::same_job::{self, Job};
@@ -130,13 +131,14 @@ fn open_on_socket(socket: Socket, fatal: Fatal) -> Result<Box<dyn Launcher>, Err
             if needs_relay { Route::Relayed(Relay::start(socket, 2, fatal)?) } else { Route::Inherited(socket) };
         return Ok(Box::new(client));
     }
-    if greets_once && mpi_is_first && !mpi_is_apart(size) {
-        return Ok(Box::new(pmi1::Client::open(&socket, rank, size, false).map_err(|error| {
-            Error(format!("{error}: if this program's MPI speaks PMI-2 without libpmi2, use shmemx_init_callbacks"))
-        })?));
+    if !greets_once {
+        return Ok(Box::new(pmi1::Client::open(&socket, rank, size, Greeting::Always)?));
     }
-    let mut client = pmi1::Client::open(&socket, rank, size, true)?;
-    if greets_once && !mpi_is_first {
+    let greeting = if mpi_is_first && !mpi_is_apart(size) { Greeting::Never } else { Greeting::MayBeIgnored };
+    let mut client = pmi1::Client::open(&socket, rank, size, greeting).map_err(|error| {
+        Error(format!("{error}: beside an MPI that speaks PMI-2 without libpmi2, use shmemx_init_callbacks"))
+    })?;
+    if !mpi_is_first {
         client.relay = Some(Relay::start(socket, 1, fatal)?);
     }
     Ok(Box::new(client))

@@ -4,16 +4,28 @@ use std::fmt::Display;
 use std::io::{BufRead, BufReader, Read};
 use std::time::Duration;
 
-use crate::mpi::{self, Mpi};
+use rustix::event::{PollFd, PollFlags, Timespec};
+
 use crate::pool::{self, Pool};
 use crate::relay::Relay;
 use crate::socket::Socket;
 use crate::text::TextStore;
 use crate::wire::{MAX_LINE, OSHRUN_MARK, POOL_MARK, Request, field};
-use crate::{Error, Gather, Launcher, store};
+use crate::{Error, Gather, Launcher, mpi, store};
 
 /// How long a process on its way out waits for a reply.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+
+/// How long Slurm has to answer a greeting that may not be the first.
+const GREETING_PATIENCE: Timespec = Timespec { tv_sec: 10, tv_nsec: 0 };
+
+pub enum Greeting {
+    Always,
+    /// The launcher ignores it if a library that we cannot see, such as a static MPI, has been first.
+    MayBeIgnored,
+    /// An MPI has already greeted a launcher that answers only once.
+    Never,
+}
 
 pub struct Client {
     /// A descriptor of our own, since MPI_Finalize closes the inherited one.
@@ -27,13 +39,12 @@ pub struct Client {
 }
 
 impl Client {
-    /// `greet` is false if an MPI library has already sent `init` to a launcher that takes only one.
-    pub fn open(inherited: &Socket, rank: usize, size: usize, greet: bool) -> Result<Client, Error> {
+    pub fn open(inherited: &Socket, rank: usize, size: usize, greeting: Greeting) -> Result<Client, Error> {
         let socket = inherited
             .duplicate()
             .map_err(|error| Error(format!("cannot keep the launcher's socket: {error}: raise ulimit -n")))?;
         let mut client = Client { socket, rank, size, kvs: None, under_oshrun: false, relay: None };
-        let greeting = if greet { client.call(Request::Init { version: 1 })? } else { String::new() };
+        let greeting = client.greet(greeting)?;
         let offers = |(key, value)| field(&greeting, key) == Some(value);
         client.under_oshrun = offers(OSHRUN_MARK);
         if !offers(POOL_MARK) {
@@ -43,13 +54,33 @@ impl Client {
         Ok(client)
     }
 
+    /// The reply, or nothing.
+    fn greet(&self, greeting: Greeting) -> Result<String, Error> {
+        let patience = match greeting {
+            Greeting::Always => None,
+            Greeting::MayBeIgnored => Some(&GREETING_PATIENCE),
+            Greeting::Never => return Ok(String::new()),
+        };
+        let request = Request::Init { version: 1 };
+        self.send(request)?;
+        let mut socket = [PollFd::new(self.socket.stream().map_err(lost)?, PollFlags::IN)];
+        if rustix::io::retry_on_intr(|| rustix::event::poll(&mut socket, patience)).map_err(lost)? == 0 {
+            return Ok(String::new());
+        }
+        successful(self.receive(request)?.0)
+    }
+
     fn send(&self, request: Request) -> Result<(), Error> {
         self.socket.send(request.to_string().as_bytes()).map_err(lost)
     }
 
-    /// The reply's line, whether it reports success or not, and a reader of what follows it.
     fn exchange(&self, request: Request) -> Result<(String, impl Read), Error> {
         self.send(request)?;
+        self.receive(request)
+    }
+
+    /// The reply's line, whether it reports success or not, and a reader of what follows it.
+    fn receive(&self, request: Request) -> Result<(String, impl Read), Error> {
         // The launcher speaks only when it is asked, so the buffer never holds the start of a later reply.
         let (mut reader, mut reply) = (BufReader::new(self.socket.stream().map_err(lost)?), String::new());
         (&mut reader).take(MAX_LINE as u64).read_line(&mut reply).map_err(lost)?;
@@ -63,8 +94,7 @@ impl Client {
     }
 
     fn call(&self, request: Request) -> Result<String, Error> {
-        let (reply, _) = self.exchange(request)?;
-        if succeeded(&reply) { Ok(reply) } else { Err(unexpected(&reply)) }
+        successful(self.exchange(request)?.0)
     }
 
     fn call_on_the_way_out(&self, request: Request) -> bool {
@@ -75,6 +105,10 @@ impl Client {
 
 fn succeeded(reply: &str) -> bool {
     field(reply, "rc").is_none_or(|code| code == "0")
+}
+
+fn successful(reply: String) -> Result<String, Error> {
+    if succeeded(&reply) { Ok(reply) } else { Err(unexpected(&reply)) }
 }
 
 fn lost(cause: impl Display) -> Error {
@@ -153,10 +187,6 @@ impl Launcher for Client {
         if self.under_oshrun && !(finished && mpi::is_running()) {
             // After MPI_Finalize the socket is shut, and oshrun already counts the process as finished.
             let _ = self.send(Request::SetFinished { finished });
-        }
-        // Its thread would keep alive a process whose own threads have all ended.
-        if let Some(relay) = self.relay.take_if(|_| finished && Mpi::find().is_none()) {
-            relay.stop();
         }
     }
 

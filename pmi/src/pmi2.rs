@@ -174,13 +174,6 @@ impl Launcher for Client {
         TextStore::fence(self)
     }
 
-    fn set_finished(&mut self, finished: bool) {
-        // A relay's thread would keep alive a process whose own threads have all ended.
-        if finished && Mpi::find().is_none() {
-            self.clear_route();
-        }
-    }
-
     fn abort(&mut self, status: i32) {
         static STATUS: OnceLock<i32> = OnceLock::new();
         extern "C" fn exit_at_once() {

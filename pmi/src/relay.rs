@@ -8,11 +8,14 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use nix::sys::signal::{SigSet, SigmaskHow};
-use rustix::event::{PollFd, PollFlags};
+use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::Error;
 use crate::socket::Socket;
 use crate::wire::field;
+
+/// How often the thread looks whether it is keeping the process alive.
+const PERIOD: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
 
 /// Ends the job, for a thread that has no caller to tell.
 pub type Fatal = fn(Error) -> !;
@@ -52,14 +55,9 @@ impl Relay {
         spawned.map(|_| relay)
     }
 
-    /// Ends the thread. An MPI that starts later fails at once, where Slurm would leave it waiting.
-    pub fn stop(&self) {
-        self.ends.hang_up();
-    }
-
     /// Ends the thread, and returns the descriptor in `PMI_FD`, which leads straight to the launcher again.
     pub fn withdraw(mut self) -> io::Result<Socket> {
-        self.stop();
+        self.ends.hang_up();
         self.public.replace_with(self.ends.launcher.stream()?)?;
         Ok(self.public)
     }
@@ -76,7 +74,12 @@ impl Ends {
         let mut heard = 1;
         loop {
             let mut sides = [self.mpi.stream()?, self.launcher.stream()?].map(|side| PollFd::new(side, PollFlags::IN));
-            rustix::io::retry_on_intr(|| rustix::event::poll(&mut sides[..heard], None))?;
+            if rustix::io::retry_on_intr(|| rustix::event::poll(&mut sides[..heard], Some(&PERIOD)))? == 0 {
+                if is_last_thread() {
+                    return Ok(());
+                }
+                continue;
+            }
             let from_mpi = !sides[0].revents().is_empty();
             let (from, to) = if from_mpi { (&self.mpi, &self.launcher) } else { (&self.launcher, &self.mpi) };
             let len = from.stream()?.read(&mut buffer)?;
@@ -91,6 +94,13 @@ impl Ends {
             heard = 2;
         }
     }
+}
+
+/// Whether the program's threads have all ended. The main thread then stays as a zombie, and the process ends with us.
+fn is_last_thread() -> bool {
+    let status = std::fs::read("/proc/self/status").unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    status.contains("\nState:\tZ") && status.contains("\nThreads:\t2\n")
 }
 
 fn answer(greeting: &str, version: u32) -> Result<String, Error> {

@@ -31,8 +31,8 @@ mod runtime;
 mod sync;
 mod team;
 mod topology;
-mod tuning;
 mod transport;
+mod tuning;
 
 pub use data::atomic;
 pub use data::copy::Blocks;

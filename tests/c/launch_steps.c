@@ -1,6 +1,8 @@
 /* launch_steps STEP...: starts and ends MPI and OpenSHMEM, and checks nothing itself. The steps are `mpi`, `shmem`,
- * `end-mpi`, `end-shmem`, `sleep`, and `halves`, which starts one OpenSHMEM job on the even ranks and one on the odd. */
+ * `end-mpi`, `end-shmem`, `end-thread`, `sleep`, and `halves`, which starts one OpenSHMEM job on the even ranks and one on
+ * the odd. */
 #include <mpi.h>
+#include <pthread.h>
 #include <shmemx.h>
 #include <stdio.h>
 #include <string.h>
@@ -29,6 +31,7 @@ int main(int argc, char **argv) {
         if (strcmp(argv[i], "shmem") == 0) shmem_init();
         if (strcmp(argv[i], "halves") == 0) start_on_halves();
         if (strcmp(argv[i], "sleep") == 0) sleep(600);
+        if (strcmp(argv[i], "end-thread") == 0) pthread_exit(NULL);
         if (strcmp(argv[i], "end-mpi") == 0) MPI_Finalize();
         if (strcmp(argv[i], "end-shmem") == 0) {
             printf("PE %d of %d\n", shmem_my_pe(), shmem_n_pes());

@@ -108,7 +108,7 @@ fn mpich_shares_slurms_socket_in_any_order() {
     let program = compile_with_mpi("launch_steps", "mpich");
     let run = |srun: &str, steps: &str| cluster.job(srun).arg(&program).args(steps.split(' ')).run();
     run("srun --mpi=pmi2 -N 1 -n 2", BOTH[3]).exits_with(0);
-    run("srun --mpi=pmi2 -N 2 -n 3", "shmem end-shmem").exits_with(0).prints("PE 2 of 3");
+    run("srun --mpi=pmi2 -N 2 -n 3", "shmem end-shmem end-thread").exits_with(0).prints("PE 2 of 3");
     sees_another_job(&run("srun --mpi=pmix -N 1 -n 2", BOTH[2]), "srun --mpi=pmi2");
     let late = run("srun --mpi=pmi2 -N 1 -n 2", "mpi end-mpi shmem");
     late.fails().complains(&["call shmem_init before"]);
@@ -128,6 +128,10 @@ fn libpmi2_starts_jobs_and_is_shared() {
     }
     let outcome = srun().arg(&program).args(["shmem", "pmi1"]).run();
     outcome.fails().complains(&["speaks PMI-1", "call MPI_Init before shmem_init"]);
+
+    // An MPI whose symbols are hidden, as in a static link, has been first.
+    let greeter = r#"echo cmd=init pmi_version=1 pmi_subversion=1 >&$PMI_FD; read -r <&$PMI_FD; exec "$0""#;
+    greets_from(&srun().args(["bash", "-c", greeter]).arg(compile("launch_hello")).run(), &[2, 1]);
 
     // Cray's launchers pass no socket, and only the site's library knows how to reach them.
     let site = Site::new();
