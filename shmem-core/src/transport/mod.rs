@@ -2,6 +2,8 @@
 //!
 //! Nothing here blocks. What cannot be done now is refused, and the caller waits and tries again.
 
+#[cfg(any(fuzzing, all(test, not(loom))))]
+pub mod fuzzing;
 pub mod inbox;
 #[expect(unsafe_code)]
 pub mod mailbox;

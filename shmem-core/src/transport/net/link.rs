@@ -14,6 +14,8 @@ use super::lane::Lane;
 
 /// How many messages may be unconfirmed before a sender is held back.
 pub const WINDOW: u64 = 16;
+/// No sender runs further ahead than this, so a request that does is not kept.
+pub const MOST_EARLY: u64 = 1 << 16;
 
 /// Starts every message. A *request* holds records; a *response* holds the reply to one request, or nothing.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -31,6 +33,19 @@ pub struct Header {
 
 pub const RESPONSE: u32 = 1 << 31;
 pub const CONFIRM: u32 = 1 << 30;
+
+impl Header {
+    /// A message's header and its body, unless it is too short.
+    pub fn split(message: &[u64]) -> Option<(Self, &[u64])> {
+        let (header, body) = message.split_first_chunk::<{ size_of::<Header>() / 8 }>()?;
+        Some((bytemuck::cast(*header), body))
+    }
+
+    /// The length of a request's reply, unless the response would be longer than `longest_message`.
+    pub fn reply_len(self, longest_message: usize) -> Option<usize> {
+        Some((self.kind & !CONFIRM) as usize).filter(|len| size_of::<Self>() + len <= longest_message)
+    }
+}
 
 /// Tells when a request has been carried out, and its results stored.
 #[derive(Clone)]
@@ -117,6 +132,37 @@ impl Link {
 
     pub fn settle(&self) {
         self.settled.store(self.settled(), Ordering::Release);
+    }
+
+    /// Notes what a message confirms. If it brings the reply to a request of ours, `deliver` gets that request's records
+    /// before the request counts as settled.
+    pub fn hear(&mut self, header: Header, deliver: impl FnOnce(&[u64]) -> Option<()>) -> Option<()> {
+        self.silence = Duration::ZERO;
+        self.confirmed = self.confirmed.max(header.confirms.min(self.sent));
+        if header.kind == RESPONSE
+            && let Some(index) = self.fetching.iter().position(|&(number, _)| number == header.number)
+        {
+            deliver(&self.fetching.remove(index)?.1)?;
+        }
+        self.settle();
+        Some(())
+    }
+
+    /// Whether the message is the request to carry out next. One that has overtaken it is kept for `take_early`.
+    pub fn admit(&mut self, header: Header, message: &[u64]) -> bool {
+        if header.kind == RESPONSE {
+            return false;
+        }
+        let lead = header.number.wrapping_sub(self.received + 1);
+        if (1..MOST_EARLY).contains(&lead) {
+            self.early.insert(header.number, message.to_vec());
+        }
+        lead == 0
+    }
+
+    /// The request to carry out next, if it has come already.
+    pub fn take_early(&mut self) -> Option<Vec<u64>> {
+        self.early.remove(&(self.received + 1))
     }
 
     /// Whether to have an operation confirmed unasked. That costs the target a send, and spares a quiet one.

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use super::buffers::Buffer;
 use super::engine::{Engine, NETWORK, Work};
@@ -14,8 +13,6 @@ use crate::transport::record::{self, Record};
 const HEADER: usize = size_of::<Header>();
 /// Beyond this many bytes of buffers in use, only idle links may send.
 const MOST_IN_FLIGHT: usize = 8 << 20;
-/// No sender runs further ahead than this, so a request that does is not kept.
-const MOST_EARLY: u64 = 1 << 16;
 
 impl Engine {
     /// Whether another request may go to `pe` without its sender waiting for the confirmation.
@@ -139,7 +136,7 @@ impl Engine {
 
     /// Handles a message. One without the job's secret is dropped.
     pub fn receive(&mut self, message: &[u64]) {
-        let Some((header, body)) = parse(message) else { return };
+        let Some((header, body)) = Header::split(message) else { return };
         let from = header.from as usize;
         if header.secret != self.config.secret || from >= self.config.pes {
             return;
@@ -152,36 +149,20 @@ impl Engine {
 
     fn accept(&mut self, from: usize, header: Header, body: &[u64], message: &[u64]) -> Option<()> {
         let link = self.link(from);
-        link.silence = Duration::ZERO;
-        link.confirmed = link.confirmed.max(header.confirms.min(link.sent));
-        if header.kind == RESPONSE
-            && let Some(index) = link.fetching.iter().position(|&(number, _)| number == header.number)
-        {
-            let (_, records) = link.fetching.remove(index)?;
-            // SAFETY: we encoded the records, whose destinations stay valid until they are settled.
-            unsafe { record::deliver(&records, bytemuck::cast_slice(body)) }?;
-        }
-        link.settle();
-        if header.kind == RESPONSE {
-            return Some(());
-        }
-        if header.number != link.received + 1 {
-            if header.number.wrapping_sub(link.received + 1) < MOST_EARLY {
-                link.early.insert(header.number, message.to_vec());
-            }
-            return Some(());
-        }
-        self.serve(from, header, body)?;
-        loop {
-            let link = self.link(from);
-            let Some(message) = link.early.remove(&(link.received + 1)) else { return Some(()) };
-            let (header, body) = parse(&message)?;
+        // SAFETY: we encoded the records, whose destinations stay valid until they are settled.
+        link.hear(header, |records| unsafe { record::deliver(records, bytemuck::cast_slice(body)) })?;
+        if link.admit(header, message) {
             self.serve(from, header, body)?;
+            while let Some(message) = self.link(from).take_early() {
+                let (header, body) = Header::split(&message)?;
+                self.serve(from, header, body)?;
+            }
         }
+        Some(())
     }
 
     fn serve(&mut self, from: usize, header: Header, records: &[u64]) -> Option<()> {
-        let reply_len = Some((header.kind & !CONFIRM) as usize).filter(|len| HEADER + len <= self.pool.large_len)?;
+        let reply_len = header.reply_len(self.pool.large_len)?;
         let response = (header.kind != 0).then(|| self.buffer(HEADER + reply_len));
         // SAFETY: the buffer is ours, and has room.
         let reply = response
@@ -196,9 +177,4 @@ impl Engine {
         }
         Some(())
     }
-}
-
-fn parse(message: &[u64]) -> Option<(Header, &[u64])> {
-    let (header, body) = message.split_first_chunk::<{ HEADER / 8 }>()?;
-    Some((bytemuck::cast(*header), body))
 }

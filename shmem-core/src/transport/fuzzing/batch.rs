@@ -1,0 +1,161 @@
+//! A target that is sent any batch. A record does just what the model does, or is refused and changes nothing.
+
+use std::sync::LazyLock;
+
+use parking_lot::Mutex;
+
+use super::model::{Access, Effect, WINDOW};
+use crate::memory::space::{Layout, Space};
+use crate::memory::{HUGE_PAGE, globals};
+use crate::transport::record::{self, KeyReply, Record};
+use crate::transport::target::Target;
+
+const LAYOUT: Layout = Layout { globals: 1 << 30, scratch: HUGE_PAGE, heap: HUGE_PAGE, globals_shared: false };
+/// The room for a batch's reply.
+const REPLY: usize = 1024;
+/// Follows each buffer that the code under test writes, in this many words.
+const GUARD: [u64; 8] = [0xa5a5_a5a5_a5a5_a5a5; 8];
+const SENDER: usize = 3;
+const KEY: KeyReply = [1, 2, 3];
+
+static TARGET: LazyLock<Mutex<Target>> = LazyLock::new(|| {
+    let segments = [globals::new_segment().unwrap()];
+    let space = Box::leak(Box::new(Space::map(LAYOUT, 0x30_0000_0000, &segments, 0).unwrap()));
+    Mutex::new(Target { space, inbox: Box::leak(Box::default()), slots: 1 })
+});
+
+/// Returns how many records were carried out. Their offsets count from the start of the model's window, which ends
+/// where the segment does, so that small numbers lie on both sides of the bound.
+pub fn check_batch(input: &[u8]) -> usize {
+    let (target, base, mut batch) = (TARGET.lock(), LAYOUT.len() - WINDOW, super::words(input));
+    let first: Vec<u8> = (0..WINDOW).map(|i| (i * 7 + i / 256) as u8).collect();
+    let mut model = first.clone();
+    set_window(&target, &first);
+
+    let (mut done, mut count, mut replies, mut letters) = (0, 0, Vec::new(), Vec::new());
+    let is_refused = loop {
+        let Some(head) = batch.get_mut(done) else { break false };
+        *head = head.wrapping_add((base as u64) << 16);
+        let mut rest = &batch[done..];
+        let Some(record) = Record::decode(&mut rest) else { break true };
+        let words = &batch[done..batch.len() - rest.len()];
+        check_round_trip(record, words.len());
+        let room = REPLY - replies.len();
+        let access = Access::of(record, words);
+        let mut must_refuse = record.reply_len() > room;
+        if let Some(access) = &access {
+            let reach = access.reach();
+            let is_in_gap = (LAYOUT.globals as i128 / 2..LAYOUT.globals as i128).contains(&reach.start);
+            let is_beyond = reach.start >= LAYOUT.len() as i128 || reach.end > LAYOUT.len() as i128;
+            must_refuse |= reach.start < 0 || is_in_gap || is_beyond || access.effect == Effect::Invalid;
+            if !must_refuse && reach.start < base as i128 {
+                // A peer may write there, but this process's own variables and locks lie there.
+                batch.truncate(done);
+                break false;
+            }
+        }
+
+        let (outcome, reply) = execute(&target, words, room);
+        if outcome.is_none() {
+            // The model does not know which types an accumulate may name.
+            assert!(must_refuse || access.is_some_and(|access| access.effect == Effect::Accumulate), "{record:?}");
+            break true;
+        }
+        assert!(!must_refuse, "{record:?} was carried out");
+        let read = match access {
+            Some(access) => access.apply(base, &mut model, &window(&target)),
+            None => bytemuck::bytes_of(&KEY).to_vec(),
+        };
+        assert_eq!(window(&target), model, "{record:?}");
+        assert_eq!(reply[..record.reply_len()], read[..record.reply_len()], "{record:?}");
+        check_delivery(record, &reply[..record.reply_len()]);
+        replies.extend(&reply[..record.reply_len()]);
+        if let Record::Letter { channel, word, len, .. } = record {
+            let letter = target.inbox.take(SENDER, channel).expect("the letter has arrived");
+            let data: &[u8] = bytemuck::cast_slice(&words[words.len() - len.div_ceil(8)..]);
+            assert_eq!((letter.word, &letter.data[..]), (word, &data[..len]));
+            assert_eq!(letter.stamp, words[0] >> 16);
+            letters.push((channel, word));
+        }
+        (done, count) = (done + words.len(), count + 1);
+    };
+    assert_eq!(window(&target), model, "a refused record has changed memory");
+
+    // All at once, the records do what they did one by one.
+    set_window(&target, &first);
+    let (outcome, reply) = execute(&target, &batch, REPLY);
+    assert_eq!((outcome.is_none(), &reply[..replies.len()], window(&target)), (is_refused, &replies[..], model));
+    for (channel, word) in letters {
+        assert_eq!(target.inbox.take(SENDER, channel).map(|letter| letter.word), Some(word));
+    }
+    count
+}
+
+fn execute(target: &Target, batch: &[u64], room: usize) -> (Option<()>, Vec<u8>) {
+    let guard = bytemuck::bytes_of(&GUARD);
+    let mut reply = [&vec![0; room], guard].concat();
+    let outcome = target.execute(SENDER, batch, &mut reply[..room], |_| KEY);
+    assert_eq!(&reply[room..], guard, "the reply has overflowed");
+    (outcome, reply)
+}
+
+/// A decoded record can be encoded again, in no more than the words that it came in, and then decodes to the same.
+fn check_round_trip(record: Record, words: usize) {
+    // Encoding a section reads the sender's memory, at an address that the input gives.
+    if matches!(record, Record::Section { .. }) {
+        return;
+    }
+    let encoded = encode(record);
+    assert!(encoded.len() <= words, "{record:?} has grown");
+    let mut rest = &encoded[..];
+    let decoded = Record::decode(&mut rest).expect("our own encoding is well formed");
+    assert!(rest.is_empty() && encode(decoded) == encoded, "{record:?} became {decoded:?}");
+    let has_data = matches!(record, Record::Put { .. } | Record::PutStrided { .. } | Record::Letter { .. });
+    assert!(has_data || decoded == record, "{record:?} became {decoded:?}");
+}
+
+/// The sender of a record that fetches stores just its result, and refuses a reply that is too short.
+fn check_delivery(mut record: Record, reply: &[u8]) {
+    let mut stored = vec![GUARD[0]; reply.len() / 8 + GUARD.len()];
+    let (place, mut len) = (stored.as_mut_ptr().cast::<u8>(), reply.len());
+    match &mut record {
+        Record::Get { into, .. } => *into = place,
+        Record::GetStrided { blocks, into, into_stride, .. } => (*into, *into_stride) = (place, blocks.len as isize),
+        Record::Atomic { into: Some(into), width, .. } => (*into, len) = (place, *width),
+        Record::Key { into, .. } => *into = place.cast(),
+        _ => return,
+    }
+    let batch = encode(record);
+    // SAFETY: we have encoded the record, and `stored` has room for its result.
+    unsafe {
+        assert!(reply.is_empty() || record::deliver(&batch, &reply[1..]).is_none());
+        assert!(record::deliver(&batch, reply).is_some());
+    }
+    let (result, beyond) = bytemuck::cast_slice::<_, u8>(&stored).split_at(len);
+    assert!(result == &reply[..len] && beyond.iter().all(|&byte| byte == GUARD[0] as u8), "{record:?}");
+}
+
+/// The record is not a section, and any data of its lies in a batch that is still in place.
+fn encode(record: Record) -> Vec<u64> {
+    let room = record.most_len().div_ceil(8);
+    let mut encoded = [&vec![0; room], &GUARD[..]].concat();
+    // SAFETY: the words are aligned and have room, and the data is readable.
+    let len = unsafe { record.encode(encoded.as_mut_ptr().cast()) };
+    assert!(len <= record.most_len() && encoded[room..] == GUARD, "{record:?} took {len} bytes");
+    encoded.truncate(len / 8);
+    encoded
+}
+
+fn window_start(target: &Target) -> *mut u8 {
+    (target.space.heap_range().end - WINDOW) as *mut u8
+}
+
+fn window(target: &Target) -> Vec<u8> {
+    // SAFETY: the heap is mapped, and only the holder of the lock on `TARGET` uses it.
+    unsafe { std::slice::from_raw_parts(window_start(target), WINDOW) }.to_vec()
+}
+
+fn set_window(target: &Target, bytes: &[u8]) {
+    // SAFETY: as in `window`.
+    unsafe { std::slice::from_raw_parts_mut(window_start(target), WINDOW) }.copy_from_slice(bytes);
+}

@@ -1,0 +1,62 @@
+//! What must hold for any bytes that a peer sends. The tests here choose the bytes from a seed, and `fuzz/run batches`
+//! lets libFuzzer choose them.
+
+#[expect(unsafe_code)]
+mod batch;
+mod headers;
+mod model;
+
+pub use batch::check_batch;
+pub use headers::check_headers;
+
+/// The whole words of an input.
+fn words(input: &[u8]) -> Vec<u64> {
+    input.chunks_exact(8).map(bytemuck::pod_read_unaligned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::strategy::ValueTree;
+    use proptest::test_runner::TestRunner;
+
+    use super::*;
+
+    /// Runs a check on inputs from a fixed seed, and adds up its counts.
+    fn total(check: fn(&[u8]) -> usize, inputs: impl Strategy<Value = Vec<u64>>) -> usize {
+        let mut runner = TestRunner::deterministic();
+        (0..3000).map(|_| check(bytemuck::cast_slice(&inputs.new_tree(&mut runner).unwrap().current()))).sum()
+    }
+
+    fn field() -> impl Strategy<Value = u64> {
+        let extreme = prop::sample::select(vec![u64::MAX, 1 << 63, (1 << 63) - 1, 1 << 32, -8i64 as u64]);
+        prop_oneof![9 => 0u64..9, 1 => extreme]
+    }
+
+    #[test]
+    fn records_do_what_the_model_does_or_are_refused() {
+        let head = (0..model::WINDOW as u64 + 9, 1u64..9, prop_oneof![0u64..32, Just(255)]);
+        let record = (head, prop::collection::vec(field(), 1..5))
+            .prop_map(|((offset, kind, argument), rest)| [vec![offset << 16 | kind << 8 | argument], rest].concat());
+        let batches = prop::collection::vec(record, 1..5).prop_map(|records| records.concat());
+        assert!(total(check_batch, batches) > 500);
+    }
+
+    #[test]
+    fn sections_do_what_the_model_does_or_are_refused() {
+        let head = (0..model::WINDOW as u64, 0u64..4, 0u64..7, field(), prop_oneof![Just(0), field()], 0u64..41);
+        let sections = (head, prop::collection::vec(field(), 0..40)).prop_map(|(head, rest)| {
+            let (offset, action, list, run, unit, scale) = head;
+            [vec![offset << 16 | 9 << 8, list << 32 | action, run, unit, 0, scale, 3, 3], rest].concat()
+        });
+        assert!(total(check_batch, sections) > 200);
+    }
+
+    #[test]
+    fn requests_are_carried_out_once_and_in_order_whatever_the_headers() {
+        let kind = prop::sample::select(vec![0u64, 8, 1 << 30, 1 << 31, 3 << 30]);
+        let header = (0u64..4, field(), field(), kind)
+            .prop_map(|(sends, number, confirms, kind)| [sends, number, confirms, kind << 32]);
+        assert!(total(check_headers, prop::collection::vec(header, 1..30).prop_map(|all| all.concat())) > 1000);
+    }
+}
