@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use ferrite_tests::{Job, Layout, compile, compile_with, prefix, suite};
+use ferrite_tests::{Job, Layout, compile, compile_with, have, prefix, suite};
 
 const LAYOUTS: [Layout; 3] = [Layout::Alone, Layout::OneHost(3), Layout::Split(3, "2,1")];
 
@@ -27,6 +27,11 @@ fn no_thread_of_ours_outlives_the_last_finalize() {
     let job = |layout| Job::new(compile("endings/last_thread"), layout).timeout(30);
     for layout in LAYOUTS {
         job(layout).run().passes();
+        job(layout).env("UNFINISHED", "1").run().passes();
+    }
+    if have(&["mpirun.openmpi"]) {
+        let mpirun = Job::command(Command::new("mpirun.openmpi")).args(["--allow-run-as-root", "-n", "1"]);
+        mpirun.arg(compile("endings/last_thread")).timeout(30).run().passes();
     }
     job(Layout::OneHost(2)).env("SHMEM_TIMEOUT", "1000").env("SHMEM_REORDER", "1").run().passes();
     job(Layout::PAIR).env("SHMEM_NETWORK_TIMEOUT", "3").env("PAUSE", "4").run().passes();

@@ -7,6 +7,8 @@ mod connect;
 mod ending;
 mod exit;
 mod introduction;
+#[expect(unsafe_code)]
+mod last_thread;
 mod launcher;
 mod leaving;
 #[expect(unsafe_code)]

@@ -25,15 +25,29 @@ pub fn noting_new_threads<R>(start: impl FnOnce() -> R) -> R {
     started
 }
 
+fn describe(thread: u64, file: &str) -> Option<String> {
+    fs::read_to_string(format!("/proc/self/task/{thread}/{file}")).ok()
+}
+
+fn is_a_librarys(thread: u64) -> bool {
+    STARTED_BY_INIT.get().is_some_and(|ours| ours.contains(&thread))
+        || describe(thread, "comm").is_some_and(|name| name.starts_with("ferrite-"))
+}
+
+/// Whether a thread of the program has yet to end. A main thread that has ended stays listed, as a zombie.
+pub fn has_program_threads() -> bool {
+    let has_ended = |thread| describe(thread, "status").is_some_and(|status| status.contains("\nState:\tZ"));
+    threads().is_none_or(|all| all.into_iter().any(|thread| !is_a_librarys(thread) && !has_ended(thread)))
+}
+
 /// The program's other threads, if all are dormant, each with its counts of context switches. Two equal results show
 /// that none has run in between, which one alone cannot: a thread may wake one that was looked at before it.
 pub fn dormant_threads() -> Option<Vec<(u64, String)>> {
     let caller: u64 = fs::read_link("/proc/thread-self").ok()?.file_name()?.to_str()?.parse().ok()?;
     let (all, mut dormant) = (threads()?, Vec::new());
     for &thread in &all {
-        let read = |file: &str| fs::read_to_string(format!("/proc/self/task/{thread}/{file}")).ok();
-        let is_from_init = STARTED_BY_INIT.get().is_some_and(|ours| ours.contains(&thread));
-        if thread == caller || is_from_init || read("comm")?.starts_with("ferrite-") {
+        let read = |file: &str| describe(thread, file);
+        if thread == caller || is_a_librarys(thread) {
             continue;
         }
         if !sleeps_for_good(&read("syscall")?, &all) {

@@ -21,7 +21,7 @@ use nix::sys::signal::SigSet;
 use rustix::thread::{Pid, gettid};
 
 pub(super) use self::meeting::{meet_neighbours, meet_other_hosts};
-use super::{ending, launcher, leaving};
+use super::{ending, last_thread, launcher, leaving};
 use crate::Routine;
 use crate::diagnostics::profile;
 use crate::error;
@@ -32,7 +32,7 @@ use crate::runtime::Runtime;
 
 const ROUTINE: Routine = Routine(&"shmem_global_exit");
 /// Exit handlers are written for the main thread's stack.
-const STACK_SIZE: usize = 16 << 20;
+pub(super) const STACK_SIZE: usize = 16 << 20;
 
 /// The status of the first order that this PE gave or got.
 static ORDER: OnceLock<i32> = OnceLock::new();
@@ -71,6 +71,14 @@ pub(super) fn prepare() {
     SIGNAL_MASK.get_or_init(|| SigSet::thread_get_mask().expect("the request is valid"));
     if gettid() == rustix::process::getpid() {
         enter_gate_on_exit();
+        last_thread::watch_main_thread();
+    }
+}
+
+/// For a thread of ours that is about to run the program's exit handlers, which may rely on signals.
+pub(super) fn take_signals() {
+    if let Some(mask) = SIGNAL_MASK.get() {
+        let _ = mask.thread_set_mask();
     }
 }
 
@@ -121,9 +129,7 @@ pub(super) fn obey_any_order(runtime: &'static Runtime) {
         let spawned = threads::try_spawn(builder, move || {
             // This waits for the thread that took the order from the network to confirm it.
             leaving::watch_links(runtime, false);
-            if let Some(mask) = SIGNAL_MASK.get() {
-                let _ = mask.thread_set_mask();
-            }
+            take_signals();
             run_exit_handlers()
         });
         if let Err(error) = spawned {
