@@ -56,8 +56,12 @@ fn an_error_is_shown_with_its_causes() {
 #[test]
 fn an_error_cannot_unwind_while_it_is_shown() {
     #[derive(Debug, thiserror::Error)]
-    #[error("{}", resume_unwind(Box::new(())) as u8)]
     struct Unshowable;
+    impl std::fmt::Display for Unshowable {
+        fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result {
+            resume_unwind(Box::new(()))
+        }
+    }
     ends_the_job("shmem::run: a panic cannot unwind", |_| Err(Unshowable.into()));
 }
 
@@ -148,7 +152,7 @@ fn a_phase_that_cannot_end_does_not_unwind_past_a_replaced_hook() {
 
 #[test]
 fn a_pe_that_returns_early_is_noticed() {
-    pair_fails_with("shmem_finalize", |world| {
+    pair_fails_with("every PE must make the same collective calls", |world| {
         let mut team = world.duplicate();
         (0..world.me()).for_each(|_| team.barrier());
         Ok(())
