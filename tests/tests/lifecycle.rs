@@ -86,6 +86,15 @@ fn global_exit_in_its_own_handler_keeps_the_first_status() {
     }
 }
 
+/// Either may win. The other PE must not be left without the order once `oshrun` has heard of it.
+#[test]
+fn global_exit_may_race_with_exit() {
+    for delay in ["0", "50", "200", "500", "2000"] {
+        let outcome = Job::new(compile("endings/two_exits"), Layout::PAIR).arg(delay).run();
+        assert!(outcome.exits_with(3).stderr.lines().all(|line| line.contains("exited with status 3")), "{outcome}");
+    }
+}
+
 #[test]
 fn the_heap_size_is_read_as_specified() {
     let job = |bytes: usize| {

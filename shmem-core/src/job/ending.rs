@@ -196,7 +196,7 @@ extern "C" fn at_exit() {
         stdio::flush_standard_streams();
         LEFT_AT_EXIT.store(leaving::leave(EXIT, runtime, Operation::EXIT), Relaxed);
     }
-    if exit::is_ordered() {
+    if exit::settle_order() {
         exit::meet_other_hosts(runtime);
     }
     if let Some(net) = &runtime.net {

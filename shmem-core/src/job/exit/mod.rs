@@ -34,8 +34,10 @@ const ROUTINE: Routine = Routine(&"shmem_global_exit");
 /// Exit handlers are written for the main thread's stack.
 pub(super) const STACK_SIZE: usize = 16 << 20;
 
-/// The status of the first order that this PE gave or got.
-static ORDER: OnceLock<i32> = OnceLock::new();
+/// The status of the first order that this PE gave or got, or `None` if its own exit had gone too far by then.
+static ORDER: OnceLock<Option<i32>> = OnceLock::new();
+/// Set once this PE has passed the order on or confirmed it, for which it needs the network.
+static IS_PASSED_ON: OnceLock<()> = OnceLock::new();
 /// The signals that the program's thread blocked at the first init.
 static SIGNAL_MASK: OnceLock<SigSet> = OnceLock::new();
 // These are relaxed: each only picks who acts, or how.
@@ -45,7 +47,7 @@ static EXITING_THREAD: AtomicI32 = AtomicI32::new(0);
 static IS_SPOILT: AtomicBool = AtomicBool::new(false);
 
 pub fn is_ordered() -> bool {
-    ORDER.get().is_some()
+    status().is_some()
 }
 
 /// Whether the caller is an exit handler of a job that `shmem_global_exit` is ending.
@@ -63,7 +65,7 @@ fn is_exiting_thread(thread: Pid) -> bool {
 
 /// The status with which this PE ends, if there is an order.
 pub(super) fn status() -> Option<i32> {
-    ORDER.get().map(|&status| if status & 255 == 0 && IS_SPOILT.load(Relaxed) { 1 } else { status })
+    (*ORDER.get()?).map(|status| if status & 255 == 0 && IS_SPOILT.load(Relaxed) { 1 } else { status })
 }
 
 /// For the first init.
@@ -110,7 +112,7 @@ pub fn global_exit(routine: Routine, status: i32) -> ! {
         go_on_exiting();
     }
     let runtime = Runtime::get(routine);
-    if ORDER.set(status).is_err() {
+    if ORDER.set(Some(status)).is_err() {
         park_forever();
     }
     runtime.control().steward.ring();
@@ -124,7 +126,7 @@ pub fn global_exit(routine: Routine, status: i32) -> ! {
 
 /// For the steward. It returns only if there is no order.
 pub(super) fn obey_any_order(runtime: &'static Runtime) {
-    if runtime.control().exit_order().is_some_and(|status| ORDER.set(status).is_ok()) {
+    if runtime.control().exit_order().is_some_and(|status| ORDER.set(Some(status)).is_ok()) {
         let builder = Builder::new().name("ferrite-exit".into()).stack_size(STACK_SIZE);
         let spawned = threads::try_spawn(builder, move || {
             // This waits for the thread that took the order from the network to confirm it.
@@ -143,7 +145,18 @@ pub(super) fn obey_any_order(runtime: &'static Runtime) {
     }
 }
 
+/// For our destructor, which is about to stop the network. Returns whether there is an order. None can come later.
+pub(super) fn settle_order() -> bool {
+    let is_ordered = ORDER.get_or_init(|| None).is_some();
+    if is_ordered {
+        // The program's own exit may have overtaken the thread that has the order.
+        IS_PASSED_ON.wait();
+    }
+    is_ordered
+}
+
 fn run_exit_handlers() -> ! {
+    IS_PASSED_ON.get_or_init(|| ());
     let rust_output_is_locked = ending::is_rust_program() && !stdio::try_flush_rust_output();
     if EXITING_THREAD.load(Relaxed) == 0 {
         if rust_output_is_locked { hold_and_flush_rust_output() } else { hold::other_threads(None) }
