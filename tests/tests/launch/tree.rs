@@ -1,6 +1,7 @@
 //! Jobs with so many hosts that agents start other agents. The hosts are only names for this machine.
 
 use std::fs;
+use std::time::Duration;
 
 use ferrite_tests::{Job, Running, compile};
 use rustix::process::Signal;
@@ -74,6 +75,17 @@ fn the_root_starts_the_agents_where_hosts_cannot_log_in_to_each_other() {
 }
 
 #[test]
+fn the_tree_can_be_switched_off_in_open_mpis_words() {
+    let by_option = |job: Job| job.args(["--mca", "plm_rsh_no_tree_spawn", "1"]);
+    let by_variable = |job: Job| job.env("OMPI_MCA_plm_rsh_no_tree_spawn", "1");
+    for switch_off in [by_option, by_variable] {
+        let scene = Scene::new("true");
+        switch_off(scene.oshrun()).arg("true").run().exits_with(0);
+        assert_eq!(scene.logins(), (HOSTS, HOSTS));
+    }
+}
+
+#[test]
 fn a_host_that_nobody_can_reach_is_named() {
     let scene = Scene::new(&format!(r#"[ "$1" != n{DEEP_PE} ]"#));
     let outcome = scene.script("sleep 100").run();
@@ -125,6 +137,19 @@ fn failures_below_a_relay_are_named_and_leave_nothing() {
     send(job.id(), Signal::KILL);
     job.wait().fails();
     scene.site.assert_nothing_left();
+}
+
+#[test]
+fn a_suspended_job_outlasts_its_limit_of_silence() {
+    let scene = Scene::new("true");
+    let script = "trap 'exit 0' USR1; echo \"PE $PMI_RANK waits\"; sleep 100 & wait";
+    let mut job = scene.script(script).env("SHMEM_NETWORK_TIMEOUT", "5").start();
+    (0..HOSTS).for_each(|pe| drop(job.wait_for_output(&format!("PE {pe} waits"))));
+    send(job.id(), Signal::TSTP);
+    std::thread::sleep(Duration::from_secs(6));
+    send(job.id(), Signal::CONT);
+    send(job.id(), Signal::USR1);
+    job.wait().exits_with(0);
 }
 
 #[test]
