@@ -6,11 +6,15 @@ use shmem_settings::SETTINGS;
 
 use crate::File;
 
+const UNITS: [&str; 8] = ["hwthread", "core", "l1cache", "l2cache", "l3cache", "numa", "socket", "package"];
+
 pub fn scripts(command: &Command) -> [File; 3] {
     let name = command.get_name();
     let settings = SETTINGS.iter().map(|setting| setting.name);
-    let offering_settings = command.clone().mut_args(|argument| match argument.get_id().as_str() {
+    let offering_values = command.clone().mut_args(|argument| match argument.get_id().as_str() {
         "exports" => argument.value_parser(settings.clone().collect::<Vec<_>>()),
+        "bind_to" => argument.value_parser([&["share", "none"][..], &UNITS].concat()),
+        "map_by" | "rank_by" => argument.value_parser([&["slot", "node"][..], &UNITS].concat()),
         _ => argument,
     });
     let paths = [
@@ -19,7 +23,7 @@ pub fn scripts(command: &Command) -> [File; 3] {
         (Shell::Fish, format!("fish/vendor_completions.d/{name}.fish")),
     ];
     paths.map(|(shell, path)| {
-        let (mut command, mut script) = (offering_settings.clone(), Vec::new());
+        let (mut command, mut script) = (offering_values.clone(), Vec::new());
         if shell == Shell::Zsh {
             command = command.mut_args(escape_colons);
         }

@@ -252,11 +252,11 @@ fn parse_entry(text: &str) -> Result<Entry> {
             Slots::Unstated
         }
         (Some("*" | "auto"), _) => Slots::All,
-        (Some(count), _) => Slots::Count(parse_number(count, 0).with_context(|| format!("the slots of {name}"))?),
+        (Some(count), _) => Slots::Count(parse_number(count, 0).with_context(|| format!("the slots of {name:?}"))?),
         (None, _) => entry.limit.map_or(Slots::Unstated, Slots::Count),
     };
     if let (Slots::Count(slots), Some(limit)) = (entry.slots, entry.limit) {
-        ensure!(slots <= limit, "{name} has {slots} slots but max_slots={limit}: raise the limit or lower the slots");
+        ensure!(slots <= limit, "{name:?} has {slots} slots but max_slots={limit}: raise the limit or lower the slots");
     }
     Ok(entry)
 }

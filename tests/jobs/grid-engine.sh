@@ -1,0 +1,3 @@
+#!/bin/sh
+#$ -pe mpi 8 -cwd -V
+oshrun ./app
