@@ -93,8 +93,8 @@ fn a_job_that_ends_badly_leaves_every_pes_counts() {
 #[test]
 fn counts_are_exact_with_more_threads_than_sheets() {
     let folder = tempfile::tempdir().unwrap();
-    Job::new(compile("many_threads"), Layout::Alone).env("SHMEM_PROFILE", folder.path()).run().exits_with(0);
-    assert_eq!(data(folder.path())["cells"][0]["calls"], json!([1_001_102]));
+    let outcome = Job::new(compile("many_threads"), Layout::Alone).env("SHMEM_PROFILE", folder.path()).run();
+    assert_eq!(outcome.exits_with(0).stdout, data(folder.path())["cells"][0]["calls"].to_string());
 }
 
 #[test]

@@ -57,7 +57,11 @@ impl Program {
         let (numbers, words): (Vec<_>, Vec<_>) = text.lines().partition(|line| line.parse::<u64>().is_ok());
         let first_wrong = numbers.iter().enumerate().find(|(count, line)| count.to_string() != **line);
         assert_eq!(first_wrong, None, "{name}.{pe}");
-        words.iter().map(|line| line.trim_start_matches(char::is_numeric).into()).filter(|line| line != "").collect()
+        words
+            .iter()
+            .map(|line| line.trim_start_matches(char::is_numeric).into())
+            .filter(|line: &String| !line.is_empty())
+            .collect()
     }
 
     /// Checks the output of `streams`, on PEs whose handler has or has not run to its end.
