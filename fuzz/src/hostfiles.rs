@@ -89,3 +89,17 @@ fn check_other_spellings(text: &str, entries: &[Entry]) {
     let wide: Vec<_> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(read(&wide), entries);
 }
+
+#[test]
+fn any_text_names_safe_hosts_or_gets_a_short_error() {
+    let inputs = crate::inputs_from(include_str!("../words/hostfiles"), 5000);
+    let accepted: usize = inputs.map(|input| check(&input)).sum();
+    assert!(accepted > 300, "only {accepted} texts were accepted");
+}
+
+#[test]
+fn a_name_cannot_steer_the_terminal_through_an_error() {
+    for text in ["\x1b[2J slots=x", "\0 slots=2 max_slots=1"] {
+        assert_eq!(check(text.as_bytes()), 0);
+    }
+}
