@@ -1,28 +1,33 @@
-/* More threads are alive than a profile has sheets. Of the last two to start, one keeps making calls, and the other
- * keeps waking up beside it to make one. Prints the number of calls. */
+/* More threads are alive than a profile has sheets. The last two make calls side by side, on two cores if there are
+ * two, until they have often overlapped. Prints the number of calls. */
+#define _GNU_SOURCE
 #include <pthread.h>
 #include <shmem.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-enum { IDLE = 1100, BUSY = 2, WAKES = 5000 };
+enum { IDLE = 1100, BUSY = 2, OVERLAPS = 100000, MOST_CALLS = 5000000 };
 static pthread_barrier_t idle_have_called, all_are_done;
 static long word;
-static _Atomic long calls, wakes;
+static _Atomic long calls, overlaps;
 
-static void *work(void *number) {
-    long own = 0;
+static void move_to_core(long index) {
+    cpu_set_t cores;
+    sched_getaffinity(0, sizeof cores, &cores);
+    for (int core = 0; core < CPU_SETSIZE; core++)
+        if (CPU_ISSET(core, &cores) && index-- != 0) CPU_CLR(core, &cores);
+    sched_setaffinity(0, sizeof cores, &cores);
+}
+
+static void *work(void *argument) {
+    const long number = (long)argument;
+    if (number >= IDLE) move_to_core(number - IDLE);
     do {
+        const long before = calls;
         shmem_long_p(&word, 1, 0);
-        own++;
-        if ((long)number == IDLE) {
-            wakes++;
-            usleep(1);
-        }
-    } while ((long)number >= IDLE && wakes < WAKES);
-    calls += own;
-    if ((long)number < IDLE) pthread_barrier_wait(&idle_have_called);
+        if (calls++ != before && number >= IDLE) overlaps++;
+    } while (number >= IDLE && overlaps < OVERLAPS && calls < MOST_CALLS);
+    if (number < IDLE) pthread_barrier_wait(&idle_have_called);
     pthread_barrier_wait(&all_are_done);
     return NULL;
 }
