@@ -20,10 +20,10 @@ const MAX_PROGRAMS: usize = 4096;
 /// Options that decide one matter. One of them on the command line overrides all of them in the environment.
 const MATTERS: [&[&str]; 5] = [
     &["hosts", "hostfile"],
-    &["map-by", "rankfile", "ppn", "npernode", "npersocket"],
+    &["map-by", "rankfile"],
+    &["ppn", "npernode", "npersocket", "rankfile"],
     &["bind-to", "binding", "rankfile"],
     &["cpu-set", "cpu-list", "rankfile"],
-    &["rsh", "launcher"],
 ];
 
 /// An option of ours, under its first name.
@@ -229,10 +229,7 @@ impl Line {
     pub fn with_variables(mut self) -> Result<Line> {
         let mut found = settings::of_environment()?;
         let typed = || self.shared.iter().chain(self.parts.iter().flat_map(|part| &part.options));
-        let is_rival = |a: &str, b: &str| {
-            (a == b && !a.starts_with("genv")) || MATTERS.iter().any(|names| names.contains(&a) && names.contains(&b))
-        };
-        found.retain(|(default, _)| !typed().any(|option| is_rival(&default.name, &option.name)));
+        found.retain(|(default, _)| !typed().any(|option| overrides(option, default)));
         let mut defaults = Vec::new();
         for (default, variable) in found {
             // Tried alone, a bad value can be traced to its variable.
@@ -274,6 +271,17 @@ impl Line {
             words
         };
         (words(&self.shared, &self.parts[0]), self.parts[1..].iter().map(|part| words(&[], part)).collect())
+    }
+}
+
+/// Whether an option of the command line takes the place of one that a variable stands for.
+fn overrides(typed: &Given, default: &Given) -> bool {
+    match (typed.name.as_str(), default.name.as_str()) {
+        (_, "genv" | "genvlist") => false,
+        ("rsh", "launcher") => true,
+        // These two kinds still need a program, which the variable names.
+        ("launcher", "rsh") => typed.values != ["ssh"] && typed.values != ["rsh"],
+        (a, b) => a == b || MATTERS.iter().any(|names| names.contains(&a) && names.contains(&b)),
     }
 }
 

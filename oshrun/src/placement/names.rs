@@ -48,11 +48,11 @@ fn full_names(own: &str, hosts: &str, resolver: &str) -> Vec<String> {
     let lines = |text| str::lines(text).map(|line| line.split('#').next().unwrap_or_default().split_whitespace());
     let is_own = |name: &str| name.eq_ignore_ascii_case(own);
     let ours = lines(hosts).filter(|words| words.clone().any(is_own)).flatten().filter(|name| is_own(short(name)));
-    let domain = lines(resolver).filter_map(|mut words| match words.next() {
+    let mut domains = lines(resolver).filter_map(|mut words| match words.next() {
         Some("domain" | "search") => words.next(),
         _ => None,
     });
-    ours.map(String::from).chain(domain.last().map(|domain| format!("{own}.{domain}"))).collect()
+    ours.map(String::from).chain(domains.next_back().map(|domain| format!("{own}.{domain}"))).collect()
 }
 
 fn without_user(name: &str) -> &str {

@@ -83,6 +83,7 @@ fn variables_name_hosts_unless_the_command_line_does() {
         ("HYDRA_HOST_FILE", "absent", "-hosts c", "c"),
         ("OMPI_MCA_rmaps_base_mapping_policy", "node", "-H a:2,b:2", "abab"),
         ("PRTE_MCA_rmaps_default_mapping_policy", "node", "-H a:2,b:2 --map-by slot", "aabb"),
+        ("OMPI_MCA_rmaps_base_mapping_policy", "node", "-H a,b -N 2", "abab"),
         ("OMPI_MCA_rmaps_base_oversubscribe", "1", "-H a -n 2", "aa"),
         ("OMPI_MCA_orte_rankfile", "ranks", "", "bab"),
     ] {
@@ -151,6 +152,7 @@ fn ports_logins_and_arguments_reach_the_remote_shell() {
     for job in [
         site.oshrun("--mca plm_rsh_args").arg("-i 'my key'"),
         site.oshrun("--mca plm_rsh_agent").arg("absent : ssh -i 'my key'"),
+        site.oshrun("--mca plm rsh").env("OMPI_MCA_plm_rsh_agent", "ssh -i 'my key'"),
         site.oshrun("").env("PRTE_MCA_plm_ssh_args", "-i 'my key'"),
         site.oshrun("").env("HYDRA_LAUNCHER_EXTRA_ARGS", "-i 'my key'"),
     ] {
