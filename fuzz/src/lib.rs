@@ -1,7 +1,7 @@
 //! What must hold for any input to Ferrite's parsers. Each module's `check` panics if it does not.
 //!
 //! The programs in `targets/` let libFuzzer choose the input, and each module's tests choose it from a seed. The checks of
-//! batches need the runtime's private parts, and so lie in `shmem-core/src/transport/fuzzing`.
+//! batches need the runtime's private parts, and so lie in `shmem-core/src/net/fuzzing`.
 
 pub mod agent;
 pub mod hostfiles;

@@ -7,7 +7,7 @@
 //! 3. [`heap`], [`blocks`], [`exact`], `pairwise`, [`grid`] and [`lock`] coordinate several PEs.
 //! 4. `turn`, `collective` and `team` run collectives.
 //! 5. [`rma`], [`array`](mod@array), [`watch`] and [`wait`] are one PE's puts, gets, atomics and waits.
-//! 6. `remote` and `transport` carry out what shared memory cannot, through `shmem-ofi` between hosts.
+//! 6. `remote` and `net` carry out what shared memory cannot, through `shmem-ofi` between hosts.
 //! 7. `pattern`, `copy`, [`atomic`] and [`operator`] move and combine bytes that are mapped here.
 //! 8. `memory` maps the symmetric segments of a host's PEs.
 //! 9. `probe`, `failure`, `stdio`, `threads` and `loader` serve all of these.
@@ -24,6 +24,7 @@ pub mod grid;
 pub mod heap;
 pub mod job;
 mod memory;
+mod net;
 mod os;
 mod probe;
 pub mod rma;
@@ -31,7 +32,6 @@ mod runtime;
 mod sync;
 mod team;
 mod topology;
-mod transport;
 mod tuning;
 
 pub use data::atomic;
@@ -44,6 +44,8 @@ pub use data::operator::Operator;
 pub use error::{Routine, fail, report};
 pub use heap::blocks;
 pub use memory::allocator;
+#[cfg(fuzzing)]
+pub use net::fuzzing;
 pub use pmi;
 pub use rma::array;
 pub use rma::context::{Context, Ctx};
@@ -54,8 +56,6 @@ pub use sync::lock;
 pub use team::collective::{Element, Operation};
 pub use team::guard::Turn;
 pub use team::{ActiveSet, BadList, BadSplit, NoRoomForTeam, Team};
-#[cfg(fuzzing)]
-pub use transport::fuzzing;
 
 /// The name that `shmem_info_get_name` reports.
 pub const VENDOR: &str = "Ferrite";

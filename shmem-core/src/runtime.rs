@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use crate::memory::control::Control;
 use crate::memory::space::Space;
+use crate::net::mailbox::Mailbox;
+use crate::net::match_queue::MatchQueue;
+use crate::net::{Net, Stream};
 use crate::settings::Settings;
 use crate::topology::placement::Placement;
-use crate::transport::inbox::Inbox;
-use crate::transport::mailbox::Mailbox;
-use crate::transport::net::{Net, Stream};
 use crate::{Routine, fail};
 
 pub(crate) struct Runtime {
     pub settings: Settings,
     pub placement: &'static Placement,
     pub space: &'static Space,
-    pub inbox: &'static Inbox,
+    pub inbox: &'static MatchQueue,
     pub mailbox: Mailbox,
     /// Present in a job of several hosts.
     pub net: Option<Net>,

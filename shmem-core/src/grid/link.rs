@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use shmem_ofi::Delivery;
 
 use super::buffers::Buffer;
+use crate::net::{Counter, Direction, Net};
 use crate::rma::remote::Remote;
-use crate::transport::net::{Direction, Net, Tally};
 
 /// A slot starts with the number of its round, in the cache line of the first data.
 const HEADER: usize = 16;
@@ -44,7 +44,7 @@ enum Route {
     Network {
         net: &'static Net,
         outgoing: Buffer,
-        writes: Tally,
+        writes: Counter,
     },
 }
 
@@ -65,7 +65,7 @@ impl Link {
             unsafe { slots.ptr().add(word).cast::<u64>().write(0) };
         }
         let route = match peer.net() {
-            Some(net) => Route::Network { net, outgoing: buffer(send_len), writes: Tally::default() },
+            Some(net) => Route::Network { net, outgoing: buffer(send_len), writes: Counter::default() },
             None => Route::Mapped(peer.runtime.placement.slot_of(peer.pe).expect("the PE is a neighbour")),
         };
         let (heard, letter, peer_rounds) = (0, Vec::new(), None);

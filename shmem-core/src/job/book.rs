@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::rounds::Rounds;
 use crate::memory::space::Space;
+use crate::net::Directory;
 use crate::topology::placement::Placement;
-use crate::transport::net::Directory;
 
 /// How to reach every PE. Only leaders get its pages from the launcher; it then lies in their scratch space for the host.
 #[derive(Serialize, Deserialize)]

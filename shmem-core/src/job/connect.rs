@@ -9,11 +9,11 @@ use super::book::{self, SharedBook};
 use super::rounds::Rounds;
 use super::terms::Terms;
 use crate::error;
+use crate::net::Handler;
+use crate::net::{Config, Directory, Net};
 use crate::os::descriptors;
 use crate::settings::Settings;
 use crate::topology::placement::Placement;
-use crate::transport::net::{Config, Directory, Net};
-use crate::transport::target::Target;
 use crate::{Routine, fail};
 
 /// How long a host has to answer on an interface at first, so that one that leads nowhere delays a job little.
@@ -38,7 +38,7 @@ pub struct Job<'a> {
     pub terms: &'a Terms,
     pub settings: &'a Settings,
     pub placement: &'static Placement,
-    pub target: Target,
+    pub target: Handler,
 }
 
 impl Job<'_> {

@@ -12,12 +12,12 @@ use super::{connect, ending, launcher, process, servants};
 use crate::diagnostics::watchdog;
 use crate::memory::space::Space;
 use crate::memory::{fork, globals, rendezvous};
+use crate::net::Handler;
+use crate::net::Stream;
+use crate::net::mailbox::Mailbox;
 use crate::os::descriptors::Allowance;
 use crate::runtime::Runtime;
 use crate::settings::{DEFAULT_NETWORK_TIMEOUT, Settings};
-use crate::transport::mailbox::Mailbox;
-use crate::transport::net::Stream;
-use crate::transport::target::Target;
 use crate::{Routine, fail};
 
 /// Addresses to propose for the heap. The first suit AddressSanitizer too, and the last valgrind and small address
@@ -55,7 +55,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     space.control(placement.my_slot).cores.iter().zip(roster.cores).for_each(|(word, bits)| word.store(bits, Relaxed));
     tracing::debug!(layout = ?space.layout, hosts = placement.leaders.len(), roster.crowded, "memory is mapped");
 
-    let target = Target { space, inbox: leak(Default::default()), slots: placement.neighbours.len() };
+    let target = Handler { space, inbox: leak(Default::default()), slots: placement.neighbours.len() };
     let net = if slots < size {
         let job = connect::Job { rounds: &rounds, terms: &terms, settings: &settings, placement, target };
         Some(job.connect(&offers, &roster.interfaces))

@@ -8,12 +8,12 @@ use std::sync::atomic::{Ordering, fence};
 
 use crate::data::pattern::section::{self, Head};
 pub use crate::data::pattern::{Accumulable, Action, BadShape, MAX_DIMS, Pattern, Scale, Shape};
+use crate::net::ActiveMessage;
+use crate::net::{Counter, Direction, Receipt};
 use crate::rma::remote::{RMA_FROM, Remote};
 use crate::rma::wait;
 use crate::rma::{Access, Place};
 use crate::runtime::Runtime;
-use crate::transport::net::{Direction, Receipt, Tally};
-use crate::transport::record::Record;
 use crate::{Ctx, Routine};
 
 /// One operation. `remote` is a symmetric address, and `local` is written only by a get.
@@ -30,14 +30,14 @@ pub struct Transfer<'a> {
 #[derive(Default)]
 pub struct Request {
     receipt: Option<Receipt>,
-    rma: Option<Tally>,
+    rma: Option<Counter>,
 }
 
 impl Request {
     /// Whether the operation is known to be complete, at its target too.
     #[inline]
     pub fn is_complete(&self) -> bool {
-        self.receipt.as_ref().is_none_or(Receipt::is_settled) && self.rma.as_ref().is_none_or(Tally::is_zero)
+        self.receipt.as_ref().is_none_or(Receipt::is_settled) && self.rma.as_ref().is_none_or(Counter::is_zero)
     }
 
     /// As `is_complete`, and keeps the network moving.
@@ -80,7 +80,7 @@ impl<'a> Ctx<'a> {
 
     /// Carries out the transfer if its memory is mapped. Else starts it, and returns its target and any RMA.
     #[inline]
-    unsafe fn issue(self, routine: Routine, transfer: &Transfer) -> Option<(Remote<'a>, Option<Tally>)> {
+    unsafe fn issue(self, routine: Routine, transfer: &Transfer) -> Option<(Remote<'a>, Option<Counter>)> {
         let &Transfer { action, remote, local, pattern, pe } = transfer;
         let runtime = Runtime::get(routine);
         if pattern.is_empty() {
@@ -106,7 +106,7 @@ impl<'a> Ctx<'a> {
 
 /// Long runs go by RMA, and anything else in records that each hold as much of the pattern as fits.
 #[inline(never)]
-unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Tally> {
+unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Counter> {
     let &Transfer { action, local, pattern, .. } = transfer;
     let by_rma = remote.net().filter(|net| pattern.run() >= RMA_FROM[usize::from(!net.limits.hardware_rma)]);
     let (net, direction, tally) = match (by_rma, action) {
@@ -117,7 +117,7 @@ unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Tal
                 let head = Head::new(action, piece, local.wrapping_offset(local_start));
                 let (offset, section) = (offset.wrapping_add_signed(remote_start), head.section(piece));
                 // SAFETY: posting encodes the record, and the caller vouches for the local side.
-                unsafe { remote.post(Record::Section { offset, section }) };
+                unsafe { remote.post(ActiveMessage::Section { offset, section }) };
             });
             return None;
         }

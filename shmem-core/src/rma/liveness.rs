@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use crate::memory::control::Control;
+use crate::net::ActiveMessage;
 use crate::probe::hang::{self, State};
 use crate::rma::remote::Remote;
 use crate::runtime::Runtime;
-use crate::transport::record::Record;
 use crate::{Routine, fail};
 
 /// How often a waiter asks whether the PE has left.
@@ -84,7 +84,7 @@ impl Runtime {
         }
         let offset = self.space.offset(field(self.control()).as_ptr().addr(), 8).expect("the block is in scratch");
         let mut word = 0u64;
-        let record = Record::Get { offset, into: (&raw mut word).cast(), len: 8 };
+        let record = ActiveMessage::Get { offset, into: (&raw mut word).cast(), len: 8 };
         // SAFETY: the call waits for the result.
         unsafe { Remote { routine, runtime: self, stream: &self.stream, pe }.call(record) };
         word

@@ -5,10 +5,10 @@ use shmem_ofi::Delivery;
 use crate::data::atomic::Atomic;
 use crate::data::copy::Blocks;
 use crate::data::pieces::pieces;
+use crate::net::active_message::{ActiveMessage, KeyReply};
+use crate::net::mailbox;
+use crate::net::{Counter, Direction, LONGEST_PIECE, Net, Piece, Receipt, Stream};
 use crate::runtime::Runtime;
-use crate::transport::mailbox;
-use crate::transport::net::{Direction, LONGEST_PIECE, Net, Piece, Receipt, Stream, Tally};
-use crate::transport::record::{KeyReply, Record};
 use crate::{Routine, fail};
 
 /// From this length on, RMA beats the copies of a batch: on RDMA hardware, and in software.
@@ -48,14 +48,14 @@ impl<'a> Remote<'a> {
 
     /// Has the PE carry out a record, by the next quiet.
     #[inline(always)]
-    pub unsafe fn post(self, record: Record) {
+    pub unsafe fn post(self, record: ActiveMessage) {
         // SAFETY: the caller's promise.
         unsafe { self.push(record, false) }
     }
 
     /// As `post`. With `more`, the record waits for another, which the caller posts straight away.
     #[inline(always)]
-    unsafe fn push(self, record: Record, more: bool) {
+    unsafe fn push(self, record: ActiveMessage, more: bool) {
         // SAFETY: the caller's promise.
         unsafe {
             if !self.net().is_some_and(
@@ -68,7 +68,7 @@ impl<'a> Remote<'a> {
     }
 
     #[cold]
-    unsafe fn push_slowly(self, record: Record, more: bool) {
+    unsafe fn push_slowly(self, record: ActiveMessage, more: bool) {
         // SAFETY: the caller's promise.
         unsafe {
             match self.net() {
@@ -79,7 +79,7 @@ impl<'a> Remote<'a> {
     }
 
     /// Has the PE carry out a record, and waits for that.
-    pub unsafe fn call(self, record: Record) {
+    pub unsafe fn call(self, record: ActiveMessage) {
         let runtime = self.runtime;
         // SAFETY: the caller's promise; a destination stays valid because we wait.
         unsafe {
@@ -96,7 +96,7 @@ impl<'a> Remote<'a> {
     }
 
     /// Sends a record at once, outside any context. A neighbour carries it out only when it looks for letters.
-    pub unsafe fn notify(self, record: Record) {
+    pub unsafe fn notify(self, record: ActiveMessage) {
         let runtime = self.runtime;
         // SAFETY: the caller's promise.
         unsafe {
@@ -120,7 +120,7 @@ impl<'a> Remote<'a> {
     pub unsafe fn mail_stamped(self, channel: u64, word: u64, stamp: u64, data: *const u8, len: usize) {
         for (start, len) in pieces(len, self.most_data()).chain((len == 0).then_some((0, 0))) {
             // SAFETY: the caller's promise.
-            unsafe { self.notify(Record::Letter { channel, word, stamp, data: data.wrapping_add(start), len }) };
+            unsafe { self.notify(ActiveMessage::Letter { channel, word, stamp, data: data.wrapping_add(start), len }) };
         }
     }
 
@@ -145,7 +145,7 @@ impl<'a> Remote<'a> {
         unsafe {
             match self.prefers_rma(len, false) {
                 Some(net) => self.put_by_rma(net, offset, source, len, when),
-                None if len <= self.most_data() => self.post(Record::Put { offset, data: source, len }),
+                None if len <= self.most_data() => self.post(ActiveMessage::Put { offset, data: source, len }),
                 None => self.transfer_in_batches(Direction::Write, offset, source.cast_mut(), len),
             }
         }
@@ -168,7 +168,7 @@ impl<'a> Remote<'a> {
                 self.put(offset, source, len, when);
                 Self::fence(self.runtime, self.stream);
             } else if self.net().is_some_and(|net| len <= net.most_data()) {
-                self.push(Record::Put { offset, data: source, len }, true);
+                self.push(ActiveMessage::Put { offset, data: source, len }, true);
             } else {
                 self.put(offset, source, len, when);
                 Self::order_writes(self.runtime, self.stream);
@@ -180,7 +180,7 @@ impl<'a> Remote<'a> {
     #[inline(never)]
     unsafe fn put_by_rma(self, net: &Net, offset: usize, source: *const u8, len: usize, when: Return) {
         let copies = when == Return::Blocking && len <= net.most_data();
-        let own = (when == Return::Blocking && !copies).then(Tally::default);
+        let own = (when == Return::Blocking && !copies).then(Counter::default);
         // Unless a quiet is about to wait for the confirmation anyway, a blocking put need not.
         let goes_ahead =
             own.is_some() && net.limits.delivery == Delivery::Ordered && !self.stream.guess_quiet(net, self.pe);
@@ -197,7 +197,7 @@ impl<'a> Remote<'a> {
     }
 
     /// Sees to it that the next quiet confirms the writes just started, which `tally` counts.
-    pub fn follow_writes(self, net: &Net, direction: Direction, tally: &Tally) {
+    pub fn follow_writes(self, net: &Net, direction: Direction, tally: &Counter) {
         match net.limits.delivery {
             Delivery::Ordered if direction == Direction::WriteAhead => self.stream.follow_now(net, self.pe),
             Delivery::Ordered | Delivery::Confirmed => {}
@@ -215,7 +215,7 @@ impl<'a> Remote<'a> {
 
     #[inline(always)]
     pub unsafe fn get(self, dest: *mut u8, offset: usize, len: usize, when: Return) {
-        let record = Record::Get { offset, into: dest, len };
+        let record = ActiveMessage::Get { offset, into: dest, len };
         // SAFETY: the caller's promise.
         unsafe {
             match self.prefers_rma(len, when == Return::Blocking) {
@@ -229,7 +229,7 @@ impl<'a> Remote<'a> {
 
     #[inline(never)]
     unsafe fn get_by_rma(self, net: &Net, dest: *mut u8, offset: usize, len: usize, when: Return) {
-        let own = (when == Return::Blocking).then(Tally::default);
+        let own = (when == Return::Blocking).then(Counter::default);
         // SAFETY: the destination is waited for here or by the next quiet.
         unsafe { self.transfer(net, Direction::Read, offset, dest, len, own.as_ref().unwrap_or(&self.stream.reads)) };
         own.inspect(|tally| self.runtime.wait(|| tally.is_zero()));
@@ -246,7 +246,7 @@ impl<'a> Remote<'a> {
             }
             for (first, count) in pieces(blocks.count, self.most_data() / blocks.len) {
                 let (offset, blocks) = (block_offset(offset, blocks, first), Blocks { count, ..blocks });
-                self.post(Record::PutStrided { offset, blocks, data: data(first), data_stride: source_stride });
+                self.post(ActiveMessage::PutStrided { offset, blocks, data: data(first), data_stride: source_stride });
             }
         }
     }
@@ -263,7 +263,7 @@ impl<'a> Remote<'a> {
             for (first, count) in pieces(blocks.count, self.most_data() / blocks.len) {
                 let is_last = first + count == blocks.count;
                 let (offset, blocks) = (block_offset(offset, blocks, first), Blocks { count, ..blocks });
-                let record = Record::GetStrided { offset, blocks, into: into(first), into_stride: dest_stride };
+                let record = ActiveMessage::GetStrided { offset, blocks, into: into(first), into_stride: dest_stride };
                 if is_last { self.call(record) } else { self.post(record) }
             }
         }
@@ -271,7 +271,7 @@ impl<'a> Remote<'a> {
 
     #[inline(always)]
     pub unsafe fn atomic(self, offset: usize, op: Atomic<u64>, width: usize, into: Option<*mut u8>, when: Return) {
-        let record = Record::Atomic { offset, op, width, into };
+        let record = ActiveMessage::Atomic { offset, op, width, into };
         // SAFETY: the caller's promise.
         unsafe {
             match when {
@@ -285,7 +285,7 @@ impl<'a> Remote<'a> {
     #[inline(never)]
     unsafe fn provider_atomic(self, offset: usize, op: Atomic<u64>, width: usize, into: Option<*mut u8>, when: Return) {
         let net = self.runtime.net.as_ref().expect("provider atomics have a network");
-        let own = (when == Return::Blocking).then(Tally::default);
+        let own = (when == Return::Blocking).then(Counter::default);
         let tally = own.as_ref().unwrap_or(&self.stream.writes);
         // SAFETY: the result is waited for here or by the next quiet.
         unsafe { self.transfer(net, Direction::Atomic(op), offset, into.unwrap_or_default(), width, tally) };
@@ -301,7 +301,7 @@ impl<'a> Remote<'a> {
         offset: usize,
         local: *mut u8,
         len: usize,
-        tally: &Tally,
+        tally: &Counter,
     ) {
         let (runtime, mut done) = (self.runtime, 0);
         if offset < runtime.space.layout.globals && !runtime.runs_our_program(self.pe) {
@@ -330,7 +330,7 @@ impl<'a> Remote<'a> {
         let (chunk, known) = net.key(self.pe, offset);
         let key = known.unwrap_or_else(|| {
             let mut reply: KeyReply = [0; 3];
-            let record = Record::Key { offset: chunk.start, into: &raw mut reply };
+            let record = ActiveMessage::Key { offset: chunk.start, into: &raw mut reply };
             // SAFETY: we wait for the reply.
             let receipt = self.runtime.wait_some(|| unsafe { net.try_send(self.pe, &record) });
             self.runtime.wait(|| receipt.is_settled());
@@ -348,7 +348,7 @@ impl<'a> Remote<'a> {
         for (start, len) in pieces(total, self.most_data()) {
             let (offset, local) = (offset + start, local.wrapping_add(start));
             let record = match direction {
-                Direction::Read => Record::Get { offset, into: local, len },
+                Direction::Read => ActiveMessage::Get { offset, into: local, len },
                 Direction::Atomic(_) => fail(
                     self.routine,
                     format_args!(
@@ -356,7 +356,7 @@ impl<'a> Remote<'a> {
                         self.pe
                     ),
                 ),
-                _ => Record::Put { offset, data: local, len },
+                _ => ActiveMessage::Put { offset, data: local, len },
             };
             // SAFETY: the caller's promise; the last record is waited for, and they settle in order.
             unsafe { if start + len == total { self.call(record) } else { self.post(record) } }

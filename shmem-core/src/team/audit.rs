@@ -13,8 +13,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::log::{CallLog, Counterpart, SAME_CALLS, canonical};
 use super::{Team, id, registry};
+use crate::net::match_queue::Envelope;
 use crate::runtime::Runtime;
-use crate::transport::inbox::Envelope;
 use crate::{Operation, Routine, fail};
 
 /// The routine of a line about a call that this PE has not made.

@@ -4,8 +4,8 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Team;
+use crate::net::Stream;
 use crate::runtime::Runtime;
-use crate::transport::net::Stream;
 use crate::{Context, Ctx, Routine};
 
 impl Context {

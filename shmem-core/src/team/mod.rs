@@ -37,13 +37,13 @@ use self::log::CallLog;
 pub(crate) use self::registry::{close_session, open_session};
 pub use self::split::BadSplit;
 use self::stall::Stall;
+use crate::net::match_queue::Letter;
 use crate::probe::hang::{self, State};
 use crate::rma::liveness::departed;
 use crate::rma::remote::Remote;
 use crate::runtime::Runtime;
 pub(crate) use crate::topology::hosts::Hosts;
 pub(crate) use crate::topology::members::Members;
-use crate::transport::inbox::Letter;
 use crate::{Context, Operation, Routine};
 
 /// A board's block starts with a count of the members who have finished with it.

@@ -12,8 +12,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::Team;
 use super::log::SAME_CALLS;
+use crate::net::Receipt;
 use crate::os::dormancy;
-use crate::transport::net::Receipt;
 use crate::{Operation, Routine, fail};
 
 /// The words of `Control::stall`. The label is 0 unless the PE is stalled, and the others hold while it is.

@@ -11,9 +11,9 @@ use super::supervisor;
 use crate::job::ending::{self, Starter};
 use crate::job::launcher;
 use crate::memory::control::Fate;
+use crate::net::ActiveMessage;
 use crate::os::stdio;
 use crate::runtime::Runtime;
-use crate::transport::record::Record;
 
 /// How long other hosts have to confirm the order.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -43,7 +43,7 @@ pub fn spread(runtime: &Runtime, status: i32) {
         orders.retain_mut(|(leader, receipt)| {
             if receipt.is_none() {
                 // SAFETY: the record has no data.
-                *receipt = unsafe { net.try_send(*leader, &Record::Exit { status }) };
+                *receipt = unsafe { net.try_send(*leader, &ActiveMessage::Exit { status }) };
             }
             !receipt.as_ref().is_some_and(|receipt| receipt.is_settled())
         });

@@ -9,12 +9,12 @@ use shmem_ofi::Interface;
 
 use super::launchers::{Phase, Protocol, Server};
 use crate::Routine;
-use crate::descriptors::Allowance;
 use crate::job::book::{self, Book};
 use crate::job::launcher::Slot;
 use crate::job::roster::{Card, Roster, Surroundings};
 use crate::job::rounds::Rounds;
 use crate::job::terms::hash;
+use crate::os::descriptors::Allowance;
 use crate::settings::Settings;
 
 #[derive(Clone, Copy, Debug)]

@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
 use self::nest::Nest;
 use crate::memory::window;
+use crate::net::Stream;
 use crate::rma::remote::Remote;
 use crate::runtime::Runtime;
 use crate::team::Team;
 use crate::topology::members::Members;
-use crate::transport::net::Stream;
 use crate::{Routine, fail};
 
 thread_local! {

@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::error::EXIT_HANDLERS_BEGAN;
+use crate::net::Net;
 use crate::probe::hang::{self, State};
 use crate::runtime::Runtime;
-use crate::transport::net::Net;
 use crate::{Routine, fail};
 
 /// Polls before the first yield: a few microseconds on one host, and a few round trips between hosts. Fewer come between

@@ -12,10 +12,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 pub(crate) use self::placed::close_session;
 pub use self::placed::{acquire_at, freeing, release_at, try_acquire_at};
 use crate::data::atomic::Atomic;
+use crate::net::ActiveMessage;
 use crate::probe::{self, hang::State, symbols::name_of};
 use crate::rma::{Access, Place};
 use crate::runtime::Runtime;
-use crate::transport::record::Record;
 use crate::{Ctx, Routine, fail};
 
 /// A thread of this PE holds the lock or is in its queue.
@@ -144,7 +144,7 @@ impl Words for Lock {
                 .map(|_| Ctx::DEFAULT.locate(self.routine, Access::Atomic, self.node.addr(), 4, rank))
             {
                 Some(Place::Remote(remote, offset)) if remote.net().is_some() && !self.runtime.provider_atomics => {
-                    remote.notify(Record::Atomic { offset, op: op.to_words(), width: 4, into: None })
+                    remote.notify(ActiveMessage::Atomic { offset, op: op.to_words(), width: 4, into: None })
                 }
                 _ => Ctx::DEFAULT.atomic(self.routine, op, self.node, rank),
             }

@@ -13,9 +13,9 @@ use parking_lot::Mutex;
 use super::{NEXT, Words};
 use crate::data::atomic::Atomic;
 use crate::memory::control::{Control, LOCK_NODES};
+use crate::net::ActiveMessage;
 use crate::rma::remote::Remote;
 use crate::runtime::Runtime;
-use crate::transport::record::Record;
 use crate::{Ctx, Routine, Team, fail};
 
 struct Nodes {
@@ -108,7 +108,7 @@ impl Words for Lock {
             return control.wake();
         }
         let offset = runtime.space.layout.globals + std::mem::offset_of!(Control, lock_nodes) + 4 * node;
-        let record = Record::Atomic { offset, op: Atomic::Or(bits.into()), width: 4, into: None };
+        let record = ActiveMessage::Atomic { offset, op: Atomic::Or(bits.into()), width: 4, into: None };
         // SAFETY: there is no local buffer.
         unsafe { Remote { routine: self.routine, runtime, stream: &runtime.stream, pe }.post(record) };
         Ctx::DEFAULT.flush(self.routine);

@@ -10,10 +10,10 @@ use shmem_ofi::Delivery;
 use super::Operation;
 use super::call::Call;
 use crate::data::copy;
+use crate::net::match_queue::Letter;
+use crate::net::{Counter, Direction};
 use crate::rma::remote::Remote;
 use crate::team::id::replies_channel;
-use crate::transport::inbox::Letter;
-use crate::transport::net::{Direction, Tally};
 
 /// From this length on RMA wins despite its handshake: on RDMA hardware, and in software.
 const RMA_FROM: [usize; 2] = [16 << 10, 128 << 10];
@@ -147,7 +147,7 @@ impl Call<'_> {
                 };
                 let offset = bytemuck::pod_read_unaligned(&self.letter(send.rank, replies).data);
                 let (writes, direction) =
-                    (writes.get_or_insert_with(Tally::default), Direction::announced(net.limits.delivery));
+                    (writes.get_or_insert_with(Counter::default), Direction::announced(net.limits.delivery));
                 self.peer(send).transfer(net, direction, offset, send.ptr, send.len, writes);
                 if net.limits.delivery == Delivery::Ordered {
                     self.mail(send.rank, data, 0, nothing, 0)

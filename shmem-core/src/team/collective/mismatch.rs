@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use super::Operation;
 use super::call::Call;
 use crate::fail;
+use crate::net::match_queue::Letter;
 use crate::team::audit;
 use crate::team::log::{Counterpart, SAME_CALLS, canonical};
-use crate::transport::inbox::Letter;
 
 /// How long a member that knows more about a mismatch gets to report it.
 const EXPLANATION: Duration = Duration::from_secs(3);

@@ -23,9 +23,9 @@ const DRAINING: u64 = 1 << 32;
 
 /// Counts operations, so that somebody can wait for them. The second count is that of a tally that this is part of.
 #[derive(Clone, Default)]
-pub struct Tally(Arc<AtomicU64>, Option<Arc<AtomicU64>>);
+pub struct Counter(Arc<AtomicU64>, Option<Arc<AtomicU64>>);
 
-impl Tally {
+impl Counter {
     /// A new tally, whose operations count in this one too.
     pub fn part(&self) -> Self {
         Self(Arc::default(), Some(self.0.clone()))
@@ -89,7 +89,7 @@ pub struct Piece<'a> {
     pub local: *mut u8,
     pub len: usize,
     pub remote: Remote,
-    pub tally: &'a Tally,
+    pub tally: &'a Counter,
 }
 
 pub struct Transfer {
@@ -99,7 +99,7 @@ pub struct Transfer {
     bounce: Option<Buffer>,
     callers: (*mut u8, usize),
     remote: Remote,
-    tally: Tally,
+    tally: Counter,
     /// A registration made for this operation alone.
     _region: Option<Region>,
 }

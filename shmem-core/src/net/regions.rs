@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use shmem_ofi::{Access, Endpoint, Region};
 
 use crate::memory::space::Space;
-use crate::transport::record::KeyReply;
+use crate::net::active_message::KeyReply;
 
 pub struct Regions {
     space: &'static Space,

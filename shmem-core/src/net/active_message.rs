@@ -9,7 +9,7 @@ use crate::data::pattern::section::Section;
 
 /// The most that a record takes beyond its data.
 pub const OVERHEAD: usize = 56;
-/// The reply to a [`Record::Key`]: whether there is a key, the address and the key.
+/// The reply to a [`ActiveMessage::Key`]: whether there is a key, the address and the key.
 pub type KeyReply = [u64; 3];
 
 const PUT: u64 = 1;
@@ -28,7 +28,7 @@ const FETCHES: u64 = 16;
 
 /// One operation. A decoded record's `data` points into the batch.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Record {
+pub enum ActiveMessage {
     Put {
         offset: usize,
         data: *const u8,
@@ -82,7 +82,7 @@ pub enum Record {
     },
 }
 
-impl Record {
+impl ActiveMessage {
     /// Room enough for the encoded record.
     #[inline(always)]
     pub fn most_len(&self) -> usize {
@@ -230,20 +230,20 @@ impl Record {
 /// This PE encoded `batch`, and its destinations are still valid.
 pub unsafe fn deliver(mut batch: &[u64], mut reply: &[u8]) -> Option<()> {
     while !batch.is_empty() {
-        let record = Record::decode(&mut batch)?;
+        let record = ActiveMessage::decode(&mut batch)?;
         let result = reply.split_off(..record.reply_len())?;
         // SAFETY: `result` is as long as the destination.
         unsafe {
             match record {
-                Record::Get { into, len, .. } => copy::bytes(into, result.as_ptr(), len),
-                Record::GetStrided { blocks, into, into_stride, .. } => {
+                ActiveMessage::Get { into, len, .. } => copy::bytes(into, result.as_ptr(), len),
+                ActiveMessage::GetStrided { blocks, into, into_stride, .. } => {
                     copy::strided(into, into_stride, result.as_ptr(), Blocks { stride: blocks.len as isize, ..blocks })
                 }
-                Record::Atomic { width, into: Some(into), .. } => {
+                ActiveMessage::Atomic { width, into: Some(into), .. } => {
                     atomic::deliver(into, width, bytemuck::pod_read_unaligned(result))
                 }
-                Record::Section { section, .. } => section.deliver(result.as_ptr()),
-                Record::Key { into, .. } => into.write(bytemuck::pod_read_unaligned(result)),
+                ActiveMessage::Section { section, .. } => section.deliver(result.as_ptr()),
+                ActiveMessage::Key { into, .. } => into.write(bytemuck::pod_read_unaligned(result)),
                 _ => {}
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use shmem_ofi::Address;
 
-use crate::transport::net::link::{Header, Link, MOST_EARLY, RESPONSE};
+use crate::net::link::{Header, Link, MOST_EARLY, RESPONSE};
 
 const LONGEST_MESSAGE: usize = 4096;
 

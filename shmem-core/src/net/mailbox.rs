@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use parking_lot::Mutex;
 
-use super::record::{self, Record};
-use super::target::Target;
+use super::active_message::{self, ActiveMessage};
+use super::handler::Handler;
 use crate::memory::space::Scratch;
 use crate::os::loom_shim::AtomicU64;
 use crate::{Routine, fail};
@@ -41,7 +41,7 @@ impl Posted {
         // SAFETY: `post` wrote a request here, and the target has finished with it.
         unsafe {
             let (_, batch, reply) = parts(self.0.ptr());
-            record::deliver(batch, &*reply);
+            active_message::deliver(batch, &*reply);
         }
     }
 }
@@ -58,7 +58,7 @@ unsafe fn parts<'a>(request: *mut u8) -> (&'a Header, &'a [u64], *mut [u8]) {
 }
 
 pub struct Mailbox {
-    target: Target,
+    target: Handler,
     my_slot: usize,
     /// The PE in each slot.
     neighbours: &'static [usize],
@@ -68,13 +68,13 @@ pub struct Mailbox {
 }
 
 impl Mailbox {
-    pub fn new(target: Target, my_slot: usize, neighbours: &'static [usize]) -> Self {
+    pub fn new(target: Handler, my_slot: usize, neighbours: &'static [usize]) -> Self {
         Self { target, my_slot, neighbours, serving: Mutex::new(()), outbox: Mutex::default() }
     }
 
     /// # Safety
     /// The record's data is readable.
-    pub unsafe fn post(&self, routine: Routine, slot: usize, record: &Record) -> Posted {
+    pub unsafe fn post(&self, routine: Routine, slot: usize, record: &ActiveMessage) -> Posted {
         let (space, reply_len) = (self.target.space, record.reply_len());
         let block = space.scratch(routine, size_of::<Header>() + record.most_len() + reply_len);
         // SAFETY: the block has room for all three parts.

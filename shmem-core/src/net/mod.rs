@@ -4,25 +4,34 @@
 //! numbered messages over each peer's link, carries out what arrives, and runs RMA. Whoever waits polls the engine;
 //! while nobody does, the pump thread does.
 
+#[expect(unsafe_code)]
+pub mod active_message;
+#[expect(unsafe_code)]
+mod aggregation;
 mod alarm;
 #[expect(unsafe_code)]
 mod buffers;
 #[expect(unsafe_code)]
 mod engine;
+#[cfg(any(fuzzing, all(test, not(loom))))]
+pub mod fuzzing;
 #[expect(unsafe_code)]
-mod lane;
+mod handler;
 pub(super) mod link;
+#[expect(unsafe_code)]
+pub mod mailbox;
+pub mod match_queue;
 #[expect(unsafe_code)]
 mod messages;
 mod pacing;
 #[expect(unsafe_code)]
-mod pump;
+mod progress;
 #[expect(unsafe_code)]
 mod regions;
 #[expect(unsafe_code)]
-mod rma;
-#[expect(unsafe_code)]
 mod stream;
+#[expect(unsafe_code)]
+mod transfer;
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
@@ -32,14 +41,15 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 use shmem_ofi::{Endpoint, Limits, Remote};
 
+pub use self::active_message::ActiveMessage;
+use self::active_message::OVERHEAD;
 use self::alarm::Alarm;
 use self::engine::Engine;
+pub use self::handler::Handler;
 pub use self::link::Receipt;
 use self::pacing::Moment;
-pub use self::rma::{Direction, LONGEST_PIECE, Piece, Tally};
 pub use self::stream::Stream;
-use super::record::{OVERHEAD, Record};
-use super::target::Target;
+pub use self::transfer::{Counter, Direction, LONGEST_PIECE, Piece};
 use crate::fail;
 
 /// How the engine finds and names its peers.
@@ -54,7 +64,7 @@ pub struct Config {
     pub me: usize,
     pub pes: usize,
     pub secret: u64,
-    pub target: Target,
+    pub target: Handler,
     pub directory: Box<dyn Directory>,
     /// Whether lone small puts and gets go by RMA.
     pub direct: bool,
@@ -230,7 +240,7 @@ impl Net {
     /// # Safety
     /// The record's data is readable, and its destination stays valid until the receipt is settled.
     #[expect(unsafe_code)]
-    pub unsafe fn try_send(&self, pe: usize, record: &Record) -> Option<Receipt> {
+    pub unsafe fn try_send(&self, pe: usize, record: &ActiveMessage) -> Option<Receipt> {
         // SAFETY: the caller's promise.
         self.with_engine(|engine| unsafe { engine.send_record(pe, record) })
     }

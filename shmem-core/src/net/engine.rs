@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use shmem_ofi::{Address, Completion, Endpoint, Limits, OpContext};
 
 use super::Config;
+use super::aggregation::Lane;
 use super::buffers::{Buffer, Pool};
-use super::lane::Lane;
 use super::link::Link;
 use super::regions::Regions;
-use super::rma::Transfer;
+use super::transfer::Transfer;
 use crate::{Routine, fail};
 
 pub const NETWORK: Routine = Routine(&"network");

@@ -5,8 +5,8 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
+use crate::net::ActiveMessage;
 use crate::os::loom_shim::{AtomicBool, AtomicU64, fence};
-use crate::transport::record::Record;
 
 /// A position in the lane: bytes of records in the low half, and bytes of their replies in the high half.
 type Position = u64;
@@ -60,7 +60,7 @@ impl Lane {
     /// # Safety
     /// The caller is the only producer, and the record's data is readable.
     #[inline(always)]
-    pub unsafe fn push(&self, record: &Record) -> Option<bool> {
+    pub unsafe fn push(&self, record: &ActiveMessage) -> Option<bool> {
         // Relaxed: only the producer writes it.
         let position = self.published.load(Relaxed);
         let ((len, reply_len), capacity) = (split(position), self.words.len() * 8);
@@ -135,7 +135,7 @@ fn loom_no_record_is_left_in_an_unarmed_lane_unnoticed() {
         let producer = loom::thread::spawn({
             let lane = lane.clone();
             // SAFETY: this is the only producer, and the records have no data.
-            move || [1, 2].map(|status| unsafe { lane.push(&Record::Exit { status }) }.unwrap())
+            move || [1, 2].map(|status| unsafe { lane.push(&ActiveMessage::Exit { status }) }.unwrap())
         });
         lane.disarm();
         let taken = lane.take().0.len();

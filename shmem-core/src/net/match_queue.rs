@@ -24,13 +24,13 @@ pub struct Envelope {
 }
 
 #[derive(Default)]
-pub struct Inbox {
+pub struct MatchQueue {
     queues: Mutex<FxHashMap<(usize, u64), VecDeque<Letter>>>,
     /// Spares a poller the lock. Relaxed: the lock orders the letters.
     letters: AtomicUsize,
 }
 
-impl Inbox {
+impl MatchQueue {
     pub fn deposit(&self, from: usize, channel: u64, letter: Letter) {
         let mut queues = self.queues.lock();
         queues.entry((from, channel)).or_default().push_back(letter);

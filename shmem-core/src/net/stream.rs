@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use shmem_ofi::Delivery;
 
+use super::aggregation::Lane;
 use super::engine::Engine;
-use super::lane::Lane;
 use super::pacing::{Pacer, Verdict};
-use super::{Net, Receipt, Tally};
-use crate::transport::record::Record;
+use super::{Counter, Net, Receipt};
+use crate::net::ActiveMessage;
 
 pub struct Stream {
     /// Taken by the producer, if several threads may be it.
@@ -26,8 +26,8 @@ pub struct Stream {
     /// Relaxed: a thread's own fences are the ones that bind it.
     fences: AtomicU64,
     /// RMA operations that a fence waits for, and those that it does not.
-    pub writes: Tally,
-    pub reads: Tally,
+    pub writes: Counter,
+    pub reads: Counter,
 }
 
 // SAFETY: `busy`, or the user's promise for a private or serialized context, admits one producer at a time.
@@ -58,8 +58,8 @@ impl Stream {
             listed: Mutex::default(),
             any_listed: false.into(),
             fences: 0.into(),
-            writes: Tally::default(),
-            reads: Tally::default(),
+            writes: Counter::default(),
+            reads: Counter::default(),
         }
     }
 
@@ -83,7 +83,7 @@ impl Stream {
     /// # Safety
     /// The record's data is readable, and its destination stays valid until it is settled.
     #[inline(always)]
-    pub unsafe fn try_push(&self, net: &Net, pe: usize, record: &Record, more: bool) -> bool {
+    pub unsafe fn try_push(&self, net: &Net, pe: usize, record: &ActiveMessage, more: bool) -> bool {
         self.produce(
             #[inline(always)]
             |producer| {
@@ -106,7 +106,7 @@ impl Stream {
         net: &Net,
         producer: &mut Producer,
         pe: usize,
-        record: Record,
+        record: ActiveMessage,
         more: bool,
     ) -> bool {
         // SAFETY: the caller's promise.
@@ -115,7 +115,7 @@ impl Stream {
     }
 
     /// As `Lane::push`, but first sends a full lane if the link has room.
-    unsafe fn push_making_room(net: &Net, producer: &mut Producer, pe: usize, record: &Record) -> Option<bool> {
+    unsafe fn push_making_room(net: &Net, producer: &mut Producer, pe: usize, record: &ActiveMessage) -> Option<bool> {
         let lane = producer.lane(net, pe);
         // SAFETY: the caller is the producer, and vouches for the record.
         let push = || unsafe { lane.push(record) };
@@ -173,7 +173,7 @@ impl Stream {
     ///
     /// # Safety
     /// As for `try_push`.
-    pub unsafe fn try_call(&self, net: &Net, pe: usize, record: &Record) -> Option<Receipt> {
+    pub unsafe fn try_call(&self, net: &Net, pe: usize, record: &ActiveMessage) -> Option<Receipt> {
         net.note_wait();
         self.produce(|producer| {
             // SAFETY: we are the producer, and the caller vouches for the record.

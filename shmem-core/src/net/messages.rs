@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::aggregation::Lane;
 use super::buffers::Buffer;
 use super::engine::{Engine, NETWORK, Work};
-use super::lane::Lane;
 use super::link::{CONFIRM, Header, RESPONSE, Receipt, WINDOW};
 use crate::fail;
-use crate::transport::record::{self, Record};
+use crate::net::active_message::{self, ActiveMessage};
 
 const HEADER: usize = size_of::<Header>();
 /// Beyond this many bytes of buffers in use, only idle links may send.
@@ -60,12 +60,13 @@ impl Engine {
 
     /// # Safety
     /// As for `Net::try_send`.
-    pub unsafe fn send_record(&mut self, pe: usize, record: &Record) -> Option<Receipt> {
+    pub unsafe fn send_record(&mut self, pe: usize, record: &ActiveMessage) -> Option<Receipt> {
         self.has_room(pe).then(|| {
             let buffer = self.buffer(HEADER + record.most_len());
             // SAFETY: the buffer has room, and the caller vouches for the record.
             let len = unsafe { record.encode(buffer.ptr.add(HEADER)) };
-            let number = self.request(pe, buffer, len, record.reply_len(), matches!(record, Record::Exit { .. }));
+            let number =
+                self.request(pe, buffer, len, record.reply_len(), matches!(record, ActiveMessage::Exit { .. }));
             self.link(pe).receipt(number)
         })
     }
@@ -150,7 +151,7 @@ impl Engine {
     fn accept(&mut self, from: usize, header: Header, body: &[u64], message: &[u64]) -> Option<()> {
         let link = self.link(from);
         // SAFETY: we encoded the records, whose destinations stay valid until they are settled.
-        link.hear(header, |records| unsafe { record::deliver(records, bytemuck::cast_slice(body)) })?;
+        link.hear(header, |records| unsafe { active_message::deliver(records, bytemuck::cast_slice(body)) })?;
         if link.admit(header, message) {
             self.serve(from, header, body)?;
             while let Some(message) = self.link(from).take_early() {

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use super::model::{Access, Effect, WINDOW};
 use crate::memory::space::{Layout, Space};
 use crate::memory::{HUGE_PAGE, globals};
-use crate::transport::record::{self, KeyReply, Record};
-use crate::transport::target::Target;
+use crate::net::Handler;
+use crate::net::active_message::{self, ActiveMessage, KeyReply};
 
 const LAYOUT: Layout = Layout { globals: 1 << 30, scratch: HUGE_PAGE, heap: HUGE_PAGE, globals_shared: false };
 /// The room for a batch's reply.
@@ -18,10 +18,10 @@ const GUARD: [u64; 8] = [0xa5a5_a5a5_a5a5_a5a5; 8];
 const SENDER: usize = 3;
 const KEY: KeyReply = [1, 2, 3];
 
-static TARGET: LazyLock<Mutex<Target>> = LazyLock::new(|| {
+static TARGET: LazyLock<Mutex<Handler>> = LazyLock::new(|| {
     let segments = [globals::new_segment().unwrap()];
     let space = Box::leak(Box::new(Space::map(LAYOUT, 0x30_0000_0000, &segments, 0).unwrap()));
-    Mutex::new(Target { space, inbox: Box::leak(Box::default()), slots: 1 })
+    Mutex::new(Handler { space, inbox: Box::leak(Box::default()), slots: 1 })
 });
 
 /// Returns how many records were carried out. Their offsets count from the start of the model's window, which ends
@@ -37,7 +37,7 @@ pub fn check_batch(input: &[u8]) -> usize {
         let Some(head) = batch.get_mut(done) else { break false };
         *head = head.wrapping_add((base as u64) << 16);
         let mut rest = &batch[done..];
-        let Some(record) = Record::decode(&mut rest) else { break true };
+        let Some(record) = ActiveMessage::decode(&mut rest) else { break true };
         let words = &batch[done..batch.len() - rest.len()];
         check_round_trip(record, words.len());
         let room = REPLY - replies.len();
@@ -70,7 +70,7 @@ pub fn check_batch(input: &[u8]) -> usize {
         assert_eq!(reply[..record.reply_len()], read[..record.reply_len()], "{record:?}");
         check_delivery(record, &reply[..record.reply_len()]);
         replies.extend(&reply[..record.reply_len()]);
-        if let Record::Letter { channel, word, len, .. } = record {
+        if let ActiveMessage::Letter { channel, word, len, .. } = record {
             let letter = target.inbox.take(SENDER, channel).expect("the letter has arrived");
             let data: &[u8] = bytemuck::cast_slice(&words[words.len() - len.div_ceil(8)..]);
             assert_eq!((letter.word, &letter.data[..]), (word, &data[..len]));
@@ -91,7 +91,7 @@ pub fn check_batch(input: &[u8]) -> usize {
     count
 }
 
-fn execute(target: &Target, batch: &[u64], room: usize) -> (Option<()>, Vec<u8>) {
+fn execute(target: &Handler, batch: &[u64], room: usize) -> (Option<()>, Vec<u8>) {
     let guard = bytemuck::bytes_of(&GUARD);
     let mut reply = [&vec![0; room], guard].concat();
     let outcome = target.execute(SENDER, batch, &mut reply[..room], |_| KEY);
@@ -100,43 +100,46 @@ fn execute(target: &Target, batch: &[u64], room: usize) -> (Option<()>, Vec<u8>)
 }
 
 /// A decoded record can be encoded again, in no more than the words that it came in, and then decodes to the same.
-fn check_round_trip(record: Record, words: usize) {
+fn check_round_trip(record: ActiveMessage, words: usize) {
     // Encoding a section reads the sender's memory, at an address that the input gives.
-    if matches!(record, Record::Section { .. }) {
+    if matches!(record, ActiveMessage::Section { .. }) {
         return;
     }
     let encoded = encode(record);
     assert!(encoded.len() <= words, "{record:?} has grown");
     let mut rest = &encoded[..];
-    let decoded = Record::decode(&mut rest).expect("our own encoding is well formed");
+    let decoded = ActiveMessage::decode(&mut rest).expect("our own encoding is well formed");
     assert!(rest.is_empty() && encode(decoded) == encoded, "{record:?} became {decoded:?}");
-    let has_data = matches!(record, Record::Put { .. } | Record::PutStrided { .. } | Record::Letter { .. });
+    let has_data =
+        matches!(record, ActiveMessage::Put { .. } | ActiveMessage::PutStrided { .. } | ActiveMessage::Letter { .. });
     assert!(has_data || decoded == record, "{record:?} became {decoded:?}");
 }
 
 /// The sender of a record that fetches stores just its result, and refuses a reply that is too short.
-fn check_delivery(mut record: Record, reply: &[u8]) {
+fn check_delivery(mut record: ActiveMessage, reply: &[u8]) {
     let mut stored = vec![GUARD[0]; reply.len() / 8 + GUARD.len()];
     let (place, mut len) = (stored.as_mut_ptr().cast::<u8>(), reply.len());
     match &mut record {
-        Record::Get { into, .. } => *into = place,
-        Record::GetStrided { blocks, into, into_stride, .. } => (*into, *into_stride) = (place, blocks.len as isize),
-        Record::Atomic { into: Some(into), width, .. } => (*into, len) = (place, *width),
-        Record::Key { into, .. } => *into = place.cast(),
+        ActiveMessage::Get { into, .. } => *into = place,
+        ActiveMessage::GetStrided { blocks, into, into_stride, .. } => {
+            (*into, *into_stride) = (place, blocks.len as isize)
+        }
+        ActiveMessage::Atomic { into: Some(into), width, .. } => (*into, len) = (place, *width),
+        ActiveMessage::Key { into, .. } => *into = place.cast(),
         _ => return,
     }
     let batch = encode(record);
     // SAFETY: we have encoded the record, and `stored` has room for its result.
     unsafe {
-        assert!(reply.is_empty() || record::deliver(&batch, &reply[1..]).is_none());
-        assert!(record::deliver(&batch, reply).is_some());
+        assert!(reply.is_empty() || active_message::deliver(&batch, &reply[1..]).is_none());
+        assert!(active_message::deliver(&batch, reply).is_some());
     }
     let (result, beyond) = bytemuck::cast_slice::<_, u8>(&stored).split_at(len);
     assert!(result == &reply[..len] && beyond.iter().all(|&byte| byte == GUARD[0] as u8), "{record:?}");
 }
 
 /// The record is not a section, and any data of its lies in a batch that is still in place.
-fn encode(record: Record) -> Vec<u64> {
+fn encode(record: ActiveMessage) -> Vec<u64> {
     let room = record.most_len().div_ceil(8);
     let mut encoded = [&vec![0; room], &GUARD[..]].concat();
     // SAFETY: the words are aligned and have room, and the data is readable.
@@ -146,16 +149,16 @@ fn encode(record: Record) -> Vec<u64> {
     encoded
 }
 
-fn window_start(target: &Target) -> *mut u8 {
+fn window_start(target: &Handler) -> *mut u8 {
     (target.space.heap_range().end - WINDOW) as *mut u8
 }
 
-fn window(target: &Target) -> Vec<u8> {
+fn window(target: &Handler) -> Vec<u8> {
     // SAFETY: the heap is mapped, and only the holder of the lock on `TARGET` uses it.
     unsafe { std::slice::from_raw_parts(window_start(target), WINDOW) }.to_vec()
 }
 
-fn set_window(target: &Target, bytes: &[u8]) {
+fn set_window(target: &Handler, bytes: &[u8]) {
     // SAFETY: as in `window`.
     unsafe { std::slice::from_raw_parts_mut(window_start(target), WINDOW) }.copy_from_slice(bytes);
 }

@@ -9,8 +9,8 @@ use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
 use shmem_ofi::{Address, Remote};
 
+use super::aggregation::Lane;
 use super::engine::Operation;
-use super::lane::Lane;
 
 /// How many messages may be unconfirmed before a sender is held back.
 pub const WINDOW: u64 = 16;

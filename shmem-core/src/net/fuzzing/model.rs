@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::data::atomic::Atomic;
-use crate::transport::record::Record;
+use crate::net::ActiveMessage;
 
 /// How many bytes the model holds.
 pub const WINDOW: usize = 512;
@@ -34,20 +34,20 @@ pub struct Access {
 
 impl Access {
     /// `words` are those from which `record` was decoded. `None` means that it names no memory.
-    pub fn of(record: Record, words: &[u64]) -> Option<Self> {
+    pub fn of(record: ActiveMessage, words: &[u64]) -> Option<Self> {
         let (effect, offset, run, dims) = match record {
-            Record::Put { offset, len, .. } => (Effect::Write, offset, len, vec![]),
-            Record::Get { offset, len, .. } => (Effect::Read, offset, len, vec![]),
-            Record::PutStrided { offset, blocks, .. } => {
+            ActiveMessage::Put { offset, len, .. } => (Effect::Write, offset, len, vec![]),
+            ActiveMessage::Get { offset, len, .. } => (Effect::Read, offset, len, vec![]),
+            ActiveMessage::PutStrided { offset, blocks, .. } => {
                 (Effect::Write, offset, blocks.len, vec![(blocks.count, blocks.stride)])
             }
-            Record::GetStrided { offset, blocks, .. } => {
+            ActiveMessage::GetStrided { offset, blocks, .. } => {
                 (Effect::Read, offset, blocks.len, vec![(blocks.count, blocks.stride)])
             }
-            Record::Atomic { offset, op, width, .. } => {
+            ActiveMessage::Atomic { offset, op, width, .. } => {
                 (if offset.is_multiple_of(width) { Effect::Atomic(op) } else { Effect::Invalid }, offset, width, vec![])
             }
-            Record::Section { offset, .. } => return Some(Self::of_section(offset, words)),
+            ActiveMessage::Section { offset, .. } => return Some(Self::of_section(offset, words)),
             _ => return None,
         };
         Some(Self::new(effect, run, vec![offset as i128], dims, words))

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use super::inbox::{Inbox, Letter};
-use super::record::{KeyReply, Record};
+use super::active_message::{ActiveMessage, KeyReply};
+use super::match_queue::{Letter, MatchQueue};
 use crate::data::copy::{self, Blocks};
 use crate::memory::space::Space;
 use crate::os::cpu;
@@ -13,14 +13,14 @@ const PREFETCHED: usize = 32;
 
 /// What a batch can reach.
 #[derive(Clone, Copy)]
-pub struct Target {
+pub struct Handler {
     pub space: &'static Space,
-    pub inbox: &'static Inbox,
+    pub inbox: &'static MatchQueue,
     /// How many PEs this host has.
     pub slots: usize,
 }
 
-impl Target {
+impl Handler {
     /// Carries out the records in order, and fills `reply`. Every record is checked against the segment first;
     /// `None` means that one was malformed or out of bounds, and that the rest were skipped.
     pub fn execute(
@@ -40,23 +40,23 @@ impl Target {
             if unfetched.len() == batch.len() {
                 self.prefetch(&mut unfetched);
             }
-            let record = Record::decode(&mut batch)?;
+            let record = ActiveMessage::decode(&mut batch)?;
             let result = reply.split_off_mut(..record.reply_len())?;
             // SAFETY: `checked` vouches for the segment's side, and `decode` and `reply_len` for the other.
             unsafe {
                 match record {
-                    Record::Put { offset, data, len } => copy::bytes(space.checked(offset, len)?, data, len),
-                    Record::Get { offset, len, .. } => {
+                    ActiveMessage::Put { offset, data, len } => copy::bytes(space.checked(offset, len)?, data, len),
+                    ActiveMessage::Get { offset, len, .. } => {
                         copy::bytes(result.as_mut_ptr(), space.checked(offset, len)?, len)
                     }
-                    Record::PutStrided { offset, blocks, data, data_stride } => {
+                    ActiveMessage::PutStrided { offset, blocks, data, data_stride } => {
                         let packed = Blocks { stride: data_stride, ..blocks };
                         copy::strided(first_block(offset, blocks)?, blocks.stride, data, packed);
                     }
-                    Record::GetStrided { offset, blocks, .. } => {
+                    ActiveMessage::GetStrided { offset, blocks, .. } => {
                         copy::strided(result.as_mut_ptr(), blocks.len as isize, first_block(offset, blocks)?, blocks);
                     }
-                    Record::Atomic { offset, op, width, into } => {
+                    ActiveMessage::Atomic { offset, op, width, into } => {
                         let word = space.checked(offset, width).filter(|_| offset & (width - 1) == 0)?;
                         if into.is_some() {
                             result.copy_from_slice(&op.apply(word, width, true).to_ne_bytes());
@@ -64,13 +64,17 @@ impl Target {
                             op.apply(word, width, false);
                         }
                     }
-                    Record::Letter { channel, word, stamp, data, len } => {
+                    ActiveMessage::Letter { channel, word, stamp, data, len } => {
                         let data = std::slice::from_raw_parts(data, len).to_vec();
                         self.inbox.deposit(from, channel, Letter { word, stamp, data });
                     }
-                    Record::Section { offset, section } => section.execute(space, offset, result.as_mut_ptr())?,
-                    Record::Key { offset, .. } => result.copy_from_slice(bytemuck::bytes_of(&key(offset))),
-                    Record::Exit { status } => (0..self.slots).for_each(|slot| space.control(slot).order_exit(status)),
+                    ActiveMessage::Section { offset, section } => {
+                        section.execute(space, offset, result.as_mut_ptr())?
+                    }
+                    ActiveMessage::Key { offset, .. } => result.copy_from_slice(bytemuck::bytes_of(&key(offset))),
+                    ActiveMessage::Exit { status } => {
+                        (0..self.slots).for_each(|slot| space.control(slot).order_exit(status))
+                    }
                 }
             }
             // Keeps the sender's order, which its fences rely on. Pairs with the acquiring loads of the waits.
@@ -82,8 +86,11 @@ impl Target {
     /// Takes some records off `batch`, and starts to fetch their targets. One by one, scattered atomics would each wait
     /// for their miss.
     fn prefetch(&self, batch: &mut &[u64]) {
-        for record in std::iter::from_fn(|| Record::decode(batch)).take(PREFETCHED) {
-            if let Record::Put { offset, .. } | Record::Get { offset, .. } | Record::Atomic { offset, .. } = record {
+        for record in std::iter::from_fn(|| ActiveMessage::decode(batch)).take(PREFETCHED) {
+            if let ActiveMessage::Put { offset, .. }
+            | ActiveMessage::Get { offset, .. }
+            | ActiveMessage::Atomic { offset, .. } = record
+            {
                 self.space.checked(offset, 1).inspect(|&target| cpu::prefetch_for_write(target));
             }
         }
@@ -122,7 +129,7 @@ mod tests {
     fn arbitrary_batches_stay_inside_the_segment() {
         let segments = [globals::new_segment().unwrap()];
         let space: &Space = Box::leak(Box::new(Space::map(LAYOUT, 0x20_0000_0000, &segments, 0).unwrap()));
-        let target = Target { space, inbox: Box::leak(Box::default()), slots: 1 };
+        let target = Handler { space, inbox: Box::leak(Box::default()), slots: 1 };
         let config = ProptestConfig {
             cases: 20_000,
             rng_seed: RngSeed::Fixed(1),
@@ -137,8 +144,9 @@ mod tests {
         let put = |offset: usize| {
             let mut batch = [0u64; 8];
             // SAFETY: the batch has room, and the data is 8 bytes.
-            let len =
-                unsafe { Record::Put { offset, data: [1; 8].as_ptr(), len: 8 }.encode(batch.as_mut_ptr().cast()) };
+            let len = unsafe {
+                ActiveMessage::Put { offset, data: [1; 8].as_ptr(), len: 8 }.encode(batch.as_mut_ptr().cast())
+            };
             target.execute(0, &batch[..len / 8], &mut [], |_| [0; 3])
         };
         assert_eq!([put(LAYOUT.len() - 8), put(LAYOUT.len() - 7), put(LAYOUT.globals - 8)], [Some(()), None, None]);
