@@ -42,7 +42,6 @@ fn a_subnet_that_only_looks_shared_is_passed_over() {
     as_root(|| reach_each_other_despite(["198.19.1.1/24", "198.19.1.2/24", "198.19.1.3/24"]));
 }
 
-/// The network time-out is far longer than the job's, so it is not what ends the job.
 #[test]
 fn hosts_that_cannot_connect_name_both_addresses() {
     as_root(|| {
@@ -52,7 +51,7 @@ fn hosts_that_cannot_connect_name_both_addresses() {
                 hosts.connect(host, "eth0", &format!("{address}/24"), &format!("island{host}"));
             }
             let job = Job::new(suite(), Layout::Hosts(&hosts, &[1, 1])).arg("placement");
-            job.env("SHMEM_NETWORK_TIMEOUT", "600").timeout(25).run().fails().complains(&addresses);
+            job.env("SHMEM_NETWORK_TIMEOUT", "2").timeout(25).run().fails().complains(&addresses);
         }
     });
 }

@@ -1,9 +1,9 @@
 //! The exchange of start-up, for jobs larger than any machine at hand.
 //!
-//! The tests count what the real code asks of its launcher. This one turns the counts into a time:
+//! The tests count what the real code asks of its launcher. One turns the counts into a time, here for 16,384 PEs:
 //!
 //! ```sh
-//! cargo test --release -p shmem-core --lib time_of_a_large_start -- --ignored --nocapture
+//! SIMULATED_HOSTS=128 cargo test --release -p shmem-core --lib critical_path -- --nocapture
 //! ```
 
 #[expect(unsafe_code)]
@@ -138,12 +138,14 @@ fn critical_path(pes: &[Vec<Phase>], shape: Shape, costs: &Costs) -> Duration {
 }
 
 #[test]
-#[ignore = "a benchmark, with 16,384 threads"]
-fn time_of_a_large_start() {
-    let shape = Shape { hosts: 128, pes_each: 128, is_dealt: false };
+fn critical_path_of_a_start() {
+    let hosts = std::env::var("SIMULATED_HOSTS").map_or(2, |hosts| hosts.parse().expect("it is a number"));
+    assert!(hosts >= 2, "the costs are those of a job that spans hosts");
+    let shape = Shape { hosts, pes_each: 128, is_dealt: false };
     for costs in &LAUNCHERS {
         let pes = job::run(costs.protocol, shape);
         let time = critical_path(&pes, shape, costs);
+        assert!(time >= costs.hop * Counts::new(&pes).fences as u32, "every fence is on the path");
         println!("{} PEs on {} hosts, {}: {time:.2?}, {:?}", shape.size(), shape.hosts, costs.name, Counts::new(&pes));
     }
 }
