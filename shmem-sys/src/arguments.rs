@@ -61,6 +61,6 @@ pub fn bytes<T>(r: Routine, count: usize) -> usize {
 /// a program that relied on that would fail elsewhere. Private sources are common, and pass.
 #[inline]
 pub fn symmetric<T>(r: Routine, dest: *mut T, is_used: bool) -> *mut u8 {
-    shmem_core::wait::require_symmetric(r, dest.cast(), is_used.into());
+    shmem_core::rma::require_symmetric(r, dest.cast(), is_used.into());
     dest.cast()
 }

@@ -4,8 +4,8 @@
 //! result goes. Only the sender reads that, from its own copy of the batch, when the reply comes.
 
 use crate::data::atomic::{self, Atomic};
-use crate::data::copy::{self, Blocks};
-use crate::data::pattern::section::Section;
+use crate::data::copy;
+use super::section::Section;
 
 /// The most that a record takes beyond its data.
 pub const OVERHEAD: usize = 56;
@@ -14,8 +14,6 @@ pub type KeyReply = [u64; 3];
 
 const PUT: u64 = 1;
 const GET: u64 = 2;
-const PUT_STRIDED: u64 = 3;
-const GET_STRIDED: u64 = 4;
 const ATOMIC: u64 = 5;
 const LETTER: u64 = 6;
 const KEY: u64 = 7;
@@ -38,18 +36,6 @@ pub enum ActiveMessage {
         offset: usize,
         into: *mut u8,
         len: usize,
-    },
-    PutStrided {
-        offset: usize,
-        blocks: Blocks,
-        data: *const u8,
-        data_stride: isize,
-    },
-    GetStrided {
-        offset: usize,
-        blocks: Blocks,
-        into: *mut u8,
-        into_stride: isize,
     },
     Atomic {
         offset: usize,
@@ -90,7 +76,6 @@ impl ActiveMessage {
             + match *self {
                 Self::Put { len, .. } | Self::Letter { len, .. } => len,
                 Self::Section { section, .. } => section.len,
-                Self::PutStrided { blocks, .. } => blocks.len * blocks.count,
                 _ => 0,
             }
     }
@@ -100,7 +85,6 @@ impl ActiveMessage {
     pub fn reply_len(&self) -> usize {
         match *self {
             Self::Get { len, .. } => len,
-            Self::GetStrided { blocks, .. } => blocks.len * blocks.count,
             Self::Atomic { into: Some(_), .. } => 8,
             Self::Section { section, .. } => section.reply_len,
             Self::Key { .. } => size_of::<KeyReply>(),
@@ -125,16 +109,6 @@ impl ActiveMessage {
                 Self::Get { offset, into, len } => {
                     out.head_with_len(GET, offset, len);
                     out.words([into as u64]);
-                }
-                Self::PutStrided { offset, blocks, data, data_stride } => {
-                    out.head_with_len(PUT_STRIDED, offset, blocks.len);
-                    out.words([blocks.stride as u64, blocks.count as u64]);
-                    let packed = out.data(blocks.len * blocks.count);
-                    copy::strided(packed, blocks.len as isize, data, Blocks { stride: data_stride, ..blocks });
-                }
-                Self::GetStrided { offset, blocks, into, into_stride } => {
-                    out.head_with_len(GET_STRIDED, offset, blocks.len);
-                    out.words([blocks.stride as u64, blocks.count as u64, into as u64, into_stride as u64]);
                 }
                 Self::Atomic { offset, op, width, into } => {
                     let flags = if width == 8 { WIDE } else { 0 } | if into.is_some() { FETCHES } else { 0 };
@@ -172,11 +146,6 @@ impl ActiveMessage {
             LONG => words(batch).map(|[len]| len as usize),
             short => Some(short),
         };
-        let blocks = |batch: &mut &[u64]| {
-            let (len, [stride, count]) = (len(batch)?, words(batch)?);
-            let total = len.checked_mul(count as usize).filter(|&total| total > 0)?;
-            Some((Blocks { stride: stride as isize, len, count: count as usize }, total))
-        };
         let data = |batch: &mut &[u64], len: usize| Some(batch.split_off(..len.div_ceil(8))?.as_ptr().cast::<u8>());
         let pointer = |batch: &mut &[u64]| words(batch).map(|[address]| address as *mut u8);
         Some(match first >> 8 & 255 {
@@ -185,14 +154,6 @@ impl ActiveMessage {
                 Self::Put { offset, data: data(batch, len)?, len }
             }
             GET => Self::Get { offset, len: len(batch)?, into: pointer(batch)? },
-            PUT_STRIDED => {
-                let (blocks, total) = blocks(batch)?;
-                Self::PutStrided { offset, blocks, data: data(batch, total)?, data_stride: blocks.len as isize }
-            }
-            GET_STRIDED => {
-                let (blocks, into) = (blocks(batch)?.0, pointer(batch)?);
-                Self::GetStrided { offset, blocks, into, into_stride: words::<1>(batch)?[0] as isize }
-            }
             ATOMIC => {
                 let [value] = words(batch)?;
                 let op = match argument & 7 {
@@ -236,9 +197,6 @@ pub unsafe fn deliver(mut batch: &[u64], mut reply: &[u8]) -> Option<()> {
         unsafe {
             match record {
                 ActiveMessage::Get { into, len, .. } => copy::bytes(into, result.as_ptr(), len),
-                ActiveMessage::GetStrided { blocks, into, into_stride, .. } => {
-                    copy::strided(into, into_stride, result.as_ptr(), Blocks { stride: blocks.len as isize, ..blocks })
-                }
                 ActiveMessage::Atomic { width, into: Some(into), .. } => {
                     atomic::deliver(into, width, bytemuck::pod_read_unaligned(result))
                 }

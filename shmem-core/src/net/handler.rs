@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use super::active_message::{ActiveMessage, KeyReply};
 use super::match_queue::{Letter, MatchQueue};
-use crate::data::copy::{self, Blocks};
+use super::active_message::{KeyReply, ActiveMessage};
+use crate::data::copy;
 use crate::memory::space::Space;
 use crate::os::cpu;
 
@@ -31,10 +31,6 @@ impl Handler {
         mut key: impl FnMut(usize) -> KeyReply,
     ) -> Option<()> {
         let space = self.space;
-        let first_block = |offset: usize, blocks: Blocks| {
-            let (below, len) = blocks.extent();
-            Some(space.checked(offset.checked_sub(below)?, len)?.wrapping_add(below))
-        };
         let mut unfetched = batch;
         while !batch.is_empty() {
             if unfetched.len() == batch.len() {
@@ -48,13 +44,6 @@ impl Handler {
                     ActiveMessage::Put { offset, data, len } => copy::bytes(space.checked(offset, len)?, data, len),
                     ActiveMessage::Get { offset, len, .. } => {
                         copy::bytes(result.as_mut_ptr(), space.checked(offset, len)?, len)
-                    }
-                    ActiveMessage::PutStrided { offset, blocks, data, data_stride } => {
-                        let packed = Blocks { stride: data_stride, ..blocks };
-                        copy::strided(first_block(offset, blocks)?, blocks.stride, data, packed);
-                    }
-                    ActiveMessage::GetStrided { offset, blocks, .. } => {
-                        copy::strided(result.as_mut_ptr(), blocks.len as isize, first_block(offset, blocks)?, blocks);
                     }
                     ActiveMessage::Atomic { offset, op, width, into } => {
                         let word = space.checked(offset, width).filter(|_| offset & (width - 1) == 0)?;

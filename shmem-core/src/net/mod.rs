@@ -29,6 +29,8 @@ mod progress;
 #[expect(unsafe_code)]
 mod regions;
 #[expect(unsafe_code)]
+pub mod section;
+#[expect(unsafe_code)]
 mod stream;
 #[expect(unsafe_code)]
 mod transfer;

@@ -1,20 +1,28 @@
-//! Puts, gets and accumulates of whole array sections: strided in many dimensions, or indexed.
-//!
-//! Every `unsafe` method needs the local side of its [`Pattern`] to be valid until the operation is complete here.
-//! The remote side is checked.
-#![allow(clippy::missing_safety_doc)]
+//! What describes a transfer of an array section, strided in any number of dimensions or indexed, and its completion.
 
-use std::sync::atomic::{Ordering, fence};
-
-use crate::data::pattern::section::{self, Head};
+use super::wait;
+use crate::Routine;
+use crate::data::pattern::Dim;
 pub use crate::data::pattern::{Accumulable, Action, BadShape, MAX_DIMS, Pattern, Scale, Shape};
-use crate::net::ActiveMessage;
-use crate::net::{Counter, Direction, Receipt};
-use crate::rma::remote::{RMA_FROM, Remote};
-use crate::rma::wait;
-use crate::rma::{Access, Place};
-use crate::runtime::Runtime;
-use crate::{Ctx, Routine};
+use crate::net::{Receipt, Counter};
+
+/// `count` blocks of `block` elements, whose starts are `dest` and `source` elements apart.
+#[derive(Clone, Copy, Debug)]
+pub struct Strides {
+    pub dest: isize,
+    pub source: isize,
+    pub block: usize,
+    pub count: usize,
+}
+
+impl Strides {
+    /// The length of a block, and the dimension of the blocks. What overflows saturates, and so fails the bounds check.
+    #[inline]
+    pub(super) fn in_bytes(self, size: usize, remote: isize, local: isize) -> (usize, Dim) {
+        let [remote, local] = [remote, local].map(|stride| stride.saturating_mul(size as isize));
+        (self.block.saturating_mul(size), Dim { count: self.count, remote, local })
+    }
+}
 
 /// One operation. `remote` is a symmetric address, and `local` is written only by a get.
 #[derive(Clone, Copy)]
@@ -34,6 +42,10 @@ pub struct Request {
 }
 
 impl Request {
+    pub(super) fn new(receipt: Option<Receipt>, rma: Option<Counter>) -> Self {
+        Self { receipt, rma }
+    }
+
     /// Whether the operation is known to be complete, at its target too.
     #[inline]
     pub fn is_complete(&self) -> bool {
@@ -51,89 +63,4 @@ impl Request {
     pub fn wait(&self, routine: Routine) {
         wait::until(routine, || self.is_complete());
     }
-}
-
-impl<'a> Ctx<'a> {
-    /// Returns once the local side is reusable, or holds the result.
-    pub unsafe fn transfer(self, routine: Routine, transfer: &Transfer) {
-        // SAFETY: the caller's promise.
-        if let Some((remote, rma)) = unsafe { self.issue(routine, transfer) } {
-            let receipt = (transfer.action == Action::Get && rma.is_none()).then(|| receipt(remote)).flatten();
-            Request { receipt, rma }.wait(routine);
-        }
-    }
-
-    /// Complete by the context's next quiet.
-    pub unsafe fn transfer_nbi(self, routine: Routine, transfer: &Transfer) {
-        // SAFETY: the caller's promise.
-        unsafe { self.issue(routine, transfer) };
-    }
-
-    /// Complete when the request is, or by the context's next quiet.
-    pub unsafe fn start_transfer(self, routine: Routine, transfer: &Transfer) -> Request {
-        // SAFETY: the caller's promise.
-        let issued = unsafe { self.issue(routine, transfer) };
-        // As in `quiet`, for an operation on mapped memory, which is complete already.
-        fence(Ordering::SeqCst);
-        issued.map_or_else(Request::default, |(remote, rma)| Request { receipt: receipt(remote), rma })
-    }
-
-    /// Carries out the transfer if its memory is mapped. Else starts it, and returns its target and any RMA.
-    #[inline]
-    unsafe fn issue(self, routine: Routine, transfer: &Transfer) -> Option<(Remote<'a>, Option<Counter>)> {
-        let &Transfer { action, remote, local, pattern, pe } = transfer;
-        let runtime = Runtime::get(routine);
-        if pattern.is_empty() {
-            return None;
-        }
-        let (below, len) = pattern.remote_extent();
-        let access = if action == Action::Get { Access::Read } else { Access::Write };
-        // SAFETY: `locate` vouches for the remote side, and the caller for the local one.
-        unsafe {
-            match (self.locate(routine, access, remote.addr().saturating_sub(below), len, pe), action) {
-                (Place::Remote(remote, lowest), _) => return Some((remote, send(remote, lowest + below, transfer))),
-                (Place::Mapped(lowest), Action::Put) => pattern.put(lowest.add(below), local),
-                (Place::Mapped(lowest), Action::Get) => pattern.get(lowest.add(below), local),
-                (Place::Mapped(lowest), Action::Accumulate(scale)) => {
-                    let slot = runtime.placement.slot_of(self.world_pe(pe) as usize).expect("the PE is a neighbour");
-                    scale.add_directly(&runtime.space.control(slot).accumulator, pattern, lowest.add(below), local);
-                }
-            }
-        }
-        None
-    }
-}
-
-/// Long runs go by RMA, and anything else in records that each hold as much of the pattern as fits.
-#[inline(never)]
-unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Counter> {
-    let &Transfer { action, local, pattern, .. } = transfer;
-    let by_rma = remote.net().filter(|net| pattern.run() >= RMA_FROM[usize::from(!net.limits.hardware_rma)]);
-    let (net, direction, tally) = match (by_rma, action) {
-        (Some(net), Action::Put) => (net, Direction::Write, remote.stream.writes.part()),
-        (Some(net), Action::Get) => (net, Direction::Read, remote.stream.reads.part()),
-        _ => {
-            pattern.pieces(remote.most_data() - section::OVERHEAD, &mut |remote_start, local_start, piece| {
-                let head = Head::new(action, piece, local.wrapping_offset(local_start));
-                let (offset, section) = (offset.wrapping_add_signed(remote_start), head.section(piece));
-                // SAFETY: posting encodes the record, and the caller vouches for the local side.
-                unsafe { remote.post(ActiveMessage::Section { offset, section }) };
-            });
-            return None;
-        }
-    };
-    // SAFETY: the caller vouches for the local side until the tally falls.
-    pattern.each_run(|remote_start, local_start| unsafe {
-        let (offset, local) = (offset.wrapping_add_signed(remote_start), local.offset(local_start));
-        remote.transfer(net, direction, offset, local, pattern.run(), &tally);
-    });
-    if action == Action::Put {
-        remote.follow_writes(net, direction, &tally);
-    }
-    Some(tally)
-}
-
-/// Sends what the context holds for the PE. A neighbour has carried out its records already.
-fn receipt(remote: Remote) -> Option<Receipt> {
-    remote.stream.receipt(remote.net()?, remote.pe)
 }

@@ -1,7 +1,8 @@
 //! Atomics, and the signals that are made of them.
+#![expect(unsafe_code)]
 
 use super::{Access, Place};
-use crate::data::atomic::{Atomic, Word};
+use crate::data::atomic::{self, Atomic, Word};
 use crate::data::copy;
 use crate::memory::window::Use;
 use crate::rma::remote::Return;
@@ -26,6 +27,10 @@ impl From<Signal> for Atomic<u64> {
 }
 
 impl Ctx<'_> {
+    /// A put, and then an update of `flag` that the target does not see before the data.
+    ///
+    /// # Safety
+    /// The [contract](crate::rma) holds, with `source` as the local buffer.
     #[inline(always)]
     pub unsafe fn put_signal<T: Copy>(
         self,
@@ -38,11 +43,14 @@ impl Ctx<'_> {
         pe: i32,
     ) {
         let len = count.saturating_mul(size_of::<T>());
-        // SAFETY: the caller's promise.
+        // SAFETY: both methods have the same contract.
         unsafe { self.put_bytes_signal(routine, dest.cast(), source.cast(), len, flag, signal, pe, Return::Blocking) }
     }
 
     /// On a provider that does not order writes, this waits for a large payload, as its signal must.
+    ///
+    /// # Safety
+    /// The [contract](crate::rma) holds, with `source` as the local buffer.
     #[inline(always)]
     pub unsafe fn put_signal_nbi<T: Copy>(
         self,
@@ -55,7 +63,7 @@ impl Ctx<'_> {
         pe: i32,
     ) {
         let len = count.saturating_mul(size_of::<T>());
-        // SAFETY: the caller's promise.
+        // SAFETY: both methods have the same contract.
         unsafe { self.put_bytes_signal(routine, dest.cast(), source.cast(), len, flag, signal, pe, Return::Early) }
     }
 
@@ -87,6 +95,8 @@ impl Ctx<'_> {
         }
     }
 
+    /// # Safety
+    /// The [contract](crate::rma) holds. There is no local buffer.
     #[inline(always)]
     pub unsafe fn signal(self, routine: Routine, flag: *mut u64, signal: Signal, pe: i32) {
         // SAFETY: there is no local buffer.
@@ -102,6 +112,10 @@ impl Ctx<'_> {
         self.window(Use::Atomic, word, size_of::<T>(), pe).map(<*mut T>::cast)
     }
 
+    /// Applies `op` without waiting for it.
+    ///
+    /// # Safety
+    /// The [contract](crate::rma) holds. There is no local buffer.
     #[inline(always)]
     pub unsafe fn atomic<T: Word>(self, routine: Routine, op: Atomic<T>, dest: *mut T, pe: i32) {
         // SAFETY: the window maps the aligned word.
@@ -115,6 +129,10 @@ impl Ctx<'_> {
         }
     }
 
+    /// Applies `op`, and returns the value from before it.
+    ///
+    /// # Safety
+    /// The [contract](crate::rma) holds. There is no local buffer.
     #[inline(always)]
     pub unsafe fn fetch_atomic<T: Word>(self, routine: Routine, op: Atomic<T>, dest: *mut T, pe: i32) -> T {
         // SAFETY: the window maps the aligned word; the general route waits for its result.
@@ -136,6 +154,8 @@ impl Ctx<'_> {
         }
     }
 
+    /// # Safety
+    /// The [contract](crate::rma) holds, with `result` as the local buffer.
     #[inline(always)]
     pub unsafe fn fetch_atomic_nbi<T: Word>(
         self,
@@ -184,7 +204,9 @@ impl Ctx<'_> {
             match place {
                 Place::Mapped(mapped) => {
                     let old = op.apply(mapped, width, into.is_some());
-                    into.inspect(|&into| crate::data::atomic::deliver(into, width, old));
+                    if let Some(into) = into {
+atomic::deliver(into, width, old);
+}
                 }
                 Place::Remote(remote, offset) => remote.atomic(offset, op, width, into, when),
             }

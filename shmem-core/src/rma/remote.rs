@@ -3,7 +3,6 @@
 use shmem_ofi::Delivery;
 
 use crate::data::atomic::Atomic;
-use crate::data::copy::Blocks;
 use crate::data::pieces::pieces;
 use crate::net::active_message::{ActiveMessage, KeyReply};
 use crate::net::mailbox;
@@ -235,38 +234,12 @@ impl<'a> Remote<'a> {
         own.inspect(|tally| self.runtime.wait(|| tally.is_zero()));
     }
 
-    pub unsafe fn put_strided(self, offset: usize, blocks: Blocks, source: *const u8, source_stride: isize) {
-        let data = |block: usize| source.wrapping_offset(block as isize * source_stride);
-        // SAFETY: the caller's promise.
-        unsafe {
-            if blocks.len > self.most_data() / 4 {
-                (0..blocks.count)
-                    .for_each(|i| self.put(block_offset(offset, blocks, i), data(i), blocks.len, Return::Early));
-                return self.runtime.wait(self.stream.writes.drain());
-            }
-            for (first, count) in pieces(blocks.count, self.most_data() / blocks.len) {
-                let (offset, blocks) = (block_offset(offset, blocks, first), Blocks { count, ..blocks });
-                self.post(ActiveMessage::PutStrided { offset, blocks, data: data(first), data_stride: source_stride });
-            }
-        }
-    }
-
-    pub unsafe fn get_strided(self, dest: *mut u8, dest_stride: isize, offset: usize, blocks: Blocks) {
-        let into = |block: usize| dest.wrapping_offset(block as isize * dest_stride);
-        // SAFETY: the caller's promise; both ways wait for the results.
-        unsafe {
-            if blocks.len > self.most_data() / 4 {
-                (0..blocks.count)
-                    .for_each(|i| self.get(into(i), block_offset(offset, blocks, i), blocks.len, Return::Early));
-                return Self::quiet_pes(self.runtime, self.stream, [self.pe]);
-            }
-            for (first, count) in pieces(blocks.count, self.most_data() / blocks.len) {
-                let is_last = first + count == blocks.count;
-                let (offset, blocks) = (block_offset(offset, blocks, first), Blocks { count, ..blocks });
-                let record = ActiveMessage::GetStrided { offset, blocks, into: into(first), into_stride: dest_stride };
-                if is_last { self.call(record) } else { self.post(record) }
-            }
-        }
+    /// Reads a word by a message, which needs no registered memory.
+    pub fn read_word(self, offset: usize) -> u64 {
+        let mut word = 0u64;
+        // SAFETY: the call waits for the result.
+        unsafe { self.call(ActiveMessage::Get { offset, into: (&raw mut word).cast(), len: 8 }) };
+        word
     }
 
     #[inline(always)]
@@ -407,8 +380,4 @@ impl<'a> Remote<'a> {
             receipts.is_empty() && written() && read()
         });
     }
-}
-
-fn block_offset(first: usize, blocks: Blocks, index: usize) -> usize {
-    first.wrapping_add_signed(index as isize * blocks.stride)
 }

@@ -1,6 +1,5 @@
 //! From a symmetric address and a PE to the place of that PE's copy, or to the error that says why there is none.
 
-use crate::data::copy::Blocks;
 use crate::memory::window::{self, Use};
 use crate::os::loader;
 use crate::rma::remote::Remote;
@@ -112,6 +111,15 @@ impl Runtime {
     }
 }
 
+/// Ends the job unless the `len` bytes at `address` are symmetric.
+#[inline]
+pub fn require_symmetric(routine: Routine, address: *const u8, len: usize) {
+    let runtime = Runtime::get(routine);
+    if len != 0 {
+        runtime.symmetric_offset(routine, address.addr(), len);
+    }
+}
+
 /// Where `pe`'s copy of `address` is mapped here, or null.
 #[inline]
 pub fn pointer(routine: Routine, address: *const u8, pe: i32) -> *mut u8 {
@@ -175,23 +183,6 @@ impl<'a> Ctx<'a> {
         match runtime.mapped(pe, offset) {
             Some(mapped) if !(access == Access::Atomic && runtime.provider_atomics) => Place::Mapped(mapped),
             _ => Place::Remote(Remote { routine, runtime, stream: self.stream(runtime), pe }, offset),
-        }
-    }
-
-    /// As `locate`, for the first of some blocks.
-    #[inline(always)]
-    pub(crate) fn locate_blocks(
-        self,
-        routine: Routine,
-        access: Access,
-        first: usize,
-        blocks: Blocks,
-        pe: i32,
-    ) -> Place<'a> {
-        let (below, len) = blocks.extent();
-        match self.locate(routine, access, first.saturating_sub(below), len, pe) {
-            Place::Mapped(lowest) => Place::Mapped(lowest.wrapping_add(below)),
-            Place::Remote(remote, lowest) => Place::Remote(remote, lowest + below),
         }
     }
 }

@@ -58,7 +58,7 @@ fn check<T>(r: Routine, first: *const T, count: usize) {
         fail(r, format_args!("{count} elements are more than memory holds; check the count"));
     };
     if count > 0 {
-        wait::require_symmetric(r, first.cast(), bytes);
+        super::require_symmetric(r, first.cast(), bytes);
         if !first.is_aligned() {
             fail(r, format_args!("address {first:p} is misaligned; align the variable to {} bytes", align_of::<T>()));
         }

@@ -1,18 +1,15 @@
-//! Runs of bytes of one length, each with a place on the remote side and on the local side.
+//! Patterns: runs of bytes of one length, each with a place on the remote side and on the local side.
+//!
+//! Every strided or indexed transfer is a pattern, from an `iput` to a section of 16 dimensions.
 
-#[expect(unsafe_code)]
-mod accumulate;
-#[expect(unsafe_code)]
-mod copies;
-#[expect(unsafe_code)]
-pub mod section;
+mod loops;
+mod scale;
 mod shape;
 
 use bytemuck::{Pod, Zeroable};
 
-pub use self::accumulate::{Accumulable, Scale};
+pub use self::scale::{Accumulable, Scale};
 pub use self::shape::{BadShape, MAX_DIMS, Shape};
-use crate::data::copy::Blocks;
 use crate::data::pieces::pieces;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,22 +20,23 @@ pub enum Action {
     Accumulate(Scale),
 }
 
-/// Strides are in bytes.
+/// One dimension of a pattern, with its stride on each side in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 #[repr(C)]
-struct Dim {
+pub(crate) struct Dim {
     pub count: usize,
     pub remote: isize,
     pub local: isize,
 }
 
 impl Dim {
-    /// As `Blocks::extent`, for one side.
+    /// On the side that `stride` picks, how far the lowest run lies below the first, and the length from there to the end
+    /// of the highest. What overflows saturates, and so fails any bounds check.
     #[inline]
-    pub fn extent(run: usize, dims: &[Dim], stride: impl Fn(&Dim) -> isize) -> (usize, usize) {
+    fn extent(run: usize, dims: &[Dim], stride: impl Fn(&Dim) -> isize) -> (usize, usize) {
         dims.iter().fold((0, run), |(below, len), dim| {
-            let (further, len) = Blocks { stride: stride(dim), len, count: dim.count }.extent();
-            (further.saturating_add(below), len)
+            let reach = stride(dim).unsigned_abs().saturating_mul(dim.count.saturating_sub(1));
+            (if stride(dim) < 0 { reach.saturating_add(below) } else { below }, reach.saturating_add(len))
         })
     }
 }
@@ -70,6 +68,32 @@ impl<'a> Pattern<'a> {
     pub fn indexed(size: usize, block: usize, indices: &'a [usize]) -> Result<Self, BadShape> {
         let pattern = size.checked_mul(block).map(|run| Self { run, places: Places::Indexed { unit: size, indices } });
         pattern.filter(|pattern| pattern.bytes() <= isize::MAX as usize).ok_or(BadShape::TooLarge)
+    }
+
+    /// Runs of `len` bytes along one dimension, which are moved in their order.
+    #[inline]
+    pub(crate) fn blocks(len: usize, dim: &'a Dim) -> Self {
+        if dim.count == 0 || [dim.remote, dim.local] == [len as isize; 2] {
+            return Self::contiguous(len.saturating_mul(dim.count));
+        }
+        Self::strided(len, std::slice::from_ref(dim))
+    }
+
+    /// The pattern as words for a message: the unit of its indices and those indices, or 0 and its dimensions.
+    pub(crate) fn to_words(self) -> (usize, &'a [u64]) {
+        match self.places {
+            Places::Strided(dims) => (0, bytemuck::cast_slice(dims)),
+            Places::Indexed { unit, indices } => (unit, bytemuck::cast_slice(indices)),
+        }
+    }
+
+    /// The inverse of `to_words`. `None` means that the words are malformed.
+    pub(crate) fn from_words(run: usize, unit: usize, list: &'a [u64]) -> Option<Self> {
+        let places = match unit {
+            0 => Places::Strided(bytemuck::try_cast_slice(list).ok().filter(|dims| dims.len() <= MAX_DIMS)?),
+            unit => Places::Indexed { unit, indices: bytemuck::cast_slice(list) },
+        };
+        Some(Self { run, places })
     }
 
     #[inline]
@@ -108,9 +132,23 @@ impl<'a> Pattern<'a> {
         }
     }
 
-    /// The same runs, following each other on the side that `stride` picks. Indexed ones must be packed locally.
-    fn packed<R>(self, stride: fn(&mut Dim) -> &mut isize, work: impl FnOnce(Pattern) -> R) -> R {
-        let Places::Strided(given) = self.places else { return work(self) };
+    /// Gives `work` the same pattern with packed data as its local side, as the target of a message sees it.
+    pub(crate) fn with_local_packed<R>(self, work: impl FnOnce(Pattern) -> R) -> R {
+        match self.places {
+            Places::Strided(dims) => self.packed(dims, |dim| &mut dim.local, work),
+            Places::Indexed { .. } => work(self),
+        }
+    }
+
+    /// Gives `work` the same pattern with packed data as its remote side, as the sender of a message sees it.
+    pub(crate) fn with_remote_packed<R>(self, work: impl FnOnce(Pattern) -> R) -> R {
+        match self.places {
+            Places::Strided(dims) => self.packed(dims, |dim| &mut dim.remote, work),
+            Places::Indexed { .. } => work(Pattern::contiguous(self.bytes())),
+        }
+    }
+
+    fn packed<R>(self, given: &[Dim], stride: fn(&mut Dim) -> &mut isize, work: impl FnOnce(Pattern) -> R) -> R {
         let (mut dims, mut inner) = ([Dim::default(); MAX_DIMS], self.run);
         for (dim, given) in dims.iter_mut().zip(given) {
             *dim = *given;
@@ -122,7 +160,13 @@ impl<'a> Pattern<'a> {
 
     /// Calls `visit` with the remote and the local offset of each run. Inlined, so that each visitor gets its own loop.
     #[inline(always)]
-    pub(crate) fn each_run(self, mut visit: impl FnMut(isize, isize)) {
+    pub(crate) fn each_run(self, visit: impl FnMut(isize, isize)) {
+        self.each_run_unrolled::<1>(visit);
+    }
+
+    /// As `each_run`, with `N` visits in each turn of the innermost loop.
+    #[inline(always)]
+    fn each_run_unrolled<const N: usize>(self, mut visit: impl FnMut(isize, isize)) {
         let dims = match self.places {
             Places::Strided(dims) => dims,
             Places::Indexed { unit, indices } => {
@@ -135,8 +179,16 @@ impl<'a> Pattern<'a> {
         let (inner, outer) = dims.split_first().unwrap_or((&Dim { count: 1, remote: 0, local: 0 }, &[]));
         let (inner, mut position, mut remote, mut local) = (*inner, [0; MAX_DIMS], 0, 0);
         'rows: loop {
-            for i in 0..inner.count as isize {
-                visit(remote + i * inner.remote, local + i * inner.local);
+            let (mut far, mut near): (isize, isize) = (remote, local);
+            for _ in 0..inner.count / N {
+                for _ in 0..N {
+                    visit(far, near);
+                    (far, near) = (far.wrapping_add(inner.remote), near.wrapping_add(inner.local));
+                }
+            }
+            for _ in 0..inner.count % N {
+                visit(far, near);
+                (far, near) = (far.wrapping_add(inner.remote), near.wrapping_add(inner.local));
             }
             for (dim, position) in outer.iter().zip(&mut position) {
                 if *position + 1 < dim.count as isize {
@@ -150,25 +202,25 @@ impl<'a> Pattern<'a> {
         }
     }
 
-    /// Cuts it into patterns of at most `most` bytes, indices included, and gives each with its remote and local
+    /// Cuts it into patterns of at most `max_len` bytes, indices included, and gives each with its remote and local
     /// offset. No element of an accumulate is cut.
-    pub(crate) fn pieces(self, most: usize, visit: &mut dyn FnMut(isize, isize, Pattern)) {
-        let most = most / 16 * 16;
+    pub(crate) fn pieces(self, max_len: usize, visit: &mut dyn FnMut(isize, isize, Pattern)) {
+        let max_len = max_len / 16 * 16;
         match self.places {
-            Places::Indexed { unit, indices } if self.run + 8 <= most => {
-                for (first, count) in pieces(indices.len(), most / (self.run + 8)) {
+            Places::Indexed { unit, indices } if self.run + 8 <= max_len => {
+                for (first, count) in pieces(indices.len(), max_len / (self.run + 8)) {
                     let places = Places::Indexed { unit, indices: &indices[first..first + count] };
                     visit(0, (first * self.run) as isize, Pattern { places, ..self });
                 }
             }
-            Places::Strided(_) if self.bytes() <= most => visit(0, 0, self),
-            Places::Strided(given) if self.run <= most => {
+            Places::Strided(_) if self.bytes() <= max_len => visit(0, 0, self),
+            Places::Strided(given) if self.run <= max_len => {
                 let inner_bytes = |rank: usize| Self::strided(self.run, &given[..rank]).bytes();
-                let cut = (1..given.len()).take_while(|&rank| inner_bytes(rank) <= most).count();
+                let cut = (1..given.len()).take_while(|&rank| inner_bytes(rank) <= max_len).count();
                 let mut dims = [Dim::default(); MAX_DIMS];
                 dims[..given.len()].copy_from_slice(given);
                 Self::strided(self.run, &given[cut + 1..]).each_run(|remote, local| {
-                    for (first, count) in pieces(given[cut].count, most / inner_bytes(cut)) {
+                    for (first, count) in pieces(given[cut].count, max_len / inner_bytes(cut)) {
                         dims[cut].count = count;
                         let (first, piece) = (first as isize, Pattern::strided(self.run, &dims[..=cut]));
                         visit(remote + first * dims[cut].remote, local + first * dims[cut].local, piece);
@@ -176,7 +228,7 @@ impl<'a> Pattern<'a> {
                 });
             }
             _ => self.each_run(|remote, local| {
-                for (start, len) in pieces(self.run, most) {
+                for (start, len) in pieces(self.run, max_len) {
                     visit(remote + start as isize, local + start as isize, Pattern::contiguous(len));
                 }
             }),

@@ -110,8 +110,7 @@ fn check_round_trip(record: ActiveMessage, words: usize) {
     let mut rest = &encoded[..];
     let decoded = ActiveMessage::decode(&mut rest).expect("our own encoding is well formed");
     assert!(rest.is_empty() && encode(decoded) == encoded, "{record:?} became {decoded:?}");
-    let has_data =
-        matches!(record, ActiveMessage::Put { .. } | ActiveMessage::PutStrided { .. } | ActiveMessage::Letter { .. });
+    let has_data = matches!(record, ActiveMessage::Put { .. } | ActiveMessage::Letter { .. });
     assert!(has_data || decoded == record, "{record:?} became {decoded:?}");
 }
 
@@ -121,9 +120,6 @@ fn check_delivery(mut record: ActiveMessage, reply: &[u8]) {
     let (place, mut len) = (stored.as_mut_ptr().cast::<u8>(), reply.len());
     match &mut record {
         ActiveMessage::Get { into, .. } => *into = place,
-        ActiveMessage::GetStrided { blocks, into, into_stride, .. } => {
-            (*into, *into_stride) = (place, blocks.len as isize)
-        }
         ActiveMessage::Atomic { into: Some(into), width, .. } => (*into, len) = (place, *width),
         ActiveMessage::Key { into, .. } => *into = place.cast(),
         _ => return,

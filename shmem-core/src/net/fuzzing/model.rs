@@ -38,12 +38,6 @@ impl Access {
         let (effect, offset, run, dims) = match record {
             ActiveMessage::Put { offset, len, .. } => (Effect::Write, offset, len, vec![]),
             ActiveMessage::Get { offset, len, .. } => (Effect::Read, offset, len, vec![]),
-            ActiveMessage::PutStrided { offset, blocks, .. } => {
-                (Effect::Write, offset, blocks.len, vec![(blocks.count, blocks.stride)])
-            }
-            ActiveMessage::GetStrided { offset, blocks, .. } => {
-                (Effect::Read, offset, blocks.len, vec![(blocks.count, blocks.stride)])
-            }
             ActiveMessage::Atomic { offset, op, width, .. } => {
                 (if offset.is_multiple_of(width) { Effect::Atomic(op) } else { Effect::Invalid }, offset, width, vec![])
             }

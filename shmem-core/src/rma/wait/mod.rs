@@ -51,15 +51,6 @@ pub fn idle(routine: Routine) {
     }
 }
 
-/// Ends the job unless the `len` bytes at `address` are symmetric.
-#[inline]
-pub fn require_symmetric(routine: Routine, address: *const u8, len: usize) {
-    let runtime = Runtime::get(routine);
-    if len != 0 {
-        runtime.symmetric_offset(routine, address.addr(), len);
-    }
-}
-
 impl Runtime {
     #[inline]
     pub(crate) fn wait(&self, condition: impl FnMut() -> bool) {

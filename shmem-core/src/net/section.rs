@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Action, Dim, MAX_DIMS, Pattern, Places, Scale};
+use crate::data::pattern::{Action, Dim, MAX_DIMS, Pattern, Scale};
 use crate::memory::space::Space;
 
 /// The most that a section takes beyond its data and its indices.
@@ -32,30 +32,19 @@ impl Head {
             Action::Get => (GET, Scale::zeroed()),
             Action::Accumulate(scale) => (ACCUMULATE, scale),
         };
-        let (unit, list) = unit_and_list(pattern);
-        Self { action, list_words: list.len() as u32, run: pattern.run, unit, local: local as usize, scale }
+        let (unit, list) = pattern.to_words();
+        Self { action, list_words: list.len() as u32, run: pattern.run(), unit, local: local as usize, scale }
     }
 
     /// It points to this head and to the pattern's list.
     pub fn section(&self, pattern: Pattern) -> Section {
-        let (list, bytes) = (unit_and_list(pattern).1, pattern.bytes());
+        let (list, bytes) = (pattern.to_words().1, pattern.bytes());
         let (data_len, reply_len) = if self.action == GET { (0, bytes) } else { (bytes, 0) };
         Section { head: self, list: list.as_ptr(), len: size_of::<Head>() + size_of_val(list) + data_len, reply_len }
     }
 
     fn pattern<'a>(&self, list: &'a [u64]) -> Option<Pattern<'a>> {
-        let places = match self.unit {
-            0 => Places::Strided(bytemuck::try_cast_slice(list).ok().filter(|dims| dims.len() <= MAX_DIMS)?),
-            unit => Places::Indexed { unit, indices: bytemuck::cast_slice(list) },
-        };
-        Some(Pattern { run: self.run, places })
-    }
-}
-
-fn unit_and_list(pattern: Pattern<'_>) -> (usize, &[u64]) {
-    match pattern.places {
-        Places::Strided(dims) => (0, bytemuck::cast_slice(dims)),
-        Places::Indexed { unit, indices } => (unit, bytemuck::cast_slice(indices)),
+        Pattern::from_words(self.run, self.unit, list)
     }
 }
 
@@ -89,7 +78,7 @@ impl Section {
             to.cast::<Head>().write(*head);
             list.copy_from_nonoverlapping(self.list, words);
             if head.action != GET {
-                local_side(pattern, |packing| packing.put(list.add(words).cast(), head.local as *const u8));
+                pattern.with_remote_packed(|packing| packing.put(list.add(words).cast(), head.local as *const u8));
             }
         }
     }
@@ -119,13 +108,13 @@ impl Section {
                     PUT => pattern.put(remote, data),
                     GET => pattern.get(remote, reply),
                     ACCUMULATE => {
-                        space.own_control().accumulator.for_request(|| head.scale.add(pattern, remote, data))?
+                        space.own_control().accumulator.for_request(|| pattern.accumulate(head.scale, remote, data))?
                     }
                     _ => return None,
                 }
                 Some(())
             };
-            pattern.packed(|dim| &mut dim.local, carry_out)
+            pattern.with_local_packed(carry_out)
         }
     }
 
@@ -139,16 +128,8 @@ impl Section {
         unsafe {
             let (head, pattern, _) = self.parts();
             if head.action == GET {
-                local_side(pattern, |packing| packing.get(reply, head.local as *mut u8));
+                pattern.with_remote_packed(|packing| packing.get(reply, head.local as *mut u8));
             }
         }
-    }
-}
-
-/// Gives `work` the pattern between the local side and packed data, which takes the remote side's place.
-fn local_side(pattern: Pattern, work: impl FnOnce(Pattern)) {
-    match pattern.places {
-        Places::Strided(_) => pattern.packed(|dim| &mut dim.remote, work),
-        Places::Indexed { .. } => work(Pattern::contiguous(pattern.bytes())),
     }
 }

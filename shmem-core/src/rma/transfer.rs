@@ -1,0 +1,285 @@
+//! Puts, gets and accumulates. Lengths count elements.
+#![expect(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::sync::atomic::{Ordering, fence};
+
+use super::array::{Action, Pattern, Request, Strides, Transfer};
+use super::remote::{RMA_FROM, Remote, Return};
+use super::{Access, Place};
+use crate::data::copy;
+use crate::memory::window::Use;
+use crate::os::cpu;
+use crate::runtime::Runtime;
+use crate::net::{Direction, Receipt, Counter};
+use crate::net::ActiveMessage;
+use crate::net::section::{self, Head};
+use crate::tuning::ACCUMULATED_AT_ONCE;
+use crate::{Ctx, Routine};
+
+impl Ctx<'_> {
+    /// # Safety
+    /// The [contract](crate::rma) holds. There is no local buffer.
+    #[inline(always)]
+    pub unsafe fn put_value<T: Copy>(self, routine: Routine, dest: *mut T, value: T, pe: i32) {
+        /// The argument order lets a C entry point jump here with its registers as they are.
+        #[inline(never)]
+        unsafe fn general<T: Copy>(dest: *mut T, value: T, pe: i32, ctx: Ctx, routine: Routine) {
+            // SAFETY: the value is readable.
+            unsafe {
+                ctx.put_located(routine, dest.cast(), (&raw const value).cast(), size_of::<T>(), pe, Return::Blocking)
+            }
+        }
+        // SAFETY: the window maps the whole value.
+        unsafe {
+            match self.window(Use::Transfer, dest, size_of::<T>(), pe) {
+                Some(mapped) => copy::write(mapped, value),
+                None => general(dest, value, pe, self, routine),
+            }
+        }
+    }
+
+    /// # Safety
+    /// The [contract](crate::rma) holds. There is no local buffer.
+    #[inline(always)]
+    pub unsafe fn get_value<T: Copy>(self, routine: Routine, source: *const T, pe: i32) -> T {
+        #[inline(never)]
+        unsafe fn general<T: Copy>(source: *const T, pe: i32, ctx: Ctx, routine: Routine) -> T {
+            let mut value = MaybeUninit::<T>::uninit();
+            // SAFETY: the get fills the value.
+            unsafe {
+                get_general(
+                    value.as_mut_ptr().cast(),
+                    source.cast(),
+                    size_of::<T>(),
+                    pe,
+                    ctx,
+                    routine,
+                    Return::Blocking,
+                );
+                value.assume_init()
+            }
+        }
+        // SAFETY: the window maps the whole value.
+        let value = unsafe {
+            match self.window(Use::Transfer, source, size_of::<T>(), pe) {
+                Some(mapped) => copy::read(mapped),
+                None => general(source, pe, self, routine),
+            }
+        };
+        cpu::finish_get();
+        value
+    }
+
+    #[inline(always)]
+    unsafe fn put_located(self, routine: Routine, dest: *mut u8, source: *const u8, len: usize, pe: i32, when: Return) {
+        // SAFETY: `locate` vouches for the destination, and the caller for the source.
+        unsafe {
+            match self.locate(routine, Access::Write, dest.addr(), len, pe) {
+                Place::Mapped(mapped) => copy::bytes(mapped, source, len),
+                Place::Remote(remote, offset) => remote.put(offset, source, len, when),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn put_as<T>(self, routine: Routine, dest: *mut T, source: *const T, count: usize, pe: i32, when: Return) {
+        let len = count.saturating_mul(size_of::<T>());
+        // SAFETY: the window vouches for the destination, and the caller for the source.
+        unsafe {
+            match self.window(Use::Transfer, dest, len, pe) {
+                Some(mapped) => copy::bytes(mapped.cast(), source.cast(), len),
+                None => put_general(dest.cast(), source.cast(), len, pe, self, routine, when),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn get_as<T>(self, routine: Routine, dest: *mut T, source: *const T, count: usize, pe: i32, when: Return) {
+        let len = count.saturating_mul(size_of::<T>());
+        // SAFETY: the window vouches for the source, and the caller for the destination.
+        unsafe {
+            match self.window(Use::Transfer, source, len, pe) {
+                Some(mapped) => copy::bytes(dest.cast(), mapped.cast(), len),
+                None => get_general(dest.cast(), source.cast(), len, pe, self, routine, when),
+            }
+        }
+    }
+
+    /// Returns once `source` may be reused.
+    ///
+    /// # Safety
+    /// The [contract](crate::rma) holds, with `source` as the local buffer.
+    #[inline(always)]
+    pub unsafe fn put<T: Copy>(self, routine: Routine, dest: *mut T, source: *const T, count: usize, pe: i32) {
+        // SAFETY: both methods have the same contract.
+        unsafe { self.put_as(routine, dest, source, count, pe, Return::Blocking) }
+    }
+
+    /// # Safety
+    /// The [contract](crate::rma) holds, with `source` as the local buffer.
+    #[inline(always)]
+    pub unsafe fn put_nbi<T: Copy>(self, routine: Routine, dest: *mut T, source: *const T, count: usize, pe: i32) {
+        // SAFETY: both methods have the same contract.
+        unsafe { self.put_as(routine, dest, source, count, pe, Return::Early) }
+    }
+
+    /// # Safety
+    /// The [contract](crate::rma) holds, with `dest` as the local buffer.
+    #[inline(always)]
+    pub unsafe fn get<T: Copy>(self, routine: Routine, dest: *mut T, source: *const T, count: usize, pe: i32) {
+        // SAFETY: both methods have the same contract.
+        unsafe { self.get_as(routine, dest, source, count, pe, Return::Blocking) };
+        cpu::finish_get();
+    }
+
+    /// # Safety
+    /// The [contract](crate::rma) holds, with `dest` as the local buffer.
+    #[inline(always)]
+    pub unsafe fn get_nbi<T: Copy>(self, routine: Routine, dest: *mut T, source: *const T, count: usize, pe: i32) {
+        // SAFETY: both methods have the same contract.
+        unsafe { self.get_as(routine, dest, source, count, pe, Return::Early) }
+    }
+
+    /// # Safety
+    /// The [contract](crate::rma) holds, with the blocks of `source` as the local buffer.
+    #[inline(always)]
+    pub unsafe fn put_strided<T: Copy>(self, routine: Routine, dest: *mut T, source: *const T, strides: Strides, pe: i32) {
+        let (len, dim) = strides.in_bytes(size_of::<T>(), strides.dest, strides.source);
+        let (remote, local, pattern) = (dest.cast(), source.cast_mut().cast(), Pattern::blocks(len, &dim));
+        // SAFETY: the local side of the pattern is the blocks of `source`.
+        unsafe { self.transfer(routine, &Transfer { action: Action::Put, remote, local, pattern, pe }) }
+    }
+
+    /// # Safety
+    /// The [contract](crate::rma) holds, with the blocks of `dest` as the local buffer.
+    #[inline(always)]
+    pub unsafe fn get_strided<T: Copy>(self, routine: Routine, dest: *mut T, source: *const T, strides: Strides, pe: i32) {
+        let (len, dim) = strides.in_bytes(size_of::<T>(), strides.source, strides.dest);
+        let (remote, local, pattern) = (source.cast_mut().cast(), dest.cast(), Pattern::blocks(len, &dim));
+        // SAFETY: the local side of the pattern is the blocks of `dest`.
+        unsafe { self.transfer(routine, &Transfer { action: Action::Get, remote, local, pattern, pe }) }
+    }
+}
+
+/// A transfer of nothing takes any address, but is still a call of the library.
+fn nothing_to_move(routine: Routine) {
+    Runtime::get(routine);
+}
+
+#[inline(never)]
+unsafe fn put_general(dest: *mut u8, source: *const u8, len: usize, pe: i32, ctx: Ctx, routine: Routine, when: Return) {
+    // SAFETY: the caller vouches for the source.
+    if len == 0 { nothing_to_move(routine) } else { unsafe { ctx.put_located(routine, dest, source, len, pe, when) } }
+}
+
+#[inline(never)]
+unsafe fn get_general(dest: *mut u8, source: *const u8, len: usize, pe: i32, ctx: Ctx, routine: Routine, when: Return) {
+    if len == 0 {
+        return nothing_to_move(routine);
+    }
+    // SAFETY: `locate` vouches for the source, and the caller for the destination.
+    unsafe {
+        match ctx.locate(routine, Access::Read, source.addr(), len, pe) {
+            Place::Mapped(mapped) => copy::bytes(dest, mapped, len),
+            Place::Remote(remote, offset) => remote.get(dest, offset, len, when),
+        }
+    }
+}
+
+impl<'a> Ctx<'a> {
+    /// Returns once the local side is reusable, or holds the result.
+    ///
+    /// # Safety
+    /// The [contract](crate::rma) holds, with the local side of the pattern as the local buffer.
+    pub unsafe fn transfer(self, routine: Routine, transfer: &Transfer) {
+        // SAFETY: both methods have the same contract.
+        if let Some((remote, rma)) = unsafe { self.issue(routine, transfer) } {
+            let receipt = (transfer.action == Action::Get && rma.is_none()).then(|| receipt(remote)).flatten();
+            Request::new(receipt, rma).wait(routine);
+        }
+    }
+
+    /// The operation is complete after the context's next quiet.
+    ///
+    /// # Safety
+    /// The [contract](crate::rma) holds, with the local side of the pattern as the local buffer.
+    pub unsafe fn transfer_nbi(self, routine: Routine, transfer: &Transfer) {
+        // SAFETY: both methods have the same contract.
+        unsafe { self.issue(routine, transfer) };
+    }
+
+    /// The operation is complete when the request is, or after the context's next quiet.
+    ///
+    /// # Safety
+    /// As for `transfer`, but the local side stays valid until the operation is complete.
+    pub unsafe fn start_transfer(self, routine: Routine, transfer: &Transfer) -> Request {
+        // SAFETY: both methods have the same contract.
+        let issued = unsafe { self.issue(routine, transfer) };
+        // As in `quiet`, for an operation on mapped memory, which is complete already.
+        fence(Ordering::SeqCst);
+        issued.map_or_else(Request::default, |(remote, rma)| Request::new(receipt(remote), rma))
+    }
+
+    /// Carries out the transfer if its memory is mapped. Else starts it, and returns its target and any RMA.
+    #[inline]
+    unsafe fn issue(self, routine: Routine, transfer: &Transfer) -> Option<(Remote<'a>, Option<Counter>)> {
+        let &Transfer { action, remote, local, pattern, pe } = transfer;
+        let runtime = Runtime::get(routine);
+        if pattern.is_empty() {
+            return None;
+        }
+        let (below, len) = pattern.remote_extent();
+        let access = if action == Action::Get { Access::Read } else { Access::Write };
+        // SAFETY: `locate` vouches for the remote side, and the caller for the local one.
+        unsafe {
+            match (self.locate(routine, access, remote.addr().saturating_sub(below), len, pe), action) {
+                (Place::Remote(remote, lowest), _) => return Some((remote, send(remote, lowest + below, transfer))),
+                (Place::Mapped(lowest), Action::Put) => pattern.put(lowest.add(below), local),
+                (Place::Mapped(lowest), Action::Get) => pattern.get(lowest.add(below), local),
+                (Place::Mapped(lowest), Action::Accumulate(scale)) => {
+                    let slot = runtime.placement.slot_of(self.world_pe(pe) as usize).expect("the PE is a neighbour");
+                    let (lock, first) = (&runtime.space.control(slot).accumulator, lowest.add(below));
+                    pattern.pieces(ACCUMULATED_AT_ONCE, &mut |far, near, piece| {
+                        lock.for_neighbour(|| piece.accumulate(scale, first.offset(far), local.offset(near)));
+                    });
+                }
+            }
+        }
+        None
+    }
+}
+
+/// Long runs go by RMA, and anything else in records that each hold as much of the pattern as fits.
+#[inline(never)]
+unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Counter> {
+    let &Transfer { action, local, pattern, .. } = transfer;
+    let by_rma = remote.net().filter(|net| pattern.run() >= RMA_FROM[usize::from(!net.limits.hardware_rma)]);
+    let (net, direction, tally) = match (by_rma, action) {
+        (Some(net), Action::Put) => (net, Direction::Write, remote.stream.writes.part()),
+        (Some(net), Action::Get) => (net, Direction::Read, remote.stream.reads.part()),
+        _ => {
+            pattern.pieces(remote.most_data() - section::OVERHEAD, &mut |remote_start, local_start, piece| {
+                let head = Head::new(action, piece, local.wrapping_offset(local_start));
+                let (offset, section) = (offset.wrapping_add_signed(remote_start), head.section(piece));
+                // SAFETY: posting encodes the record, and the caller vouches for the local side.
+                unsafe { remote.post(ActiveMessage::Section { offset, section }) };
+            });
+            return None;
+        }
+    };
+    // SAFETY: the caller vouches for the local side until the tally falls.
+    pattern.each_run(|remote_start, local_start| unsafe {
+        let (offset, local) = (offset.wrapping_add_signed(remote_start), local.offset(local_start));
+        remote.transfer(net, direction, offset, local, pattern.run(), &tally);
+    });
+    if action == Action::Put {
+        remote.follow_writes(net, direction, &tally);
+    }
+    Some(tally)
+}
+
+/// Sends what the context holds for the PE. A neighbour has carried out its records already.
+fn receipt(remote: Remote) -> Option<Receipt> {
+    remote.stream.receipt(remote.net()?, remote.pe)
+}
