@@ -50,7 +50,7 @@ pub use pmi;
 pub use rma::array;
 pub use rma::context::{Context, Ctx};
 pub use rma::wait;
-pub use rma::watch;
+pub use rma::wait::watch;
 pub use shmem_settings as settings;
 pub use sync::lock;
 pub use team::collective::{Element, Operation};

@@ -329,5 +329,7 @@ pub unsafe fn request_test(r: Routine, request: *mut shmemx_request_t) -> c_int 
 /// C: `shmemx_request_wait`
 pub unsafe fn request_wait(r: Routine, request: *mut shmemx_request_t) {
     require(r, "request", request);
-    (*request).take().inspect(|request| request.wait(r));
+    if let Some(request) = (*request).take() {
+        request.wait(r);
+    }
 }

@@ -3,7 +3,8 @@
 use std::ffi::c_int;
 
 use shmem_core::rma::Signal;
-use shmem_core::{Routine, fail, watch};
+use shmem_core::watch::Watched;
+use shmem_core::{Routine, fail};
 
 use crate::constants::{SHMEM_SIGNAL_ADD, SHMEM_SIGNAL_SET};
 use crate::{shmem_ctx_t, wait};
@@ -65,10 +66,13 @@ pub unsafe fn add(r: Routine, ctx: shmem_ctx_t, sig_addr: *mut u64, signal: u64,
 
 /// C: `shmem_signal_fetch`
 pub unsafe fn fetch(r: Routine, sig_addr: *const u64) -> u64 {
-    watch::fetch(r, sig_addr)
+    let signal = &wait::variables(r, sig_addr, 1)[0];
+    // The program may be polling the signal.
+    shmem_core::wait::idle(r);
+    u64::load(signal)
 }
 
 /// C: `shmem_signal_wait_until`
 pub unsafe fn wait_until(r: Routine, sig_addr: *mut u64, cmp: c_int, cmp_value: u64) -> u64 {
-    watch::wait_until(r, sig_addr, wait::comparison(r, cmp), cmp_value)
+    wait::watch_one(r, sig_addr, cmp, cmp_value).wait_at(0)
 }

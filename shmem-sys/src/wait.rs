@@ -2,17 +2,17 @@
 
 use std::ffi::{c_int, c_long};
 
-use shmem_core::watch::{self, Compare, Values, Watch, Watched};
-use shmem_core::{Routine, fail};
+use shmem_core::watch::{Compare, Comparison, Values, Watch, Watched};
+use shmem_core::{Routine, fail, rma};
 
-use crate::arguments::{array, require};
+use crate::arguments::{array, bytes, require};
 use crate::constants::{SHMEM_CMP_EQ, SHMEM_CMP_GE, SHMEM_CMP_GT, SHMEM_CMP_LE, SHMEM_CMP_LT, SHMEM_CMP_NE};
 
 /// What an `_any` routine returns when it has no index to give: C's `SIZE_MAX`.
 const NO_INDEX: usize = usize::MAX;
 
 #[inline]
-pub fn comparison(r: Routine, cmp: c_int) -> Compare {
+fn comparison(r: Routine, cmp: c_int) -> Compare {
     match cmp {
         SHMEM_CMP_EQ => Compare::Equal,
         SHMEM_CMP_NE => Compare::NotEqual,
@@ -24,6 +24,19 @@ pub fn comparison(r: Routine, cmp: c_int) -> Compare {
     }
 }
 
+/// Ends the job unless the variables can be loaded, and other PEs can reach them.
+#[inline(always)]
+pub unsafe fn variables<'a, T: Watched>(r: Routine, first: *const T, count: usize) -> &'a [T::Variable] {
+    if count == 0 {
+        return &[];
+    }
+    rma::require_symmetric(r, first.cast(), bytes::<T>(r, count));
+    if !first.is_aligned() {
+        fail(r, format_args!("address {first:p} is misaligned; align the variable to {} bytes", align_of::<T>()));
+    }
+    std::slice::from_raw_parts(first.cast(), count)
+}
+
 #[inline(always)]
 unsafe fn watch<'a, T: Watched>(
     r: Routine,
@@ -32,9 +45,20 @@ unsafe fn watch<'a, T: Watched>(
     status: *const c_int,
     cmp: c_int,
     values: Values<'a, T>,
-) -> Watch<'a, T> {
+) -> Watch<'a, T, Comparison<'a, T>> {
     let excluded = (!status.is_null()).then(|| array(r, "status", status, nelems));
-    Watch::new(r, ivars, nelems, excluded, comparison(r, cmp), values)
+    let condition = Comparison { compare: comparison(r, cmp), values, excluded };
+    Watch { routine: r, variables: variables(r, ivars, nelems), condition }
+}
+
+#[inline(always)]
+pub unsafe fn watch_one<'a, T: Watched>(
+    r: Routine,
+    ivar: *const T,
+    cmp: c_int,
+    value: T,
+) -> Watch<'a, T, Comparison<'a, T>> {
+    watch(r, ivar, 1, std::ptr::null(), cmp, Values::Same(value))
 }
 
 unsafe fn each<'a, T>(r: Routine, cmp_values: *const T, nelems: usize) -> Values<'a, T> {
@@ -53,14 +77,14 @@ unsafe fn record(r: Routine, indices: *mut usize, nelems: usize) -> impl FnMut(u
 /// C11: `shmem_wait_until`
 #[inline(never)]
 pub unsafe fn wait_until<T: Watched>(r: Routine, ivar: *mut T, cmp: c_int, cmp_value: T) {
-    watch::wait_until(r, ivar, comparison(r, cmp), cmp_value);
+    watch_one(r, ivar, cmp, cmp_value).wait_at(0);
 }
 
 /// C: `shmem_{WAIT}_test`
 /// C11: `shmem_test`
 #[inline(never)]
 pub unsafe fn test<T: Watched>(r: Routine, ivar: *mut T, cmp: c_int, cmp_value: T) -> c_int {
-    watch::test(r, ivar, comparison(r, cmp), cmp_value).into()
+    watch_one(r, ivar, cmp, cmp_value).test_all().into()
 }
 
 /// C: `shmem_{WAIT}_wait_until_all`

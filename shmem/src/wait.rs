@@ -1,8 +1,9 @@
 //! Waiting for this PE's own atomics, which other PEs update.
 
+use std::cell::RefCell;
 use std::ops::RangeBounds;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use shmem_core::watch::{Condition, Watch};
 use shmem_core::{Routine, wait};
 
 use crate::part::resolve;
@@ -30,14 +31,9 @@ impl<T: Integer> SymAtomic<'_, T> {
     #[inline]
     #[track_caller]
     pub fn wait_until(&self, index: usize, mut accept: impl FnMut(T) -> bool) -> T {
-        let mut seen = self.observe(index);
         let routine = Routine(&"Sym::wait_until");
         let _timed = profile::wait(routine);
-        until(routine, || {
-            seen = self.observe(index);
-            accept(seen)
-        });
-        seen
+        self.watch(routine, index, 1, |_, value| accept(value)).wait_at(0)
     }
 
     /// Waits until each of some elements has been accepted. The closure gets an index and its value.
@@ -48,23 +44,21 @@ impl<T: Integer> SymAtomic<'_, T> {
 
     /// Waits until one of some elements is accepted, and returns the first such index. `None` for an empty range.
     #[track_caller]
-    pub fn wait_any(&self, range: impl RangeBounds<usize>, mut accept: impl FnMut(usize, T) -> bool) -> Option<usize> {
-        let (range, mut found) = (resolve(range, self.len()), None);
+    pub fn wait_any(&self, range: impl RangeBounds<usize>, accept: impl FnMut(usize, T) -> bool) -> Option<usize> {
+        let range = resolve(range, self.len());
         let routine = Routine(&"Sym::wait_any");
         let _timed = profile::wait(routine);
-        until(routine, || {
-            found = range.clone().find(|&index| accept(index, self.observe(index)));
-            found.is_some() || range.is_empty()
-        });
-        found
+        Some(range.start + self.watch(routine, range.start, range.len(), accept).wait_first()?)
     }
 
     /// As [`wait_any`](Self::wait_any), but returns all the indexes that are accepted at that time.
     #[track_caller]
-    pub fn wait_some(&self, range: impl RangeBounds<usize>, mut accept: impl FnMut(usize, T) -> bool) -> Vec<usize> {
-        let range = resolve(range, self.len());
-        let Some(first) = self.wait_any(range.clone(), &mut accept) else { return Vec::new() };
-        (first..range.end).filter(|&index| index == first || accept(index, self.observe(index))).collect()
+    pub fn wait_some(&self, range: impl RangeBounds<usize>, accept: impl FnMut(usize, T) -> bool) -> Vec<usize> {
+        let (range, mut found) = (resolve(range, self.len()), Vec::new());
+        let routine = Routine(&"Sym::wait_some");
+        let _timed = profile::wait(routine);
+        self.watch(routine, range.start, range.len(), accept).wait_some(|_, index| found.push(range.start + index));
+        found
     }
 
     /// Returns an element without waiting. Meant for polling loops: it also lets the network and other PEs run.
@@ -80,27 +74,51 @@ impl<T: Integer> SymAtomic<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn observe(&self, index: usize) -> T {
-        if index >= self.len() {
-            crate::part::outside(index, 1, self.len());
+        T::load(&self.variables(index, 1)[0])
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn watch<F: FnMut(usize, T) -> bool>(
+        &self,
+        routine: Routine,
+        first: usize,
+        count: usize,
+        accept: F,
+    ) -> Watch<'_, T, Closure<F>> {
+        Watch {
+            routine,
+            variables: self.variables(first, count),
+            condition: Closure { first, accept: RefCell::new(accept) },
         }
-        // SAFETY: the element is ours and aligned, and outside phases all its accesses are atomics of this type.
-        unsafe { T::load(self.as_ptr().add(index)) }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn variables(&self, first: usize, count: usize) -> &[T::Variable] {
+        if count > self.len() || first > self.len() - count {
+            crate::part::outside(first, count, self.len());
+        }
+        // SAFETY: the elements are ours and aligned, and outside phases all their accesses are atomics of this type.
+        unsafe { std::slice::from_raw_parts(self.as_ptr().add(first).cast(), count) }
     }
 }
 
-/// As the core's wait, for a condition of the program's. A panic ends the wait first, which has told the network's thread
-/// to stand back and must undo that.
-#[inline]
-fn until(routine: Routine, mut condition: impl FnMut() -> bool) {
-    let mut panic = None;
-    wait::until(routine, || {
-        catch_unwind(AssertUnwindSafe(&mut condition)).unwrap_or_else(|payload| {
-            panic = Some(payload);
-            true
-        })
-    });
-    if let Some(payload) = panic {
-        resume_unwind(payload);
+/// A condition of the program's, on the elements from `first` on.
+struct Closure<F> {
+    first: usize,
+    accept: RefCell<F>,
+}
+
+impl<T, F: FnMut(usize, T) -> bool> Condition<T> for Closure<F> {
+    #[inline(always)]
+    fn accepts(&self, index: usize, value: T) -> bool {
+        self.accept.borrow_mut()(self.first + index, value)
+    }
+
+    /// The closure is not asked, as it may have effects that the program counts on.
+    fn awaited(&self, _: usize, _: T) -> Option<String> {
+        Some("a value that the closure accepts".to_owned())
     }
 }
 

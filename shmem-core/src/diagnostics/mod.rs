@@ -83,7 +83,9 @@ pub fn is_unallocated(routine: Routine, address: usize, pe: usize) -> bool {
     let runtime = Runtime::get(routine);
     let heap = runtime.space.heap_range();
     let is_free = address.wrapping_sub(heap.start) < heap.len() / 2 && runtime.space.heap.lock().is_free(address);
-    is_free && (runtime.control_word(routine, pe, |control| &control.deepest_block) as usize) < heap.end - address
+    is_free
+        && (crate::rma::wait::liveness::control_word(runtime, routine, pe, |control| &control.deepest_block) as usize)
+            < heap.end - address
 }
 
 /// Frees this PE's block of a team, a group or its own, and tells nobody.

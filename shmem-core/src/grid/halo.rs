@@ -245,7 +245,8 @@ impl Halo {
     pub fn wait(&mut self, routine: Routine) {
         let runtime = self.runtime(routine);
         while let Some(pe) = self.advance(routine) {
-            runtime.wait_on(routine, || pe, || self.advance(routine) != Some(pe));
+            wait::on_pe(runtime, routine, pe, || self.advance(routine) != Some(pe))
+                .unwrap_or_else(|departed| departed.end_job(routine, None));
         }
         self.started = false;
     }
@@ -281,7 +282,8 @@ impl Halo {
         self.wait(routine);
         for mut link in self.close() {
             let pe = link.peer.pe;
-            runtime.wait_on(routine, || pe, || link.is_finished());
+            wait::on_pe(runtime, routine, pe, || link.is_finished())
+                .unwrap_or_else(|departed| departed.end_job(routine, None));
             if link.peer_rounds() != Some(self.round) {
                 started_unequally(routine, pe);
             }

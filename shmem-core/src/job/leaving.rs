@@ -7,7 +7,7 @@ use super::{exit, launcher};
 use crate::diagnostics::{OBSERVER, profile};
 use crate::memory::control::Fate;
 use crate::os::threads;
-use crate::rma::liveness::WITHOUT_FINALIZE;
+use crate::rma::wait::liveness::WITHOUT_FINALIZE;
 use crate::runtime::Runtime;
 use crate::team::collective::Operation;
 use crate::{Ctx, Routine, Team};

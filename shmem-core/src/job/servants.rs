@@ -11,7 +11,7 @@ use super::exit;
 use crate::memory::control::Fate;
 use crate::memory::promotion::{self, Promoter};
 use crate::os::threads::{self, start_servant};
-use crate::rma::liveness::WITHOUT_FINALIZE;
+use crate::rma::wait::liveness::WITHOUT_FINALIZE;
 use crate::runtime::Runtime;
 use crate::{Routine, fail};
 

@@ -3,9 +3,9 @@
 //! The first word holds an offset (48 bits), a kind (8) and an argument (8). Records that fetch also hold where the
 //! result goes. Only the sender reads that, from its own copy of the batch, when the reply comes.
 
+use super::section::Section;
 use crate::data::atomic::{self, Atomic};
 use crate::data::copy;
-use super::section::Section;
 
 /// The most that a record takes beyond its data.
 pub const OVERHEAD: usize = 56;

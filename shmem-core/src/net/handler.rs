@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{Ordering, fence};
 
+use super::active_message::{ActiveMessage, KeyReply};
 use super::match_queue::{Letter, MatchQueue};
-use super::active_message::{KeyReply, ActiveMessage};
 use crate::data::copy;
 use crate::memory::space::Space;
 use crate::os::cpu;

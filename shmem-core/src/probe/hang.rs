@@ -24,24 +24,6 @@ pub fn answer(routine: Option<Routine>, state: impl Fn() -> State) {
     }
 }
 
-/// A condition for a wait, which also answers, and does the thread's chores, while it does not hold.
-#[inline(always)]
-pub fn answering(
-    routine: Routine,
-    state: impl Fn() -> State,
-    mut condition: impl FnMut() -> bool,
-) -> impl FnMut() -> bool {
-    let mut since = None;
-    move || {
-        let holds = condition();
-        if !holds {
-            answer(Some(routine), &state);
-            crate::rma::wait::chores::run_if_due(&mut since);
-        }
-        holds
-    }
-}
-
 /// A thread's first answer stands, unless it did not name the routine.
 #[cold]
 #[inline(never)]

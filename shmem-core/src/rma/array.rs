@@ -4,7 +4,7 @@ use super::wait;
 use crate::Routine;
 use crate::data::pattern::Dim;
 pub use crate::data::pattern::{Accumulable, Action, BadShape, MAX_DIMS, Pattern, Scale, Shape};
-use crate::net::{Receipt, Counter};
+use crate::net::{Counter, Receipt};
 
 /// `count` blocks of `block` elements, whose starts are `dest` and `source` elements apart.
 #[derive(Clone, Copy, Debug)]

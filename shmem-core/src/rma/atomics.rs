@@ -205,8 +205,8 @@ impl Ctx<'_> {
                 Place::Mapped(mapped) => {
                     let old = op.apply(mapped, width, into.is_some());
                     if let Some(into) = into {
-atomic::deliver(into, width, old);
-}
+                        atomic::deliver(into, width, old);
+                    }
                 }
                 Place::Remote(remote, offset) => remote.atomic(offset, op, width, into, when),
             }

@@ -17,14 +17,12 @@
 pub mod array;
 mod atomics;
 pub(crate) mod context;
-pub(crate) mod liveness;
+mod nest;
 #[expect(unsafe_code)]
 pub(crate) mod remote;
 pub(crate) mod route;
 mod transfer;
 pub mod wait;
-#[expect(unsafe_code)]
-pub mod watch;
 
 pub use self::array::Strides;
 pub use self::atomics::Signal;

@@ -9,11 +9,11 @@ use super::remote::{RMA_FROM, Remote, Return};
 use super::{Access, Place};
 use crate::data::copy;
 use crate::memory::window::Use;
-use crate::os::cpu;
-use crate::runtime::Runtime;
-use crate::net::{Direction, Receipt, Counter};
 use crate::net::ActiveMessage;
 use crate::net::section::{self, Head};
+use crate::net::{Counter, Direction, Receipt};
+use crate::os::cpu;
+use crate::runtime::Runtime;
 use crate::tuning::ACCUMULATED_AT_ONCE;
 use crate::{Ctx, Routine};
 
@@ -144,7 +144,14 @@ impl Ctx<'_> {
     /// # Safety
     /// The [contract](crate::rma) holds, with the blocks of `source` as the local buffer.
     #[inline(always)]
-    pub unsafe fn put_strided<T: Copy>(self, routine: Routine, dest: *mut T, source: *const T, strides: Strides, pe: i32) {
+    pub unsafe fn put_strided<T: Copy>(
+        self,
+        routine: Routine,
+        dest: *mut T,
+        source: *const T,
+        strides: Strides,
+        pe: i32,
+    ) {
         let (len, dim) = strides.in_bytes(size_of::<T>(), strides.dest, strides.source);
         let (remote, local, pattern) = (dest.cast(), source.cast_mut().cast(), Pattern::blocks(len, &dim));
         // SAFETY: the local side of the pattern is the blocks of `source`.
@@ -154,7 +161,14 @@ impl Ctx<'_> {
     /// # Safety
     /// The [contract](crate::rma) holds, with the blocks of `dest` as the local buffer.
     #[inline(always)]
-    pub unsafe fn get_strided<T: Copy>(self, routine: Routine, dest: *mut T, source: *const T, strides: Strides, pe: i32) {
+    pub unsafe fn get_strided<T: Copy>(
+        self,
+        routine: Routine,
+        dest: *mut T,
+        source: *const T,
+        strides: Strides,
+        pe: i32,
+    ) {
         let (len, dim) = strides.in_bytes(size_of::<T>(), strides.source, strides.dest);
         let (remote, local, pattern) = (source.cast_mut().cast(), dest.cast(), Pattern::blocks(len, &dim));
         // SAFETY: the local side of the pattern is the blocks of `dest`.

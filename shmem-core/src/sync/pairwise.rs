@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crate::rma::wait;
 use crate::runtime::Runtime;
 use crate::team::BadList;
 use crate::team::id::PAIRS_CHANNEL;
@@ -90,7 +91,8 @@ impl Meeting<'_> {
         if let Some((_, pair)) = self.neighbour
             && let (meetings @ 2.., Some([_, theirs])) = (pair.meetings.load(Relaxed), pair.counts.get())
         {
-            return runtime.wait_on(self.routine, || team.members.pe(self.rank), || theirs.load(Acquire) >= meetings);
+            return wait::on_pe(runtime, self.routine, team.members.pe(self.rank), || theirs.load(Acquire) >= meetings)
+                .unwrap_or_else(|departed| departed.end_job(self.routine, None));
         }
         let offset = team.next_letter(self.routine, self.rank, PAIRS_CHANNEL).word as usize;
         if let Some((slot, pair)) = self.neighbour.filter(|&(slot, _)| slot < runtime.placement.my_slot) {

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 
-use crate::rma::liveness::{WITHOUT_FINALIZE, departed};
+use crate::rma::wait::Departed;
 use crate::{Operation, Routine, fail};
 
 const DIGEST_BITS: u32 = 16;
@@ -116,7 +116,7 @@ impl CallLog {
     pub fn report_mismatch(&self, routine: Routine, ours: u64, pe: usize, theirs: u64) -> ! {
         let (our_text, their_text) = (self.describe_own(ours), self.describe(theirs));
         match [ours, theirs].map(Operation::unpack) {
-            [_, Operation::EXIT] => departed(routine, pe, WITHOUT_FINALIZE, Some(our_text)),
+            [_, Operation::EXIT] => Departed { pe, has_finalized: false }.end_job(routine, Some(our_text)),
             [Operation::EXIT, _] => fail(
                 routine,
                 format_args!("this PE left without shmem_finalize while PE {pe} waits in {their_text}: {SAME_CALLS}"),

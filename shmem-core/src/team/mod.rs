@@ -38,9 +38,9 @@ pub(crate) use self::registry::{close_session, open_session};
 pub use self::split::BadSplit;
 use self::stall::Stall;
 use crate::net::match_queue::Letter;
-use crate::probe::hang::{self, State};
-use crate::rma::liveness::departed;
+use crate::probe::hang::State;
 use crate::rma::remote::Remote;
+use crate::rma::wait;
 use crate::runtime::Runtime;
 pub(crate) use crate::topology::hosts::Hosts;
 pub(crate) use crate::topology::members::Members;
@@ -99,7 +99,7 @@ impl Team {
         pe: impl Fn() -> usize,
         mut condition: impl FnMut() -> bool,
     ) {
-        if !self.runtime.spin(&mut condition) {
+        if !wait::spin(self.runtime, &mut condition) {
             self.await_long(routine, call, &pe, &mut condition);
         }
     }
@@ -118,9 +118,8 @@ impl Team {
                 self.inquire(routine, pe, word);
             }
         };
-        let condition = &mut hang::answering(routine, state, holds);
-        if let Err((pe, how)) = self.runtime.wait_long_on(routine, pe, condition, &mut each_period) {
-            departed(routine, pe, how, call.map(|word| self.log.describe_own(word)));
+        if let Err(departed) = wait::on_pe_slowly(self.runtime, routine, pe, &state, holds, &mut each_period) {
+            departed.end_job(routine, call.map(|word| self.log.describe_own(word)));
         }
     }
 

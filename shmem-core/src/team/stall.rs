@@ -111,7 +111,7 @@ impl<'a> Stall<'a> {
     }
 
     fn read(&self, pe: usize, index: usize) -> u64 {
-        self.team.runtime.control_word(self.routine, pe, |control| &control.stall[index])
+        crate::rma::wait::liveness::control_word(self.team.runtime, self.routine, pe, |control| &control.stall[index])
     }
 
     /// Goes round the cycle, in which nobody moves any more, to a PE that is in another call.

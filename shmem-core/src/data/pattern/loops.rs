@@ -23,7 +23,9 @@ impl Pattern<'_> {
     /// As for `put`.
     pub(crate) unsafe fn put_pair(self, [a, b]: [(*mut u8, *const u8); 2]) {
         // SAFETY: the offsets are those of a run.
-        unsafe { self.copy_runs(|far, near| [(a.0.offset(far), a.1.offset(near)), (b.0.offset(far), b.1.offset(near))]) }
+        unsafe {
+            self.copy_runs(|far, near| [(a.0.offset(far), a.1.offset(near)), (b.0.offset(far), b.1.offset(near))])
+        }
     }
 
     /// Copies from the remote side to the local one.

@@ -1,11 +1,9 @@
 //! Work that a thread must keep doing while it waits for another PE's program, because that PE may be waiting for it.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use crate::rma::context::nest::Nest;
-
-/// A shorter wait is likely to end by itself, and a chore may cost memory.
-const DELAY: Duration = Duration::from_millis(10);
+use crate::rma::nest::Nest;
+use crate::tuning::CHORES_AFTER;
 
 thread_local!(static CHORES: Nest = const { Nest::new() });
 
@@ -22,8 +20,8 @@ pub fn run() {
 
 /// For a wait whose condition is still false. `since` is the wait's own, and starts as `None`.
 #[inline(never)]
-pub(crate) fn run_if_due(since: &mut Option<Instant>) {
-    if !CHORES.with(Nest::is_empty) && since.get_or_insert_with(Instant::now).elapsed() > DELAY {
+pub(super) fn run_if_due(since: &mut Option<Instant>) {
+    if !CHORES.with(Nest::is_empty) && since.get_or_insert_with(Instant::now).elapsed() > CHORES_AFTER {
         run();
     }
 }

@@ -7,11 +7,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-const COSTLY: Duration = Duration::from_millis(1);
-/// This many cheap yields in a row show that nothing computes on this core any more.
-const CLEAN_RUN: u32 = 8;
-/// So many sleeps take about as long as ten costly yields.
-const MOST_SKIPS: u32 = 1024;
+use crate::tuning::{CHEAP_YIELDS, COSTLY_YIELD, MAX_SKIPPED_YIELDS};
 
 #[derive(Clone, Copy, Default)]
 struct History {
@@ -24,10 +20,14 @@ struct History {
 impl History {
     fn after_yield(self, costly: bool) -> Self {
         if costly {
-            return Self { skips: self.penalty, penalty: (4 * self.penalty).clamp(1, MOST_SKIPS), cheap_in_a_row: 0 };
+            return Self {
+                skips: self.penalty,
+                penalty: (4 * self.penalty).clamp(1, MAX_SKIPPED_YIELDS),
+                cheap_in_a_row: 0,
+            };
         }
         let cheap_in_a_row = self.cheap_in_a_row + 1;
-        if cheap_in_a_row == CLEAN_RUN { Self::default() } else { Self { cheap_in_a_row, ..self } }
+        if cheap_in_a_row == CHEAP_YIELDS { Self::default() } else { Self { cheap_in_a_row, ..self } }
     }
 }
 
@@ -44,13 +44,13 @@ pub fn unless_costly(may_skip: bool) -> Option<Instant> {
     let before = Instant::now();
     std::thread::yield_now();
     let after = Instant::now();
-    HISTORY.set(history.after_yield(may_skip && after - before > COSTLY));
+    HISTORY.set(history.after_yield(may_skip && after - before > COSTLY_YIELD));
     Some(after)
 }
 
 /// After a sleep as long as a costly yield, a yield would have lost nothing.
 pub fn note_sleep(length: Duration) {
-    if length > COSTLY {
+    if length > COSTLY_YIELD {
         HISTORY.with(|history| history.update(|old| History { skips: old.skips / 4, penalty: old.penalty / 4, ..old }));
     }
 }
@@ -70,6 +70,6 @@ mod tests {
 
     #[test]
     fn a_core_that_stays_busy_is_soon_left_alone() {
-        assert_eq!(skips_after((0..=20).map(|i| i % 2 == 0)), MOST_SKIPS);
+        assert_eq!(skips_after((0..=20).map(|i| i % 2 == 0)), MAX_SKIPPED_YIELDS);
     }
 }

@@ -14,7 +14,7 @@ pub use self::placed::{acquire_at, freeing, release_at, try_acquire_at};
 use crate::data::atomic::Atomic;
 use crate::net::ActiveMessage;
 use crate::probe::{self, hang::State, symbols::name_of};
-use crate::rma::{Access, Place};
+use crate::rma::{Access, Place, wait};
 use crate::runtime::Runtime;
 use crate::{Ctx, Routine, fail};
 
@@ -182,9 +182,10 @@ fn await_node(
     match pe {
         Some(pe) => {
             probe::QUEUED_BEHIND.set(Some(pe));
-            runtime.wait_on_as(routine, || pe, state, accepted);
+            wait::on_pe_as(runtime, routine, pe, state, accepted)
+                .unwrap_or_else(|departed| departed.end_job(routine, None));
         }
-        None => crate::rma::wait::until_as(routine, state, accepted),
+        None => wait::until_as(routine, state, accepted),
     }
     value
 }
@@ -196,7 +197,7 @@ pub unsafe fn acquire(routine: Routine, word: *mut u64) {
 pub unsafe fn try_acquire(routine: Routine, word: *mut u64) -> bool {
     let acquired = Lock::new(routine, word).try_acquire();
     if !acquired {
-        crate::rma::wait::idle(routine);
+        wait::idle(routine);
     }
     acquired
 }

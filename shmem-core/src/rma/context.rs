@@ -1,12 +1,9 @@
 //! Contexts: separate streams of operations, with their fences and quiets.
 
-#[expect(unsafe_code)]
-pub(crate) mod nest;
-
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
-use self::nest::Nest;
+use super::nest::Nest;
 use crate::memory::window;
 use crate::net::Stream;
 use crate::rma::remote::Remote;

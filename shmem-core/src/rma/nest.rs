@@ -1,4 +1,5 @@
 //! Functions that a thread keeps at hand while it is inside some calls, so that code deep below can run them.
+#![expect(unsafe_code)]
 
 use std::cell::Cell;
 
