@@ -13,8 +13,8 @@ impl Pattern<'_> {
     /// # Safety
     /// Every run of both sides is valid in this process.
     pub(crate) unsafe fn put(self, remote: *mut u8, local: *const u8) {
-        // SAFETY: the offsets are those of a run.
-        unsafe { self.copy_runs(|far, near| [(remote.offset(far), local.offset(near))]) }
+        // SAFETY: the caller vouches for every run.
+        unsafe { self.copy_runs(remote, local, |far, near| [(far, near)]) }
     }
 
     /// As two `put`s in one pass, which is quicker where they share cache lines.
@@ -22,10 +22,11 @@ impl Pattern<'_> {
     /// # Safety
     /// As for `put`.
     pub(crate) unsafe fn put_pair(self, [a, b]: [(*mut u8, *const u8); 2]) {
-        // SAFETY: the offsets are those of a run.
-        unsafe {
-            self.copy_runs(|far, near| [(a.0.offset(far), a.1.offset(near)), (b.0.offset(far), b.1.offset(near))])
-        }
+        let beside = |first: *const u8, second: *const u8, run: *mut u8| {
+            second.wrapping_add(run.addr().wrapping_sub(first.addr())).cast_mut()
+        };
+        // SAFETY: the caller vouches for every run.
+        unsafe { self.copy_runs(a.0, a.1, |far, near| [(far, near), (beside(a.0, b.0, far), beside(a.1, b.1, near))]) }
     }
 
     /// Copies from the remote side to the local one.
@@ -33,20 +34,27 @@ impl Pattern<'_> {
     /// # Safety
     /// As for `put`.
     pub(crate) unsafe fn get(self, remote: *const u8, local: *mut u8) {
-        // SAFETY: the offsets are those of a run.
-        unsafe { self.copy_runs(|far, near| [(local.offset(near), remote.offset(far))]) };
+        // SAFETY: the caller vouches for every run.
+        unsafe { self.copy_runs(remote, local, |far, near| [(near, far)]) };
         cpu::finish_get();
     }
 
     /// Runs of the size of a common element get a loop of their own, with one load and one store for each.
     ///
     /// # Safety
-    /// Given the offsets of a run, `ends` returns valid destinations and sources for it.
+    /// Given the addresses of a run, `ends` returns valid destinations and sources for it.
     #[inline(always)]
-    unsafe fn copy_runs<const N: usize>(self, ends: impl Fn(isize, isize) -> [(*mut u8, *const u8); N]) {
+    unsafe fn copy_runs<const N: usize>(
+        self,
+        remote: *const u8,
+        local: *const u8,
+        ends: impl Fn(*mut u8, *mut u8) -> [(*mut u8, *mut u8); N],
+    ) {
         macro_rules! each {
             ($unrolled:literal, |$to:ident, $from:ident| $copy:expr) => {
-                self.each_run_unrolled::<$unrolled>(
+                self.walk::<$unrolled>(
+                    remote.cast_mut(),
+                    local.cast_mut(),
                     #[inline(always)]
                     |far, near| {
                         for ($to, $from) in ends(far, near) {

@@ -30,6 +30,11 @@ pub(crate) struct Dim {
 }
 
 impl Dim {
+    #[inline(always)]
+    fn step(&self, remote: *mut u8, local: *mut u8, steps: isize) -> (*mut u8, *mut u8) {
+        (remote.wrapping_offset(steps * self.remote), local.wrapping_offset(steps * self.local))
+    }
+
     /// On the side that `stride` picks, how far the lowest run lies below the first, and the length from there to the end
     /// of the highest. What overflows saturates, and so fails any bounds check.
     #[inline]
@@ -160,43 +165,48 @@ impl<'a> Pattern<'a> {
 
     /// Calls `visit` with the remote and the local offset of each run. Inlined, so that each visitor gets its own loop.
     #[inline(always)]
-    pub(crate) fn each_run(self, visit: impl FnMut(isize, isize)) {
-        self.each_run_unrolled::<1>(visit);
+    pub(crate) fn each_run(self, mut visit: impl FnMut(isize, isize)) {
+        self.walk::<1>(
+            std::ptr::null_mut(),
+            std::ptr::null_mut(),
+            #[inline(always)]
+            |far, near| visit(far.addr() as isize, near.addr() as isize),
+        );
     }
 
-    /// As `each_run`, with `N` visits in each turn of the innermost loop.
+    /// As `each_run`, but steps the addresses themselves, and makes `N` visits in each turn of the innermost loop.
     #[inline(always)]
-    fn each_run_unrolled<const N: usize>(self, mut visit: impl FnMut(isize, isize)) {
+    fn walk<const N: usize>(self, mut remote: *mut u8, mut local: *mut u8, mut visit: impl FnMut(*mut u8, *mut u8)) {
         let dims = match self.places {
             Places::Strided(dims) => dims,
             Places::Indexed { unit, indices } => {
                 for (i, &index) in indices.iter().enumerate() {
-                    visit((index * unit) as isize, (i * self.run) as isize);
+                    visit(remote.wrapping_add(index * unit), local.wrapping_add(i * self.run));
                 }
                 return;
             }
         };
         let (inner, outer) = dims.split_first().unwrap_or((&Dim { count: 1, remote: 0, local: 0 }, &[]));
-        let (inner, mut position, mut remote, mut local) = (*inner, [0; MAX_DIMS], 0, 0);
+        let (inner, mut position) = (*inner, [0; MAX_DIMS]);
         'rows: loop {
-            let (mut far, mut near): (isize, isize) = (remote, local);
+            let (mut far, mut near) = (remote, local);
             for _ in 0..inner.count / N {
                 for _ in 0..N {
                     visit(far, near);
-                    (far, near) = (far.wrapping_add(inner.remote), near.wrapping_add(inner.local));
+                    (far, near) = inner.step(far, near, 1);
                 }
             }
             for _ in 0..inner.count % N {
                 visit(far, near);
-                (far, near) = (far.wrapping_add(inner.remote), near.wrapping_add(inner.local));
+                (far, near) = inner.step(far, near, 1);
             }
             for (dim, position) in outer.iter().zip(&mut position) {
                 if *position + 1 < dim.count as isize {
-                    (*position, remote, local) = (*position + 1, remote + dim.remote, local + dim.local);
+                    *position += 1;
+                    (remote, local) = dim.step(remote, local, 1);
                     continue 'rows;
                 }
-                (remote, local) = (remote - *position * dim.remote, local - *position * dim.local);
-                *position = 0;
+                (remote, local) = dim.step(remote, local, -std::mem::take(position));
             }
             return;
         }
