@@ -16,6 +16,32 @@ impl Display for Routine {
     }
 }
 
+/// What the program's front end calls the things that the core's messages name.
+pub struct Words {
+    /// Follows "use" or "memory from".
+    pub allocator: &'static str,
+    /// Follows "left without" or "before".
+    pub finalizing: &'static str,
+    /// Follows "PE 3".
+    pub finalized: &'static str,
+}
+
+/// A static, because a message may come before the runtime exists.
+static WORDS: OnceLock<Words> = OnceLock::new();
+
+/// Gives the words for this process. The first front end to do so decides, and without any they name no routine.
+pub fn use_words(words: Words) {
+    _ = WORDS.set(words);
+}
+
+pub(crate) fn words() -> &'static Words {
+    WORDS.get().unwrap_or(&Words {
+        allocator: "the symmetric heap",
+        finalizing: "finishing",
+        finalized: "has finished",
+    })
+}
+
 /// How a process that has joined a job reports a failure.
 pub(crate) struct Reporter {
     pub pe: usize,

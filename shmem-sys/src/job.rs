@@ -20,6 +20,11 @@ extern "C" fn before_main() {
     unsafe extern "C" {
         safe fn ferrite_fork_is_wrapped() -> c_int;
     }
+    shmem_core::use_words(shmem_core::Words {
+        allocator: "shmem_malloc",
+        finalizing: "shmem_finalize",
+        finalized: "called shmem_finalize",
+    });
     rma::share_variables(ferrite_fork_is_wrapped() != 0);
 }
 

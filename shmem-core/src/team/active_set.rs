@@ -160,7 +160,7 @@ impl Team {
 fn create(routine: Routine, start: i32, log_stride: i32, size: i32, psync: *const u8) -> ActiveSet {
     let (runtime, key) = (Runtime::get(routine), Key::new(start, log_stride, size, psync));
     let mut draft = Draft::new(runtime, members(routine, runtime, start, log_stride, size));
-    let offset = runtime.symmetric_offset(routine, key.psync, 1);
+    let offset = crate::rma::route::symmetric_offset(runtime, routine, key.psync, 1);
     let is_in_heap = runtime.space.heap_range().contains(&key.psync);
     // Different programs have their variables in different places.
     let channel = id::psync_channel(if is_in_heap || runtime.space.programs.is_one() { offset } else { 0 });

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::{attentive, slowly, spin};
+use crate::error::words;
 use crate::memory::control::Control;
 use crate::probe::hang::State;
 use crate::rma::remote::Remote;
@@ -26,8 +27,9 @@ impl Departed {
     /// For a caller that cannot go on. `call` describes the collective call that waits, if one does.
     #[cold]
     pub fn end_job(self, routine: Routine, call: Option<String>) -> ! {
-        let (pe, how) =
-            (self.pe, if self.has_finalized { "called shmem_finalize" } else { "left without shmem_finalize" });
+        let (pe, words) = (self.pe, words());
+        let how =
+            if self.has_finalized { words.finalized.into() } else { format!("left without {}", words.finalizing) };
         let call = call.map_or(String::new(), |call| format!(" in {call}"));
         fail(
             routine,

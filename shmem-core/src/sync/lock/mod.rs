@@ -14,7 +14,7 @@ pub use self::placed::{acquire_at, freeing, release_at, try_acquire_at};
 use crate::data::atomic::Atomic;
 use crate::net::ActiveMessage;
 use crate::probe::{self, hang::State, symbols::name_of};
-use crate::rma::{Access, Place, wait};
+use crate::rma::{Access, Place, route, wait};
 use crate::runtime::Runtime;
 use crate::{Ctx, Routine, fail};
 
@@ -93,7 +93,7 @@ impl Lock {
     #[inline]
     fn new(routine: Routine, word: *mut u64) -> Self {
         let runtime = Runtime::get(routine);
-        let home = runtime.offset_on_all_pes(routine, word.addr(), 8) / 8 % runtime.placement.pes();
+        let home = route::offset_on_all_pes(runtime, routine, word.addr(), 8) / 8 % runtime.placement.pes();
         Self { routine, runtime, tail: word.cast(), node: word.cast::<u32>().wrapping_add(1), home: home as i32 }
     }
 }
