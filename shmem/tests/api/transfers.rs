@@ -129,6 +129,33 @@ fn waits_see_signals_and_their_data() {
 }
 
 #[test]
+fn waits_on_a_range_count_from_the_start_of_the_array() {
+    shmem::testing::run(1, |world| {
+        let flags = world.atomics::<u32>(20)?;
+        [1, 5, 9, 19].into_iter().for_each(|index| flags.mine().store(index, index as u32));
+        let is_set = |index: usize, flag: u32| flag as usize == index;
+        for _ in 0..20 {
+            assert_eq!([flags.wait_any(2.., is_set), flags.wait_any(4..10, is_set)], [Some(5); 2]);
+        }
+        assert_eq!(flags.wait_some(2..19, is_set), [5, 9]);
+        assert_eq!(flags.wait_some(20.., is_set), [0; 0]);
+        assert_eq!(flags.wait_until(19, |flag| flag != 0), 19);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_hang_report_shows_the_awaited_element() {
+    let job = shmem::testing::Job::new(1).env("SHMEM_TIMEOUT", "1");
+    job.fails_with("is 41, awaits a value that the closure accepts", |world| {
+        let flags = world.atomics::<u32>(2)?;
+        flags.mine().store(1, 41);
+        flags.wait_all(.., |_, flag| flag == 0);
+        Ok(())
+    });
+}
+
+#[test]
 fn nothing_lands_during_a_phase() {
     everywhere(|world| {
         let next = neighbours(world).0;
