@@ -34,8 +34,11 @@ mod team;
 mod topology;
 mod tuning;
 
+pub use bytemuck::AnyBitPattern;
 pub use data::atomic;
+pub use data::buffer::{Dst, Src, Strided};
 pub use data::copy::Blocks;
+pub use data::element::Element;
 pub use data::exact;
 #[cfg(feature = "long-double")]
 pub use data::long_double;
@@ -53,9 +56,7 @@ pub use rma::wait;
 pub use rma::wait::watch;
 pub use shmem_settings as settings;
 pub use sync::lock;
-pub use team::collective::{Element, Operation};
-pub use team::guard::Turn;
-pub use team::{ActiveSet, BadList, BadSplit, NoRoomForTeam, Team};
+pub use team::{ActiveSet, BadList, BadSplit, CollectiveGuard, Disagreement, NoRoomForTeam, Operation, Team};
 
 /// The name that `shmem_info_get_name` reports.
 pub const VENDOR: &str = "Ferrite";

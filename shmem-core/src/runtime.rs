@@ -9,6 +9,7 @@ use crate::net::mailbox::Mailbox;
 use crate::net::match_queue::MatchQueue;
 use crate::net::{Net, Stream};
 use crate::settings::Settings;
+use crate::team::Teams;
 use crate::topology::placement::Placement;
 use crate::{Routine, fail};
 
@@ -27,6 +28,7 @@ pub(crate) struct Runtime {
     /// Whether PEs outnumber cores somewhere in the job.
     pub crowded: bool,
     pub provider_atomics: bool,
+    pub teams: Teams,
     /// Counts the spans from a first init to a last finalize. Relaxed: it changes only between them.
     pub session: AtomicU64,
 }

@@ -4,9 +4,10 @@ use std::ffi::{c_int, c_long};
 use std::ops::{BitAnd, BitOr, BitXor};
 
 use shmem_core::operator::{Arithmetic, Operator};
-use shmem_core::{Element, Routine, Team, fail};
+use shmem_core::{ActiveSet, AnyBitPattern, Routine, fail};
 
-use crate::arguments::{bytes, symmetric};
+use crate::arguments::symmetric;
+use crate::typed;
 
 fn count(r: Routine, nreduce: c_int) -> usize {
     usize::try_from(nreduce).unwrap_or_else(|_| fail(r, format_args!("nreduce is {nreduce}; pass 0 or more")))
@@ -16,14 +17,14 @@ fn count(r: Routine, nreduce: c_int) -> usize {
 ///
 /// C: `shmem_barrier`
 pub unsafe fn barrier(r: Routine, pe_start: c_int, log_pe_stride: c_int, pe_size: c_int, psync: *mut c_long) {
-    Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast()).barrier(r);
+    ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r).barrier();
 }
 
 /// Deprecated.
 ///
 /// C: `shmem_sync`
 pub unsafe fn sync(r: Routine, pe_start: c_int, log_pe_stride: c_int, pe_size: c_int, psync: *mut c_long) {
-    Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast()).sync(r);
+    ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r).sync();
 }
 
 /// Deprecated. Unlike a team's broadcast, this leaves the root's dest alone.
@@ -40,13 +41,12 @@ pub unsafe fn broadcast<T: 'static>(
     pe_size: c_int,
     psync: *mut c_long,
 ) {
-    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.broadcast(
-        r,
-        Element::of::<T>(),
-        symmetric(r, dest, nelems != 0 && team.my_pe() != pe_root),
-        source.cast(),
-        bytes::<T>(r, nelems),
+    let set = ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    typed::broadcast(
+        set.guard(r),
+        symmetric(r, dest, nelems != 0 && set.my_pe() != pe_root),
+        source,
+        nelems,
         pe_root,
         false,
     );
@@ -65,9 +65,12 @@ pub unsafe fn collect<T: 'static>(
     pe_size: c_int,
     psync: *mut c_long,
 ) {
-    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    let dest = symmetric(r, dest, nelems != 0);
-    team.collect(r, Element::of::<T>(), |_| dest, source.cast(), bytes::<T>(r, nelems));
+    typed::collect(
+        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
+        symmetric(r, dest, nelems != 0),
+        source,
+        nelems,
+    );
 }
 
 /// Deprecated.
@@ -83,8 +86,12 @@ pub unsafe fn fcollect<T: 'static>(
     pe_size: c_int,
     psync: *mut c_long,
 ) {
-    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.fcollect(r, Element::of::<T>(), symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
+    typed::fcollect(
+        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
+        symmetric(r, dest, nelems != 0),
+        source,
+        nelems,
+    );
 }
 
 /// Deprecated.
@@ -100,8 +107,12 @@ pub unsafe fn alltoall<T: 'static>(
     pe_size: c_int,
     psync: *mut c_long,
 ) {
-    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.alltoall(r, Element::of::<T>(), symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
+    typed::alltoall(
+        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
+        symmetric(r, dest, nelems != 0),
+        source,
+        nelems,
+    );
 }
 
 /// Deprecated.
@@ -119,23 +130,20 @@ pub unsafe fn alltoalls<T: 'static>(
     pe_size: c_int,
     psync: *mut c_long,
 ) {
-    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.alltoall_strided(
-        r,
-        Element::of::<T>(),
-        symmetric(r, dest, nelems != 0),
-        source.cast(),
+    typed::alltoalls(
+        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
+        dest,
+        source,
         dst,
         sst,
         nelems,
-        size_of::<T>(),
     );
 }
 
 /// Deprecated.
 ///
 /// C: `shmem_{OLD_INTEGER}_and_to_all`
-pub unsafe fn and_to_all<T: BitAnd<Output = T> + Copy + 'static>(
+pub unsafe fn and_to_all<T: BitAnd<Output = T> + AnyBitPattern>(
     r: Routine,
     dest: *mut T,
     source: *const T,
@@ -146,14 +154,19 @@ pub unsafe fn and_to_all<T: BitAnd<Output = T> + Copy + 'static>(
     _pwrk: *mut T,
     psync: *mut c_long,
 ) {
-    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::and::<T>());
+    typed::reduce(
+        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
+        dest,
+        source,
+        count(r, nreduce),
+        Operator::and::<T>(),
+    );
 }
 
 /// Deprecated.
 ///
 /// C: `shmem_{OLD_INTEGER}_or_to_all`
-pub unsafe fn or_to_all<T: BitOr<Output = T> + Copy + 'static>(
+pub unsafe fn or_to_all<T: BitOr<Output = T> + AnyBitPattern>(
     r: Routine,
     dest: *mut T,
     source: *const T,
@@ -164,14 +177,19 @@ pub unsafe fn or_to_all<T: BitOr<Output = T> + Copy + 'static>(
     _pwrk: *mut T,
     psync: *mut c_long,
 ) {
-    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::or::<T>());
+    typed::reduce(
+        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
+        dest,
+        source,
+        count(r, nreduce),
+        Operator::or::<T>(),
+    );
 }
 
 /// Deprecated.
 ///
 /// C: `shmem_{OLD_INTEGER}_xor_to_all`
-pub unsafe fn xor_to_all<T: BitXor<Output = T> + Copy + 'static>(
+pub unsafe fn xor_to_all<T: BitXor<Output = T> + AnyBitPattern>(
     r: Routine,
     dest: *mut T,
     source: *const T,
@@ -182,14 +200,19 @@ pub unsafe fn xor_to_all<T: BitXor<Output = T> + Copy + 'static>(
     _pwrk: *mut T,
     psync: *mut c_long,
 ) {
-    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::xor::<T>());
+    typed::reduce(
+        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
+        dest,
+        source,
+        count(r, nreduce),
+        Operator::xor::<T>(),
+    );
 }
 
 /// Deprecated.
 ///
 /// C: `shmem_{OLD_ORDERED}_max_to_all`
-pub unsafe fn max_to_all<T: PartialOrd + Copy + 'static>(
+pub unsafe fn max_to_all<T: PartialOrd + AnyBitPattern>(
     r: Routine,
     dest: *mut T,
     source: *const T,
@@ -200,14 +223,19 @@ pub unsafe fn max_to_all<T: PartialOrd + Copy + 'static>(
     _pwrk: *mut T,
     psync: *mut c_long,
 ) {
-    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::max::<T>());
+    typed::reduce(
+        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
+        dest,
+        source,
+        count(r, nreduce),
+        Operator::max::<T>(),
+    );
 }
 
 /// Deprecated.
 ///
 /// C: `shmem_{OLD_ORDERED}_min_to_all`
-pub unsafe fn min_to_all<T: PartialOrd + Copy + 'static>(
+pub unsafe fn min_to_all<T: PartialOrd + AnyBitPattern>(
     r: Routine,
     dest: *mut T,
     source: *const T,
@@ -218,8 +246,13 @@ pub unsafe fn min_to_all<T: PartialOrd + Copy + 'static>(
     _pwrk: *mut T,
     psync: *mut c_long,
 ) {
-    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::min::<T>());
+    typed::reduce(
+        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
+        dest,
+        source,
+        count(r, nreduce),
+        Operator::min::<T>(),
+    );
 }
 
 /// Deprecated.
@@ -236,8 +269,13 @@ pub unsafe fn sum_to_all<T: Arithmetic>(
     _pwrk: *mut T,
     psync: *mut c_long,
 ) {
-    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::sum::<T>());
+    typed::reduce(
+        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
+        dest,
+        source,
+        count(r, nreduce),
+        Operator::sum::<T>(),
+    );
 }
 
 /// Deprecated.
@@ -254,6 +292,11 @@ pub unsafe fn prod_to_all<T: Arithmetic>(
     _pwrk: *mut T,
     psync: *mut c_long,
 ) {
-    let team = Team::active_set(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    team.reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), count(r, nreduce), Operator::prod::<T>());
+    typed::reduce(
+        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
+        dest,
+        source,
+        count(r, nreduce),
+        Operator::prod::<T>(),
+    );
 }

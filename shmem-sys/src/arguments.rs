@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::slice;
 
 use shmem_core::array::MAX_DIMS;
-use shmem_core::{Routine, fail, report};
+use shmem_core::{Dst, Routine, Src, fail, report};
 
 /// Ends the job if the parameter called `name` is null.
 pub fn require<T>(r: Routine, name: &str, pointer: *const T) {
@@ -57,10 +57,22 @@ pub fn bytes<T>(r: Routine, count: usize) -> usize {
     count * size_of::<T>()
 }
 
+/// A collective's source of `count` elements.
+#[inline]
+pub unsafe fn src<'a, T>(r: Routine, first: *const T, count: usize) -> Src<'a> {
+    Src::new(first, bytes::<T>(r, count))
+}
+
+/// A collective's destination of `count` elements.
+#[inline]
+pub unsafe fn dst<'a, T>(r: Routine, first: *mut T, count: usize) -> Dst<'a> {
+    Dst::new(first, bytes::<T>(r, count))
+}
+
 /// The `dest` of a standard collective, which must be symmetric if it `is_used`. The core would take any memory, but
 /// a program that relied on that would fail elsewhere. Private sources are common, and pass.
 #[inline]
-pub fn symmetric<T>(r: Routine, dest: *mut T, is_used: bool) -> *mut u8 {
+pub fn symmetric<T>(r: Routine, dest: *mut T, is_used: bool) -> *mut T {
     shmem_core::rma::require_symmetric(r, dest.cast(), is_used.into());
-    dest.cast()
+    dest
 }

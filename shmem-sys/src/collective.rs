@@ -4,24 +4,24 @@ use std::ffi::c_int;
 use std::ops::{BitAnd, BitOr, BitXor};
 
 use shmem_core::operator::{Arithmetic, Operator};
-use shmem_core::{Element, Routine, Team};
+use shmem_core::{AnyBitPattern, Routine, Team};
 
-use crate::arguments::{bytes, symmetric};
-use crate::shmem_team_t;
+use crate::arguments::symmetric;
+use crate::{shmem_team_t, typed};
 
 /// C: `shmem_barrier_all`
 pub unsafe fn barrier_all(r: Routine) {
-    Team::world(r).barrier(r);
+    Team::world(r).guard(r).barrier();
 }
 
 /// C: `shmem_sync_all`
 pub unsafe fn sync_all(r: Routine) {
-    Team::world(r).sync(r);
+    Team::world(r).guard(r).sync();
 }
 
 /// C: `shmem_team_sync`
 pub unsafe fn sync(r: Routine, team: shmem_team_t) -> c_int {
-    team.get(r).sync(r);
+    team.guard(r).sync();
     0
 }
 
@@ -36,16 +36,7 @@ pub unsafe fn broadcast<T: 'static>(
     nelems: usize,
     pe_root: c_int,
 ) -> c_int {
-    team.get(r).broadcast(
-        r,
-        Element::of::<T>(),
-        symmetric(r, dest, nelems != 0),
-        source.cast(),
-        bytes::<T>(r, nelems),
-        pe_root,
-        true,
-    );
-    0
+    typed::broadcast(team.guard(r), symmetric(r, dest, nelems != 0), source, nelems, pe_root, true)
 }
 
 /// C: `shmem_{RMA}_collect`, `shmem_collect{MEM}`
@@ -58,9 +49,7 @@ pub unsafe fn collect<T: 'static>(
     source: *const T,
     nelems: usize,
 ) -> c_int {
-    let dest = symmetric(r, dest, nelems != 0);
-    team.get(r).collect(r, Element::of::<T>(), |_| dest, source.cast(), bytes::<T>(r, nelems));
-    0
+    typed::collect(team.guard(r), symmetric(r, dest, nelems != 0), source, nelems)
 }
 
 /// C: `shmem_{RMA}_fcollect`, `shmem_fcollect{MEM}`
@@ -73,8 +62,7 @@ pub unsafe fn fcollect<T: 'static>(
     source: *const T,
     nelems: usize,
 ) -> c_int {
-    team.get(r).fcollect(r, Element::of::<T>(), symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
-    0
+    typed::fcollect(team.guard(r), symmetric(r, dest, nelems != 0), source, nelems)
 }
 
 /// C: `shmem_{RMA}_alltoall`, `shmem_alltoall{MEM}`
@@ -87,8 +75,7 @@ pub unsafe fn alltoall<T: 'static>(
     source: *const T,
     nelems: usize,
 ) -> c_int {
-    team.get(r).alltoall(r, Element::of::<T>(), symmetric(r, dest, nelems != 0), source.cast(), bytes::<T>(r, nelems));
-    0
+    typed::alltoall(team.guard(r), symmetric(r, dest, nelems != 0), source, nelems)
 }
 
 /// C: `shmem_{RMA}_alltoalls`, `shmem_alltoalls{MEM}`
@@ -103,87 +90,72 @@ pub unsafe fn alltoalls<T: 'static>(
     sst: isize,
     nelems: usize,
 ) -> c_int {
-    team.get(r).alltoall_strided(
-        r,
-        Element::of::<T>(),
-        symmetric(r, dest, nelems != 0),
-        source.cast(),
-        dst,
-        sst,
-        nelems,
-        size_of::<T>(),
-    );
-    0
+    typed::alltoalls(team.guard(r), dest, source, dst, sst, nelems)
 }
 
 /// C: `shmem_{LOGIC}_and_reduce`
 /// C11: `shmem_and_reduce`
 #[inline(never)]
-pub unsafe fn and_reduce<T: BitAnd<Output = T> + Copy + 'static>(
+pub unsafe fn and_reduce<T: BitAnd<Output = T> + AnyBitPattern>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::and::<T>());
-    0
+    typed::reduce(team.guard(r), dest, source, nreduce, Operator::and::<T>())
 }
 
 /// C: `shmem_{LOGIC}_or_reduce`
 /// C11: `shmem_or_reduce`
 #[inline(never)]
-pub unsafe fn or_reduce<T: BitOr<Output = T> + Copy + 'static>(
+pub unsafe fn or_reduce<T: BitOr<Output = T> + AnyBitPattern>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::or::<T>());
-    0
+    typed::reduce(team.guard(r), dest, source, nreduce, Operator::or::<T>())
 }
 
 /// C: `shmem_{LOGIC}_xor_reduce`
 /// C11: `shmem_xor_reduce`
 #[inline(never)]
-pub unsafe fn xor_reduce<T: BitXor<Output = T> + Copy + 'static>(
+pub unsafe fn xor_reduce<T: BitXor<Output = T> + AnyBitPattern>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::xor::<T>());
-    0
+    typed::reduce(team.guard(r), dest, source, nreduce, Operator::xor::<T>())
 }
 
 /// C: `shmem_{RMA}_max_reduce`
 /// C11: `shmem_max_reduce`
 #[inline(never)]
-pub unsafe fn max_reduce<T: PartialOrd + Copy + 'static>(
+pub unsafe fn max_reduce<T: PartialOrd + AnyBitPattern>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::max::<T>());
-    0
+    typed::reduce(team.guard(r), dest, source, nreduce, Operator::max::<T>())
 }
 
 /// C: `shmem_{RMA}_min_reduce`
 /// C11: `shmem_min_reduce`
 #[inline(never)]
-pub unsafe fn min_reduce<T: PartialOrd + Copy + 'static>(
+pub unsafe fn min_reduce<T: PartialOrd + AnyBitPattern>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::min::<T>());
-    0
+    typed::reduce(team.guard(r), dest, source, nreduce, Operator::min::<T>())
 }
 
 /// C: `shmem_{ARITHMETIC}_sum_reduce`
@@ -196,8 +168,7 @@ pub unsafe fn sum_reduce<T: Arithmetic>(
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::sum::<T>());
-    0
+    typed::reduce(team.guard(r), dest, source, nreduce, Operator::sum::<T>())
 }
 
 /// C: `shmem_{ARITHMETIC}_prod_reduce`
@@ -210,8 +181,7 @@ pub unsafe fn prod_reduce<T: Arithmetic>(
     source: *const T,
     nreduce: usize,
 ) -> c_int {
-    team.get(r).reduce(r, symmetric(r, dest, nreduce != 0), source.cast(), nreduce, Operator::prod::<T>());
-    0
+    typed::reduce(team.guard(r), dest, source, nreduce, Operator::prod::<T>())
 }
 
 /// C: `shmem_{ARITHMETIC}_sum_inscan`
@@ -224,8 +194,7 @@ pub unsafe fn sum_inscan<T: Arithmetic>(
     source: *const T,
     nelems: usize,
 ) -> c_int {
-    team.get(r).scan(r, symmetric(r, dest, nelems != 0), source.cast(), nelems, Operator::sum::<T>(), true);
-    0
+    typed::scan(team.guard(r), dest, source, nelems, Operator::sum::<T>(), true)
 }
 
 /// C: `shmem_{ARITHMETIC}_sum_exscan`
@@ -238,6 +207,5 @@ pub unsafe fn sum_exscan<T: Arithmetic>(
     source: *const T,
     nelems: usize,
 ) -> c_int {
-    team.get(r).scan(r, symmetric(r, dest, nelems != 0), source.cast(), nelems, Operator::sum::<T>(), false);
-    0
+    typed::scan(team.guard(r), dest, source, nelems, Operator::sum::<T>(), false)
 }

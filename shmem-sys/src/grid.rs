@@ -85,7 +85,7 @@ pub unsafe fn create(
     let periodic: Vec<bool> = (0..ndims).map(|d| !periodic.is_null() && *periodic.add(d) != 0).collect();
     let (dims, block) =
         (lengths(r, "dims", dims, ndims), (!block.is_null()).then(|| lengths(r, "block", block, ndims)));
-    hand_out(r, "grid", grid, Grid::create(r, parent.get(r).turn(), &dims, &periodic, block.as_deref()))
+    hand_out(r, "grid", grid, Grid::create(parent.guard(r), &dims, &periodic, block.as_deref()))
 }
 
 /// Cuts a grid into grids of `dims`, and gives the caller's.
@@ -93,7 +93,7 @@ pub unsafe fn create(
 /// C: `shmemx_grid_split`
 pub unsafe fn split(r: Routine, grid: shmemx_grid_t, dims: *const c_int, subgrid: *mut shmemx_grid_t) -> c_int {
     let grid = grid_of(r, grid);
-    hand_out(r, "subgrid", subgrid, grid.split(r, &lengths(r, "dims", dims, grid.dims().len())))
+    hand_out(r, "subgrid", subgrid, grid.split(grid.team().guard(r), &lengths(r, "dims", dims, grid.dims().len())))
 }
 
 /// C: `shmemx_grid_destroy`
@@ -167,7 +167,7 @@ pub unsafe fn halo_create(
             source_strides: &face.sst[..ndims],
         }
     });
-    hand_out(r, "halo", halo, Halo::create(r, grid, &faces.collect::<Vec<_>>()))
+    hand_out(r, "halo", halo, Halo::create(grid.team().guard(r), grid, &faces.collect::<Vec<_>>()))
 }
 
 /// Sends the faces. Their sources may be changed on return.

@@ -2,8 +2,9 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
-use shmem_core::{Routine, Team, Turn, blocks, fail, job};
+use shmem_core::{CollectiveGuard, Routine, Team, blocks, fail, job};
 
 use crate::arguments::{array, array_mut, require, status};
 use crate::constants::SHMEM_TEAM_INVALID;
@@ -16,11 +17,15 @@ unsafe fn new_team(
     r: Routine,
     parent: shmem_team_t,
     team: *mut shmem_team_t,
-    make: impl FnOnce(Turn) -> Result<Option<NonNull<Team>>, String>,
+    make: impl FnOnce(CollectiveGuard) -> Result<Option<Arc<Team>>, String>,
 ) -> c_int {
     require(r, "team", team);
-    let made = parent.valid(r).ok_or_else(|| NO_TEAM.to_owned()).and_then(|parent| make(parent.turn()));
-    team.write(if let Ok(Some(made)) = made { shmem_team_t::new(r, made) } else { SHMEM_TEAM_INVALID });
+    let made = parent.valid(r).ok_or_else(|| NO_TEAM.to_owned()).and_then(|parent| make(parent.guard(r)));
+    team.write(if let Ok(Some(made)) = &made {
+        shmem_team_t::new(r, NonNull::from(&**made))
+    } else {
+        SHMEM_TEAM_INVALID
+    });
     status(r, made)
 }
 
@@ -43,7 +48,7 @@ pub unsafe fn team_create(
     pes: *const c_int,
     team: *mut shmem_team_t,
 ) -> c_int {
-    new_team(r, parent, team, |parent| parent.create_from_list(r, list(r, npes, pes)?).map_err(|bad| bad.to_string()))
+    new_team(r, parent, team, |parent| parent.create_from_list(list(r, npes, pes)?).map_err(|bad| bad.to_string()))
 }
 
 /// Makes a team for each color, in order of key and then of the parent. A PE with a negative color gets
@@ -58,7 +63,7 @@ pub unsafe fn split_color(
     team: *mut shmem_team_t,
 ) -> c_int {
     new_team(r, parent, team, |parent| {
-        parent.split_color(r, color.try_into().ok(), key.into()).map_err(|full| full.to_string())
+        parent.split_color(color.try_into().ok(), key.into()).map_err(|full| full.to_string())
     })
 }
 
@@ -67,7 +72,7 @@ pub unsafe fn split_color(
 ///
 /// C: `shmemx_team_split_leaders`
 pub unsafe fn split_leaders(r: Routine, parent: shmem_team_t, team: *mut shmem_team_t) -> c_int {
-    new_team(r, parent, team, |parent| parent.split_leaders(r).map_err(|full| full.to_string()))
+    new_team(r, parent, team, |parent| parent.split_leaders().map_err(|full| full.to_string()))
 }
 
 /// The host of a PE, or -1 if there is no such PE. Hosts are numbered from 0, in order of their first PE.
@@ -100,28 +105,28 @@ pub unsafe fn sync_pes(r: Routine, team: shmem_team_t, npes: c_int, pes: *const 
 /// C: `shmemx_group_malloc`
 pub unsafe fn group_malloc(r: Routine, team: shmem_team_t, bytes: usize, ptrs: *mut *mut c_void) -> c_int {
     let Some(team) = team.valid(r) else { return status(r, Err::<(), _>(NO_TEAM)) };
-    team.turn().allocate_group(r, bytes, array_mut(r, "ptrs", ptrs.cast(), team.n_pes() as usize)).is_err().into()
+    team.guard(r).allocate_group(bytes, array_mut(r, "ptrs", ptrs.cast(), team.n_pes() as usize)).is_err().into()
 }
 
 /// Starts with a barrier of the team. Every member calls it, with NULL if it has no block.
 ///
 /// C: `shmemx_group_free`
 pub unsafe fn group_free(r: Routine, team: shmem_team_t, mine: *mut c_void) {
-    owner(r, team, mine).inspect(|team| team.free_group(r, mine.cast()));
+    owner(r, team, mine).inspect(|team| team.guard(r).free_group(mine.cast()));
 }
 
 /// A block at the same address on every member, or NULL on every member. Ends with a barrier of the team.
 ///
 /// C: `shmemx_team_malloc`
 pub unsafe fn team_malloc(r: Routine, team: shmem_team_t, bytes: usize) -> *mut c_void {
-    team.valid(r).map_or(ptr::null_mut(), |team| team.turn().allocate(r, bytes).cast())
+    team.valid(r).map_or(ptr::null_mut(), |team| team.guard(r).allocate(bytes).cast())
 }
 
 /// Starts with a barrier of the team.
 ///
 /// C: `shmemx_team_free`
 pub unsafe fn team_free(r: Routine, team: shmem_team_t, ptr: *mut c_void) {
-    owner(r, team, ptr).inspect(|team| team.free(r, ptr.cast()));
+    owner(r, team, ptr).inspect(|team| team.guard(r).free(ptr.cast()));
 }
 
 /// A PE outside the team may go through the motions with no block.

@@ -30,6 +30,7 @@ mod rma;
 mod signal;
 mod team;
 mod tools;
+mod typed;
 mod wait;
 
 pub use context::shmem_ctx_t;

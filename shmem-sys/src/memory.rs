@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long, c_void};
 use std::ptr;
 
-use shmem_core::{Routine, fail, heap, rma};
+use shmem_core::{Routine, Team, fail, heap, rma};
 
 use crate::constants::SHMEM_TEAM_WORLD;
 use crate::shmem_team_t;
@@ -13,7 +13,7 @@ pub(crate) const ALIGNMENT: usize = 16;
 
 /// C: `shmem_malloc`, `shmalloc`
 pub unsafe fn malloc(r: Routine, size: usize) -> *mut c_void {
-    heap::allocate(r, size, ALIGNMENT, false).cast()
+    heap::allocate(Team::world(r).guard(r), size, ALIGNMENT, false).cast()
 }
 
 /// All of the heap suits atomics and signals, so the hints change nothing.
@@ -26,7 +26,7 @@ pub unsafe fn malloc_with_hints(r: Routine, size: usize, _hints: c_long) -> *mut
 /// C: `shmem_calloc`
 pub unsafe fn calloc(r: Routine, count: usize, size: usize) -> *mut c_void {
     // A product that overflows fails like any other size that is too large: on every PE, after the barrier.
-    heap::allocate(r, count.saturating_mul(size), ALIGNMENT, true).cast()
+    heap::allocate(Team::world(r).guard(r), count.saturating_mul(size), ALIGNMENT, true).cast()
 }
 
 /// C: `shmem_align`, `shmemalign`
@@ -34,17 +34,17 @@ pub unsafe fn align(r: Routine, alignment: usize, size: usize) -> *mut c_void {
     if size > 0 && !alignment.is_power_of_two() {
         fail(r, format_args!("alignment {alignment} is not a power of two; pass one, before the size"));
     }
-    heap::allocate(r, size, alignment.max(ALIGNMENT), false).cast()
+    heap::allocate(Team::world(r).guard(r), size, alignment.max(ALIGNMENT), false).cast()
 }
 
 /// C: `shmem_realloc`, `shrealloc`
 pub unsafe fn realloc(r: Routine, ptr: *mut c_void, size: usize) -> *mut c_void {
-    heap::reallocate(r, ptr.cast(), size).cast()
+    heap::reallocate(Team::world(r).guard(r), ptr.cast(), size).cast()
 }
 
 /// C: `shmem_free`, `shfree`
 pub unsafe fn free(r: Routine, ptr: *mut c_void) {
-    heap::free(r, ptr.cast());
+    heap::free(Team::world(r).guard(r), ptr.cast());
 }
 
 /// C: `shmem_addr_accessible`

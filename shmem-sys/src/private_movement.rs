@@ -2,10 +2,10 @@
 
 use std::ffi::c_int;
 
-use shmem_core::{Element, Routine};
+use shmem_core::{Dst, Element, Routine, Src};
 
 use crate::arguments::{bytes, require, status};
-use crate::shmem_team_t;
+use crate::{shmem_team_t, typed};
 
 /// These four are like their shmem_ namesakes, and take any memory, at any address on each PE.
 ///
@@ -18,8 +18,7 @@ pub unsafe fn broadcast<T: 'static>(
     nelems: usize,
     pe_root: c_int,
 ) -> c_int {
-    team.get(r).broadcast(r, Element::of::<T>(), dest.cast(), source.cast(), bytes::<T>(r, nelems), pe_root, true);
-    0
+    typed::broadcast(team.guard(r), dest, source, nelems, pe_root, true)
 }
 
 /// C: `shmemx_collect{MEM}`
@@ -30,8 +29,7 @@ pub unsafe fn collect<T: 'static>(
     source: *const T,
     nelems: usize,
 ) -> c_int {
-    team.get(r).collect(r, Element::of::<T>(), |_| dest.cast(), source.cast(), bytes::<T>(r, nelems));
-    0
+    typed::collect(team.guard(r), dest, source, nelems)
 }
 
 /// C: `shmemx_fcollect{MEM}`
@@ -42,8 +40,7 @@ pub unsafe fn fcollect<T: 'static>(
     source: *const T,
     nelems: usize,
 ) -> c_int {
-    team.get(r).fcollect(r, Element::of::<T>(), dest.cast(), source.cast(), bytes::<T>(r, nelems));
-    0
+    typed::fcollect(team.guard(r), dest, source, nelems)
 }
 
 /// C: `shmemx_alltoall{MEM}`
@@ -54,8 +51,7 @@ pub unsafe fn alltoall<T: 'static>(
     source: *const T,
     nelems: usize,
 ) -> c_int {
-    team.get(r).alltoall(r, Element::of::<T>(), dest.cast(), source.cast(), bytes::<T>(r, nelems));
-    0
+    typed::alltoall(team.guard(r), dest, source, nelems)
 }
 
 // Nothing is called plain `shmemx_alltoallv`: bale probes for that name, and would expect Cray's arguments.
@@ -76,8 +72,7 @@ pub unsafe fn alltoallv<T: 'static>(
     source_offsets: *const usize,
     source_counts: *const usize,
 ) -> c_int {
-    let team = team.get(r);
-
+    let team = team.guard(r);
     let arrays = [
         ("source_offsets", source_offsets),
         ("source_counts", source_counts),
@@ -92,17 +87,17 @@ pub unsafe fn alltoallv<T: 'static>(
     };
     let block_for = |member| {
         let (start, len) = span(source_offsets, source_counts, member);
-        (source.cast::<u8>().wrapping_add(start), len)
+        Src::new(source.cast::<u8>().wrapping_add(start), len)
     };
     let mut result = Ok(());
-    team.alltoallv(r, Element::of::<T>(), block_for, |from, len| {
+    team.alltoallv(Element::of::<T>(), block_for, |from, len| {
         let (start, room) = span(dest_offsets, dest_counts, from);
         dest_counts.add(from).write(if len <= room { len / size_of::<T>() } else { 0 });
         if len > room && result.is_ok() {
             result =
                 Err(format!("member {from} sent {len} bytes, but this PE gave room for {room}: make the counts agree"));
         }
-        (len <= room).then(|| dest.cast::<u8>().wrapping_add(start))
+        (len <= room).then(|| Dst::new(dest.cast::<u8>().wrapping_add(start), len))
     });
     status(r, result)
 }

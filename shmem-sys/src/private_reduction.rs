@@ -6,9 +6,9 @@ use std::ops::{BitAnd, BitOr, BitXor};
 
 use shmem_core::exact::Real;
 use shmem_core::operator::{Arithmetic, Located, Operator};
-use shmem_core::{Routine, fail};
+use shmem_core::{AnyBitPattern, Dst, Routine, Src, fail};
 
-use crate::arguments::{array, array_mut, require, store};
+use crate::arguments::{array, array_mut, dst, require, store};
 use crate::constants::SHMEMX_ALL_PES;
 use crate::shmem_team_t;
 
@@ -25,7 +25,7 @@ unsafe fn reduce_to(
     root: c_int,
     in_order: bool,
 ) -> c_int {
-    let team = team.get(r);
+    let team = team.guard(r);
     if count.checked_mul(op.size()).is_none_or(|len| len > isize::MAX as usize) {
         fail(r, format_args!("{count} elements are more than memory holds; check the count"));
     }
@@ -35,10 +35,11 @@ unsafe fn reduce_to(
             require(r, "dest", dest);
         }
     }
+    let (dest, source) = (Dst::new(dest, count * op.size()), Src::new(source, count * op.size()));
     match root {
-        SHMEMX_ALL_PES if in_order => team.reduce_in_order(r, dest, source, count, op),
-        SHMEMX_ALL_PES => team.reduce(r, dest, source, count, op),
-        _ => team.reduce_to(r, dest, source, count, op, root, in_order),
+        SHMEMX_ALL_PES if in_order => team.reduce_in_order(dest, source, op),
+        SHMEMX_ALL_PES => team.reduce(dest, source, op),
+        _ => team.reduce_to(dest, source, op, root, in_order),
     }
     0
 }
@@ -74,7 +75,7 @@ pub unsafe fn prod_reduce_to<T: Arithmetic>(
 
 /// C: `shmemx_{RMA}_max_reduce_to`
 /// C11: `shmemx_max_reduce_to`
-pub unsafe fn max_reduce_to<T: PartialOrd + Copy + 'static>(
+pub unsafe fn max_reduce_to<T: PartialOrd + AnyBitPattern>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
@@ -87,7 +88,7 @@ pub unsafe fn max_reduce_to<T: PartialOrd + Copy + 'static>(
 
 /// C: `shmemx_{RMA}_min_reduce_to`
 /// C11: `shmemx_min_reduce_to`
-pub unsafe fn min_reduce_to<T: PartialOrd + Copy + 'static>(
+pub unsafe fn min_reduce_to<T: PartialOrd + AnyBitPattern>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
@@ -100,7 +101,7 @@ pub unsafe fn min_reduce_to<T: PartialOrd + Copy + 'static>(
 
 /// C: `shmemx_{LOGIC}_and_reduce_to`
 /// C11: `shmemx_and_reduce_to`
-pub unsafe fn and_reduce_to<T: BitAnd<Output = T> + Copy + 'static>(
+pub unsafe fn and_reduce_to<T: BitAnd<Output = T> + AnyBitPattern>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
@@ -113,7 +114,7 @@ pub unsafe fn and_reduce_to<T: BitAnd<Output = T> + Copy + 'static>(
 
 /// C: `shmemx_{LOGIC}_or_reduce_to`
 /// C11: `shmemx_or_reduce_to`
-pub unsafe fn or_reduce_to<T: BitOr<Output = T> + Copy + 'static>(
+pub unsafe fn or_reduce_to<T: BitOr<Output = T> + AnyBitPattern>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
@@ -126,7 +127,7 @@ pub unsafe fn or_reduce_to<T: BitOr<Output = T> + Copy + 'static>(
 
 /// C: `shmemx_{LOGIC}_xor_reduce_to`
 /// C11: `shmemx_xor_reduce_to`
-pub unsafe fn xor_reduce_to<T: BitXor<Output = T> + Copy + 'static>(
+pub unsafe fn xor_reduce_to<T: BitXor<Output = T> + AnyBitPattern>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
@@ -162,18 +163,17 @@ pub unsafe fn user_reduce_to(
     }
     let alignment = align_of::<CacheLine>().min(1 << size.trailing_zeros());
     let copy = RefCell::new(Vec::new());
-    let combine = |out: *mut u8, left: *const u8, mut right: *const u8, count: usize| {
-        let (len, mut copy) = (count * size, copy.borrow_mut());
+    let combine = |out: Dst, left: Src, right: Src| {
+        let (mut right, mut copy) = (right.part(0, out.len()), copy.borrow_mut());
         // The user's function works in place on the left, and may expect its type's alignment.
-        if right == out || !right.addr().is_multiple_of(alignment) {
-            copy.resize(len.div_ceil(size_of::<CacheLine>()), CacheLine([0; 64]));
-            right.copy_to_nonoverlapping(copy.as_mut_ptr().cast(), len);
-            right = copy.as_ptr().cast();
+        if right.ptr() == out.ptr() || !right.ptr().addr().is_multiple_of(alignment) {
+            copy.resize(out.len().div_ceil(size_of::<CacheLine>()), CacheLine([0; 64]));
+            let aligned = Dst::new(copy.as_mut_ptr(), out.len());
+            aligned.copy_from(right);
+            right = aligned.src();
         }
-        if left != out {
-            left.copy_to_nonoverlapping(out, len);
-        }
-        op(out.cast(), right.cast(), count, user);
+        out.copy_from(left.part(0, out.len()));
+        op(out.ptr().cast(), right.ptr().cast(), out.len() / size, user);
     };
     reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::new(size, &combine), pe_root, true)
 }
@@ -184,7 +184,7 @@ pub unsafe fn user_reduce_to(
 ///
 /// C: `shmemx_{RMA}_maxloc_reduce`
 /// C11: `shmemx_maxloc_reduce`
-pub unsafe fn maxloc_reduce<T: PartialOrd + Copy + 'static>(
+pub unsafe fn maxloc_reduce<T: PartialOrd + AnyBitPattern>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
@@ -198,7 +198,7 @@ pub unsafe fn maxloc_reduce<T: PartialOrd + Copy + 'static>(
 
 /// C: `shmemx_{RMA}_minloc_reduce`
 /// C11: `shmemx_minloc_reduce`
-pub unsafe fn minloc_reduce<T: PartialOrd + Copy + 'static>(
+pub unsafe fn minloc_reduce<T: PartialOrd + AnyBitPattern>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
@@ -219,19 +219,19 @@ unsafe fn reduce_located<T: Copy>(
     count: usize,
     op: Operator,
 ) -> c_int {
-    let team = team.get(r);
+    let team = team.guard(r);
     let location = |i: usize| if source_locations.is_null() { team.my_pe().into() } else { *source_locations.add(i) };
     // The pairs are a copy, so they are made a piece at a time. All members first compare the whole count.
     const PIECE: usize = 64 << 10;
     if count > PIECE {
-        team.turn().compare_reductions(r, op, count);
+        team.agree(&format!("a reduction of {count} elements")).unwrap_or_else(|error| fail(r, error));
     }
     for start in (0..count.max(1)).step_by(PIECE) {
         let piece = start..count.min(start + PIECE);
         let values = piece.clone().zip(&array(r, "source", source, count)[piece.clone()]);
         let mut pairs: Vec<_> = values.map(|(i, &value)| Located { value, location: location(i) }).collect();
-        let in_place = pairs.as_mut_ptr().cast();
-        team.reduce(r, in_place, in_place, pairs.len(), op);
+        let in_place = dst(r, pairs.as_mut_ptr(), pairs.len());
+        team.reduce(in_place, in_place.src(), op);
         let values = &mut array_mut(r, "dest", dest, count)[piece.clone()];
         let results = values.iter_mut().zip(&mut array_mut(r, "dest_locations", dest_locations, count)[piece]);
         results.zip(pairs).for_each(|((value, location), pair)| (*value, *location) = (pair.value, pair.location));
@@ -253,7 +253,7 @@ pub unsafe fn exact_sum<T: Real>(
     nterms: usize,
 ) -> c_int {
     let terms = array(r, "source", source, nsums.saturating_mul(nterms));
-    let sums = team.get(r).turn().exact_sums(r, terms, nsums);
+    let sums = team.guard(r).exact_sums(terms, nsums);
     array_mut(r, "dest", dest, nsums).copy_from_slice(&sums);
     0
 }
@@ -272,6 +272,6 @@ pub unsafe fn exact_dot<T: Real>(
     nelems: usize,
 ) -> c_int {
     let (x, y) = (array(r, "x", x, nelems), array(r, "y", y, nelems));
-    store(r, "dest", dest, team.get(r).turn().exact_dot(r, x, y));
+    store(r, "dest", dest, team.guard(r).exact_dot(x, y));
     0
 }

@@ -2,8 +2,9 @@
 
 use std::ffi::{c_int, c_long};
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
-use shmem_core::{BadSplit, Routine, Team, fail, report};
+use shmem_core::{BadSplit, CollectiveGuard, Routine, Team, fail, report};
 
 use crate::arguments::{require, store};
 use crate::constants::{SHMEM_TEAM_INVALID, SHMEM_TEAM_NUM_CONTEXTS, SHMEM_TEAM_SHARED, SHMEM_TEAM_WORLD};
@@ -43,6 +44,11 @@ impl shmem_team_t {
     #[inline]
     pub(crate) unsafe fn get<'a>(self, r: Routine) -> &'a Team {
         self.valid(r).unwrap_or_else(|| fail(r, "the team is SHMEM_TEAM_INVALID; call this only on a team's members"))
+    }
+
+    #[inline]
+    pub(crate) unsafe fn guard<'a>(self, r: Routine) -> CollectiveGuard<'a> {
+        self.get(r).guard(r)
     }
 
     /// For a handle that is not one of the two predefined teams.
@@ -91,11 +97,11 @@ pub unsafe fn split_strided(
     config_mask: c_long,
     new_team: *mut shmem_team_t,
 ) -> c_int {
-    let split = parent_team
-        .valid(r)
-        .and_then(|parent| reported(r, parent, parent.turn().split_strided(r, start, stride, size)));
+    let split =
+        parent_team.valid(r).and_then(|parent| reported(r, parent, parent.guard(r).split_strided(start, stride, size)));
+    let has_failed = split.is_none();
     store(r, "new_team", new_team, configured(r, split.flatten(), config, config_mask));
-    split.is_none().into()
+    has_failed.into()
 }
 
 /// C: `shmem_team_split_2d`
@@ -110,11 +116,11 @@ pub unsafe fn split_2d(
     yaxis_mask: c_long,
     yaxis_team: *mut shmem_team_t,
 ) -> c_int {
-    let split = parent_team.valid(r).and_then(|parent| reported(r, parent, parent.turn().split_2d(r, xrange)));
-    let (row, column) = split.unzip();
+    let split = parent_team.valid(r).and_then(|parent| reported(r, parent, parent.guard(r).split_2d(xrange)));
+    let (has_failed, (row, column)) = (split.is_none(), split.unzip());
     store(r, "xaxis_team", xaxis_team, configured(r, row, xaxis_config, xaxis_mask));
     store(r, "yaxis_team", yaxis_team, configured(r, column, yaxis_config, yaxis_mask));
-    split.is_none().into()
+    has_failed.into()
 }
 
 /// A program can see for itself why a triplet is bad, but not that there was no room. So one member says that.
@@ -128,7 +134,7 @@ fn reported<T>(r: Routine, parent: &Team, split: Result<T, BadSplit>) -> Option<
 /// The handle of a new team, if this PE is in one, with the masked fields of `config` applied.
 unsafe fn configured(
     r: Routine,
-    team: Option<NonNull<Team>>,
+    team: Option<Arc<Team>>,
     config: *const shmem_team_config_t,
     mask: c_long,
 ) -> shmem_team_t {
@@ -139,9 +145,9 @@ unsafe fn configured(
         if count < 0 {
             fail(r, format_args!("num_contexts is {count}; ask for 0 or more"));
         }
-        team.as_ref().set_num_contexts(count);
+        team.set_num_contexts(count);
     }
-    shmem_team_t::new(r, team)
+    shmem_team_t::new(r, NonNull::from(&*team))
 }
 
 /// C: `shmem_team_destroy`
@@ -150,6 +156,6 @@ pub unsafe fn destroy(r: Routine, team: shmem_team_t) {
         fail(r, "SHMEM_TEAM_WORLD and SHMEM_TEAM_SHARED cannot be destroyed; destroy only teams that a split made");
     }
     if let Some(team) = team.created() {
-        Team::destroy(r, team);
+        Team::destroy(r, team.as_ptr());
     }
 }

@@ -5,47 +5,18 @@
 //! extra. The first use of a type or an operator is preceded by a comparison in full.
 
 use std::any::{TypeId, type_name};
-use std::fmt::{self, Display};
-use std::hash::{DefaultHasher, Hash, Hasher};
 
-use bytemuck::{Pod, Zeroable};
-use shmem_core::{Element, Operation, Operator, Routine, Turn, fail};
+use bytemuck::Pod;
+use shmem_core::{CollectiveGuard, Dst, Element, Operation, Operator, Routine, Src, fail};
 
 use crate::Team;
 use crate::job::without_unwinding;
 use crate::mode::{Allocated, Plain};
 use crate::op::OperatorId;
 use crate::profile;
-use crate::reduce::with_operator;
 
-const TEXT_LEN: usize = 240;
-
-/// A member's description of its call. What soundness needs comes first in the text, which is compared exactly.
-#[derive(Clone, Copy, Pod, Zeroable, PartialEq, Eq, PartialOrd, Ord)]
-#[repr(C)]
-struct Claim {
-    text: [u8; TEXT_LEN],
-    /// Of the whole description, which may be longer. It only helps to tell long names of types apart.
-    hash: u64,
-    world_pe: u64,
-}
-
-impl Claim {
-    fn new(description: &str, world_pe: usize) -> Self {
-        let mut hasher = DefaultHasher::new();
-        description.hash(&mut hasher);
-        let mut text = [0; TEXT_LEN];
-        text.iter_mut().zip(description.bytes()).for_each(|(to, byte)| *to = byte);
-        Self { text, hash: hasher.finish(), world_pe: world_pe as u64 }
-    }
-}
-
-impl Display for Claim {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (text, cut) = (String::from_utf8_lossy(&self.text), if self.text[TEXT_LEN - 1] == 0 { "" } else { "..." });
-        write!(f, "PE {} asks for {}{cut}", self.world_pe, text.trim_end_matches('\0'))
-    }
-}
+/// The core's limit.
+const LARGEST_ELEMENT: usize = 8 << 10;
 
 /// The element types, with their modes and operators, that the members have compared.
 #[derive(Default)]
@@ -57,24 +28,6 @@ pub(crate) struct Compared {
 }
 
 impl Team<'_> {
-    /// Ends the job, on every member, unless all give the same description.
-    #[cold]
-    pub(crate) fn agree(&mut self, routine: Routine, description: fmt::Arguments) {
-        let description = description.to_string();
-        let mut extremes = [Claim::new(&description, self.world_pe(self.me())); 2];
-        self.core().set_claim(description);
-        let (core, buffer) = (self.core(), (&raw mut extremes).cast());
-        let widen = |[a, b]: [Claim; 2], [c, d]: [Claim; 2]| [a.min(c), b.max(d)];
-        // SAFETY: we have the team's only handle, the buffer is one element, and only this call has that label.
-        with_operator(routine, widen, |op| unsafe {
-            core.labelled(Operation::agreement(0), || core.reduce(routine, buffer, buffer, 1, op))
-        });
-        let [least, most] = extremes;
-        if (least.text, least.hash) != (most.text, most.hash) {
-            fail(routine, format_args!("{least}, but {most}: every member must give the same arguments"));
-        }
-    }
-
     /// Runs `calls` so that they pair only with calls of the same operation, argument, element type and mode.
     ///
     /// # Safety
@@ -86,13 +39,14 @@ impl Team<'_> {
         routine: Routine,
         operation: Operation,
         argument: usize,
-        calls: impl FnOnce(Turn) -> R,
+        calls: impl FnOnce(CollectiveGuard) -> R,
     ) -> R {
         // SAFETY: the caller's promise.
         unsafe { self.labelled::<T, M, R>(routine, operation.with(argument), None, calls) }
     }
 
-    /// As `checked`, for calls that apply an operator.
+    /// As `checked`, for calls that apply an operator. A panic in that ends the job on the spot, as unwinding would free
+    /// working space that other members still use.
     ///
     /// # Safety
     /// As for `checked`.
@@ -104,10 +58,12 @@ impl Team<'_> {
         operation: Operation,
         argument: usize,
         op: impl Fn(T, T) -> T,
-        calls: impl FnOnce(Turn, Operator),
+        calls: impl FnOnce(CollectiveGuard, Operator),
     ) {
         let id = Some(OperatorId::of(&op));
-        let calls = |team: Turn| with_operator(routine, op, |op| calls(team, op));
+        const { assert!(size_of::<T>() <= LARGEST_ELEMENT, "an element of a reduction is at most 8 KiB") };
+        let combine = |out: Dst, a: Src, b: Src| without_unwinding(routine, || out.combine(a, b, &op));
+        let calls = |team: CollectiveGuard| calls(team, Operator::new(size_of::<T>(), &combine));
         // SAFETY: the caller's promise.
         unsafe { self.labelled::<T, Plain, _>(routine, operation.with(argument), id, calls) }
     }
@@ -119,7 +75,7 @@ impl Team<'_> {
         routine: Routine,
         operation: Operation,
         op: Option<OperatorId>,
-        calls: impl FnOnce(Turn) -> R,
+        calls: impl FnOnce(CollectiveGuard) -> R,
     ) -> R {
         const { assert!(size_of::<T>() != 0, "an element must have a size") };
         let _timed = profile::collective(routine, self.core(), || operation.bytes());
@@ -128,9 +84,9 @@ impl Team<'_> {
             Some(&(.., element)) => element,
             None => self.number::<T, M>(routine, operation, op),
         };
-        let core = self.core();
-        // SAFETY: we have the team's only handle, and the caller vouches for the calls.
-        without_unwinding(routine, || unsafe { core.labelled(operation.of(element), || calls(core.turn())) })
+        let label = operation.of(element);
+        // SAFETY: the caller vouches for the calls.
+        without_unwinding(routine, || calls(unsafe { self.guard(routine).labelled(&label) }))
     }
 
     /// The number of an element type and an operator. If they have none yet, the members compare them in full.
@@ -146,10 +102,9 @@ impl Team<'_> {
             let by = key.1.as_ref().map_or(String::new(), |name| format!("{name} of "));
             let (mode, size, align, name) = (M::NAME, size_of::<T>(), align_of::<T>(), type_name::<T>());
             let operation = operation.of(Element::numbered(0));
-            self.agree(
-                routine,
-                format_args!("{operation} in {mode} elements (size {size}, alignment {align}): {by}type {name}"),
-            );
+            let description =
+                format!("{operation} in {mode} elements (size {size}, alignment {align}): {by}type {name}");
+            self.guard(routine).agree(&description).unwrap_or_else(|error| fail(routine, error));
             if self.compared.numbered.len() == Element::NUMBERS {
                 self.compared = Compared::default();
             }

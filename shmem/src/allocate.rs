@@ -100,12 +100,12 @@ impl<'job> Team<'job> {
             unsafe {
                 let block = self.checked::<T, M, _>(routine, Operation::allocate(bytes), variant, |team| {
                     if kind == Kind::World {
-                        return attempt.run(|| heap::allocate(routine, room, align, zeroed));
+                        return attempt.run(|| heap::allocate(team, room, align, zeroed));
                     }
-                    let block = attempt.run(|| team.allocate(routine, room));
+                    let block = attempt.run(|| team.allocate(room));
                     if zeroed && !block.is_null() {
                         block.write_bytes(0, room);
-                        team.sync(routine);
+                        team.sync();
                     }
                     block
                 });
@@ -133,12 +133,12 @@ impl<'job> Team<'job> {
             // SAFETY: the element's layout is compared, and each member's length comes with its block, under one label.
             let (allocated, lens) = unsafe {
                 self.checked::<T, M, _>(routine, Operation::group_allocate(0), 0, |team| {
-                    let allocated = attempt.run(|| team.allocate_group(routine, room_for(len), &mut blocks)).is_ok();
+                    let allocated = attempt.run(|| team.allocate_group(room_for(len), &mut blocks)).is_ok();
                     if allocated {
                         blocks[me].write_bytes(0, room_for(len));
                     }
                     // Nobody leaves this before every member has cleared its block.
-                    (allocated, team.gather(routine, len))
+                    (allocated, team.gather(len))
                 })
             };
             longest = lens.iter().copied().fold(0, usize::max);

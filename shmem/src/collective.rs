@@ -1,7 +1,7 @@
 //! Collectives that move data.
 
 use bytemuck::Pod;
-use shmem_core::{Element, Operation, Routine};
+use shmem_core::{Dst, Element, Operation, Routine, Src, Strided};
 
 use crate::Team;
 use crate::job::without_unwinding;
@@ -35,16 +35,15 @@ impl Team<'_> {
     #[inline]
     #[track_caller]
     pub fn broadcast<T: Pod>(&mut self, root: usize, buffer: &mut [T]) {
-        // SAFETY: the buffer is writable.
-        unsafe { self.broadcast_raw(root, buffer) }
+        let buffer = Dst::of(buffer);
+        self.broadcast_buffers::<T>(root, buffer, buffer.src())
     }
 
     /// The root's side of a [`broadcast`](Self::broadcast), for data that it may only read.
     #[inline]
     #[track_caller]
     pub fn broadcast_send<T: Pod>(&mut self, source: &[T]) {
-        // SAFETY: this PE is the root.
-        unsafe { self.broadcast_raw(self.me(), std::ptr::from_ref(source).cast_mut()) }
+        self.broadcast_buffers::<T>(self.me(), Dst::EMPTY, Src::of(source))
     }
 
     /// Returns the root's `value`.
@@ -55,19 +54,17 @@ impl Team<'_> {
         value
     }
 
-    /// # Safety
-    /// `buffer` is readable on the root, and writable elsewhere.
     #[inline(always)]
     #[track_caller]
-    unsafe fn broadcast_raw<T: Pod>(&mut self, root: usize, buffer: *mut [T]) {
-        let (routine, len) = (Routine(&"Team::broadcast"), buffer.len() * size_of::<T>());
+    fn broadcast_buffers<T: Pod>(&mut self, root: usize, dest: Dst, source: Src) {
+        let (routine, len) = (Routine(&"Team::broadcast"), source.len());
         if root >= self.size() {
             no_such_pe(root, self.size());
         }
-        // SAFETY: the caller's promise; the length and the root are compared.
+        // SAFETY: the length and the root are compared.
         unsafe {
             self.checked::<T, Plain, _>(routine, Operation::broadcast(len), root, |team| {
-                team.broadcast(routine, LABELLED, buffer.cast(), buffer.cast(), len, root as i32, false)
+                team.broadcast(LABELLED, dest, source, root as i32, false)
             })
         }
     }
@@ -90,7 +87,7 @@ impl Team<'_> {
         // SAFETY: `dest` has room for every member's bytes, whose length is compared.
         unsafe {
             self.checked::<T, Plain, _>(routine, Operation::fcollect(len), 0, |team| {
-                team.fcollect(routine, LABELLED, dest.as_mut_ptr().cast(), source.as_ptr().cast(), len)
+                team.fcollect(LABELLED, Dst::of(dest), Src::of(source))
             })
         }
     }
@@ -106,7 +103,7 @@ impl Team<'_> {
     /// Returns every member's `source`, joined in the members' order. Their lengths may differ.
     #[track_caller]
     pub fn concat<T: Pod>(&mut self, source: &[T]) -> Vec<T> {
-        let (routine, len) = (Routine(&"Team::concat"), size_of_val(source));
+        let routine = Routine(&"Team::concat");
         // Under one label, so that the lengths that are added up are the ones that the core then exchanges.
         // SAFETY: members agree on the type, so their parts are whole elements, which fill the room made for them.
         unsafe {
@@ -115,9 +112,9 @@ impl Team<'_> {
                 let make_room = |total: usize| {
                     count = total / size_of::<T>();
                     without_unwinding(routine, || joined.reserve_exact(count));
-                    joined.as_mut_ptr().cast()
+                    Dst::new(joined.as_mut_ptr(), count * size_of::<T>())
                 };
-                team.collect(routine, LABELLED, make_room, source.as_ptr().cast(), len);
+                team.collect(LABELLED, make_room, Src::of(source));
                 joined.set_len(count);
                 joined
             })
@@ -143,7 +140,7 @@ impl Team<'_> {
         // SAFETY: both slices have a block for each member, whose length is compared.
         unsafe {
             self.checked::<T, Plain, _>(routine, Operation::alltoall(len), 0, |team| {
-                team.alltoall(routine, LABELLED, dest.as_mut_ptr().cast(), source.as_ptr().cast(), len)
+                team.alltoall(LABELLED, Dst::of(dest), Src::of(source), len)
             })
         }
     }
@@ -176,8 +173,11 @@ impl Team<'_> {
         // SAFETY: both slices have a block for each member, whose length is compared. The core packs them locally.
         unsafe {
             self.checked::<T, Plain, _>(routine, Operation::alltoall_strided(count * size_of::<T>()), 0, |team| {
-                let (dest, source) = (dest.as_mut_ptr().cast(), source.as_ptr().cast());
-                team.alltoall_strided(routine, LABELLED, dest, source, to, from, count, size_of::<T>())
+                team.alltoall_strided(
+                    LABELLED,
+                    Strided::new(dest.as_mut_ptr(), to, total),
+                    Strided::new(source.as_ptr(), from, total),
+                )
             })
         }
     }
@@ -191,16 +191,17 @@ impl Team<'_> {
         let (routine, blocks) = (Routine(&"Team::all_to_all_uneven"), Vec::from_iter(blocks.iter().map(AsRef::as_ref)));
         assert!(blocks.len() == self.size(), "{} blocks are not one for each of {} PEs", blocks.len(), self.size());
         let (mut came, mut counts) = (vec![Vec::<T>::new(); blocks.len()], vec![0; blocks.len()]);
-        let block_for = |pe: usize| (blocks[pe].as_ptr().cast(), size_of_val(blocks[pe]));
+        let block_for = |pe: usize| Src::of(blocks[pe]);
         let make_room = |pe: usize, len: usize| {
             counts[pe] = len / size_of::<T>();
             without_unwinding(routine, || came[pe].reserve_exact(counts[pe]));
-            Some(came[pe].as_mut_ptr().cast())
+            // SAFETY: the room is that of a vector which is not touched again during the call.
+            Some(unsafe { Dst::new(came[pe].as_mut_ptr(), counts[pe] * size_of::<T>()) })
         };
         // SAFETY: members agree on the type, so each block is whole elements, which fill the room made for them.
         unsafe {
             self.checked::<T, Plain, _>(routine, Operation::alltoallv(0), 0, |team| {
-                team.alltoallv(routine, LABELLED, block_for, make_room)
+                team.alltoallv(LABELLED, block_for, make_room)
             });
             came.iter_mut().zip(counts).for_each(|(block, count)| block.set_len(count));
         }

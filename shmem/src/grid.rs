@@ -1,7 +1,7 @@
 //! Cartesian grids of PEs.
 
 use shmem_core::grid::{self, BadGrid};
-use shmem_core::{Operation, Routine};
+use shmem_core::{CollectiveGuard, Operation, Routine};
 
 use crate::mode::Plain;
 use crate::{Error, Team};
@@ -59,7 +59,7 @@ impl<'job> Team<'job> {
         // SAFETY: the core compares the arguments, and has then just made the grid.
         unsafe {
             Grid::adopt(self.checked::<u64, Plain, _>(routine, Operation::create_grid(0), 0, |team| {
-                grid::Grid::create(routine, team, &dims, &periodic, block)
+                grid::Grid::create(team, &dims, &periodic, block)
             }))
         }
     }
@@ -71,7 +71,7 @@ impl<'job, const N: usize> Grid<'job, N> {
     unsafe fn adopt(core: Result<grid::Grid, BadGrid>) -> Result<Self, Error> {
         let core = core.map_err(Error::of_grid)?;
         // SAFETY: so is its team. We never destroy the core's grid, which does nothing but destroy that.
-        let mut team = unsafe { Team::adopt(core.team().into()) };
+        let mut team = unsafe { Team::adopt(core.team()) };
         team.dependents += 1;
         Ok(Self { core, team })
     }
@@ -117,7 +117,9 @@ impl<'job, const N: usize> Grid<'job, N> {
         let routine = Routine(&"Grid::split");
         // SAFETY: the core compares the arguments, and has then just made the grid.
         unsafe {
-            Self::adopt(self.checked::<u64, _>(routine, Operation::create_grid(0), |grid| grid.split(routine, &dims)))
+            Self::adopt(
+                self.checked::<u64, _>(routine, Operation::create_grid(0), |team, grid| grid.split(team, &dims)),
+            )
         }
     }
 
@@ -130,11 +132,11 @@ impl<'job, const N: usize> Grid<'job, N> {
         &mut self,
         routine: Routine,
         operation: Operation,
-        calls: impl FnOnce(&grid::Grid) -> R,
+        calls: impl FnOnce(CollectiveGuard, &grid::Grid) -> R,
     ) -> R {
         assert!(self.has_its_team(), "the grid's team was swapped for another");
         // SAFETY: the caller's promise. The argument sets these calls apart from `Team::grid`.
-        unsafe { self.team.checked::<T, Plain, R>(routine, operation, 1, |_| calls(&self.core)) }
+        unsafe { self.team.checked::<T, Plain, R>(routine, operation, 1, |team| calls(team, &self.core)) }
     }
 
     fn has_its_team(&self) -> bool {

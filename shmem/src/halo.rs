@@ -107,7 +107,7 @@ impl<'job, const N: usize> Grid<'job, N> {
         let operation = Operation::create_halo(0);
         // SAFETY: the core compares the faces.
         let core = unsafe {
-            self.checked::<T, _>(routine, operation, |grid| grid::Halo::create(routine, grid, &checked_faces))
+            self.checked::<T, _>(routine, operation, |team, grid| grid::Halo::create(team, grid, &checked_faces))
         };
         Ok(Halo { core: core.map_err(Error::of_grid)?, elements, job: PhantomData })
     }

@@ -55,11 +55,9 @@ impl Allocation {
         // SAFETY: the caller's promise, which every member makes before it enters the barrier.
         unsafe {
             match self.kind {
-                Kind::World => heap::free(routine, self.block),
-                Kind::Team => team.free(routine, self.block),
-                Kind::Uneven => {
-                    team.labelled(Operation::group_free(self.name), || team.free_group(routine, self.block))
-                }
+                Kind::World => heap::free(team.guard(routine), self.block),
+                Kind::Team => team.guard(routine).free(self.block),
+                Kind::Uneven => team.guard(routine).labelled(&Operation::group_free(self.name)).free_group(self.block),
             }
         }
     }
@@ -207,7 +205,7 @@ impl Team<'_> {
                         self.count_out(array);
                     } else if let Some(orphan) = orphans.remove(&key) {
                         orphan.arrays.values().for_each(|array| array.free_with_locks(routine, orphan.core()));
-                        shmem_core::Team::destroy(routine, orphan.team);
+                        shmem_core::Team::destroy(routine, orphan.team.as_ptr());
                     }
                 }
             }

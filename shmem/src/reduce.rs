@@ -2,15 +2,11 @@
 
 use bytemuck::Pod;
 use shmem_core::exact::Real;
-use shmem_core::operator::combine;
-use shmem_core::{Operation, Operator, Routine};
+use shmem_core::{Dst, Operation, Routine, Src};
 
 use crate::job::without_unwinding;
 use crate::op::{self, Arithmetic};
 use crate::{Team, Word, profile};
-
-/// The core's limit.
-const LARGEST_ELEMENT: usize = 8 << 10;
 
 /// # Combining data
 /// These are collective, and combine the members' slices element by element. The operator is a closure, a function such
@@ -43,17 +39,15 @@ impl Team<'_> {
     #[track_caller]
     pub fn reduce<T: Pod>(&mut self, source: &[T], dest: &mut [T], op: impl Fn(T, T) -> T) {
         require_same_len(source, dest);
-        // SAFETY: the slices are equally long, and distinct.
-        unsafe { self.reduce_raw(source.as_ptr(), dest, op) }
+        self.reduce_buffers(Src::of(source), Dst::of(dest), op)
     }
 
     /// Replaces `buffer` with the combination of all members' `buffer`.
     #[inline]
     #[track_caller]
     pub fn reduce_in_place<T: Pod>(&mut self, buffer: &mut [T], op: impl Fn(T, T) -> T) {
-        let buffer = std::ptr::from_mut(buffer);
-        // SAFETY: the source is the destination.
-        unsafe { self.reduce_raw(buffer.cast(), buffer, op) }
+        let buffer = Dst::of(buffer);
+        self.reduce_buffers(buffer.src(), buffer, op)
     }
 
     /// Returns the combination of all members' `value`.
@@ -65,18 +59,12 @@ impl Team<'_> {
         result[0]
     }
 
-    /// # Safety
-    /// `dest` is writable, and `source` is either `dest` or as many other readable elements.
     #[inline(always)]
     #[track_caller]
-    unsafe fn reduce_raw<T: Pod>(&mut self, source: *const T, dest: *mut [T], op: impl Fn(T, T) -> T) {
-        let (routine, count) = (Routine(&"Team::reduce"), dest.len());
-        // SAFETY: the caller's promise; the length and the element's size are compared.
-        unsafe {
-            self.combining(routine, Operation::reduce(count * size_of::<T>()), 0, op, |team, op| {
-                team.reduce(routine, dest.cast(), source.cast(), count, op)
-            })
-        }
+    fn reduce_buffers<T: Pod>(&mut self, source: Src, dest: Dst, op: impl Fn(T, T) -> T) {
+        let (routine, operation) = (Routine(&"Team::reduce"), Operation::reduce(source.len()));
+        // SAFETY: the length and the element's size are compared.
+        unsafe { self.combining(routine, operation, 0, op, |team, op| team.reduce(dest, source, op)) }
     }
 
     /// As [`reduce`](Self::reduce), in the members' order, so the operator need not be commutative.
@@ -84,10 +72,11 @@ impl Team<'_> {
     pub fn reduce_in_order<T: Pod>(&mut self, source: &[T], dest: &mut [T], op: impl Fn(T, T) -> T) {
         require_same_len(source, dest);
         let (routine, operation) = (Routine(&"Team::reduce_in_order"), Operation::reduce_in_order(size_of_val(source)));
-        let (from, to, count) = (source.as_ptr().cast(), dest.as_mut_ptr().cast(), source.len());
-        // SAFETY: the slices are equally long; the length, the element's size and the variant are compared.
+        // SAFETY: the length and the element's size are compared.
         unsafe {
-            self.combining(routine, operation, 0, op, |team, op| team.reduce_in_order(routine, to, from, count, op))
+            self.combining(routine, operation, 0, op, |team, op| {
+                team.reduce_in_order(Dst::of(dest), Src::of(source), op)
+            })
         }
     }
 
@@ -100,15 +89,14 @@ impl Team<'_> {
         let (routine, operation) = (Routine(&"Team::reduce_to"), Operation::reduce_to(size_of_val(source)));
         let mut result =
             (self.world_pe(root) == self.world_pe(self.me())).then(|| Vec::<T>::with_capacity(source.len()));
-        let to = result.as_mut().map_or(std::ptr::dangling_mut(), Vec::as_mut_ptr).cast();
-        let (from, count) = (source.as_ptr().cast(), source.len());
         // SAFETY: the root has room for the result, which fills it; the length, the element's size and the root are
         // compared.
         unsafe {
+            let dest = result.as_mut().map_or(Dst::EMPTY, |result| Dst::new(result.as_mut_ptr(), size_of_val(source)));
             self.combining(routine, operation, root, op, |team, op| {
-                team.reduce_to(routine, to, from, count, op, root as i32, false)
+                team.reduce_to(dest, Src::of(source), op, root as i32, false)
             });
-            result.iter_mut().for_each(|result| result.set_len(count));
+            result.iter_mut().for_each(|result| result.set_len(source.len()));
         }
         result
     }
@@ -135,8 +123,7 @@ impl Team<'_> {
         assert!(rows.len().is_multiple_of(width), "{} terms do not make rows of {width}", rows.len());
         let routine = Routine(&"Team::exact_sums");
         let _timed = profile::collective(routine, self.core(), || Some(width.saturating_mul(size_of::<T>())));
-        // SAFETY: we have the team's only handle.
-        without_unwinding(routine, || unsafe { self.core().turn() }.exact_sums(routine, rows, width))
+        without_unwinding(routine, || self.guard(routine).exact_sums(rows, width))
     }
 
     /// As [`exact_sum`](Self::exact_sum) for the products `x[i] * y[i]`, which are not rounded.
@@ -148,8 +135,7 @@ impl Team<'_> {
         assert!(x.len() == y.len(), "{} and {} factors do not make pairs", x.len(), y.len());
         let routine = Routine(&"Team::exact_dot");
         let _timed = profile::collective(routine, self.core(), || None);
-        // SAFETY: we have the team's only handle.
-        without_unwinding(routine, || unsafe { self.core().turn() }.exact_dot(routine, x, y))
+        without_unwinding(routine, || self.guard(routine).exact_dot(x, y))
     }
 
     /// Fills `dest` with the combination of `source` on this PE and the members before it.
@@ -175,10 +161,11 @@ impl Team<'_> {
         require_same_len(source, dest);
         let kind = if inclusive { Operation::scan } else { Operation::exclusive_scan };
         let (routine, operation) = (Routine(&"Team::scan"), kind(size_of_val(source)));
-        let (from, to, count) = (source.as_ptr().cast(), dest.as_mut_ptr().cast(), source.len());
-        // SAFETY: the slices are equally long; the length, the element's size and the variant are compared.
+        // SAFETY: the length and the element's size are compared.
         unsafe {
-            self.combining(routine, operation, 0, op, |team, op| team.scan(routine, to, from, count, op, inclusive))
+            self.combining(routine, operation, 0, op, |team, op| {
+                team.scan(Dst::of(dest), Src::of(source), op, inclusive)
+            })
         }
     }
 }
@@ -187,24 +174,4 @@ impl Team<'_> {
 #[track_caller]
 fn require_same_len<T>(source: &[T], dest: &[T]) {
     assert!(source.len() == dest.len(), "{} elements do not fill a slice of {}", source.len(), dest.len());
-}
-
-/// Lends `call` the core's form of an operator: a vectorised loop around it. A panic in it ends the job on the spot, as
-/// unwinding would free working space that other members still use.
-#[inline(always)]
-pub(crate) fn with_operator<T: Pod, R>(
-    routine: Routine,
-    op: impl Fn(T, T) -> T,
-    call: impl FnOnce(Operator) -> R,
-) -> R {
-    const { assert!(size_of::<T>() <= LARGEST_ELEMENT, "an element of a reduction is at most 8 KiB") };
-    // SAFETY: the core calls it as `Operator::new` says, which is what `combine` needs.
-    let each = |out: *mut u8, a: *const u8, b: *const u8, count| unsafe {
-        let (out, a, b) = (out.cast::<T>(), a.cast::<T>(), b.cast::<T>());
-        without_unwinding(routine, || match count {
-            1 => out.write_unaligned(op(a.read_unaligned(), b.read_unaligned())),
-            _ => combine(out, a, b, count, &op),
-        })
-    };
-    call(Operator::new(size_of::<T>(), &each))
 }

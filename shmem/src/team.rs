@@ -1,12 +1,11 @@
 //! Teams, and the ways to make them.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use shmem_core::{BadList, BadSplit, Operation, Routine, Turn, fail, job};
+use shmem_core::{BadList, BadSplit, CollectiveGuard, Operation, Routine, fail, job};
 
 use crate::Error;
 use crate::agreement::Compared;
@@ -68,7 +67,8 @@ impl<'job> Team<'job> {
 
     /// # Safety
     /// The team is new, and has no other handle.
-    pub(crate) unsafe fn adopt(core: NonNull<shmem_core::Team>) -> Self {
+    pub(crate) unsafe fn adopt(core: &shmem_core::Team) -> Self {
+        let core = core.into();
         Self {
             core,
             compared: Compared::default(),
@@ -84,6 +84,12 @@ impl<'job> Team<'job> {
     pub(crate) fn core(&self) -> &'job shmem_core::Team {
         // SAFETY: it is freed only when both have gone, or at the end of the job.
         unsafe { self.core.as_ref() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn guard(&mut self, routine: Routine) -> CollectiveGuard<'_> {
+        // SAFETY: we have the team's only handle, which does not outlive the session.
+        unsafe { self.core().guard(routine) }
     }
 
     /// Whether this is the team that [`run`](crate::run) gave.
@@ -141,13 +147,12 @@ impl<'job> Team<'job> {
         let members = numbers(members.into_iter().take(self.size() + 1));
         let routine = Routine(&"Team::select");
         let _timed = profile::wait(routine);
-        // SAFETY: we have the team's only handle, and the core compares the lists.
-        let team = unsafe { self.core().turn() }.create_from_list(routine, &members).map_err(|error| match error {
+        let team = self.guard(routine).create_from_list(&members).map_err(|error| match error {
             BadList::NoRoom(_) => Error::NoRoomForTeam,
             _ => Error::BadTeam,
         })?;
         // SAFETY: the core has just made the team.
-        Ok(team.map(|team| unsafe { Team::adopt(team) }))
+        Ok(team.map(|team| unsafe { Team::adopt(&team) }))
     }
 
     /// Makes a team of the members that give the same `color` as this PE, in their present order. Collective.
@@ -162,24 +167,21 @@ impl<'job> Team<'job> {
     #[track_caller]
     pub fn split_by_key(&mut self, color: usize, key: usize) -> Team<'job> {
         let routine = Routine(&"Team::split");
-        let team = self.split_with(routine, |team| team.split_color(routine, Some(color as u64), key as i128));
+        let team = self.split_with(routine, |team| team.split_color(Some(color as u64), key as i128));
         let team = team.unwrap_or_else(|error| fail(routine, error)).expect("this PE has a color");
         // SAFETY: the core has just made the team.
-        unsafe { Team::adopt(team) }
+        unsafe { Team::adopt(&team) }
     }
 
     /// Runs one of the core's splits, which fails on all members or on none. In a loop of splits a new team may lack
     /// members of the last one, so it is the parent that reclaims teams that were dropped with their arrays.
     #[track_caller]
-    fn split_with<T, E>(&mut self, routine: Routine, split: impl Fn(Turn) -> Result<T, E>) -> Result<T, E> {
-        let core = self.core();
-        // SAFETY: we have the team's only handle, and the core compares the arguments.
-        let split = || without_unwinding(routine, || split(unsafe { core.turn() }));
-        let timed = profile::collective(routine, core, || None);
-        let first_try = split();
+    fn split_with<T, E>(&mut self, routine: Routine, split: impl Fn(CollectiveGuard) -> Result<T, E>) -> Result<T, E> {
+        let timed = profile::collective(routine, self.core(), || None);
+        let first_try = without_unwinding(routine, || split(self.guard(routine)));
         drop(timed);
         self.sweep();
-        first_try.or_else(|_| split())
+        first_try.or_else(|_| without_unwinding(routine, || split(self.guard(routine))))
     }
 
     /// Makes a team of the members on this PE's host, which share memory. Collective.
@@ -191,8 +193,7 @@ impl<'job> Team<'job> {
     /// Makes a team of the first member on each host. Only they need call it; others get `None`.
     #[track_caller]
     pub fn select_leaders(&mut self) -> Option<Team<'job>> {
-        let mut hosts = HashSet::new();
-        let leaders = Vec::from_iter((0..self.size()).filter(|&pe| hosts.insert(self.host_of(pe))));
+        let leaders = self.core().leaders();
         self.select(leaders).unwrap_or_else(|error| fail(Routine(&"Team::select_leaders"), error))
     }
 
@@ -200,9 +201,9 @@ impl<'job> Team<'job> {
     #[track_caller]
     pub fn split_2d(&mut self, width: usize) -> Result<(Team<'job>, Team<'job>), Error> {
         let (routine, width) = (Routine(&"Team::split_2d"), width.try_into().unwrap_or(i32::MAX));
-        match self.split_with(routine, |team| team.split_2d(routine, width)) {
+        match self.split_with(routine, |team| team.split_2d(width)) {
             // SAFETY: the core has just made the teams.
-            Ok((row, column)) => Ok(unsafe { (Team::adopt(row), Team::adopt(column)) }),
+            Ok((row, column)) => Ok(unsafe { (Team::adopt(&row), Team::adopt(&column)) }),
             Err(BadSplit::NoRoom(_)) => Err(Error::NoRoomForTeam),
             Err(BadSplit::NoSuchMembers) => Err(Error::BadTeam),
         }
@@ -220,8 +221,7 @@ impl<'job> Team<'job> {
     pub fn barrier(&mut self) {
         let routine = Routine(&"Team::barrier");
         let _timed = profile::collective(routine, self.core(), || None);
-        // SAFETY: we have the team's only handle.
-        unsafe { self.core().barrier(routine) }
+        self.guard(routine).barrier()
     }
 
     /// Waits for every member, but not for puts and atomics that are still on their way.
@@ -230,8 +230,7 @@ impl<'job> Team<'job> {
     pub fn sync(&mut self) {
         let routine = Routine(&"Team::sync");
         let _timed = profile::collective(routine, self.core(), || None);
-        // SAFETY: we have the team's only handle.
-        unsafe { self.core().sync(routine) }
+        self.guard(routine).sync()
     }
 
     /// As [`barrier`](Self::barrier) between this PE and each of `pes`, which name this PE in turn.
@@ -250,10 +249,8 @@ impl<'job> Team<'job> {
     #[inline]
     #[track_caller]
     pub(crate) fn barrier_as(&mut self, routine: Routine, operation: Operation) {
-        let core = self.core();
-        let _timed = profile::collective(routine, core, || None);
-        // SAFETY: we have the team's only handle, and the operations given here name nothing but barriers.
-        without_unwinding(routine, || unsafe { core.labelled(operation, || core.barrier(routine)) });
+        let _timed = profile::collective(routine, self.core(), || None);
+        without_unwinding(routine, || self.guard(routine).barrier_as(operation));
     }
 }
 
@@ -284,7 +281,7 @@ impl Drop for Team<'_> {
         unsafe {
             match self.dependents {
                 _ if self.is_world => IS_AFTER_A_RUN.store(true, Relaxed),
-                0 => shmem_core::Team::destroy(Routine(&"Team::drop"), self.core),
+                0 => shmem_core::Team::destroy(Routine(&"Team::drop"), self.core.as_ptr()),
                 dependents => reclaim::note_team(self.core, dependents),
             }
         }

@@ -5,9 +5,6 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::data::pieces::pieces;
-use crate::{Element, Operation, Routine, Turn};
-
 /// A digit counts 32 bits. The rest of its word takes carries, so that sums add digit by digit.
 const DIGIT_BITS: usize = 32;
 /// The 2098 bits that doubles span, and room for 2^64 terms.
@@ -28,8 +25,6 @@ const SPECIAL_EXPONENT: u32 = 0x7ff;
 const BLOCK: usize = 512;
 /// Fewer terms are not worth a block.
 const FEW: usize = 16;
-/// How many sums are reduced at a time, which bounds their memory.
-const SUMS_AT_ONCE: usize = 256;
 
 /// A type of term, and of result.
 pub trait Real: Copy + Into<f64> + 'static {
@@ -57,12 +52,12 @@ real!(f32 u32, f64 u64);
 /// An exact sum in the making. Between calls every digit but the last, which has the sign, is within its 32 bits.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
-struct Sum<const WORDS: usize>([i64; WORDS]);
+pub(crate) struct Sum<const WORDS: usize>([i64; WORDS]);
 
 /// A sum that takes products too.
-type SumOfProducts = Sum<{ FLAGS + DIGITS + 2 * MARGIN }>;
+pub(crate) type SumOfProducts = Sum<{ FLAGS + DIGITS + 2 * MARGIN }>;
 /// Half as long, for sums of plain terms, of which one call may reduce many.
-type SumOfTerms = Sum<{ FLAGS + DIGITS }>;
+pub(crate) type SumOfTerms = Sum<{ FLAGS + DIGITS }>;
 
 impl<const WORDS: usize> Default for Sum<WORDS> {
     fn default() -> Self {
@@ -72,7 +67,7 @@ impl<const WORDS: usize> Default for Sum<WORDS> {
 
 impl SumOfProducts {
     /// Adds the products `x[i] * y[i]`, without rounding them.
-    fn add_products<T: Real>(&mut self, x: &[T], y: &[T]) {
+    pub(crate) fn add_products<T: Real>(&mut self, x: &[T], y: &[T]) {
         assert_eq!(x.len(), y.len(), "the factors come in pairs");
         let [mut products, mut errors] = [[0.0; BLOCK]; 2];
         for (x, y) in x.chunks(BLOCK).zip(y.chunks(BLOCK)) {
@@ -112,7 +107,7 @@ impl<const WORDS: usize> Sum<WORDS> {
     }
 
     /// Adds every `step`th of `terms`.
-    fn add<T: Real>(&mut self, terms: &[T], step: usize) {
+    pub(crate) fn add<T: Real>(&mut self, terms: &[T], step: usize) {
         if terms.len() / step < FEW {
             terms.iter().step_by(step).for_each(|&term| self.add_term(term.into()));
             return self.carry();
@@ -163,7 +158,7 @@ impl<const WORDS: usize> Sum<WORDS> {
         digits[2] += (shifted >> (2 * DIGIT_BITS)) as i64;
     }
 
-    fn carry(&mut self) {
+    pub(crate) fn carry(&mut self) {
         let mut carry = 0;
         for digit in &mut self.0[FLAGS..WORDS - 1] {
             let total = *digit + carry;
@@ -173,7 +168,7 @@ impl<const WORDS: usize> Sum<WORDS> {
     }
 
     /// The nearest number, with ties to even. A sum that is zero is positive.
-    fn round<T: Real>(&self) -> T {
+    pub(crate) fn round<T: Real>(&self) -> T {
         match [self.0[0], self.0[1]].map(|count| count != 0) {
             [true, true] => return T::from_parts(false, T::INFINITY_BITS | 1 << (T::PRECISION - 2)),
             [positive, negative] if positive || negative => return T::from_parts(negative, T::INFINITY_BITS),
@@ -199,36 +194,6 @@ impl<const WORDS: usize> Sum<WORDS> {
         // The significand's leading bit, and a carry out of it, add to the exponent.
         let exponent = ((last_kept - least_bit) as u64) << (T::PRECISION - 1);
         T::from_parts(negative, (exponent + kept + u64::from(rounds_up)).min(T::INFINITY_BITS))
-    }
-}
-
-impl Turn<'_> {
-    /// The sum of the products `x[i] * y[i]` over all members, who may have any number of them.
-    pub fn exact_dot<T: Real>(self, routine: Routine, x: &[T], y: &[T]) -> T {
-        let mut sum = [SumOfProducts::default()];
-        sum[0].add_products(x, y);
-        // The variant sets it apart from one sum of terms, which is shorter.
-        self.total(routine, &mut sum, Operation::exact_sums(1).of(Element::of::<T>()).with(1));
-        sum[0].round()
-    }
-
-    /// The sums of the columns of `rows`, over all members. Each has any number of rows, whose `width` it compares.
-    pub fn exact_sums<T: Real>(self, routine: Routine, rows: &[T], width: usize) -> Vec<T> {
-        let mut results = Vec::with_capacity(width);
-        for (first, count) in pieces(width, SUMS_AT_ONCE) {
-            let mut sums = vec![SumOfTerms::default(); count];
-            sums.iter_mut().zip(first..rows.len()).for_each(|(sum, column)| sum.add(&rows[column..], width));
-            // The label has the whole width, from which the rounds follow.
-            self.total(routine, &mut sums, Operation::exact_sums(width).of(Element::of::<T>()));
-            results.extend(sums.iter().map(Sum::round::<T>));
-        }
-        results
-    }
-
-    /// The words of a sum have room for the carries of 2^31 members.
-    fn total<const WORDS: usize>(self, routine: Routine, sums: &mut [Sum<WORDS>], label: Operation) {
-        self.sum(routine, bytemuck::cast_slice_mut(sums), Some(label));
-        sums.iter_mut().for_each(Sum::carry);
     }
 }
 

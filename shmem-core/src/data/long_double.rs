@@ -5,7 +5,7 @@ use std::ffi::c_int;
 
 use crate::data::operator::{Arithmetic, Operator};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct LongDouble(pub(crate) [u64; 2]);
 
@@ -17,9 +17,10 @@ unsafe extern "C" {
 }
 
 impl Arithmetic for LongDouble {
-    const SUM: Option<Operator<'static>> = Some(Operator::new(size_of::<Self>(), &|out, a, b, count| {
-        // SAFETY: the promise of `Operator::new`.
-        unsafe { ferrite_long_double_sums(out, a, b, count) }
+    const SUM: Option<Operator<'static>> = Some(Operator::new(size_of::<Self>(), &|out, a, b| {
+        let [a, b] = [a, b].map(|terms| terms.part(0, out.len()).ptr());
+        // SAFETY: each has that many elements.
+        unsafe { ferrite_long_double_sums(out.ptr(), a, b, out.len() / size_of::<Self>()) }
     }));
 
     fn plus(self, other: Self) -> Self {

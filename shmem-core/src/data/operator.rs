@@ -3,9 +3,11 @@
 use std::cmp::Ordering;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul};
 
+use bytemuck::AnyBitPattern;
 pub use num_complex::Complex;
 
-use crate::{Element, Operation};
+use super::buffer::{Dst, Src};
+use crate::Element;
 
 macro_rules! operator_names {
     ($($name:ident $text:expr,)*) => {
@@ -41,29 +43,34 @@ operator_names! {
 #[derive(Clone, Copy)]
 pub struct Operator<'a> {
     /// The size of an element in bytes.
-    pub(crate) size: usize,
-    name: OperatorName,
-    element: Element,
-    /// `combine(out, a, b, count)` sets `out[i] = a[i] op b[i]`. Its callers keep the promise of [`Operator::new`].
-    pub(crate) combine: &'a dyn Fn(*mut u8, *const u8, *const u8, usize),
+    size: usize,
+    pub(crate) name: OperatorName,
+    pub(crate) element: Element,
+    combine: &'a dyn Fn(Dst, Src, Src),
 }
 
 impl<'a> Operator<'a> {
-    /// For elements of `size` bytes. Only collectives call `combine`: with `out`, `a`, `b` and a count of elements, for
-    /// which each pointer is valid, at any alignment. `out` is equal to or disjoint from each of the others.
+    /// For elements of `size` bytes. `combine(out, a, b)` sets each of `out` from those of `a` and `b`, which are at least
+    /// as long and have any alignment. In a correct program `out` is equal to or disjoint from each of the others.
     #[inline(always)]
-    pub const fn new(size: usize, combine: &'a dyn Fn(*mut u8, *const u8, *const u8, usize)) -> Self {
+    pub const fn new(size: usize, combine: &'a dyn Fn(Dst, Src, Src)) -> Self {
+        assert!(size > 0, "an element has a size");
         Self { size, name: OperatorName::Own, element: Element::sized(size), combine }
     }
 
+    #[inline(always)]
     pub fn size(self) -> usize {
         self.size
     }
 
-    /// The call of this `kind` that applies it to `count` elements.
     #[inline(always)]
-    pub(crate) fn in_call(self, kind: fn(usize) -> Operation, count: usize) -> Operation {
-        kind(count * self.size).by(self.name).of(self.element)
+    pub(crate) fn apply(self, out: Dst, a: Src, b: Src) {
+        (self.combine)(out, a, b);
+    }
+
+    /// The length of as many elements as fit in `len` bytes, or of one if none does.
+    pub(crate) fn whole_elements(self, len: usize) -> usize {
+        (len / self.size).max(1) * self.size
     }
 
     #[inline(always)]
@@ -78,7 +85,7 @@ pub fn function_at(address: usize) -> Option<String> {
 }
 
 /// A type with sums and products. Integers wrap around.
-pub trait Arithmetic: Copy + 'static {
+pub trait Arithmetic: AnyBitPattern {
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
 
@@ -105,8 +112,50 @@ macro_rules! arithmetic {
 arithmetic!(wrapping_add, wrapping_mul: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
 arithmetic!(add, mul: f32, f64, Complex<f32>, Complex<f64>);
 
+/// Adds. Integers wrap around.
+#[inline(always)]
+pub fn sum<T: Arithmetic>(a: T, b: T) -> T {
+    a.plus(b)
+}
+
+/// Multiplies. Integers wrap around.
+#[inline(always)]
+pub fn product<T: Arithmetic>(a: T, b: T) -> T {
+    a.times(b)
+}
+
+/// The lesser, or `a` if they are equal or unordered, as the vector instructions have it.
+#[inline(always)]
+pub fn min<T: PartialOrd>(a: T, b: T) -> T {
+    if b < a { b } else { a }
+}
+
+/// The greater, or `a` if they are equal or unordered.
+#[inline(always)]
+pub fn max<T: PartialOrd>(a: T, b: T) -> T {
+    if b > a { b } else { a }
+}
+
+/// Bitwise and.
+#[inline(always)]
+pub fn and<T: BitAnd<Output = T>>(a: T, b: T) -> T {
+    a & b
+}
+
+/// Bitwise or.
+#[inline(always)]
+pub fn or<T: BitOr<Output = T>>(a: T, b: T) -> T {
+    a | b
+}
+
+/// Bitwise exclusive or.
+#[inline(always)]
+pub fn xor<T: BitXor<Output = T>>(a: T, b: T) -> T {
+    a ^ b
+}
+
 /// A value, and where it was found.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, AnyBitPattern)]
 #[repr(C)]
 pub struct Located<T> {
     pub value: T,
@@ -128,96 +177,60 @@ impl<T: PartialOrd> Located<T> {
     }
 }
 
+/// An operator on arrays of `$element`, which members know as `$name` of `T`.
 macro_rules! operator {
-    ($type:ty, $op:expr) => {
-        // SAFETY: `Operator::new` asks of its callers what `combine` needs.
-        Operator::new(size_of::<$type>(), &|out, a, b, count| unsafe {
-            match count {
-                1 => each::<$type>(out.cast(), a.cast(), b.cast(), 1, $op),
-                _ => combine::<$type>(out.cast(), a.cast(), b.cast(), count, $op),
-            }
-        })
+    ($name:ident, $element:ty, $op:expr) => {
+        Operator::new(size_of::<$element>(), &|out, a, b| out.combine::<$element>(a, b, $op))
+            .named::<T>(OperatorName::$name)
     };
 }
 
 impl Operator<'static> {
     #[inline]
     pub fn sum<T: Arithmetic>() -> Self {
-        T::SUM.unwrap_or(operator!(T, T::plus)).named::<T>(OperatorName::Sum)
+        T::SUM.map_or(operator!(Sum, T, sum), |own| own.named::<T>(OperatorName::Sum))
     }
 
     #[inline]
     pub fn prod<T: Arithmetic>() -> Self {
-        operator!(T, T::times).named::<T>(OperatorName::Product)
+        operator!(Product, T, product)
     }
 
-    /// Keeps the left operand when the two are equal or unordered, as the vector instructions do.
     #[inline]
-    pub fn min<T: PartialOrd + Copy + 'static>() -> Self {
-        operator!(T, |a, b| if b < a { b } else { a }).named::<T>(OperatorName::Min)
+    pub fn min<T: PartialOrd + AnyBitPattern>() -> Self {
+        operator!(Min, T, min)
     }
 
-    /// Keeps the left operand when the two are equal or unordered, as the vector instructions do.
     #[inline]
-    pub fn max<T: PartialOrd + Copy + 'static>() -> Self {
-        operator!(T, |a, b| if b > a { b } else { a }).named::<T>(OperatorName::Max)
+    pub fn max<T: PartialOrd + AnyBitPattern>() -> Self {
+        operator!(Max, T, max)
     }
 
     /// Its elements are [`Located`].
     #[inline]
-    pub fn min_located<T: PartialOrd + Copy + 'static>() -> Self {
-        operator!(Located<T>, |a, b| a.best(b, Ordering::Less)).named::<T>(OperatorName::MinLocated)
+    pub fn min_located<T: PartialOrd + AnyBitPattern>() -> Self {
+        operator!(MinLocated, Located<T>, |a, b| a.best(b, Ordering::Less))
     }
 
     /// Its elements are [`Located`].
     #[inline]
-    pub fn max_located<T: PartialOrd + Copy + 'static>() -> Self {
-        operator!(Located<T>, |a, b| a.best(b, Ordering::Greater)).named::<T>(OperatorName::MaxLocated)
+    pub fn max_located<T: PartialOrd + AnyBitPattern>() -> Self {
+        operator!(MaxLocated, Located<T>, |a, b| a.best(b, Ordering::Greater))
     }
 
     #[inline]
-    pub fn and<T: BitAnd<Output = T> + Copy + 'static>() -> Self {
-        operator!(T, T::bitand).named::<T>(OperatorName::And)
+    pub fn and<T: BitAnd<Output = T> + AnyBitPattern>() -> Self {
+        operator!(And, T, and)
     }
 
     #[inline]
-    pub fn or<T: BitOr<Output = T> + Copy + 'static>() -> Self {
-        operator!(T, T::bitor).named::<T>(OperatorName::Or)
+    pub fn or<T: BitOr<Output = T> + AnyBitPattern>() -> Self {
+        operator!(Or, T, or)
     }
 
     #[inline]
-    pub fn xor<T: BitXor<Output = T> + Copy + 'static>() -> Self {
-        operator!(T, T::bitxor).named::<T>(OperatorName::Xor)
-    }
-}
-
-crate::os::cpu::vectorised!(
-    512,
-    /// Sets `out[i] = op(a[i], b[i])` with the vector instructions that this CPU has.
-    ///
-    /// # Safety
-    /// Each pointer is valid for `count` elements. `out` is equal to or disjoint from each of `a` and `b`.
-    pub unsafe fn combine<T: Copy>(out: *mut T, a: *const T, b: *const T, count: usize, op: impl Fn(T, T) -> T) {
-        // The compiler guards a vectorised loop with a test for overlap, which equal pointers fail. It needs no such
-        // test between a pointer and itself, so the in-place cases get loops of their own.
-        // SAFETY: the caller's promise, with equal pointers substituted.
-        unsafe {
-            if out.cast_const() == a {
-                each(out, out, b, count, op);
-            } else if out.cast_const() == b {
-                each(out, a, out, count, op);
-            } else {
-                each(out, a, b, count, op);
-            }
-        }
-    }
-);
-
-#[inline(always)]
-unsafe fn each<T: Copy>(out: *mut T, a: *const T, b: *const T, count: usize, op: impl Fn(T, T) -> T) {
-    for i in 0..count {
-        // SAFETY: `i` is within the `count` elements for which the caller vouches.
-        unsafe { out.add(i).write_unaligned(op(a.add(i).read_unaligned(), b.add(i).read_unaligned())) };
+    pub fn xor<T: BitXor<Output = T> + AnyBitPattern>() -> Self {
+        operator!(Xor, T, xor)
     }
 }
 
@@ -226,13 +239,13 @@ mod tests {
     use super::*;
 
     /// Applies the operator out of place and in place on either side, and returns the one result.
-    fn apply<T: Copy + PartialEq + std::fmt::Debug>(operator: Operator, a: &[T], b: &[T]) -> Vec<T> {
+    fn apply<T: bytemuck::Pod + PartialEq + std::fmt::Debug>(operator: Operator, a: &[T], b: &[T]) -> Vec<T> {
         assert_eq!(operator.size, size_of::<T>());
         let (mut apart, mut left, mut right) = (a.to_vec(), a.to_vec(), b.to_vec());
-        let (on_left, on_right) = (left.as_mut_ptr().cast(), right.as_mut_ptr().cast());
-        (operator.combine)(apart.as_mut_ptr().cast(), a.as_ptr().cast(), b.as_ptr().cast(), a.len());
-        (operator.combine)(on_left, on_left, b.as_ptr().cast(), a.len());
-        (operator.combine)(on_right, a.as_ptr().cast(), on_right, a.len());
+        let (on_left, on_right) = (Dst::of(&mut left), Dst::of(&mut right));
+        operator.apply(Dst::of(&mut apart), Src::of(a), Src::of(b));
+        operator.apply(on_left, on_left.src(), Src::of(b));
+        operator.apply(on_right, Src::of(a), on_right.src());
         assert_eq!(apart, left);
         assert_eq!(apart, right);
         apart

@@ -14,6 +14,7 @@ use crate::data::pattern::{BadShape, Shape};
 use crate::rma::wait;
 use crate::runtime::Runtime;
 use crate::team::id;
+use crate::{CollectiveGuard, Operation};
 use crate::{Routine, fail};
 
 /// The links of dropped halos, whose buffers are in use until the neighbours have finished with them too.
@@ -146,21 +147,17 @@ fn room_for(message: &Message) -> Result<Vec<u8>, BadGrid> {
 
 impl Halo {
     /// Every PE of the grid lists faces with the same shifts, in the same order.
-    ///
-    /// # Safety
-    /// As for a [`Turn`](crate::Turn) on the grid's team.
-    pub unsafe fn create(routine: Routine, grid: &Grid, faces: &[Face]) -> Result<Self, BadGrid> {
-        // SAFETY: the caller's promise.
-        let team = unsafe { grid.team().turn() };
+    pub fn create(team: CollectiveGuard, grid: &Grid, faces: &[Face]) -> Result<Self, BadGrid> {
+        assert!(std::ptr::eq(&*team, grid.team()), "the guard is of the grid's team");
+        let routine = team.routine();
         let shifts: Vec<_> = faces.iter().map(|face| face.shift).collect();
         let planned = plan(grid, faces).and_then(|mut messages| {
             let own = messages.remove(&team.rank).unwrap_or_default();
             Ok((room_for(&own[0])?, own, messages))
         });
         let (wrapped, [wrapping, unwrapping], messages) =
-            agree(routine, team, planned, "lists of shifts", &format!("{shifts:?}"))?;
-        let mut channel = id::draw(team.runtime);
-        team.greatest(routine, std::slice::from_mut(&mut channel));
+            agree(team, planned, "lists of shifts", &format!("{shifts:?}"))?;
+        let ([channel], _) = team.vote_and_compare(Operation::create_halo(0), [id::draw(team.runtime)], "");
         free_finished_links();
         let mut links = Vec::new();
         for (rank, [outgoing, incoming]) in messages {
@@ -184,7 +181,7 @@ impl Halo {
             neighbour.link.peer_slots = team.next_letter(routine, rank, channel).word as usize;
             neighbours.push(neighbour);
         }
-        if let Err(error) = agree(routine, team, matched, "faces", "") {
+        if let Err(error) = agree(team, matched, "faces", "") {
             // SAFETY: after a failure nobody sends.
             neighbours.into_iter().for_each(|neighbour| unsafe { neighbour.link.free() });
             return Err(error);

@@ -10,13 +10,13 @@ mod layout;
 #[expect(unsafe_code)]
 mod link;
 
-use std::ptr::NonNull;
+use std::sync::Arc;
 
 pub(crate) use self::halo::close_session;
 pub use self::halo::{Face, Halo};
 pub use self::layout::pick_dims;
 use crate::data::pattern::{BadShape, MAX_DIMS};
-use crate::{BadList, Routine, Team, Turn};
+use crate::{BadList, CollectiveGuard, Operation, Routine, Team};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BadGrid {
@@ -46,7 +46,7 @@ pub enum BadGrid {
 
 /// Its PEs are numbered as in a C array: the last coordinate varies fastest.
 pub struct Grid {
-    team: NonNull<Team>,
+    team: Arc<Team>,
     dims: Vec<usize>,
     periodic: Vec<bool>,
 }
@@ -55,8 +55,7 @@ impl Grid {
     /// Arranges all of `parent`. Dimensions that are 0 are picked. The PEs fill blocks host by host: those of `block`,
     /// or else ones that keep the most neighbours on one host.
     pub fn create(
-        routine: Routine,
-        parent: Turn,
+        parent: CollectiveGuard,
         dims: &[usize],
         periodic: &[bool],
         block: Option<&[usize]>,
@@ -67,23 +66,22 @@ impl Grid {
             Ok(dims)
         });
         let arguments = format!("{dims:?} {periodic:?} {block:?}");
-        let dims = agree(routine, parent, checked, "grids", &arguments)?;
+        let dims = agree(parent, checked, "grids", &arguments)?;
         let hosts = &parent.hosts;
         let sizes: Vec<usize> = (0..hosts.count()).map(|host| hosts.positions(host).len()).collect();
         let block = block.map_or_else(|| layout::best_block(&dims, periodic, &sizes), <[usize]>::to_vec);
         let ranks = layout::positions(&dims, &block).map(|position| hosts.ranks[position] as usize);
-        Self::of(routine, parent, ranks, &dims, periodic)
+        Self::of(parent, ranks, &dims, periodic)
     }
 
     fn of(
-        routine: Routine,
-        parent: Turn,
+        parent: CollectiveGuard,
         ranks: impl Iterator<Item = usize>,
         dims: &[usize],
         periodic: &[bool],
     ) -> Result<Self, BadGrid> {
         let ranks: Vec<i32> = ranks.map(|rank| rank as i32).collect();
-        let team = parent.create_from_list(routine, &ranks)?.expect("the caller is a member");
+        let team = parent.create_from_list(&ranks)?.expect("the caller is a member");
         Ok(Self { team, dims: dims.to_vec(), periodic: periodic.to_vec() })
     }
 
@@ -120,39 +118,27 @@ impl Grid {
         }
         Some(layout::rank(coords, &self.dims) as i32)
     }
-}
 
-#[expect(unsafe_code)]
-impl Grid {
     /// Cuts the grid into grids of `dims`, and returns the caller's. They are periodic where this one is.
-    ///
-    /// # Safety
-    /// As for a [`Turn`] on the grid's team.
-    pub unsafe fn split(&self, routine: Routine, dims: &[usize]) -> Result<Self, BadGrid> {
-        // SAFETY: the caller's promise.
-        let turn = unsafe { self.team().turn() };
-        agree(routine, turn, tiles(dims, &self.dims), "sub-grids", &format!("{dims:?}"))?;
+    pub fn split(&self, team: CollectiveGuard, dims: &[usize]) -> Result<Self, BadGrid> {
+        assert!(std::ptr::eq(&*team, self.team()), "the guard is of the grid's team");
+        agree(team, tiles(dims, &self.dims), "sub-grids", &format!("{dims:?}"))?;
         let mine = layout::coords(self.team().rank, &self.dims);
         let ranks = (0..dims.iter().product()).map(|rank| {
             let within = layout::coords(rank, dims);
             layout::rank((0..dims.len()).map(|d| mine[d] / dims[d] * dims[d] + within[d]), &self.dims)
         });
-        Self::of(routine, turn, ranks, dims, &self.periodic)
+        Self::of(team, ranks, dims, &self.periodic)
     }
 
     /// Frees the grid and its team, and waits for nobody. Its halos and sub-grids live on.
-    ///
-    /// # Safety
-    /// Nobody uses the team afterwards.
-    pub unsafe fn destroy(self, routine: Routine) {
-        // SAFETY: the caller's promise.
-        unsafe { Team::destroy(routine, self.team) }
+    pub fn destroy(self, routine: Routine) {
+        self.team.runtime.teams.destroy(routine, Arc::as_ptr(&self.team));
     }
 
-    /// The grid's PEs, in its order. Valid until the last finalize.
+    /// The grid's PEs, in its order.
     pub fn team(&self) -> &Team {
-        // SAFETY: the team lives until `destroy`.
-        unsafe { self.team.as_ref() }
+        &self.team
     }
 }
 
@@ -166,27 +152,13 @@ fn tiles(block: &[usize], dims: &[usize]) -> Result<(), BadGrid> {
     if divides { Ok(()) } else { Err(BadGrid::Block { block: block.to_vec(), dims: dims.to_vec() }) }
 }
 
-/// Gives `own` back if every member's is `Ok` and all have the same `arguments`, which are called `name`. They are
-/// compared in full, because the lengths of buffers follow from them.
-fn agree<T>(
-    routine: Routine,
-    team: Turn,
-    own: Result<T, BadGrid>,
-    name: &'static str,
-    arguments: &str,
-) -> Result<T, BadGrid> {
-    let (refusal, len) = (if own.is_ok() { 0 } else { team.runtime.placement.me as u64 + 1 }, arguments.len() as u64);
-    let mut votes = [refusal, len, !len];
-    team.greatest(routine, &mut votes);
+/// Gives `own` back if every member's is `Ok` and all have the same `arguments`, which are called `name`.
+fn agree<T>(team: CollectiveGuard, own: Result<T, BadGrid>, name: &'static str, arguments: &str) -> Result<T, BadGrid> {
+    let refusal = if own.is_ok() { 0 } else { team.runtime.placement.me as u64 + 1 };
+    let ([refusal], comparison) = team.vote_and_compare(Operation::create_grid(0), [refusal], arguments);
     let own = own?;
-    let [refusal, longest, shortest_inverted] = votes;
-    if refusal != 0 {
-        return Err(BadGrid::Elsewhere(refusal as usize - 1));
+    match refusal {
+        0 => comparison.map(|()| own).map_err(|_| BadGrid::Disagreement(name)),
+        _ => Err(BadGrid::Elsewhere(refusal as usize - 1)),
     }
-    let is_same = longest == !shortest_inverted && {
-        let mut extremes: Vec<[u8; 2]> = arguments.bytes().map(|byte| [byte, !byte]).collect();
-        team.greatest(routine, extremes.as_flattened_mut());
-        extremes.iter().all(|&[highest, lowest_inverted]| highest == !lowest_inverted)
-    };
-    if is_same { Ok(own) } else { Err(BadGrid::Disagreement(name)) }
 }

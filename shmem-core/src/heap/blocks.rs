@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::memory::arena::Owner;
 use crate::runtime::Runtime;
-use crate::team::collective::Operation;
-use crate::{Routine, Team, Turn, fail, report};
+use crate::team::Operation;
+use crate::{CollectiveGuard, Ctx, Routine, fail, report};
 
 /// In a vote, instead of a block.
 const NO_ROOM: usize = usize::MAX;
@@ -72,29 +72,32 @@ pub unsafe fn free_local(routine: Routine, block: *mut u8) {
     release(routine, Runtime::get(routine), block, Owner::Pe);
 }
 
-impl Turn<'_> {
+impl CollectiveGuard<'_> {
     /// Gives each member a block of its own `size`, aligned like a local one, and fills `blocks`, which has an entry
     /// for each member. An entry is null for size 0, and all are on failure. Ends with a barrier.
-    pub fn allocate_group(self, routine: Routine, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
+    pub fn allocate_group(self, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
         let heap = &self.runtime.space.heap;
         let mine = if size == 0 { 0 } else { heap.lock().allocate_high(size, Owner::Group).unwrap_or(NO_ROOM) };
-        self.share_addresses(routine, Operation::group_allocate(0), mine, blocks);
+        Ctx::DEFAULT.complete(self.runtime);
+        let all = self.gather_as(Operation::group_allocate(0), mine);
+        assert_eq!(blocks.len(), all.len(), "there is an entry for each member");
+        blocks.iter_mut().zip(all).for_each(|(block, address)| *block = address as *mut u8);
         let Some(rank) = blocks.iter().position(|block| block.addr() == NO_ROOM) else { return Ok(()) };
         if mine != NO_ROOM {
-            release(routine, self.runtime, mine as *mut u8, Owner::Group);
+            release(self.routine(), self.runtime, mine as *mut u8, Owner::Group);
         }
         blocks.fill(null_mut());
-        explain_shortage(routine, self.runtime, size, self.members.pe(rank));
+        explain_shortage(self.routine(), self.runtime, size, self.members.pe(rank));
         Err(NoRoom { pe: self.members.pe(rank) as i32 })
     }
 
     /// A block at the same address on every member, aligned like a local one, or null on every member. Ends with a
     /// barrier.
-    pub fn allocate(self, routine: Routine, size: usize) -> *mut u8 {
+    pub fn allocate(self, size: usize) -> *mut u8 {
         // Each member reserves its first fit. All then try again from the deepest of those, until they coincide.
         let (mut least_depth, mut rounds) = (0, 0);
         let pe = loop {
-            match self.try_from(routine, size, least_depth) {
+            match self.try_from(size, least_depth) {
                 Round::Block(address) => return address as *mut u8,
                 Round::Deeper(depth) => least_depth = depth,
                 Round::NoRoom { pe } => break pe,
@@ -103,24 +106,23 @@ impl Turn<'_> {
             // Members whose gaps alternate would need a round for each gap. Only a full heap is searched to the end.
             if rounds == ROUNDS_IN_GAPS {
                 let mine = self.runtime.space.heap.lock().depth_below_all(size) as u64;
-                let [below_all, _] = self.barrier_with_max(routine, Operation::team_allocate(size), [mine, 0]);
-                if let Round::Block(address) = self.try_from(routine, size, below_all as usize) {
+                let [below_all, _] = self.barrier_with_max(Operation::team_allocate(size), [mine, 0]);
+                if let Round::Block(address) = self.try_from(size, below_all as usize) {
                     return address as *mut u8;
                 }
             }
         };
         if size > 0 {
-            explain_shortage(routine, self.runtime, size, pe);
+            explain_shortage(self.routine(), self.runtime, size, pe);
         }
         null_mut()
     }
 
-    fn try_from(self, routine: Routine, size: usize, least_depth: usize) -> Round {
+    fn try_from(self, size: usize, least_depth: usize) -> Round {
         let heap = &self.runtime.space.heap;
         let mine = (size > 0).then(|| heap.lock().reserve_high(size, least_depth)).flatten();
         let vote = mine.unwrap_or_else(|| vote_without_room(self.runtime)) as u64;
-        let [deepest, shallowest_inverted] =
-            self.barrier_with_max(routine, Operation::team_allocate(size), [vote, !vote]);
+        let [deepest, shallowest_inverted] = self.barrier_with_max(Operation::team_allocate(size), [vote, !vote]);
         match mine {
             Some(depth) if deepest == !shallowest_inverted => {
                 return Round::Block(heap.lock().confirm_high(depth, Owner::Team));
@@ -140,24 +142,24 @@ enum Round {
 }
 
 #[expect(unsafe_code)]
-impl Team {
+impl CollectiveGuard<'_> {
     /// Starts with a barrier. `mine` is null on a member that has no block.
     ///
     /// # Safety
-    /// A team runs one collective at a time, and no PE uses the blocks afterwards.
-    pub unsafe fn free_group(&self, routine: Routine, mine: *mut u8) {
-        self.barrier_as(routine, Operation::group_free(0));
-        release(routine, self.runtime, mine, Owner::Group);
+    /// No PE uses the blocks afterwards.
+    pub unsafe fn free_group(self, mine: *mut u8) {
+        self.barrier_as(Operation::group_free(0));
+        release(self.routine(), self.runtime, mine, Owner::Group);
     }
 
     /// Starts with a barrier, even for null.
     ///
     /// # Safety
     /// As for `free_group`.
-    pub unsafe fn free(&self, routine: Routine, block: *mut u8) {
+    pub unsafe fn free(self, block: *mut u8) {
         let offset = block.addr().saturating_sub(self.runtime.space.heap_range().start);
-        self.barrier_as(routine, Operation::team_free(offset));
-        release(routine, self.runtime, block, Owner::Team);
+        self.barrier_as(Operation::team_free(offset));
+        release(self.routine(), self.runtime, block, Owner::Team);
     }
 }
 

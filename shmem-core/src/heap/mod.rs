@@ -6,33 +6,29 @@ pub mod blocks;
 use crate::data::copy;
 use crate::heap::blocks::{explain_shortage, lacking_pe, vote_without_room};
 use crate::runtime::Runtime;
-use crate::team::collective::Operation;
-use crate::team::forget_active_sets;
-use crate::{Routine, Team, fail};
+use crate::team::Operation;
+use crate::{CollectiveGuard, Routine, fail};
 
 /// A block at the same address on every PE, or null on every PE.
-///
-/// # Safety
-/// The world runs one collective at a time.
-pub unsafe fn allocate(routine: Routine, size: usize, align: usize, zeroed: bool) -> *mut u8 {
-    let runtime = Runtime::get(routine);
+pub fn allocate(world: CollectiveGuard, size: usize, align: usize, zeroed: bool) -> *mut u8 {
+    let runtime = world.runtime;
+    assert!(world.is_world());
     if size == 0 {
         return std::ptr::null_mut();
     }
     let block = align.is_power_of_two().then(|| runtime.space.heap.lock().allocate(size, align, zeroed)).flatten();
-    agree(routine, runtime, size, block)
+    agree(world, size, block)
 }
 
 /// # Safety
-/// As for `allocate`, and no PE uses the block afterwards.
-pub unsafe fn free(routine: Routine, block: *mut u8) {
-    let runtime = Runtime::get(routine);
+/// The guard is the world's, and no PE uses the block afterwards.
+pub unsafe fn free(world: CollectiveGuard, block: *mut u8) {
+    let (routine, runtime) = (world.routine(), world.runtime);
     if !block.is_null() {
         let offset = block.addr().wrapping_sub(runtime.space.heap_range().start);
         let len = len_of(routine, runtime, block);
-        Team::world(routine).barrier_as(routine, Operation::free(offset));
-        // SAFETY: the caller's promise.
-        unsafe { forget_active_sets(routine, block.addr()..block.addr() + len) };
+        world.barrier_as(Operation::free(offset));
+        runtime.teams.active_sets.forget(routine, block.addr()..block.addr() + len);
         runtime.space.heap.lock().free(block.addr());
     }
 }
@@ -40,47 +36,46 @@ pub unsafe fn free(routine: Routine, block: *mut u8) {
 /// Changes a block's size, moving it if need be. On failure it returns null, and the block stays.
 ///
 /// # Safety
-/// As for `allocate`, and if it succeeds no PE uses the old address afterwards.
-pub unsafe fn reallocate(routine: Routine, block: *mut u8, size: usize) -> *mut u8 {
+/// The guard is the world's, and if it succeeds no PE uses the old address afterwards.
+pub unsafe fn reallocate(world: CollectiveGuard, block: *mut u8, size: usize) -> *mut u8 {
     if block.is_null() {
-        // SAFETY: the caller's promise.
-        return unsafe { allocate(routine, size, 1, false) };
+        return allocate(world, size, 1, false);
     }
     if size == 0 {
         // SAFETY: the caller's promise.
-        unsafe { free(routine, block) };
+        unsafe { free(world, block) };
         return std::ptr::null_mut();
     }
-    let runtime = Runtime::get(routine);
+    let (routine, runtime) = (world.routine(), world.runtime);
     let old_len = len_of(routine, runtime, block);
-    let (heap, world, operation) = (&runtime.space.heap, Team::world(routine), Operation::reallocate(size));
+    let (heap, operation) = (&runtime.space.heap, Operation::reallocate(size));
     if size <= old_len {
-        world.barrier_as(routine, operation);
+        world.barrier_as(operation);
         heap.lock().resize(block.addr(), size);
         return block;
     }
     // Growing disturbs nobody, so it can come before the barrier, which then carries the vote.
     let is_stuck = heap.lock().resize(block.addr(), size).is_none();
-    if world.barrier_with_max(routine, operation, [is_stuck.into()]) == [0] {
+    if world.barrier_with_max(operation, [is_stuck.into()]) == [0] {
         return block;
     }
     heap.lock().resize(block.addr(), old_len);
     let new = heap.lock().allocate(size, 1, false);
     // SAFETY: the new block is the larger.
     new.inspect(|&new| unsafe { copy::bytes(new as *mut u8, block, old_len) });
-    let new = agree(routine, runtime, size, new);
+    let new = agree(world, size, new);
     if !new.is_null() {
-        // SAFETY: the caller's promise.
-        unsafe { forget_active_sets(routine, block.addr()..block.addr() + old_len) };
+        runtime.teams.active_sets.forget(routine, block.addr()..block.addr() + old_len);
         heap.lock().free(block.addr());
     }
     new
 }
 
 /// The barrier that ends an allocation. If any PE got no block, all give theirs back. Otherwise they must be the same.
-fn agree(routine: Routine, runtime: &Runtime, size: usize, block: Option<usize>) -> *mut u8 {
+fn agree(world: CollectiveGuard, size: usize, block: Option<usize>) -> *mut u8 {
+    let (routine, runtime) = (world.routine(), world.runtime);
     let mine = block.unwrap_or_else(|| vote_without_room(runtime)) as u64;
-    let [vote] = Team::world(routine).barrier_with_max(routine, Operation::allocate(size), [mine]);
+    let [vote] = world.barrier_with_max(Operation::allocate(size), [mine]);
     match block {
         Some(address) if vote == mine => address as *mut u8,
         _ => give_up(routine, runtime, size, block, vote as usize),

@@ -18,7 +18,7 @@ use crate::memory::window;
 use crate::os::stdio;
 use crate::os::stdio::Stopwatch;
 use crate::runtime::Runtime;
-use crate::team::collective::Operation;
+use crate::team::Operation;
 
 const EXIT: Routine = Routine(&"exit");
 /// How long the launcher has to read the cause of a failure.
@@ -194,7 +194,8 @@ extern "C" fn at_exit() {
             error::fail(EXIT, "called inside shmem::run: return from its closure, or end the job with shmem::exit");
         }
         stdio::flush_standard_streams();
-        LEFT_AT_EXIT.store(leaving::leave(EXIT, runtime, Operation::EXIT), Relaxed);
+        // SAFETY: a C program may not exit while it is in a collective, and a Rust one is refused above.
+        LEFT_AT_EXIT.store(unsafe { leaving::leave(EXIT, Operation::EXIT) }, Relaxed);
     }
     if exit::settle_order() {
         exit::meet_other_hosts(runtime);

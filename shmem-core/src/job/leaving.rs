@@ -9,14 +9,19 @@ use crate::memory::control::Fate;
 use crate::os::threads;
 use crate::rma::wait::liveness::WITHOUT_FINALIZE;
 use crate::runtime::Runtime;
-use crate::team::collective::Operation;
-use crate::{Ctx, Routine, Team};
+use crate::team::Operation;
+use crate::{CollectiveGuard, Ctx, Routine, Team};
 
 /// The last barrier of a session, after which no PE needs anything more from this one. Returns false if the caller is
 /// an exit handler and `shmem_global_exit` has come in between, so that the process can go on exiting.
-pub fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) -> bool {
+///
+/// # Safety
+/// No other thread runs a collective on the world.
+#[expect(unsafe_code)]
+pub unsafe fn leave(routine: Routine, operation: Operation) -> bool {
     launcher::check_mpi(routine);
-    let work = move || pass_last_barrier(routine, runtime, operation);
+    // SAFETY: the caller's promise; this thread waits meanwhile.
+    let work = move || pass_last_barrier(unsafe { Team::world(routine).guard(routine) }, operation);
     if exit::this_thread_exits()
         && let Ok(has_left) = threads::run_aside(work, || !exit::is_ordered())
     {
@@ -26,19 +31,20 @@ pub fn leave(routine: Routine, runtime: &'static Runtime, operation: Operation) 
     true
 }
 
-fn pass_last_barrier(routine: Routine, runtime: &'static Runtime, operation: Operation) {
-    Team::quiet_all_contexts(routine);
+fn pass_last_barrier(world: CollectiveGuard, operation: Operation) {
+    let (routine, runtime) = (world.routine(), world.runtime);
+    runtime.teams.quiet_all_contexts(routine);
     let timer = profile::leaving(routine);
     OBSERVER.get().inspect(|observer| (observer.leaving)());
     Ctx::DEFAULT.quiet(routine);
     drain(runtime, Duration::MAX);
     let how = if operation == Operation::EXIT { WITHOUT_FINALIZE } else { 0 };
-    // Release pairs with the load in `presence`.
+    // Release pairs with the load in `liveness`.
     runtime.control().left.store(runtime.session.load(Relaxed) | how, Release);
     runtime.net.as_ref().inspect(|net| net.confirm_all(true));
-    Team::world(routine).barrier_as(routine, operation);
+    world.last_barrier(operation);
     OBSERVER.get().inspect(|observer| (observer.left)(routine));
-    profile::close_session(routine, timer);
+    profile::close_session(world, timer);
     runtime.control().life.state(Fate::BetweenSessions);
     // Peers now exit as they please, so a confirmation may be lost with its sender.
     watch_links(runtime, false);

@@ -33,8 +33,8 @@ use crate::diagnostics::{profile, watchdog};
 use crate::memory::window;
 use crate::os::threads::park_forever;
 use crate::runtime::Runtime;
-use crate::team::collective::Operation;
-use crate::{Routine, Team, fail, team};
+use crate::team::Operation;
+use crate::{Routine, Team, fail};
 
 /// How many inits have not been matched by a finalize.
 static DEPTH: Mutex<usize> = Mutex::new(0);
@@ -72,7 +72,7 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
     }
     runtime.session.fetch_add(1, Relaxed);
     launcher::with(|launcher| launcher.set_finished(false));
-    team::open_session(routine, runtime);
+    runtime.teams.open_session(routine, runtime);
     // SAFETY: the caller's promise.
     unsafe {
         window::open(runtime.space, runtime.placement, !runtime.provider_atomics, runtime.settings.watches_calls())
@@ -82,7 +82,8 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
     leaving::watch_links(runtime, earlier.is_none());
     runtime.net.as_ref().inspect(|net| net.confirm_all(false));
     servants::await_steward(runtime);
-    Team::world(routine).barrier_as(routine, Operation::BARRIER);
+    // SAFETY: the caller's promise.
+    unsafe { Team::world(routine).guard(routine) }.barrier();
     leaving::watch_links(runtime, !exit::is_ordered());
     Runtime::set_starting(false);
     profile::open_session(routine, runtime);
@@ -120,9 +121,11 @@ pub unsafe fn finalize(routine: Routine) {
     let mut depth = DEPTH.lock();
     *depth -= 1;
     if *depth > 0 {
-        return Team::world(routine).barrier_as(routine, Operation::BARRIER);
+        // SAFETY: the caller's promise.
+        return unsafe { Team::world(routine).guard(routine) }.barrier();
     }
-    if !leaving::leave(routine, runtime, Operation::FINALIZE) {
+    // SAFETY: the caller's promise.
+    if !unsafe { leaving::leave(routine, Operation::FINALIZE) } {
         return;
     }
     servants::dismiss(runtime);
@@ -130,10 +133,10 @@ pub unsafe fn finalize(routine: Routine) {
     // SAFETY: the caller's promise.
     unsafe {
         window::close();
-        team::close_session();
     }
     crate::grid::close_session();
     crate::sync::lock::close_session(runtime);
+    runtime.teams.close_session();
     runtime.space.heap.lock().clear();
 }
 

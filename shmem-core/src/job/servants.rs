@@ -62,7 +62,7 @@ fn steward(runtime: &'static Runtime) {
             return;
         }
         if promoted.elapsed() >= promotion::PERIOD {
-            crate::team::audit_in_background(runtime);
+            crate::team::audit::audit_in_background(runtime);
             super::launcher::watch_mpi();
             watch_neighbour(runtime, &mut loss_noticed);
             runtime.space.trim_if_idle();

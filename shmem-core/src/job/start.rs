@@ -76,6 +76,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
         stream: Stream::new(true),
         crowded: roster.crowded,
         provider_atomics,
+        teams: Default::default(),
         session: 0.into(),
     });
     ending::adopt(runtime);

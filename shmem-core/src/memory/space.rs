@@ -21,6 +21,7 @@ use super::program::Programs;
 use super::segment::Descriptor;
 use super::sizing::{Cause, Causes};
 use super::{HUGE_PAGE, globals};
+use crate::data::buffer::Dst;
 
 /// The parts of a segment, in order and in whole huge pages. The same on every PE.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -257,7 +258,7 @@ impl Space {
     /// A block that neighbours and other hosts can reach, for the runtime's own use. Its bytes are arbitrary.
     pub fn try_scratch(&'static self, len: usize) -> Option<Scratch> {
         let address = self.scratch.lock().allocate(len.max(1), 128, false)?;
-        Some(Scratch { space: self, address })
+        Some(Scratch { space: self, address, len })
     }
 
     /// As [`Self::try_scratch`], for a caller that cannot go on without the block.
@@ -296,9 +297,16 @@ fn commit_refusal() -> String {
 pub struct Scratch {
     space: &'static Space,
     address: usize,
+    len: usize,
 }
 
 impl Scratch {
+    #[inline]
+    pub fn dst(&self) -> Dst<'_> {
+        // SAFETY: the block is ours until it is dropped.
+        unsafe { Dst::new(self.ptr(), self.len) }
+    }
+
     pub fn ptr(&self) -> *mut u8 {
         self.address as *mut u8
     }

@@ -7,7 +7,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::BuildHasher;
 use std::ops::{Deref, Range};
-use std::ptr::{NonNull, null_mut};
+use std::ptr::null_mut;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
@@ -15,8 +16,9 @@ use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
 use super::draft::Draft;
-use super::{Members, Team, id};
+use super::{Team, id};
 use crate::runtime::Runtime;
+use crate::topology::members::Members;
 use crate::{Operation, Routine, fail};
 
 const SLOTS: usize = 1024;
@@ -27,7 +29,7 @@ const PROBES: usize = 8;
 const KEPT_AT_ONCE: usize = 32;
 /// How many keys are remembered to tell a second use.
 const RECENT_KEYS: usize = 256;
-const MOST_BOARD_BYTES: usize = 64 << 20;
+const MAX_BOARD_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Key {
@@ -38,18 +40,27 @@ struct Key {
 
 /// A reader needs no lock: a slot that holds its own `pSync` cannot change, as that array is not being freed. The store
 /// of `psync` releases the other two, and its load acquires them.
+#[derive(Default)]
 struct Slot {
     psync: AtomicUsize,
     set: AtomicU64,
     team: AtomicPtr<Team>,
 }
 
-static TABLE: [Slot; SLOTS] =
-    [const { Slot { psync: AtomicUsize::new(0), set: AtomicU64::new(0), team: AtomicPtr::new(null_mut()) } }; SLOTS];
-static CACHE: Mutex<Cache> = Mutex::new(Cache { places: BTreeMap::new(), board_bytes: 0, recent: VecDeque::new() });
-/// How many kept teams have their `pSync` in the heap. Relaxed: the barrier of a free orders it.
-static IN_HEAP: AtomicUsize = AtomicUsize::new(0);
+pub struct ActiveSets {
+    table: [Slot; SLOTS],
+    cache: Mutex<Cache>,
+    /// How many kept teams have their `pSync` in the heap. Relaxed: the barrier of a free orders it.
+    in_heap: AtomicUsize,
+}
 
+impl Default for ActiveSets {
+    fn default() -> Self {
+        Self { table: std::array::from_fn(|_| Slot::default()), cache: Mutex::default(), in_heap: 0.into() }
+    }
+}
+
+#[derive(Default)]
 struct Cache {
     /// The slot of each key, and the length of the board that this PE holds for it. A slot is taken during the vote.
     places: BTreeMap<Key, (usize, usize)>,
@@ -70,44 +81,71 @@ impl Key {
         let hash = FxBuildHasher.hash_one(self) as usize;
         (0..PROBES).map(move |probe| hash.wrapping_add(probe) % SLOTS)
     }
-
-    #[inline(always)]
-    fn find(self) -> Option<&'static Team> {
-        let holds = |slot: &&Slot| slot.psync.load(Acquire) == self.psync && slot.set.load(Relaxed) == self.set;
-        // SAFETY: a team lives until its `pSync` is freed or the session ends.
-        self.slots().map(|index| &TABLE[index]).find(holds).and_then(|slot| unsafe { slot.team.load(Relaxed).as_ref() })
-    }
 }
 
-impl Cache {
+impl ActiveSets {
+    /// # Safety
+    /// The key's `pSync` is not freed, and the session stays open, for `'a`.
+    #[inline(always)]
+    unsafe fn find<'a>(&self, key: Key) -> Option<&'a Team> {
+        let holds = |slot: &&Slot| slot.psync.load(Acquire) == key.psync && slot.set.load(Relaxed) == key.set;
+        // SAFETY: the caller's promise, under which a kept team is not destroyed.
+        unsafe { key.slots().map(|index| &self.table[index]).find(holds)?.team.load(Relaxed).as_ref() }
+    }
+
     /// Takes a slot for the key, if it deserves one. Returns whether it has one.
-    fn reserve(&mut self, key: Key, board_len: usize, most_board_bytes: usize) -> bool {
-        self.release(key);
-        let is_wanted = self.places.len() < KEPT_AT_ONCE || self.recent.contains(&key);
-        let is_free = |&index: &usize| TABLE[index].set.load(Relaxed) == 0;
-        let fits = is_wanted && self.board_bytes + board_len <= most_board_bytes;
+    fn reserve(&self, key: Key, board_len: usize, max_board_bytes: usize) -> bool {
+        let cache = &mut *self.cache.lock();
+        self.release(cache, key);
+        let is_wanted = cache.places.len() < KEPT_AT_ONCE || cache.recent.contains(&key);
+        let is_free = |&index: &usize| self.table[index].set.load(Relaxed) == 0;
+        let fits = is_wanted && cache.board_bytes + board_len <= max_board_bytes;
         let Some(index) = fits.then(|| key.slots().find(is_free)).flatten() else { return false };
-        TABLE[index].set.store(key.set, Relaxed);
-        self.places.insert(key, (index, board_len));
-        self.board_bytes += board_len;
+        self.table[index].set.store(key.set, Relaxed);
+        cache.places.insert(key, (index, board_len));
+        cache.board_bytes += board_len;
         true
     }
 
-    /// Empties the key's slot, and returns its team.
-    fn release(&mut self, key: Key) -> Option<NonNull<Team>> {
-        let (index, board_len) = self.places.remove(&key)?;
-        self.board_bytes -= board_len;
-        TABLE[index].psync.store(0, Relaxed);
-        TABLE[index].set.store(0, Relaxed);
-        NonNull::new(TABLE[index].team.swap(null_mut(), Relaxed))
+    /// Empties the key's slot, and returns its team, or null.
+    fn release(&self, cache: &mut Cache, key: Key) -> *const Team {
+        let Some((index, board_len)) = cache.places.remove(&key) else { return null_mut() };
+        cache.board_bytes -= board_len;
+        self.table[index].psync.store(0, Relaxed);
+        self.table[index].set.store(0, Relaxed);
+        self.table[index].team.swap(null_mut(), Relaxed)
+    }
+
+    /// Destroys the teams whose `pSync` lay in these addresses of the heap, which all PEs are freeing.
+    #[inline]
+    pub fn forget(&self, routine: Routine, addresses: Range<usize>) {
+        if self.in_heap.load(Relaxed) == 0 {
+            return;
+        }
+        let (cache, [first, end]) =
+            (&mut *self.cache.lock(), [addresses.start, addresses.end].map(|psync| Key { psync, set: 0 }));
+        while let Some((&key, _)) = cache.places.range(first..end).next() {
+            self.in_heap.fetch_sub(1, Relaxed);
+            Runtime::get(routine).teams.destroy(routine, self.release(cache, key));
+        }
+    }
+
+    /// For the end of a session, which destroys the teams.
+    pub(super) fn forget_all(&self) {
+        let cache = &mut *self.cache.lock();
+        while let Some((&key, _)) = cache.places.first_key_value() {
+            self.release(cache, key);
+        }
+        cache.recent.clear();
+        self.in_heap.store(0, Relaxed);
     }
 }
 
 /// The team of an active set, for the length of one call.
-pub struct ActiveSet {
-    team: &'static Team,
-    /// The routine that made the team, if nobody keeps it.
-    temporary: Option<Routine>,
+pub enum ActiveSet {
+    Kept(&'static Team),
+    /// With the routine that made it.
+    Temporary(Arc<Team>, Routine),
 }
 
 impl Deref for ActiveSet {
@@ -115,72 +153,79 @@ impl Deref for ActiveSet {
 
     #[inline(always)]
     fn deref(&self) -> &Team {
-        self.team
+        match self {
+            Self::Kept(team) => team,
+            Self::Temporary(team, _) => team,
+        }
     }
 }
 
 impl Drop for ActiveSet {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(routine) = self.temporary {
-            // SAFETY: this is the team's only user.
-            unsafe { Team::destroy(routine, self.team.into()) }
+        if let Self::Temporary(team, routine) = self {
+            team.runtime.teams.destroy(*routine, Arc::as_ptr(team));
         }
     }
 }
 
-impl Team {
+impl ActiveSet {
     /// Collective over the set.
     ///
     /// # Safety
-    /// While the result lives, no other thread uses `psync`, and it is not freed.
+    /// While the result lives, no other thread uses `psync`, it is not freed, and the session stays open.
     #[inline(always)]
-    pub unsafe fn active_set(routine: Routine, start: i32, log_stride: i32, size: i32, psync: *const u8) -> ActiveSet {
-        match Key::new(start, log_stride, size, psync).find() {
-            Some(team) if Runtime::active().is_some() => ActiveSet { team, temporary: None },
-            _ => create(routine, start, log_stride, size, psync),
+    pub unsafe fn new(routine: Routine, start: i32, log_stride: i32, size: i32, psync: *const u8) -> Self {
+        // SAFETY: the caller's promise.
+        match unsafe { Self::kept(routine, start, log_stride, size, psync) } {
+            Some(team) => Self::Kept(team),
+            None => create(routine, start, log_stride, size, psync),
         }
     }
 
     /// The team that is kept for an active set, if there is one. It involves no other PE.
     ///
     /// # Safety
-    /// As for `active_set`.
-    pub unsafe fn kept_for_active_set(
+    /// As for `new`.
+    #[inline(always)]
+    pub unsafe fn kept(
+        routine: Routine,
         start: i32,
         log_stride: i32,
         size: i32,
         psync: *const u8,
     ) -> Option<&'static Team> {
-        Key::new(start, log_stride, size, psync).find()
+        // SAFETY: the caller's promise.
+        unsafe { Runtime::get(routine).teams.active_sets.find(Key::new(start, log_stride, size, psync)) }
     }
 }
 
 #[cold]
 fn create(routine: Routine, start: i32, log_stride: i32, size: i32, psync: *const u8) -> ActiveSet {
     let (runtime, key) = (Runtime::get(routine), Key::new(start, log_stride, size, psync));
+    let sets = &runtime.teams.active_sets;
     let mut draft = Draft::new(runtime, members(routine, runtime, start, log_stride, size));
     let offset = crate::rma::route::symmetric_offset(runtime, routine, key.psync, 1);
     let is_in_heap = runtime.space.heap_range().contains(&key.psync);
     // Different programs have their variables in different places.
     let channel = id::psync_channel(if is_in_heap || runtime.space.programs.is_one() { offset } else { 0 });
-    let most_board_bytes = MOST_BOARD_BYTES.min(runtime.space.layout.scratch / 4);
-    let keeps = |draft: &Draft| CACHE.lock().reserve(key, draft.board_len(), most_board_bytes);
+    let max_board_bytes = MAX_BOARD_BYTES.min(runtime.space.layout.scratch / 4);
+    let keeps = |draft: &Draft| sets.reserve(key, draft.board_len(), max_board_bytes);
     let verdict = draft.agree(routine, Operation::active_set(0), channel, keeps);
     let verdict = verdict.unwrap_or_else(|error| fail(routine, error));
-    let (team, mut cache) = (draft.finish(routine, verdict.id), CACHE.lock());
-    if verdict.is_unanimous {
-        let slot = &TABLE[cache.places[&key].0];
-        slot.team.store(team.as_ptr(), Relaxed);
-        slot.psync.store(key.psync, Release);
-        IN_HEAP.fetch_add(is_in_heap.into(), Relaxed);
-    } else {
-        cache.release(key);
+    let (team, cache) = (draft.register(routine, verdict.id), &mut *sets.cache.lock());
+    if !verdict.is_unanimous {
+        sets.release(cache, key);
         cache.recent.truncate(RECENT_KEYS - 1);
         cache.recent.push_front(key);
+        return ActiveSet::Temporary(team, routine);
     }
-    // SAFETY: the team lives until the result is dropped, or if it is kept until `psync` is freed.
-    ActiveSet { team: unsafe { team.as_ref() }, temporary: (!verdict.is_unanimous).then_some(routine) }
+    let slot = &sets.table[cache.places[&key].0];
+    slot.team.store(Arc::as_ptr(&team).cast_mut(), Relaxed);
+    slot.psync.store(key.psync, Release);
+    sets.in_heap.fetch_add(is_in_heap.into(), Relaxed);
+    // SAFETY: the registry keeps the team until `psync` is freed, which the caller of `ActiveSet::new` rules out.
+    ActiveSet::Kept(unsafe { &*Arc::as_ptr(&team) })
 }
 
 fn members(routine: Routine, runtime: &Runtime, start: i32, log_stride: i32, size: i32) -> Members {
@@ -194,37 +239,4 @@ fn members(routine: Routine, runtime: &Runtime, start: i32, log_stride: i32, siz
         fail(routine, format_args!("{set} does not hold this PE: call it on the members only"));
     }
     members
-}
-
-/// Destroys the teams whose `pSync` lay in these addresses of the heap.
-///
-/// # Safety
-/// All PEs have finished with the addresses, and call this for them.
-#[inline]
-pub unsafe fn forget_active_sets(routine: Routine, addresses: Range<usize>) {
-    #[cold]
-    fn forget(routine: Routine, addresses: Range<usize>) {
-        let mut cache = CACHE.lock();
-        let [first, end] = [addresses.start, addresses.end].map(|psync| Key { psync, set: 0 });
-        while let Some((&key, _)) = cache.places.range(first..end).next() {
-            if let Some(team) = cache.release(key) {
-                IN_HEAP.fetch_sub(1, Relaxed);
-                // SAFETY: the promise of the outer function's caller.
-                unsafe { Team::destroy(routine, team) };
-            }
-        }
-    }
-    if IN_HEAP.load(Relaxed) != 0 {
-        forget(routine, addresses);
-    }
-}
-
-/// For the end of a session, which destroys the teams.
-pub fn forget_all() {
-    let mut cache = CACHE.lock();
-    while let Some((&key, _)) = cache.places.first_key_value() {
-        cache.release(key);
-    }
-    cache.recent.clear();
-    IN_HEAP.store(0, Relaxed);
 }

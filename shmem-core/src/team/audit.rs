@@ -8,40 +8,37 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::log::{CallLog, Counterpart, SAME_CALLS, canonical};
-use super::{Team, id, registry};
+use super::{Team, id};
 use crate::net::match_queue::Envelope;
 use crate::runtime::Runtime;
 use crate::{Operation, Routine, fail};
 
 /// The routine of a line about a call that this PE has not made.
 const COLLECTIVES: Routine = Routine(&"collectives");
-/// How many logs of destroyed teams are kept, for letters that arrive late.
+/// How many logs of destroyed teams are kept, for messages that arrive late.
 const KEPT_LOGS: usize = 64;
 
-struct Logs {
+#[derive(Default)]
+pub struct Logs {
     /// Of the teams that span hosts, by their numbers.
     by_team: FxHashMap<u64, Arc<CallLog>>,
     destroyed: VecDeque<u64>,
 }
 
-static LOGS: Mutex<Logs> =
-    Mutex::new(Logs { by_team: FxHashMap::with_hasher(FxBuildHasher), destroyed: VecDeque::new() });
-
-/// From now on the team's letters are compared with its log.
+/// From now on the team's messages are compared with its log.
 pub(super) fn watch(team: &Team) {
     if team.hosts.count() > 1 {
-        LOGS.lock().by_team.insert(team.id, team.log.clone());
+        team.runtime.teams.logs.lock().by_team.insert(team.id, team.log.clone());
     }
 }
 
 pub(super) fn note_destruction(team: &Team) {
     if team.hosts.count() > 1 {
         team.log.close();
-        let logs = &mut *LOGS.lock();
+        let logs = &mut *team.runtime.teams.logs.lock();
         logs.destroyed.push_back(team.id);
         for id in logs.destroyed.drain(..logs.destroyed.len().saturating_sub(KEPT_LOGS)) {
             logs.by_team.remove(&id);
@@ -49,36 +46,35 @@ pub(super) fn note_destruction(team: &Team) {
     }
 }
 
-/// Ends the job if a waiting letter, or a board that all have finished with, shows a mismatch. Any thread may call it.
+/// Ends the job if a waiting message, or a board that all have finished with, shows a mismatch. Any thread may call it.
 pub fn audit(runtime: &Runtime) {
-    check_letters(runtime, None);
-    registry::reclaim_boards();
+    check_messages(runtime, false);
+    runtime.teams.reclaim_boards();
 }
 
 /// As `audit`, and looks at the boards of live teams too, which takes longer.
 pub fn audit_in_background(runtime: &Runtime) {
     audit(runtime);
-    registry::for_each_live_team_unless_busy(check_live_board);
+    runtime.teams.for_each(check_live_board);
 }
 
 /// For the end of a session, once every PE has made its last call: whatever is left over was skipped by somebody.
 pub fn audit_finally(world: &Team) {
     world.runtime.mailbox.serve_all();
-    check_letters(world.runtime, Some(world.id));
-    registry::for_each_team(|team| {
-        if team.id != world.id {
-            check_board(team);
+    check_messages(world.runtime, true);
+    world.runtime.teams.for_each(|team| {
+        if !team.is_world() {
+            check_last_posts(team);
         }
     });
 }
 
-/// `ending` is the number of a world whose other teams will make no more calls.
-fn check_letters(runtime: &Runtime, ending: Option<u64>) {
+/// Once the session `is_ending`, only the world will make more calls.
+fn check_messages(runtime: &Runtime, is_ending: bool) {
     for Envelope { from, channel, word, stamp } in runtime.inbox.stamped_envelopes(id::is_inquiry) {
         let (team, word) = (id::of_channel(channel), word & Operation::WORD);
-        let is_over = ending.is_some_and(|world| team != world && !id::is_predefined_world(team));
-        let is_over = is_over && !id::is_inquiry(channel);
-        let log = LOGS.lock().by_team.get(&team).cloned();
+        let is_over = is_ending && team != id::WORLD && !id::is_inquiry(channel);
+        let log = runtime.teams.logs.lock().by_team.get(&team).cloned();
         match (log.as_deref(), log.as_ref().map(|log| log.counterpart(stamp))) {
             (Some(log), Some(Counterpart::Call(routine, ours))) if canonical(ours) != canonical(word) => {
                 log.report_mismatch(routine, ours, from, word)
@@ -95,8 +91,8 @@ fn skipped(log: &CallLog, pe: usize, word: u64, instead: &str) -> ! {
 }
 
 /// For a host's leader, once no member will post again: all must have ended with the same step.
-pub(super) fn check_board(team: &Team) {
-    let Some(board) = team.board.as_ref().filter(|_| team.hosts.me == 0) else { return };
+pub(super) fn check_last_posts(team: &Team) {
+    let Some(board) = team.board.as_ref().filter(|board| board.is_held_here()) else { return };
     let (our_step, ours) = board.last_post(0);
     for (member, local) in team.hosts.locals.iter().enumerate().skip(1) {
         let ((step, theirs), pe) = (board.last_post(member), team.members.pe(local.rank));
@@ -117,7 +113,7 @@ pub(super) fn check_board(team: &Team) {
 
 /// For a host's leader whose last call was one in which members need not look at each other's posts.
 fn check_live_board(team: &Team) {
-    let Some(board) = team.board.as_ref().filter(|_| team.hosts.me == 0) else { return };
+    let Some(board) = team.board.as_ref().filter(|board| board.is_held_here()) else { return };
     let (step, ours) = board.last_post(0);
     // Relaxed: only this thread uses it.
     if !Operation::unpack(ours).is_one_way() || team.audited.load(Relaxed) == ours << 8 | u64::from(step) {

@@ -7,22 +7,59 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crate::data::buffer::{Dst, Src};
+use crate::memory::space::Scratch;
 use crate::os::loom_shim::AtomicU64;
+use crate::runtime::Runtime;
+use crate::tuning::{WIDE_BOARD, WIDE_BODY};
 
 /// The data that fits in one post on any board.
 pub const BODY: usize = 2048;
-/// A wide board has up to this much room, in bodies up to the second length. Where PEs share cores a step takes a round
-/// of the scheduler, and copying that much is quicker than a second step to say that it has been read in place.
-pub const WIDE_BOARD: usize = 512 << 10;
-const WIDE_BODY: usize = 32 << 10;
 const LINE: usize = 64;
+/// A board's memory starts with a count of the members who have left it for good.
+const HEADERS_OFFSET: usize = 2 * LINE;
+
+/// The memory of a board, which one member holds for all.
+pub struct BoardBlock {
+    runtime: &'static Runtime,
+    scratch: Scratch,
+    is_wide: bool,
+}
+
+impl BoardBlock {
+    pub fn reserve(runtime: &'static Runtime, members: usize) -> Option<Self> {
+        let (held, room) = (runtime.teams.board_bytes.load(Relaxed), runtime.space.layout.scratch);
+        let is_wide = runtime.crowded && held + WIDE_BOARD <= room / 64;
+        let len = Board::len(members, is_wide);
+        // The rest is for the collectives of the teams that exist.
+        let scratch = (held + len <= room / 6 * 5).then(|| runtime.space.try_scratch(len))??;
+        scratch.dst().part(0, HEADERS_OFFSET + Board::headers_len(members)).zero();
+        runtime.teams.board_bytes.fetch_add(len, Relaxed);
+        Some(Self { runtime, scratch, is_wide })
+    }
+
+    pub fn len(&self) -> usize {
+        self.scratch.dst().len()
+    }
+
+    /// What the other members need to know: the block's offset, which is even, and in the low bit whether it is wide.
+    pub fn place(&self) -> usize {
+        self.scratch.offset() | usize::from(self.is_wide)
+    }
+}
+
+impl Drop for BoardBlock {
+    fn drop(&mut self) {
+        self.runtime.teams.board_bytes.fetch_sub(self.len(), Relaxed);
+    }
+}
 
 pub struct Board {
     headers: *const AtomicU64,
     members: usize,
     me: usize,
     /// The most data in one post.
-    pub body: usize,
+    body: usize,
     /// The size of a slot in words: its header, and data that is short enough. Two members share one cache line,
     /// which halves the time of a barrier; more would fight over it.
     slot_words: usize,
@@ -32,7 +69,13 @@ pub struct Board {
     seen: Cell<usize>,
     /// Copies of a pair's short data, each taken with its header: a moment later the shared line may be gone again.
     pair_data: [Cell<u64>; 2],
+    block: Option<BoardBlock>,
 }
+
+// SAFETY: only a `Call` uses the cells, and only the holder of the team's guard makes one. The pointer is to atomics.
+unsafe impl Sync for Board {}
+// SAFETY: as above.
+unsafe impl Send for Board {}
 
 /// A member has posted the current step with another word than ours.
 #[derive(Debug, PartialEq)]
@@ -47,36 +90,81 @@ impl Board {
     }
 
     /// How much of the board must be zero at first.
-    pub const fn headers_len(members: usize) -> usize {
+    const fn headers_len(members: usize) -> usize {
         (members * 2 * Self::slot_words(members) * 8).next_multiple_of(2 * LINE)
     }
 
-    fn body(members: usize, is_wide: bool) -> usize {
+    fn body_len(members: usize, is_wide: bool) -> usize {
         if is_wide { (WIDE_BOARD / (2 * members) / LINE * LINE).clamp(BODY, WIDE_BODY) } else { BODY }
     }
 
-    pub fn len(members: usize, is_wide: bool) -> usize {
-        Self::headers_len(members) + members * 2 * Self::body(members, is_wide)
+    fn len(members: usize, is_wide: bool) -> usize {
+        HEADERS_OFFSET + Self::headers_len(members) + members * 2 * Self::body_len(members, is_wide)
+    }
+
+    /// The board at the `place` that the neighbour in `slot` gave, who keeps its `block` until all have left.
+    pub fn join(
+        runtime: &Runtime,
+        slot: usize,
+        place: usize,
+        members: usize,
+        me: usize,
+        block: Option<BoardBlock>,
+    ) -> Self {
+        let (offset, is_wide, layout) = (place & !1, place & 1 != 0, runtime.space.layout);
+        assert!(offset.is_multiple_of(LINE) && offset >= layout.globals && me < members);
+        assert!(offset + Self::len(members, is_wide) <= layout.heap_offset());
+        // SAFETY: the board lies in working space, which stays mapped.
+        Self {
+            block,
+            ..unsafe { Self::new(runtime.space.address(slot, offset + HEADERS_OFFSET), members, me, is_wide) }
+        }
     }
 
     /// # Safety
-    /// `base` is aligned to a cache line, and valid for `len` as long as the board is used.
-    pub unsafe fn new(base: *mut u8, members: usize, me: usize, is_wide: bool) -> Self {
+    /// `base` is aligned to a cache line, and is the start of the headers of a board that stays mapped.
+    unsafe fn new(base: *mut u8, members: usize, me: usize, is_wide: bool) -> Self {
         let slot_words = Self::slot_words(members);
         Self {
             headers: base.cast(),
             members,
             me,
-            body: Self::body(members, is_wide),
+            body: Self::body_len(members, is_wide),
             slot_words,
             posted: Cell::new(0),
             seen: Cell::new(members),
             pair_data: Default::default(),
+            block: None,
         }
+    }
+
+    /// The most data in one post.
+    #[inline(always)]
+    pub fn body(&self) -> usize {
+        self.body
+    }
+
+    pub fn is_held_here(&self) -> bool {
+        self.block.is_some()
+    }
+
+    fn leavers(&self) -> &std::sync::atomic::AtomicU64 {
+        // SAFETY: the count lies before the headers.
+        unsafe { &*self.headers.cast::<u8>().sub(HEADERS_OFFSET).cast() }
+    }
+
+    /// Tells the holder that this member will not use the board again. Release pairs with `have_all_left`.
+    pub fn leave(&self) {
+        self.leavers().fetch_add(1, Release);
+    }
+
+    pub fn have_all_left(&self) -> bool {
+        self.leavers().load(Acquire) as usize == self.members - 1
     }
 
     #[inline(always)]
     fn slot(&self, member: usize, header: u64) -> usize {
+        assert!(member < self.members);
         member * 2 + (header & 1) as usize
     }
 
@@ -86,12 +174,22 @@ impl Board {
     }
 
     #[inline(always)]
-    fn data(&self, slot: usize, len: usize) -> *mut u8 {
-        if len <= (self.slot_words - 1) * 8 {
-            self.header(slot).wrapping_add(1).cast_mut().cast()
+    fn data(&self, slot: usize, len: usize) -> Dst<'_> {
+        let start = if len <= (self.slot_words - 1) * 8 {
+            self.header(slot).wrapping_add(1).cast::<u8>()
         } else {
-            self.headers.cast_mut().cast::<u8>().wrapping_add(Self::headers_len(self.members) + slot * self.body)
-        }
+            assert!(len <= self.body);
+            self.headers.cast::<u8>().wrapping_add(Self::headers_len(self.members) + slot * self.body)
+        };
+        // SAFETY: the slot has room for so much.
+        unsafe { Dst::new(start.cast_mut(), len) }
+    }
+
+    /// For a pair: the copy of a member's short data.
+    #[inline(always)]
+    fn pair_data(&self, member: usize, len: usize) -> Dst<'_> {
+        // SAFETY: the bytes are those of a cell.
+        unsafe { Dst::new(self.pair_data[member].as_ptr(), 8) }.part(0, len)
     }
 
     /// The word of our last post.
@@ -101,12 +199,12 @@ impl Board {
 
     /// Takes the next step, once `missing` has returned `None`. `fill` writes `len` bytes, at most `body`.
     #[inline(always)]
-    pub fn post(&self, word: u64, len: usize, fill: impl FnOnce(*mut u8)) {
-        debug_assert!(self.seen.get() == self.members && len <= self.body);
+    pub fn post(&self, word: u64, len: usize, fill: impl FnOnce(Dst)) {
+        debug_assert!(self.seen.get() == self.members);
         let header = word << 8 | u64::from((self.posted.get() as u8).wrapping_add(1));
         let slot = self.slot(self.me, header);
         if self.members == 2 && len <= 8 {
-            fill(self.pair_data[self.me].as_ptr().cast());
+            fill(self.pair_data(self.me, len));
             // SAFETY: the slot is on the board. Relaxed: the header publishes it.
             unsafe { &*self.header(slot).add(1) }.store(self.pair_data[self.me].get(), Relaxed);
         } else {
@@ -162,7 +260,7 @@ impl Board {
     #[inline(always)]
     pub fn prefetch(&self, member: usize, len: usize) {
         if self.members == 2 && len > 8 {
-            crate::os::cpu::prefetch(self.data(self.slot(member, self.posted.get()), len));
+            crate::os::cpu::prefetch(self.data(self.slot(member, self.posted.get()), len).ptr());
         }
     }
 
@@ -182,11 +280,11 @@ impl Board {
 
     /// The `len` bytes that a member has posted in the current step.
     #[inline(always)]
-    pub fn posted_data(&self, member: usize, len: usize) -> *const u8 {
+    pub fn posted_data(&self, member: usize, len: usize) -> Src<'_> {
         if self.members == 2 && len <= 8 {
-            return self.pair_data[member].as_ptr().cast();
+            return self.pair_data(member, len).src();
         }
-        self.data(self.slot(member, self.posted.get()), len)
+        self.data(self.slot(member, self.posted.get()), len).src()
     }
 }
 

@@ -1,31 +1,51 @@
-//! The right to run a team's collectives, and those collectives on slices. What is built on it needs no `unsafe`.
+//! The right to run a team's collectives, and those collectives. What is built on it needs no `unsafe`.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
 
 use bytemuck::Pod;
 
-use crate::team::collective::Call;
-use crate::{Element, Operation, Operator, Routine, Team};
+use super::audit::audit_finally;
+use super::collective::call::Call;
+use super::collective::{Disagreement, agreement, alltoall, alltoallv, broadcast, collect, reduce, rooted, scan};
+use crate::data::buffer::{Dst, Src, Strided};
+use crate::data::exact::{Real, Sum, SumOfProducts, SumOfTerms};
+use crate::data::pieces::pieces;
+use crate::os::dormancy;
+use crate::runtime::Runtime;
+use crate::tuning::EXACT_SUMS_AT_ONCE;
+use crate::{Ctx, Element, Operation, Operator, Routine, Team};
 
-/// A team on which this thread alone runs collectives. Its methods are collective, and it stays on its thread.
+/// A team on which this thread alone runs collectives, for one routine of the program's. All its methods are
+/// collective, and end the job if the members' calls differ.
 #[derive(Clone, Copy)]
-pub struct Turn<'a> {
+pub struct CollectiveGuard<'a> {
     team: &'a Team,
+    routine: Routine,
+    /// What its calls are compared as, in place of their own operations.
+    label: Option<&'a Operation>,
     thread: PhantomData<*const ()>,
 }
 
 impl Team {
     /// # Safety
-    /// No other thread runs a collective on the team while the turn is in use. A call through it pairs only with the
-    /// same call on the other members, with the same arguments unless its method compares them.
+    /// While the guard is in use, the team is not destroyed, the session stays open, and no other thread runs a
+    /// collective on the team.
     #[inline(always)]
-    pub unsafe fn turn(&self) -> Turn<'_> {
-        Turn { team: self, thread: PhantomData }
+    pub unsafe fn guard(&self, routine: Routine) -> CollectiveGuard<'_> {
+        CollectiveGuard { team: self, routine, label: None, thread: PhantomData }
+    }
+
+    /// Completes and frees the contexts of a team that was created, and lets go of it. It waits for no other member.
+    ///
+    /// # Safety
+    /// Nobody uses the team or its contexts afterwards.
+    pub unsafe fn destroy(routine: Routine, team: *const Team) {
+        Runtime::get(routine).teams.destroy(routine, team);
     }
 }
 
-impl Deref for Turn<'_> {
+impl Deref for CollectiveGuard<'_> {
     type Target = Team;
 
     #[inline(always)]
@@ -34,63 +54,201 @@ impl Deref for Turn<'_> {
     }
 }
 
-impl Turn<'_> {
-    /// Replaces each value with the greatest that any member has.
-    pub(crate) fn greatest<T: Pod + Ord>(self, routine: Routine, values: &mut [T]) {
-        let buffer = values.as_mut_ptr().cast();
-        if !values.is_empty() {
-            // SAFETY: the buffer holds the values.
-            unsafe { self.reduce(routine, buffer, buffer, values.len(), Operator::max::<T>()) };
+impl<'a> CollectiveGuard<'a> {
+    #[inline(always)]
+    pub fn routine(self) -> Routine {
+        self.routine
+    }
+
+    /// A guard whose calls pair only with calls under the same label.
+    ///
+    /// # Safety
+    /// Members with equal labels make equal calls through it.
+    #[inline(always)]
+    pub unsafe fn labelled(self, label: &'a Operation) -> Self {
+        Self { label: Some(label), ..self }
+    }
+
+    #[inline(always)]
+    fn call(self, operation: Operation) -> Call<'a> {
+        Call::new(self.team, self.routine, self.label.copied().unwrap_or(operation))
+    }
+
+    #[inline(always)]
+    fn checked_root(self, root: i32) -> usize {
+        if self.members.get(root).is_none() {
+            crate::rma::context::bad_pe(self.routine, root, "team", self.members.len());
+        }
+        root as usize
+    }
+
+    /// Waits for every member, and orders plain stores.
+    #[inline(always)]
+    pub fn sync(self) {
+        self.call(Operation::BARRIER).sync_team();
+    }
+
+    /// Completes the default context, then waits for every member.
+    #[inline(always)]
+    pub fn barrier(self) {
+        self.barrier_as(Operation::BARRIER);
+    }
+
+    /// A barrier that pairs only with one of the same operation, which is not that of any other collective.
+    #[inline(always)]
+    pub fn barrier_as(self, operation: Operation) {
+        Ctx::DEFAULT.complete(self.runtime);
+        self.call(operation).sync_team();
+    }
+
+    /// The world's last barrier in a session. Afterwards, a call on any team that is still unmatched ends the job.
+    pub(crate) fn last_barrier(self, operation: Operation) {
+        self.barrier_as(operation);
+        // A PE that exits may have other threads that are still in the middle of calls.
+        if operation == Operation::FINALIZE || dormancy::dormant_threads().is_some() {
+            audit_finally(self.team);
         }
     }
 
-    /// As `greatest`, as a step of the call `operation`, from which the number of values follows.
-    pub(crate) fn greatest_as<T: Pod + Ord>(self, routine: Routine, operation: Operation, values: &mut [T]) {
-        let buffer = values.as_mut_ptr().cast();
-        // SAFETY: the buffer holds the values.
-        unsafe { Call::new(&self, routine, operation).reduce(buffer, buffer, values.len(), Operator::max::<T>()) };
+    /// As `barrier_as`, and returns the greatest of the members' values, one by one.
+    #[inline]
+    pub(crate) fn barrier_with_max<const N: usize>(self, operation: Operation, mut values: [u64; N]) -> [u64; N] {
+        Ctx::DEFAULT.complete(self.runtime);
+        let buffer = Dst::of(&mut values);
+        reduce::reduce(&self.call(operation), buffer, buffer.src(), Operator::max::<u64>());
+        values
     }
 
-    /// Replaces each word with its sum over the members. A `label` takes the place of the reduction's own.
-    pub(crate) fn sum(self, routine: Routine, words: &mut [i64], label: Option<Operation>) {
-        let (buffer, count) = (words.as_mut_ptr().cast(), words.len());
-        // SAFETY: the buffer holds the words, whose count follows from any label.
-        unsafe {
-            let sum = || self.reduce(routine, buffer, buffer, count, Operator::sum::<i64>());
-            label.map_or_else(sum, |label| self.labelled(label, sum));
-        }
+    /// Whether all members give the same description of their arguments.
+    pub fn agree(self, description: &str) -> Result<(), Disagreement> {
+        self.log.set_claim(description);
+        self.vote_and_compare(Operation::agreement(0), [], description).1
     }
 
-    /// Whether all members gave the same word. It completes nothing, and pairs with no call of the program's.
-    pub fn all_equal(self, routine: Routine, word: u64) -> bool {
-        let mut extremes = [word, !word];
-        self.greatest_as(routine, Operation::checked(0), &mut extremes);
-        extremes == [word, !word]
-    }
-
-    /// Ends the job unless all members are about to reduce `count` elements with `op`, in pieces of their own.
-    pub fn compare_reductions(self, routine: Routine, op: Operator, count: usize) {
-        Call::new(&self, routine, op.in_call(Operation::reduce_in_pieces, count)).sync_team();
+    /// As `agree`, as a step of the call `operation`. It also returns the greatest of the members' votes, one by one.
+    pub(crate) fn vote_and_compare<const N: usize>(
+        self,
+        operation: Operation,
+        mut votes: [u64; N],
+        description: &str,
+    ) -> ([u64; N], Result<(), Disagreement>) {
+        let comparison = agreement::agree(&self.call(operation), description, &mut votes);
+        (votes, comparison)
     }
 
     /// Every member's value, in order.
-    pub fn gather<T: Pod>(self, routine: Routine, mine: T) -> Vec<T> {
-        self.gather_as(routine, Operation::fcollect(size_of::<T>()).of(Element::of::<T>()), mine)
+    pub fn gather<T: Pod>(self, mine: T) -> Vec<T> {
+        self.gather_as(Operation::fcollect(size_of::<T>()).of(Element::of::<T>()), mine)
     }
 
-    /// As `gather`, as a step of the call `operation`, from which the value's size follows.
-    pub(crate) fn gather_as<T: Pod>(self, routine: Routine, operation: Operation, mine: T) -> Vec<T> {
+    /// As `gather`, as a step of the call `operation`.
+    pub(crate) fn gather_as<T: Pod>(self, operation: Operation, mine: T) -> Vec<T> {
         let (mut all, len) = (vec![mine; self.members.len()], size_of::<T>());
-        let call = Call::new(&self, routine, operation);
-        // SAFETY: there is room for a value from each member.
-        unsafe { call.concatenate(all.as_mut_ptr().cast(), (&raw const mine).cast(), len, |rank| rank * len) };
+        collect::concatenate(&self.call(operation), Dst::of(&mut all), Src::of(&[mine]), len, |rank| rank * len);
         all
     }
 
-    /// A barrier that gives every member the addresses of all.
-    pub(crate) fn share_addresses(self, routine: Routine, operation: Operation, mine: usize, all: &mut [*mut u8]) {
-        assert_eq!(all.len(), self.members.len(), "there is an entry for each member");
-        // SAFETY: checked above.
-        unsafe { self.barrier_with_words(routine, operation, mine, all.as_mut_ptr().cast()) };
+    /// Copies the root's `source` to `dest` on the other members, and if `write_root` on the root too. Every member's
+    /// `source` has the same length, though only the root's is read.
+    #[inline(always)]
+    pub fn broadcast(self, element: Element, dest: Dst, source: Src, root: i32, write_root: bool) {
+        let root = self.checked_root(root);
+        broadcast::broadcast(
+            &self.call(Operation::broadcast(source.len()).of(element).with(root)),
+            dest,
+            source,
+            root,
+            write_root,
+        );
+    }
+
+    /// Joins the members' `source`, which are equally long.
+    #[inline(always)]
+    pub fn fcollect(self, element: Element, dest: Dst, source: Src) {
+        let len = source.len();
+        collect::concatenate(&self.call(Operation::fcollect(len).of(element)), dest, source, len, |rank| rank * len);
+    }
+
+    /// Joins the members' `source`. `dest` is told the sum of their lengths, and returns a buffer for that much.
+    pub fn collect<'b>(self, element: Element, dest: impl FnOnce(usize) -> Dst<'b>, source: Src) {
+        collect::collect(&self.call(Operation::collect(0).of(element)), dest, source);
+    }
+
+    /// Block `i` of `source` goes to member `i`. Blocks are `len` long.
+    #[inline(always)]
+    pub fn alltoall(self, element: Element, dest: Dst, source: Src, len: usize) {
+        alltoall::alltoall(&self.call(Operation::alltoall(len).of(element)), dest, source, len);
+    }
+
+    /// As `alltoall`, for elements that make equal blocks.
+    pub fn alltoall_strided(self, element: Element, dest: Strided<Dst>, source: Strided<Src>) {
+        let len = source.count() / self.members.len() * source.size();
+        alltoall::alltoall_strided(&self.call(Operation::alltoall_strided(len).of(element)), dest, source);
+    }
+
+    /// Sends `block_for(i)` to member `i`. After that call, `landing(i, len)` is asked once for a place for that
+    /// member's block. With none, the block is dropped.
+    #[inline]
+    pub fn alltoallv<'b>(
+        self,
+        element: Element,
+        block_for: impl Fn(usize) -> Src<'b>,
+        landing: impl FnMut(usize, usize) -> Option<Dst<'b>>,
+    ) {
+        alltoallv::alltoallv(&self.call(Operation::alltoallv(0).of(element)), block_for, landing);
+    }
+
+    /// Combines the members' `source`, element by element. Here and below `dest` is as long, and may be the same. The
+    /// operator is associative and commutative.
+    #[inline(always)]
+    pub fn reduce(self, dest: Dst, source: Src, op: Operator) {
+        reduce::reduce(&self.call(Operation::reduce(source.len()).by(op)), dest, source, op);
+    }
+
+    /// As `reduce`, for an operator that need not commute.
+    pub fn reduce_in_order(self, dest: Dst, source: Src, op: Operator) {
+        rooted::reduce_in_order(&self.call(Operation::reduce_in_order(source.len()).by(op)), dest, source, op);
+    }
+
+    /// As `reduce`, or with `in_order` as `reduce_in_order`, into the root's `dest` alone.
+    pub fn reduce_to(self, dest: Dst, source: Src, op: Operator, root: i32, in_order: bool) {
+        let root = self.checked_root(root);
+        let call = self.call(Operation::reduce_to(source.len()).by(op).with(root));
+        rooted::reduce_to(&call, if self.rank == root { dest } else { Dst::EMPTY }, source, op, root, in_order);
+    }
+
+    /// Combines the `source` of the members before this one, and if `inclusive` its own. The operator's identity is all
+    /// zero bytes, and an element is at most 8 KiB.
+    pub fn scan(self, dest: Dst, source: Src, op: Operator, inclusive: bool) {
+        let kind = if inclusive { Operation::scan } else { Operation::exclusive_scan };
+        scan::scan(&self.call(kind(source.len()).by(op)), dest, source, op, inclusive);
+    }
+
+    /// The sums of the columns of `rows` over all members, rounded once. Each member has any number of rows.
+    pub fn exact_sums<T: Real>(self, rows: &[T], width: usize) -> Vec<T> {
+        let mut results = Vec::with_capacity(width);
+        for (first, count) in pieces(width, EXACT_SUMS_AT_ONCE) {
+            let mut sums = vec![SumOfTerms::default(); count];
+            sums.iter_mut().zip(first..rows.len()).for_each(|(sum, column)| sum.add(&rows[column..], width));
+            // The operation has the whole width, from which the rounds follow.
+            self.total(Operation::exact_sums(width).of(Element::of::<T>()), &mut sums);
+            results.extend(sums.iter().map(Sum::round::<T>));
+        }
+        results
+    }
+
+    /// The sum of the products `x[i] * y[i]` over all members, rounded once.
+    pub fn exact_dot<T: Real>(self, x: &[T], y: &[T]) -> T {
+        let mut sum = [SumOfProducts::default()];
+        sum[0].add_products(x, y);
+        self.total(Operation::exact_dot(0).of(Element::of::<T>()), &mut sum);
+        sum[0].round()
+    }
+
+    /// The words of a sum have room for the carries of 2^31 members.
+    fn total<const WORDS: usize>(self, operation: Operation, sums: &mut [Sum<WORDS>]) {
+        let buffer = Dst::of(sums);
+        reduce::reduce(&self.call(operation), buffer, buffer.src(), Operator::sum::<i64>());
+        sums.iter_mut().for_each(Sum::carry);
     }
 }

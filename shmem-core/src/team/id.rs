@@ -3,7 +3,7 @@
 //! A number has its lowest and highest bits clear, which gives its team further channels. It is never 0, and no two
 //! teams have the same.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
 use crate::runtime::Runtime;
 
@@ -21,7 +21,9 @@ enum Kind {
     Psync,
 }
 
-fn of(kind: Kind, serial: u64) -> u64 {
+pub const WORLD: u64 = of(Kind::World, 0);
+
+const fn of(kind: Kind, serial: u64) -> u64 {
     ((kind as u64) << SERIAL_BITS | serial) << 1
 }
 
@@ -39,9 +41,7 @@ pub fn draw(runtime: &Runtime) -> u64 {
 
 /// As `draw`, for the first of `count` numbers.
 pub fn draw_several(runtime: &Runtime, count: usize) -> u64 {
-    /// Relaxed: it guards nothing.
-    static DRAWN: AtomicU64 = AtomicU64::new(1);
-    let first = DRAWN.fetch_add(count as u64, Ordering::Relaxed);
+    let first = 1 + runtime.teams.drawn.fetch_add(count as u64, Ordering::Relaxed);
     serial(runtime, first + count as u64, runtime.placement.me);
     of(Kind::Drawn, serial(runtime, first, runtime.placement.me))
 }
@@ -51,13 +51,9 @@ pub fn nth(runtime: &Runtime, first: u64, index: usize) -> u64 {
     first + of(Kind::Drawn, serial(runtime, index as u64, 0))
 }
 
-/// Those of a session's world, and of its team of this host.
-pub fn predefined(runtime: &Runtime, session: u64) -> [u64; 2] {
-    [of(Kind::World, session), of(Kind::Shared, serial(runtime, session, runtime.placement.neighbours[0]))]
-}
-
-pub fn is_predefined_world(id: u64) -> bool {
-    id >> (SERIAL_BITS + 1) == Kind::World as u64
+/// The number of the team of this host.
+pub fn shared(runtime: &Runtime) -> u64 {
+    of(Kind::Shared, runtime.placement.neighbours[0] as u64)
 }
 
 /// The channel on which an active set's members agree on a team for the `pSync` at this offset.

@@ -1,10 +1,12 @@
 //! A member's record of its recent calls on a team, and the line with which a mismatch ends the job.
 //!
-//! On a board every member sees every other's call. Between hosts it sees only those that send it a letter, and a
-//! letter may lie unread. So calls are numbered, each letter is stamped with its call's number and a digest of the
-//! calls so far, and the log is kept to compare any letter with the call that this member made in its place.
+//! On a board every member sees every other's call. Between hosts it sees only those that send it a message, and a
+//! message may lie unread. So calls are numbered, each message is stamped with its call's number and a digest of the
+//! calls so far, and the log is kept to compare any message with the call that this member made in its place.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
@@ -20,7 +22,11 @@ const REMEMBERED_AFTER_MEETING: usize = 16;
 pub const SAME_CALLS: &str = "every PE must make the same collective calls, with the same arguments";
 
 #[derive(Default)]
-pub struct CallLog(Mutex<State>);
+pub struct CallLog {
+    state: Mutex<State>,
+    /// For the messages of the call in progress. Relaxed: only the thread in that call uses it.
+    stamp: AtomicU64,
+}
 
 #[derive(Default)]
 struct State {
@@ -58,11 +64,10 @@ pub fn canonical(word: u64) -> u64 {
 }
 
 impl CallLog {
-    /// Records a call, and returns the stamp for its letters.
-    pub fn enter(&self, routine: Routine, word: u64) -> u64 {
+    pub fn enter(&self, routine: Routine, word: u64) {
         /// Odd, with its bits well mixed: 2^64 over the golden ratio.
         const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
-        let state = &mut *self.0.lock();
+        let state = &mut *self.state.lock();
         state.count = state.count.wrapping_add(1);
         state.digest = (state.digest.rotate_left(23) ^ canonical(word)).wrapping_mul(MIXER);
         let last = state.runs.back().map(|run| run.word);
@@ -72,15 +77,19 @@ impl CallLog {
             state.runs.drain(..state.runs.len().saturating_sub(kept));
             state.runs.push_back(Run { first: state.count, word, routine });
         }
-        u64::from(state.count) << DIGEST_BITS | state.digest >> (64 - DIGEST_BITS)
+        self.stamp.store(u64::from(state.count) << DIGEST_BITS | state.digest >> (64 - DIGEST_BITS), Relaxed);
+    }
+
+    pub fn stamp(&self) -> u64 {
+        self.stamp.load(Relaxed)
     }
 
     pub fn close(&self) {
-        self.0.lock().is_closed = true;
+        self.state.lock().is_closed = true;
     }
 
     pub fn counterpart(&self, stamp: u64) -> Counterpart {
-        let state = self.0.lock();
+        let state = self.state.lock();
         let age = |number: u32| state.count.wrapping_sub(number) as i32;
         match age((stamp >> DIGEST_BITS) as u32) {
             ..0 if state.is_closed => Counterpart::Never,
@@ -94,22 +103,22 @@ impl CallLog {
 
     /// Gives the next number to an element type, and forgets those from that number on.
     pub fn name_element(&self, number: usize, name: String) {
-        let elements = &mut self.0.lock().elements;
+        let elements = &mut self.state.lock().elements;
         elements.truncate(number);
         elements.push(name);
     }
 
-    pub fn set_claim(&self, claim: String) {
-        self.0.lock().claim = claim;
+    pub fn set_claim(&self, claim: &str) {
+        claim.clone_into(&mut self.state.lock().claim);
     }
 
     /// Describes another member's call.
     pub fn describe(&self, word: u64) -> String {
-        Operation::unpack(word).describe(&self.0.lock().elements)
+        Operation::unpack(word).describe(&self.state.lock().elements)
     }
 
     pub fn describe_own(&self, word: u64) -> String {
-        if Operation::unpack(word).is_agreement() { self.0.lock().claim.clone() } else { self.describe(word) }
+        if Operation::unpack(word).is_agreement() { self.state.lock().claim.clone() } else { self.describe(word) }
     }
 
     /// Ends the job, because this PE made the call `ours` where `pe` made `theirs`.
@@ -130,7 +139,10 @@ impl CallLog {
 mod tests {
     use super::*;
 
-    const ROUTINE: Routine = Routine(&"test");
+    fn enter(log: &CallLog, word: u64) -> u64 {
+        log.enter(Routine(&"test"), word);
+        log.stamp()
+    }
 
     fn broadcast(root: usize) -> u64 {
         Operation::broadcast(8).with(root).pack().0
@@ -138,12 +150,15 @@ mod tests {
 
     #[test]
     fn a_stamp_finds_its_call_even_as_the_count_wraps() {
-        let [ours, theirs] = [(); 2].map(|()| CallLog(Mutex::new(State { count: u32::MAX - 5, ..State::default() })));
+        let [ours, theirs] = [(); 2].map(|()| CallLog {
+            state: Mutex::new(State { count: u32::MAX - 5, ..State::default() }),
+            ..CallLog::default()
+        });
         let words: Vec<u64> = (0..3000).map(|call| broadcast(call / 2 % 7)).collect();
-        let stamps: Vec<u64> = words.iter().map(|&word| theirs.enter(ROUTINE, word)).collect();
+        let stamps: Vec<u64> = words.iter().map(|&word| enter(&theirs, word)).collect();
         for (call, &word) in words[..2999].iter().enumerate() {
             assert!(matches!(ours.counterpart(stamps[call]), Counterpart::NotYet));
-            assert_eq!(ours.enter(ROUTINE, word), stamps[call]);
+            assert_eq!(enter(&ours, word), stamps[call]);
             for past in [0, call / 2, call] {
                 assert!(matches!(ours.counterpart(stamps[past]), Counterpart::Call(_, word) if word == words[past]));
             }
@@ -156,12 +171,12 @@ mod tests {
     fn an_earlier_difference_shows_in_later_stamps_and_the_log_stays_short() {
         let logs = [0, 1].map(|root| {
             let log = CallLog::default();
-            log.enter(ROUTINE, broadcast(root));
+            enter(&log, broadcast(root));
             log
         });
         for word in [Operation::BARRIER.pack().0, broadcast(2)].into_iter().cycle().take(200) {
-            assert_ne!(logs[0].enter(ROUTINE, word), logs[1].enter(ROUTINE, word));
+            assert_ne!(enter(&logs[0], word), enter(&logs[1], word));
         }
-        assert!(logs[0].0.lock().runs.len() <= REMEMBERED_AFTER_MEETING + 2);
+        assert!(logs[0].state.lock().runs.len() <= REMEMBERED_AFTER_MEETING + 2);
     }
 }

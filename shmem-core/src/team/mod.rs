@@ -1,88 +1,108 @@
-//! Teams: ordered lists of PEs that their members alone create.
+//! Teams: ordered lists of PEs that run collectives together.
 
 #[expect(unsafe_code)]
 mod active_set;
-mod audit;
+pub(crate) mod audit;
 #[expect(unsafe_code)]
 mod board;
-pub(crate) mod collective;
+mod collective;
 #[expect(unsafe_code)]
 mod contexts;
 mod draft;
 #[expect(unsafe_code)]
-pub(crate) mod guard;
+mod guard;
 pub(crate) mod id;
-mod list;
-pub(crate) mod log;
-#[expect(unsafe_code)]
+mod log;
 mod registry;
 mod split;
 mod stall;
 
-use std::cell::Cell;
-use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
-use parking_lot::Mutex;
-
 pub use self::active_set::ActiveSet;
-pub(crate) use self::active_set::forget_active_sets;
-pub(crate) use self::audit::{audit, audit_finally, audit_in_background};
-pub(crate) use self::board::{BODY, Board, Disagreement};
-use self::draft::BoardBlock;
+use self::board::Board;
+pub use self::collective::{Disagreement, Operation};
+use self::contexts::Contexts;
 pub use self::draft::NoRoomForTeam;
-pub use self::list::BadList;
+pub use self::guard::CollectiveGuard;
 use self::log::CallLog;
-pub(crate) use self::registry::{close_session, open_session};
-pub use self::split::BadSplit;
+pub(crate) use self::registry::Teams;
+pub use self::split::{BadList, BadSplit};
 use self::stall::Stall;
+use crate::Routine;
 use crate::net::match_queue::Letter;
 use crate::probe::hang::State;
 use crate::rma::remote::Remote;
 use crate::rma::wait;
 use crate::runtime::Runtime;
-pub(crate) use crate::topology::hosts::Hosts;
-pub(crate) use crate::topology::members::Members;
-use crate::{Context, Operation, Routine};
+use crate::topology::hosts::Hosts;
+use crate::topology::members::Members;
 
-/// A board's block starts with a count of the members who have finished with it.
-const BOARD_OFFSET: usize = 128;
 /// A member that waits long tells the other which call it is in: at first, and then once in so many periods.
 const INQUIRY_PERIODS: u32 = 4;
 
-/// One thread at a time may run a collective on a team.
+/// Its collectives are the methods of [`CollectiveGuard`].
 pub struct Team {
     pub(crate) runtime: &'static Runtime,
-    /// The same on all members, and the channel of the team's letters.
+    /// The same on all members, and the tag of the team's messages.
     pub(crate) id: u64,
     pub(crate) members: Members,
     pub(crate) rank: usize,
     pub(crate) hosts: Hosts,
     /// `None` if no other member is on this host.
-    pub(crate) board: Option<Board>,
-    block_start: *mut u8,
-    /// The board's memory, in the hands of the host's leader.
-    block: Option<BoardBlock>,
-    pub(crate) log: Arc<CallLog>,
-    /// For the letters of the call in progress. It stays 0 on a team of one host, which sends none.
-    pub(crate) stamp: Cell<u64>,
+    board: Option<Board>,
+    log: Arc<CallLog>,
     /// The last of this member's posts that the audit has compared with all others.
     audited: AtomicU64,
-    /// See [`Team::labelled`].
-    pub(crate) label: Cell<Option<Operation>>,
     num_contexts: AtomicI32,
-    contexts: Mutex<Vec<NonNull<Context>>>,
+    contexts: Contexts,
 }
 
-// SAFETY: the cells belong to the one thread that is in a collective, and the pointers are to shared memory or owned.
-#[expect(unsafe_code)]
-unsafe impl Sync for Team {}
-// SAFETY: as above.
-#[expect(unsafe_code)]
-unsafe impl Send for Team {}
-
 impl Team {
+    /// One that has no number and no board yet. The caller is one of `members`.
+    fn new(runtime: &'static Runtime, members: Members) -> Self {
+        Self {
+            runtime,
+            id: 0,
+            rank: members.rank_of(runtime.placement.me).expect("the caller is a member"),
+            hosts: Hosts::new(&members, runtime.placement),
+            members,
+            board: None,
+            log: Default::default(),
+            audited: 0.into(),
+            num_contexts: 0.into(),
+            contexts: Default::default(),
+        }
+    }
+
+    /// All PEs.
+    #[inline]
+    pub fn world(routine: Routine) -> &'static Team {
+        &Runtime::get(routine).teams.predefined()[0]
+    }
+
+    /// The PEs of this host.
+    #[inline]
+    pub fn shared(routine: Routine) -> &'static Team {
+        &Runtime::get(routine).teams.predefined()[1]
+    }
+
+    #[inline]
+    pub fn is_world(&self) -> bool {
+        self.id == id::WORLD
+    }
+
+    /// The index among this team's hosts of the one that a member is on.
+    pub(crate) fn host_index(&self, rank: usize) -> usize {
+        self.hosts.index_of(self.runtime.placement.host_of(self.members.pe(rank)))
+    }
+
+    /// The first member on each host.
+    pub fn leaders(&self) -> impl Iterator<Item = usize> {
+        (0..self.hosts.count()).map(|host| self.hosts.leader(host))
+    }
+
     /// A member, for letters and for RMA that no context waits for.
     #[inline]
     pub(crate) fn peer(&self, routine: Routine, rank: usize) -> Remote<'static> {
@@ -127,9 +147,9 @@ impl Team {
     #[expect(unsafe_code)]
     pub(crate) fn inquire(&self, routine: Routine, pe: usize, word: u64) {
         let (peer, channel) = (Remote { pe, ..self.peer(routine, self.rank) }, id::inquiries_channel(self.id));
-        if self.stamp.get() != 0 {
+        if self.hosts.count() > 1 {
             // SAFETY: the letter has no data.
-            unsafe { peer.mail_stamped(channel, word, self.stamp.get(), std::ptr::dangling(), 0) };
+            unsafe { peer.mail_stamped(channel, word, self.log.stamp(), std::ptr::dangling(), 0) };
         }
     }
 
@@ -154,11 +174,6 @@ impl Team {
     /// Names the element type that the members have given this number, for the line that reports a mismatch.
     pub fn name_element(&self, number: usize, name: String) {
         self.log.name_element(number, name);
-    }
-
-    /// Says what this member's next comparison of arguments is about, for the same line.
-    pub fn set_claim(&self, claim: String) {
-        self.log.set_claim(claim);
     }
 
     #[inline]

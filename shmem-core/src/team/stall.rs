@@ -7,7 +7,6 @@
 //! it waits for. It does so only after it has looked again and found its wait unmet, so whoever shows a label cannot
 //! move before the label's author does. An author that finds its own label on the PE that it waits for is in a cycle.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::Team;
@@ -26,9 +25,6 @@ const WORD: usize = 4;
 const AUTHOR_BITS: u32 = 24;
 /// A PE that cannot stall looks at its threads in each of this many periods, and from then on once in so many.
 const EAGER_PERIODS: u32 = 8;
-
-/// The greatest label that this PE has shown. Relaxed: one thread at a time is stalled.
-static GREATEST: AtomicU64 = AtomicU64::new(0);
 
 /// A long wait in the call `word`.
 pub struct Stall<'a> {
@@ -77,8 +73,9 @@ impl<'a> Stall<'a> {
             (None, _) => self.stage = Stage::Waiting,
             (Some(threads), Stage::Settling(before, receipts)) if threads == *before => {
                 if receipts.iter().all(Receipt::is_settled) {
-                    let own =
-                        ((GREATEST.load(Relaxed) >> AUTHOR_BITS) + 1) << AUTHOR_BITS | runtime.placement.me as u64;
+                    let own = ((self.team.runtime.teams.greatest_label.load(Relaxed) >> AUTHOR_BITS) + 1)
+                        << AUTHOR_BITS
+                        | runtime.placement.me as u64;
                     let words = [self.awaited as u64, self.team.id, self.team.members.len() as u64, self.word];
                     for (index, word) in [AWAITED, TEAM, TEAM_SIZE, WORD].into_iter().zip(words) {
                         // Relaxed: the label publishes them.
@@ -97,8 +94,8 @@ impl<'a> Stall<'a> {
         if seen == own {
             self.report();
         }
-        let label = GREATEST.load(Relaxed).max(own).max(seen);
-        GREATEST.store(label, Relaxed);
+        let label = self.team.runtime.teams.greatest_label.load(Relaxed).max(own).max(seen);
+        self.team.runtime.teams.greatest_label.store(label, Relaxed);
         self.show(label);
         self.stage = Stage::Stalled { own, seen: self.read(self.awaited, LABEL) };
         // The next look at the wait must see all that the awaited PE sent before it showed that label.

@@ -67,6 +67,11 @@ impl Hosts {
         self.starts[host] as usize..self.starts[host + 1] as usize
     }
 
+    /// The position of a host's first member, and for the number of hosts the number of members.
+    pub fn first_position(&self, host: usize) -> usize {
+        self.starts[host] as usize
+    }
+
     /// The rank of a host's leader.
     pub fn leader(&self, host: usize) -> usize {
         self.ranks[self.starts[host] as usize] as usize

@@ -80,7 +80,7 @@ impl<'a> View<'a> {
     pub fn active_set(self) -> Option<ActiveSet> {
         let ([start, log_stride, size], psync) = (self.set(), self.named(P::Psync)?);
         // SAFETY: see `View`.
-        Some(unsafe { Team::active_set(self.routine(), start, log_stride, size, psync as _) })
+        Some(unsafe { ActiveSet::new(self.routine(), start, log_stride, size, psync as _) })
     }
 
     fn set(self) -> [c_int; 3] {
@@ -99,7 +99,7 @@ impl<'a> View<'a> {
             (_, Some(team), ..) => unsafe { shmem_team_t(team).valid(r) },
             (Kind::Block, ..) => None,
             // SAFETY: see `View`.
-            (_, _, Some(psync), _) => unsafe { Team::kept_for_active_set(start, log_stride, size, psync as _) },
+            (_, _, Some(psync), _) => unsafe { ActiveSet::kept(r, start, log_stride, size, psync as _) },
             (.., Some(_)) => self.grid().map(Grid::team),
             _ => Some(Team::world(r)),
         }

@@ -320,7 +320,9 @@ fn an_operator_that_panics_under_another_hook() {
     struct Unwound;
     impl Drop for Unwound {
         fn drop(&mut self) {
-            shmem::exit(0);
+            if std::thread::panicking() {
+                shmem::exit(0);
+            }
         }
     }
     pair_fails_with("a panic cannot unwind", |world| {

@@ -21,7 +21,7 @@ use crate::error::host_name;
 use crate::memory::limits;
 use crate::os::stdio::print_line;
 use crate::runtime::Runtime;
-use crate::team::collective::Operation;
+use crate::team::Operation;
 use crate::team::id::PROFILE_CHANNEL;
 use crate::{Routine, Team, fail};
 
@@ -107,13 +107,14 @@ pub(crate) fn leaving(routine: Routine) -> Option<Timer> {
 }
 
 /// A collective, after the last barrier.
-pub(crate) fn close_session(routine: Routine, leaving: Option<Timer>) {
+pub(crate) fn close_session(world: crate::CollectiveGuard, leaving: Option<Timer>) {
+    let routine = world.routine();
     let Some(profile) = PROFILE.get() else { return };
     leaving.inspect(Timer::stop);
     profile.ledger.peak_heap.set(profile.runtime.space.heap.lock().peak as u64);
     profile.ledger.finished.set(now());
     if profile.folder.is_some() {
-        let all = gather(routine, &postcard::to_stdvec(&own_counts()).expect("it can be encoded"));
+        let all = gather(world, &postcard::to_stdvec(&own_counts()).expect("it can be encoded"));
         let all: Vec<_> = all.iter().map(|bytes| postcard::from_bytes(bytes).expect("a PE encoded it")).collect();
         write(&all).unwrap_or_else(|error| fail(routine, error));
     }
@@ -150,8 +151,8 @@ fn write(all: &[Option<Counts>]) -> io::Result<()> {
 }
 
 /// A collective on the world that gives PE 0 the bytes of all PEs, and the others nothing.
-fn gather(routine: Routine, bytes: &[u8]) -> Vec<Vec<u8>> {
-    let world = Team::world(routine);
+fn gather(world: crate::CollectiveGuard, bytes: &[u8]) -> Vec<Vec<u8>> {
+    let routine = world.routine();
     let receive = |rank| {
         let mut whole = Vec::new();
         loop {
@@ -169,6 +170,6 @@ fn gather(routine: Routine, bytes: &[u8]) -> Vec<Vec<u8>> {
     } else {
         world.peer(routine, 0).mail_bytes(PROFILE_CHANNEL, bytes.len() as u64, bytes);
     }
-    world.barrier_as(routine, Operation::FINALIZE);
+    world.barrier_as(Operation::FINALIZE);
     all
 }

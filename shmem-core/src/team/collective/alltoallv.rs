@@ -1,19 +1,15 @@
 //! A block of its own length from every member to every member. Receivers learn the lengths from the senders.
 
-use smallvec::SmallVec;
+use bytemuck::{Pod, Zeroable};
 
-use super::buffer::Reachable;
-use super::call::{Call, place};
-use super::exchange::Message;
-use super::{Element, Operation};
-use crate::data::copy;
-use crate::{Routine, Team};
-
-/// Its start and its length.
-type Block = (*const u8, usize);
+use super::alltoall::alltoall;
+use super::call::Call;
+use super::exchange::{Landing, exchange_with_other_hosts, receive_message, send_message};
+use crate::data::buffer::{Dst, Src};
+use crate::memory::space::Scratch;
 
 /// What a sender tells a receiver first.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 struct Notice {
     len: usize,
@@ -23,81 +19,6 @@ struct Notice {
 
 /// In a notice's offset: only the first piece of the block is there, and each later round puts the next in its place.
 const IN_PIECES: usize = 1 << 63;
-
-/// The blocks that pass between the members of a host outside their posts. One that neighbours cannot reach is copied
-/// to a stage, and if it is long in several rounds.
-struct Shown<'a> {
-    call: &'a Call<'a>,
-    staged: SmallVec<[(Reachable, Block); 4]>,
-    /// The stage, the place and the length of each block that this member receives in pieces.
-    unfinished: Vec<(*const u8, *mut u8, usize)>,
-}
-
-impl<'a> Shown<'a> {
-    #[inline(always)]
-    fn new(call: &'a Call<'a>) -> Self {
-        Self { call, staged: SmallVec::new(), unfinished: Vec::new() }
-    }
-
-    fn piece_len(&self) -> usize {
-        self.call.piece_len().div_ceil(self.call.hosts().locals.len())
-    }
-
-    /// Returns the offset for the block's notice.
-    #[inline]
-    unsafe fn show(&mut self, (block, len): Block) -> usize {
-        if let Some(reachable) = self.call.in_place(block, len) {
-            return reachable.offset;
-        }
-        // SAFETY: the caller vouches for the block.
-        let stage = unsafe { self.call.input(block, len.min(self.piece_len())) };
-        let offset = stage.offset | if len > self.piece_len() { IN_PIECES } else { 0 };
-        self.staged.push((stage, (block, len)));
-        offset
-    }
-
-    /// Copies a neighbour's block, or its first piece, to a place for all of it.
-    #[inline]
-    unsafe fn read(&mut self, member: usize, Notice { mut len, offset }: Notice, to: *mut u8) {
-        let from = self.call.address_at(member, offset & !IN_PIECES);
-        if offset & IN_PIECES != 0 {
-            self.unfinished.push((from, to, len));
-            len = self.piece_len();
-        }
-        // SAFETY: the neighbour shows this much until `finish`, and the caller vouches for the place.
-        unsafe { place(to, from, len) };
-    }
-
-    /// Takes the step after which nobody reads the first pieces, and then as many rounds as any member's blocks need.
-    unsafe fn finish(self) {
-        if self.call.team.board.is_none() {
-            return;
-        }
-        let own = self.staged.iter().map(|(_, (_, len))| *len).max().unwrap_or(0);
-        // SAFETY: every member posts one aligned word. A piece lies in its block and fits its stage, and a step parts
-        // each filling of the stages from their reading.
-        unsafe {
-            self.call.post(8, |slot| slot.cast::<usize>().write(own));
-            let longest_of = |member| self.call.posted(member, 8).cast::<usize>().read();
-            let longest = self.call.locals_from_me().map(longest_of).max().unwrap_or(0);
-            if longest == 0 {
-                return;
-            }
-            let piece = self.piece_len();
-            for start in (piece..longest).step_by(piece) {
-                for (stage, (block, len)) in self.staged.iter().filter(|(_, (_, len))| start < *len) {
-                    copy::bytes(stage.ptr, block.add(start), piece.min(len - start));
-                }
-                self.call.sync_host();
-                for &(stage, to, len) in self.unfinished.iter().filter(|&&(.., len)| start < len) {
-                    copy::bytes(to.add(start), stage, piece.min(len - start));
-                }
-                self.call.sync_host();
-            }
-        }
-    }
-}
-
 /// A notice that travels alone is only a length.
 const LENGTH: usize = size_of::<usize>();
 
@@ -106,138 +27,174 @@ fn notices_len(members: usize) -> usize {
     size_of::<usize>() + members * size_of::<Notice>()
 }
 
-impl Team {
-    /// Sends `block_for(i)` to member `i`. After that call, `landing(i, len)` is asked once for a place for that
-    /// member's block. With none, the block is dropped.
-    #[inline]
-    pub unsafe fn alltoallv(
-        &self,
-        routine: Routine,
-        element: Element,
-        block_for: impl Fn(usize) -> Block,
-        mut landing: impl FnMut(usize, usize) -> Option<*mut u8>,
-    ) {
-        let (call, members) = (Call::new(self, routine, Operation::alltoallv(0).of(element)), self.members.len());
-        // SAFETY: the caller's promise.
-        unsafe {
-            if self.hosts.count() == 1 && self.board.as_ref().is_some_and(|board| notices_len(members) <= board.body) {
-                call.alltoallv_on_board(block_for, landing);
-            } else {
-                call.alltoallv_after_notices(&Vec::from_iter((0..members).map(block_for)), &mut landing);
-            }
-        }
+/// Sends `block_for(i)` to member `i`. After that call, `landing(i, len)` is asked once for a place for that member's
+/// block. With none, the block is dropped.
+#[inline]
+pub fn alltoallv<'a>(
+    call: &Call,
+    block_for: impl Fn(usize) -> Src<'a>,
+    mut landing: impl FnMut(usize, usize) -> Option<Dst<'a>>,
+) {
+    if call.hosts().count() == 1 && call.size() > 1 && notices_len(call.size()) <= call.post_len() {
+        on_board(call, block_for, landing);
+    } else {
+        after_notices(call, &Vec::from_iter((0..call.size()).map(block_for)), &mut landing);
     }
 }
 
-impl Call<'_> {
-    /// On one host. It takes one step if every member's blocks fit in its post, and else two.
-    unsafe fn alltoallv_on_board(
-        &self,
-        block_for: impl Fn(usize) -> Block,
-        mut landing: impl FnMut(usize, usize) -> Option<*mut u8>,
-    ) {
-        let (me, mut end) = (self.team.rank, notices_len(self.team.members.len()));
-        let room = self.team.board.as_ref().expect("the host has other members").body;
-        let (own, others) = (block_for(me), || self.locals_from_me().skip(1));
-        let fits = others().fold(end, |total, rank| total.saturating_add(block_for(rank).1)) <= room;
-        let notice = |post: *const u8, rank: usize| post.wrapping_add(notices_len(rank)).cast::<Notice>().cast_mut();
-        let mut shown = Shown::new(self);
-        // SAFETY: a post is aligned and has `room`, and the caller vouches for the blocks and their places. Blocks that
-        // are not in posts stay until the closing sync.
-        unsafe {
-            self.post(room, |post| {
-                post.cast::<bool>().write(fits);
-                for rank in others() {
-                    let (block, len) = block_for(rank);
-                    let offset = if fits {
-                        copy::bytes(post.add(end), block, len);
-                        end += len;
-                        end - len
-                    } else {
-                        shown.show((block, len))
-                    };
-                    notice(post, rank).write(Notice { len, offset });
-                }
-            });
-            let mut all_fit = fits;
-            landing(me, own.1).inspect(|&to| place(to, own.0, own.1));
-            for member in others() {
-                let post = self.posted(member, room);
-                let (fits, notice) = (post.cast::<bool>().read(), notice(post, me).read());
-                match landing(member, notice.len) {
-                    Some(to) if fits => place(to, post.add(notice.offset), notice.len),
-                    Some(to) => shown.read(member, notice, to),
-                    None => {}
-                }
-                all_fit &= fits;
+/// On one host. It takes one step if every member's blocks fit in its post, and else two.
+fn on_board<'a>(
+    call: &Call,
+    block_for: impl Fn(usize) -> Src<'a>,
+    mut landing: impl FnMut(usize, usize) -> Option<Dst<'a>>,
+) {
+    let (me, room, mut end) = (call.team.rank, call.post_len(), notices_len(call.size()));
+    let (own, others) = (block_for(me), || call.locals_from_me().skip(1));
+    let fits = others().fold(end, |total, rank| total.saturating_add(block_for(rank).len())) <= room;
+    let mut shown = Shown::new(call);
+    call.post(room, |post| {
+        post.write(usize::from(fits));
+        for (rank, block) in others().map(|rank| (rank, block_for(rank))) {
+            let offset = if fits { end } else { shown.show(block) };
+            if fits {
+                post.part(end, block.len()).copy_from(block);
+                end += block.len();
             }
-            if !all_fit {
-                shown.finish();
-            }
+            post.part(notices_len(rank), size_of::<Notice>()).write(Notice { len: block.len(), offset });
+        }
+    });
+    let mut all_fit = fits;
+    if let Some(to) = landing(me, own.len()) {
+        to.copy_from(own);
+    }
+    for member in others() {
+        let post = call.posted(member, room);
+        let (fits, notice) =
+            (post.read::<usize>() != 0, post.part(notices_len(me), size_of::<Notice>()).read::<Notice>());
+        match landing(member, notice.len) {
+            Some(to) if fits => to.copy_from(post.part(notice.offset, notice.len)),
+            Some(to) => shown.read(member, notice, to),
+            None => {}
+        }
+        all_fit &= fits;
+    }
+    if !all_fit {
+        shown.finish();
+    }
+}
+
+#[inline(never)]
+fn after_notices<'a>(call: &Call, sent: &[Src<'a>], landing: &mut dyn FnMut(usize, usize) -> Option<Dst<'a>>) {
+    let (hosts, me, mut shown) = (call.hosts(), call.team.rank, Shown::new(call));
+    let neighbours = || call.locals_from_me().skip(1).map(|member| (member, hosts.locals[member].rank));
+    let mut outgoing = Vec::from_iter(sent.iter().map(|block| Notice { len: block.len(), offset: 0 }));
+    neighbours().for_each(|(_, rank)| outgoing[rank].offset = shown.show(sent[rank]));
+    let mut incoming = outgoing.clone();
+    let (longest_rider, messages) = if call.size() > 1 && hosts.count() == call.size() {
+        notify_directly(call, &mut incoming, sent)
+    } else {
+        alltoall(call, Dst::of(&mut incoming), Src::of(&outgoing), size_of::<Notice>());
+        (0, Vec::new())
+    };
+    let places = Vec::from_iter((0..call.size()).map(|rank| landing(rank, incoming[rank].len)));
+    if hosts.count() > 1 {
+        let receive = |rank: usize, len| places[rank].map_or(Landing::Nowhere(len), |to| Landing::At(to.part(0, len)));
+        exchange_with_other_hosts(
+            call,
+            &|rank| Some(sent[rank]).filter(|block| block.len() > longest_rider),
+            &|rank| (incoming[rank].len > longest_rider).then(|| receive(rank, incoming[rank].len)),
+        );
+    }
+    let riders = messages.iter().map(|(rank, message)| (*rank, Src::of(&message[LENGTH..])));
+    for (rank, block) in riders.chain([(me, sent[me])]) {
+        if let Some(to) = places[rank] {
+            to.copy_from(block);
+        }
+    }
+    for (member, rank) in neighbours() {
+        if let Some(to) = places[rank] {
+            shown.read(member, incoming[rank], to);
+        }
+    }
+    shown.finish();
+}
+
+/// With one member on each host, each notice is a message of its own, and a short block rides in it. Returns the longest
+/// block that does, and the messages by sender.
+fn notify_directly(call: &Call, incoming: &mut [Notice], sent: &[Src]) -> (usize, Vec<(usize, Vec<u8>)>) {
+    let others = || (1..call.size()).map(|distance| (call.team.rank + distance) % call.size());
+    let longest_rider = call.team.runtime.net.as_ref().expect("the hosts have a network").most_data() - LENGTH;
+    let mut message = Vec::new();
+    for rank in others() {
+        let rider = if sent[rank].len() <= longest_rider { sent[rank] } else { Src::EMPTY };
+        message.resize(LENGTH + rider.len(), 0u8);
+        Dst::of(&mut message).write(sent[rank].len());
+        Dst::of(&mut message[LENGTH..]).copy_from(rider);
+        send_message(call, rank, Src::of(&message));
+    }
+    let messages = Vec::from_iter(others().rev().map(|rank| (rank, receive_message(call, rank))));
+    messages.iter().for_each(|(rank, message)| incoming[*rank].len = Src::of(message).read());
+    (longest_rider, messages)
+}
+
+/// The blocks that pass between the members of a host outside their posts. One that neighbours cannot reach is copied
+/// to a stage, and if it is long in several rounds.
+struct Shown<'a> {
+    call: Call<'a>,
+    staged: Vec<(Scratch, Src<'a>)>,
+    /// The sender's stage and the place of each block that this member receives in pieces.
+    unfinished: Vec<(Src<'a>, Dst<'a>)>,
+}
+
+impl<'a> Shown<'a> {
+    #[inline(always)]
+    fn new(call: &Call<'a>) -> Self {
+        Self { call: *call, staged: Vec::new(), unfinished: Vec::new() }
+    }
+
+    fn piece_len(&self) -> usize {
+        self.call.piece_len().div_ceil(self.call.hosts().locals.len())
+    }
+
+    /// Returns the offset for the block's notice.
+    #[inline]
+    fn show(&mut self, block: Src<'a>) -> usize {
+        self.call.reachable(block).unwrap_or_else(|| {
+            let first = block.piece(0, self.piece_len());
+            let stage = self.call.spare(first.len());
+            stage.dst().copy_from(first);
+            let offset = stage.offset() | if first.len() < block.len() { IN_PIECES } else { 0 };
+            self.staged.push((stage, block));
+            offset
+        })
+    }
+
+    /// Copies a neighbour's block, or its first piece, to a place for all of it.
+    #[inline]
+    fn read(&mut self, member: usize, Notice { len, offset }: Notice, to: Dst<'a>) {
+        let shown_len = if offset & IN_PIECES == 0 { len } else { self.piece_len() };
+        let from = self.call.buffer_at(member, offset & !IN_PIECES, shown_len).src();
+        to.copy_from(from);
+        if shown_len < len {
+            self.unfinished.push((from, to.part(0, len)));
         }
     }
 
-    #[inline(never)]
-    unsafe fn alltoallv_after_notices(&self, sent: &[Block], landing: &mut dyn FnMut(usize, usize) -> Option<*mut u8>) {
-        let (team, hosts, members) = (self.team, self.hosts(), sent.len());
-        let neighbours = || self.locals_from_me().skip(1).map(|member| (member, hosts.locals[member].rank));
-        let mut notices = vec![Notice::default(); 2 * members];
-        let (outgoing, incoming) = notices.split_at_mut(members);
-        outgoing.iter_mut().zip(sent).for_each(|(notice, &(_, len))| notice.len = len);
-        // SAFETY: the caller vouches for the blocks and their places. Neighbours' blocks stay until the closing sync.
-        unsafe {
-            let mut shown = Shown::new(self);
-            neighbours().for_each(|(_, rank)| outgoing[rank].offset = shown.show(sent[rank]));
-            let (longest_rider, letters) = if members > 1 && hosts.count() == members {
-                self.notify_directly(incoming, sent)
-            } else {
-                self.alltoall(incoming.as_mut_ptr().cast(), outgoing.as_ptr().cast(), size_of::<Notice>());
-                (0, Vec::new())
-            };
-
-            let places = Vec::from_iter((0..members).map(|rank| landing(rank, incoming[rank].len)));
-            if hosts.count() > 1 {
-                let message =
-                    |rank, (base, len): Block| (len > longest_rider).then(|| Message::new(rank, base, 0..len));
-                self.exchange_with_other_hosts(&|rank| message(rank, sent[rank]), &|rank| {
-                    message(rank, (places[rank].unwrap_or_default(), incoming[rank].len))
-                });
-            }
-            let store = |rank: usize, from| _ = places[rank].inspect(|&to| place(to, from, incoming[rank].len));
-            for (rank, letter) in letters.iter().filter(|(rank, _)| incoming[*rank].len <= longest_rider) {
-                store(*rank, letter[LENGTH..].as_ptr());
-            }
-            store(team.rank, sent[team.rank].0);
-            for (member, rank) in neighbours() {
-                if let Some(to) = places[rank] {
-                    shown.read(member, incoming[rank], to);
-                }
-            }
-            shown.finish();
+    /// Takes the step after which nobody reads the first pieces, and then as many rounds as any member's blocks need.
+    fn finish(self) {
+        let own = [self.staged.iter().map(|(_, block)| block.len()).max().unwrap_or(0)];
+        let longest = self.call.post_and_read_all(Src::of(&own), true).map(Src::read::<usize>).max().unwrap_or(0);
+        if longest == 0 {
+            return;
         }
-    }
-
-    /// With one member on each host, each notice is a letter of its own, and a short block rides in it. Returns the
-    /// longest block that does, and the letters by sender.
-    unsafe fn notify_directly(&self, incoming: &mut [Notice], sent: &[Block]) -> (usize, Vec<(usize, Vec<u8>)>) {
-        let (team, members) = (self.team, self.team.members.len());
-        let others = || (1..members).map(|distance| (team.rank + distance) % members);
-        let longest_rider = team.runtime.net.as_ref().expect("the hosts have a network").most_data() - LENGTH;
-        let mut letter = Vec::new();
-        for rank in others() {
-            let (block, len) = sent[rank];
-            let rider = if len <= longest_rider { len } else { 0 };
-            letter.resize(LENGTH + rider, 0);
-            letter[..LENGTH].copy_from_slice(&len.to_ne_bytes());
-            // SAFETY: the caller vouches for the block, and the letter has room for it.
-            unsafe {
-                copy::bytes(letter[LENGTH..].as_mut_ptr(), block, rider);
-                self.mail(rank, team.id, 0, letter.as_ptr(), letter.len());
+        let piece = self.piece_len();
+        for start in (piece..longest).step_by(piece) {
+            self.staged.iter().for_each(|(stage, block)| stage.dst().copy_from(block.piece(start, piece)));
+            self.call.sync_host();
+            for (stage, to) in self.unfinished.iter().map(|&(stage, to)| (stage, to.piece(start, piece))) {
+                to.copy_from(stage.part(0, to.len()));
             }
+            self.call.sync_host();
         }
-        let letters: Vec<_> = others().rev().map(|rank| (rank, self.letter(rank, team.id).data)).collect();
-        incoming[team.rank].len = sent[team.rank].1;
-        letters.iter().for_each(|(rank, letter)| incoming[*rank].len = bytemuck::pod_read_unaligned(&letter[..LENGTH]));
-        (longest_rider, letters)
     }
 }

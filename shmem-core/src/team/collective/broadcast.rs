@@ -1,134 +1,109 @@
 //! Broadcast.
 
-use super::call::{Call, place, share};
-use super::exchange::Message;
-use super::long_copies::Rows;
-use super::{Element, Operation};
-use crate::data::copy;
+use super::call::{Call, share};
+use super::exchange::{Flow, deliver};
+use super::long_copies::{Rows, copy_rows, is_long};
+use crate::data::buffer::{Dst, Src};
 use crate::data::pieces::{pieces, pieces_or_nothing};
 use crate::topology::tree::{binary_tree, binomial_tree};
-use crate::{Routine, Team};
+use crate::tuning::PIPELINE_CHUNK;
 
-/// Large payloads move between hosts in segments, so that each level and each hop works on another one.
-pub const SEGMENT: usize = 512 << 10;
-
-impl Team {
-    /// Copies the root's `source` to `dest` on the other members, and if `write_root` on the root too.
-    #[inline]
-    pub unsafe fn broadcast(
-        &self,
-        routine: Routine,
-        element: Element,
-        dest: *mut u8,
-        source: *const u8,
-        len: usize,
-        root: i32,
-        write_root: bool,
-    ) {
-        if self.members.get(root).is_none() {
-            crate::rma::context::bad_pe(routine, root, "team", self.members.len());
-        }
-        let call = Call::new(self, routine, Operation::broadcast(len).of(element).with(root as usize));
-        // SAFETY: the caller's promise.
-        unsafe { call.broadcast(dest, source, len, root as usize, write_root) }
+/// Copies the root's `source` to `dest` on the other members, and if `write_root` on the root too. Every member's
+/// `source` has the same length, though only the root's is read.
+#[inline(always)]
+pub fn broadcast(call: &Call, dest: Dst, source: Src, root: usize, write_root: bool) {
+    let (len, is_root) = (source.len(), call.team.rank == root);
+    let own_dest = (!is_root || write_root).then_some(dest);
+    if call.hosts().count() > 1 {
+        between_hosts(call, own_dest, source, root);
+    } else if len > call.post_len() && !write_root && call.show_in_place([own_dest.map_or(source, Dst::src)]) {
+        with_the_roots_help(call, dest, source, root);
+    } else if is_long(call, len) {
+        let rows = Rows { all: if is_root { source } else { Src::EMPTY }, count: 1, max_len: len };
+        copy_rows(call, rows, &|member| own_dest.filter(|_| member == root).unwrap_or(Dst::EMPTY));
+    } else {
+        publish(call, root, own_dest, source);
     }
 }
 
-impl Call<'_> {
-    #[inline(always)]
-    pub unsafe fn broadcast(&self, dest: *mut u8, source: *const u8, len: usize, root: usize, write_root: bool) {
-        let own_dest = (self.team.rank != root || write_root).then_some(dest);
-        // SAFETY: the caller's promise.
-        unsafe {
-            if self.hosts().count() > 1 {
-                self.broadcast_between_hosts(own_dest, source, len, root);
-            } else if !self.fits_board(len)
-                && !write_root
-                && self.show_in_place([own_dest.map_or(source, |dest| dest)], len)
-            {
-                self.broadcast_with_help(dest, source, len, root);
-            } else if self.is_long(len) {
-                let own = if self.team.rank == root { len } else { 0 };
-                let rows = Rows { first: source, len: own, count: 1, most: len };
-                self.copy_rows(rows, &|member| (dest, if member == root && own_dest.is_some() { len } else { 0 }));
-            } else {
-                self.publish(root, source, len, |data| _ = own_dest.inspect(|&dest| place(dest, data, len)));
-            }
+#[inline(always)]
+fn publish(call: &Call, from: usize, dest: Option<Dst>, data: Src) {
+    call.publish(from, data, data.len(), |data| {
+        if let Some(dest) = dest {
+            dest.copy_from(data);
         }
-    }
+    });
+}
 
-    /// On one host, a root with nothing to copy for itself takes a share of each other member's copy.
-    #[inline(never)]
-    unsafe fn broadcast_with_help(&self, dest: *mut u8, source: *const u8, len: usize, root: usize) {
-        let members = self.hosts().locals.len();
-        let helped = share(len, 64, 0, members).end;
-        // SAFETY: every member has shown a buffer that is `len` long, and stays until the closing sync.
-        unsafe {
-            if self.team.rank == root {
-                self.locals_from_me()
-                    .skip(1)
-                    .for_each(|member| copy::bytes(self.shown::<1>(member)[0], source, helped));
-            } else {
-                copy::bytes(dest.add(helped), self.shown::<1>(root)[0].add(helped), len - helped);
-            }
-            self.sync_host();
+/// On one host, a root with nothing to copy for itself takes a share of each other member's copy.
+#[inline(never)]
+fn with_the_roots_help(call: &Call, dest: Dst, source: Src, root: usize) {
+    let (len, helped) = (source.len(), share(source.len(), 64, 0, call.size()).end);
+    if call.team.rank == root {
+        for member in call.locals_from_me().skip(1) {
+            call.shown::<1>(member, len)[0].copy_from(source.part(0, helped));
         }
+    } else {
+        dest.slice(helped..len).copy_from(call.shown::<1>(root, len)[0].slice(helped..len));
     }
+    call.sync_host();
+}
 
-    #[inline(never)]
-    unsafe fn broadcast_between_hosts(&self, dest: Option<*mut u8>, source: *const u8, len: usize, root: usize) {
-        for (start, len) in pieces_or_nothing(len, self.piece_len()) {
-            // SAFETY: the piece lies in those buffers that this member uses.
-            unsafe { self.relay(dest.map(|dest| dest.wrapping_add(start)), source.wrapping_add(start), len, root) };
-        }
+#[inline(never)]
+fn between_hosts(call: &Call, dest: Option<Dst>, source: Src, root: usize) {
+    for (start, len) in pieces_or_nothing(source.len(), call.piece_len()) {
+        relay(call, dest.map(|dest| dest.part(start, len)), source.part(start, len), root);
     }
+}
 
-    /// One member on each host relays: the root on its own, and the leader on the others.
-    unsafe fn relay(&self, dest: Option<*mut u8>, source: *const u8, len: usize, root: usize) {
-        let hosts = self.hosts();
-        let root_host = hosts.index_of(self.team.runtime.placement.host_of(self.team.members.pe(root)));
-        let relay_of = |node: usize| if node == 0 { root } else { hosts.leader((root_host + node) % hosts.count()) };
-        let node = (hosts.mine + hosts.count() - root_host) % hosts.count();
-        let (relay, is_root) = (hosts.local_index(relay_of(node)), self.team.rank == root);
-        let pipelined = len > SEGMENT && self.team.members.len() > 2;
-        let (parent, children) =
-            if pipelined { binary_tree(node, hosts.count()) } else { binomial_tree(node, hosts.count()) };
-        let data = dest.filter(|_| !is_root).unwrap_or(source.cast_mut());
-        // SAFETY: all ranges lie in buffers that are `len` long. The relay's stays until the closing sync.
-        unsafe {
-            let relay_segment =
-                |data: *mut u8, send: Option<std::ops::Range<usize>>, receive: Option<std::ops::Range<usize>>| {
-                    let to = |bytes: std::ops::Range<usize>| {
-                        children.iter().map(move |&child| Message::new(relay_of(child), data, bytes.clone()))
-                    };
-                    let from = parent.zip(receive).map(|(parent, bytes)| Message::new(relay_of(parent), data, bytes));
-                    self.pass_on(&send.into_iter().flat_map(to).collect::<Vec<_>>(), from.as_slice());
-                };
-            if !pipelined {
-                if hosts.me == relay {
-                    relay_segment(data, None, Some(0..len));
-                    relay_segment(data, Some(0..len), None);
-                }
-                return self.publish(relay, data, len, |data| _ = dest.inspect(|&dest| place(dest, data, len)));
-            }
-            let segments = pieces(len, SEGMENT).map(|(start, len)| start..start + len);
-            if hosts.me == relay {
-                let own = if is_root { self.input(data, len) } else { self.output(data, len) };
-                let mut previous = None;
-                for segment in segments {
-                    relay_segment(own.ptr, previous.replace(segment.clone()), Some(segment));
-                    self.show([&own]);
-                }
-                relay_segment(own.ptr, previous, None);
-                dest.filter(|_| is_root).inspect(|&dest| place(dest, source, len));
-                self.sync_host();
-            } else {
-                for segment in segments {
-                    self.post(0, |_| {});
-                    copy::bytes(data.add(segment.start), self.shown::<1>(relay)[0].add(segment.start), segment.len());
-                }
-                self.sync_host();
-            }
+/// One member on each host relays the data down a tree of the hosts: the root on its own, and the leader on the others.
+/// A long payload goes in chunks, so that each level of the tree, and each host's other members, work on another one.
+fn relay(call: &Call, dest: Option<Dst>, source: Src, root: usize) {
+    let (hosts, len, is_root) = (call.hosts(), source.len(), call.team.rank == root);
+    let root_host = call.team.host_index(root);
+    let relay_of = |node: usize| if node == 0 { root } else { hosts.leader((root_host + node) % hosts.count()) };
+    let node = (hosts.mine + hosts.count() - root_host) % hosts.count();
+    let (relay, is_pipelined) = (hosts.local_index(relay_of(node)), len > PIPELINE_CHUNK && call.size() > 2);
+    let (parent, children) = if is_pipelined { binary_tree } else { binomial_tree }(node, hosts.count());
+    let pass_on = |send: Option<Src>, receive: Option<Dst>| {
+        let sends = Vec::from_iter(children.iter().filter_map(|&child| Some((relay_of(child), send?))));
+        deliver(call, Flow::OneWay, &sends, parent.map(relay_of).zip(receive).as_slice());
+    };
+    // The root's `dest` is only filled, and its `source` is what it sends.
+    let landing = dest.filter(|_| !is_root);
+    if !is_pipelined {
+        let data = landing.map_or(source, Dst::src);
+        if hosts.me == relay {
+            pass_on(None, landing);
+            pass_on(Some(data), None);
         }
+        return publish(call, relay, dest, data);
     }
+    if hosts.me == relay {
+        let (input, output) = (is_root.then(|| call.input(source)), landing.map(|landing| call.output(landing)));
+        let (data, offset) = match (&input, &output) {
+            (Some(input), _) => (input.src(), input.offset),
+            (_, Some(output)) => (output.dst().src(), output.offset),
+            _ => unreachable!("every member but the root has a destination"),
+        };
+        let mut previous = None;
+        for (start, len) in pieces(len, PIPELINE_CHUNK) {
+            pass_on(
+                previous.replace(data.part(start, len)),
+                output.as_ref().map(|output| output.dst().part(start, len)),
+            );
+            call.show([offset]);
+        }
+        pass_on(previous, None);
+        if let Some(dest) = dest.filter(|_| is_root) {
+            dest.copy_from(source);
+        }
+        return call.sync_host();
+    }
+    let dest = landing.expect("the root is its host's relay");
+    for (start, chunk_len) in pieces(len, PIPELINE_CHUNK) {
+        call.post(0, |_| {});
+        dest.part(start, chunk_len).copy_from(call.shown::<1>(relay, len)[0].part(start, chunk_len));
+    }
+    call.sync_host();
 }

@@ -1,42 +1,41 @@
 //! One collective call in progress, and its steps on the host's board.
+//!
+//! In a step, every member on the host *posts* and may then read what the others have posted. Short data travels in the
+//! post itself. For more, a member *shows* where the data lies, and the others copy it from there; a further step then
+//! tells the owner that they have finished.
 
-use super::Operation;
-use super::buffer::Reachable;
-use crate::data::copy;
-use crate::team::{Board, Disagreement, Hosts};
+use std::ops::Range;
+
+use super::staging::{self, Input, Output};
+use super::{Operation, exchange, mismatch, reduce};
+use crate::data::buffer::{Dst, Src};
+use crate::memory::space::Scratch;
+use crate::team::board::{Board, Disagreement};
+use crate::topology::hosts::Hosts;
+use crate::tuning::{COLLECTIVE_PIECE, PIECES_IN_SCRATCH};
 use crate::{Operator, Routine, Team};
-
-/// The bounds of [`Call::piece_len`]. The longest is enough for a pipeline of segments between hosts.
-const SHORTEST_PIECE: usize = 256 << 10;
-const LONGEST_PIECE: usize = 8 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub team: &'a Team,
     pub routine: Routine,
     /// The packed [`Operation`].
-    pub word: u64,
+    word: u64,
 }
 
 /// Data that a member has put before the others on its host. See [`Call::offer`].
-pub struct Offer {
-    own: *const u8,
-    /// The length that is on the board, if the data itself is.
-    inline: Option<usize>,
-    _shown: Option<Reachable>,
+pub struct Offer<'a> {
+    own: Src<'a>,
+    /// The length of the longest member's.
+    max_len: usize,
+    /// `None` if the data is on the board.
+    shown: Option<Input<'a>>,
 }
 
 impl<'a> Call<'a> {
+    /// For a holder of the team's guard.
     #[inline(always)]
-    pub fn new(team: &'a Team, routine: Routine, operation: Operation) -> Self {
-        match team.label.get() {
-            None => Self::enter(team, routine, operation),
-            Some(label) => Self::enter(team, routine, label),
-        }
-    }
-
-    #[inline(always)]
-    fn enter(team: &'a Team, routine: Routine, operation: Operation) -> Self {
+    pub(in crate::team) fn new(team: &'a Team, routine: Routine, operation: Operation) -> Self {
         let (word, is_exact) = operation.pack();
         if !is_exact {
             Self::compare_detail(team, routine, operation.pack_detail_alone());
@@ -53,30 +52,14 @@ impl<'a> Call<'a> {
     #[inline(always)]
     fn logged(team: &'a Team, routine: Routine, word: u64) -> Self {
         if team.hosts.count() > 1 {
-            team.stamp.set(team.log.enter(routine, word));
+            team.log.enter(routine, word);
         }
         Self { team, routine, word }
     }
 
-    /// The most of a buffer that is copied to working space at a time. It is the same on every PE.
-    #[inline]
-    pub fn piece_len(&self) -> usize {
-        (self.team.runtime.space.layout.scratch / 64).clamp(SHORTEST_PIECE, LONGEST_PIECE)
-    }
-
-    /// Whether `len` bytes are too many for one piece.
     #[inline(always)]
-    pub fn needs_pieces(&self, len: usize) -> bool {
-        len > SHORTEST_PIECE && len > self.piece_len()
-    }
-
-    /// Whether any member says so.
-    #[inline(never)]
-    pub fn anyone(&self, says: bool) -> bool {
-        let mut vote = u64::from(says);
-        // SAFETY: the vote is one element.
-        unsafe { self.reduce((&raw mut vote).cast(), (&raw const vote).cast(), 1, Operator::max::<u64>()) };
-        vote != 0
+    pub fn word(&self) -> u64 {
+        self.word
     }
 
     #[inline(always)]
@@ -84,10 +67,60 @@ impl<'a> Call<'a> {
         &self.team.hosts
     }
 
+    /// The number of members.
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        self.team.members.len()
+    }
+
+    /// The local indexes of this host's members, from the caller's on, so that they do not all read one at once.
+    #[inline]
+    pub fn locals_from_me(&self) -> impl Iterator<Item = usize> + use<> {
+        (self.hosts().me..self.hosts().locals.len()).chain(0..self.hosts().me)
+    }
+
+    /// The most of a buffer that is copied to working space at a time. It is the same on every PE.
+    #[inline]
+    pub fn piece_len(&self) -> usize {
+        (self.team.runtime.space.layout.scratch / PIECES_IN_SCRATCH).clamp(COLLECTIVE_PIECE.start, COLLECTIVE_PIECE.end)
+    }
+
+    /// Whether `len` bytes are too many for one piece.
+    #[inline(always)]
+    pub fn needs_pieces(&self, len: usize) -> bool {
+        len > COLLECTIVE_PIECE.start && len > self.piece_len()
+    }
+
+    /// Working space.
+    pub fn spare(&self, len: usize) -> Scratch {
+        self.team.runtime.space.scratch(self.routine, len)
+    }
+
+    #[inline]
+    pub fn reachable(&self, buffer: Src) -> Option<usize> {
+        staging::reachable(self.team.runtime.space, buffer)
+    }
+
+    #[inline]
+    pub fn input<'b>(&self, buffer: Src<'b>) -> Input<'b> {
+        Input::new(self.routine, self.team.runtime.space, buffer)
+    }
+
+    #[inline]
+    pub fn output<'b>(&self, buffer: Dst<'b>) -> Output<'b> {
+        Output::new(self.routine, self.team.runtime.space, buffer)
+    }
+
+    /// The most data in one post.
+    #[inline(always)]
+    pub fn post_len(&self) -> usize {
+        self.team.board.as_ref().map_or(usize::MAX, Board::body)
+    }
+
     /// Ends the job, unless the member's other word pairs with ours. Then it returns true.
     #[inline(always)]
     fn excuse(&self, board: &Board, Disagreement { member, word }: Disagreement) -> bool {
-        self.reconcile_post(board.word(), self.pe_of_local(member), word);
+        mismatch::reconcile_post(self, board.word(), self.pe_of_local(member), word);
         true
     }
 
@@ -97,11 +130,21 @@ impl<'a> Call<'a> {
 
     /// Takes the next step on the board. This and the methods below do nothing for a member alone on its host.
     #[inline(always)]
-    pub fn post(&self, len: usize, fill: impl FnOnce(*mut u8)) {
+    pub fn post(&self, len: usize, fill: impl FnOnce(Dst)) {
         let Some(board) = &self.team.board else { return };
         self.await_all();
         board.post(self.word, len, fill);
         if self.team.runtime.anyone_sleeps() {
+            self.wake_locals_if_last(board);
+        }
+    }
+
+    /// Most sleepers wait for every member, so only the last to post wakes them.
+    #[cold]
+    fn wake_locals_if_last(&self, board: &Board) {
+        // Pairs with the same fence of another member: of two that post at once, one at least sees the other.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        if board.missing(|other| self.excuse(board, other)).is_none() {
             self.wake_locals();
         }
     }
@@ -121,7 +164,7 @@ impl<'a> Call<'a> {
 
     /// Waits for a member's post in the current step, and returns its `len` bytes.
     #[inline(always)]
-    pub fn posted(&self, member: usize, len: usize) -> *const u8 {
+    pub fn posted(&self, member: usize, len: usize) -> Src<'a> {
         let board = self.team.board.as_ref().expect("the host has other members");
         let has_posted = || {
             board.prefetch(member, len);
@@ -142,112 +185,131 @@ impl<'a> Call<'a> {
     pub fn sync_team(&self) {
         self.sync_host();
         if self.hosts().count() > 1 {
-            self.sync_hosts();
+            exchange::sync_hosts(self);
         }
     }
 
-    /// Posts where some buffers are.
-    #[inline]
-    pub fn show<const N: usize>(&self, buffers: [&Reachable; N]) {
-        // SAFETY: the slot is aligned, and has room.
-        self.post(8 * N, |slot| unsafe { slot.cast::<[usize; N]>().write(buffers.map(|buffer| buffer.offset)) });
+    /// Whether any member of the team says so.
+    #[inline(never)]
+    pub fn anyone(&self, says: bool) -> bool {
+        let mut vote = [u64::from(says)];
+        let buffer = Dst::of(&mut vote);
+        reduce::reduce(self, buffer, buffer.src(), Operator::max::<u64>());
+        vote != [0]
     }
 
-    /// Waits for the buffers that a member shows in the current step.
+    /// Posts the offsets of some buffers.
     #[inline]
-    pub fn shown<const N: usize>(&self, member: usize) -> [*mut u8; N] {
-        // SAFETY: the member has posted `N` offsets.
-        let offsets = unsafe { self.posted(member, 8 * N).cast::<[usize; N]>().read() };
-        offsets.map(|offset| self.address_at(member, offset))
+    pub fn show<const N: usize>(&self, offsets: [usize; N]) {
+        self.post(8 * N, |slot| slot.write(offsets));
     }
 
-    /// Where an offset in a member's segment lies in this process.
-    #[inline]
-    pub fn address_at(&self, member: usize, offset: usize) -> *mut u8 {
-        self.team.runtime.space.address(self.hosts().locals[member].slot, offset)
+    /// Shows buffers if they are reachable as they stand, and returns whether every member's are.
+    pub fn show_in_place<const N: usize>(&self, buffers: [Src; N]) -> bool {
+        const UNREACHABLE: usize = usize::MAX;
+        self.show(buffers.map(|buffer| self.reachable(buffer).unwrap_or(UNREACHABLE)));
+        self.locals_from_me().all(|member| !self.posted(member, 8 * N).read::<[usize; N]>().contains(&UNREACHABLE))
     }
 
-    /// Whether `len` bytes go in one post, or need none.
+    /// Waits for the buffers of `len` bytes that a member shows in the current step.
+    #[inline]
+    pub fn shown<const N: usize>(&self, member: usize, len: usize) -> [Dst<'a>; N] {
+        self.posted(member, 8 * N).read::<[usize; N]>().map(|offset| self.buffer_at(member, offset, len))
+    }
+
+    /// Everyone's source and destination, of which this member has shown its `own`.
+    pub fn all_shown<'b>(&self, own: (Src<'b>, Dst<'b>)) -> Vec<(Src<'b>, Dst<'b>)>
+    where
+        'a: 'b,
+    {
+        let theirs = |member| {
+            let [source, dest] = self.shown(member, own.0.len());
+            (source.src(), dest)
+        };
+        (0..self.hosts().locals.len())
+            .map(|member| if member == self.hosts().me { own } else { theirs(member) })
+            .collect()
+    }
+
+    /// A buffer whose offset a member has given in this call.
+    #[inline]
+    #[expect(unsafe_code)]
+    pub fn buffer_at(&self, member: usize, offset: usize, len: usize) -> Dst<'a> {
+        let space = self.team.runtime.space;
+        assert!(offset.saturating_add(len) <= space.layout.len(), "a member's buffer lies in its segment");
+        // SAFETY: the segment stays mapped. The member is in this same call, as its word has shown, and has lent us the
+        // buffer for it.
+        unsafe { Dst::new(space.address(self.hosts().locals[member].slot, offset), len) }
+    }
+
+    /// Takes a step in which this member offers some data, and no member more than `max_len`. Little data is copied to
+    /// the board. Much is read where it lies, and then `withdraw`, or any later step that all are known to have taken,
+    /// must come before the offer is dropped.
     #[inline(always)]
-    pub fn fits_board(&self, len: usize) -> bool {
-        self.team.board.as_ref().is_none_or(|board| len <= board.body)
+    pub fn offer<'b>(&self, own: Src<'b>, max_len: usize) -> Offer<'b> {
+        let shown = (max_len > self.post_len()).then(|| self.input(own));
+        match &shown {
+            Some(shown) => self.show([shown.offset]),
+            None => self.post(max_len, |slot| slot.copy_from(own)),
+        }
+        Offer { own, max_len, shown }
     }
 
-    /// Takes a step in which this member offers `len` bytes, and no member more than `most`. Little data is copied
-    /// to the board. Much is read where it lies, and then `withdraw`, or any later step that all are known to have
-    /// taken, must come before the offer is dropped.
+    /// Waits for a member's offer, which is `len` long.
     #[inline(always)]
-    pub unsafe fn offer(&self, data: *const u8, len: usize, most: usize) -> Offer {
-        let inline = self.fits_board(most).then_some(most);
-        // SAFETY: the caller vouches for the data, and the slot has room for `most`.
-        unsafe {
-            let shown = inline.is_none().then(|| self.input(data, len));
-            match &shown {
-                Some(shown) => self.show([shown]),
-                None => self.post(most, |slot| copy::bytes(slot, data, len)),
-            }
-            Offer { own: data, inline, _shown: shown }
+    pub fn offered<'b>(&self, offer: &Offer<'b>, member: usize, len: usize) -> Src<'b>
+    where
+        'a: 'b,
+    {
+        match offer.shown {
+            _ if member == self.hosts().me => offer.own,
+            None => self.posted(member, offer.max_len).part(0, len),
+            Some(_) => self.shown::<1>(member, len)[0].src(),
         }
     }
 
-    /// Waits for a member's offer.
+    /// Posts data of at most `BODY` bytes, and waits for that of every member on this host.
     #[inline(always)]
-    pub fn offered(&self, offer: &Offer, member: usize) -> *const u8 {
-        match offer.inline {
-            _ if self.team.board.is_none() => offer.own,
-            Some(len) => self.posted(member, len),
-            None => self.shown::<1>(member)[0],
-        }
-    }
-
-    /// Waits for every member's offer, where none exceeds `BODY`.
-    #[inline(always)]
-    pub fn all_offered(&self, offer: &Offer) -> impl Iterator<Item = *const u8> {
-        let (board, own, len) = (self.team.board.as_ref(), offer.own, offer.inline.expect("the offers are short"));
+    pub fn post_and_read_all<'b>(&self, own: Src<'b>, reads: bool) -> impl Iterator<Item = Src<'b>>
+    where
+        'a: 'b,
+    {
+        let (board, len) = (self.team.board.as_ref(), own.len());
+        self.post(len, |slot| slot.copy_from(own));
         match self.hosts().locals.len() {
+            _ if !reads => {}
             2 => _ = self.posted(1 - self.hosts().me, len),
             _ => self.await_all(),
         }
-        (0..self.hosts().locals.len()).map(move |member| board.map_or(own, |board| board.posted_data(member, len)))
+        let members = if reads { self.hosts().locals.len() } else { 0 };
+        (0..members).map(move |member| board.map_or(own, |board| board.posted_data(member, len)))
     }
 
     /// Waits, if need be, until nobody reads the offers.
     #[inline(always)]
     pub fn withdraw(&self, offer: Offer) {
-        if offer.inline.is_none() {
+        if offer.shown.is_some() {
             self.sync_host();
         }
     }
 
-    /// Lets every member on this host `read` the `len` bytes that the member `from` has at `data`.
+    /// Lets every member on this host `read` the `len` bytes of `data` that the member `from` has.
     #[inline(always)]
-    pub unsafe fn publish(&self, from: usize, data: *const u8, len: usize, read: impl FnOnce(*const u8)) {
+    pub fn publish(&self, from: usize, data: Src, len: usize, read: impl FnOnce(Src)) {
         let is_mine = self.hosts().me == from;
-        // SAFETY: the caller's promise.
-        let offer = unsafe { self.offer(data, if is_mine { len } else { 0 }, len) };
-        read(if is_mine { data } else { self.offered(&offer, from) });
+        let offer = self.offer(if is_mine { data } else { Src::EMPTY }, len);
+        // The others wait for this member alone.
+        if is_mine && self.team.board.is_some() && self.team.runtime.anyone_sleeps() {
+            self.wake_locals();
+        }
+        read(self.offered(&offer, from, len));
         self.withdraw(offer);
-    }
-
-    /// The local indexes of this host's members, from the caller's on, so that they do not all read one at once.
-    #[inline]
-    pub fn locals_from_me(&self) -> impl Iterator<Item = usize> {
-        (self.hosts().me..self.hosts().locals.len()).chain(0..self.hosts().me)
-    }
-}
-
-/// Copies unless the data is in place already.
-#[inline(always)]
-pub unsafe fn place(to: *mut u8, from: *const u8, len: usize) {
-    if to.cast_const() != from {
-        // SAFETY: the caller's promise.
-        unsafe { copy::bytes(to, from, len) };
     }
 }
 
 /// The `index`th of `parts` nearly equal parts of `count` items. Parts are whole multiples of `unit` where they can be.
 #[inline]
-pub fn share(count: usize, unit: usize, index: usize, parts: usize) -> std::ops::Range<usize> {
+pub fn share(count: usize, unit: usize, index: usize, parts: usize) -> Range<usize> {
     let edge = |index: usize| (count.div_ceil(unit) * index / parts * unit).min(count);
     edge(index)..edge(index + 1)
 }

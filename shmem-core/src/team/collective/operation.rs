@@ -1,18 +1,17 @@
 //! What a collective call is, as its members must agree on it. They compare it at every step, packed into one word, so
 //! that calls that do not match end the job instead of pairing up.
 
-use std::any::TypeId;
 use std::fmt::{self, Display};
 
-use crate::data::operator::{Complex, OperatorName};
+use crate::Element;
+use crate::data::operator::{Operator, OperatorName};
 
 /// A word has 56 bits: a layout, a kind, and this many that the layout divides.
 const PAYLOAD_BITS: u32 = 48;
 const KIND_BITS: u32 = 6;
-const ELEMENT_BITS: u32 = 7;
 const OPERATOR_BITS: u32 = 4;
 /// What an element and an operator leave for an argument and a detail.
-const SHARED_BITS: u32 = PAYLOAD_BITS - ELEMENT_BITS - OPERATOR_BITS;
+const SHARED_BITS: u32 = PAYLOAD_BITS - Element::BITS - OPERATOR_BITS;
 
 /// The layouts. The whole payload of the first and the last is the detail.
 const PLAIN: u64 = 0;
@@ -70,11 +69,11 @@ kinds! {
     Alltoallv alltoallv "an alltoallv",
     Reduce reduce "a reduction of # bytes",
     ReduceInOrder reduce_in_order "an ordered reduction of # bytes",
-    ReduceInPieces reduce_in_pieces "a long reduction of # bytes",
     ReduceTo reduce_to "a reduction of # bytes",
     Scan scan "an inclusive scan of # bytes",
     ExclusiveScan exclusive_scan "an exclusive scan of # bytes",
     ExactSums exact_sums "# exact sums",
+    ExactDot exact_dot "an exact dot product",
     GroupAllocate group_allocate "an allocation for a group",
     GroupFree group_free "a free of a group's blocks",
     TeamAllocate team_allocate "an allocation of # bytes for a team",
@@ -85,7 +84,7 @@ kinds! {
     SplitLeaders split_leaders "a split into leaders",
     CreateTeam create_team "the creation of a team from a list",
     ActiveSet active_set "a first collective with this active set and pSync",
-    Checked checked "another collective call",
+    Unknown unknown "another collective call",
     Agreement agreement "a comparison of arguments",
     EnterExclusive enter_exclusive "the start of an exclusive phase of the block at address #",
     LeaveExclusive leave_exclusive "the end of an exclusive phase of the block at address #",
@@ -113,8 +112,8 @@ impl Operation {
     }
 
     #[inline(always)]
-    pub(crate) const fn by(self, operator: OperatorName) -> Self {
-        Self { operator, ..self }
+    pub(crate) fn by(self, operator: Operator) -> Self {
+        Self { operator: operator.name, element: operator.element, ..self }
     }
 
     /// `argument` is a root, or else a number below 2^20 that tells variants of the call apart.
@@ -156,7 +155,7 @@ impl Operation {
     /// The operation of a word that a member sent.
     pub(crate) fn unpack(word: u64) -> Self {
         let field = |below: u32, bits: u32| word >> below & ones(bits);
-        let kind = KINDS.get(field(PAYLOAD_BITS, KIND_BITS) as usize).map_or(Kind::Checked, |&(kind, _)| kind);
+        let kind = KINDS.get(field(PAYLOAD_BITS, KIND_BITS) as usize).map_or(Kind::Unknown, |&(kind, _)| kind);
         let layout = field(PAYLOAD_BITS + KIND_BITS, 2);
         if matches!(layout, PLAIN | DETAIL_ALONE) {
             return Self { kind, ..Self::barrier(field(0, PAYLOAD_BITS) as usize) };
@@ -165,7 +164,7 @@ impl Operation {
         let operator = OperatorName::ALL.get(field(SHARED_BITS, OPERATOR_BITS) as usize);
         Self {
             kind,
-            element: Element(field(SHARED_BITS + OPERATOR_BITS, ELEMENT_BITS) as u8),
+            element: Element(field(SHARED_BITS + OPERATOR_BITS, Element::BITS) as u8),
             operator: operator.copied().unwrap_or(OperatorName::None),
             argument: field(detail_bits, argument_bits(layout)) as u32,
             detail: field(0, detail_bits) as usize,
@@ -178,11 +177,6 @@ impl Operation {
         let moves = matches!(self.kind, Broadcast | Fcollect | Alltoall | AlltoallStrided);
         let combines = matches!(self.kind, Reduce | ReduceInOrder | ReduceTo | Scan | ExclusiveScan);
         (moves || combines).then_some(self.detail)
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_leaving(self) -> bool {
-        self.kind == Kind::Finalize
     }
 
     pub(crate) fn is_agreement(self) -> bool {
@@ -219,79 +213,6 @@ impl Display for Operation {
     }
 }
 
-/// The type of a call's elements. C types with one representation, such as `long` and `int64_t`, are one.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Element(u8);
-
-macro_rules! c_types {
-    ($($(#[$only:meta])? $number:literal $type:ty => $name:literal,)*) => {
-        impl Element {
-            /// Any other type than C's own counts by its size.
-            #[inline(always)]
-            pub fn of<T: 'static>() -> Self {
-                $($(#[$only])? if TypeId::of::<T>() == TypeId::of::<$type>() {
-                    return Self($number);
-                })*
-                Self::sized(size_of::<T>())
-            }
-
-            fn c_name(self) -> Option<&'static str> {
-                [$(($number, $name)),*].into_iter().find(|&(number, _)| number == self.0).map(|(_, name)| name)
-            }
-        }
-    };
-}
-
-c_types! {
-    1 i8 => "int8",
-    2 i16 => "int16",
-    3 i32 => "int32",
-    4 i64 => "int64",
-    5 u8 => "uint8",
-    6 u16 => "uint16",
-    7 u32 => "uint32",
-    8 u64 => "uint64",
-    9 f32 => "float",
-    10 f64 => "double",
-    #[cfg(feature = "long-double")]
-    11 crate::data::long_double::LongDouble => "long double",
-    12 Complex<f32> => "float complex",
-    13 Complex<f64> => "double complex",
-}
-
-impl Element {
-    pub const NONE: Self = Self(0);
-    /// How many types a team can number for itself.
-    pub const NUMBERS: usize = 64;
-    const FIRST_NUMBER: u8 = 14;
-    const FIRST_SIZE: u8 = Self::FIRST_NUMBER + Self::NUMBERS as u8;
-    const LARGEST_SIZE: usize = ones(ELEMENT_BITS) as usize - Self::FIRST_SIZE as usize;
-
-    /// A type that the members have compared in full, and given this number.
-    #[inline(always)]
-    pub fn numbered(number: usize) -> Self {
-        assert!(number < Self::NUMBERS);
-        Self(Self::FIRST_NUMBER + number as u8)
-    }
-
-    /// A type of which only the size is known. Large ones are not told apart.
-    #[inline(always)]
-    pub const fn sized(size: usize) -> Self {
-        Self(Self::FIRST_SIZE + if size < Self::LARGEST_SIZE { size } else { Self::LARGEST_SIZE } as u8)
-    }
-
-    fn name(self, numbered: &[String]) -> Option<String> {
-        if let Some(size) = self.0.checked_sub(Self::FIRST_SIZE) {
-            let more = if usize::from(size) == Self::LARGEST_SIZE { " or more" } else { "" };
-            return Some(format!("elements of {size}{more} bytes"));
-        }
-        match self.0.checked_sub(Self::FIRST_NUMBER) {
-            Some(number) => numbered.get(usize::from(number)).cloned(),
-            None => self.c_name().map(String::from),
-        }
-    }
-}
-
 #[cfg(all(test, not(loom)))]
 mod tests {
     use std::collections::HashMap;
@@ -306,7 +227,7 @@ mod tests {
         for kind in [Operation::barrier, Operation::broadcast, Operation::create_halo] {
             for (detail, argument) in details.into_iter().flat_map(|d| [0, 1, 4095, 4096, 1048575].map(|a| (d, a))) {
                 for (element, operator) in elements.into_iter().flat_map(|e| OperatorName::ALL.map(|o| (e, o))) {
-                    let operation = kind(detail).of(element).by(operator).with(argument);
+                    let operation = Operation { operator, ..kind(detail).of(element).with(argument) };
                     let (word, is_exact) = operation.pack();
                     assert!(word >> 56 == 0 && (!is_exact || Operation::unpack(word) == operation));
                     let words = (word, (!is_exact).then(|| operation.pack_detail_alone()));
@@ -318,7 +239,7 @@ mod tests {
 
     #[test]
     fn a_description_names_the_root_the_operator_and_the_type() {
-        let sum = Operation::reduce_to(8).with(3).by(OperatorName::Sum).of(Element::of::<f64>());
+        let sum = Operation::reduce_to(8).with(3).by(Operator::sum::<f64>());
         assert_eq!(sum.to_string(), "a reduction of 8 bytes to root 3 (sum of double)");
         let long = Operation::unpack(Operation::broadcast(1 << 30).of(Element::numbered(0)).pack().0);
         assert_eq!(long.describe(&["u8".into()]), "a broadcast of 33554431 or more bytes from root 0 (u8)");

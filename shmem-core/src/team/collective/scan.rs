@@ -1,131 +1,92 @@
 //! Prefix sums in rank order. A *run* is a stretch of consecutive ranks on one host: runs are scanned in shared
 //! memory, and then their last members work out what precedes each run.
 
-use super::Operation;
-use super::call::{Call, place};
-use super::exchange::Message;
-use super::reduce::{Aligned, BLOCK, REDUNDANT, blocks_of_share, fold};
-use crate::data::copy;
+use super::call::Call;
+use super::exchange::{Flow, deliver};
+use super::reduce::{blocks_of_share, fold};
+use crate::Operator;
+use crate::data::buffer::{Dst, Src, StackRoom};
 use crate::data::pieces::pieces_or_nothing;
-use crate::team::BODY;
-use crate::{Operator, Routine, Team};
+use crate::team::board::BODY;
+use crate::tuning::{FOLDED_BLOCK, REDUNDANT_FOLD};
 
-impl Team {
-    /// `dest` may be `source`. The operator's identity must be all zero bytes, and an element is at most 8 KiB.
-    pub unsafe fn scan(
-        &self,
-        routine: Routine,
-        dest: *mut u8,
-        source: *const u8,
-        count: usize,
-        op: Operator,
-        inclusive: bool,
-    ) {
-        let kind = if inclusive { Operation::scan } else { Operation::exclusive_scan };
-        let (call, len) = (Call::new(self, routine, op.in_call(kind, count)), count * op.size);
-        // SAFETY: the caller's promise; each piece lies in the buffers.
-        unsafe {
-            if self.hosts.count() == 1 && len <= BODY && len * self.members.len() <= REDUNDANT {
-                let offer = call.offer(source, len, len);
-                return match self.rank + usize::from(inclusive) {
-                    0 => dest.write_bytes(0, len),
-                    terms => fold(dest, call.all_offered(&offer).take(terms), count, op),
-                };
-            }
-            assert!(op.size <= BLOCK, "an element fits a block");
-            for (start, count) in pieces_or_nothing(count, call.piece_len() / op.size) {
-                let (dest, source) = (dest.wrapping_add(start * op.size), source.wrapping_add(start * op.size));
-                if self.hosts.count() == 1 {
-                    call.scan_runs(dest, source, count, op, inclusive);
-                } else {
-                    call.scan_between_hosts(dest, source, count, op, inclusive);
-                }
-            }
-        }
+/// `dest` may be `source`. The operator's identity must be all zero bytes, and an element is at most `FOLDED_BLOCK`.
+pub fn scan(call: &Call, dest: Dst, source: Src, op: Operator, inclusive: bool) {
+    let (is_local, len) = (call.hosts().count() == 1, source.len());
+    if is_local && len <= BODY && len * call.size() <= REDUNDANT_FOLD {
+        let count = call.team.rank + usize::from(inclusive);
+        let terms = call.post_and_read_all(source, count > 0);
+        return if count == 0 { dest.zero() } else { fold(dest, terms.take(count), op) };
+    }
+    for (start, len) in pieces_or_nothing(len, op.whole_elements(call.piece_len())) {
+        let scan = if is_local { within_runs } else { between_hosts };
+        scan(call, dest.part(start, len), source.part(start, len), op, inclusive);
     }
 }
 
-impl Call<'_> {
-    unsafe fn scan_between_hosts(&self, dest: *mut u8, source: *const u8, count: usize, op: Operator, inclusive: bool) {
-        let (team, len) = (self.team, count * op.size);
-        let host = |rank: usize| team.members.get(rank as i32).map(|pe| team.runtime.placement.host_of(pe));
-        let tails: Vec<usize> = (0..team.members.len()).filter(|&rank| host(rank) != host(rank + 1)).collect();
-        let run = tails.partition_point(|&tail| tail < team.rank);
-        let spare = (tails[run] == team.rank).then(|| [(); 3].map(|()| self.spare(len)));
-        // SAFETY: the caller's promise; the spare buffers are `len` long.
-        unsafe {
-            if let Some([total, ..]) = &spare {
-                copy::bytes(total.ptr, source, len);
+fn between_hosts(call: &Call, dest: Dst, source: Src, op: Operator, inclusive: bool) {
+    let (team, len) = (call.team, source.len());
+    let host = |rank: usize| team.members.get(rank as i32).map(|pe| team.runtime.placement.host_of(pe));
+    let tails: Vec<usize> = (0..call.size()).filter(|&rank| host(rank) != host(rank + 1)).collect();
+    let run = tails.partition_point(|&tail| tail < team.rank);
+    let spare = (tails[run] == team.rank).then(|| [(); 3].map(|()| call.spare(len)));
+    let spare = spare.as_ref().map(|spare| spare.each_ref().map(|buffer| buffer.dst()));
+    if let Some([total, ..]) = spare {
+        total.copy_from(source);
+    }
+    within_runs(call, dest, source, op, inclusive);
+    if let Some([total, before, received]) = spare {
+        if inclusive {
+            total.copy_from(dest)
+        } else {
+            op.apply(total, dest.src(), total.src())
+        }
+        between_runs(call, &tails, run, [total, before, received], op);
+    }
+    let offer = call.offer(spare.map_or(Src::EMPTY, |[_, before, _]| before.src()), len);
+    if run > 0 {
+        op.apply(dest, call.offered(&offer, team.hosts.local_index(tails[run]), len), dest.src());
+    }
+    call.withdraw(offer);
+}
+
+/// Each member takes a share of the elements through all members of the host.
+fn within_runs(call: &Call, dest: Dst, source: Src, op: Operator, inclusive: bool) {
+    let (locals, len) = (&call.hosts().locals, source.len());
+    let mut sums = [StackRoom::<FOLDED_BLOCK>::new(), StackRoom::new()];
+    let sums = sums.each_mut().map(|room| room.take(len.min(FOLDED_BLOCK)));
+    let (source, dest) = (call.input(source), call.output(dest));
+    call.show([source.offset, dest.offset]);
+    let buffers = call.all_shown((source.src(), dest.dst()));
+    for (start, len) in blocks_of_share(len, op, call.hosts().me, locals.len()) {
+        let [mut before, mut through] = sums.map(|sum| sum.part(0, len));
+        for (member, (source, dest)) in buffers.iter().enumerate() {
+            if member == 0 || locals[member - 1].rank + 1 != locals[member].rank {
+                before.zero();
+                through.copy_from(source.part(start, len));
+            } else {
+                op.apply(through, before.src(), source.part(start, len));
             }
-            self.scan_runs(dest, source, count, op, inclusive);
-            if let Some([total, before, received]) = &spare {
-                if inclusive {
-                    copy::bytes(total.ptr, dest, len)
-                } else {
-                    (op.combine)(total.ptr, dest, total.ptr, count)
-                }
-                self.scan_between_runs(&tails, run, [total.ptr, before.ptr, received.ptr], count, op);
-            }
-            let (before, offered) = spare.as_ref().map_or((dest, 0), |[_, before, _]| (before.ptr, len));
-            let offer = self.offer(before, offered, len);
-            if run > 0 {
-                (op.combine)(dest, self.offered(&offer, team.hosts.local_index(tails[run])), dest, count);
-            }
-            self.withdraw(offer);
+            dest.part(start, len).copy_from(if inclusive { through } else { before });
+            std::mem::swap(&mut before, &mut through);
         }
     }
+    call.sync_host();
+}
 
-    /// Each member takes a share of the elements through all members of the host.
-    unsafe fn scan_runs(&self, dest: *mut u8, source: *const u8, count: usize, op: Operator, inclusive: bool) {
-        let (locals, len) = (&self.hosts().locals, count * op.size);
-        let mut sums = [Aligned::<BLOCK>::new(), Aligned::new()];
-        let [mut before, mut through] = sums.each_mut().map(Aligned::ptr);
-        // SAFETY: all buffers are `len` long and stay until the closing sync; only we touch our share of them.
-        unsafe {
-            let (source, dest) = (self.input(source, len), self.output(dest, len));
-            let buffers = self.buffers_of_all([&source, &dest]);
-            for block in blocks_of_share(count, op.size, self.hosts().me, locals.len()) {
-                for (member, buffers) in buffers.iter().enumerate() {
-                    let [source, dest] = buffers.map(|buffer| buffer.add(block.start));
-                    if member == 0 || locals[member - 1].rank + 1 != locals[member].rank {
-                        before.write_bytes(0, block.len());
-                        copy::bytes(through, source, block.len());
-                    } else {
-                        (op.combine)(through, before, source, block.len() / op.size);
-                    }
-                    copy::bytes(dest, if inclusive { through } else { before }, block.len());
-                    std::mem::swap(&mut before, &mut through);
-                }
+/// Leaves in `before` the sum of the `total`s of the earlier runs, in a logarithmic number of steps.
+fn between_runs(call: &Call, tails: &[usize], run: usize, [total, before, received]: [Dst; 3], op: Operator) {
+    for distance in (0..tails.len().next_power_of_two().ilog2()).map(|round| 1 << round) {
+        let outgoing = tails.get(run + distance).map(|&tail| (tail, total.src()));
+        let incoming = tails.get(run.wrapping_sub(distance)).map(|&tail| (tail, received));
+        deliver(call, Flow::OneWay, outgoing.as_slice(), incoming.as_slice());
+        if incoming.is_some() {
+            if distance == 1 {
+                before.copy_from(received)
+            } else {
+                op.apply(before, received.src(), before.src())
             }
-            self.sync_host();
-        }
-    }
-
-    /// Leaves in `before` the sum of the `total`s of the earlier runs, in a logarithmic number of steps.
-    unsafe fn scan_between_runs(
-        &self,
-        tails: &[usize],
-        run: usize,
-        [total, before, received]: [*mut u8; 3],
-        count: usize,
-        op: Operator,
-    ) {
-        let len = count * op.size;
-        let message = |run: usize, data| tails.get(run).map(|&tail| Message::new(tail, data, 0..len));
-        for distance in (0..tails.len().next_power_of_two().ilog2()).map(|round| 1 << round) {
-            let incoming = message(run.wrapping_sub(distance), received);
-            // SAFETY: all three buffers are `len` long.
-            unsafe {
-                self.pass_on(message(run + distance, total).as_slice(), incoming.as_slice());
-                if incoming.is_some() {
-                    if distance == 1 {
-                        place(before, received, len)
-                    } else {
-                        (op.combine)(before, received, before, count)
-                    }
-                    (op.combine)(total, received, total, count);
-                }
-            }
+            op.apply(total, received.src(), total.src());
         }
     }
 }

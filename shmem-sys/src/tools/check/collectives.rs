@@ -45,7 +45,7 @@ const MOST_DESCRIPTION: usize = 1024;
 pub unsafe fn check(call: View, team: &Team, heap: &Heap) {
     call.named(P::Psync).inspect(|&psync| check_psync(call, psync, heap));
     let signature = signature(call);
-    if !team.turn().all_equal(call.routine(), signature) {
+    if team.guard(call.routine()).agree(&signature.to_string()).is_err() {
         report_difference(call, team, signature);
     }
     if call.plan.kind == Kind::Collective {
@@ -67,14 +67,14 @@ fn signature(call: View) -> u64 {
 /// All members come here. The first that differs from member 0 describes its call, and member 0 ends the job.
 unsafe fn report_difference(call: View, team: &Team, signature: u64) -> ! {
     let (r, mut text) = (call.routine(), Vec::new());
-    let all = team.turn().gather(r, signature);
+    let all = team.guard(r).gather(signature);
     let other = all.iter().position(|&word| word != all[0]).unwrap_or(0) as i32;
     if team.my_pe() == other {
         text = call.describe().into_bytes();
     }
     text.resize(MOST_DESCRIPTION, b' ');
-    let buffer = text.as_mut_ptr();
-    team.broadcast(r, Element::of::<u8>(), buffer, buffer, MOST_DESCRIPTION, other, false);
+    let buffer = shmem_core::Dst::of(&mut text);
+    team.guard(r).broadcast(Element::of::<u8>(), buffer, buffer.src(), other, false);
     if team.my_pe() != 0 {
         diagnostics::park_forever();
     }

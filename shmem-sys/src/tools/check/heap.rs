@@ -67,7 +67,7 @@ fn own(r: Routine) -> Holder {
 
 /// Every member's words, with its number in the world.
 unsafe fn exchange<const N: usize>(r: Routine, team: &Team, mine: [usize; N]) -> Vec<(Holder, [usize; N])> {
-    (0..).map(|rank| team.world_pe(rank).map(|pe| pe as usize)).zip(team.turn().gather(r, mine)).collect()
+    (0..).map(|rank| team.world_pe(rank).map(|pe| pe as usize)).zip(team.guard(r).gather(mine)).collect()
 }
 
 impl Heap {
@@ -108,13 +108,18 @@ impl Heap {
         let align = call.named(P::Alignment).map_or(Some(0), |align| align.is_power_of_two().then_some(align))?;
         self.require_live(r, (None, old), Family::Symmetric)?;
         if size == 0 {
-            world.barrier(r);
+            world.guard(r).barrier();
             self.quarantine(r, (None, old), call.site);
             return Some(0);
         }
         let attempt = |len| match old {
-            0 => heap::allocate(r, len, align.max(ALIGNMENT), call.plan.function == F::MemoryCalloc),
-            _ => heap::reallocate(r, old as *mut u8, len),
+            0 => heap::allocate(
+                Team::world(r).guard(r),
+                len,
+                align.max(ALIGNMENT),
+                call.plan.function == F::MemoryCalloc,
+            ),
+            _ => heap::reallocate(Team::world(r).guard(r), old as *mut u8, len),
         };
         let new = self.padded(r, size, &[None, own(r)], |len| Some(attempt(len).addr()).filter(|&start| start != 0));
         let Some([start, limit]) = new else { return Some(0) };
@@ -128,9 +133,9 @@ impl Heap {
         let attempt = |len| match team {
             Some(team) if family == Family::Group => {
                 let all = array_mut(r, "ptrs", call.named(P::Ptrs)? as *mut *mut u8, team.n_pes() as usize);
-                team.turn().allocate_group(r, len, all).ok().map(|()| all[team.my_pe() as usize].addr())
+                team.guard(r).allocate_group(len, all).ok().map(|()| all[team.my_pe() as usize].addr())
             }
-            Some(team) => Some(team.turn().allocate(r, len).addr()).filter(|&start| start != 0),
+            Some(team) => Some(team.guard(r).allocate(len).addr()).filter(|&start| start != 0),
             None => Some(blocks::allocate_local(r, len).addr()).filter(|&start| start != 0),
         };
         let new = self.padded(r, size, &[own(r)], attempt);
@@ -151,7 +156,7 @@ impl Heap {
         let is_known = self.require_live(r, (own(r), address), family).is_some();
         // Whatever this member frees, it takes part in the others' exchange.
         if let Some(team) = team {
-            team.barrier(r);
+            team.guard(r).barrier();
             for (holder, [address]) in exchange(r, team, [address]).into_iter().filter(|&(holder, _)| holder != own(r))
             {
                 self.change().blocks.remove(&(holder, address));
@@ -159,8 +164,8 @@ impl Heap {
         }
         let unknown = if is_known { 0 } else { address } as *mut u8;
         match team {
-            Some(team) if family == Family::Group => team.free_group(r, unknown),
-            Some(team) => team.free(r, unknown),
+            Some(team) if family == Family::Group => team.guard(r).free_group(unknown),
+            Some(team) => team.guard(r).free(unknown),
             None => blocks::free_local(r, unknown),
         }
         if is_known {
@@ -229,7 +234,11 @@ impl Heap {
             quarantine.bytes -= block.bytes.len();
             drop(records);
             block.wipe();
-            if holder.is_some() { diagnostics::free_quietly(r, address) } else { heap::free(r, address as *mut u8) }
+            if holder.is_some() {
+                diagnostics::free_quietly(r, address)
+            } else {
+                heap::free(Team::world(r).guard(r), address as *mut u8)
+            }
         }
     }
 
