@@ -85,10 +85,6 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     if let Some(limit) = runtime.settings.timeout.filter(|limit| !limit.is_zero()) {
         watchdog::start_timer(routine, runtime, limit, ending::abort);
     }
-    // The tools would fault much of it in again at once.
-    if !roster.debugged && !runtime.settings.watches_calls() {
-        process::shed_start_up_pages();
-    }
     runtime
 }
 
