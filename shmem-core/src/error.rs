@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::sync::OnceLock;
 use std::time::Instant;
 
+use crate::os::process::exit_at_once;
 use crate::os::stdio::{flush_standard_streams, print_line};
 
 /// The routine that the user called, for messages. A thin pointer, so that fast paths pass it in one register.
@@ -86,13 +87,6 @@ fn fail_with(routine: Routine, message: &dyn Display) -> ! {
     }
     print_line(&line);
     exit_at_once(1)
-}
-
-/// Skips the exit handlers, which may call the library.
-#[expect(unsafe_code)]
-pub(crate) fn exit_at_once(status: i32) -> ! {
-    // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(status) }
 }
 
 /// Makes a panic end the job where it cannot unwind, as in the C library.

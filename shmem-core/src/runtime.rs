@@ -1,7 +1,9 @@
 //! What a running PE has. It is built by the first init, and lasts as long as the process.
 
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
+
+use crossbeam_utils::atomic::AtomicCell;
 
 use crate::memory::control::Control;
 use crate::memory::space::Space;
@@ -33,8 +35,9 @@ pub(crate) struct Runtime {
     pub session: AtomicU64,
 }
 
-/// Null outside a session. Stores release and loads acquire, for threads that were started before init.
-static ACTIVE: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
+/// The runtime during a session. The cell releases and acquires, for threads that were started before init.
+static ACTIVE: AtomicCell<Option<&Runtime>> = AtomicCell::new(None);
+const _: () = assert!(AtomicCell::<Option<&Runtime>>::is_lock_free());
 /// Relaxed: it only words a hang report.
 static STARTING: AtomicBool = AtomicBool::new(false);
 
@@ -49,10 +52,8 @@ impl Runtime {
     }
 
     #[inline]
-    #[expect(unsafe_code)]
     pub fn active() -> Option<&'static Self> {
-        // SAFETY: a runtime is never freed.
-        unsafe { ACTIVE.load(Ordering::Acquire).as_ref() }
+        ACTIVE.load()
     }
 
     /// The runtime, or the end of a program that called `routine` too early or too late.
@@ -62,8 +63,7 @@ impl Runtime {
     }
 
     pub fn set_active(runtime: Option<&'static Self>) {
-        ACTIVE
-            .store(runtime.map_or(std::ptr::null_mut(), |runtime| (&raw const *runtime).cast_mut()), Ordering::Release);
+        ACTIVE.store(runtime);
     }
 
     /// Whether a PE's variables and constants are symmetric with ours.

@@ -30,7 +30,7 @@ pub fn running_threads() -> impl Iterator<Item = Pid> {
 pub fn sample(thread: Pid, halt: bool) -> Option<Vec<Frame>> {
     static SIGNAL: OnceLock<Option<c_int>> = OnceLock::new();
     // SAFETY: the handler makes no call that a signal could have interrupted.
-    let signal = (*SIGNAL.get_or_init(|| unsafe { threads::claim_signal(on_signal) }))?;
+    let signal = (*SIGNAL.get_or_init(|| unsafe { crate::os::signals::claim(on_signal) }))?;
     ADDRESSES.iter().for_each(|address| address.store(0, Relaxed));
     HALT.store(halt, Relaxed);
     WANTED.store(thread.as_raw_pid(), Release);

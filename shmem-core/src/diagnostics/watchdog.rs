@@ -90,7 +90,7 @@ fn give_up_start(routine: Routine, started: Instant) -> ! {
         format_args!("SHMEM_TIMEOUT ends the job after {seconds} s of start-up: check that every PE gets to this call"),
     );
     stdio::flush_standard_streams();
-    error::exit_at_once(TIMEOUT_STATUS.into())
+    crate::os::process::exit_at_once(TIMEOUT_STATUS.into())
 }
 
 /// Starts counting `SHMEM_TIMEOUT`, at about the same time on all PEs.

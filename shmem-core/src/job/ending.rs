@@ -160,7 +160,7 @@ pub fn abort(status: i32) -> ! {
         std::thread::sleep(Duration::from_millis(1));
     }
     launcher::with(|launcher| launcher.abort(status));
-    error::exit_at_once(status)
+    crate::os::process::exit_at_once(status)
 }
 
 /// While one lives, an exit with status 0 is an error: it finalizes, which is unsound beside a thread in a collective.

@@ -29,22 +29,10 @@ pub fn keep_in_link() {
 }
 
 extern "C" fn refuse_second_copy() {
-    // SAFETY: the note has no padding.
-    let note = unsafe { std::slice::from_raw_parts((&raw const NOTE).cast::<u8>(), size_of::<Note>()) };
     let mut holders = Vec::new();
     loader::find_map(|object| {
-        for header in object.headers.iter().filter(|header| header.p_type == libc::PT_NOTE) {
-            let addresses = object.addresses(header);
-            if !object.contains(addresses.start) {
-                continue;
-            }
-            // SAFETY: the loader has mapped the notes, and nothing writes to them.
-            let notes = unsafe { std::slice::from_raw_parts(addresses.start as *const u8, addresses.len()) };
-            for _ in notes.windows(note.len()).step_by(align_of::<Note>()).filter(|&bytes| bytes == note) {
-                let path = object.path.to_string_lossy();
-                holders.push(if path.is_empty() { "the program".into() } else { path.into_owned() });
-            }
-        }
+        let name = if object.path.is_empty() { "the program".into() } else { object.path.to_string_lossy() };
+        holders.extend(object.notes(&NOTE.name, NOTE.kind).map(|_| name.to_string()));
         None::<()>
     });
     if let [first, second, ..] = &holders[..] {

@@ -94,20 +94,11 @@ fn watch_neighbour(runtime: &Runtime, loss_noticed: &mut Option<Instant>) {
 }
 
 /// Lets the thread use any of the job's cores on this host, and run soon after it wakes. These are only wishes.
-#[expect(unsafe_code)]
 fn favour_this_thread(runtime: &Runtime) {
     let mut cores = CpuSet::new();
     // Relaxed: start-up stored them before it started this thread.
     let words = runtime.control().cores.each_ref().map(|word| word.load(Relaxed));
     (0..64 * words.len()).filter(|core| words[core / 64] >> (core % 64) & 1 != 0).for_each(|core| cores.set(core));
     let _ = rustix::thread::sched_setaffinity(None, &cores);
-    // SAFETY: the attributes are plain data, and the calls concern this thread alone.
-    unsafe {
-        // From Linux 6.12 a short time slice lets a thread preempt one that computes. Older kernels ignore it.
-        let mut attributes: libc::sched_attr = std::mem::zeroed();
-        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size_of_val(&attributes), 0) == 0 {
-            attributes.sched_runtime = 100_000;
-            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
-        }
-    }
+    crate::os::process::shorten_time_slice();
 }

@@ -4,11 +4,13 @@
 //! no room. A high block's *depth* is the distance of its end from the top.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::HUGE_PAGE;
 use super::allocator::{Allocator, GRAIN};
+use super::mapping::Mapping;
 use super::pages::{Pages, Strict, bytes, touched_pages, whole_pages};
 
 /// Freed memory that is kept for reuse, because faulting it in again costs more than most uses of it.
@@ -58,14 +60,19 @@ pub struct Arena {
 }
 
 impl Arena {
-    pub(super) fn new(addresses: Range<usize>, huge_bytes: usize, strict: Option<Strict>) -> Self {
+    pub(super) fn new(
+        mapping: Arc<Mapping>,
+        addresses: Range<usize>,
+        huge_bytes: usize,
+        strict: Option<Strict>,
+    ) -> Self {
         Self {
             allocator: Allocator::new(huge_bytes > 0),
             high: Allocator::default(),
             high_blocks: FxHashMap::default(),
             untouched: 0..addresses.len(),
             plain_below: if strict.is_some() { 0 } else { HUGE_PAGE },
-            pages: Pages::new(addresses.start, huge_bytes, strict),
+            pages: Pages::new(mapping, addresses.start, huge_bytes, strict),
             addresses,
             freed: 0,
             all_freed: 0,
@@ -402,21 +409,20 @@ mod tests {
 
     use super::*;
     use crate::memory::globals::new_segment;
-    use crate::memory::mapping::Mapping;
     use crate::memory::residency::is_full;
 
-    fn arena(pages: usize, huge_pages: usize) -> (Arena, Mapping) {
+    fn arena(pages: usize, huge_pages: usize) -> Arena {
         let (len, segment) = (pages * HUGE_PAGE, new_segment().unwrap());
         rustix::fs::ftruncate(&segment, len as u64).unwrap();
-        let mapping = Mapping::reserve(None, len + HUGE_PAGE).unwrap();
-        let start = mapping.0.start.next_multiple_of(HUGE_PAGE);
+        let mut mapping = Mapping::reserve(None, len + HUGE_PAGE).unwrap();
+        let start = mapping.addresses().start.next_multiple_of(HUGE_PAGE);
         mapping.fill(start, len, segment.as_fd(), 0).unwrap();
-        (Arena::new(start..start + len, huge_pages * HUGE_PAGE, None), mapping)
+        Arena::new(mapping.into(), start..start + len, huge_pages * HUGE_PAGE, None)
     }
 
     #[test]
     fn large_blocks_get_huge_pages_up_to_the_limit_and_again_after_a_release() {
-        let (mut arena, _mapping) = arena(20, 6);
+        let mut arena = arena(20, 6);
         for _ in 0..2 {
             arena.allocate(4 * HUGE_PAGE, 1, false).unwrap();
             assert_eq!(arena.pages.huge_count(), 4);
@@ -429,7 +435,7 @@ mod tests {
 
     #[test]
     fn a_page_stays_only_while_it_is_pinned() {
-        let (mut arena, _mapping) = arena(4, 0);
+        let mut arena = arena(4, 0);
         let block = arena.allocate(HUGE_PAGE, 1, false).unwrap();
         arena.pages.zero(0..HUGE_PAGE, KEPT);
         for is_pinned in [true, false] {

@@ -1,6 +1,5 @@
 //! The block at the start of each PE's scratch space, through which its neighbours reach it.
 
-#[expect(unsafe_code)]
 mod life;
 
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};

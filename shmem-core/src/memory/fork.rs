@@ -3,8 +3,8 @@
 
 use std::cell::Cell;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering};
 
+use crossbeam_utils::atomic::AtomicCell;
 use rustix::mm::{MapFlags, MremapFlags};
 
 use super::globals::{self, Moved, moved};
@@ -12,12 +12,12 @@ use super::mapping::READ_WRITE;
 use super::space::Space;
 use crate::{Routine, fail};
 
-/// The space whose heap this process shares. Stores release and loads acquire, for a thread that forks meanwhile.
-static SPACE: AtomicPtr<Space> = AtomicPtr::new(null_mut());
+/// The space whose heap this process shares. A static, because fork handlers have no argument.
+static SPACE: AtomicCell<Option<&Space>> = AtomicCell::new(None);
 
 /// From now on a forked child gets its own view of this space's heap.
 pub fn guard_heap(space: &'static Space) {
-    SPACE.store((&raw const *space).cast_mut(), Ordering::Release);
+    SPACE.store(Some(space));
 }
 
 /// For before the program registers handlers of its own.
@@ -66,8 +66,7 @@ extern "C" fn after_fork_in_child() {
 }
 
 fn take_own_heap() {
-    // SAFETY: the space is never freed.
-    let Some(space) = (unsafe { SPACE.swap(null_mut(), Ordering::Acquire).as_ref() }) else { return };
+    let Some(space) = SPACE.take() else { return };
     // A thread that held the lock at the fork does not exist here, and may have left the records half written.
     let in_use = match space.heap.is_locked() {
         true => [space.heap_range(), 0..0],

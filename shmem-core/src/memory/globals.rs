@@ -5,9 +5,9 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use crossbeam_utils::atomic::AtomicCell;
 use rustix::fs::MemfdFlags;
 use rustix::mm::MapFlags;
 
@@ -44,19 +44,18 @@ impl Moved {
     }
 }
 
-/// Stores release and loads acquire, so that a thread that forks sees the record whole.
-static MOVED: AtomicPtr<Moved> = AtomicPtr::new(null_mut());
+// These are statics because the variables move before `main`, and fork handlers read them.
+static MOVED: AtomicCell<Option<&Moved>> = AtomicCell::new(None);
 /// Whether the variables are to be moved. Relaxed: it is set while the library loads.
 static WANTED: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn moved() -> Option<&'static Moved> {
-    // SAFETY: the record is leaked.
-    unsafe { MOVED.load(Ordering::Acquire).as_ref() }
+    MOVED.load()
 }
 
 /// For a forked child, once the variables are its own again.
 pub(super) fn forget() {
-    MOVED.store(null_mut(), Ordering::Release);
+    MOVED.store(None);
 }
 
 /// The segment whose start holds the variables, if they were moved and the program has left its descriptor alone.
@@ -87,7 +86,7 @@ pub fn share() {
         return;
     }
     if let Ok(record) = move_variables() {
-        MOVED.store(Box::into_raw(Box::new(record)), Ordering::Release);
+        MOVED.store(Some(Box::leak(Box::new(record))));
     }
 }
 

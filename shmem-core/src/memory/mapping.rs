@@ -1,18 +1,22 @@
-//! Ranges of addresses into which segments are mapped.
+//! Ranges of addresses into which segments are mapped, and the system calls on their pages.
 
 use std::io;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 
-use rustix::mm::{Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
+use rustix::mm::{MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 
+use super::HUGE_PAGE;
 use super::image::holds;
 
 pub const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
-/// A range of addresses that is unmapped on drop.
-pub struct Mapping(pub Range<usize>);
+const MADV_COLLAPSE: libc::c_int = 25;
+
+/// A range of addresses that is unmapped on drop. Other processes write to it, so its bytes are reached only through raw
+/// pointers and atomics.
+pub struct Mapping(Range<usize>);
 
 impl Mapping {
     /// Reserves addresses at `start`, or anywhere.
@@ -27,8 +31,12 @@ impl Mapping {
         if start.is_some_and(|start| start != actual) { Err(io::ErrorKind::AddrInUse.into()) } else { Ok(mapping) }
     }
 
+    pub fn addresses(&self) -> Range<usize> {
+        self.0.clone()
+    }
+
     /// Fills a part of the reservation from `segment`.
-    pub fn fill(&self, start: usize, len: usize, segment: BorrowedFd, offset: usize) -> io::Result<()> {
+    pub fn fill(&mut self, start: usize, len: usize, segment: BorrowedFd, offset: usize) -> io::Result<()> {
         assert!(holds(&self.0, start, len));
         let flags = MapFlags::SHARED | MapFlags::FIXED;
         // SAFETY: the range is reserved and not yet in use.
@@ -38,9 +46,39 @@ impl Mapping {
 
     /// A dump would read every page, which would make it real.
     pub fn leave_out_of_core_dumps(&self) -> io::Result<()> {
-        // SAFETY: the advice changes no bytes.
-        Ok(unsafe { rustix::mm::madvise(self.0.start as *mut _, self.0.len(), Advice::LinuxDontDump) }?)
+        self.advise(self.addresses(), libc::MADV_DONTDUMP)
     }
+
+    pub fn advise(&self, addresses: Range<usize>, advice: libc::c_int) -> io::Result<()> {
+        assert!(addresses.is_empty() || holds(&self.0, addresses.start, addresses.len()));
+        // SAFETY: the range is ours, and no reference depends on its bytes.
+        match unsafe { libc::madvise(addresses.start as *mut _, addresses.len(), advice) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    pub fn zero(&self, addresses: Range<usize>) {
+        // Even an empty fill is slow at an address that has no page.
+        if !addresses.is_empty() {
+            assert!(holds(&self.0, addresses.start, addresses.len()));
+            // SAFETY: as in `advise`.
+            unsafe { (addresses.start as *mut u8).write_bytes(0, addresses.len()) };
+        }
+    }
+}
+
+/// Replaces the pages at this aligned address by one that holds the same bytes, where the kernel can.
+pub fn collapse(address: usize) {
+    // SAFETY: it changes no bytes.
+    unsafe { libc::madvise(address as *mut _, HUGE_PAGE, MADV_COLLAPSE) };
+}
+
+/// For each page, a byte of `flags` that is odd if the page is in memory.
+pub fn resident(pages: Range<usize>, flags: &mut [u8]) -> Option<&[u8]> {
+    let flags = &mut flags[..pages.len().div_ceil(rustix::param::page_size())];
+    // SAFETY: there is a byte for each page of the range.
+    (unsafe { libc::mincore(pages.start as *mut _, pages.len(), flags.as_mut_ptr()) } == 0).then_some(flags)
 }
 
 impl Drop for Mapping {

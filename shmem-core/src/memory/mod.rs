@@ -12,13 +12,10 @@ pub mod image;
 pub mod limits;
 #[expect(unsafe_code)]
 mod mapping;
-#[expect(unsafe_code)]
 mod pages;
 pub mod program;
-#[expect(unsafe_code)]
 pub mod promotion;
 pub mod rendezvous;
-#[expect(unsafe_code)]
 mod residency;
 mod segment;
 pub mod sizing;

@@ -4,13 +4,14 @@
 use std::ffi::c_int;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use rangemap::RangeSet;
 
+use super::mapping::{Mapping, collapse};
 use super::segment::{self, Descriptor};
 use super::{HUGE_PAGE, limits};
 
-const MADV_COLLAPSE: c_int = 25;
 /// Other processes charge memory too, so the room is looked up again after this many huge pages.
 const COMMIT_STEP: usize = 8;
 
@@ -22,6 +23,7 @@ pub struct Strict {
 }
 
 pub struct Pages {
+    mapping: Arc<Mapping>,
     /// The arena's address, which is aligned to a huge page.
     start: usize,
     huge: RangeSet<usize>,
@@ -39,10 +41,21 @@ pub struct Pages {
 }
 
 impl Pages {
-    pub fn new(start: usize, huge_bytes: usize, strict: Option<Strict>) -> Self {
+    pub fn new(mapping: Arc<Mapping>, start: usize, huge_bytes: usize, strict: Option<Strict>) -> Self {
         let [huge, pinned, given_back, committed] = Default::default();
         let huge_limit = huge_bytes / HUGE_PAGE;
-        Self { start, huge, huge_count: 0, huge_limit, last_backed: 0..0, pinned, given_back, strict, committed }
+        Self {
+            mapping,
+            start,
+            huge,
+            huge_count: 0,
+            huge_limit,
+            last_backed: 0..0,
+            pinned,
+            given_back,
+            strict,
+            committed,
+        }
     }
 
     pub fn set_pinned(&mut self, pages: Range<usize>, is_pinned: bool) {
@@ -86,11 +99,11 @@ impl Pages {
         let Some(Strict { segment, offset }) = self.strict else { return Ok(()) };
         match segment.get() {
             Some(fd) => segment::commit(fd, offset + offsets.start..offset + offsets.end),
-            None if self.advise(offsets, libc::MADV_POPULATE_WRITE) => Ok(()),
-            // Before Linux 5.14 the advice is unknown, and the look at the room has to do.
-            None => {
-                Some(io::Error::last_os_error()).filter(|e| e.raw_os_error() != Some(libc::EINVAL)).map_or(Ok(()), Err)
-            }
+            None => match self.advise(offsets, libc::MADV_POPULATE_WRITE) {
+                // Before Linux 5.14 the advice is unknown, and the look at the room has to do.
+                Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(()),
+                result => result,
+            },
         }
     }
 
@@ -107,7 +120,7 @@ impl Pages {
         let small: Vec<usize> = self.huge.gaps(&pages).flatten().filter(|page| !self.pinned.contains(page)).collect();
         for page in small.into_iter().take(self.huge_limit - self.huge_count) {
             // The kernel collapses only a range that has a page. Where it cannot, small pages serve.
-            self.advise(page * HUGE_PAGE..page * HUGE_PAGE + 1, libc::MADV_POPULATE_READ);
+            _ = self.advise(page * HUGE_PAGE..page * HUGE_PAGE + 1, libc::MADV_POPULATE_READ);
             self.promote(page);
         }
         self.last_backed = pages;
@@ -127,25 +140,22 @@ impl Pages {
     }
 
     /// Zeroes a block that nobody has been given yet, and that is committed.
-    pub fn zero(&mut self, block: Range<usize>, most_to_fill: usize) {
-        // Even an empty fill is slow at an address that has no page.
-        if block.is_empty() {
-            return;
-        }
-        let base = self.start;
-        // SAFETY: the ranges below lie in the block.
-        let fill = |range: Range<usize>| unsafe { ((base + range.start) as *mut u8).write_bytes(0, range.len()) };
+    pub fn zero(&mut self, block: Range<usize>, max_filled: usize) {
         let pages = whole_pages(&block);
         // Huge pages would only be made again, which is slower than filling them. Committed ones might not come back.
-        if block.len() <= most_to_fill || self.first_small(pages.clone()).is_none() || self.strict.is_some() {
-            return fill(block);
+        if block.len() <= max_filled || self.first_small(pages.clone()).is_none() || self.strict.is_some() {
+            return self.fill(block);
         }
-        fill(block.start..pages.start * HUGE_PAGE);
-        fill(pages.end * HUGE_PAGE..block.end);
+        self.fill(block.start..pages.start * HUGE_PAGE);
+        self.fill(pages.end * HUGE_PAGE..block.end);
         for kept in self.release(pages.clone()) {
-            fill(bytes(&kept));
+            self.fill(bytes(&kept));
         }
         self.take(pages);
+    }
+
+    fn fill(&self, offsets: Range<usize>) {
+        self.mapping.zero(self.start + offsets.start..self.start + offsets.end);
     }
 
     /// Gives free pages back, which zeroes them, and returns the runs that had to stay, in order.
@@ -156,7 +166,7 @@ impl Pages {
         self.last_backed = 0..0;
         let mut released = RangeSet::new();
         for run in self.pinned.gaps(&pages).collect::<Vec<_>>() {
-            if self.advise(bytes(&run), libc::MADV_REMOVE) {
+            if self.advise(bytes(&run), libc::MADV_REMOVE).is_ok() {
                 self.huge_count -= remove(&mut self.huge, &run);
                 remove(&mut self.committed, &run);
                 self.given_back.insert(run.clone());
@@ -167,24 +177,17 @@ impl Pages {
     }
 
     pub fn set_in_core_dumps(&self, offsets: Range<usize>, is_dumped: bool) {
-        self.advise(offsets, if is_dumped { libc::MADV_DODUMP } else { libc::MADV_DONTDUMP });
+        _ = self.advise(offsets, if is_dumped { libc::MADV_DODUMP } else { libc::MADV_DONTDUMP });
     }
 
-    fn advise(&self, offsets: Range<usize>, advice: c_int) -> bool {
-        // SAFETY: the range is ours, and the only advice that changes its bytes is given for free pages.
-        unsafe { libc::madvise((self.start + offsets.start) as *mut _, offsets.len(), advice) == 0 }
+    fn advise(&self, offsets: Range<usize>, advice: c_int) -> io::Result<()> {
+        self.mapping.advise(self.start + offsets.start..self.start + offsets.end, advice)
     }
 
     #[cfg(all(test, not(loom)))]
     pub fn huge_count(&self) -> usize {
         self.huge_count
     }
-}
-
-/// Replaces the pages at this aligned address by one that holds the same bytes, where the kernel can.
-pub fn collapse(address: usize) {
-    // SAFETY: it changes no bytes.
-    unsafe { libc::madvise(address as *mut _, HUGE_PAGE, MADV_COLLAPSE) };
 }
 
 /// Takes pages out of a set, and returns how many of them it held.

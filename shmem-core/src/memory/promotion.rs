@@ -6,9 +6,11 @@ use std::time::Duration;
 use rangemap::RangeSet;
 
 use super::HUGE_PAGE;
-use super::pages::{bytes, collapse, whole_pages};
+use super::mapping::collapse;
+use super::pages::{bytes, whole_pages};
 use super::residency::is_full;
 use super::space::Space;
+use crate::os::process::page_faults;
 
 /// How often to call `Promoter::run`.
 pub const PERIOD: Duration = Duration::from_millis(200);
@@ -16,15 +18,6 @@ pub const PERIOD: Duration = Duration::from_millis(200);
 /// search costs a small part of what the program's own touches do, however much memory is reserved or sparsely used.
 const LEAST_LOOKS: usize = 32;
 const FAULTS_FOR_A_LOOK: usize = 4;
-
-fn page_faults() -> usize {
-    // SAFETY: the record is plain data.
-    unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        usage.ru_minflt as usize
-    }
-}
 
 /// Sweeps the segment in order of offset, over as many runs as that takes.
 pub struct Promoter {

@@ -6,17 +6,11 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use super::mapping::resident;
 use super::{HUGE_PAGE, limits};
 
 /// How many pages one system call asks about.
 const PAGES: usize = 2048;
-
-/// For each page of at most `PAGES`, a byte that is odd if the page is in memory.
-fn resident(pages: Range<usize>, flags: &mut [u8; PAGES]) -> Option<&[u8]> {
-    let flags = &mut flags[..pages.len().div_ceil(rustix::param::page_size())];
-    // SAFETY: there is a byte for each page of the range.
-    (unsafe { libc::mincore(pages.start as *mut _, pages.len(), flags.as_mut_ptr()) } == 0).then_some(flags)
-}
 
 /// Whether all of the huge page at this address is in memory.
 pub fn is_full(address: usize) -> bool {

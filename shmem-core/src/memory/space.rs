@@ -5,6 +5,7 @@
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -56,8 +57,8 @@ pub struct Space {
     /// For a forked child.
     pub(super) private_heap: PrivateView,
     variables_start: usize,
-    /// Our scratch space and heap, at the same addresses on every PE.
-    own: Mapping,
+    /// Our scratch space and heap, at the same addresses on every PE. The arenas keep them mapped.
+    own: Range<usize>,
     _neighbours: Mapping,
     /// Where each slot's offset 0 lies, or for our own slot would lie.
     views: Vec<usize>,
@@ -72,27 +73,34 @@ impl Space {
     /// Maps the heap at `heap_start`, and the neighbours' `segments` anywhere.
     pub fn map(layout: Layout, heap_start: usize, segments: &[impl AsFd], my_slot: usize) -> io::Result<Self> {
         /// Huge pages commit memory before it is used, so only this much gets them.
-        const MOST_HUGE: usize = 512 << 20;
+        const MAX_HUGE: usize = 512 << 20;
         let own_segment = segments[my_slot].as_fd();
-        let own = Mapping::reserve(Some(heap_start - layout.scratch), layout.scratch + layout.heap)?;
-        own.fill(own.0.start, own.0.len(), own_segment, layout.globals)?;
+        let mut mapping = Mapping::reserve(Some(heap_start - layout.scratch), layout.scratch + layout.heap)?;
+        let own = mapping.addresses();
+        mapping.fill(own.start, own.len(), own_segment, layout.globals)?;
         let reserved = layout.len().checked_mul(segments.len() - 1).ok_or(io::ErrorKind::OutOfMemory)?;
-        let neighbours = Mapping::reserve(None, reserved + HUGE_PAGE)?;
-        let mut next = neighbours.0.start.next_multiple_of(HUGE_PAGE);
-        let mut views = vec![own.0.start.wrapping_sub(layout.globals); segments.len()];
+        let mut neighbours = Mapping::reserve(None, reserved + HUGE_PAGE)?;
+        let mut next = neighbours.addresses().start.next_multiple_of(HUGE_PAGE);
+        let mut views = vec![own.start.wrapping_sub(layout.globals); segments.len()];
         for (slot, segment) in segments.iter().enumerate().filter(|&(slot, _)| slot != my_slot) {
             neighbours.fill(next, layout.len(), segment.as_fd(), 0)?;
             views[slot] = next;
             next += layout.len();
         }
-        own.leave_out_of_core_dumps()?;
+        mapping.leave_out_of_core_dumps()?;
+        let mapping = Arc::new(mapping);
         neighbours.leave_out_of_core_dumps()?;
         rustix::fs::ftruncate(own_segment, layout.len() as u64)?;
         let private_heap = PrivateView::new(own_segment, layout.heap_offset())?;
         let segment = Descriptor::kept_for(own_segment)?;
         let strict = |offset| limits::is_strict().then_some(Strict { segment, offset });
         // Scratch is sized from the PE's share of the memory, whatever the heap's limit.
-        let heap = Arena::new(heap_start..own.0.end, MOST_HUGE.min(layout.scratch / 2), strict(layout.heap_offset()));
+        let heap = Arena::new(
+            mapping.clone(),
+            heap_start..own.end,
+            MAX_HUGE.min(layout.scratch / 2),
+            strict(layout.heap_offset()),
+        );
         let image = Image::of_executable().clone();
         let mut space = Self {
             layout,
@@ -104,7 +112,7 @@ impl Space {
             segment,
             constant_copies: Vec::new(),
             private_heap,
-            scratch: Arena::new(own.0.start..heap_start, 0, strict(layout.globals)).into(),
+            scratch: Arena::new(mapping, own.start..heap_start, 0, strict(layout.globals)).into(),
             own,
             _neighbours: neighbours,
             skews: vec![0; views.len()],
@@ -137,7 +145,7 @@ impl Space {
     fn keep_scratch(&mut self, len: usize, align: usize) -> io::Result<usize> {
         let scratch = self.scratch.get_mut();
         match scratch.allocate(len, align, false) {
-            Some(address) => Ok(address - self.own.0.start + self.layout.globals),
+            Some(address) => Ok(address - self.own.start + self.layout.globals),
             None if scratch.commit_refused => Err(io::Error::new(io::ErrorKind::QuotaExceeded, commit_refusal())),
             None => Err(io::ErrorKind::OutOfMemory.into()),
         }
@@ -165,7 +173,7 @@ impl Space {
 
     #[inline]
     pub fn heap_range(&self) -> Range<usize> {
-        self.own.0.start + self.layout.scratch..self.own.0.end
+        self.own.start + self.layout.scratch..self.own.end
     }
 
     /// The offset of `len` bytes of the heap or of the global variables.
@@ -177,13 +185,13 @@ impl Space {
     /// As `symmetric_offset`, and for scratch space too.
     #[inline]
     pub fn offset(&self, address: usize, len: usize) -> Option<usize> {
-        self.offset_within(&self.own.0, address, len)
+        self.offset_within(&self.own, address, len)
     }
 
     #[inline]
     fn offset_within(&self, own: &Range<usize>, address: usize, len: usize) -> Option<usize> {
         if holds(own, address, len) {
-            Some(address - self.own.0.start + self.layout.globals)
+            Some(address - self.own.start + self.layout.globals)
         } else {
             self.image.holds_variable(address, len).then(|| address - self.variables_start)
         }
@@ -312,7 +320,7 @@ impl Scratch {
     }
 
     pub fn offset(&self) -> usize {
-        self.address - self.space.own.0.start + self.space.layout.globals
+        self.address - self.space.own.start + self.space.layout.globals
     }
 
     /// Keeps the block for the rest of the process's life, and returns its offset.

@@ -6,6 +6,8 @@
 use std::fs;
 use std::sync::OnceLock;
 
+use super::threads::FutexCall;
+
 /// The threads that libfabric and the launcher's library started for us.
 static STARTED_BY_INIT: OnceLock<Vec<u64>> = OnceLock::new();
 
@@ -58,16 +60,12 @@ pub fn dormant_threads() -> Option<Vec<(u64, String)>> {
     Some(dormant)
 }
 
-/// `call` is the number of the system call that a thread is in, and then its arguments in hexadecimal (proc(5)).
 fn sleeps_for_good(call: &str, threads: &[u64]) -> bool {
-    let mut words = call.split(' ');
-    let is_futex = words.next().and_then(|number| number.parse().ok()) == Some(libc::SYS_futex);
-    let arguments: Vec<u64> = words.map_while(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
-    let (true, &[_, operation, value, timeout, ..]) = (is_futex, &arguments[..]) else { return false };
-    let waits = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&(operation as i32 & libc::FUTEX_CMD_MASK));
+    let Some(FutexCall { operation, value, has_timeout }) = FutexCall::parse(call) else { return false };
+    let waits = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&(operation & libc::FUTEX_CMD_MASK));
     // A join waits on a futex that is not marked private, while that holds the other thread's id.
-    let is_private = operation as i32 & libc::FUTEX_PRIVATE_FLAG != 0 || threads.contains(&value);
-    waits && timeout == 0 && is_private
+    let is_private = operation & libc::FUTEX_PRIVATE_FLAG != 0 || threads.contains(&value);
+    waits && !has_timeout && is_private
 }
 
 #[cfg(all(test, not(loom)))]

@@ -3,10 +3,12 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 
-use elf::dynamic::DynamicTable;
-use elf::endian::NativeEndian;
-use elf::file::Class;
-use elf::note::{Note, NoteIterator};
+// From <elf.h>.
+const NT_GNU_BUILD_ID: u32 = 3;
+const DT_NULL: u64 = 0;
+const DT_TEXTREL: u64 = 22;
+const DT_FLAGS: u64 = 30;
+const DF_TEXTREL: u64 = 4;
 
 pub struct Object<'a> {
     /// Empty for the executable.
@@ -35,23 +37,33 @@ impl Object<'_> {
         self.headers.iter().all(|header| header.p_type != libc::PT_INTERP)
     }
 
+    /// The contents of the notes that have this name, with its final NUL, and this type.
+    pub fn notes(&self, name: &[u8], kind: u32) -> impl Iterator<Item = &[u8]> {
+        let tables = self.headers.iter().filter(|header| header.p_type == libc::PT_NOTE);
+        let all = tables.flat_map(|table| {
+            let (mut rest, align) = (self.bytes(table), table.p_align.max(4) as usize);
+            std::iter::from_fn(move || {
+                let [name_len, len, kind]: [u32; 3] = bytemuck::pod_read_unaligned(rest.get(..12)?);
+                let start = (12 + name_len as usize).next_multiple_of(align);
+                let note = (rest.get(12..12 + name_len as usize)?, kind, rest.get(start..start + len as usize)?);
+                rest = rest.get((start + len as usize).next_multiple_of(align)..).unwrap_or_default();
+                Some(note)
+            })
+        });
+        all.filter(move |note| (note.0, note.1) == (name, kind)).map(|note| note.2)
+    }
+
     /// The hash of its content that the linker may have left in the object.
     pub fn build_id(&self) -> Option<&[u8]> {
-        let tables = self.headers.iter().filter(|header| header.p_type == libc::PT_NOTE);
-        let notes_in = |table: &libc::Elf64_Phdr| {
-            NoteIterator::new(NativeEndian, Class::ELF64, table.p_align as usize, self.bytes(table))
-        };
-        tables.flat_map(notes_in).find_map(|note| if let Note::GnuBuildId(id) = note { Some(id.0) } else { None })
+        self.notes(b"GNU\0", NT_GNU_BUILD_ID).next()
     }
 
     /// Whether the loader has written addresses into segments that are otherwise read-only.
     pub fn has_text_relocations(&self) -> bool {
         let tables = self.headers.iter().filter(|header| header.p_type == libc::PT_DYNAMIC);
-        let entries = tables.flat_map(|table| DynamicTable::new(NativeEndian, Class::ELF64, self.bytes(table)));
-        entries.take_while(|entry| entry.d_tag != elf::abi::DT_NULL).any(|entry| match entry.d_tag {
-            elf::abi::DT_FLAGS => entry.d_val() & elf::abi::DF_TEXTREL as u64 != 0,
-            tag => tag == elf::abi::DT_TEXTREL,
-        })
+        let entries = tables.flat_map(|table| self.bytes(table).chunks_exact(16));
+        (entries.map(bytemuck::pod_read_unaligned::<[u64; 2]>).take_while(|&[tag, _]| tag != DT_NULL))
+            .any(|[tag, value]| tag == DT_TEXTREL || tag == DT_FLAGS && value & DF_TEXTREL != 0)
     }
 
     pub fn read_only_segments(&self) -> impl Iterator<Item = &[u8]> {

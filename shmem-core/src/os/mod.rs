@@ -8,5 +8,9 @@ pub(crate) mod dormancy;
 pub(crate) mod loader;
 pub(crate) mod loom_shim;
 #[expect(unsafe_code)]
+pub(crate) mod process;
+#[expect(unsafe_code)]
+pub(crate) mod signals;
+#[expect(unsafe_code)]
 pub(crate) mod stdio;
 pub(crate) mod threads;

@@ -99,20 +99,20 @@ pub fn tasks() -> impl Iterator<Item = Task> {
     })
 }
 
-pub type SignalHandler = extern "C" fn(libc::c_int, *mut libc::siginfo_t, *mut libc::c_void);
+/// The arguments of a `futex` call that a thread is in.
+pub struct FutexCall {
+    pub operation: i32,
+    pub value: u64,
+    pub has_timeout: bool,
+}
 
-/// Installs `handler` for the last real-time signal that has none.
-///
-/// # Safety
-/// The handler is sound at any point of any thread.
-#[expect(unsafe_code)]
-pub unsafe fn claim_signal(handler: SignalHandler) -> Option<libc::c_int> {
-    // SAFETY: the structure is plain data, and the caller vouches for the handler.
-    (libc::SIGRTMIN()..=libc::SIGRTMAX()).rev().find(|&signal| unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        let is_free =
-            libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_DFL;
-        (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_RESTART | libc::SA_SIGINFO);
-        is_free && libc::sigaction(signal, &action, std::ptr::null_mut()) == 0
-    })
+impl FutexCall {
+    /// From the thread's `syscall` file, which has the call's number and then its arguments in hexadecimal (proc(5)).
+    pub fn parse(file: &str) -> Option<Self> {
+        let mut words = file.split(' ');
+        words.next()?.parse().ok().filter(|&number: &libc::c_long| number == libc::SYS_futex)?;
+        let mut next = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
+        let _address = next()?;
+        Some(Self { operation: next()? as i32, value: next()?, has_timeout: next()? != 0 })
+    }
 }

@@ -16,8 +16,8 @@ use nix::errno::Errno;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 use rustix::thread::{Pid, futex, gettid};
 
-use super::interruption::{Interruption, SystemCall};
 use crate::os::loader;
+use crate::os::signals::{self, Interruption, SystemCall};
 use crate::os::stdio::Stopwatch;
 use crate::os::threads::{self, Task, park_forever};
 use crate::probe::stack;
@@ -63,7 +63,7 @@ pub fn other_threads(errand: Option<fn()>) {
     PLAN.get_or_init(|| Plan::new(errand));
     contain_faults();
     // SAFETY: the handler takes no lock that the thread may hold where it stops.
-    let Some(signal) = (unsafe { threads::claim_signal(on_timer) }) else { return };
+    let Some(signal) = (unsafe { signals::claim(on_timer) }) else { return };
     let (mut known, mut stopwatch) = (Vec::<&Thread>::new(), Stopwatch::start());
     let can_be_held = |task: &Task| {
         task.id != gettid() && !task.is_ours && task.state != 'Z' && task.blocked_signals >> (signal - 1) & 1 == 0

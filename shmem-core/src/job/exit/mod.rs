@@ -5,8 +5,6 @@
 
 #[expect(unsafe_code)]
 mod hold;
-#[cfg_attr(any(target_arch = "x86_64", target_arch = "aarch64"), expect(unsafe_code))]
-mod interruption;
 mod meeting;
 mod supervisor;
 

@@ -13,6 +13,7 @@ use super::{IS_SPOILT, ROUTINE};
 use crate::error;
 use crate::job::ending;
 use crate::os::stdio::{self, Stopwatch};
+use crate::os::threads::FutexCall;
 use crate::runtime::Runtime;
 use crate::settings::DEFAULT_EXIT_TIMEOUT;
 
@@ -86,15 +87,10 @@ pub fn supervise(runtime: &Runtime) -> ! {
     }
 }
 
-/// The file holds the call's number, and then its arguments in hexadecimal.
 fn current_wait(system_call: &Path) -> Option<Wait> {
-    let text = std::fs::read_to_string(system_call).ok()?;
-    let mut words = text.split(' ');
-    words.next()?.parse().ok().filter(|&number: &libc::c_long| number == libc::SYS_futex)?;
-    let mut arguments = words.map(|word| u64::from_str_radix(word.trim_start_matches("0x"), 16).unwrap_or(0) as i32);
-    let (operation, expected) = (arguments.nth(1)?, arguments.next()?);
+    let call = FutexCall::parse(&std::fs::read_to_string(system_call).ok()?)?;
     // A mutex waits privately for a word that is not 0. Joins and condition variables do not.
-    let is_lock = operation == libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG && expected != 0;
+    let is_lock = call.operation == libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG && call.value as u32 != 0;
     Some(if is_lock { Wait::ForLock } else { Wait::ForThread })
 }
 

@@ -1,6 +1,23 @@
-//! Reads from a signal's context what the thread was doing when the signal came.
+//! Signals of our own, and what a thread was doing when one came.
 
 use std::ffi::c_long;
+
+pub type Handler = extern "C" fn(libc::c_int, *mut libc::siginfo_t, *mut libc::c_void);
+
+/// Installs `handler` for the last real-time signal that has none.
+///
+/// # Safety
+/// The handler is sound at any point of any thread.
+pub unsafe fn claim(handler: Handler) -> Option<libc::c_int> {
+    // SAFETY: the structure is plain data, and the caller vouches for the handler.
+    (libc::SIGRTMIN()..=libc::SIGRTMAX()).rev().find(|&signal| unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        let is_free =
+            libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_DFL;
+        (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_RESTART | libc::SA_SIGINFO);
+        is_free && libc::sigaction(signal, &action, std::ptr::null_mut()) == 0
+    })
+}
 
 pub struct Interruption {
     /// The address of the next instruction.
