@@ -1,4 +1,4 @@
-"""Rewrites the figures of docs/performance.md: its data, the tables between its markers, and its plots."""
+"""Rewrites the published figures: the data, the plots, and the tables between markers in the README and the manual."""
 
 import re
 from collections.abc import Callable
@@ -10,11 +10,30 @@ from .hosts import LAYOUTS, REPOSITORY
 from .libraries import FERRITE, FLOOR, RUST
 from .tables import number, table
 
-PAGE, FOLDER = REPOSITORY / "docs/performance.md", REPOSITORY / "docs/performance"
+PAGES = (REPOSITORY / "README.md", REPOSITORY / "docs/performance.md")
+FOLDER = REPOSITORY / "docs/performance"
 DATA = FOLDER / "results.csv"
 # Runs differ by about this much, so a smaller loss is a tie.
 TIE = 0.9
 MOST_LOSSES, MOST_CLIFFS = 12, 6
+WORKLOADS = {
+    "yardstick": "Common operations",
+    "features": "Every family of routines, from 1 byte to 256 MiB",
+    "kernels": "Five whole programs",
+    "startup": "A job from start to end",
+}
+
+
+def headline(rows: list[Row]) -> str:
+    """The README's mean leads with 2 PEs."""
+    parts = figures.by_table(rows)
+
+    def cell(suite: str, layout: str) -> str:
+        part = parts.get((suite, layout), [])
+        return number(figures.mean_lead(part)) if figures.ranked(part) else ""
+
+    lines = [[workload, cell(suite, "node"), cell(suite, "net")] for suite, workload in WORKLOADS.items()]
+    return table(["Workload", "One host", "Two hosts, over TCP"], lines, 1)
 
 
 def leads(rows: list[Row]) -> str:
@@ -58,6 +77,18 @@ def kernels(rows: list[Row]) -> str:
     return table(["Kernel", "Our lead", "The floor's lead"], lines, 1)
 
 
+def startup(rows: list[Row]) -> str:
+    """A whole job in milliseconds, beside the fastest peer."""
+
+    def milliseconds(row: Row, column: str | None) -> str:
+        time = row.time(column or "")
+        return number(time / 1e6) if time else ""
+
+    jobs = [row for row in rows if row.suite == "startup"]
+    lines = [[row.layout, milliseconds(row, FERRITE), milliseconds(row, row.best_peer)] for row in jobs]
+    return table(["Layout", "Ferrite, ms", "Fastest peer, ms"], lines, 1)
+
+
 def paces(rows: list[Row]) -> str:
     """For each suite, how many cases Rust has, and its mean pace."""
     parts = {key: pairs for key, part in figures.by_table(rows).items() if (pairs := figures.paced(part))}
@@ -88,7 +119,9 @@ def losses(rows: list[Row]) -> str:
 
 
 SECTIONS: dict[str, Callable[[list[Row]], str]] = {
+    "headline": headline,
     "leads": leads,
+    "startup": startup,
     "yardstick": lambda rows: times(rows, "yardstick"),
     "channels": lambda rows: times(rows, "channels"),
     "kernels": kernels,
@@ -104,5 +137,6 @@ def publish(fresh: list[Row]) -> None:
     rows = list({(row.suite, row.layout, row.case): row for row in kept + fresh}.values())
     figures.save(rows, DATA)
     marked = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-    PAGE.write_text(marked.sub(lambda m: f"{m[1]}\n{SECTIONS[m[2]](rows)}\n{m[3]}", PAGE.read_text()))
+    for page in PAGES:
+        page.write_text(marked.sub(lambda m: f"{m[1]}\n{SECTIONS[m[2]](rows)}\n{m[3]}", page.read_text()))
     plots.draw(rows, FOLDER)
