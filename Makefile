@@ -7,7 +7,8 @@
 # make bench             time everything beside the installed peers (BENCH=--help)
 # make headers           render include/ again, after a change to shmem-sys
 #
-# PROFILE=quick builds faster and runs slower. SETUP=true skips the installation of missing packages.
+# The first three install no packages: they print the command for what is missing. The demo, the tests and the benchmarks
+# install what they need, unless SETUP=true is given. PROFILE=quick builds faster and runs slower.
 # GLIBC=DIR links against the glibc in that sysroot. FEATURES=portable leaves out the code that is x86-64's alone.
 
 PREFIX ?= /usr/local
@@ -36,7 +37,7 @@ endif
 .DELETE_ON_ERROR:
 
 all:
-	@$(SETUP) build
+	@scripts/check-needs
 	@$(MAKE) --no-print-directory stage
 
 # The second make starts after cargo, and so sees whether the archive has changed.
@@ -56,18 +57,23 @@ dist: all
 	$(call install-tree,$(BUILD)/tree)
 	scripts/package $(BUILD)/tree dist
 
-demo: all
-	$(STAGE)/bin/oshcc -O2 -Wall -Wextra -Werror examples/histogram.c -o target/histogram
+demo:
+	@$(SETUP) build
+	@$(MAKE) --no-print-directory all
+	$(STAGE)/bin/oshcc -O2 -Wall -Wextra examples/histogram.c -o target/histogram
 	$(STAGE)/bin/oshrun -n 4 target/histogram
 
 test:
 	@$(SETUP) test
-	@$(MAKE) --no-print-directory stage
+	@$(MAKE) --no-print-directory all
 	cargo build -p strict-fabric --target-dir target
-	cargo nextest run --workspace --no-fail-fast -E '$(ONLY)'
+	scripts/count-skipped target/skipped cargo nextest run --workspace --no-fail-fast -E '$(ONLY)'
 	cargo test --workspace --doc
 	RUSTFLAGS="--cfg loom" cargo test -p shmem-core --lib --target-dir target/loom loom_
-	@[ "$$(id -u)" = 0 ] || echo "The tests that make hosts, the manual's among them, did nothing: they need root."
+	@scripts/count-skipped target/skipped
+
+# A warning in our C fails the tests. It must not fail a user's build, whose compiler may know newer ones.
+test: export FERRITE_WERROR = 1
 
 test-rdma:
 	@$(SETUP) rdma

@@ -7,7 +7,10 @@ fn main() {
     println!("cargo::rerun-if-changed=src");
     println!("cargo::rustc-env=FERRITE_SOURCES={:016x}", digest(Path::new("src"), 0xcbf2_9ce4_8422_2325));
     #[cfg(feature = "long-double")]
-    cc::Build::new().file("src/data/long_double.c").warnings_into_errors(true).compile("long_double");
+    cc::Build::new()
+        .file("src/data/long_double.c")
+        .warnings_into_errors(std::env::var_os("FERRITE_WERROR").is_some())
+        .compile("long_double");
 }
 
 /// Adds the Rust files under `path` to an FNV-1a hash. The standard hasher would differ between compilers.

@@ -18,6 +18,6 @@ fn main() {
     cc::Build::new()
         .file("src/shim.c")
         .includes([out, "../shmem-core/src/data".into()])
-        .warnings_into_errors(true)
+        .warnings_into_errors(env::var_os("FERRITE_WERROR").is_some())
         .compile("shim");
 }

@@ -141,7 +141,9 @@ def compile_c(command: list[str]) -> Path | None:
 
 
 def build_for_ferrite(source: Path, ferrite: Library) -> Path:
-    warnings = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers"]
+    warnings = ["-Wall", "-Wextra", "-Wno-missing-field-initializers"]
+    if "FERRITE_WERROR" in os.environ:
+        warnings.append("-Werror")
     return compile_c([ferrite.compiler, *warnings, str(source)]) or sys.exit(f"bench: {source} does not compile")
 
 

@@ -1,10 +1,10 @@
-//! The benchmarks run and check their results, however slowly. They need root, and do nothing without it.
+//! The benchmarks run and check their results, however slowly.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
-use ferrite_tests::{Job, Outcome, is_root, prefix, repository, tool};
+use ferrite_tests::{Job, Outcome, have, prefix, repository, tool};
 use tempfile::TempDir;
 
 /// Runs the driver briefly, and returns its data too.
@@ -21,8 +21,8 @@ fn bench(arguments: &str) -> (Outcome, String) {
 
 #[test]
 fn every_family_passes_its_checks() {
-    if !is_root() {
-        return eprintln!("not run: test hosts need root");
+    if !have(&["root"]) {
+        return;
     }
     let (outcome, data) = bench("-l node,cluster --largest 30000");
     outcome.succeeds();
@@ -33,8 +33,8 @@ fn every_family_passes_its_checks() {
 
 #[test]
 fn a_peer_that_crashes_or_lies_loses_only_those_cases() {
-    if !is_root() {
-        return eprintln!("not run: test hosts need root");
+    if !have(&["root"]) {
+        return;
     }
     let peer = TempDir::new().unwrap();
     let (bin, faults) = (peer.path().join("bin"), peer.path().join("faults.c"));
@@ -48,4 +48,31 @@ fn a_peer_that_crashes_or_lies_loses_only_those_cases() {
     outcome.exits_with(0).complains(&["faulty failed", "wrong result: the transpose"]);
     let failed = |case: &str| data.lines().find(|line| line.contains(case)).expect(case).contains(",failed,");
     assert_eq!(["stencil", "transpose", "graph-search"].map(failed), [true, true, false], "{data}");
+}
+
+#[test]
+fn test_hosts_give_every_library_reno() {
+    if !have(&["root"]) {
+        return;
+    }
+    let script = r#"
+        trap '"$0" down' EXIT; "$0" up 2
+        for host in host1 host2; do "$0" $host cat /proc/sys/net/ipv4/tcp_congestion_control; done"#;
+    let job = Job::command(Command::new("bash")).args(["-ec", script]).arg(repository().join("bench/hosts"));
+    job.env("TEST_HOSTS", format!("shmem-test{}", std::process::id())).run().succeeds().prints("reno\nreno\n");
+}
+
+/// Publishes the committed data in a copy of the pages, from whose tables every digit has been taken.
+#[test]
+fn the_published_tables_are_what_the_driver_writes() {
+    let script = r#"
+        cd "$1"; cp -r "$0"/{README.md,bench,docs} .
+        sed -i -E '/^<!-- [a-z]+ -->$/,/^<!-- end -->$/ s/[0-9]//g' README.md docs/performance.md
+        if cmp -s README.md "$0/README.md"; then exit 1; fi
+        # The plots are not compared.
+        ln -s /bin/true gnuplot; PATH=$PWD:$PATH
+        bench/run --read docs/performance/results.csv --publish >/dev/null
+        diff README.md "$0"; diff docs/performance.md "$0/docs""#;
+    let copy = TempDir::new().unwrap();
+    Job::command(Command::new("bash")).args(["-ec", script]).args([repository(), copy.path()]).run().succeeds();
 }

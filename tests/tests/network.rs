@@ -1,9 +1,11 @@
-//! Jobs on test hosts, which have networks of their own. These tests need root, and do nothing without it.
+//! Jobs on test hosts, which have networks of their own.
 
-use ferrite_tests::{Hosts, Job, Layout, is_root, suite};
+use ferrite_tests::{Hosts, Job, Layout, have, suite};
 
 fn as_root(test: impl FnOnce()) {
-    if is_root() { test() } else { eprintln!("not run: test hosts need root") }
+    if have(&["root"]) {
+        test()
+    }
 }
 
 #[test]

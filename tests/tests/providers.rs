@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ferrite_tests::{Job, Layout, compile, compile_with, repository, suite};
+use ferrite_tests::{Job, Layout, compile, compile_with, have, repository, suite};
 
 /// Two PEs that share a host and one that does not: every operation has a near and a far form.
 const LAYOUT: Layout = Layout::Split(3, "2,1");
@@ -31,12 +31,11 @@ fn on(fabric: Fabric, job: Job) -> Option<Job> {
     Some(match fabric {
         Fabric::System(provider) => job.env("SHMEM_OFI_PROVIDER", provider),
         Fabric::Version2(provider) => {
-            let library = repository().join("target/libfabric2/lib/libfabric.so.1");
-            if !library.exists() {
-                eprintln!("not run: there is no {}", library.display());
+            let library = "target/libfabric2/lib/libfabric.so.1";
+            if !have(&[library]) {
                 return None;
             }
-            job.env("SHMEM_OFI_LIBRARY", library).env("SHMEM_OFI_PROVIDER", provider)
+            job.env("SHMEM_OFI_LIBRARY", repository().join(library)).env("SHMEM_OFI_PROVIDER", provider)
         }
         Fabric::Strict => job.env("SHMEM_OFI_LIBRARY", strict_fabric()),
     })

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ferrite_tests::is_root;
+use ferrite_tests::have;
 
 use crate::support::{User, projects_ran};
 
@@ -39,7 +39,7 @@ fn a_fully_static_link_by_pkg_config_survives_a_fork() {
 fn the_debian_package_installs_beside_open_mpi() {
     let user = User::new();
     user.shell(PACK).run().succeeds();
-    if !is_root() {
+    if !have(&["root"]) {
         user.shell("dpkg-deb --extract dist/*.deb root").run().succeeds();
         return user.builds_projects_with(&user.path("root/usr/lib/ferrite"));
     }

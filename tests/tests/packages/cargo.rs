@@ -1,12 +1,12 @@
 //! The Rust crate and the launcher, as cargo takes them from what is committed.
 
-use ferrite_tests::repository;
+use ferrite_tests::{have, repository};
 
-use crate::support::{User, is_checkout};
+use crate::support::User;
 
 #[test]
 fn cargo_takes_the_crate_and_the_launcher_from_a_git_url() {
-    if !is_checkout() {
+    if !have(&["./.git"]) {
         return;
     }
     // With the workspace's versions and profile, its builds of other crates serve.

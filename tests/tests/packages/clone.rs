@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use ferrite_tests::{Job, Layout, compile, suite};
+use ferrite_tests::{Job, Layout, compile, have, suite};
 
 use crate::glibc;
-use crate::support::{User, is_checkout};
+use crate::support::User;
 
 #[test]
 fn a_clone_installs_packs_and_passes_on_the_portable_path() {
-    if !is_checkout() {
+    if !have(&["./.git"]) {
         return;
     }
     let user = User::new();
@@ -18,7 +18,9 @@ fn a_clone_installs_packs_and_passes_on_the_portable_path() {
     let build = r#"
         git clone --quiet "file://$REPOSITORY" 'a clone'
         cd 'a clone'; mkdir target; cp -a "$REPOSITORY/target/$PROFILE" target
-        export CARGO_HOME=${CARGO_HOME:-~/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-~/.rustup} FEATURES=portable SETUP=true
+        export CARGO_HOME=${CARGO_HOME:-~/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-~/.rustup} FEATURES=portable
+        # A macro that is defined twice stands for a warning that only the user's compiler knows.
+        unset FERRITE_WERROR; export CFLAGS='-DTWICE=1 -DTWICE=2'
         HOME=${1%/*}
         make install PREFIX="$HOME/ferrite"
         export PATH="$HOME/ferrite/bin:$PATH"

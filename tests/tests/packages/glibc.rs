@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ferrite_tests::{prefix, repository};
+use ferrite_tests::{have, prefix, repository};
 
 use crate::support::User;
 
@@ -10,11 +10,7 @@ const BINARIES: [&str; 5] = ["lib/libshmem.so", "bin/oshrun", "bin/oshcc", "bin/
 
 /// The files of glibc 2.28, if set-up could install them.
 pub fn oldest_sysroot() -> Option<PathBuf> {
-    let path = repository().join("target/sysroot");
-    path.exists().then_some(path).or_else(|| {
-        eprintln!("not run against glibc 2.28: there is no target/sysroot");
-        None
-    })
+    have(&["target/sysroot"]).then(|| repository().join("target/sysroot"))
 }
 
 /// The N of the latest GLIBC_2.N that the loader demands for a file.

@@ -5,5 +5,6 @@ mod cargo;
 mod clone;
 mod commands;
 mod glibc;
+mod make;
 mod python;
 mod support;

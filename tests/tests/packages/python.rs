@@ -1,12 +1,12 @@
 //! shmem4py, built by pip from what set-up has downloaded.
 
-use ferrite_tests::{have, repository};
+use ferrite_tests::have;
 
 use crate::support::User;
 
 #[test]
 fn shmem4py_builds_and_runs_on_one_host_and_two() {
-    if !have(&[repository().join("target/wheels/shmem4py-1.0.0.tar.gz").to_str().unwrap()]) {
+    if !have(&["target/wheels/shmem4py-1.0.0.tar.gz"]) {
         return;
     }
     let user = User::new();

@@ -35,14 +35,6 @@ impl User {
     }
 }
 
-pub fn is_checkout() -> bool {
-    let found = repository().join(".git").exists();
-    if !found {
-        eprintln!("skipped: these sources are not a git checkout");
-    }
-    found
-}
-
 #[track_caller]
 pub fn projects_ran(outcome: &Outcome, tree: &Path) {
     for program in ["make/app", "cmake/bin/app", "autoconf/app"] {

@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use ferrite_tests::{Hosts, Job, Outcome, Running, is_root, tool};
+use ferrite_tests::{Hosts, Job, Outcome, Running, have, tool};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{hydra, oshrun, places, program};
@@ -31,7 +31,7 @@ fn a_time_out_says_what_every_pe_is_doing() {
 
 #[test]
 fn reports_cross_real_hosts() {
-    if is_root() {
+    if have(&["root"]) {
         let hosts = Hosts::new(2);
         let flags = ["--timeout", "4", "--hosts", "host1:3,host2:5", "--rsh"];
         let job = Job::command(Command::new(tool("oshrun"))).args(flags).arg(hosts.remote_shell());
