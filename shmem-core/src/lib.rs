@@ -47,6 +47,7 @@ pub use data::operator::Operator;
 pub use error::{Routine, Words, fail, report, use_words};
 pub use heap::blocks;
 pub use memory::allocator;
+pub use net::Sharing;
 #[cfg(fuzzing)]
 pub use net::fuzzing;
 pub use pmi;

@@ -67,13 +67,84 @@ pub const WHOLE_VECTORS_OF_TWO: usize = 120 << 10;
 pub const BUNDLED_BLOCK: usize = 4 << 10;
 /// How many peers a member exchanges with at a time: enough to hide their latency, and few enough to bound its buffers.
 pub const PEERS_AT_ONCE: usize = 16;
-/// From this length on a rendezvous beats an eager message despite its handshake: on RDMA hardware, and in software.
-pub const COLLECTIVE_RMA_FROM: [usize; 2] = [16 << 10, 128 << 10];
-/// The same for data that goes one way. There the receiver's copies of eager messages overlap the sending.
-pub const ONE_WAY_RMA_FROM: [usize; 2] = [16 << 10, 384 << 10];
 /// How far a sender may run ahead of one receiver. It bounds the receiver's memory, at the cost of a rare round trip.
 pub const RUN_AHEAD: usize = 2 << 20;
 /// What a queued message counts for beyond its data, so that short ones are bounded too.
 pub const EAGER_MESSAGE_COST: usize = 1024;
 /// How many exact sums are reduced at a time, which bounds their memory.
 pub const EXACT_SUMS_AT_ONCE: usize = 256;
+
+// The network: messages or RMA.
+
+/// The lengths from which RMA beats the copies of active messages.
+#[derive(Clone, Copy)]
+pub struct RmaFrom {
+    /// Where the adapter moves the data.
+    pub hardware: usize,
+    /// Where the target's CPU does in any case, as over TCP.
+    pub software: usize,
+}
+
+/// For a put, a get, or a run of a section.
+pub const TRANSFER_RMA_FROM: RmaFrom = RmaFrom { hardware: 4 << 10, software: 64 << 10 };
+/// For a collective's message, where RMA first needs a round trip to learn the destination.
+pub const EXCHANGE_RMA_FROM: RmaFrom = RmaFrom { hardware: 16 << 10, software: 128 << 10 };
+/// The same for data that goes one way, where the receiver's copies overlap the sending.
+pub const ONE_WAY_RMA_FROM: RmaFrom = RmaFrom { hardware: 16 << 10, software: 384 << 10 };
+/// For a halo's message, where RMA needs a second message to announce it. One that overflows a batch always takes RMA.
+pub const HALO_RMA_FROM: RmaFrom = RmaFrom { hardware: 16 << 10, software: usize::MAX };
+/// Where local buffers must be registered, copying one of up to this length costs less than registering it.
+pub const MAX_BOUNCED_LEN: usize = 8 << 10;
+
+// The network: sizes and flow control.
+
+/// With its headers, a message of this length is one packet to the kernel at any usual MTU. 64 KiB would take two.
+pub const MAX_MESSAGE_LEN: usize = 61 << 10;
+/// In a large job messages shrink, so that one context's aggregation buffers take about this much in all.
+pub const AGGREGATION_BYTES: usize = 32 << 20;
+/// They shrink no further than this, or too few operations would share the cost of a send.
+pub const MIN_MESSAGE_LEN: usize = 4 << 10;
+/// The most data in one active message to a PE on this host, which takes that much of the sender's scratch space.
+pub const MAX_MAILBOX_DATA: usize = 256 << 10;
+/// How many requests to one peer may be unsettled. It bounds what the peer must buffer for each sender.
+pub const WINDOW: u64 = 16;
+/// While this many bytes of send and receive buffers are in use, only idle connections may send.
+pub const MAX_BYTES_IN_FLIGHT: usize = 8 << 20;
+/// How many RMA operations may be under way. Each may hold a buffer or a registration.
+pub const MAX_TRANSFERS: usize = 256;
+/// On a slow link, a longer RMA operation could take so long that its peer seemed dead.
+pub const MAX_RMA_LEN: usize = 4 << 20;
+/// The segment is registered in chunks, each of whose keys costs a peer a round trip.
+pub const CHUNK_LEN: usize = 1 << 30;
+/// Chunks that the provider pins cost memory, so those are small.
+pub const PINNED_CHUNK_LEN: usize = 16 << 20;
+
+// The network: when a batch leaves.
+
+/// An operation that comes this long after the last starts a burst.
+pub const BURST_PAUSE: Duration = Duration::from_micros(30);
+/// A wait that comes this soon after a burst costs it no more than a send would.
+pub const PROMPT_WAIT: Duration = Duration::from_micros(10);
+/// A burst that was held back for this long cost more than holding saves in many rounds.
+pub const LATE_WAIT: Duration = Duration::from_micros(100);
+/// How many bursts make a habit, at first and at most. Each late wait multiplies it by the first.
+pub const MIN_HABIT: u32 = 8;
+pub const MAX_HABIT: u32 = 1 << 15;
+
+// The network: the progress thread.
+
+/// How often it sends the armed aggregation buffers, while it is not standing by for longer.
+pub const FLUSH_PERIOD: Duration = Duration::from_micros(150);
+/// A stand-by doubles from the first to the second while the program stays busy in the library. It bounds how long a
+/// message waits in its buffer, and how long an arrival waits for a PE that has just stopped polling.
+pub const MIN_STAND_BY: Duration = Duration::from_micros(30);
+pub const MAX_STAND_BY: Duration = Duration::from_micros(800);
+/// Not every provider signals every event, so listening ends after as long as all has been quiet, within these bounds.
+pub const MIN_LISTEN: Duration = Duration::from_millis(10);
+pub const MAX_LISTEN: Duration = Duration::from_millis(100);
+/// How often in a row a provider may refuse to let it sleep and yet have nothing to show, before it stands by.
+pub const MAX_IDLE_POLLS: u32 = 8;
+/// How often it has requests confirmed and checks the time-outs.
+pub const WATCH_PERIOD: Duration = Duration::from_millis(250);
+/// A peer's death shows first as a broken connection. The launcher gets this long to tell the true cause.
+pub const FAILURE_GRACE: Duration = Duration::from_millis(1500);

@@ -1,10 +1,7 @@
 //! A reliable endpoint: its limits, its peers, and sleeping on it.
 
-use std::cell::Cell;
-use std::marker::PhantomData;
 use std::os::fd::RawFd;
 use std::ptr::{self, null_mut};
-use std::sync::Arc;
 
 use libfabric_sys::*;
 
@@ -53,12 +50,9 @@ pub enum Delivery {
 pub struct Address(pub(super) u64);
 
 /// An endpoint with one completion queue. It makes progress only while it is polled.
-///
-/// The owner serialises all calls on it, and that includes dropping its regions.
 pub struct Endpoint {
-    pub(super) objects: Arc<Objects>,
+    pub(super) objects: Objects,
     limits: Limits,
-    not_sync: PhantomData<Cell<()>>,
 }
 
 impl Endpoint {
@@ -69,7 +63,7 @@ impl Endpoint {
             require_atomics(&objects, offer)?;
         }
         let limits = limits(&objects, offer);
-        Ok(Endpoint { objects: Arc::new(objects), limits, not_sync: PhantomData })
+        Ok(Endpoint { objects, limits })
     }
 
     pub fn limits(&self) -> Limits {
@@ -110,8 +104,7 @@ impl Endpoint {
 
     /// False if `poll` should be called first. With no `wait_fd`, true: the caller can only sleep for a time.
     pub fn may_sleep(&mut self) -> bool {
-        // SAFETY: `&mut self` excludes other calls.
-        self.objects.wait_fd.is_none() || unsafe { self.objects.arm() }
+        self.objects.wait_fd.is_none() || self.objects.arm()
     }
 
     pub(super) fn check(&self, call: &str, code: i32) -> Result<(), Error> {

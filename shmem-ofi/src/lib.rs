@@ -3,6 +3,8 @@
 //! This crate reduces what differs between providers to [`Limits`], and knows nothing of the rest of the runtime.
 
 #[expect(unsafe_code)]
+mod buffers;
+#[expect(unsafe_code)]
 mod endpoint;
 #[expect(unsafe_code)]
 mod interface;
@@ -13,6 +15,8 @@ mod objects;
 #[expect(unsafe_code)]
 mod offer;
 mod plan;
+#[expect(unsafe_code)]
+mod port;
 mod provider;
 #[expect(unsafe_code)]
 mod region;
@@ -26,11 +30,13 @@ use std::ffi::{CStr, c_char, c_int};
 
 use libfabric_sys::Library;
 
+pub use buffers::Buffer;
 pub use endpoint::{Address, Delivery, Endpoint, Limits};
 pub use interface::Interface;
 pub use offer::{Offer, Query, offers};
 pub use plan::plans;
-pub use region::{Access, Region, Remote};
+pub use port::{Event, Incoming, Port, Rma};
+pub use region::{Access, Region, RmaAddress};
 pub use transfer::{AtomicOp, Completion, Local, OpContext};
 
 /// A failure of libfabric, as one line.

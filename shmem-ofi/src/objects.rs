@@ -5,12 +5,13 @@ use std::os::fd::RawFd;
 use std::ptr::{self, null_mut};
 
 use libfabric_sys::*;
+use rustc_hash::FxHashSet;
 
 use super::leaks;
 use super::offer::{Info, Offer};
 use super::{Error, check};
 
-/// Shared by an endpoint and its regions, so that they can be dropped in any order. What is not open is null.
+/// What is not open is null.
 pub struct Objects {
     info: Info,
     fabric: *mut fid_fabric,
@@ -20,12 +21,11 @@ pub struct Objects {
     pub cq: *mut fid_cq,
     pub ep: *mut fid_ep,
     pub wait_fd: Option<RawFd>,
+    pub regions: FxHashSet<*mut fid_mr>,
 }
 
 // SAFETY: libfabric's objects belong to no thread.
 unsafe impl Send for Objects {}
-// SAFETY: the fields never change once open, and the owner of the endpoint serialises the calls made on them.
-unsafe impl Sync for Objects {}
 
 impl Objects {
     pub fn open(offer: &Offer, peers: usize) -> Result<Objects, Error> {
@@ -40,6 +40,7 @@ impl Objects {
             cq: null_mut(),
             ep: null_mut(),
             wait_fd: None,
+            regions: FxHashSet::default(),
         };
         let info = this.info.raw.as_ptr();
         let check = |call, code| check(&library, call, code);
@@ -88,11 +89,8 @@ impl Objects {
     }
 
     /// Whether `wait_fd` is armed: nothing is pending, and what comes next will make it readable.
-    ///
-    /// # Safety
-    /// No other call on these objects is under way.
-    pub unsafe fn arm(&self) -> bool {
-        // SAFETY: the objects are open, and the caller's promise.
+    pub fn arm(&mut self) -> bool {
+        // SAFETY: the objects are open.
         unsafe {
             if self.wait_set.is_null() {
                 fi_trywait(self.fabric, &mut self.cq.cast(), 1) == 0
@@ -132,7 +130,8 @@ impl Drop for Objects {
             self.domain.cast(),
             self.fabric.cast(),
         ];
-        for object in objects.into_iter().filter(|object| !object.is_null()) {
+        let regions = self.regions.iter().map(|region| region.cast());
+        for object in regions.chain(objects).filter(|object| !object.is_null()) {
             // SAFETY: it is open, and what depends on it has been closed.
             unsafe { fi_close(object) };
         }

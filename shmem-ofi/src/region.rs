@@ -2,7 +2,6 @@
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use libfabric_sys::*;
@@ -26,18 +25,16 @@ pub enum Access {
 /// A place in a peer's region. Add an offset to `address` for a later byte.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Remote {
+pub struct RmaAddress {
     pub address: u64,
     pub key: u64,
 }
 
-/// Registered memory. Drop it under the endpoint's lock, and only when no operation uses it or the endpoint will be
-/// called no more.
+/// Names memory that is registered with an endpoint. It stays so until [`Endpoint::deregister`] or the endpoint's end.
 pub struct Region {
     mr: *mut fid_mr,
     descriptor: *mut c_void,
-    remote: Remote,
-    _keeps_open: Arc<Objects>,
+    remote: RmaAddress,
 }
 
 // SAFETY: a region belongs to no thread.
@@ -52,22 +49,23 @@ impl Region {
     }
 
     /// How peers name the first byte.
-    pub fn remote(&self) -> Remote {
+    pub fn remote(&self) -> RmaAddress {
         self.remote
-    }
-}
-
-impl Drop for Region {
-    fn drop(&mut self) {
-        // SAFETY: the domain is still open, and `register`'s caller promised that no other call is under way.
-        unsafe { fi_close(self.mr.cast()) };
     }
 }
 
 impl Endpoint {
     /// # Safety
-    /// The memory stays mapped until the region is dropped, which must happen as [`Region`] says. Where the provider
-    /// `pins`, its pages are neither released nor replaced in that time.
+    /// The region is this endpoint's, and no operation uses it.
+    pub unsafe fn deregister(&mut self, region: Region) {
+        self.objects.regions.remove(&region.mr);
+        // SAFETY: it is open, and the caller's promise.
+        unsafe { fi_close(region.mr.cast()) };
+    }
+
+    /// # Safety
+    /// The memory stays mapped while it is registered. Where the provider `pins`, its pages are neither released nor
+    /// replaced in that time.
     pub unsafe fn register(&mut self, ptr: *mut u8, len: usize, access: Access) -> Result<Region, Error> {
         let objects = &self.objects;
         let rights = match access {
@@ -89,16 +87,19 @@ impl Endpoint {
             return Err(refusal(objects, len, code));
         }
         let address = if objects.demands(FI_MR_VIRT_ADDR) { ptr as u64 } else { 0 };
-        let mut region =
-            Region { mr, descriptor: null_mut(), remote: Remote { address, key: 0 }, _keeps_open: objects.clone() };
         // SAFETY: the region and the endpoint are open. The key is final only once the region is enabled.
-        unsafe {
+        let region = unsafe {
             if objects.demands(FI_MR_ENDPOINT) {
-                self.check("fi_mr_bind", fi_mr_bind(mr, objects.ep.cast(), 0))?;
-                self.check("fi_mr_enable", fi_control(mr.cast(), FI_ENABLE, null_mut()))?;
+                let bound = self.check("fi_mr_bind", fi_mr_bind(mr, objects.ep.cast(), 0));
+                let enable = |()| self.check("fi_mr_enable", fi_control(mr.cast(), FI_ENABLE, null_mut()));
+                if let Err(error) = bound.and_then(enable) {
+                    fi_close(mr.cast());
+                    return Err(error);
+                }
             }
-            (region.descriptor, region.remote.key) = ((*mr).mem_desc, (*mr).key);
-        }
+            Region { mr, descriptor: (*mr).mem_desc, remote: RmaAddress { address, key: (*mr).key } }
+        };
+        self.objects.regions.insert(mr);
         Ok(region)
     }
 }

@@ -24,7 +24,7 @@ impl Side {
     fn open(offer: &Offer) -> Side {
         let mut endpoint = Endpoint::open(offer, 2).unwrap();
         let mut memory = vec![0; MEMORY];
-        // SAFETY: the region is dropped before the memory.
+        // SAFETY: the endpoint is dropped before the memory.
         let region = unsafe { endpoint.register(memory.as_mut_ptr(), MEMORY, Access::Remote) }.unwrap();
         Side { endpoint, region, memory, context: Box::default(), completions: Vec::new() }
     }

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use libfabric_sys::*;
 
 use super::leaks;
-use super::{Address, Endpoint, Error, Remote, text};
+use super::{Address, Endpoint, Error, RmaAddress, text};
 
 /// How many completions one `poll` takes.
 const COMPLETIONS_AT_ONCE: usize = 64;
@@ -118,7 +118,7 @@ impl Endpoint {
         &mut self,
         to: Address,
         from: Local,
-        dest: Remote,
+        dest: RmaAddress,
         delivered: bool,
         context: *mut OpContext,
     ) -> Result<bool, Error> {
@@ -148,10 +148,10 @@ impl Endpoint {
         &mut self,
         to: Address,
         into: Local,
-        source: Remote,
+        source: RmaAddress,
         context: *mut OpContext,
     ) -> Result<bool, Error> {
-        let (Local { ptr, len, descriptor }, Remote { address, key }) = (into, source);
+        let (Local { ptr, len, descriptor }, RmaAddress { address, key }) = (into, source);
         // SAFETY: the caller's promise.
         self.posted("fi_read", unsafe {
             fi_read(self.objects.ep, ptr.cast(), len, descriptor, to.0, address, key, context.cast())
@@ -168,13 +168,13 @@ impl Endpoint {
         op: AtomicOp,
         width: usize,
         words: Local,
-        target: Remote,
+        target: RmaAddress,
         context: *mut OpContext,
     ) -> Result<bool, Error> {
         assert!(words.len >= 24 && matches!(width, 4 | 8));
         let datatype = if width == 4 { FI_UINT32 } else { FI_UINT64 };
         let [operand, compare, result] = [0, 8, 16].map(|offset| words.ptr.wrapping_add(offset).cast::<c_void>());
-        let (desc, context, Remote { address, key }) = (words.descriptor, context.cast(), target);
+        let (desc, context, RmaAddress { address, key }) = (words.descriptor, context.cast(), target);
         let ep = self.objects.ep;
         if op == AtomicOp::CompareSwap {
             // SAFETY: the caller's promise.

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long};
 use std::ptr::{self, NonNull};
 
-use shmem_core::{Context, Ctx, Routine, fail};
+use shmem_core::{Context, Ctx, Routine, Sharing, fail};
 
 use crate::arguments::{array, store};
 use crate::constants::{
@@ -47,8 +47,10 @@ pub unsafe fn create(r: Routine, options: c_long, ctx: *mut shmem_ctx_t) -> c_in
 
 /// C: `shmem_team_create_ctx`
 pub unsafe fn team_create(r: Routine, team: shmem_team_t, options: c_long, ctx: *mut shmem_ctx_t) -> c_int {
-    let shared = options & (SHMEM_CTX_PRIVATE | SHMEM_CTX_SERIALIZED) == 0;
-    let created = team.valid(r).map(|team| shmem_ctx_t(Context::create(r, team, shared).as_ptr().expose_provenance()));
+    let is_shared = options & (SHMEM_CTX_PRIVATE | SHMEM_CTX_SERIALIZED) == 0;
+    // SAFETY: with either option, the program promises that its calls on the context do not overlap.
+    let sharing = if is_shared { Sharing::THREADS } else { unsafe { Sharing::none() } };
+    let created = team.valid(r).map(|team| shmem_ctx_t(Context::create(r, team, sharing).as_ptr().expose_provenance()));
     store(r, "ctx", ctx, created.unwrap_or(SHMEM_CTX_INVALID));
     created.is_none().into()
 }

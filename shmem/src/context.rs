@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-use shmem_core::{Ctx, Routine};
+use shmem_core::{Ctx, Routine, Sharing};
 
 use crate::scope::scope_on;
 use crate::{Scope, Team};
@@ -47,19 +47,20 @@ unsafe impl Sync for SharedContext<'_> {}
 impl<'job> Team<'job> {
     /// Makes a context, which serves the arrays of every team. Not collective.
     pub fn context(&self) -> Context<'job> {
-        Context::new(Routine(&"Team::context"), false)
+        // SAFETY: a `Context` is not `Sync`, so one thread at a time uses it.
+        Context::new(Routine(&"Team::context"), unsafe { Sharing::none() })
     }
 
     /// Makes a context that threads can share. Not collective.
     pub fn shared_context(&self) -> SharedContext<'job> {
-        SharedContext(Context::new(Routine(&"Team::shared_context"), true))
+        SharedContext(Context::new(Routine(&"Team::shared_context"), Sharing::THREADS))
     }
 }
 
 impl Context<'_> {
     /// Parts know their PE's number in the world, so every context is the world's.
-    fn new(routine: Routine, shared: bool) -> Self {
-        Self { core: shmem_core::Context::create(routine, shmem_core::Team::world(routine), shared), job: PhantomData }
+    fn new(routine: Routine, sharing: Sharing) -> Self {
+        Self { core: shmem_core::Context::create(routine, shmem_core::Team::world(routine), sharing), job: PhantomData }
     }
 
     fn ctx(&self) -> Ctx<'_> {

@@ -110,7 +110,7 @@ impl Timer {
             receive(runtime, &mut received);
         } else {
             let first = Remote { routine, runtime, stream: &runtime.stream, pe: 0 };
-            let send = move || first.mail_bytes(TIMEOUT_CHANNEL, own.len() as u64, &own);
+            let send = move || first.send_tagged(TIMEOUT_CHANNEL, own.len() as u64, &own);
             // If PE 0 is stopped, sending never ends, and this PE has to speak for itself.
             let _ = threads::try_spawn(Builder::new().name("ferrite-answer".into()), send);
             std::thread::sleep(3 * PATIENCE);

@@ -163,8 +163,8 @@ impl Halo {
         for (rank, [outgoing, incoming]) in messages {
             let link = Link::new(team.peer(routine, rank), channel, outgoing.len, incoming.len);
             // A form is short enough for one letter.
-            outgoing.parts.iter().for_each(|part| link.peer.mail_bytes(channel, 0, bytemuck::cast_slice(&part.form)));
-            link.peer.mail_bytes(channel, link.slots_offset() as u64, &[]);
+            outgoing.parts.iter().for_each(|part| link.peer.send_tagged(channel, 0, bytemuck::cast_slice(&part.form)));
+            link.peer.send_tagged(channel, link.slots_offset() as u64, &[]);
             links.push((rank, Neighbour { link, outgoing, unannounced: false }, incoming));
         }
         // The network's messages take longest, so they leave first.

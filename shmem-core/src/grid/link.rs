@@ -7,18 +7,15 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use shmem_ofi::Delivery;
-
 use super::buffers::Buffer;
-use crate::net::{Counter, Direction, Net};
+use crate::net::{Counter, Net};
 use crate::rma::remote::Remote;
+use crate::tuning::HALO_RMA_FROM;
 
 /// A slot starts with the number of its round, in the cache line of the first data.
 const HEADER: usize = 16;
 /// The slots follow the word in which a neighbour on this host closes the link.
 const FIRST_SLOT: usize = 128;
-/// On RDMA hardware, a write and a letter beat the copies of a letter from this length on.
-const HARDWARE_RMA_FROM: usize = 16 << 10;
 /// Beside the number of a PE's last round: it has closed the link.
 const CLOSED: u64 = 1 << 63;
 
@@ -100,18 +97,11 @@ impl Link {
                 }
                 Route::Network { net, outgoing, writes } => {
                     pack(outgoing.ptr());
-                    if len <= net.most_data() && !(net.limits.hardware_rma && len >= HARDWARE_RMA_FROM) {
-                        self.peer.mail(self.channel, round, outgoing.ptr(), len);
+                    if len <= net.max_data() && len < net.rma_from(HALO_RMA_FROM) {
+                        self.peer.send_tagged(self.channel, round, std::slice::from_raw_parts(outgoing.ptr(), len));
                         return false;
                     }
-                    self.peer.transfer(
-                        net,
-                        Direction::announced(net.limits.delivery),
-                        slot + HEADER,
-                        outgoing.ptr(),
-                        len - net.tail_len(len),
-                        writes,
-                    );
+                    self.peer.write_to_announce(slot + HEADER, outgoing.ptr(), len - net.tail_len(len), writes);
                     return true;
                 }
             }
@@ -121,13 +111,11 @@ impl Link {
 
     /// Tells the peer that the round's message is in its slot, but for the tail that comes along.
     pub fn announce(&self, round: u64) {
-        let Route::Network { net, outgoing, .. } = &self.route else { return };
-        if net.limits.delivery != Delivery::Ordered {
-            self.peer.runtime.wait(|| self.has_sent());
-        }
-        let tail = net.tail_len(self.send_len);
-        // SAFETY: the tail lies in `outgoing`.
-        unsafe { self.peer.mail(self.channel, round, outgoing.ptr().add(self.send_len - tail), tail) };
+        let Route::Network { net, outgoing, writes } = &self.route else { return };
+        // SAFETY: `send` has packed the message there.
+        let message = unsafe { std::slice::from_raw_parts(outgoing.ptr(), self.send_len) };
+        let tail = &message[message.len() - net.tail_len(message.len())..];
+        self.peer.tell_after(writes, || self.peer.send_tagged(self.channel, round, tail));
     }
 
     #[inline]
@@ -209,7 +197,7 @@ impl Link {
                     .store(rounds | CLOSED, Ordering::Release);
                 space.control(neighbour).wake();
             }
-            Route::Network { .. } => self.peer.mail_bytes(self.channel, rounds | CLOSED, &[]),
+            Route::Network { .. } => self.peer.send_tagged(self.channel, rounds | CLOSED, &[]),
         }
     }
 

@@ -60,7 +60,7 @@ impl Job<'_> {
                 let wait = least.saturating_mul(factor).min(share).max(least);
                 match self.attempt(offer, wait) {
                     Ok(net) => {
-                        tracing::debug!(interface = %offer.interface, limits = ?net.limits, "the network is up");
+                        tracing::debug!(interface = %offer.interface, "the network is up");
                         if let Some(cause) = first_failure {
                             self.report_fallback(&best.interface, &offer.interface, &cause);
                         }
@@ -97,9 +97,9 @@ impl Job<'_> {
                 me: placement.me,
                 pes: placement.pes(),
                 secret: self.terms.secret,
-                target: self.target,
+                handler: self.target,
                 directory: Box::new(SharedBook { book, placement }),
-                direct: self.settings.direct.unwrap_or(endpoint.limits().hardware_rma),
+                direct: self.settings.direct,
             };
             Ok((Net::new(endpoint, config)?, name, book))
         });

@@ -54,7 +54,7 @@ fn pass_last_barrier(world: CollectiveGuard, operation: Operation) {
 
 /// Sets whether a link that goes down ends the job.
 pub fn watch_links(runtime: &Runtime, watch: bool) {
-    runtime.net.as_ref().inspect(|net| net.set_patience(watch.then_some(runtime.patience)));
+    runtime.net.as_ref().inspect(|net| net.set_timeout(watch.then_some(runtime.patience)));
 }
 
 /// Waits until peers have confirmed all that was sent to them, or for `limit`.

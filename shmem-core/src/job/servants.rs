@@ -23,7 +23,7 @@ pub fn spawn(routine: Routine, runtime: &'static Runtime) {
     if let Some(net) = &runtime.net {
         start_servant(routine, "ferrite-pump", move || {
             favour_this_thread(runtime);
-            net.pump(|| runtime.control().wake());
+            net.run_progress_thread(|| runtime.control().wake());
         });
     }
 }
@@ -52,7 +52,7 @@ fn steward(runtime: &'static Runtime) {
         runtime.mailbox.serve();
     };
     // Pages that a network card may pin are left as they are.
-    let pins = runtime.net.as_ref().is_some_and(|net| net.limits.pins);
+    let pins = runtime.net.as_ref().is_some_and(|net| net.pins());
     let (mut promoter, mut promoted) = (Promoter::new(runtime.space), Instant::now());
     let mut loss_noticed = None;
     loop {

@@ -13,8 +13,8 @@ use crate::diagnostics::watchdog;
 use crate::memory::space::Space;
 use crate::memory::{fork, globals, rendezvous};
 use crate::net::Handler;
-use crate::net::Stream;
 use crate::net::mailbox::Mailbox;
+use crate::net::{Sharing, Stream};
 use crate::os::descriptors::Allowance;
 use crate::runtime::Runtime;
 use crate::settings::{DEFAULT_NETWORK_TIMEOUT, Settings};
@@ -73,7 +73,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
         mailbox: Mailbox::new(target, placement.my_slot, &placement.neighbours),
         net,
         patience: patience.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX),
-        stream: Stream::new(true),
+        stream: Stream::new(Sharing::THREADS),
         crowded: roster.crowded,
         provider_atomics,
         teams: Default::default(),

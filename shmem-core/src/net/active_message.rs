@@ -3,8 +3,12 @@
 //! The first word holds an offset (48 bits), a kind (8) and an argument (8). Records that fetch also hold where the
 //! result goes. Only the sender reads that, from its own copy of the batch, when the reply comes.
 
+use std::marker::PhantomData;
+use std::ops::Deref;
+
 use super::section::Section;
 use crate::data::atomic::{self, Atomic};
+use crate::data::buffer::Src;
 use crate::data::copy;
 
 /// The most that a record takes beyond its data.
@@ -71,7 +75,7 @@ pub enum ActiveMessage {
 impl ActiveMessage {
     /// Room enough for the encoded record.
     #[inline(always)]
-    pub fn most_len(&self) -> usize {
+    pub fn max_len(&self) -> usize {
         OVERHEAD
             + match *self {
                 Self::Put { len, .. } | Self::Letter { len, .. } => len,
@@ -95,11 +99,11 @@ impl ActiveMessage {
     /// Writes the record, and returns its length.
     ///
     /// # Safety
-    /// `to` is aligned and has room for `most_len`, and the record's data is readable.
+    /// `to` is aligned and has room for `max_len`, and the record's data is readable.
     #[inline(always)]
     pub unsafe fn encode(&self, to: *mut u8) -> usize {
         let mut out = Writer(to);
-        // SAFETY: no arm writes more than `most_len`.
+        // SAFETY: no arm writes more than `max_len`.
         unsafe {
             match *self {
                 Self::Put { offset, data, len } => {
@@ -182,6 +186,87 @@ impl ActiveMessage {
             EXIT => Self::Exit { status: offset as i32 },
             _ => return None,
         })
+    }
+}
+
+/// An active message that may be sent: its data can be read for `'a`, and its result has somewhere to go.
+#[derive(Clone, Copy)]
+pub struct Outgoing<'a>(ActiveMessage, PhantomData<&'a [u8]>);
+
+impl<'a> Outgoing<'a> {
+    /// # Safety
+    /// The message's data is readable for `'a`. If it fetches, then each time that it is sent, its destination stays
+    /// valid until the target's reply has been stored.
+    #[inline(always)]
+    pub unsafe fn new(message: ActiveMessage) -> Self {
+        Self(message, PhantomData)
+    }
+
+    #[inline]
+    pub fn tagged(channel: u64, word: u64, stamp: u64, data: Src<'a>) -> Self {
+        Self(ActiveMessage::Letter { channel, word, stamp, data: data.ptr(), len: data.len() }, PhantomData)
+    }
+
+    /// An atomic operation that fetches nothing.
+    pub fn update(offset: usize, op: Atomic<u64>, width: usize) -> Self {
+        Self(ActiveMessage::Atomic { offset, op, width, into: None }, PhantomData)
+    }
+
+    pub fn exit(status: i32) -> Self {
+        Self(ActiveMessage::Exit { status }, PhantomData)
+    }
+
+    /// Makes a batch of this one message at the start of `to`, which must have room for `max_len`.
+    #[inline]
+    pub fn encode_alone<'b>(&self, to: &'b mut [u64]) -> Batch<'b> {
+        assert!(self.max_len() <= size_of_val(to));
+        // SAFETY: there is room, and the data is readable.
+        let len = unsafe { self.encode(to.as_mut_ptr().cast()) };
+        Batch { words: &to[..len / 8], reply_len: self.reply_len() }
+    }
+}
+
+impl Deref for Outgoing<'_> {
+    type Target = ActiveMessage;
+
+    #[inline(always)]
+    fn deref(&self) -> &ActiveMessage {
+        &self.0
+    }
+}
+
+/// Outgoing messages that this PE has encoded.
+pub struct Batch<'a> {
+    words: &'a [u64],
+    reply_len: usize,
+}
+
+impl<'a> Batch<'a> {
+    /// # Safety
+    /// The words are the encodings of [`Outgoing`] messages, whose replies take `reply_len` bytes.
+    pub unsafe fn new(words: &'a [u64], reply_len: usize) -> Self {
+        Self { words, reply_len }
+    }
+
+    pub fn words(&self) -> &'a [u64] {
+        self.words
+    }
+
+    /// The length of its reply and where that goes, if it has one.
+    #[inline]
+    pub fn fetch(self) -> Option<(usize, Destinations)> {
+        (self.reply_len > 0).then(|| (self.reply_len, Destinations(self.words.to_vec())))
+    }
+}
+
+/// The sender's copy of a batch, which says where the results go.
+pub struct Destinations(Vec<u64>);
+
+impl Destinations {
+    /// `None` means that the reply is too short.
+    pub fn deliver(self, reply: &[u8]) -> Option<()> {
+        // SAFETY: the words are a batch's, so whoever made its messages keeps the destinations until now.
+        unsafe { deliver(&self.0, reply) }
     }
 }
 

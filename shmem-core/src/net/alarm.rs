@@ -1,6 +1,7 @@
-//! Ends the pump's longest stand-by, unless a thread that waits or handles steady traffic puts it off.
+//! The timer that ends the progress thread's longest stand-by. While a thread of the program polls, it keeps putting
+//! the timer off, so that the progress thread does not wake only to find nothing to do.
 //!
-//! In a virtual machine, each change to a core's next timer takes as long as a round trip, and waking the pump takes
+//! In a virtual machine, each change to a core's next timer takes as long as a round trip, and waking a thread takes
 //! longer still. So the alarm is moved as seldom and as cheaply as it can be.
 
 use std::io;
@@ -12,8 +13,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime};
 
-pub const DELAY: Duration = Duration::from_micros(800);
-/// It is put off when it is this near.
+use crate::tuning::MAX_STAND_BY;
+
+/// The alarm is put off when it is this near.
 const NEAR: Duration = Duration::from_micros(70);
 
 pub struct Alarm {
@@ -27,7 +29,7 @@ pub struct Alarm {
 #[derive(Default)]
 struct State {
     running: usize,
-    /// `None` unless the pump waits for it.
+    /// `None` unless the progress thread waits for it.
     set_at: Option<Instant>,
     /// The wait in which it was last put off.
     wait: Option<u64>,
@@ -39,7 +41,7 @@ impl Alarm {
         Ok(Self { timers: [timer()?, timer()?], state: Mutex::default(), suspended: false.into() })
     }
 
-    /// For the pump: sets the alarm, and has `sleep` wait for its descriptors.
+    /// For the progress thread: sets the alarm, and has `sleep` wait for its descriptors.
     pub fn sleep_on(&self, sleep: impl FnOnce([BorrowedFd; 2])) {
         self.set(&mut self.state.lock());
         sleep(self.timers.each_ref().map(AsFd::as_fd));
@@ -52,7 +54,7 @@ impl Alarm {
     /// and must call `resume` when it ends.
     pub fn put_off(&self, wait: Option<u64>) {
         let mut state = self.state.lock();
-        if self.suspended.load(Relaxed) || state.set_at.is_none_or(|set_at| set_at.elapsed() < DELAY - NEAR) {
+        if self.suspended.load(Relaxed) || state.set_at.is_none_or(|set_at| set_at.elapsed() < MAX_STAND_BY - NEAR) {
             return;
         }
         if wait.is_some() && std::mem::replace(&mut state.wait, wait) == wait {
@@ -80,7 +82,7 @@ impl Alarm {
 
     fn set(&self, state: &mut State) {
         state.running ^= 1;
-        self.start(state.running, DELAY);
+        self.start(state.running, MAX_STAND_BY);
         self.start(state.running ^ 1, Duration::ZERO);
         state.set_at = Some(Instant::now());
     }

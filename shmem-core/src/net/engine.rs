@@ -1,289 +1,386 @@
-//! The endpoint and everything posted on it.
+//! Drives the protocol: moves bytes between aggregation buffers, each peer's [`Connection`], the handler and the port.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-use shmem_ofi::{Address, Completion, Endpoint, Limits, OpContext};
+use shmem_ofi::{Buffer, Event, Port};
 
-use super::Config;
-use super::aggregation::Lane;
-use super::buffers::{Buffer, Pool};
-use super::link::Link;
+use super::active_message::{Destinations, Outgoing};
+use super::aggregation::{AggregationBuffer, Consumer};
+use super::pacing::QuietGuess;
+use super::protocol::{Arrival, Connection, Header};
 use super::regions::Regions;
 use super::transfer::Transfer;
+use super::{Config, Receipt};
+use crate::os::{descriptors, threads};
+use crate::tuning::{FAILURE_GRACE, MAX_BYTES_IN_FLIGHT, WATCH_PERIOD};
 use crate::{Routine, fail};
 
 pub const NETWORK: Routine = Routine(&"network");
-/// A peer's death shows here first as a broken connection. The launcher gets this long to tell the true cause.
-const GRACE: Duration = Duration::from_millis(1500);
 
-/// Something posted, or about to be. Boxed, because the provider keeps its address.
-#[repr(C)]
-pub struct Operation {
-    context: OpContext,
+/// A PE that this one has talked to.
+struct Peer {
     pe: usize,
-    work: Work,
-}
-
-pub enum Work {
-    Receive(Buffer),
-    Send(Buffer, usize),
-    Transfer(Transfer),
+    connection: Connection<Destinations>,
+    /// The connection's last settled request, for receipts to read without the engine's lock.
+    settled: Arc<AtomicU64>,
+    /// Armed buffers that found the window full, in order. They leave as confirmations make room.
+    held: VecDeque<Arc<AggregationBuffer>>,
+    quiet_guess: QuietGuess,
 }
 
 pub struct Engine {
     /// `None` once stopped.
-    endpoint: Option<Endpoint>,
-    pub limits: Limits,
-    pub config: Config,
-    pub pool: Pool,
-    pub regions: Regions,
-    /// In order of first use.
-    pub links: Vec<Link>,
-    /// For each PE, 0 or one more than its link's index.
-    link_numbers: Vec<u32>,
-    /// Peers whose links have a backlog.
-    stalled: VecDeque<usize>,
-    /// Receives to post. They stay boxed between uses.
-    #[allow(clippy::vec_box)]
-    spare_receives: Vec<Box<Operation>>,
-    transmits: usize,
-    pub transfers: usize,
-    completions: Vec<Completion>,
-    /// The armed lanes, but for those that their links hold.
-    pub armed: VecDeque<Arc<Lane>>,
-    /// How many lanes the links hold.
-    pub held_lanes: usize,
-    /// How often `has_room` was asked. It grows with the work done, and not with the lanes that wait.
-    pub room_checks: u64,
-    /// The debugging log shows that count each time that it has doubled.
+    port: Option<Port<Transfer>>,
+    config: Config,
+    message_len: usize,
+    regions: Regions,
+    /// In the order of first use, which is how the port numbers them.
+    peers: Vec<Peer>,
+    /// For each PE, 0 or one more than its index in `peers`.
+    peer_numbers: Vec<u32>,
+    /// How many RMA operations are under way.
+    transfers: usize,
+    /// The armed buffers but for those that peers hold, and how many those are.
+    armed: VecDeque<Arc<AggregationBuffer>>,
+    held: usize,
+    /// How often `has_room` was asked, which grows with the work done and not with the buffers that wait. The
+    /// debugging log shows it each time that it has doubled.
+    room_checks: u64,
     logged_checks: u64,
-    pub pump_dozes: bool,
-    /// Polls since the pump's alarm was last looked at, with more weight for busy ones.
-    pub polls_since_look: u64,
-    pub patience: Option<Duration>,
+    /// After how long a silent peer ends the job. With `None`, no peer's failure does.
+    pub timeout: Option<Duration>,
     /// Whether every request asks for a response.
     pub confirms_all: bool,
-    trouble: Option<(Instant, String)>,
+    /// The protocol's time. It counts calls of `watch`, so that a job that was suspended as a whole carries on.
+    now: Duration,
+    /// The first failure, and when it ends the job.
+    failure: Option<(String, Duration)>,
 }
 
-// SAFETY: its pointers are to buffers that it owns or that callers keep valid, and are used under one lock.
-unsafe impl Send for Engine {}
-
 impl Engine {
-    pub fn new(mut endpoint: Endpoint, config: Config, message_len: usize) -> Result<Self, shmem_ofi::Error> {
-        let (limits, mut pool) = (endpoint.limits(), Pool::new(message_len));
-        let receives = (0..((1 << 20) / message_len).min(limits.receive_depth)).map(|_| {
-            let work = Work::Receive(pool.take(&mut endpoint, message_len)?);
-            Ok(Box::new(Operation { context: OpContext::default(), pe: config.me, work }))
-        });
-        let spare_receives = receives.collect::<Result<_, _>>()?;
-        let mut engine = Self {
-            endpoint: Some(endpoint),
-            limits,
-            regions: Regions::new(config.target.space, limits.pins),
-            links: Vec::new(),
-            link_numbers: vec![0; config.pes],
+    pub fn new(port: Port<Transfer>, config: Config, message_len: usize, pins: bool) -> Self {
+        Self {
+            port: Some(port),
+            message_len,
+            regions: Regions::new(config.handler.space, pins),
+            peers: Vec::new(),
+            peer_numbers: vec![0; config.pes],
             config,
-            pool,
-            stalled: VecDeque::new(),
-            spare_receives,
-            transmits: 0,
             transfers: 0,
-            completions: Vec::new(),
             armed: VecDeque::new(),
-            held_lanes: 0,
+            held: 0,
             room_checks: 0,
             logged_checks: 0,
-            pump_dozes: false,
-            polls_since_look: 0,
-            patience: None,
+            timeout: None,
             confirms_all: false,
-            trouble: None,
-        };
-        engine.post_receives();
-        Ok(engine)
-    }
-
-    /// The endpoint, with the parts that register memory on it. After `stop` the process is ending, so a thread
-    /// that still wants it waits for that.
-    pub fn parts(&mut self) -> (&mut Endpoint, &mut Pool, &mut Regions) {
-        match &mut self.endpoint {
-            Some(endpoint) => (endpoint, &mut self.pool, &mut self.regions),
-            None => crate::os::threads::park_forever(),
+            now: Duration::ZERO,
+            failure: None,
         }
     }
 
-    pub fn is_stopped(&self) -> bool {
-        self.endpoint.is_none()
-    }
-
-    pub fn stop(&mut self) {
-        self.regions.close();
-        self.pool.regions.drain(..).for_each(std::mem::forget);
-        // Operations may be under way, and some providers hang or crash if closed under them.
-        std::mem::forget(self.endpoint.take());
+    /// After `stop` the process is ending, so a thread that still wants the port waits for that.
+    #[inline]
+    pub fn port_and_regions(&mut self) -> (&mut Port<Transfer>, &mut Regions) {
+        (self.port.as_mut().unwrap_or_else(|| threads::park_forever()), &mut self.regions)
     }
 
     #[inline]
-    pub fn link(&mut self, pe: usize) -> &mut Link {
-        if self.link_numbers[pe] == 0 {
-            self.add_link(pe);
+    pub fn port(&mut self) -> &mut Port<Transfer> {
+        self.port_and_regions().0
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.port.is_none()
+    }
+
+    pub fn stop(&mut self) {
+        // This may run in an exit handler, which has no use for freeing anything.
+        std::mem::forget(self.port.take());
+    }
+
+    /// The PE's index in `peers`.
+    #[inline]
+    fn index(&mut self, pe: usize) -> usize {
+        if self.peer_numbers[pe] == 0 {
+            self.add_peer(pe);
         }
-        &mut self.links[self.link_numbers[pe] as usize - 1]
+        self.peer_numbers[pe] as usize - 1
+    }
+
+    #[inline]
+    fn peer(&mut self, pe: usize) -> &mut Peer {
+        let index = self.index(pe);
+        &mut self.peers[index]
     }
 
     #[cold]
-    fn add_link(&mut self, pe: usize) {
+    fn add_peer(&mut self, pe: usize) {
         let name = self.config.directory.endpoint(pe);
-        let address = self.parts().0.insert(&name).unwrap_or_else(|error| fail(NETWORK, error));
-        self.links.push(Link::new(pe, address));
-        self.link_numbers[pe] = self.links.len() as u32;
+        let index = self.port().add_peer(&name).unwrap_or_else(|error| fail(NETWORK, error));
+        let connection = Connection::new(self.config.secret, self.config.me);
+        let (settled, held, quiet_guess) = Default::default();
+        self.peers.push(Peer { pe, connection, settled, held, quiet_guess });
+        self.peer_numbers[pe] = index as u32 + 1;
     }
 
+    #[inline]
     pub fn buffer(&mut self, len: usize) -> Buffer {
-        let (endpoint, pool, _) = self.parts();
-        pool.take(endpoint, len).unwrap_or_else(|error| fail(NETWORK, error))
+        self.port().buffer(len).unwrap_or_else(|error| fail(NETWORK, error))
+    }
+
+    pub fn quiet_guess(&mut self, pe: usize) -> &mut QuietGuess {
+        &mut self.peer(pe).quiet_guess
+    }
+
+    pub fn has_armed(&self) -> bool {
+        !self.armed.is_empty()
     }
 
     pub fn has_unsent(&self) -> bool {
-        !self.armed.is_empty() || self.held_lanes > 0 || !self.stalled.is_empty()
+        self.has_armed() || self.held > 0 || self.port.as_ref().is_some_and(Port::has_backlog)
     }
 
-    /// Posts the work now, or after what already waits for this peer.
-    pub fn submit(&mut self, pe: usize, work: Work) {
-        let backlog = &mut self.link(pe).backlog;
-        backlog.push_back(Box::new(Operation { context: OpContext::default(), pe, work }));
-        if backlog.len() == 1 && !self.post_backlog(pe) {
-            self.stalled.push_back(pe);
+    /// Whether another request may go to `pe`. If not, a response is due.
+    pub fn has_room(&mut self, pe: usize) -> bool {
+        self.room_checks += 1;
+        let scarce = self.port().buffer_bytes_in_use() >= MAX_BYTES_IN_FLIGHT;
+        let has_room = self.peer(pe).connection.has_room(scarce);
+        if !has_room {
+            self.transmit(pe);
+        }
+        has_room
+    }
+
+    /// Sends the header, and the `len` bytes that follow its place in the buffer.
+    #[inline]
+    fn send(&mut self, pe: usize, header: Header, mut buffer: Buffer, len: usize) {
+        buffer[..Header::WORDS].copy_from_slice(&header.words());
+        let index = self.index(pe);
+        self.port().send(index, buffer, Header::LEN + len.next_multiple_of(8));
+    }
+
+    /// Sends what the protocol wants sent of its own accord.
+    #[inline]
+    fn transmit(&mut self, pe: usize) {
+        if let Some(header) = self.peer(pe).connection.poll_transmit() {
+            let buffer = self.buffer(Header::LEN);
+            self.send(pe, header, buffer, 0);
         }
     }
 
-    /// Returns whether all of it was accepted.
-    fn post_backlog(&mut self, pe: usize) -> bool {
-        let address = self.link(pe).address;
-        while let Some(operation) = self.link(pe).backlog.pop_front() {
-            let refused = if self.transmits < self.limits.transmit_depth {
-                self.post(address, operation)
-            } else {
-                Some(operation)
-            };
-            if let Some(operation) = refused {
-                self.link(pe).backlog.push_front(operation);
-                return false;
-            }
-            self.transmits += 1;
-        }
-        true
+    #[inline]
+    fn request(&mut self, pe: usize, fetch: Option<(usize, Destinations)>, confirm: bool) -> Header {
+        let confirm = confirm || self.confirms_all;
+        self.peer(pe).connection.request(fetch, confirm)
     }
 
-    fn post_receives(&mut self) {
-        while let Some(operation) = self.spare_receives.pop() {
-            if let Some(refused) = self.post(Address::default(), operation) {
-                return self.spare_receives.push(refused);
-            }
+    /// Sends one message in a request of its own, unless the window is full.
+    pub fn try_send(&mut self, pe: usize, message: &Outgoing, confirm: bool) -> Option<Receipt> {
+        if !self.has_room(pe) {
+            return None;
+        }
+        let mut buffer = self.buffer(Header::LEN + message.max_len());
+        let batch = message.encode_alone(&mut buffer[Header::WORDS..]);
+        let (len, header) = (size_of_val(batch.words()), self.request(pe, batch.fetch(), confirm));
+        self.send(pe, header, buffer, len);
+        Some(Receipt::new(self.peer(pe).settled.clone(), header.number))
+    }
+
+    /// Sends what an aggregation buffer holds, whatever the window.
+    pub fn send_batch(&mut self, consumer: &mut Consumer, confirm: bool) {
+        let (pe, batch) = (consumer.pe(), consumer.take());
+        let (words, len) = (batch.words(), size_of_val(batch.words()));
+        if len > 0 {
+            let mut buffer = self.buffer(Header::LEN + len);
+            buffer[Header::WORDS..][..words.len()].copy_from_slice(words);
+            let header = self.request(pe, batch.fetch(), confirm);
+            self.send(pe, header, buffer, len);
+            consumer.debts().last_request = header.number;
         }
     }
 
-    /// Hands the operation to the provider, or returns it to be tried again.
-    fn post(&mut self, to: Address, operation: Box<Operation>) -> Option<Box<Operation>> {
-        let (pe, operation) = (operation.pe, Box::into_raw(operation));
-        let (endpoint, pool, _) = self.parts();
-        // SAFETY: the operation and its buffers stay in place until `complete`, and start with their context.
-        let accepted = unsafe {
-            match &(*operation).work {
-                Work::Receive(buffer) => endpoint.receive(buffer.local(pool.large_len), operation.cast()),
-                Work::Send(buffer, len) => endpoint.send(to, buffer.local(*len), operation.cast()),
-                Work::Transfer(transfer) => transfer.post(endpoint, to, operation.cast()),
-            }
-        };
-        let accepted = accepted.map_err(|error| self.report(pe, error)) == Ok(true);
-        // SAFETY: the provider did not take it.
-        (!accepted).then(|| unsafe { Box::from_raw(operation) })
+    pub fn send_empty(&mut self, pe: usize) {
+        let (header, buffer) = (self.request(pe, None, false), self.buffer(Header::LEN));
+        self.send(pe, header, buffer, 0);
+    }
+
+    pub fn arm(&mut self, buffer: &Arc<AggregationBuffer>) {
+        if buffer.arm() {
+            self.armed.push_back(buffer.clone());
+        }
+    }
+
+    /// Sends and disarms the armed buffers. Those whose windows are full follow as soon as they can.
+    pub fn flush(&mut self) {
+        while let Some(buffer) = self.armed.pop_front() {
+            let pe = buffer.pe;
+            self.peer(pe).held.push_back(buffer);
+            self.held += 1;
+            self.send_held(pe);
+        }
+    }
+
+    /// Sends the buffers that wait for a peer's window, while it has room. If it has none, a response is due, and
+    /// `receive` comes back here. So a buffer that waits costs nothing meanwhile.
+    fn send_held(&mut self, pe: usize) {
+        while !self.peer(pe).held.is_empty() && self.has_room(pe) {
+            let buffer = self.peer(pe).held.pop_front().expect("there is one");
+            self.held -= 1;
+            buffer.disarm();
+            self.send_batch(&mut buffer.consumer(), false);
+        }
+    }
+
+    pub fn next_number(&mut self, pe: usize) -> u64 {
+        self.peer(pe).connection.sent() + 1
+    }
+
+    pub fn is_settled(&mut self, pe: usize, number: u64) -> bool {
+        self.peer(pe).connection.settled() >= number
+    }
+
+    /// A receipt for our requests to `pe` up to `number`, which may be the next. If no response is due, asks for one.
+    pub fn receipt(&mut self, pe: usize, number: u64) -> Receipt {
+        self.peer(pe).connection.want_confirmation(number);
+        self.transmit(pe);
+        Receipt::new(self.peer(pe).settled.clone(), number)
+    }
+
+    /// A receipt from each peer that has unsettled requests.
+    pub fn receipts(&mut self) -> Vec<Receipt> {
+        let open = self.peers.iter().filter(|peer| peer.connection.settled() < peer.connection.sent());
+        let last_requests: Vec<_> = open.map(|peer| (peer.pe, peer.connection.sent())).collect();
+        last_requests.into_iter().map(|(pe, number)| self.receipt(pe, number)).collect()
+    }
+
+    pub fn transfers(&self) -> usize {
+        self.transfers
+    }
+
+    /// Counts an RMA operation on `pe`, which `start` gives to the port, with the port's number for the peer.
+    pub fn start_transfer(&mut self, pe: usize, written: usize, start: impl FnOnce(&mut Port<Transfer>, usize)) {
+        let index = self.index(pe);
+        start(self.port(), index);
+        self.transfers += 1;
+        self.peers[index].connection.transfer_started();
+        self.show_life(pe, written);
+    }
+
+    fn finish_transfer(&mut self, index: usize, transfer: Transfer) {
+        let read = transfer.finish(self.port());
+        self.transfers -= 1;
+        self.peers[index].connection.transfer_finished();
+        self.show_life(self.peers[index].pe, read);
+    }
+
+    /// Signs of life go between writes as they are queued, and between reads as they complete.
+    fn show_life(&mut self, pe: usize, len: usize) {
+        self.peer(pe).connection.count_unseen(len);
+        self.transmit(pe);
     }
 
     /// Handles completions, and retries what was held up. Returns whether anything completed.
     pub fn poll(&mut self) -> bool {
-        let Some(endpoint) = &mut self.endpoint else { return false };
-        let mut completions = std::mem::take(&mut self.completions);
-        if let Err(error) = endpoint.poll(&mut completions) {
-            self.report(self.config.me, error);
-        }
-        let busy = !completions.is_empty();
-        completions.drain(..).for_each(|completion| self.complete(completion));
-        self.completions = completions;
-        self.post_receives();
-        self.retry_stalled();
-        busy
-    }
-
-    /// Stops once the transmit queue is full, so that a poll does not cost a step for every peer that waits for it.
-    fn retry_stalled(&mut self) {
-        for _ in 0..self.stalled.len() {
-            if self.transmits >= self.limits.transmit_depth {
-                break;
-            }
-            let pe = self.stalled.pop_front().expect("the loop has a round for each");
-            if !self.post_backlog(pe) {
-                self.stalled.push_back(pe);
+        let Some(port) = &mut self.port else { return false };
+        let is_busy = port.poll();
+        while let Some(event) = self.port().next_event() {
+            match event {
+                Event::Message(message) => {
+                    self.receive(message.words());
+                    self.port().recycle(message);
+                }
+                Event::Transferred(index, transfer) => self.finish_transfer(index, transfer),
             }
         }
+        self.port().resume();
+        if let Some((index, error)) = self.port().take_failure() {
+            self.note_failure(index.map_or(self.config.me, |index| self.peers[index].pe), error);
+        }
+        is_busy
     }
 
-    fn complete(&mut self, Completion { context, len, error }: Completion) {
-        if context.is_null() {
+    /// A message without the job's secret is dropped.
+    fn receive(&mut self, message: &[u64]) {
+        let Some((header, body)) = Header::split(message) else { return };
+        let from = header.from as usize;
+        if header.secret != self.config.secret || from >= self.config.pes {
             return;
         }
-        // SAFETY: every context that we post starts a leaked operation, which completes once.
-        let operation = unsafe { Box::from_raw(context.cast::<Operation>()) };
-        if let Work::Receive(buffer) = &operation.work {
-            // A receive that fails was not ours, or is reported at its sender.
-            if error.is_none() {
-                // SAFETY: the provider has filled `len` bytes of the aligned buffer.
-                self.receive(unsafe { std::slice::from_raw_parts(buffer.ptr.cast(), len / 8) });
-            }
-            return self.spare_receives.push(operation);
+        if self.accept(from, header, body, message).is_none() {
+            fail(NETWORK, format_args!("PE {from} named memory that this PE lacks: run one program on all PEs"));
         }
-        self.transmits -= 1;
-        match (error, operation.work) {
-            (Some(error), work) => {
-                // The provider may not have let go of it.
-                std::mem::forget(work);
-                self.report(operation.pe, error);
-            }
-            (None, Work::Transfer(transfer)) => self.finish_transfer(operation.pe, transfer),
-            (None, Work::Send(buffer, _) | Work::Receive(buffer)) => self.pool.give_back(buffer),
-        }
+        self.send_held(from);
     }
 
-    fn report(&mut self, pe: usize, cause: impl std::fmt::Display) {
-        if self.trouble.is_none() && self.patience.is_some() {
+    /// `None` means that the message was malformed or out of bounds.
+    fn accept(&mut self, from: usize, header: Header, body: &[u64], message: &[u64]) -> Option<()> {
+        let peer = self.peer(from);
+        let arrival = peer.connection.receive(header, message);
+        let is_next_request = matches!(arrival, Arrival::Request);
+        if let Arrival::Reply(destinations) = arrival {
+            destinations.deliver(bytemuck::cast_slice(body))?;
+        }
+        // Release pairs with `Receipt::is_settled`.
+        peer.settled.store(peer.connection.settled(), Ordering::Release);
+        if is_next_request {
+            self.serve(from, header, body)?;
+            while let Some(message) = self.peer(from).connection.take_early() {
+                let (header, body) = Header::split(&message)?;
+                self.serve(from, header, body)?;
+            }
+        }
+        Some(())
+    }
+
+    fn serve(&mut self, from: usize, header: Header, batch: &[u64]) -> Option<()> {
+        let (reply_len, handler) = (header.reply_len(self.message_len)?, self.config.handler);
+        let mut response = header.wants_response().then(|| self.buffer(Header::LEN + reply_len));
+        let reply = match &mut response {
+            Some(buffer) => &mut bytemuck::cast_slice_mut(&mut buffer[Header::WORDS..])[..reply_len],
+            None => &mut [],
+        };
+        let (port, regions) = self.port_and_regions();
+        handler.execute(from, batch, reply, |offset| regions.key_reply(port, offset))?;
+        let header = self.peer(from).connection.carried_out();
+        if let Some(buffer) = response {
+            self.send(from, header, buffer, reply_len);
+        }
+        Some(())
+    }
+
+    #[cold]
+    fn note_failure(&mut self, pe: usize, cause: impl std::fmt::Display) {
+        if self.failure.is_none() && self.timeout.is_some() {
             let (peer, us) = (self.config.directory.describe(pe), self.config.directory.describe(self.config.me));
-            let line = crate::os::descriptors::explain_failure(self.config.pes, &us, &peer, &cause)
+            let line = descriptors::explain_failure(self.config.pes, &us, &peer, &cause)
                 .unwrap_or_else(|| format!("the link from {us} to {peer} is down: {cause}"));
-            self.trouble = Some((Instant::now(), line));
+            self.failure = Some((line, self.now + FAILURE_GRACE));
         }
     }
 
-    /// Called about every `period`: has all requests confirmed, and returns the cause if a link is down.
-    pub fn watch(&mut self, period: Duration) -> Option<String> {
-        let patience = self.patience?;
+    /// Call this every `WATCH_PERIOD`. It has all requests confirmed, and returns the cause if the job must end.
+    pub fn watch(&mut self) -> Option<String> {
+        let timeout = self.timeout?;
+        self.now += WATCH_PERIOD;
         if self.room_checks > 2 * self.logged_checks {
             self.logged_checks = self.room_checks;
-            tracing::debug!(links = self.links.len(), room_checks = self.room_checks, "the network's work so far");
+            tracing::debug!(links = self.peers.len(), room_checks = self.room_checks, "the network's work so far");
         }
-        self.receipts();
         let mut silent = None;
-        for link in &mut self.links {
-            silent = silent.or((link.age(period) > patience).then_some(link.pe));
+        for index in 0..self.peers.len() {
+            let Peer { pe, ref mut connection, .. } = self.peers[index];
+            if connection.watch(self.now, timeout).is_some_and(|deadline| deadline <= self.now) {
+                silent.get_or_insert(pe);
+            }
+            self.transmit(pe);
         }
         if let Some(pe) = silent {
-            self.report(pe, format_args!("no answer for {} s (SHMEM_NETWORK_TIMEOUT)", patience.as_secs_f64()));
+            self.note_failure(pe, format_args!("no answer for {} s (SHMEM_NETWORK_TIMEOUT)", timeout.as_secs_f64()));
         }
-        self.trouble
-            .as_ref()
-            .filter(|(since, _)| silent.is_some() || since.elapsed() > GRACE)
-            .map(|(_, cause)| cause.clone())
+        let (cause, deadline) = self.failure.as_ref()?;
+        (silent.is_some() || *deadline < self.now).then(|| cause.clone())
     }
 }

@@ -7,14 +7,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use parking_lot::Mutex;
 
-use super::active_message::{self, ActiveMessage};
+use super::active_message::{self, Outgoing};
 use super::handler::Handler;
 use crate::memory::space::Scratch;
 use crate::os::loom_shim::AtomicU64;
 use crate::{Routine, fail};
-
-/// The most data in one record.
-pub const MOST_DATA: usize = 256 << 10;
 
 /// The record follows it, and then the reply.
 #[repr(C)]
@@ -35,10 +32,10 @@ impl Posted {
         unsafe { parts(self.0.ptr()).0 }.done.load(Acquire) != 0
     }
 
-    /// # Safety
-    /// The request is done, and the record's destination is valid.
-    pub unsafe fn deliver(self) {
-        // SAFETY: `post` wrote a request here, and the target has finished with it.
+    /// Stores the result of a request that is done.
+    pub fn deliver(self) {
+        assert!(self.is_done());
+        // SAFETY: `post` encoded an outgoing message here, and the target has finished with it.
         unsafe {
             let (_, batch, reply) = parts(self.0.ptr());
             active_message::deliver(batch, &*reply);
@@ -58,7 +55,7 @@ unsafe fn parts<'a>(request: *mut u8) -> (&'a Header, &'a [u64], *mut [u8]) {
 }
 
 pub struct Mailbox {
-    target: Handler,
+    handler: Handler,
     my_slot: usize,
     /// The PE in each slot.
     neighbours: &'static [usize],
@@ -68,15 +65,13 @@ pub struct Mailbox {
 }
 
 impl Mailbox {
-    pub fn new(target: Handler, my_slot: usize, neighbours: &'static [usize]) -> Self {
-        Self { target, my_slot, neighbours, serving: Mutex::new(()), outbox: Mutex::default() }
+    pub fn new(handler: Handler, my_slot: usize, neighbours: &'static [usize]) -> Self {
+        Self { handler, my_slot, neighbours, serving: Mutex::new(()), outbox: Mutex::default() }
     }
 
-    /// # Safety
-    /// The record's data is readable.
-    pub unsafe fn post(&self, routine: Routine, slot: usize, record: &ActiveMessage) -> Posted {
-        let (space, reply_len) = (self.target.space, record.reply_len());
-        let block = space.scratch(routine, size_of::<Header>() + record.most_len() + reply_len);
+    pub fn post(&self, routine: Routine, slot: usize, record: &Outgoing) -> Posted {
+        let (space, reply_len) = (self.handler.space, record.reply_len());
+        let block = space.scratch(routine, size_of::<Header>() + record.max_len() + reply_len);
         // SAFETY: the block has room for all three parts.
         let header = unsafe {
             let record_len = record.encode(block.ptr().add(size_of::<Header>()));
@@ -106,7 +101,7 @@ impl Mailbox {
 
     /// Carries out the requests that have arrived, in order.
     pub fn serve(&self) {
-        let space = self.target.space;
+        let space = self.handler.space;
         let head = &space.control(self.my_slot).mailbox;
         // Relaxed: `take_all` acquires.
         if head.load(Relaxed) == 0 {
@@ -119,7 +114,7 @@ impl Mailbox {
             let ((header, batch, reply), slot) = (request(link), (link >> 48) as usize);
             let from = self.neighbours[slot];
             // SAFETY: the reply is ours to write until the request is marked done.
-            if self.target.execute(from, batch, unsafe { &mut *reply }, |_| [0; 3]).is_none() {
+            if self.handler.execute(from, batch, unsafe { &mut *reply }, |_| [0; 3]).is_none() {
                 fail(
                     Routine(&"request"),
                     format_args!("PE {from} named memory that this PE lacks: run one program on all PEs"),

@@ -4,16 +4,68 @@
 //! But many programs repeat a few puts to one PE and then straight away wait, as for a barrier or a reply. Once that is
 //! a habit, the whole burst leaves at the wait, as one message.
 
-use std::time::Duration;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-/// An operation that comes this long after the last starts a burst.
-const PAUSE: Duration = Duration::from_micros(30);
-/// A wait that comes this soon after a burst costs it no more than a send would.
-const SOON: Duration = Duration::from_micros(10);
-/// A burst that was held back for this long cost more than the habit saves in many rounds.
-const LATE: Duration = Duration::from_micros(100);
-/// How many bursts make a habit, at first and at most. Each late one multiplies it by the first.
-const HABIT: [u32; 2] = [8, 1 << 15];
+use crate::tuning::{BURST_PAUSE, LATE_WAIT, MAX_HABIT, MIN_HABIT, PROMPT_WAIT};
+
+/// The waits of all the program's threads. These are hints, and relaxed.
+pub struct Waits {
+    /// How many have begun.
+    count: AtomicU64,
+    /// When the first began since a burst last did, in nanoseconds from `origin`; or 0.
+    first: AtomicU64,
+    origin: Instant,
+}
+
+impl Waits {
+    pub fn new() -> Self {
+        Self { count: 0.into(), first: 0.into(), origin: Instant::now() }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count.load(Relaxed)
+    }
+
+    pub fn note_wait(&self) {
+        self.count.store(self.count() + 1, Relaxed);
+        if self.first.load(Relaxed) == 0 {
+            self.first.store(self.origin.elapsed().as_nanos() as u64, Relaxed);
+        }
+    }
+
+    pub fn note_burst(&self) {
+        self.first.store(0, Relaxed);
+    }
+
+    pub fn moment(&self, fences: u64) -> Moment {
+        let first_wait = Some(self.first.load(Relaxed)).filter(|&time| time != 0).map(Duration::from_nanos);
+        Moment { time: self.origin.elapsed(), fences, waits: self.count(), first_wait }
+    }
+}
+
+/// Guesses whether a quiet will follow the next lone operation on a peer. If so, the operation asks to be confirmed.
+/// That costs the target a send, and spares the quiet one.
+#[derive(Default)]
+pub struct QuietGuess {
+    expects_quiet: bool,
+    /// Whether no quiet has followed the last guess that one would.
+    is_unproved: bool,
+}
+
+impl QuietGuess {
+    pub fn guess(&mut self) -> bool {
+        self.expects_quiet &= !self.is_unproved;
+        self.is_unproved = self.expects_quiet;
+        self.expects_quiet
+    }
+
+    /// Notes a quiet. Only one that finds everything `sent` would have gained from a guess.
+    pub fn learn(&mut self, sent: bool) {
+        (self.expects_quiet, self.is_unproved) = (sent, false);
+    }
+}
 
 /// The state of the world at an operation. Times count from any fixed start.
 #[derive(Clone, Copy)]
@@ -52,14 +104,14 @@ pub struct Pacer {
 impl Pacer {
     /// Where messages are `cheap`, nothing is gained by holding a burst.
     pub fn new(cheap: bool) -> Self {
-        let habit = if cheap { u32::MAX } else { HABIT[0] };
+        let habit = if cheap { u32::MAX } else { MIN_HABIT };
         Self { last: None, flag_credit: false, hurried: false, opening: (0, false), streak: 0, habit }
     }
 
-    /// For an operation whose lane holds nothing. Call `mark` when it has been dealt with.
+    /// For an operation whose aggregation buffer holds nothing. Call `mark` when it has been dealt with.
     pub fn judge(&mut self, pe: usize, now: Moment) -> Verdict {
         let hurried = std::mem::take(&mut self.hurried);
-        let Some(last) = self.last.filter(|last| last.waits == now.waits && now.time - last.time <= PAUSE) else {
+        let Some(last) = self.last.filter(|last| last.waits == now.waits && now.time - last.time <= BURST_PAUSE) else {
             self.learn(now);
             (self.flag_credit, self.opening) = (true, (pe, false));
             return if self.holds() && !hurried { Verdict::Held } else { Verdict::Lone };
@@ -86,10 +138,10 @@ impl Pacer {
     fn learn(&mut self, now: Moment) {
         let Some(last) = self.last else { return };
         let lull = now.first_wait.map_or(Duration::MAX, |wait| wait.saturating_sub(last.time));
-        if self.holds() && lull > LATE {
-            self.habit = HABIT[1].min(self.habit * HABIT[0]);
+        if self.holds() && lull > LATE_WAIT {
+            self.habit = MAX_HABIT.min(self.habit * MIN_HABIT);
         }
-        self.streak = if lull > SOON { 0 } else { HABIT[1].min(self.streak + u32::from(self.opening.1)) };
+        self.streak = if lull > PROMPT_WAIT { 0 } else { MAX_HABIT.min(self.streak + u32::from(self.opening.1)) };
     }
 }
 

@@ -1,26 +1,21 @@
-//! One context's traffic to other hosts.
+//! One context's traffic to other hosts: an aggregation buffer for each target, and the counters of its RMA.
 
-use std::cell::UnsafeCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use shmem_ofi::Delivery;
 
-use super::aggregation::Lane;
+use super::aggregation::{AggregationBuffer, Consumer, Producer, ProducerLock, Sharing};
 use super::engine::Engine;
 use super::pacing::{Pacer, Verdict};
-use super::{Counter, Net, Receipt};
-use crate::net::ActiveMessage;
+use super::{Counter, Net, Outgoing, Receipt};
 
 pub struct Stream {
-    /// Taken by the producer, if several threads may be it.
-    busy: Option<AtomicBool>,
-    producer: UnsafeCell<Producer>,
-    /// Lanes with records that may be unconfirmed. Locked only under the engine's lock.
-    listed: Mutex<Vec<Arc<Lane>>>,
+    producers: ProducerLock<Producers>,
+    /// The buffers whose messages may be unconfirmed. It is locked only under the engine's lock.
+    listed: Mutex<Vec<Arc<AggregationBuffer>>>,
     /// Whether there are any. Stores release and `is_quiet` acquires, for a quiet that another thread completed.
     any_listed: AtomicBool,
     /// Relaxed: a thread's own fences are the ones that bind it.
@@ -30,31 +25,56 @@ pub struct Stream {
     pub reads: Counter,
 }
 
-// SAFETY: `busy`, or the user's promise for a private or serialized context, admits one producer at a time.
-unsafe impl Sync for Stream {}
-
-struct Producer {
-    lanes: FxHashMap<usize, Arc<Lane>>,
-    /// Made at the first operation.
+#[derive(Default)]
+struct Producers {
+    by_pe: FxHashMap<usize, Producer>,
+    /// It is made at the first operation.
     pacer: Option<Pacer>,
 }
 
-impl Producer {
-    fn lane(&mut self, net: &Net, pe: usize) -> &Arc<Lane> {
-        self.lanes.entry(pe).or_insert_with(|| Arc::new(Lane::new(pe, net.batch_len)))
+impl Producers {
+    fn get(&mut self, net: &Net, pe: usize) -> &mut Producer {
+        self.by_pe.entry(pe).or_insert_with(|| Producer::new(pe, net.batch_len))
     }
 
     fn pacer(&mut self, net: &Net) -> &mut Pacer {
         self.pacer.get_or_insert_with(|| Pacer::new(net.limits.hardware_rma))
     }
+
+    fn judge(&mut self, net: &Net, pe: usize, fences: u64) -> Verdict {
+        let verdict = self.pacer(net).judge(pe, net.waits.moment(fences));
+        if matches!(verdict, Verdict::Lone | Verdict::Held) {
+            net.waits.note_burst();
+        }
+        verdict
+    }
+
+    /// As `Producer::push`, but first sends a full buffer if the window has room.
+    fn push_making_room(&mut self, net: &Net, pe: usize, message: &Outgoing) -> Option<bool> {
+        let producer = self.get(net, pe);
+        producer.push(message).or_else(|| {
+            let is_emptied = net.with_engine(|engine| {
+                if !producer.buffer().consumer().is_empty() {
+                    // A sender that streams never waits, so this is where it takes in confirmations and requests.
+                    engine.poll();
+                }
+                producer.consume(|consumer, _| {
+                    let may_send = consumer.is_empty() || engine.has_room(pe);
+                    if may_send {
+                        engine.send_batch(consumer, false);
+                    }
+                    may_send
+                })
+            });
+            is_emptied.then(|| producer.push(message).expect("a message fits in an empty buffer"))
+        })
+    }
 }
 
 impl Stream {
-    pub fn new(shared: bool) -> Self {
-        let producer = Producer { lanes: FxHashMap::default(), pacer: None };
+    pub fn new(sharing: Sharing) -> Self {
         Self {
-            busy: shared.then(AtomicBool::default),
-            producer: producer.into(),
+            producers: ProducerLock::new(Producers::default(), sharing),
             listed: Mutex::default(),
             any_listed: false.into(),
             fences: 0.into(),
@@ -63,198 +83,136 @@ impl Stream {
         }
     }
 
+    /// Adds a message with at most `Net::max_data` to the batch for `pe`, unless the batch and the window are full.
+    /// The message leaves at once, or within a short time. With `more`, the caller pushes another straight away, and
+    /// the two leave together.
     #[inline(always)]
-    fn produce<R>(&self, work: impl FnOnce(&mut Producer) -> R) -> R {
-        // Acquire pairs with the previous producer's release below. Nobody waits for a peer while holding it.
-        while self.busy.as_ref().is_some_and(|busy| busy.swap(true, Acquire)) {
-            std::hint::cold_path();
-            std::thread::yield_now();
-        }
-        // SAFETY: this thread is the producer.
-        let result = work(unsafe { &mut *self.producer.get() });
-        self.busy.as_ref().inspect(|busy| busy.store(false, Release));
-        result
-    }
-
-    /// Adds a record of at most `Net::most_data` to the batch for `pe`. Refuses if the batch and the link are full.
-    /// The record leaves at once, or within a short time. With `more`, the caller pushes another straight away, and the
-    /// two leave together.
-    ///
-    /// # Safety
-    /// The record's data is readable, and its destination stays valid until it is settled.
-    #[inline(always)]
-    pub unsafe fn try_push(&self, net: &Net, pe: usize, record: &ActiveMessage, more: bool) -> bool {
-        self.produce(
+    pub fn try_push(&self, net: &Net, pe: usize, message: &Outgoing, more: bool) -> bool {
+        self.producers.with(
             #[inline(always)]
-            |producer| {
-                match producer.lanes.get(&pe).and_then(
-                    #[inline(always)]
-                    // SAFETY: we are the producer, and the caller vouches for the record.
-                    |lane| unsafe { lane.push(record) },
-                ) {
-                    Some(armed) => armed || more || self.announce(net, producer, pe),
-                    // SAFETY: as above.
-                    None => unsafe { self.push_after_making_room(net, producer, pe, *record, more) },
-                }
+            |producers| match producers.by_pe.get_mut(&pe).and_then(
+                #[inline(always)]
+                |producer| producer.push(message),
+            ) {
+                Some(armed) => armed || more || self.send_or_arm(net, producers, pe),
+                None => self.push_slowly(net, producers, pe, *message, more),
             },
         )
     }
 
     #[cold]
-    unsafe fn push_after_making_room(
-        &self,
-        net: &Net,
-        producer: &mut Producer,
-        pe: usize,
-        record: ActiveMessage,
-        more: bool,
-    ) -> bool {
-        // SAFETY: the caller's promise.
-        let Some(armed) = (unsafe { Self::push_making_room(net, producer, pe, &record) }) else { return false };
-        armed || more || self.announce(net, producer, pe)
+    fn push_slowly(&self, net: &Net, producers: &mut Producers, pe: usize, message: Outgoing, more: bool) -> bool {
+        let Some(armed) = producers.push_making_room(net, pe, &message) else { return false };
+        armed || more || self.send_or_arm(net, producers, pe)
     }
 
-    /// As `Lane::push`, but first sends a full lane if the link has room.
-    unsafe fn push_making_room(net: &Net, producer: &mut Producer, pe: usize, record: &ActiveMessage) -> Option<bool> {
-        let lane = producer.lane(net, pe);
-        // SAFETY: the caller is the producer, and vouches for the record.
-        let push = || unsafe { lane.push(record) };
-        push().or_else(|| {
-            let emptied = net.with_engine(|engine| {
-                if !lane.is_empty() {
-                    // A sender that streams never waits, so this is where it takes in confirmations and requests.
-                    engine.poll();
-                    engine.has_room(pe).then(|| engine.send_lane(lane, false))?;
-                }
-                lane.rewind();
-                Some(())
-            });
-            emptied.map(|()| push().expect("a record fits in an empty lane"))
-        })
-    }
-
-    /// Tells the engine of a record in an unarmed lane.
+    /// Tells the engine of a message in an unarmed buffer. It returns true, so that `try_push` can end with it.
     #[cold]
-    fn announce(&self, net: &Net, producer: &mut Producer, pe: usize) -> bool {
+    fn send_or_arm(&self, net: &Net, producers: &mut Producers, pe: usize) -> bool {
         let fences = self.fences.load(Relaxed);
-        let at_once = matches!(Self::judge(net, producer, pe, fences), Verdict::Lone | Verdict::Flag);
-        let lane = &producer.lanes[&pe];
-        net.with_engine(|engine| {
-            self.list(lane);
+        let at_once = matches!(producers.judge(net, pe, fences), Verdict::Lone | Verdict::Flag);
+        self.with_listed(net, producers.get(net, pe), |engine, consumer, buffer| {
             if at_once && engine.has_room(pe) {
-                let confirm = engine.link(pe).guess_quiet();
-                engine.send_lane(lane, confirm);
-                rewind_if_empty(lane);
+                let confirm = engine.quiet_guess(pe).guess();
+                engine.send_batch(consumer, confirm);
             } else {
-                engine.arm(lane);
+                engine.arm(buffer);
             }
         });
-        producer.pacer(net).mark(net.moment(fences));
+        producers.pacer(net).mark(net.waits.moment(fences));
         true
     }
 
-    fn judge(net: &Net, producer: &mut Producer, pe: usize, fences: u64) -> Verdict {
-        let verdict = producer.pacer(net).judge(pe, net.moment(fences));
-        if matches!(verdict, Verdict::Lone | Verdict::Held) {
-            net.first_wait.store(0, Relaxed);
-        }
-        verdict
-    }
-
-    /// Needs the engine's lock.
-    fn list(&self, lane: &Arc<Lane>) {
-        if !lane.listed.swap(true, Relaxed) {
-            self.listed.lock().push(lane.clone());
-            self.any_listed.store(true, Release);
-        }
-    }
-
-    /// Sends a record at once, behind the others for `pe`, for a caller that then waits for the receipt.
-    ///
-    /// # Safety
-    /// As for `try_push`.
-    pub unsafe fn try_call(&self, net: &Net, pe: usize, record: &ActiveMessage) -> Option<Receipt> {
-        net.note_wait();
-        self.produce(|producer| {
-            // SAFETY: we are the producer, and the caller vouches for the record.
-            unsafe { Self::push_making_room(net, producer, pe, record) }?;
-            let lane = &producer.lanes[&pe];
-            net.with_engine(|engine| {
-                let receipt = lane_receipt(engine, lane);
-                rewind_if_empty(lane);
-                Some(receipt)
+    /// Puts the producer's buffer among those that a quiet looks at, and runs `work` on it.
+    fn with_listed<R>(
+        &self,
+        net: &Net,
+        producer: &mut Producer,
+        work: impl FnOnce(&mut Engine, &mut Consumer, &Arc<AggregationBuffer>) -> R,
+    ) -> R {
+        net.with_engine(|engine| {
+            producer.consume(|consumer, buffer| {
+                if !std::mem::replace(&mut consumer.debts().is_listed, true) {
+                    self.listed.lock().push(buffer.clone());
+                    self.any_listed.store(true, Release);
+                }
+                work(engine, consumer, buffer)
             })
+        })
+    }
+
+    fn buffer(&self, pe: usize) -> Option<Arc<AggregationBuffer>> {
+        self.producers.with(|producers| producers.by_pe.get(&pe).map(|producer| producer.buffer().clone()))
+    }
+
+    /// Sends a message at once, behind the others for `pe`, for a caller that then waits for the receipt.
+    pub fn try_call(&self, net: &Net, pe: usize, message: &Outgoing) -> Option<Receipt> {
+        net.waits.note_wait();
+        self.producers.with(|producers| {
+            producers.push_making_room(net, pe, message)?;
+            let producer = producers.get(net, pe);
+            Some(net.with_engine(|engine| producer.consume(|consumer, _| send_all(engine, consumer))))
         })
     }
 
     /// Whether an operation for `pe` is alone, and so may go by RMA.
     pub fn is_alone(&self, net: &Net, pe: usize) -> bool {
         let fences = self.fences.load(Relaxed);
-        self.produce(|producer| {
-            let alone = !producer.lanes.get(&pe).is_some_and(|lane| lane.is_armed())
-                && Self::judge(net, producer, pe, fences) != Verdict::Batched;
-            if alone {
-                producer.pacer(net).mark(net.moment(fences));
+        self.producers.with(|producers| {
+            let has_company = producers.by_pe.get(&pe).is_some_and(|producer| producer.buffer().is_armed());
+            let is_alone = !has_company && producers.judge(net, pe, fences) != Verdict::Batched;
+            if is_alone {
+                producers.pacer(net).mark(net.waits.moment(fences));
             }
-            alone
+            is_alone
         })
     }
 
-    /// Notes a fence. Records for one target stay in order by themselves; RMA asks `before_rma`.
+    /// Counts a fence. Messages for one target stay in order by themselves, and RMA asks `settle_fenced`.
     #[inline]
-    pub fn fence(&self) {
+    pub fn count_fence(&self) {
         self.fences.fetch_add(1, Relaxed);
     }
 
-    /// Has `settle` wait for any records that a fence puts before an RMA operation to `pe`.
-    pub fn before_rma(&self, net: &Net, pe: usize, settle: impl FnOnce(Receipt)) {
+    /// If a fence has come since the last call for `pe`, has `wait` wait for the messages to it, and `with_writes` also
+    /// for the confirmation of its RMA writes.
+    pub fn settle_fenced(&self, net: &Net, pe: usize, with_writes: bool, wait: impl FnOnce(Receipt)) {
         let fences = self.fences.load(Relaxed);
-        let lane = self.produce(|producer| producer.lanes.get(&pe).cloned());
-        if let Some(lane) = lane.filter(|lane| lane.clear_at_fence.load(Acquire) != fences) {
-            settle(net.with_engine(|engine| {
-                engine.send_lane(&lane, true);
-                let ordered = net.limits.delivery == Delivery::Ordered;
-                engine.receipt(pe, if ordered { lane.last_message.load(Relaxed) } else { lane.last_due() })
-            }));
-            // Release pairs with the load above, in another thread of a shared context.
-            lane.clear_at_fence.store(fences, Release);
-        }
+        let Some(buffer) = self.buffer(pe).filter(|buffer| buffer.clear_at_fence.load(Acquire) != fences) else {
+            return;
+        };
+        wait(net.with_engine(|engine| {
+            let mut consumer = buffer.consumer();
+            engine.send_batch(&mut consumer, true);
+            let debts = consumer.debts();
+            engine.receipt(pe, if with_writes { debts.last() } else { debts.last_request })
+        }));
+        // Release pairs with the load above, in another thread of a shared context.
+        buffer.clear_at_fence.store(fences, Release);
     }
 
     /// Whether a quiet is likely to follow the next write to `pe`, as one followed the last.
     pub fn guess_quiet(&self, net: &Net, pe: usize) -> bool {
-        self.produce(|producer| {
-            let lane = producer.lane(net, pe);
-            net.with_engine(|engine| {
-                self.list(lane);
-                engine.link(pe).guess_quiet()
+        let guess = |engine: &mut Engine, _: &mut Consumer, _: &_| engine.quiet_guess(pe).guess();
+        self.producers.with(|producers| self.with_listed(net, producers.get(net, pe), guess))
+    }
+
+    /// Makes the next quiet wait for the next request to `pe`, whose confirmation then stands for the writes before
+    /// it. With `send_now` an empty one leaves at once.
+    pub fn confirm_writes(&self, net: &Net, pe: usize, send_now: bool) {
+        self.producers.with(|producers| {
+            self.with_listed(net, producers.get(net, pe), |engine, consumer, _| {
+                consumer.debts().after_writes = engine.next_number(pe);
+                if send_now {
+                    engine.send_empty(pe);
+                }
             })
         })
     }
 
-    /// Makes the next quiet hear from `pe`, after writes whose completion does not confirm them.
-    pub fn confirm_later(&self, net: &Net, pe: usize) {
-        self.await_at_quiet(net, pe, |engine| engine.link(pe).sent + 1);
-    }
-
-    /// As `confirm_later`, and sends the message that a `Direction::WriteAhead` needs behind it.
-    pub fn follow_now(&self, net: &Net, pe: usize) {
-        self.await_at_quiet(net, pe, |engine| engine.send_empty(pe, false));
-    }
-
-    fn await_at_quiet(&self, net: &Net, pe: usize, message: impl FnOnce(&mut Engine) -> u64) {
-        self.produce(|producer| {
-            let lane = producer.lane(net, pe);
-            net.with_engine(|engine| {
-                self.list(lane);
-                lane.after_writes.store(message(engine), Relaxed);
-            });
-        });
-    }
-
     /// Makes the next operation leave at once, unless it joins a batch.
     pub fn hurry(&self, net: &Net) {
-        self.produce(|producer| producer.pacer(net).hurry());
+        self.producers.with(|producers| producers.pacer(net).hurry());
     }
 
     #[inline]
@@ -262,57 +220,51 @@ impl Stream {
         !self.any_listed.load(Acquire) && self.writes.is_zero() && self.reads.is_zero()
     }
 
-    /// Sends the records for all targets, and returns their receipts.
+    /// Sends the messages for all targets, and returns their receipts.
     pub fn receipts(&self, net: &Net) -> Vec<Receipt> {
-        net.note_wait();
+        net.waits.note_wait();
         net.with_engine(|engine| {
-            let listed = self.listed.lock();
-            listed.iter().map(|lane| awaited_receipt(engine, lane)).collect()
+            self.listed.lock().iter().map(|buffer| send_for_quiet(engine, &mut buffer.consumer())).collect()
         })
     }
 
     /// As `receipts` for one target, in a time that does not grow with the number of others.
     pub fn receipt(&self, net: &Net, pe: usize) -> Option<Receipt> {
-        net.note_wait();
-        let lane = self.produce(|producer| producer.lanes.get(&pe).cloned())?;
-        net.with_engine(|engine| lane.listed.load(Relaxed).then(|| awaited_receipt(engine, &lane)))
+        net.waits.note_wait();
+        let buffer = self.buffer(pe)?;
+        net.with_engine(|engine| {
+            let mut consumer = buffer.consumer();
+            consumer.debts().is_listed.then(|| send_for_quiet(engine, &mut consumer))
+        })
     }
 
-    /// How many targets may have unconfirmed records.
-    pub fn open_lanes(&self, net: &Net) -> usize {
+    /// How many targets may have unconfirmed messages.
+    pub fn open_targets(&self, net: &Net) -> usize {
         net.with_engine(|_| self.listed.lock().len())
     }
 
-    /// Forgets the lanes that have nothing unconfirmed, so that the next quiet is free.
+    /// Forgets the targets that have nothing unconfirmed, so that the next quiet is free.
     pub fn tidy(&self, net: &Net) {
         net.with_engine(|engine| {
-            engine.flush_lanes();
+            engine.flush();
             let mut listed = self.listed.lock();
-            listed.retain(|lane| {
-                let open = lane.is_armed() || engine.link(lane.pe).settled() < lane.last_due();
-                lane.listed.store(open, Relaxed);
-                open
+            listed.retain(|buffer| {
+                let mut consumer = buffer.consumer();
+                let debts = consumer.debts();
+                debts.is_listed = buffer.is_armed() || !engine.is_settled(buffer.pe, debts.last());
+                debts.is_listed
             });
             self.any_listed.store(!listed.is_empty(), Release);
         });
     }
 }
 
-/// The receipt for a quiet, which also teaches the link whether to expect one after the next lone operation.
-fn awaited_receipt(engine: &mut Engine, lane: &Lane) -> Receipt {
-    let link = engine.link(lane.pe);
-    (link.expects_quiet, link.guessed) = (lane.is_empty(), false);
-    lane_receipt(engine, lane)
+fn send_for_quiet(engine: &mut Engine, consumer: &mut Consumer) -> Receipt {
+    engine.quiet_guess(consumer.pe()).learn(consumer.is_empty());
+    send_all(engine, consumer)
 }
 
-fn lane_receipt(engine: &mut Engine, lane: &Lane) -> Receipt {
-    engine.send_lane(lane, true);
-    engine.receipt(lane.pe, lane.last_due())
-}
-
-/// Keeps a lane that sends little within a few cache lines. For the producer, under the engine's lock.
-fn rewind_if_empty(lane: &Lane) {
-    if lane.is_empty() {
-        lane.rewind();
-    }
+fn send_all(engine: &mut Engine, consumer: &mut Consumer) -> Receipt {
+    engine.send_batch(consumer, true);
+    engine.receipt(consumer.pe(), consumer.debts().last())
 }

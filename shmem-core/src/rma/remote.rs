@@ -1,17 +1,17 @@
-//! Operations on memory that is not mapped here: the choice between batches and RMA, and the order between them.
+//! Operations on memory that is not mapped here, and the choice between active messages and RMA.
 
-use shmem_ofi::Delivery;
+mod completion;
+
+use shmem_ofi::RmaAddress;
 
 use crate::data::atomic::Atomic;
+use crate::data::buffer::Src;
 use crate::data::pieces::pieces;
-use crate::net::active_message::{ActiveMessage, KeyReply};
-use crate::net::mailbox;
-use crate::net::{Counter, Direction, LONGEST_PIECE, Net, Piece, Receipt, Stream};
+use crate::net::active_message::KeyReply;
+use crate::net::{ActiveMessage, Counter, Direction, Key, Net, Outgoing, Piece, Stream};
 use crate::runtime::Runtime;
+use crate::tuning::{MAX_MAILBOX_DATA, TRANSFER_RMA_FROM};
 use crate::{Routine, fail};
-
-/// From this length on, RMA beats the copies of a batch: on RDMA hardware, and in software.
-pub const RMA_FROM: [usize; 2] = [4 << 10, 64 << 10];
 
 /// When an operation returns.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,102 +39,91 @@ impl<'a> Remote<'a> {
         self.runtime.net.as_ref().filter(|_| placement.host_of(self.pe) != placement.host_of(placement.me))
     }
 
-    /// The most data in one record.
+    /// The most data in one message.
     #[inline(always)]
-    pub fn most_data(self) -> usize {
-        self.net().map_or(mailbox::MOST_DATA, Net::most_data)
+    pub fn max_data(self) -> usize {
+        self.net().map_or(MAX_MAILBOX_DATA, Net::max_data)
     }
 
-    /// Has the PE carry out a record, by the next quiet.
+    /// Has the PE carry out a message, by the next quiet.
     #[inline(always)]
-    pub unsafe fn post(self, record: ActiveMessage) {
+    pub unsafe fn post(self, message: ActiveMessage) {
         // SAFETY: the caller's promise.
-        unsafe { self.push(record, false) }
+        self.push(unsafe { Outgoing::new(message) }, false)
     }
 
-    /// As `post`. With `more`, the record waits for another, which the caller posts straight away.
+    /// As `post`. With `more`, the message waits for another, which the caller posts straight away.
     #[inline(always)]
-    unsafe fn push(self, record: ActiveMessage, more: bool) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            if !self.net().is_some_and(
-                #[inline(always)]
-                |net| self.stream.try_push(net, self.pe, &record, more),
-            ) {
-                self.push_slowly(record, more);
-            }
+    fn push(self, message: Outgoing, more: bool) {
+        if !self.net().is_some_and(
+            #[inline(always)]
+            |net| self.stream.try_push(net, self.pe, &message, more),
+        ) {
+            self.push_slowly(message, more);
         }
     }
 
     #[cold]
-    unsafe fn push_slowly(self, record: ActiveMessage, more: bool) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.net() {
-                Some(net) => self.runtime.wait(|| self.stream.try_push(net, self.pe, &record, more)),
-                None => self.call(record),
-            }
+    fn push_slowly(self, message: Outgoing, more: bool) {
+        match self.net() {
+            Some(net) => self.runtime.wait(|| self.stream.try_push(net, self.pe, &message, more)),
+            None => self.call_neighbour(&message),
         }
     }
 
-    /// Has the PE carry out a record, and waits for that.
-    pub unsafe fn call(self, record: ActiveMessage) {
-        let runtime = self.runtime;
+    /// Has the PE carry out a message, and waits for that.
+    pub unsafe fn call(self, message: ActiveMessage) {
         // SAFETY: the caller's promise; a destination stays valid because we wait.
-        unsafe {
-            if let Some(net) = self.net() {
-                let receipt = runtime.wait_some(|| self.stream.try_call(net, self.pe, &record));
-                return runtime.wait(|| receipt.is_settled());
-            }
-            let slot = runtime.placement.slot_of(self.pe).expect("the PE is a neighbour");
-            let posted = runtime.mailbox.post(self.routine, slot, &record);
-            runtime.space.control(slot).steward.ring();
-            runtime.wait(|| posted.is_done());
-            posted.deliver();
-        }
+        let message = unsafe { Outgoing::new(message) };
+        let Some(net) = self.net() else { return self.call_neighbour(&message) };
+        let receipt = self.runtime.wait_some(|| self.stream.try_call(net, self.pe, &message));
+        self.runtime.wait(|| receipt.is_settled());
     }
 
-    /// Sends a record at once, outside any context. A neighbour carries it out only when it looks for letters.
-    pub unsafe fn notify(self, record: ActiveMessage) {
+    fn call_neighbour(self, message: &Outgoing) {
+        let posted = self.runtime.mailbox.post(self.routine, self.slot(), message);
+        self.runtime.space.control(self.slot()).steward.ring();
+        self.runtime.wait(|| posted.is_done());
+        posted.deliver();
+    }
+
+    fn slot(self) -> usize {
+        self.runtime.placement.slot_of(self.pe).expect("the PE is a neighbour")
+    }
+
+    /// Sends a message at once, outside any context. A neighbour carries it out only when it looks for tagged messages.
+    fn notify(self, message: Outgoing) {
         let runtime = self.runtime;
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.net() {
-                Some(net) => drop(runtime.wait_some(|| net.try_send(self.pe, &record))),
-                None => {
-                    let slot = runtime.placement.slot_of(self.pe).expect("the PE is a neighbour");
-                    runtime.mailbox.abandon(runtime.mailbox.post(self.routine, slot, &record));
-                }
-            }
+        match self.net() {
+            Some(net) => drop(runtime.wait_some(|| net.try_send(self.pe, &message))),
+            None => runtime.mailbox.abandon(runtime.mailbox.post(self.routine, self.slot(), &message)),
         }
     }
 
-    /// Sends a letter, in as many records as it takes.
-    pub unsafe fn mail(self, channel: u64, word: u64, data: *const u8, len: usize) {
-        // SAFETY: the caller's promise.
-        unsafe { self.mail_stamped(channel, word, 0, data, len) }
+    /// Sends data to the PE's match queue, in as many tagged messages as it takes. Each carries `word`.
+    pub fn send_tagged(self, tag: u64, word: u64, data: &[u8]) {
+        self.send_stamped(tag, word, 0, Src::of(data))
     }
 
-    /// As `mail`, for a collective call.
-    pub unsafe fn mail_stamped(self, channel: u64, word: u64, stamp: u64, data: *const u8, len: usize) {
-        for (start, len) in pieces(len, self.most_data()).chain((len == 0).then_some((0, 0))) {
-            // SAFETY: the caller's promise.
-            unsafe { self.notify(ActiveMessage::Letter { channel, word, stamp, data: data.wrapping_add(start), len }) };
+    /// As `send_tagged`, for a collective call.
+    pub fn send_stamped(self, tag: u64, word: u64, stamp: u64, data: Src) {
+        for (start, len) in pieces(data.len(), self.max_data()).chain(data.is_empty().then_some((0, 0))) {
+            self.notify(Outgoing::tagged(tag, word, stamp, data.part(start, len)));
         }
     }
 
-    /// As `mail`, from a slice.
-    pub fn mail_bytes(self, channel: u64, word: u64, data: &[u8]) {
-        // SAFETY: the bytes are readable, and are copied before the call returns.
-        unsafe { self.mail(channel, word, data.as_ptr(), data.len()) }
+    /// The network, if `len` contiguous bytes are better off as RMA.
+    #[inline(always)]
+    pub fn net_for_long(self, len: usize) -> Option<&'a Net> {
+        self.net().filter(|net| len >= net.rma_from(TRANSFER_RMA_FROM))
     }
 
     /// Whether a transfer is better off as RMA.
     #[inline(always)]
     fn prefers_rma(self, len: usize, awaited: bool) -> Option<&'a Net> {
         self.net().filter(|net| {
-            len >= RMA_FROM[usize::from(!net.limits.hardware_rma)].min(net.most_data())
-                || net.direct && (awaited || self.stream.is_alone(net, self.pe))
+            len >= net.rma_from(TRANSFER_RMA_FROM).min(net.max_data())
+                || net.is_direct() && (awaited || self.stream.is_alone(net, self.pe))
         })
     }
 
@@ -144,7 +133,7 @@ impl<'a> Remote<'a> {
         unsafe {
             match self.prefers_rma(len, false) {
                 Some(net) => self.put_by_rma(net, offset, source, len, when),
-                None if len <= self.most_data() => self.post(ActiveMessage::Put { offset, data: source, len }),
+                None if len <= self.max_data() => self.post(ActiveMessage::Put { offset, data: source, len }),
                 None => self.transfer_in_batches(Direction::Write, offset, source.cast_mut(), len),
             }
         }
@@ -163,75 +152,64 @@ impl<'a> Remote<'a> {
     ) {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.runtime.provider_atomics {
+            let signal = || self.atomic(flag, update, size_of::<u64>(), None, Return::Early);
+            if !self.batches_atomics() {
                 self.put(offset, source, len, when);
-                Self::fence(self.runtime, self.stream);
-            } else if self.net().is_some_and(|net| len <= net.most_data()) {
-                self.push(ActiveMessage::Put { offset, data: source, len }, true);
+                self.stream.count_fence();
+            } else if len <= self.max_data() {
+                self.push(Outgoing::new(ActiveMessage::Put { offset, data: source, len }), true);
+                return signal();
             } else {
                 self.put(offset, source, len, when);
-                Self::order_writes(self.runtime, self.stream);
             }
-            self.atomic(flag, update, size_of::<u64>(), None, Return::Early);
+            self.tell_after(&self.stream.writes, signal);
         }
     }
 
     #[inline(never)]
     unsafe fn put_by_rma(self, net: &Net, offset: usize, source: *const u8, len: usize, when: Return) {
-        let copies = when == Return::Blocking && len <= net.most_data();
-        let own = (when == Return::Blocking && !copies).then(Counter::default);
-        // Unless a quiet is about to wait for the confirmation anyway, a blocking put need not.
-        let goes_ahead =
-            own.is_some() && net.limits.delivery == Delivery::Ordered && !self.stream.guess_quiet(net, self.pe);
-        let direction = match (copies, goes_ahead) {
-            (true, _) => Direction::WriteCopy,
-            (_, true) => Direction::WriteAhead,
-            _ => Direction::Write,
+        let (direction, when) = match when {
+            Return::Early => (Direction::Write, when),
+            Return::Blocking if len <= net.max_data() => (Direction::WriteCopy, Return::Early),
+            Return::Blocking => (self.blocking_write(net), when),
         };
-        let tally = own.as_ref().unwrap_or(&self.stream.writes);
-        // SAFETY: the source is copied, or waited for here or by the next quiet.
-        unsafe { self.transfer(net, direction, offset, source.cast_mut(), len, tally) };
-        self.follow_writes(net, direction, tally);
-        own.inspect(|tally| self.runtime.wait(|| tally.is_zero()));
+        self.counted(when, &self.stream.writes, |counter| {
+            // SAFETY: the source is copied, or waited for here or by the next quiet.
+            unsafe { self.transfer(net, direction, offset, source.cast_mut(), len, counter) };
+            self.follow_writes(net, direction, counter);
+        });
     }
 
-    /// Sees to it that the next quiet confirms the writes just started, which `tally` counts.
-    pub fn follow_writes(self, net: &Net, direction: Direction, tally: &Counter) {
-        match net.limits.delivery {
-            Delivery::Ordered if direction == Direction::WriteAhead => self.stream.follow_now(net, self.pe),
-            Delivery::Ordered | Delivery::Confirmed => {}
-            Delivery::Posted => self.stream.confirm_later(net, self.pe),
-            Delivery::PostedUnordered => {
-                self.runtime.wait(tally.drain());
-                self.stream.confirm_later(net, self.pe);
-            }
-        }
-        if !net.direct {
-            // What comes next is often the flag for these writes, and costs little beside them.
-            self.stream.hurry(net);
+    /// Has `start` start RMA. A blocking operation gets a counter of its own and is waited for. Another is left to the
+    /// stream's `counter`.
+    #[inline]
+    fn counted(self, when: Return, counter: &Counter, start: impl FnOnce(&Counter)) {
+        let own = (when == Return::Blocking).then(Counter::default);
+        start(own.as_ref().unwrap_or(counter));
+        if let Some(own) = own {
+            self.runtime.wait(|| own.is_zero());
         }
     }
 
     #[inline(always)]
     pub unsafe fn get(self, dest: *mut u8, offset: usize, len: usize, when: Return) {
-        let record = ActiveMessage::Get { offset, into: dest, len };
+        let message = ActiveMessage::Get { offset, into: dest, len };
         // SAFETY: the caller's promise.
         unsafe {
             match self.prefers_rma(len, when == Return::Blocking) {
                 Some(net) => self.get_by_rma(net, dest, offset, len, when),
-                None if len > self.most_data() => self.transfer_in_batches(Direction::Read, offset, dest, len),
-                None if when == Return::Blocking => self.call(record),
-                None => self.post(record),
+                None if len > self.max_data() => self.transfer_in_batches(Direction::Read, offset, dest, len),
+                None if when == Return::Blocking => self.call(message),
+                None => self.post(message),
             }
         }
     }
 
     #[inline(never)]
     unsafe fn get_by_rma(self, net: &Net, dest: *mut u8, offset: usize, len: usize, when: Return) {
-        let own = (when == Return::Blocking).then(Counter::default);
         // SAFETY: the destination is waited for here or by the next quiet.
-        unsafe { self.transfer(net, Direction::Read, offset, dest, len, own.as_ref().unwrap_or(&self.stream.reads)) };
-        own.inspect(|tally| self.runtime.wait(|| tally.is_zero()));
+        let read = |counter: &_| unsafe { self.transfer(net, Direction::Read, offset, dest, len, counter) };
+        self.counted(when, &self.stream.reads, read);
     }
 
     /// Reads a word by a message, which needs no registered memory.
@@ -244,13 +222,13 @@ impl<'a> Remote<'a> {
 
     #[inline(always)]
     pub unsafe fn atomic(self, offset: usize, op: Atomic<u64>, width: usize, into: Option<*mut u8>, when: Return) {
-        let record = ActiveMessage::Atomic { offset, op, width, into };
+        let message = ActiveMessage::Atomic { offset, op, width, into };
         // SAFETY: the caller's promise.
         unsafe {
             match when {
                 _ if self.runtime.provider_atomics => self.provider_atomic(offset, op, width, into, when),
-                Return::Blocking => self.call(record),
-                Return::Early => self.post(record),
+                Return::Blocking => self.call(message),
+                Return::Early => self.post(message),
             }
         }
     }
@@ -258,14 +236,30 @@ impl<'a> Remote<'a> {
     #[inline(never)]
     unsafe fn provider_atomic(self, offset: usize, op: Atomic<u64>, width: usize, into: Option<*mut u8>, when: Return) {
         let net = self.runtime.net.as_ref().expect("provider atomics have a network");
-        let own = (when == Return::Blocking).then(Counter::default);
-        let tally = own.as_ref().unwrap_or(&self.stream.writes);
+        let (direction, into) = (Direction::Atomic(op), into.unwrap_or_default());
         // SAFETY: the result is waited for here or by the next quiet.
-        unsafe { self.transfer(net, Direction::Atomic(op), offset, into.unwrap_or_default(), width, tally) };
-        own.inspect(|tally| self.runtime.wait(|| tally.is_zero()));
+        let start = |counter: &_| unsafe { self.transfer(net, direction, offset, into, width, counter) };
+        self.counted(when, &self.stream.writes, start);
     }
 
-    /// Starts RMA, in pieces that respect chunks and the provider's limit, and counts them in `tally`. What cannot be
+    /// Whether atomics for the PE travel in batches, in order with the other messages there.
+    #[inline]
+    fn batches_atomics(self) -> bool {
+        self.net().is_some() && !self.runtime.provider_atomics
+    }
+
+    /// An atomic that fetches nothing, and that the PE is waiting for. It leaves at once, and where it can, it leaves the
+    /// context nothing for a quiet to confirm.
+    pub fn update_awaited(self, offset: usize, op: Atomic<u64>, width: usize) {
+        if self.batches_atomics() {
+            self.notify(Outgoing::update(offset, op, width));
+        } else {
+            // SAFETY: there is no local buffer.
+            unsafe { self.atomic(offset, op, width, None, Return::Early) }
+        }
+    }
+
+    /// Starts RMA, in pieces that respect chunks and the provider's limit, and counts them in `counter`. What cannot be
     /// registered goes in batches, and is complete on return.
     pub unsafe fn transfer(
         self,
@@ -274,7 +268,7 @@ impl<'a> Remote<'a> {
         offset: usize,
         local: *mut u8,
         len: usize,
-        tally: &Counter,
+        counter: &Counter,
     ) {
         let (runtime, mut done) = (self.runtime, 0);
         if offset < runtime.space.layout.globals && !runtime.runs_our_program(self.pe) {
@@ -282,15 +276,15 @@ impl<'a> Remote<'a> {
             // SAFETY: the caller's promise.
             return unsafe { self.transfer_in_batches(direction, offset, local, len) };
         }
-        self.stream.before_rma(net, self.pe, |receipt| runtime.wait(|| receipt.is_settled()));
+        self.before_rma(net);
         while done < len {
             let (offset, local) = (offset + done, local.wrapping_add(done));
             let (in_chunk, remote) = self.key(net, offset);
-            let len = (len - done).min(in_chunk).min(net.limits.max_rma).min(LONGEST_PIECE);
-            let piece = remote.map(|remote| Piece { pe: self.pe, direction, local, len, remote, tally });
+            let len = (len - done).min(in_chunk).min(net.max_rma());
+            let piece = remote.map(|remote| Piece { pe: self.pe, direction, local, len, remote, counter });
             // SAFETY: the caller's promise.
             unsafe {
-                if !piece.is_some_and(|piece| runtime.wait_some(|| net.try_start(&piece))) {
+                if !piece.is_some_and(|piece| runtime.wait_some(|| net.try_start(&piece)).is_ok()) {
                     self.transfer_in_batches(direction, offset, local, len);
                 }
             }
@@ -299,28 +293,26 @@ impl<'a> Remote<'a> {
     }
 
     /// How much of its chunk lies from `offset` on, and its address for RMA. The first use of a chunk asks the PE.
-    fn key(self, net: &Net, offset: usize) -> (usize, Option<shmem_ofi::Remote>) {
-        let (chunk, known) = net.key(self.pe, offset);
-        let key = known.unwrap_or_else(|| {
+    fn key(self, net: &Net, offset: usize) -> (usize, Option<RmaAddress>) {
+        let (chunk, mut key) = net.key(self.pe, offset);
+        if matches!(key, Key::Unknown) {
             let mut reply: KeyReply = [0; 3];
-            let record = ActiveMessage::Key { offset: chunk.start, into: &raw mut reply };
             // SAFETY: we wait for the reply.
-            let receipt = self.runtime.wait_some(|| unsafe { net.try_send(self.pe, &record) });
+            let question = unsafe { Outgoing::new(ActiveMessage::Key { offset: chunk.start, into: &raw mut reply }) };
+            let receipt = self.runtime.wait_some(|| net.try_send(self.pe, &question));
             self.runtime.wait(|| receipt.is_settled());
-            let key = (reply[0] != 0).then_some(shmem_ofi::Remote { address: reply[1], key: reply[2] });
-            net.learn_key(self.pe, chunk.start, key);
-            key
-        });
-        let advance =
-            |key: shmem_ofi::Remote| shmem_ofi::Remote { address: key.address + (offset - chunk.start) as u64, ..key };
-        (chunk.end - offset, key.map(advance))
+            key = net.learn_key(self.pe, chunk.start, reply);
+            tracing::debug!(pe = self.pe, ?chunk, by_rma = matches!(key, Key::At(_)), "the route to a chunk");
+        }
+        let Key::At(start) = key else { return (chunk.end - offset, None) };
+        (chunk.end - offset, Some(RmaAddress { address: start.address + (offset - chunk.start) as u64, ..start }))
     }
 
     #[inline(never)]
     unsafe fn transfer_in_batches(self, direction: Direction, offset: usize, local: *mut u8, total: usize) {
-        for (start, len) in pieces(total, self.most_data()) {
+        for (start, len) in pieces(total, self.max_data()) {
             let (offset, local) = (offset + start, local.wrapping_add(start));
-            let record = match direction {
+            let message = match direction {
                 Direction::Read => ActiveMessage::Get { offset, into: local, len },
                 Direction::Atomic(_) => fail(
                     self.routine,
@@ -331,53 +323,8 @@ impl<'a> Remote<'a> {
                 ),
                 _ => ActiveMessage::Put { offset, data: local, len },
             };
-            // SAFETY: the caller's promise; the last record is waited for, and they settle in order.
-            unsafe { if start + len == total { self.call(record) } else { self.post(record) } }
+            // SAFETY: the caller's promise; the last message is waited for, and they settle in order.
+            unsafe { if start + len == total { self.call(message) } else { self.post(message) } }
         }
-    }
-
-    /// Batches keep their order, and RMA waits for them if need be.
-    #[inline]
-    pub fn fence(runtime: &Runtime, stream: &Stream) {
-        stream.fence();
-        Self::order_writes(runtime, stream);
-    }
-
-    /// Puts the stream's RMA writes before all that follows: by waiting, unless the provider keeps their order.
-    #[inline]
-    fn order_writes(runtime: &Runtime, stream: &Stream) {
-        let is_ordered = |net: &Net| net.limits.delivery == Delivery::Ordered && !runtime.provider_atomics;
-        if !stream.writes.is_zero() && !runtime.net.as_ref().is_some_and(is_ordered) {
-            runtime.wait(stream.writes.drain());
-        }
-    }
-
-    /// Completes the stream's records and RMA.
-    #[inline(never)]
-    pub fn quiet(runtime: &Runtime, stream: &Stream) {
-        let Some(net) = &runtime.net else { return };
-        Self::await_completion(runtime, stream, stream.receipts(net));
-        stream.tidy(net);
-    }
-
-    /// Completes the stream's records for `pes`, and all its RMA.
-    #[inline(never)]
-    pub fn quiet_pes(runtime: &Runtime, stream: &Stream, pes: impl IntoIterator<Item = usize>) {
-        let Some(net) = &runtime.net else { return };
-        let receipts: Vec<_> = pes.into_iter().filter_map(|pe| stream.receipt(net, pe)).collect();
-        // Tidying walks all the open lanes, which a loop of quiets over many targets must not do each time.
-        let covers_most = 2 * receipts.len() >= stream.open_lanes(net);
-        Self::await_completion(runtime, stream, receipts);
-        if covers_most {
-            stream.tidy(net);
-        }
-    }
-
-    fn await_completion(runtime: &Runtime, stream: &Stream, mut receipts: Vec<Receipt>) {
-        let (written, read) = (stream.writes.drain(), stream.reads.drain());
-        runtime.wait(|| {
-            while receipts.pop_if(|receipt| receipt.is_settled()).is_some() {}
-            receipts.is_empty() && written() && read()
-        });
     }
 }

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, fence};
 
 use super::array::{Action, Pattern, Request, Strides, Transfer};
-use super::remote::{RMA_FROM, Remote, Return};
+use super::remote::{Remote, Return};
 use super::{Access, Place};
 use crate::data::copy;
 use crate::memory::window::Use;
@@ -268,12 +268,12 @@ impl<'a> Ctx<'a> {
 #[inline(never)]
 unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Counter> {
     let &Transfer { action, local, pattern, .. } = transfer;
-    let by_rma = remote.net().filter(|net| pattern.run() >= RMA_FROM[usize::from(!net.limits.hardware_rma)]);
-    let (net, direction, tally) = match (by_rma, action) {
+    let by_rma = remote.net_for_long(pattern.run());
+    let (net, direction, counter) = match (by_rma, action) {
         (Some(net), Action::Put) => (net, Direction::Write, remote.stream.writes.part()),
         (Some(net), Action::Get) => (net, Direction::Read, remote.stream.reads.part()),
         _ => {
-            pattern.pieces(remote.most_data() - section::OVERHEAD, &mut |remote_start, local_start, piece| {
+            pattern.pieces(remote.max_data() - section::OVERHEAD, &mut |remote_start, local_start, piece| {
                 let head = Head::new(action, piece, local.wrapping_offset(local_start));
                 let (offset, section) = (offset.wrapping_add_signed(remote_start), head.section(piece));
                 // SAFETY: posting encodes the record, and the caller vouches for the local side.
@@ -282,15 +282,15 @@ unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Cou
             return None;
         }
     };
-    // SAFETY: the caller vouches for the local side until the tally falls.
+    // SAFETY: the caller vouches for the local side until the counter falls.
     pattern.each_run(|remote_start, local_start| unsafe {
         let (offset, local) = (offset.wrapping_add_signed(remote_start), local.offset(local_start));
-        remote.transfer(net, direction, offset, local, pattern.run(), &tally);
+        remote.transfer(net, direction, offset, local, pattern.run(), &counter);
     });
     if action == Action::Put {
-        remote.follow_writes(net, direction, &tally);
+        remote.follow_writes(net, direction, &counter);
     }
-    Some(tally)
+    Some(counter)
 }
 
 /// Sends what the context holds for the PE. A neighbour has carried out its records already.

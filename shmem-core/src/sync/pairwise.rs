@@ -82,7 +82,7 @@ impl Meeting<'_> {
 
     #[inline(never)]
     fn mail(&self, word: usize) {
-        self.team.peer(self.routine, self.rank).mail_bytes(PAIRS_CHANNEL, word as u64, &[]);
+        self.team.peer(self.routine, self.rank).send_tagged(PAIRS_CHANNEL, word as u64, &[]);
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use super::Team;
-use crate::net::Stream;
+use crate::net::{Sharing, Stream};
 use crate::runtime::Runtime;
 use crate::{Context, Ctx, Routine};
 
@@ -19,9 +19,8 @@ unsafe impl Send for Contexts {}
 unsafe impl Sync for Contexts {}
 
 impl Context {
-    /// `shared` means that several threads may use it at once.
-    pub fn create(routine: Routine, team: &Team, shared: bool) -> NonNull<Context> {
-        let stream = Runtime::get(routine).net.is_some().then(|| Box::new(Stream::new(shared)));
+    pub fn create(routine: Routine, team: &Team, sharing: Sharing) -> NonNull<Context> {
+        let stream = Runtime::get(routine).net.is_some().then(|| Box::new(Stream::new(sharing)));
         let mut contexts = team.contexts.0.lock();
         let context =
             Context { team: team.into(), members: team.members.clone(), stream, place: contexts.len().into() };

@@ -80,7 +80,7 @@ impl Draft {
         for distance in (0..ring.len().next_power_of_two().ilog2()).map(|round| 1 << round) {
             let (to, from) = (ring[(me + distance) % ring.len()], ring[(me + ring.len() - distance) % ring.len()]);
             let mut list: &[u8] = bytemuck::cast_slice(&description);
-            team.peer(routine, to).mail_bytes(team.id, bits, list);
+            team.peer(routine, to).send_tagged(team.id, bits, list);
             while !list.is_empty() {
                 let letter = team.next_letter_in(routine, Some(operation.pack().0), from, team.id);
                 list = list.strip_prefix(&letter.data[..]).unwrap_or_else(|| {
@@ -102,7 +102,7 @@ impl Draft {
         let (runtime, locals) = (team.runtime, &team.hosts.locals);
         if locals.len() > 1 {
             let place = if let Some(place) = self.block.as_ref().map(BoardBlock::place) {
-                locals[1..].iter().for_each(|local| team.peer(routine, local.rank).mail_bytes(id, place as u64, &[]));
+                locals[1..].iter().for_each(|local| team.peer(routine, local.rank).send_tagged(id, place as u64, &[]));
                 place
             } else {
                 team.next_letter(routine, locals[0].rank, id).word as usize

@@ -31,6 +31,7 @@ pub(crate) use self::registry::Teams;
 pub use self::split::{BadList, BadSplit};
 use self::stall::Stall;
 use crate::Routine;
+use crate::data::buffer::Src;
 use crate::net::match_queue::Letter;
 use crate::probe::hang::State;
 use crate::rma::remote::Remote;
@@ -144,12 +145,10 @@ impl Team {
     }
 
     /// Tells a member which call this PE is in. Its audit compares that with its own.
-    #[expect(unsafe_code)]
     pub(crate) fn inquire(&self, routine: Routine, pe: usize, word: u64) {
         let (peer, channel) = (Remote { pe, ..self.peer(routine, self.rank) }, id::inquiries_channel(self.id));
         if self.hosts.count() > 1 {
-            // SAFETY: the letter has no data.
-            unsafe { peer.mail_stamped(channel, word, self.log.stamp(), std::ptr::dangling(), 0) };
+            peer.send_stamped(channel, word, self.log.stamp(), Src::EMPTY);
         }
     }
 

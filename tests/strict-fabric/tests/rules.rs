@@ -60,8 +60,8 @@ impl Rig {
         Local { ptr: self.memory.wrapping_add(offset), len, descriptor: self.region.descriptor() }
     }
 
-    fn remote(&self, offset: usize) -> Remote {
-        Remote { address: self.region.remote().address + offset as u64, ..self.region.remote() }
+    fn remote(&self, offset: usize) -> RmaAddress {
+        RmaAddress { address: self.region.remote().address + offset as u64, ..self.region.remote() }
     }
 
     fn word(&self, offset: usize) -> u64 {
@@ -89,17 +89,17 @@ impl Rig {
         self.insist(|endpoint, _| unsafe { endpoint.receive(buffer, context()) });
     }
 
-    fn write(&mut self, from: Local, dest: Remote, delivered: bool) {
+    fn write(&mut self, from: Local, dest: RmaAddress, delivered: bool) {
         // SAFETY: see `Rig`.
         self.insist(|endpoint, me| unsafe { endpoint.write(me, from, dest, delivered, context()) });
     }
 
-    fn read(&mut self, into: Local, source: Remote) {
+    fn read(&mut self, into: Local, source: RmaAddress) {
         // SAFETY: see `Rig`.
         self.insist(|endpoint, me| unsafe { endpoint.read(me, into, source, context()) });
     }
 
-    fn atomic(&mut self, op: AtomicOp, width: usize, target: Remote) {
+    fn atomic(&mut self, op: AtomicOp, width: usize, target: RmaAddress) {
         let words = self.local(0, 24);
         // SAFETY: see `Rig`.
         self.insist(|endpoint, me| unsafe { endpoint.atomic(me, op, width, words, target, context()) });
@@ -236,7 +236,8 @@ const OFFENCES: &[Offence] = &[
     ("closed under an operation", |rig| {
         let brief = rig.another_region(8, Access::Source);
         rig.send(Local { descriptor: brief.descriptor(), ..rig.local(0, 8) }, context());
-        drop(brief);
+        // SAFETY: none. The double aborts before harm is done.
+        unsafe { rig.endpoint.deregister(brief) };
         rig.finish(1);
     }),
     ("released or replaced", |rig| {
@@ -249,9 +250,17 @@ const OFFENCES: &[Offence] = &[
         rig.send(rig.local(0, 8), context());
     }),
     ("concurrent calls", |rig| {
-        let (sender, receiver) = std::sync::mpsc::channel::<Region>();
-        std::thread::spawn(move || receiver.into_iter().for_each(drop));
-        until(|| sender.send(rig.another_region(MEMORY, Access::Source)).is_err());
+        let endpoint = (&raw mut rig.endpoint).expose_provenance();
+        // SAFETY: none, and that is the offence. Asking for the name changes nothing in the endpoint.
+        let ask = move || _ = unsafe { &*std::ptr::with_exposed_provenance::<Endpoint>(endpoint) }.name();
+        let ask_for_ever = move || {
+            until(|| {
+                ask();
+                false
+            })
+        };
+        std::thread::spawn(ask_for_ever);
+        ask_for_ever();
     }),
 ];
 

@@ -168,7 +168,7 @@ fn gather(world: crate::CollectiveGuard, bytes: &[u8]) -> Vec<Vec<u8>> {
         all.push(bytes.to_vec());
         all.extend((1..world.members.len()).map(receive));
     } else {
-        world.peer(routine, 0).mail_bytes(PROFILE_CHANNEL, bytes.len() as u64, bytes);
+        world.peer(routine, 0).send_tagged(PROFILE_CHANNEL, bytes.len() as u64, bytes);
     }
     world.barrier_as(Operation::FINALIZE);
     all

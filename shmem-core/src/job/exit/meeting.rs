@@ -11,7 +11,7 @@ use super::supervisor;
 use crate::job::ending::{self, Starter};
 use crate::job::launcher;
 use crate::memory::control::Fate;
-use crate::net::ActiveMessage;
+use crate::net::Outgoing;
 use crate::os::stdio;
 use crate::runtime::Runtime;
 
@@ -26,7 +26,6 @@ const FORTRAN_PATIENCE: Duration = Duration::from_secs(1);
 static A_HOST_IS_UNREACHED: AtomicBool = AtomicBool::new(false);
 
 /// Sends the order to this host's other PEs and to the leaders of the other hosts, unless another PE is doing so.
-#[expect(unsafe_code)]
 pub fn spread(runtime: &Runtime, status: i32) {
     let (placement, has_rival) = (runtime.placement, || runtime.control().exit_order().is_some());
     // Relaxed: it only picks who acts.
@@ -42,8 +41,7 @@ pub fn spread(runtime: &Runtime, status: i32) {
     runtime.wait_for(PATIENCE, || {
         orders.retain_mut(|(leader, receipt)| {
             if receipt.is_none() {
-                // SAFETY: the record has no data.
-                *receipt = unsafe { net.try_send(*leader, &ActiveMessage::Exit { status }) };
+                *receipt = net.try_send(*leader, &Outgoing::exit(status));
             }
             !receipt.as_ref().is_some_and(|receipt| receipt.is_settled())
         });

@@ -136,11 +136,11 @@ fn check_delivery(mut record: ActiveMessage, reply: &[u8]) {
 
 /// The record is not a section, and any data of its lies in a batch that is still in place.
 fn encode(record: ActiveMessage) -> Vec<u64> {
-    let room = record.most_len().div_ceil(8);
+    let room = record.max_len().div_ceil(8);
     let mut encoded = [&vec![0; room], &GUARD[..]].concat();
     // SAFETY: the words are aligned and have room, and the data is readable.
     let len = unsafe { record.encode(encoded.as_mut_ptr().cast()) };
-    assert!(len <= record.most_len() && encoded[room..] == GUARD, "{record:?} took {len} bytes");
+    assert!(len <= record.max_len() && encoded[room..] == GUARD, "{record:?} took {len} bytes");
     encoded.truncate(len / 8);
     encoded
 }

@@ -141,7 +141,7 @@ fn slowly(
         let Some(since) = *quiet_since else {
             // The traffic that this wait handled has woken the progress thread, if that was listening. Were it left waiting
             // for this core while the program computes, no arrival could wake it before the scheduler's next tick.
-            if !runtime.crowded && runtime.net.as_ref().is_some_and(Net::pump_listens) {
+            if !runtime.crowded && runtime.net.as_ref().is_some_and(Net::progress_thread_listens) {
                 yield_unless_costly(runtime);
             }
             return true;

@@ -12,7 +12,6 @@ use std::sync::atomic::{AtomicU32, Ordering};
 pub(crate) use self::placed::close_session;
 pub use self::placed::{acquire_at, freeing, release_at, try_acquire_at};
 use crate::data::atomic::Atomic;
-use crate::net::ActiveMessage;
 use crate::probe::{self, hang::State, symbols::name_of};
 use crate::rma::{Access, Place, route, wait};
 use crate::runtime::Runtime;
@@ -143,9 +142,7 @@ impl Words for Lock {
                 .as_ref()
                 .map(|_| Ctx::DEFAULT.locate(self.routine, Access::Atomic, self.node.addr(), 4, rank))
             {
-                Some(Place::Remote(remote, offset)) if remote.net().is_some() && !self.runtime.provider_atomics => {
-                    remote.notify(ActiveMessage::Atomic { offset, op: op.to_words(), width: 4, into: None })
-                }
+                Some(Place::Remote(remote, offset)) => remote.update_awaited(offset, op.to_words(), 4),
                 _ => Ctx::DEFAULT.atomic(self.routine, op, self.node, rank),
             }
         }

@@ -123,7 +123,7 @@ fn after_notices<'a>(call: &Call, sent: &[Src<'a>], landing: &mut dyn FnMut(usiz
 /// block that does, and the messages by sender.
 fn notify_directly(call: &Call, incoming: &mut [Notice], sent: &[Src]) -> (usize, Vec<(usize, Vec<u8>)>) {
     let others = || (1..call.size()).map(|distance| (call.team.rank + distance) % call.size());
-    let longest_rider = call.team.runtime.net.as_ref().expect("the hosts have a network").most_data() - LENGTH;
+    let longest_rider = call.team.runtime.net.as_ref().expect("the hosts have a network").max_data() - LENGTH;
     let mut message = Vec::new();
     for rank in others() {
         let rider = if sent[rank].len() <= longest_rider { sent[rank] } else { Src::EMPTY };

@@ -12,16 +12,15 @@ use std::ops::Range;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use shmem_ofi::Delivery;
 
 use super::call::Call;
 use super::{Operation, mismatch};
 use crate::data::buffer::{Dst, Src};
 use crate::data::pieces::pieces;
+use crate::net::Counter;
 use crate::net::match_queue::Letter;
-use crate::net::{Counter, Direction};
 use crate::team::id::replies_channel;
-use crate::tuning::{COLLECTIVE_RMA_FROM, EAGER_MESSAGE_COST, ONE_WAY_RMA_FROM, PEERS_AT_ONCE, RUN_AHEAD};
+use crate::tuning::{EAGER_MESSAGE_COST, EXCHANGE_RMA_FROM, ONE_WAY_RMA_FROM, PEERS_AT_ONCE, RUN_AHEAD};
 
 /// Beside a message's word: the sender waits to hear that it has been read.
 const ACKNOWLEDGE: u64 = 1 << 63;
@@ -83,11 +82,8 @@ impl Landing<'_> {
 }
 
 /// `flags` go beside the call's word.
-#[expect(unsafe_code)]
 fn send_on(call: &Call, rank: usize, channel: u64, flags: u64, data: Src) {
-    let (peer, stamp) = (call.team.peer(call.routine, rank), call.team.log.stamp());
-    // SAFETY: the bytes are readable, and are copied before the call returns.
-    unsafe { peer.mail_stamped(channel, call.word() | flags, stamp, data.ptr(), data.len()) }
+    call.team.peer(call.routine, rank).send_stamped(channel, call.word() | flags, call.team.log.stamp(), data)
 }
 
 fn receive_on(call: &Call, rank: usize, channel: u64) -> Letter {
@@ -136,11 +132,11 @@ fn deliver_round<'a, 'b>(
     sends: impl Iterator<Item = (usize, Src<'a>)>,
     receives: impl Iterator<Item = (usize, Landing<'b>)> + Clone,
 ) {
-    let rma_from = if flow == Flow::OneWay { ONE_WAY_RMA_FROM } else { COLLECTIVE_RMA_FROM };
+    let rma_from = if flow == Flow::OneWay { ONE_WAY_RMA_FROM } else { EXCHANGE_RMA_FROM };
     let (team, peer) = (call.team, |rank| call.team.peer(call.routine, rank));
-    let by_rma = |rank, len| peer(rank).net().filter(|net| len >= rma_from[usize::from(!net.limits.hardware_rma)]);
+    let by_rma = |rank, len| peer(rank).net().is_some_and(|net| len >= net.rma_from(rma_from));
     let (replies, mut outputs, mut bins) = (replies_channel(team.id), Vec::new(), Vec::new());
-    for (rank, landing) in receives.clone().filter(|&(rank, landing)| by_rma(rank, landing.len()).is_some()) {
+    for (rank, landing) in receives.clone().filter(|&(rank, landing)| by_rma(rank, landing.len())) {
         let offset = match landing {
             Landing::At(dest) => outputs.push_mut(call.output(dest)).offset,
             Landing::Nowhere(len) => bins.push_mut(call.spare(len)).offset(),
@@ -148,36 +144,33 @@ fn deliver_round<'a, 'b>(
         send_on(call, rank, replies, 0, Src::of(&[offset]));
     }
     let (mut writes, mut unannounced, mut acknowledgers) = (None, Vec::new(), Vec::new());
-    for (rank, data) in sends {
-        let Some(net) = by_rma(rank, data.len()) else {
-            let must_wait = flow == Flow::OneWay && team.runtime.teams.run_ahead.is_too_far(peer(rank).pe, data.len());
-            acknowledgers.extend(must_wait.then_some(rank));
-            let flags = if must_wait { ACKNOWLEDGE } else { 0 };
-            // Behind a write that is still to be announced, a message would be taken for the announcement.
-            if unannounced.is_empty() {
-                send_on(call, rank, team.id, flags, data)
-            } else {
-                unannounced.push((rank, flags, data))
-            }
-            continue;
-        };
-        let offset = Src::of(&receive_on(call, rank, replies).data).read();
-        let (writes, direction) =
-            (writes.get_or_insert_with(Counter::default), Direction::announced(net.limits.delivery));
-        // SAFETY: the data is readable, and we wait below until the provider has finished with it.
-        unsafe { peer(rank).transfer(net, direction, offset, data.ptr().cast_mut(), data.len(), writes) };
-        if net.limits.delivery == Delivery::Ordered {
-            send_message(call, rank, Src::EMPTY)
+    for (rank, mut data) in sends {
+        let (peer, mut flags, mut can_send) = (peer(rank), 0, true);
+        if by_rma(rank, data.len()) {
+            let offset = Src::of(&receive_on(call, rank, replies).data).read();
+            let writes = writes.get_or_insert_with(Counter::default);
+            // SAFETY: the receiver has named the place, and we wait below until the provider has read the data.
+            unsafe { peer.write_to_announce(offset, data.ptr(), data.len(), writes) };
+            (data, can_send) = (Src::EMPTY, peer.can_tell_now(writes));
+        } else if flow == Flow::OneWay && team.runtime.teams.run_ahead.is_too_far(peer.pe, data.len()) {
+            acknowledgers.push(rank);
+            flags = ACKNOWLEDGE;
+        }
+        // Behind a write that is still to be announced, a message would be taken for the announcement.
+        if can_send && unannounced.is_empty() {
+            send_on(call, rank, team.id, flags, data);
         } else {
-            unannounced.push((rank, 0, Src::EMPTY))
+            unannounced.push((rank, flags, data));
         }
     }
     if let Some(writes) = writes {
+        for (rank, flags, data) in unannounced {
+            peer(rank).tell_after(&writes, || send_on(call, rank, team.id, flags, data));
+        }
         team.runtime.wait(|| writes.is_zero());
     }
-    unannounced.into_iter().for_each(|(rank, flags, data)| send_on(call, rank, team.id, flags, data));
     for (rank, landing) in receives {
-        receive_eagerly(call, rank, if by_rma(rank, landing.len()).is_some() { Landing::Nowhere(0) } else { landing });
+        receive_eagerly(call, rank, if by_rma(rank, landing.len()) { Landing::Nowhere(0) } else { landing });
     }
     acknowledgers.into_iter().for_each(|rank| _ = receive_on(call, rank, replies));
 }
