@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crossbeam_utils::atomic::AtomicCell;
 
+use crate::grid::Halos;
 use crate::memory::control::Control;
 use crate::memory::space::Space;
 use crate::net::mailbox::Mailbox;
@@ -31,6 +32,7 @@ pub(crate) struct Runtime {
     pub crowded: bool,
     pub provider_atomics: bool,
     pub teams: Teams,
+    pub halos: Halos,
     /// Counts the spans from a first init to a last finalize. Relaxed: it changes only between them.
     pub session: AtomicU64,
 }

@@ -9,20 +9,28 @@ use crate::memory::space::Scratch;
 use crate::runtime::Runtime;
 
 /// Every buffer's block, by its offset.
-static BLOCKS: Mutex<BTreeMap<usize, Scratch>> = Mutex::new(BTreeMap::new());
+#[derive(Default)]
+pub struct Buffers(Mutex<BTreeMap<usize, Scratch>>);
+
+impl Buffers {
+    pub fn free_all(&self) {
+        self.0.lock().clear();
+    }
+}
 
 /// Working space that lasts until it is freed or its session ends. Dropping it frees nothing, because another PE or the
 /// network may still be using it.
 pub struct Buffer {
+    owner: &'static Buffers,
     address: usize,
     offset: usize,
 }
 
 impl Buffer {
-    pub fn new(routine: Routine, runtime: &Runtime, len: usize) -> Self {
-        let block = runtime.space.scratch(routine, len);
-        let buffer = Self { address: block.ptr() as usize, offset: block.offset() };
-        BLOCKS.lock().insert(buffer.offset, block);
+    pub fn new(routine: Routine, runtime: &'static Runtime, len: usize) -> Self {
+        let (owner, block) = (&runtime.halos.buffers, runtime.space.scratch(routine, len));
+        let buffer = Self { owner, address: block.ptr() as usize, offset: block.offset() };
+        owner.0.lock().insert(buffer.offset, block);
         buffer
     }
 
@@ -36,10 +44,6 @@ impl Buffer {
     }
 
     pub fn free(self) {
-        BLOCKS.lock().remove(&self.offset);
+        self.owner.0.lock().remove(&self.offset);
     }
-}
-
-pub fn free_all() {
-    BLOCKS.lock().clear();
 }

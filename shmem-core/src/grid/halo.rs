@@ -8,8 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
+use super::buffers::Buffers;
 use super::link::Link;
-use super::{BadGrid, Grid, agree, buffers, one_each};
+use super::{BadGrid, Grid, agree, one_each};
 use crate::data::pattern::{BadShape, Shape};
 use crate::rma::wait;
 use crate::runtime::Runtime;
@@ -17,8 +18,29 @@ use crate::team::id;
 use crate::{CollectiveGuard, Operation};
 use crate::{Routine, fail};
 
-/// The links of dropped halos, whose buffers are in use until the neighbours have finished with them too.
-static CLOSING: Mutex<Vec<Link>> = Mutex::new(Vec::new());
+/// What a session keeps of its halos.
+#[derive(Default)]
+pub struct Halos {
+    pub(super) buffers: Buffers,
+    /// The links of dropped halos, whose buffers are in use until the neighbours have finished with them too.
+    closing: Mutex<Vec<Link>>,
+}
+
+impl Halos {
+    fn free_finished_links(&self) {
+        for link in self.closing.lock().extract_if(.., Link::is_finished) {
+            // SAFETY: the link is finished, and the list holds only links of this session.
+            unsafe { link.free() };
+        }
+    }
+
+    /// Frees the buffers of every halo, once all PEs have left the session.
+    pub(crate) fn close_session(&self) {
+        self.free_finished_links();
+        self.closing.lock().clear();
+        self.buffers.free_all();
+    }
+}
 
 /// A section that every PE sends to its neighbour at `shift`, and so receives from the one opposite. Both buffers may
 /// be any memory. Strides count elements of `size` bytes.
@@ -53,14 +75,14 @@ struct Part {
 impl Message {
     fn add(&mut self, index: usize, face: &Face, buffer: *mut u8, strides: &[isize]) -> Result<(), BadShape> {
         /// Keeps the arithmetic on slots from overflowing. No host has this much memory.
-        const MOST_LEN: usize = 1 << 48;
+        const MAX_LEN: usize = 1 << 48;
         let step =
             |inner: &mut isize, &count: &usize| Some(std::mem::replace(inner, inner.wrapping_mul(count as isize)));
         // Both ends must pack in one order. Going by the counts alone, the best guess is the order of a C array.
         let mut packed: Vec<isize> = face.counts.iter().rev().scan(1, step).collect();
         packed.reverse();
         let (shape, start) = (Shape::new(face.size, face.counts, &packed, strides)?, self.len);
-        self.len = Some(start + shape.pattern().bytes()).filter(|&len| len < MOST_LEN).ok_or(BadShape::TooLarge)?;
+        self.len = Some(start + shape.pattern().bytes()).filter(|&len| len < MAX_LEN).ok_or(BadShape::TooLarge)?;
         self.parts.push(Part { face: index, form: [face.counts, &[face.size]].concat(), start, buffer, shape });
         Ok(())
     }
@@ -158,7 +180,7 @@ impl Halo {
         let (wrapped, [wrapping, unwrapping], messages) =
             agree(team, planned, "lists of shifts", &format!("{shifts:?}"))?;
         let ([channel], _) = team.vote_and_compare(Operation::create_halo(0), [id::draw(team.runtime)], "");
-        free_finished_links();
+        team.runtime.halos.free_finished_links();
         let mut links = Vec::new();
         for (rank, [outgoing, incoming]) in messages {
             let link = Link::new(team.peer(routine, rank), channel, outgoing.len, incoming.len);
@@ -299,9 +321,9 @@ impl Halo {
 
 impl Drop for Halo {
     fn drop(&mut self) {
-        if self.is_of_this_session() {
+        if let Some(runtime) = Runtime::active().filter(|_| self.is_of_this_session()) {
             let links = self.close();
-            CLOSING.lock().extend(links);
+            runtime.halos.closing.lock().extend(links);
         }
     }
 }
@@ -319,18 +341,4 @@ fn has_heard(routine: Routine, link: &mut Link, round: u64) -> bool {
 #[cold]
 fn started_unequally(routine: Routine, pe: usize) -> ! {
     fail(routine, format_args!("PE {pe} started the halo a different number of times: start it equally often"))
-}
-
-fn free_finished_links() {
-    for link in CLOSING.lock().extract_if(.., Link::is_finished) {
-        // SAFETY: the link is finished, and the list holds only links of this session.
-        unsafe { link.free() };
-    }
-}
-
-/// Frees the buffers of every halo, once all PEs have left the session.
-pub fn close_session() {
-    free_finished_links();
-    CLOSING.lock().clear();
-    buffers::free_all();
 }

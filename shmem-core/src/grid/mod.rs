@@ -4,18 +4,19 @@
 //! none.
 
 mod buffers;
+mod dimensions;
 #[expect(unsafe_code)]
 mod halo;
-mod layout;
 #[expect(unsafe_code)]
 mod link;
 
 use std::sync::Arc;
 
-pub(crate) use self::halo::close_session;
+pub use self::dimensions::pick_dims;
+pub(crate) use self::halo::Halos;
 pub use self::halo::{Face, Halo};
-pub use self::layout::pick_dims;
 use crate::data::pattern::{BadShape, MAX_DIMS};
+use crate::topology::grid as layout;
 use crate::{BadList, CollectiveGuard, Operation, Routine, Team};
 
 #[derive(Debug, PartialEq, thiserror::Error)]

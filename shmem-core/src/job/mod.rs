@@ -134,7 +134,7 @@ pub unsafe fn finalize(routine: Routine) {
     unsafe {
         window::close();
     }
-    crate::grid::close_session();
+    runtime.halos.close_session();
     crate::sync::lock::close_session(runtime);
     runtime.teams.close_session();
     runtime.space.heap.lock().clear();

@@ -77,6 +77,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
         crowded: roster.crowded,
         provider_atomics,
         teams: Default::default(),
+        halos: Default::default(),
         session: 0.into(),
     });
     ending::adopt(runtime);

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::{BadGrid, one_each};
 use crate::data::pattern::MAX_DIMS;
 
 pub fn coords(mut rank: usize, dims: &[usize]) -> [usize; MAX_DIMS] {
@@ -27,7 +26,11 @@ fn divisors(number: usize) -> Vec<usize> {
 
 /// The `rank` factors of `product` with the least sum of `cost(dimension, factor)`, where `None` forbids one. Of equal
 /// choices it takes that with the larger factors first.
-fn cheapest_factors(product: usize, rank: usize, cost: impl Fn(usize, usize) -> Option<u128>) -> Option<Vec<usize>> {
+pub fn cheapest_factors(
+    product: usize,
+    rank: usize,
+    cost: impl Fn(usize, usize) -> Option<u128>,
+) -> Option<Vec<usize>> {
     let divisors = divisors(product);
     // For each product, the best factors of the dimensions from `dimension` on.
     let mut best = BTreeMap::from([(1, (0, Vec::new()))]);
@@ -47,33 +50,8 @@ fn cheapest_factors(product: usize, rank: usize, cost: impl Fn(usize, usize) -> 
 }
 
 /// `numerator / denominator` in fixed point, so that every PE ranks the choices alike.
-fn ratio(numerator: usize, denominator: usize) -> u128 {
+pub fn ratio(numerator: usize, denominator: usize) -> u128 {
     numerator as u128 * (u128::from(u64::MAX) / denominator as u128)
-}
-
-/// Replaces the zeros of `dims` so that the grid has `pes` PEs and is as near to a cube as it can be. With the
-/// `extents` of an array, the grid divides them, and it is each PE's part that has the least surface.
-pub fn pick_dims(pes: usize, dims: &[usize], extents: Option<&[usize]>) -> Result<Vec<usize>, BadGrid> {
-    if !(1..=MAX_DIMS).contains(&dims.len()) {
-        return Err(BadGrid::Rank(dims.len()));
-    }
-    let allowed = |d: usize, factor: usize| dims[d] == 0 || dims[d] == factor;
-    let cube = i32::try_from(pes)
-        .ok()
-        .and_then(|_| {
-            cheapest_factors(pes, dims.len(), |d, factor| allowed(d, factor).then(|| (factor as u128).pow(2)))
-        })
-        .ok_or_else(|| BadGrid::DoesNotFit { dims: dims.to_vec(), pes })?;
-    let Some(extents) = extents else { return Ok(cube) };
-    one_each(extents.len(), dims.len())?;
-    let surface = |d: usize, factor: usize| {
-        (allowed(d, factor) && extents[d] != 0 && extents[d].is_multiple_of(factor)).then(|| ratio(factor, extents[d]))
-    };
-    cheapest_factors(pes, dims.len(), surface).ok_or_else(|| BadGrid::Indivisible {
-        dims: dims.to_vec(),
-        pes,
-        extents: extents.to_vec(),
-    })
 }
 
 /// For each rank of the grid, its position when the grid is counted block by block.
@@ -125,17 +103,6 @@ fn parted_pairs(dims: &[usize], periodic: &[bool], hosts: &[usize], block: &[usi
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-
-    #[test]
-    fn dimensions_are_balanced_for_any_prime_factors() {
-        assert_eq!(pick_dims(72, &[0, 0], None), Ok(vec![9, 8]));
-        assert_eq!(pick_dims(2 * 3 * 5 * 7 * 11, &[0, 0, 0], None), Ok(vec![15, 14, 11]));
-        assert_eq!(pick_dims(24, &[0, 1, 0, 2], None), Ok(vec![4, 1, 3, 2]));
-        assert_eq!(pick_dims(1 << 20, &[0; 16], None).unwrap()[3..5], [4, 2]);
-        assert_eq!(pick_dims(12, &[0, 0, 0], Some(&[8, 9, 64])), Ok(vec![1, 3, 4]));
-        assert!(matches!(pick_dims(0, &[0], None), Err(BadGrid::DoesNotFit { .. })));
-        assert!(matches!(pick_dims(7, &[0, 0], Some(&[8, 8])), Err(BadGrid::Indivisible { .. })));
-    }
 
     #[test]
     fn hosts_hold_compact_blocks() {
