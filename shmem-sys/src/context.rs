@@ -50,7 +50,11 @@ pub unsafe fn team_create(r: Routine, team: shmem_team_t, options: c_long, ctx: 
     let is_shared = options & (SHMEM_CTX_PRIVATE | SHMEM_CTX_SERIALIZED) == 0;
     // SAFETY: with either option, the program promises that its calls on the context do not overlap.
     let sharing = if is_shared { Sharing::THREADS } else { unsafe { Sharing::none() } };
-    let created = team.valid(r).map(|team| shmem_ctx_t(Context::create(r, team, sharing).as_ptr().expose_provenance()));
+    let created = team.valid(r).map(|owner| {
+        let mut context = owner.new_context(sharing);
+        context.owner = team.0;
+        shmem_ctx_t(owner.contexts().insert(context).expose_provenance())
+    });
     store(r, "ctx", ctx, created.unwrap_or(SHMEM_CTX_INVALID));
     created.is_none().into()
 }
@@ -61,14 +65,14 @@ pub unsafe fn destroy(r: Routine, ctx: shmem_ctx_t) {
         fail(r, "SHMEM_CTX_DEFAULT cannot be destroyed; destroy only contexts that the program created");
     }
     if let Some(context) = ctx.created() {
-        Context::destroy(r, context);
+        shmem_team_t(context.as_ref().owner).get(r).contexts().destroy(r, context.as_ptr());
     }
 }
 
 /// C: `shmem_ctx_get_team`
 pub unsafe fn get_team(r: Routine, ctx: shmem_ctx_t, team: *mut shmem_team_t) -> c_int {
     let handle = match ctx.created() {
-        Some(context) => shmem_team_t::new(r, context.as_ref().team()),
+        Some(context) => shmem_team_t(context.as_ref().owner),
         None if ctx == SHMEM_CTX_DEFAULT => SHMEM_TEAM_WORLD,
         None => SHMEM_TEAM_INVALID,
     };

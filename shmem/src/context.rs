@@ -1,7 +1,6 @@
 //! Contexts: streams of operations that are ordered and completed apart from each other.
 
 use std::marker::PhantomData;
-use std::ptr::NonNull;
 
 use shmem_core::{Ctx, Routine, Sharing};
 
@@ -30,19 +29,13 @@ use crate::{Scope, Team};
 /// ```
 #[derive(Debug)]
 pub struct Context<'job> {
-    core: NonNull<shmem_core::Context>,
+    core: Box<shmem_core::Context>,
     job: PhantomData<&'job ()>,
 }
-
-// SAFETY: a context belongs to no thread, and a scope, which alone uses it, stays on its own.
-unsafe impl Send for Context<'_> {}
 
 /// A [`Context`] in which several threads may have scopes at once. The end of each waits for the operations of all.
 #[derive(Debug)]
 pub struct SharedContext<'job>(Context<'job>);
-
-// SAFETY: the core made this context for several threads.
-unsafe impl Sync for SharedContext<'_> {}
 
 impl<'job> Team<'job> {
     /// Makes a context, which serves the arrays of every team. Not collective.
@@ -58,14 +51,14 @@ impl<'job> Team<'job> {
 }
 
 impl Context<'_> {
-    /// Parts know their PE's number in the world, so every context is the world's.
+    /// Parts know their PE's number in the world, so every context is the world's. Each scope completes its operations,
+    /// so dropping a context needs no quiet.
     fn new(routine: Routine, sharing: Sharing) -> Self {
-        Self { core: shmem_core::Context::create(routine, shmem_core::Team::world(routine), sharing), job: PhantomData }
+        Self { core: Box::new(shmem_core::Team::world(routine).new_context(sharing)), job: PhantomData }
     }
 
     fn ctx(&self) -> Ctx<'_> {
-        // SAFETY: only `drop` and the end of the job free it.
-        unsafe { self.core.as_ref() }.into()
+        Ctx::from(&*self.core)
     }
 
     /// As [`scope`](crate::scope), on this context.
@@ -88,11 +81,4 @@ impl SharedContext<'_> {
 unsafe fn joined_scope<'env, R>(ctx: Ctx<'env>, work: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> R) -> R {
     // SAFETY: the caller's promise.
     ctx.joined_to_default(Routine(&"Context::scope"), || unsafe { scope_on(ctx, work) })
-}
-
-impl Drop for Context<'_> {
-    fn drop(&mut self) {
-        // SAFETY: this is the only handle, and the job is still running.
-        unsafe { shmem_core::Context::destroy(Routine(&"Context::drop"), self.core) }
-    }
 }

@@ -1,4 +1,5 @@
 //! Atomic operations, as the CPU carries them out.
+#![expect(unsafe_code)]
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 

@@ -2,6 +2,7 @@
 //! algorithms on these types are safe code.
 //!
 //! Both are like a `&[Cell<u8>]`: they may be copied and may overlap, and a race mixes bytes but does no other harm.
+#![expect(unsafe_code)]
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -9,7 +10,8 @@ use std::ops::Range;
 
 use bytemuck::{AnyBitPattern, NoUninit, Pod};
 
-use super::copy::{self, Blocks};
+use super::copy;
+use super::pattern::{Dim, Pattern};
 
 /// Bytes that may be read.
 #[derive(Clone, Copy)]
@@ -246,7 +248,10 @@ impl<const N: usize> StackRoom<N> {
 #[derive(Clone, Copy)]
 pub struct Strided<B> {
     first: *const u8,
-    elements: Blocks,
+    /// In bytes.
+    stride: isize,
+    size: usize,
+    count: usize,
     buffer: PhantomData<B>,
 }
 
@@ -254,26 +259,22 @@ impl<'a, B: Into<Src<'a>> + Copy> Strided<B> {
     /// # Safety
     /// `count` values from `first` on, `stride` values apart, meet the needs of `B::new`.
     pub unsafe fn new<T>(first: *const T, stride: isize, count: usize) -> Self {
-        let elements = Blocks { stride: stride.wrapping_mul(size_of::<T>() as isize), len: size_of::<T>(), count };
-        Self { first: first.cast(), elements, buffer: PhantomData }
+        let size = size_of::<T>();
+        Self { first: first.cast(), stride: stride.wrapping_mul(size as isize), size, count, buffer: PhantomData }
     }
 
     /// The elements of `size` bytes that fill a buffer.
     pub fn packed(buffer: B, size: usize) -> Self {
         let Src { ptr, len, .. } = buffer.into();
-        Self {
-            first: ptr,
-            elements: Blocks { stride: size as isize, len: size, count: len / size },
-            buffer: PhantomData,
-        }
+        Self { first: ptr, stride: size as isize, size, count: len / size, buffer: PhantomData }
     }
 
     pub fn size(self) -> usize {
-        self.elements.len
+        self.size
     }
 
     pub fn count(self) -> usize {
-        self.elements.count
+        self.count
     }
 
     /// The `count` elements from `index` on.
@@ -281,14 +282,14 @@ impl<'a, B: Into<Src<'a>> + Copy> Strided<B> {
         if count > self.count() || index > self.count() - count {
             out_of_bounds()
         }
-        let first = self.first.wrapping_offset((index as isize).wrapping_mul(self.elements.stride));
-        Self { first, elements: Blocks { count, ..self.elements }, ..self }
+        let first = self.first.wrapping_offset((index as isize).wrapping_mul(self.stride));
+        Self { first, count, ..self }
     }
 
     /// All the elements, if they follow each other with no gap.
     pub fn as_src(self) -> Option<Src<'a>> {
         let whole = Src { ptr: self.first, len: self.count() * self.size(), borrow: PhantomData };
-        (self.elements.stride == self.size() as isize).then_some(whole)
+        (self.stride == self.size() as isize).then_some(whole)
     }
 }
 
@@ -301,13 +302,12 @@ impl<'a> Strided<Dst<'a>> {
     pub fn copy_from(self, source: Strided<Src>) {
         assert_eq!(self.size(), source.size());
         let dest = self.part(0, source.count());
-        match dest.as_dst().zip(source.as_src()) {
-            Some((dest, source)) => dest.copy_from(source),
-            // SAFETY: both have that many elements.
-            None => unsafe {
-                copy::strided(dest.first.cast_mut(), dest.elements.stride, source.first, source.elements)
-            },
+        if let Some((dest, source)) = dest.as_dst().zip(source.as_src()) {
+            return dest.copy_from(source);
         }
+        let dim = Dim { count: source.count, remote: dest.stride, local: source.stride };
+        // SAFETY: both have that many elements.
+        unsafe { Pattern::blocks(self.size, &dim).put(dest.first.cast_mut(), source.first) }
     }
 }
 

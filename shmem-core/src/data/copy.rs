@@ -2,6 +2,7 @@
 //!
 //! Every access is one of `cpu`'s, or is made by the C library's `memmove` behind a pointer that the compiler
 //! cannot see through. So copies that race, whatever their widths, mix their bytes and are otherwise harmless.
+#![expect(unsafe_code)]
 
 use crate::os::cpu::{load, store, try_copy};
 
@@ -97,7 +98,8 @@ unsafe fn short(to: *mut u8, from: *const u8, len: usize) {
     }
 }
 
-/// As `bytes`, for a part of a task that writes `whole` bytes through one cache. What that cannot hold goes past it.
+/// As `bytes`, for a part of a task that writes `whole` bytes through one cache. If the cache cannot hold so
+/// many, the copy uses non-temporal stores, which bypass it.
 ///
 /// # Safety
 /// Both ranges are valid.
@@ -129,38 +131,6 @@ impl Blocks {
     pub fn extent(&self) -> (usize, usize) {
         let reach = self.stride.unsigned_abs().saturating_mul(self.count.saturating_sub(1));
         (if self.stride < 0 { reach } else { 0 }, reach.saturating_add(self.len))
-    }
-}
-
-/// Copies `from_blocks` at `from` to blocks of the same length `to_stride` apart.
-///
-/// # Safety
-/// Every block is valid.
-pub unsafe fn strided(to: *mut u8, to_stride: isize, from: *const u8, from_blocks: Blocks) {
-    #[inline(always)]
-    unsafe fn each<T: Copy>(mut to: *mut u8, to_stride: isize, mut from: *const u8, blocks: Blocks) {
-        let mut step = || {
-            // SAFETY: called once for each block.
-            unsafe { store(to.cast(), load(from.cast::<T>())) };
-            (to, from) = (to.wrapping_offset(to_stride), from.wrapping_offset(blocks.stride));
-        };
-        for _ in 0..blocks.count / 4 {
-            (0..4).for_each(|_| step());
-        }
-        (0..blocks.count % 4).for_each(|_| step());
-    }
-    let Blocks { stride, len, count } = from_blocks;
-    // SAFETY: each arm touches the caller's blocks alone.
-    unsafe {
-        match len {
-            _ if stride == len as isize && to_stride == stride => bytes(to, from, len * count),
-            1 => each::<u8>(to, to_stride, from, from_blocks),
-            2 => each::<u16>(to, to_stride, from, from_blocks),
-            4 => each::<u32>(to, to_stride, from, from_blocks),
-            8 => each::<u64>(to, to_stride, from, from_blocks),
-            16 => each::<u128>(to, to_stride, from, from_blocks),
-            _ => (0..count as isize).for_each(|i| bytes(to.offset(i * to_stride), from.offset(i * stride), len)),
-        }
     }
 }
 

@@ -1,4 +1,5 @@
 //! C's `long double`, which Rust can only carry: `long_double.c` does its arithmetic.
+#![expect(unsafe_code)]
 
 use std::cmp::Ordering;
 use std::ffi::c_int;

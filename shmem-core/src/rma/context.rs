@@ -1,14 +1,17 @@
 //! Contexts: separate streams of operations, with their fences and quiets.
 
-use std::ptr::NonNull;
-use std::sync::atomic::{AtomicUsize, Ordering, fence};
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 use super::nest::Nest;
 use crate::memory::window;
-use crate::net::Stream;
+use crate::net::{Sharing, Stream};
 use crate::rma::remote::Remote;
 use crate::runtime::Runtime;
-use crate::team::Team;
 use crate::topology::members::Members;
 use crate::{Routine, fail};
 
@@ -17,25 +20,67 @@ thread_local! {
     static JOINED: Nest = const { Nest::new() };
 }
 
-/// A context that the user created. Its team creates and destroys it.
+/// A context that the program has created. Its owner completes it before dropping it.
 pub struct Context {
-    pub(crate) team: NonNull<Team>,
-    pub(crate) members: Members,
-    /// None in a job with no network.
-    pub(crate) stream: Option<Box<Stream>>,
-    /// Its index in its team's list, whose lock orders this.
-    pub(crate) place: AtomicUsize,
+    members: Members,
+    /// `None` in a job with no network.
+    stream: Option<Box<Stream>>,
+    /// For the front end, which may keep here its handle of the team that owns the context.
+    pub owner: usize,
 }
 
 impl Context {
-    pub fn team(&self) -> NonNull<Team> {
-        self.team
+    pub(crate) fn new(runtime: &Runtime, members: Members, sharing: Sharing) -> Self {
+        Self { members, stream: runtime.net.is_some().then(|| Box::new(Stream::new(sharing))), owner: 0 }
+    }
+}
+
+impl std::fmt::Debug for Context {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Context").finish_non_exhaustive()
+    }
+}
+
+/// Owns contexts for a front end whose programs know them only by their addresses.
+#[derive(Default)]
+pub struct Contexts(Mutex<FxHashMap<usize, Arc<Context>>>);
+
+impl Contexts {
+    /// The address is valid until `destroy` or `clear`.
+    pub fn insert(&self, context: Context) -> *const Context {
+        let context = Arc::new(context);
+        let address = Arc::as_ptr(&context);
+        self.0.lock().insert(address.addr(), context);
+        address
+    }
+
+    /// Completes the operations of the context at `address`, and frees it.
+    pub fn destroy(&self, routine: Routine, address: *const Context) {
+        let Some(context) = self.0.lock().remove(&address.addr()) else {
+            fail(
+                routine,
+                format_args!("context {address:p} does not exist: destroy each context that you created once"),
+            )
+        };
+        Ctx::from(&*context).quiet(routine);
+    }
+
+    pub(crate) fn quiet(&self, routine: Routine) {
+        // The lock is not held while waiting, so that other threads can still make and destroy contexts.
+        let contexts: Vec<_> = self.0.lock().values().cloned().collect();
+        contexts.iter().for_each(|context| Ctx::from(&**context).quiet(routine));
+    }
+
+    pub(crate) fn clear(&self) {
+        self.0.lock().clear();
     }
 }
 
 /// The context of an operation. PE numbers are those of its team.
+///
+/// It is neither `Send` nor `Sync`, so what holds one cannot carry an unshared context to another thread.
 #[derive(Clone, Copy)]
-pub struct Ctx<'a>(Option<&'a Context>);
+pub struct Ctx<'a>(Option<&'a Context>, PhantomData<*const ()>);
 
 impl PartialEq for Ctx<'_> {
     #[inline]
@@ -47,12 +92,12 @@ impl PartialEq for Ctx<'_> {
 impl<'a> From<&'a Context> for Ctx<'a> {
     #[inline(always)]
     fn from(context: &'a Context) -> Self {
-        Self(Some(context))
+        Self(Some(context), PhantomData)
     }
 }
 
 impl<'a> Ctx<'a> {
-    pub const DEFAULT: Self = Self(None);
+    pub const DEFAULT: Self = Self(None, PhantomData);
 
     /// The PE's number in the world, or a number that no PE has.
     #[inline(always)]
@@ -151,7 +196,9 @@ impl<'a> Ctx<'a> {
 
     /// Sends what is batched without waiting for it.
     pub fn flush(self, routine: Routine) {
-        Runtime::get(routine).net.as_ref().inspect(|net| net.flush());
+        if let Some(net) = &Runtime::get(routine).net {
+            net.flush();
+        }
     }
 }
 

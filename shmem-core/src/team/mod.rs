@@ -6,8 +6,6 @@ pub(crate) mod audit;
 #[expect(unsafe_code)]
 mod board;
 mod collective;
-#[expect(unsafe_code)]
-mod contexts;
 mod draft;
 #[expect(unsafe_code)]
 mod guard;
@@ -23,7 +21,6 @@ use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 pub use self::active_set::ActiveSet;
 use self::board::Board;
 pub use self::collective::{Disagreement, Operation};
-use self::contexts::Contexts;
 pub use self::draft::NoRoomForTeam;
 pub use self::guard::CollectiveGuard;
 use self::log::CallLog;
@@ -32,8 +29,10 @@ pub use self::split::{BadList, BadSplit};
 use self::stall::Stall;
 use crate::Routine;
 use crate::data::buffer::Src;
+use crate::net::Sharing;
 use crate::net::match_queue::Letter;
 use crate::probe::hang::State;
+use crate::rma::context::{Context, Contexts};
 use crate::rma::remote::Remote;
 use crate::rma::wait;
 use crate::runtime::Runtime;
@@ -194,6 +193,16 @@ impl Team {
     /// A member's number in another team.
     pub fn translate(&self, pe: i32, to: &Team) -> Option<i32> {
         to.members.rank_of(self.members.get(pe)?).map(|rank| rank as i32)
+    }
+
+    /// A context in which PEs have their numbers in this team.
+    pub fn new_context(&self, sharing: Sharing) -> Context {
+        Context::new(self.runtime, self.members.clone(), sharing)
+    }
+
+    /// The contexts that are completed and freed with this team.
+    pub fn contexts(&self) -> &Contexts {
+        &self.contexts
     }
 
     /// What the user asked for. It is only read back: memory alone limits contexts. Relaxed, as it guards nothing.

@@ -53,7 +53,7 @@ impl Teams {
     /// Destroys every team but the predefined ones, and frees every context.
     pub fn close_session(&self) {
         self.active_sets.forget_all();
-        self.predefined().iter().for_each(Team::free_contexts);
+        self.predefined().iter().for_each(|team| team.contexts.clear());
         let created = std::mem::take(&mut *self.created.lock());
         created.into_values().for_each(|team| self.retire(team));
     }
@@ -74,12 +74,12 @@ impl Teams {
         let Some(team) = self.created.lock().remove(&team.addr()) else {
             fail(routine, format_args!("team {team:p} does not exist: destroy each team that you created once"))
         };
-        team.quiet_contexts(routine);
+        team.contexts.quiet(routine);
         self.retire(team);
     }
 
     fn retire(&self, team: Arc<Team>) {
-        team.free_contexts();
+        team.contexts.clear();
         audit::note_destruction(&team);
         match &team.board {
             Some(board) if board.is_held_here() => self.retired.lock().push(team),
@@ -90,7 +90,7 @@ impl Teams {
 
     /// Completes the operations of every context of every team.
     pub fn quiet_all_contexts(&self, routine: Routine) {
-        self.live().iter().map(|team| &**team).chain(self.predefined()).for_each(|team| team.quiet_contexts(routine));
+        self.live().iter().map(|team| &**team).chain(self.predefined()).for_each(|team| team.contexts.quiet(routine));
     }
 
     /// The created teams that have not been destroyed.
