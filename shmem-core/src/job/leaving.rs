@@ -7,6 +7,7 @@ use super::{exit, launcher};
 use crate::diagnostics::{OBSERVER, profile};
 use crate::memory::control::Fate;
 use crate::os::threads;
+use crate::rma::wait;
 use crate::rma::wait::liveness::WITHOUT_FINALIZE;
 use crate::runtime::Runtime;
 use crate::team::Operation;
@@ -62,6 +63,6 @@ fn drain(runtime: &Runtime, limit: Duration) -> bool {
     runtime.net.as_ref().is_none_or(|net| {
         net.flush();
         let receipts = net.receipts();
-        runtime.wait_for(limit, || receipts.iter().all(|receipt| receipt.is_settled()))
+        wait::progress_for(runtime, limit, || receipts.iter().all(|receipt| receipt.is_settled()))
     })
 }

@@ -18,7 +18,6 @@ pub mod array;
 mod atomics;
 pub(crate) mod context;
 mod nest;
-#[expect(unsafe_code)]
 pub(crate) mod remote;
 pub(crate) mod route;
 mod transfer;

@@ -1,4 +1,5 @@
 //! Operations on memory that is not mapped here, and the choice between active messages and RMA.
+#![expect(unsafe_code)]
 
 mod completion;
 
@@ -9,6 +10,7 @@ use crate::data::buffer::Src;
 use crate::data::pieces::pieces;
 use crate::net::active_message::KeyReply;
 use crate::net::{ActiveMessage, Counter, Direction, Key, Net, Outgoing, Piece, Stream};
+use crate::rma::wait;
 use crate::runtime::Runtime;
 use crate::tuning::{MAX_MAILBOX_DATA, TRANSFER_RMA_FROM};
 use crate::{Routine, fail};
@@ -66,7 +68,7 @@ impl<'a> Remote<'a> {
     #[cold]
     fn push_slowly(self, message: Outgoing, more: bool) {
         match self.net() {
-            Some(net) => self.runtime.wait(|| self.stream.try_push(net, self.pe, &message, more)),
+            Some(net) => wait::progress_until(self.runtime, || self.stream.try_push(net, self.pe, &message, more)),
             None => self.call_neighbour(&message),
         }
     }
@@ -76,14 +78,14 @@ impl<'a> Remote<'a> {
         // SAFETY: the caller's promise; a destination stays valid because we wait.
         let message = unsafe { Outgoing::new(message) };
         let Some(net) = self.net() else { return self.call_neighbour(&message) };
-        let receipt = self.runtime.wait_some(|| self.stream.try_call(net, self.pe, &message));
-        self.runtime.wait(|| receipt.is_settled());
+        let receipt = wait::progress_until_some(self.runtime, || self.stream.try_call(net, self.pe, &message));
+        wait::progress_until(self.runtime, || receipt.is_settled());
     }
 
     fn call_neighbour(self, message: &Outgoing) {
         let posted = self.runtime.mailbox.post(self.routine, self.slot(), message);
         self.runtime.space.control(self.slot()).steward.ring();
-        self.runtime.wait(|| posted.is_done());
+        wait::progress_until(self.runtime, || posted.is_done());
         posted.deliver();
     }
 
@@ -95,7 +97,7 @@ impl<'a> Remote<'a> {
     fn notify(self, message: Outgoing) {
         let runtime = self.runtime;
         match self.net() {
-            Some(net) => drop(runtime.wait_some(|| net.try_send(self.pe, &message))),
+            Some(net) => drop(wait::progress_until_some(runtime, || net.try_send(self.pe, &message))),
             None => runtime.mailbox.abandon(runtime.mailbox.post(self.routine, self.slot(), &message)),
         }
     }
@@ -187,7 +189,7 @@ impl<'a> Remote<'a> {
         let own = (when == Return::Blocking).then(Counter::default);
         start(own.as_ref().unwrap_or(counter));
         if let Some(own) = own {
-            self.runtime.wait(|| own.is_zero());
+            wait::progress_until(self.runtime, || own.is_zero());
         }
     }
 
@@ -259,6 +261,17 @@ impl<'a> Remote<'a> {
         }
     }
 
+    /// Starts a write for `tell_after` to announce, and counts it in `writes`. The announcement must follow soon: a
+    /// provider may replace a broken connection unasked, and then only a gap in the requests shows the loss.
+    ///
+    /// # Safety
+    /// The PE is on another host, the range lies in its segment, and the source stays valid until `writes` is zero.
+    pub unsafe fn write_to_announce(self, offset: usize, source: *const u8, len: usize, writes: &Counter) {
+        let net = self.net().expect("the PE is on another host");
+        // SAFETY: the caller vouches for both sides.
+        unsafe { self.transfer(net, Self::announced_write(net), offset, source.cast_mut(), len, writes) }
+    }
+
     /// Starts RMA, in pieces that respect chunks and the provider's limit, and counts them in `counter`. What cannot be
     /// registered goes in batches, and is complete on return.
     pub unsafe fn transfer(
@@ -284,7 +297,7 @@ impl<'a> Remote<'a> {
             let piece = remote.map(|remote| Piece { pe: self.pe, direction, local, len, remote, counter });
             // SAFETY: the caller's promise.
             unsafe {
-                if !piece.is_some_and(|piece| runtime.wait_some(|| net.try_start(&piece)).is_ok()) {
+                if !piece.is_some_and(|piece| wait::progress_until_some(runtime, || net.try_start(&piece)).is_ok()) {
                     self.transfer_in_batches(direction, offset, local, len);
                 }
             }
@@ -299,8 +312,8 @@ impl<'a> Remote<'a> {
             let mut reply: KeyReply = [0; 3];
             // SAFETY: we wait for the reply.
             let question = unsafe { Outgoing::new(ActiveMessage::Key { offset: chunk.start, into: &raw mut reply }) };
-            let receipt = self.runtime.wait_some(|| net.try_send(self.pe, &question));
-            self.runtime.wait(|| receipt.is_settled());
+            let receipt = wait::progress_until_some(self.runtime, || net.try_send(self.pe, &question));
+            wait::progress_until(self.runtime, || receipt.is_settled());
             key = net.learn_key(self.pe, chunk.start, reply);
             tracing::debug!(pe = self.pe, ?chunk, by_rma = matches!(key, Key::At(_)), "the route to a chunk");
         }

@@ -264,7 +264,10 @@ impl<'a> Ctx<'a> {
     }
 }
 
-/// Long runs go by RMA, and anything else in records that each hold as much of the pattern as fits.
+/// Long runs go by RMA, and anything else in active messages that each hold as much of the pattern as fits.
+///
+/// # Safety
+/// As for `Ctx::start_transfer`. The remote side, from `offset`, lies in the PE's segment.
 #[inline(never)]
 unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Counter> {
     let &Transfer { action, local, pattern, .. } = transfer;
@@ -276,7 +279,7 @@ unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Cou
             pattern.pieces(remote.max_data() - section::OVERHEAD, &mut |remote_start, local_start, piece| {
                 let head = Head::new(action, piece, local.wrapping_offset(local_start));
                 let (offset, section) = (offset.wrapping_add_signed(remote_start), head.section(piece));
-                // SAFETY: posting encodes the record, and the caller vouches for the local side.
+                // SAFETY: posting encodes the message, and the caller vouches for the local side.
                 unsafe { remote.post(ActiveMessage::Section { offset, section }) };
             });
             return None;
@@ -293,7 +296,7 @@ unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Cou
     Some(counter)
 }
 
-/// Sends what the context holds for the PE. A neighbour has carried out its records already.
+/// Sends what the context holds for the PE. A neighbour has carried out its messages already.
 fn receipt(remote: Remote) -> Option<Receipt> {
     remote.stream.receipt(remote.net()?, remote.pe)
 }

@@ -65,7 +65,7 @@ impl Meeting<'_> {
         };
         // Release pairs with the load in `await_other`.
         ours.store(meeting, Release);
-        if runtime.anyone_sleeps() {
+        if wait::anyone_sleeps(runtime) {
             runtime.space.control(slot).wake();
         }
     }

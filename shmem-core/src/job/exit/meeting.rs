@@ -13,6 +13,7 @@ use crate::job::launcher;
 use crate::memory::control::Fate;
 use crate::net::Outgoing;
 use crate::os::stdio;
+use crate::rma::wait;
 use crate::runtime::Runtime;
 
 /// How long other hosts have to confirm the order.
@@ -38,7 +39,7 @@ pub fn spread(runtime: &Runtime, status: i32) {
     let Some(net) = &runtime.net else { return };
     let leaders = placement.leaders.iter().filter(|&&leader| placement.slot_of(leader).is_none());
     let (mut orders, started): (Vec<_>, _) = (leaders.map(|&leader| (leader, None)).collect(), Instant::now());
-    runtime.wait_for(PATIENCE, || {
+    wait::progress_for(runtime, PATIENCE, || {
         orders.retain_mut(|(leader, receipt)| {
             if receipt.is_none() {
                 *receipt = net.try_send(*leader, &Outgoing::exit(status));

@@ -14,6 +14,7 @@ use shmem_ofi::Delivery;
 
 use super::Remote;
 use crate::net::{Counter, Direction, Net, Receipt, Stream};
+use crate::rma::wait;
 use crate::runtime::Runtime;
 
 /// Whether nothing that is issued after an RMA write can overtake it. A provider's atomics have no such order.
@@ -26,22 +27,15 @@ fn keeps_order(runtime: &Runtime) -> bool {
 #[inline]
 fn order_after(runtime: &Runtime, writes: &Counter) {
     if !writes.is_zero() && !keeps_order(runtime) {
-        runtime.wait(writes.drain());
+        wait::progress_until(runtime, writes.drain());
     }
 }
 
 /// Write, then tell the target.
 impl Remote<'_> {
-    /// Starts the quickest write that `tell_after` can announce, and counts it in `writes`. The announcement must follow
-    /// soon: a provider may replace a broken connection unasked, and then only a gap in the requests shows the loss.
-    ///
-    /// # Safety
-    /// The PE is on another host, the range lies in its segment, and the source stays valid until `writes` is zero.
-    pub unsafe fn write_to_announce(self, offset: usize, source: *const u8, len: usize, writes: &Counter) {
-        let net = self.net().expect("the PE is on another host");
-        let direction = if net.delivery() == Delivery::Ordered { Direction::WriteAhead } else { Direction::Write };
-        // SAFETY: the caller's promise.
-        unsafe { self.transfer(net, direction, offset, source.cast_mut(), len, writes) }
+    /// The quickest kind of write that `tell_after` can announce.
+    pub(super) fn announced_write(net: &Net) -> Direction {
+        if net.delivery() == Delivery::Ordered { Direction::WriteAhead } else { Direction::Write }
     }
 
     /// Calls `tell`, which sends the PE a message or an atomic, once that will find the `writes` in place.
@@ -69,7 +63,9 @@ impl Remote<'_> {
     /// Waits for the messages that a fence puts before an RMA operation.
     pub(super) fn before_rma(self, net: &Net) {
         let with_writes = net.delivery() != Delivery::Ordered;
-        self.stream.settle_fenced(net, self.pe, with_writes, |receipt| self.runtime.wait(|| receipt.is_settled()));
+        self.stream.settle_fenced(net, self.pe, with_writes, |receipt| {
+            wait::progress_until(self.runtime, || receipt.is_settled())
+        });
     }
 
     /// Sees to it that the next quiet confirms the writes just started, which `writes` counts.
@@ -79,7 +75,7 @@ impl Remote<'_> {
             Delivery::Ordered | Delivery::Confirmed => {}
             Delivery::Posted => self.stream.confirm_writes(net, self.pe, false),
             Delivery::PostedUnordered => {
-                self.runtime.wait(writes.drain());
+                wait::progress_until(self.runtime, writes.drain());
                 self.stream.confirm_writes(net, self.pe, false);
             }
         }
@@ -120,7 +116,7 @@ impl Remote<'_> {
 
 fn await_completion(runtime: &Runtime, stream: &Stream, mut receipts: Vec<Receipt>) {
     let (written, read) = (stream.writes.drain(), stream.reads.drain());
-    runtime.wait(|| {
+    wait::progress_until(runtime, || {
         while receipts.pop_if(|receipt| receipt.is_settled()).is_some() {}
         receipts.is_empty() && written() && read()
     });

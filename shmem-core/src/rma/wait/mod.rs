@@ -229,25 +229,3 @@ fn sleep(runtime: &Runtime, since: Instant, condition: &mut dyn FnMut() -> bool,
         quick_wakes = if is_quick { quick_wakes + 1 } else { 0 };
     }
 }
-
-impl Runtime {
-    #[inline]
-    pub(crate) fn wait(&self, condition: impl FnMut() -> bool) {
-        progress_until(self, condition);
-    }
-
-    #[inline]
-    pub(crate) fn wait_for(&self, limit: Duration, condition: impl FnMut() -> bool) -> bool {
-        progress_for(self, limit, condition)
-    }
-
-    #[inline]
-    pub(crate) fn wait_some<T>(&self, attempt: impl FnMut() -> Option<T>) -> T {
-        progress_until_some(self, attempt)
-    }
-
-    #[inline]
-    pub(crate) fn anyone_sleeps(&self) -> bool {
-        anyone_sleeps(self)
-    }
-}

@@ -146,7 +146,7 @@ impl Words for Lock {
                 _ => Ctx::DEFAULT.atomic(self.routine, op, self.node, rank),
             }
         }
-        if self.runtime.anyone_sleeps() {
+        if wait::anyone_sleeps(self.runtime) {
             self.runtime.placement.slot_of(pe as usize - 1).inspect(|&slot| self.runtime.space.control(slot).wake());
         }
     }

@@ -10,6 +10,7 @@ use super::staging::{self, Input, Output};
 use super::{Operation, exchange, mismatch, reduce};
 use crate::data::buffer::{Dst, Src};
 use crate::memory::space::Scratch;
+use crate::rma::wait;
 use crate::team::board::{Board, Disagreement};
 use crate::topology::hosts::Hosts;
 use crate::tuning::{COLLECTIVE_PIECE, PIECES_IN_SCRATCH};
@@ -134,7 +135,7 @@ impl<'a> Call<'a> {
         let Some(board) = &self.team.board else { return };
         self.await_all();
         board.post(self.word, len, fill);
-        if self.team.runtime.anyone_sleeps() {
+        if wait::anyone_sleeps(self.team.runtime) {
             self.wake_locals_if_last(board);
         }
     }
@@ -299,7 +300,7 @@ impl<'a> Call<'a> {
         let is_mine = self.hosts().me == from;
         let offer = self.offer(if is_mine { data } else { Src::EMPTY }, len);
         // The others wait for this member alone.
-        if is_mine && self.team.board.is_some() && self.team.runtime.anyone_sleeps() {
+        if is_mine && self.team.board.is_some() && wait::anyone_sleeps(self.team.runtime) {
             self.wake_locals();
         }
         read(self.offered(&offer, from, len));

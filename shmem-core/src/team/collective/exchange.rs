@@ -19,6 +19,7 @@ use crate::data::buffer::{Dst, Src};
 use crate::data::pieces::pieces;
 use crate::net::Counter;
 use crate::net::match_queue::Letter;
+use crate::rma::wait;
 use crate::team::id::replies_channel;
 use crate::tuning::{EAGER_MESSAGE_COST, EXCHANGE_RMA_FROM, ONE_WAY_RMA_FROM, PEERS_AT_ONCE, RUN_AHEAD};
 
@@ -167,7 +168,7 @@ fn deliver_round<'a, 'b>(
         for (rank, flags, data) in unannounced {
             peer(rank).tell_after(&writes, || send_on(call, rank, team.id, flags, data));
         }
-        team.runtime.wait(|| writes.is_zero());
+        wait::progress_until(team.runtime, || writes.is_zero());
     }
     for (rank, landing) in receives {
         receive_eagerly(call, rank, if by_rma(rank, landing.len()) { Landing::Nowhere(0) } else { landing });
