@@ -10,9 +10,7 @@ fn main() {
     println!("cargo::rerun-if-changed=../shmem-core/src/data/long_double.h");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let interface = Interface::read("src".as_ref());
-    for (name, text) in
-        [("exports.rs", interface.exports()), ("names.rs", interface.names()), ("by_value.h", interface.by_value())]
-    {
+    for (name, text) in [("exports.rs", interface.exports()), ("by_value.h", interface.by_value())] {
         fs::write(out.join(name), text).expect("OUT_DIR is writable");
     }
     cc::Build::new()

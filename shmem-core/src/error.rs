@@ -53,8 +53,6 @@ pub(crate) struct Reporter {
 pub(crate) static REPORTER: OnceLock<Reporter> = OnceLock::new();
 /// When this PE began to run its exit handlers for `shmem_global_exit`. Other PEs may be gone from then on.
 pub(crate) static EXIT_HANDLERS_BEGAN: OnceLock<Instant> = OnceLock::new();
-/// Gives the end of the line with which this thread fails, for `--check`.
-pub(crate) static CALL_IN_PROGRESS: OnceLock<fn() -> Option<String>> = OnceLock::new();
 
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
@@ -79,7 +77,7 @@ pub(crate) fn error_line(routine: Routine, message: &dyn Display) -> String {
 }
 
 fn fail_with(routine: Routine, message: &dyn Display) -> ! {
-    let call = CALL_IN_PROGRESS.get().and_then(|describe| describe()).unwrap_or_default();
+    let call = crate::event::observer().and_then(|observer| observer.describe_call()).unwrap_or_default();
     let line = error_line(routine, message) + &call;
     flush_standard_streams();
     if let Some(reporter) = REPORTER.get() {

@@ -17,16 +17,15 @@
 //! Misuse is fatal here, with one line that names the PE and the [`Routine`].
 
 mod data;
-pub mod diagnostics;
 mod error;
+pub mod event;
 pub mod grid;
 #[expect(unsafe_code)]
 pub mod heap;
 pub mod job;
 mod memory;
 mod net;
-mod os;
-mod probe;
+pub mod os;
 pub mod rma;
 mod runtime;
 mod sync;

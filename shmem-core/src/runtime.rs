@@ -1,6 +1,6 @@
 //! What a running PE has. It is built by the first init, and lasts as long as the process.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use crossbeam_utils::atomic::AtomicCell;
@@ -24,6 +24,8 @@ pub(crate) struct Runtime {
     pub mailbox: Mailbox,
     /// Present in a job of several hosts.
     pub net: Option<Net>,
+    /// Whether an operation may be incomplete when its call returns: between hosts, or because a tool has taken it.
+    pub defers_operations: bool,
     /// How long a link may be silent before it counts as down.
     pub patience: Duration,
     /// The default context's.
@@ -40,19 +42,8 @@ pub(crate) struct Runtime {
 /// The runtime during a session. The cell releases and acquires, for threads that were started before init.
 static ACTIVE: AtomicCell<Option<&Runtime>> = AtomicCell::new(None);
 const _: () = assert!(AtomicCell::<Option<&Runtime>>::is_lock_free());
-/// Relaxed: it only words a hang report.
-static STARTING: AtomicBool = AtomicBool::new(false);
 
 impl Runtime {
-    /// Whether a thread is in the init that opens a session.
-    pub fn is_starting() -> bool {
-        STARTING.load(Ordering::Relaxed)
-    }
-
-    pub fn set_starting(is_starting: bool) {
-        STARTING.store(is_starting, Ordering::Relaxed);
-    }
-
     #[inline]
     pub fn active() -> Option<&'static Self> {
         ACTIVE.load()

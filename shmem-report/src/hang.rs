@@ -6,8 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Frame, PeSet, Sites, printable};
 
-/// The variable through which `oshrun` names a PE's datagram socket, as its descriptor, a colon and its inode.
-pub const SOCKET_VARIABLE: &str = "FERRITE_STATUS_SOCKET";
 /// The exit status of a job that ran out of time, as with `timeout`.
 pub const TIMEOUT_STATUS: u8 = 124;
 

@@ -9,9 +9,17 @@ use serde::{Deserialize, Serialize};
 use crate::printable;
 
 /// Code that is not the user's, by the starts of function names and by parts of source paths.
-const OTHERS_FUNCTIONS: [&str; 7] = ["shmem_core::", "shmem_sys::", "shmem::", "pshmem", "core::", "std::", "_Unwind"];
-const OTHERS_SOURCES: [&str; 6] =
-    ["shmem-core/src/", "shmem-sys/src/", "/out/exports.rs", "/shmem/src/", "/rustc/", "/.cargo/registry/"];
+const OTHERS_FUNCTIONS: [&str; 8] =
+    ["shmem_core::", "shmem_tools::", "shmem_sys::", "shmem::", "pshmem", "core::", "std::", "_Unwind"];
+const OTHERS_SOURCES: [&str; 7] = [
+    "shmem-core/src/",
+    "shmem-tools/src/",
+    "shmem-sys/src/",
+    "/out/exports.rs",
+    "/shmem/src/",
+    "/rustc/",
+    "/.cargo/registry/",
+];
 
 /// An address in a form that is the same in every process.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

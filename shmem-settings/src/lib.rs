@@ -13,6 +13,8 @@ use std::time::Duration;
 pub const LARGEST_HEAP: usize = 1 << 45;
 pub const DEFAULT_NETWORK_TIMEOUT: Duration = Duration::from_secs(30);
 pub const DEFAULT_EXIT_TIMEOUT: Duration = Duration::from_secs(20);
+/// The variable through which `oshrun` names a PE's socket for hang reports, as its descriptor, a colon and its inode.
+pub const SOCKET_VARIABLE: &str = "FERRITE_STATUS_SOCKET";
 
 /// Other names for settings: the standard's old ones, Sandia OpenSHMEM's and Open MPI's.
 const ALIASES: [(&str, &str); 6] = [

@@ -16,6 +16,7 @@ fn count(r: Routine, nreduce: c_int) -> usize {
 /// Deprecated.
 ///
 /// C: `shmem_barrier`
+/// Skipped at exit.
 pub unsafe fn barrier(r: Routine, pe_start: c_int, log_pe_stride: c_int, pe_size: c_int, psync: *mut c_long) {
     ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r).barrier();
 }
@@ -23,6 +24,7 @@ pub unsafe fn barrier(r: Routine, pe_start: c_int, log_pe_stride: c_int, pe_size
 /// Deprecated.
 ///
 /// C: `shmem_sync`
+/// Skipped at exit.
 pub unsafe fn sync(r: Routine, pe_start: c_int, log_pe_stride: c_int, pe_size: c_int, psync: *mut c_long) {
     ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r).sync();
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::slice;
 
 use shmem_core::array::MAX_DIMS;
-use shmem_core::{Dst, Routine, Src, fail, report};
+use shmem_core::{Dst, Routine, Src, event, fail, report};
 
 /// Ends the job if the parameter called `name` is null.
 pub fn require<T>(r: Routine, name: &str, pointer: *const T) {
@@ -32,6 +32,14 @@ pub unsafe fn array<'a, T>(r: Routine, name: &str, first: *const T, count: usize
 /// As `array`, for results.
 pub unsafe fn array_mut<'a, T>(r: Routine, name: &str, first: *mut T, count: usize) -> &'a mut [T] {
     if array(r, name, first, count).is_empty() { &mut [] } else { slice::from_raw_parts_mut(first, count) }
+}
+
+/// Shows the tools arrays of `count` elements that a collective reads or writes here, where the core does not see them.
+#[inline]
+pub fn show_arrays<T, const N: usize>(r: Routine, arrays: [(&str, *const T); N], count: usize) {
+    for (name, first) in arrays {
+        event::buffer(r, name, first.addr(), count.saturating_mul(size_of::<T>()));
+    }
 }
 
 /// 0 for success. For an error 1, after a line that names its cause.

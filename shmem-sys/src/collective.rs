@@ -10,16 +10,19 @@ use crate::arguments::symmetric;
 use crate::{shmem_team_t, typed};
 
 /// C: `shmem_barrier_all`
+/// Skipped at exit.
 pub unsafe fn barrier_all(r: Routine) {
     Team::world(r).guard(r).barrier();
 }
 
 /// C: `shmem_sync_all`
+/// Skipped at exit.
 pub unsafe fn sync_all(r: Routine) {
     Team::world(r).guard(r).sync();
 }
 
 /// C: `shmem_team_sync`
+/// Skipped at exit.
 pub unsafe fn sync(r: Routine, team: shmem_team_t) -> c_int {
     team.guard(r).sync();
     0

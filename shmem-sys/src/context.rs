@@ -53,18 +53,22 @@ pub unsafe fn team_create(r: Routine, team: shmem_team_t, options: c_long, ctx: 
     let created = team.valid(r).map(|owner| {
         let mut context = owner.new_context(sharing);
         context.owner = team.0;
-        shmem_ctx_t(owner.contexts().insert(context).expose_provenance())
+        let handle = owner.contexts().insert(context).expose_provenance();
+        shmem_tools::context_created(handle, options & SHMEM_CTX_PRIVATE != 0);
+        shmem_ctx_t(handle)
     });
     store(r, "ctx", ctx, created.unwrap_or(SHMEM_CTX_INVALID));
     created.is_none().into()
 }
 
 /// C: `shmem_ctx_destroy`
+/// Skipped at exit.
 pub unsafe fn destroy(r: Routine, ctx: shmem_ctx_t) {
     if ctx == SHMEM_CTX_DEFAULT {
         fail(r, "SHMEM_CTX_DEFAULT cannot be destroyed; destroy only contexts that the program created");
     }
     if let Some(context) = ctx.created() {
+        shmem_tools::context_destroyed(ctx.0);
         shmem_team_t(context.as_ref().owner).get(r).contexts().destroy(r, context.as_ptr());
     }
 }

@@ -97,6 +97,7 @@ pub unsafe fn split(r: Routine, grid: shmemx_grid_t, dims: *const c_int, subgrid
 }
 
 /// C: `shmemx_grid_destroy`
+/// Skipped at exit.
 pub unsafe fn destroy(r: Routine, grid: shmemx_grid_t) {
     grid.inspect(|grid| Box::from_raw(grid.as_ptr()).destroy(r));
 }
@@ -192,6 +193,7 @@ pub unsafe fn halo_wait(r: Routine, halo: shmemx_halo_t) {
 /// Waits until the neighbours destroy it too.
 ///
 /// C: `shmemx_halo_destroy`
+/// Skipped at exit.
 pub unsafe fn halo_destroy(r: Routine, halo: shmemx_halo_t) {
     halo.inspect(|halo| Box::from_raw(halo.as_ptr()).destroy(r));
 }

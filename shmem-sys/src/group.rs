@@ -91,6 +91,7 @@ pub fn n_hosts(r: Routine) -> c_int {
 /// has named it. Returns 0 on success.
 ///
 /// C: `shmemx_sync_pes`
+/// Skipped at exit.
 pub unsafe fn sync_pes(r: Routine, team: shmem_team_t, npes: c_int, pes: *const c_int) -> c_int {
     let Some(team) = team.valid(r) else { return status(r, Err::<(), _>(NO_TEAM)) };
     match list(r, npes, pes) {
@@ -111,6 +112,7 @@ pub unsafe fn group_malloc(r: Routine, team: shmem_team_t, bytes: usize, ptrs: *
 /// Starts with a barrier of the team. Every member calls it, with NULL if it has no block.
 ///
 /// C: `shmemx_group_free`
+/// Skipped at exit.
 pub unsafe fn group_free(r: Routine, team: shmem_team_t, mine: *mut c_void) {
     owner(r, team, mine).inspect(|team| team.guard(r).free_group(mine.cast()));
 }
@@ -125,6 +127,7 @@ pub unsafe fn team_malloc(r: Routine, team: shmem_team_t, bytes: usize) -> *mut 
 /// Starts with a barrier of the team.
 ///
 /// C: `shmemx_team_free`
+/// Skipped at exit.
 pub unsafe fn team_free(r: Routine, team: shmem_team_t, ptr: *mut c_void) {
     owner(r, team, ptr).inspect(|team| team.guard(r).free(ptr.cast()));
 }
@@ -142,6 +145,7 @@ pub fn local_malloc(r: Routine, bytes: usize) -> *mut c_void {
 }
 
 /// C: `shmemx_local_free`
+/// Skipped at exit.
 pub unsafe fn local_free(r: Routine, ptr: *mut c_void) {
     blocks::free_local(r, ptr.cast());
 }

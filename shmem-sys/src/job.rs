@@ -32,7 +32,7 @@ extern "C" fn before_main() {
 pub unsafe fn init(r: Routine) {
     // A link from an archive keeps the constructor only if something refers to it.
     std::hint::black_box(&CONSTRUCTOR);
-    job::init(r, None);
+    job::init(r, None, shmem_tools::OBSERVER);
 }
 
 /// The level provided is always SHMEM_THREAD_MULTIPLE.
@@ -83,7 +83,7 @@ pub unsafe fn init_callbacks(
     });
     let abort = Box::new(move |status| abort_job(status, user()));
     let callbacks = pmi::Callbacks { rank: rank as usize, size: size as usize, allgather, abort };
-    job::init(r, Some(pmi::from_callbacks(callbacks)));
+    job::init(r, Some(pmi::from_callbacks(callbacks)), shmem_tools::OBSERVER);
 }
 
 /// C: `shmem_finalize`

@@ -38,14 +38,13 @@ pub use team::shmem_team_t;
 
 const _: () = assert!(cfg!(target_pointer_width = "64"), "the table of types is for 64-bit Linux");
 
-#[allow(clippy::let_unit_value, clippy::needless_late_init, reason = "routines of all kinds are generated alike")]
 mod exports {
     use std::ffi::{c_char, c_int, c_long, c_void};
 
-    use shmem_core::diagnostics::{is_watching, must_detour};
     use shmem_core::long_double::LongDouble;
     use shmem_core::operator::Complex;
-    use shmem_core::{Ctx, Routine};
+    use shmem_core::{Ctx, Routine, event};
+    use shmem_tools::{Call, Operands, ReturnSlot};
 
     use crate::array::shmemx_request_t;
     use crate::constants::SHMEM_CTX_DEFAULT;
@@ -54,7 +53,7 @@ mod exports {
     use crate::job::{shmemx_abort_t, shmemx_allgather_t};
     use crate::private_reduction::shmemx_operator_t;
     use crate::team::{shmem_team_config_t, shmem_team_t};
-    use crate::tools;
+    use crate::tools::{self, Shown};
 
     include!(concat!(env!("OUT_DIR"), "/exports.rs"));
 }

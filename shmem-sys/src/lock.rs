@@ -17,6 +17,7 @@ pub unsafe fn test_lock(r: Routine, lock: *mut c_long) -> c_int {
 }
 
 /// C: `shmem_clear_lock`
+/// Skipped at exit.
 pub unsafe fn clear_lock(r: Routine, lock: *mut c_long) {
     lock::release(r, lock.cast());
 }
@@ -39,6 +40,7 @@ pub unsafe fn test_lock_at(r: Routine, lock: *mut c_long, pe: c_int) -> c_int {
 /// Completes the default context first.
 ///
 /// C: `shmemx_clear_lock_at`
+/// Skipped at exit.
 pub unsafe fn clear_lock_at(r: Routine, lock: *mut c_long, pe: c_int) {
     lock::release_at(r, lock.cast(), pe);
 }

@@ -43,6 +43,7 @@ pub unsafe fn realloc(r: Routine, ptr: *mut c_void, size: usize) -> *mut c_void 
 }
 
 /// C: `shmem_free`, `shfree`
+/// Skipped at exit.
 pub unsafe fn free(r: Routine, ptr: *mut c_void) {
     heap::free(Team::world(r).guard(r), ptr.cast());
 }

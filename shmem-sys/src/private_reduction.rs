@@ -8,7 +8,7 @@ use shmem_core::exact::Real;
 use shmem_core::operator::{Arithmetic, Located, Operator};
 use shmem_core::{AnyBitPattern, Dst, Routine, Src, fail};
 
-use crate::arguments::{array, array_mut, dst, require, store};
+use crate::arguments::{array, array_mut, dst, require, show_arrays, store};
 use crate::constants::SHMEMX_ALL_PES;
 use crate::shmem_team_t;
 
@@ -220,6 +220,8 @@ unsafe fn reduce_located<T: Copy>(
     op: Operator,
 ) -> c_int {
     let team = team.guard(r);
+    show_arrays(r, [("dest", dest), ("source", source)], count);
+    show_arrays(r, [("dest_locations", dest_locations), ("source_locations", source_locations)], count);
     let location = |i: usize| if source_locations.is_null() { team.my_pe().into() } else { *source_locations.add(i) };
     // The pairs are a copy, so they are made a piece at a time. All members first compare the whole count.
     const PIECE: usize = 64 << 10;
@@ -252,6 +254,8 @@ pub unsafe fn exact_sum<T: Real>(
     nsums: usize,
     nterms: usize,
 ) -> c_int {
+    show_arrays(r, [("dest", dest)], nsums);
+    show_arrays(r, [("source", source)], nsums.saturating_mul(nterms));
     let terms = array(r, "source", source, nsums.saturating_mul(nterms));
     let sums = team.guard(r).exact_sums(terms, nsums);
     array_mut(r, "dest", dest, nsums).copy_from_slice(&sums);
@@ -271,6 +275,7 @@ pub unsafe fn exact_dot<T: Real>(
     y: *const T,
     nelems: usize,
 ) -> c_int {
+    show_arrays(r, [("x", x), ("y", y)], nelems);
     let (x, y) = (array(r, "x", x, nelems), array(r, "y", y, nelems));
     store(r, "dest", dest, team.guard(r).exact_dot(x, y));
     0

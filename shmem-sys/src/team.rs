@@ -151,6 +151,7 @@ unsafe fn configured(
 }
 
 /// C: `shmem_team_destroy`
+/// Skipped at exit.
 pub unsafe fn destroy(r: Routine, team: shmem_team_t) {
     if let SHMEM_TEAM_WORLD | SHMEM_TEAM_SHARED = team {
         fail(r, "SHMEM_TEAM_WORLD and SHMEM_TEAM_SHARED cannot be destroyed; destroy only teams that a split made");

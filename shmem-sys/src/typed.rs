@@ -3,6 +3,7 @@
 
 use std::ffi::c_int;
 
+use shmem_core::event::{self, Event};
 use shmem_core::{CollectiveGuard, Dst, Element, Operator, Strided};
 
 use crate::arguments::{bytes, dst, src, symmetric};
@@ -52,6 +53,7 @@ pub unsafe fn alltoalls<T: 'static>(
 ) -> c_int {
     let (r, total) = (team.routine(), for_each_member(team, count));
     let (dest, total) = (symmetric(r, dest, count != 0), bytes::<T>(r, total) / size_of::<T>());
+    event::emit(r, || Event::CommonArguments([dst, sst]));
     team.alltoall_strided(Element::of::<T>(), Strided::new(dest, dst, total), Strided::new(source, sst, total));
     0
 }

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long};
 
 use shmem_core::watch::{Compare, Comparison, Values, Watch, Watched};
-use shmem_core::{Routine, fail, rma};
+use shmem_core::{Routine, event, fail, rma};
 
 use crate::arguments::{array, bytes, require};
 use crate::constants::{SHMEM_CMP_EQ, SHMEM_CMP_GE, SHMEM_CMP_GT, SHMEM_CMP_LE, SHMEM_CMP_LT, SHMEM_CMP_NE};
@@ -30,6 +30,7 @@ pub unsafe fn variables<'a, T: Watched>(r: Routine, first: *const T, count: usiz
     if count == 0 {
         return &[];
     }
+    event::buffer(r, "the variable", first.addr(), bytes::<T>(r, count));
     rma::require_symmetric(r, first.cast(), bytes::<T>(r, count));
     if !first.is_aligned() {
         fail(r, format_args!("address {first:p} is misaligned; align the variable to {} bytes", align_of::<T>()));

@@ -13,7 +13,7 @@ use crate::Team;
 use crate::job::without_unwinding;
 use crate::mode::{Allocated, Plain};
 use crate::op::OperatorId;
-use crate::profile;
+use crate::tools::Call;
 
 /// The core's limit.
 const LARGEST_ELEMENT: usize = 8 << 10;
@@ -78,7 +78,7 @@ impl Team<'_> {
         calls: impl FnOnce(CollectiveGuard) -> R,
     ) -> R {
         const { assert!(size_of::<T>() != 0, "an element must have a size") };
-        let _timed = profile::collective(routine, self.core(), || operation.bytes());
+        let _call = Call::of_caller(routine);
         let used = self.compared.used.iter().find(|used| (used.0, used.1) == (TypeId::of::<(T, M)>(), op));
         let element = match used {
             Some(&(.., element)) => element,

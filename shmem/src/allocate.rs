@@ -9,7 +9,8 @@ use shmem_core::{Operation, Routine, heap};
 use crate::mode::{Allocated, Plain};
 use crate::reclaim::{Allocation, Kind};
 use crate::sym::{Extent, Origin};
-use crate::{Error, Sym, Team, profile};
+use crate::tools::Call;
+use crate::{Error, Sym, Team};
 
 /// Blocks are whole cache lines, to which the core then aligns them. So PEs that use different arrays never fight over a
 /// line, and the heap has no slivers between blocks, whose records would slow every allocation.
@@ -218,7 +219,7 @@ impl<T: Pod, M> Sym<'_, T, M> {
         self.name().require_team(team);
         // A handle that was dropped would be noted for a sweep. Only its list of parts needs dropping.
         ManuallyDrop::new(self).origin = Origin::Even { align: 1 };
-        let _timed = profile::collective(routine, core, || None);
+        let _call = Call::of_caller(routine);
         // SAFETY: the team allocated the array, and we have the only handles of both.
         unsafe { allocation.free(routine, core) };
         team.count_out(allocation);

@@ -7,7 +7,7 @@ pub use shmem_core::rma::Signal;
 use shmem_core::watch::Watched;
 
 use crate::mode::Atomic;
-use crate::profile::{self, direct};
+use crate::tools::{Call, direct};
 use crate::{Error, Part, Sym, Team};
 
 /// A symmetric array whose elements are reached by atomics and waits, not by puts and gets.
@@ -64,7 +64,7 @@ impl<T: Word> Part<'_, T, Atomic> {
     fn update(self, routine: Routine, index: usize, update: Update<T>) {
         let element = self.element(index);
         // SAFETY: the element is the part's, and all its accesses are atomics of this type.
-        unsafe { direct!(self.ctx => atomic(routine, update, element; self.pe), size_of::<T>(), is_atomic: true) }
+        unsafe { direct!(self.ctx => atomic(routine, update, element; self.pe), is_atomic: true) }
     }
 
     #[inline(always)]
@@ -72,7 +72,7 @@ impl<T: Word> Part<'_, T, Atomic> {
     fn fetch(self, routine: Routine, index: usize, update: Update<T>) -> T {
         let element = self.element(index);
         // SAFETY: as in `update`.
-        unsafe { direct!(self.ctx => fetch_atomic(routine, update, element; self.pe), size_of::<T>(), is_atomic: true) }
+        unsafe { direct!(self.ctx => fetch_atomic(routine, update, element; self.pe), is_atomic: true) }
     }
 
     /// Returns an element.
@@ -157,7 +157,7 @@ impl<T: Pod> Part<'_, T> {
     pub fn write_signal(self, first: usize, source: &[T], flags: Part<u64, Atomic>, flag: usize, signal: Signal) {
         assert!(self.pe == flags.pe && self.ctx == flags.ctx, "a signal needs the PE and the context of its data");
         let (routine, dest) = (Routine(&"Part::write_signal"), self.span(first, source.len()));
-        let _timed = profile::transfer(routine, self.pe, || size_of_val(source));
+        let _call = Call::of_caller(routine);
         // SAFETY: the elements are the parts', each is reached through its own context, and the put has finished with
         // the slice when it returns.
         unsafe {

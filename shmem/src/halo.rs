@@ -7,7 +7,8 @@ use std::ptr::NonNull;
 use bytemuck::Pod;
 use shmem_core::{Operation, Routine, grid};
 
-use crate::{Error, Grid, Section, profile};
+use crate::tools::Call;
+use crate::{Error, Grid, Section};
 
 /// A section that every PE of a grid sends to its neighbour at `shift`, and so receives from the one opposite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,10 +127,7 @@ impl<T: Pod> Halo<'_, T> {
     #[track_caller]
     pub fn start(&mut self) {
         let routine = Routine(&"Halo::start");
-        let timed = profile::wait(routine);
-        if let Some(timer) = &timed.0 {
-            self.core.messages().for_each(|(bytes, pe)| timer.add_message(bytes, pe));
-        }
+        let _call = Call::of_caller(routine);
         // SAFETY: the faces lie in our elements, which the core touches only in calls that borrow them mutably.
         unsafe { self.core.start(routine) }
     }
@@ -138,7 +136,7 @@ impl<T: Pod> Halo<'_, T> {
     #[track_caller]
     pub fn test(&mut self) -> bool {
         let routine = Routine(&"Halo::test");
-        let _timed = profile::brief(routine);
+        let _call = Call::of_caller(routine);
         crate::wait::polled(self.core.test(routine))
     }
 
@@ -146,7 +144,7 @@ impl<T: Pod> Halo<'_, T> {
     #[track_caller]
     pub fn wait(&mut self) {
         let routine = Routine(&"Halo::wait");
-        let _timed = profile::wait(routine);
+        let _call = Call::of_caller(routine);
         self.core.wait(routine);
     }
 
@@ -155,7 +153,7 @@ impl<T: Pod> Halo<'_, T> {
     #[track_caller]
     pub fn free(self) {
         let routine = Routine(&"Halo::free");
-        let _timed = profile::wait(routine);
+        let _call = Call::of_caller(routine);
         self.core.destroy(routine);
     }
 }

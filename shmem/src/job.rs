@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use shmem_core::{Ctx, Routine, fail, job, pmi};
 
 use crate::Team;
-use crate::profile;
+use crate::tools::Call;
 
 /// What the closure of [`run`] returns.
 pub type JobResult<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -64,7 +64,7 @@ fn run_on<T>(
     }
     let refusal = job::ExitRefusal::start();
     // SAFETY: the caller of `run_with` vouches for its launcher, and outside a run no thread has an array or a team.
-    unsafe { job::init(routine, launcher) };
+    unsafe { job::init(routine, launcher, shmem_tools::OBSERVER) };
     end_job_on_panic();
     // SAFETY: `RUNNING` makes this the only handle. The closure works for any lifetime, so nothing that carries this
     // one outlives it.
@@ -110,7 +110,7 @@ pub fn exit(status: i32) -> ! {
 #[track_caller]
 pub fn quiet() {
     let routine = Routine(&"shmem::quiet");
-    let _timed = profile::brief(routine);
+    let _call = Call::of_caller(routine);
     Ctx::DEFAULT.quiet(routine);
 }
 
@@ -119,7 +119,7 @@ pub fn quiet() {
 #[track_caller]
 pub fn fence() {
     let routine = Routine(&"shmem::fence");
-    let _timed = profile::brief(routine);
+    let _call = Call::of_caller(routine);
     Ctx::DEFAULT.fence(routine);
 }
 

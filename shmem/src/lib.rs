@@ -74,7 +74,6 @@ mod pending;
 #[expect(unsafe_code)]
 mod phase;
 mod pool;
-mod profile;
 #[expect(unsafe_code)]
 mod reclaim;
 mod recovery;
@@ -91,6 +90,7 @@ mod sym;
 #[expect(unsafe_code)]
 mod team;
 pub mod testing;
+mod tools;
 mod value;
 #[expect(unsafe_code)]
 mod wait;

@@ -6,8 +6,9 @@ use shmem_core::{Routine, lock};
 
 use crate::allocate::LINE;
 use crate::mode::{Locking, PlacedLocking};
+use crate::tools::Call;
 use crate::wait::polled;
-use crate::{Error, Sym, Team, profile};
+use crate::{Error, Sym, Team};
 
 const WORDS_IN_LINE: usize = LINE / size_of::<u64>();
 
@@ -50,7 +51,7 @@ impl<'job> Lock<'job> {
     #[track_caller]
     pub fn lock(&self) -> LockGuard<'_> {
         let routine = Routine(&"Lock::lock");
-        let _timed = profile::wait(routine);
+        let _call = Call::of_caller(routine);
         // SAFETY: every PE has the word, and uses it as a lock alone.
         unsafe { lock::acquire(routine, self.word()) };
         LockGuard(self)
@@ -60,7 +61,7 @@ impl<'job> Lock<'job> {
     #[track_caller]
     pub fn try_lock(&self) -> Option<LockGuard<'_>> {
         let routine = Routine(&"Lock::try_lock");
-        let _timed = profile::brief(routine);
+        let _call = Call::of_caller(routine);
         // SAFETY: as in `lock`.
         polled(unsafe { lock::try_acquire(routine, self.word()) }).then(|| LockGuard(self))
     }
@@ -81,7 +82,7 @@ impl Drop for LockGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         let routine = Routine(&"LockGuard::drop");
-        let _timed = profile::brief(routine);
+        let _call = Call::of_caller(routine);
         // SAFETY: as in `Lock::lock`.
         unsafe { lock::release(routine, self.0.word()) }
     }
@@ -121,7 +122,7 @@ impl PlacedLocks<'_> {
     pub fn lock(&self, pe: usize, index: usize) -> PlacedGuard<'_> {
         let (word, pe) = self.place(pe, index);
         let routine = Routine(&"PlacedLocks::lock");
-        let _timed = profile::wait(routine);
+        let _call = Call::of_caller(routine);
         // SAFETY: the PE has the word, and all use it as a placed lock alone.
         unsafe { lock::acquire_at(routine, word, pe) };
         PlacedGuard { word, pe, locks: PhantomData }
@@ -132,7 +133,7 @@ impl PlacedLocks<'_> {
     pub fn try_lock(&self, pe: usize, index: usize) -> Option<PlacedGuard<'_>> {
         let (word, pe) = self.place(pe, index);
         let routine = Routine(&"PlacedLocks::try_lock");
-        let _timed = profile::brief(routine);
+        let _call = Call::of_caller(routine);
         // SAFETY: as in `lock`.
         let is_taken = unsafe { lock::try_acquire_at(routine, word, pe) };
         polled(is_taken).then(|| PlacedGuard { word, pe, locks: PhantomData })
@@ -165,7 +166,7 @@ pub struct PlacedGuard<'a> {
 impl Drop for PlacedGuard<'_> {
     fn drop(&mut self) {
         let routine = Routine(&"PlacedGuard::drop");
-        let _timed = profile::brief(routine);
+        let _call = Call::of_caller(routine);
         // SAFETY: as in `PlacedLocks::lock`; the locks are still borrowed.
         unsafe { lock::release_at(routine, self.word, self.pe) }
     }

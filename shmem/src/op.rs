@@ -39,7 +39,7 @@ impl OperatorId {
     pub fn name(self) -> String {
         let path = match self {
             Self::Type(name) => name.into(),
-            Self::Pointer(address) => shmem_core::operator::function_at(address).unwrap_or_default(),
+            Self::Pointer(address) => shmem_tools::function_at(address).unwrap_or_default(),
         };
         let mut depth = 0;
         let outside_brackets = |&c: &char| {

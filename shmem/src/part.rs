@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use shmem_core::{Ctx, Routine};
 
 use crate::mode::{Plain, Readable};
-use crate::profile::{self, direct};
+use crate::tools::{Call, direct};
 
 /// The elements of an array that one PE holds, or a run of them. It is cheap to make and to copy.
 ///
@@ -80,7 +80,7 @@ impl<T: Pod, M> Part<'_, T, M> {
     #[track_caller]
     pub fn quiet(self) {
         let routine = Routine(&"Part::quiet");
-        let _timed = profile::brief(routine);
+        let _call = Call::of_caller(routine);
         self.ctx.quiet_pes(routine, &[self.pe]);
     }
 
@@ -111,9 +111,7 @@ impl<T: Pod, M: Readable> Part<'_, T, M> {
     pub fn get(self, index: usize) -> T {
         let element = self.element(index);
         // SAFETY: the element is the part's, and any bytes are a `T`.
-        unsafe {
-            direct!(self.ctx => get_value(Routine(&"Part::get"), element; self.pe), size_of::<T>(), is_atomic: false)
-        }
+        unsafe { direct!(self.ctx => get_value(Routine(&"Part::get"), element; self.pe), is_atomic: false) }
     }
 
     /// Fills `dest` with the elements from `first` on.
@@ -123,7 +121,7 @@ impl<T: Pod, M: Readable> Part<'_, T, M> {
         let source = self.span(first, dest.len());
         // SAFETY: the elements are the part's, and the get has filled the slice when it returns.
         unsafe {
-            direct!(self.ctx => get(Routine(&"Part::read"), dest.as_mut_ptr(), source, dest.len(); self.pe), size_of_val(dest), is_atomic: false)
+            direct!(self.ctx => get(Routine(&"Part::read"), dest.as_mut_ptr(), source, dest.len(); self.pe), is_atomic: false)
         }
     }
 
@@ -143,9 +141,7 @@ impl<T: Pod> Part<'_, T> {
     pub fn put(self, index: usize, value: T) {
         let element = self.element(index);
         // SAFETY: the element is the part's.
-        unsafe {
-            direct!(self.ctx => put_value(Routine(&"Part::put"), element, value; self.pe), size_of::<T>(), is_atomic: false)
-        }
+        unsafe { direct!(self.ctx => put_value(Routine(&"Part::put"), element, value; self.pe), is_atomic: false) }
     }
 
     /// Copies `source` to the elements from `first` on.
@@ -155,7 +151,7 @@ impl<T: Pod> Part<'_, T> {
         let dest = self.span(first, source.len());
         // SAFETY: the elements are the part's, and the put has finished with the slice when it returns.
         unsafe {
-            direct!(self.ctx => put(Routine(&"Part::write"), dest, source.as_ptr(), source.len(); self.pe), size_of_val(source), is_atomic: false)
+            direct!(self.ctx => put(Routine(&"Part::write"), dest, source.as_ptr(), source.len(); self.pe), is_atomic: false)
         }
     }
 }

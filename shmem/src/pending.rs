@@ -7,7 +7,8 @@ use shmem_core::Routine;
 use shmem_core::array::{Action, Request};
 
 use crate::mode::Readable;
-use crate::{Part, Section, profile};
+use crate::tools::Call;
+use crate::{Part, Section};
 
 /// A get that is on its way. Unlike those of a [`scope`](crate::scope), it can be used while others are still open.
 ///
@@ -65,7 +66,7 @@ impl<T> Pending<'_, T> {
     #[track_caller]
     pub fn test(&self) -> bool {
         let routine = Routine(&"Pending::test");
-        let _timed = profile::brief(routine);
+        let _call = Call::of_caller(routine);
         self.request.test(routine)
     }
 
@@ -73,7 +74,7 @@ impl<T> Pending<'_, T> {
     #[track_caller]
     pub fn wait(mut self) -> Vec<T> {
         let routine = Routine(&"Pending::wait");
-        let _timed = profile::wait(routine);
+        let _call = Call::of_caller(routine);
         self.request.wait(routine);
         std::mem::take(&mut self.elements)
     }

@@ -6,7 +6,8 @@ use shmem_core::{Dst, Operation, Routine, Src};
 
 use crate::job::without_unwinding;
 use crate::op::{self, Arithmetic};
-use crate::{Team, Word, profile};
+use crate::tools::Call;
+use crate::{Team, Word};
 
 /// # Combining data
 /// These are collective, and combine the members' slices element by element. The operator is a closure, a function such
@@ -122,7 +123,7 @@ impl Team<'_> {
     pub fn exact_sums<T: Real + Word>(&mut self, rows: &[T], width: usize) -> Vec<T> {
         assert!(rows.len().is_multiple_of(width), "{} terms do not make rows of {width}", rows.len());
         let routine = Routine(&"Team::exact_sums");
-        let _timed = profile::collective(routine, self.core(), || Some(width.saturating_mul(size_of::<T>())));
+        let _call = Call::of_caller(routine);
         without_unwinding(routine, || self.guard(routine).exact_sums(rows, width))
     }
 
@@ -134,7 +135,7 @@ impl Team<'_> {
     pub fn exact_dot<T: Real + Word>(&mut self, x: &[T], y: &[T]) -> T {
         assert!(x.len() == y.len(), "{} and {} factors do not make pairs", x.len(), y.len());
         let routine = Routine(&"Team::exact_dot");
-        let _timed = profile::collective(routine, self.core(), || None);
+        let _call = Call::of_caller(routine);
         without_unwinding(routine, || self.guard(routine).exact_dot(x, y))
     }
 

@@ -7,7 +7,7 @@ use shmem_core::array::Action;
 use shmem_core::{Ctx, Routine};
 
 use crate::mode::{Atomic, Readable, Summed};
-use crate::profile::{self, direct};
+use crate::tools::{Call, direct};
 use crate::{Integer, Number, Part, Section, Signal, Update};
 
 /// Runs `work`, which starts operations without waiting for them, and then waits until they have all taken effect.
@@ -45,7 +45,7 @@ pub(crate) unsafe fn scope_on<'env, R>(ctx: Ctx<'env>, work: impl for<'s> FnOnce
         #[inline]
         fn drop(&mut self) {
             let routine = Routine(&"shmem::scope");
-            let _timed = profile::brief(routine);
+            let _call = Call::of_caller(routine);
             self.0.quiet(routine);
         }
     }
@@ -72,7 +72,7 @@ impl<'s> Scope<'s, '_> {
         let source = part.span(first, dest.len());
         // SAFETY: the elements are the part's, and both sides are borrowed until the scope's quiet.
         unsafe {
-            direct!(self.ctx => get_nbi(Routine(&"Scope::read"), dest.as_mut_ptr(), source, dest.len(); part.pe), size_of_val(dest), is_atomic: false)
+            direct!(self.ctx => get_nbi(Routine(&"Scope::read"), dest.as_mut_ptr(), source, dest.len(); part.pe), is_atomic: false)
         }
     }
 
@@ -83,7 +83,7 @@ impl<'s> Scope<'s, '_> {
         let dest = part.span(first, source.len());
         // SAFETY: as in `read`.
         unsafe {
-            direct!(self.ctx => put_nbi(Routine(&"Scope::write"), dest, source.as_ptr(), source.len(); part.pe), size_of_val(source), is_atomic: false)
+            direct!(self.ctx => put_nbi(Routine(&"Scope::write"), dest, source.as_ptr(), source.len(); part.pe), is_atomic: false)
         }
     }
 
@@ -200,7 +200,7 @@ impl<'s> Scope<'s, '_> {
     ) {
         assert!(part.pe == flags.pe, "a signal needs the PE of its data");
         let (routine, dest) = (Routine(&"Scope::write_signal"), part.span(first, source.len()));
-        let _timed = profile::transfer(routine, part.pe, || size_of_val(source));
+        let _call = Call::of_caller(routine);
         // SAFETY: as in `read`.
         unsafe {
             self.ctx.put_signal_nbi(routine, dest, source.as_ptr(), source.len(), flags.element(flag), signal, part.pe)
@@ -219,10 +219,10 @@ impl<'s> Scope<'s, '_> {
         // SAFETY: as in `read`. The symmetric address of this PE's own part is its local one.
         unsafe {
             if dest.is_mine {
-                direct!(self.ctx => get_nbi(routine, to, from, count; source.pe), count * size_of::<T>(), is_atomic: false);
+                direct!(self.ctx => get_nbi(routine, to, from, count; source.pe), is_atomic: false);
             } else {
                 assert!(source.is_mine, "a copy must start or end on this PE");
-                direct!(self.ctx => put_nbi(routine, to, from, count; dest.pe), count * size_of::<T>(), is_atomic: false);
+                direct!(self.ctx => put_nbi(routine, to, from, count; dest.pe), is_atomic: false);
             }
         }
     }
@@ -234,7 +234,7 @@ impl<'s> Scope<'s, '_> {
         let element = part.element(index);
         // SAFETY: as in `read`.
         unsafe {
-            direct!(self.ctx => fetch_atomic_nbi(Routine(&"Scope::fetch"), update, old, element; part.pe), size_of::<T>(), is_atomic: true)
+            direct!(self.ctx => fetch_atomic_nbi(Routine(&"Scope::fetch"), update, old, element; part.pe), is_atomic: true)
         }
     }
 
@@ -250,7 +250,7 @@ impl<'s> Scope<'s, '_> {
     #[track_caller]
     pub fn fence(&self) {
         let routine = Routine(&"Scope::fence");
-        let _timed = profile::brief(routine);
+        let _call = Call::of_caller(routine);
         self.ctx.fence(routine);
     }
 
@@ -259,7 +259,7 @@ impl<'s> Scope<'s, '_> {
     #[track_caller]
     pub fn quiet(&self) {
         let routine = Routine(&"Scope::quiet");
-        let _timed = profile::brief(routine);
+        let _call = Call::of_caller(routine);
         self.ctx.quiet(routine);
     }
 }

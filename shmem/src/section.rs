@@ -8,7 +8,7 @@ use shmem_core::array::{Action, Pattern, Shape, Transfer};
 
 use crate::Part;
 use crate::mode::Readable;
-use crate::profile;
+use crate::tools::Call;
 
 /// A box of elements in `N` dimensions, within a [`Part`] or a slice. `N` is at most 16.
 ///
@@ -107,7 +107,7 @@ impl<T: Pod, M> Part<'_, T, M> {
         let (remote, local) = (self.start_of(remote_section), local_section.start_in(local));
         match Shape::new(size_of::<T>(), &local_section.counts, &remote_section.strides, &local_section.strides) {
             Ok(shape) => {
-                let _timed = profile::transfer(routine, self.pe, || shape.pattern().bytes());
+                let _call = Call::of_caller(routine);
                 issue(routine, &Transfer { action, remote, local, pattern: shape.pattern(), pe: self.pe })
             }
             Err(error) => panic!("{error}"),
@@ -129,7 +129,7 @@ impl<T: Pod, M> Part<'_, T, M> {
             self.element(last);
         }
         let pattern = Pattern::indexed(size_of::<T>(), 1, indexes).expect("the elements fit in a slice");
-        let _timed = profile::transfer(routine, self.pe, || pattern.bytes());
+        let _call = Call::of_caller(routine);
         issue(
             routine,
             &Transfer { action, remote: self.span(0, 0).cast(), local: local.cast_mut().cast(), pattern, pe: self.pe },

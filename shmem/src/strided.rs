@@ -5,7 +5,7 @@ use shmem_core::{Routine, rma};
 
 use crate::Part;
 use crate::mode::Readable;
-use crate::profile;
+use crate::tools::Call;
 
 /// Evenly spaced blocks of elements, in a [`Part`] and in a local slice.
 ///
@@ -74,7 +74,7 @@ impl<T: Pod, M: Readable> Part<'_, T, M> {
         let (source, put) = strides.check(self, first, dest.len());
         let strides = rma::Strides { dest: put.source, source: put.dest, ..put };
         let routine = Routine(&"Part::read_strided");
-        let _timed = profile::transfer(routine, self.pe, || strides.count * strides.block * size_of::<T>());
+        let _call = Call::of_caller(routine);
         // SAFETY: the blocks lie in the part and the slice, and the get has filled them when it returns.
         unsafe { self.ctx.get_strided(routine, dest.as_mut_ptr(), source, strides, self.pe) }
     }
@@ -90,7 +90,7 @@ impl<T: Pod> Part<'_, T> {
     pub fn write_strided(self, first: usize, source: &[T], strides: Strides) {
         let (dest, strides) = strides.check(self, first, source.len());
         let routine = Routine(&"Part::write_strided");
-        let _timed = profile::transfer(routine, self.pe, || strides.count * strides.block * size_of::<T>());
+        let _call = Call::of_caller(routine);
         // SAFETY: the blocks lie in the part and the slice, and the put has finished with the slice when it returns.
         unsafe { self.ctx.put_strided(routine, dest, source.as_ptr(), strides, self.pe) }
     }

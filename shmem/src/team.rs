@@ -10,8 +10,8 @@ use shmem_core::{BadList, BadSplit, CollectiveGuard, Operation, Routine, fail, j
 use crate::Error;
 use crate::agreement::Compared;
 use crate::job::without_unwinding;
-use crate::profile;
 use crate::reclaim::{self, Load};
+use crate::tools::Call;
 
 /// Relaxed, as it guards nothing.
 static IS_AFTER_A_RUN: AtomicBool = AtomicBool::new(false);
@@ -146,7 +146,7 @@ impl<'job> Team<'job> {
         // One more than the team has is enough to tell that an endless list is bad.
         let members = numbers(members.into_iter().take(self.size() + 1));
         let routine = Routine(&"Team::select");
-        let _timed = profile::wait(routine);
+        let _call = Call::of_caller(routine);
         let team = self.guard(routine).create_from_list(&members).map_err(|error| match error {
             BadList::NoRoom(_) => Error::NoRoomForTeam,
             _ => Error::BadTeam,
@@ -177,9 +177,9 @@ impl<'job> Team<'job> {
     /// members of the last one, so it is the parent that reclaims teams that were dropped with their arrays.
     #[track_caller]
     fn split_with<T, E>(&mut self, routine: Routine, split: impl Fn(CollectiveGuard) -> Result<T, E>) -> Result<T, E> {
-        let timed = profile::collective(routine, self.core(), || None);
+        let call = Call::of_caller(routine);
         let first_try = without_unwinding(routine, || split(self.guard(routine)));
-        drop(timed);
+        drop(call);
         self.sweep();
         first_try.or_else(|_| without_unwinding(routine, || split(self.guard(routine))))
     }
@@ -220,7 +220,7 @@ impl<'job> Team<'job> {
     #[track_caller]
     pub fn barrier(&mut self) {
         let routine = Routine(&"Team::barrier");
-        let _timed = profile::collective(routine, self.core(), || None);
+        let _call = Call::of_caller(routine);
         self.guard(routine).barrier()
     }
 
@@ -229,7 +229,7 @@ impl<'job> Team<'job> {
     #[track_caller]
     pub fn sync(&mut self) {
         let routine = Routine(&"Team::sync");
-        let _timed = profile::collective(routine, self.core(), || None);
+        let _call = Call::of_caller(routine);
         self.guard(routine).sync()
     }
 
@@ -241,7 +241,7 @@ impl<'job> Team<'job> {
     pub fn sync_with(&mut self, pes: &[usize]) -> Result<(), Error> {
         assert!(self.is_world, "this needs the team that shmem::run gave");
         let routine = Routine(&"Team::sync_with");
-        let _timed = profile::wait(routine);
+        let _call = Call::of_caller(routine);
         self.core().sync_with(routine, &numbers(pes.iter().copied())).map_err(|_| Error::BadTeam)
     }
 
@@ -249,7 +249,7 @@ impl<'job> Team<'job> {
     #[inline]
     #[track_caller]
     pub(crate) fn barrier_as(&mut self, routine: Routine, operation: Operation) {
-        let _timed = profile::collective(routine, self.core(), || None);
+        let _call = Call::of_caller(routine);
         without_unwinding(routine, || self.guard(routine).barrier_as(operation));
     }
 }

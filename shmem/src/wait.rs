@@ -7,7 +7,8 @@ use shmem_core::watch::{Condition, Watch};
 use shmem_core::{Routine, wait};
 
 use crate::part::resolve;
-use crate::{Integer, SymAtomic, profile};
+use crate::tools::Call;
+use crate::{Integer, SymAtomic};
 
 /// # Waiting
 /// These look at this PE's part. When they see an update, they also see what its sender fenced before it.
@@ -32,7 +33,7 @@ impl<T: Integer> SymAtomic<'_, T> {
     #[track_caller]
     pub fn wait_until(&self, index: usize, mut accept: impl FnMut(T) -> bool) -> T {
         let routine = Routine(&"Sym::wait_until");
-        let _timed = profile::wait(routine);
+        let _call = Call::of_caller(routine);
         self.watch(routine, index, 1, |_, value| accept(value)).wait_at(0)
     }
 
@@ -47,7 +48,7 @@ impl<T: Integer> SymAtomic<'_, T> {
     pub fn wait_any(&self, range: impl RangeBounds<usize>, accept: impl FnMut(usize, T) -> bool) -> Option<usize> {
         let range = resolve(range, self.len());
         let routine = Routine(&"Sym::wait_any");
-        let _timed = profile::wait(routine);
+        let _call = Call::of_caller(routine);
         Some(range.start + self.watch(routine, range.start, range.len(), accept).wait_first()?)
     }
 
@@ -56,7 +57,7 @@ impl<T: Integer> SymAtomic<'_, T> {
     pub fn wait_some(&self, range: impl RangeBounds<usize>, accept: impl FnMut(usize, T) -> bool) -> Vec<usize> {
         let (range, mut found) = (resolve(range, self.len()), Vec::new());
         let routine = Routine(&"Sym::wait_some");
-        let _timed = profile::wait(routine);
+        let _call = Call::of_caller(routine);
         self.watch(routine, range.start, range.len(), accept).wait_some(|_, index| found.push(range.start + index));
         found
     }
@@ -65,7 +66,7 @@ impl<T: Integer> SymAtomic<'_, T> {
     #[track_caller]
     pub fn poll(&self, index: usize) -> T {
         let routine = Routine(&"Sym::poll");
-        let _timed = profile::brief(routine);
+        let _call = Call::of_caller(routine);
         wait::idle(routine);
         wait::chores::run();
         self.observe(index)

@@ -16,8 +16,8 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
-use shmem_report::hang::SOCKET_VARIABLE;
 use shmem_report::profile::ledger;
+use shmem_settings::SOCKET_VARIABLE;
 
 use super::binding::{self, Cpus};
 use super::status::Status;

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use oshrun::options::InfoOptions;
-use shmem_core::{VENDOR, diagnostics};
+use shmem_core::{VENDOR, job};
 use shmem_ofi::{Interface, Query};
 use shmem_settings::{self as settings, Settings};
 
@@ -67,7 +67,7 @@ fn congestion_control(page: &mut String) -> fmt::Result {
 }
 
 fn limits(page: &mut String, pins_memory: bool) -> fmt::Result {
-    let memory = diagnostics::memory_limit() as u64;
+    let memory = job::inspect::memory_limit() as u64;
     writeln!(page, "\nLimits\n  {:<27} {} MiB, shared among the heaps of this host's PEs", "memory", memory / MIB)?;
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
     writeln!(page, "  {:<27} {cores}; more PEs than this wait by yielding, which is slower", "cores")?;

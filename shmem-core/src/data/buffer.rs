@@ -269,6 +269,13 @@ impl<'a, B: Into<Src<'a>> + Copy> Strided<B> {
         Self { first: ptr, stride: size as isize, size, count: len / size, buffer: PhantomData }
     }
 
+    /// The addresses from the lowest byte to the highest. What overflows saturates.
+    pub fn span(self) -> Range<usize> {
+        let (Self { stride, size, count, .. }, first) = (self, self.first.addr());
+        let last = first.saturating_add_signed(stride.saturating_mul(count.saturating_sub(1) as isize));
+        if count == 0 { 0..0 } else { first.min(last)..first.max(last).saturating_add(size) }
+    }
+
     pub fn size(self) -> usize {
         self.size
     }

@@ -79,11 +79,6 @@ impl<'a> Operator<'a> {
     }
 }
 
-/// The path of the function at an address, by which members compare operators that they hold as pointers.
-pub fn function_at(address: usize) -> Option<String> {
-    shmem_report::Sites::default().function(&crate::probe::stack::frame(address + 1))
-}
-
 /// A type with sums and products. Integers wrap around.
 pub trait Arithmetic: AnyBitPattern {
     fn plus(self, other: Self) -> Self;

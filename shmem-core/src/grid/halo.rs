@@ -12,6 +12,7 @@ use super::buffers::Buffers;
 use super::link::Link;
 use super::{BadGrid, Grid, agree, one_each};
 use crate::data::pattern::{BadShape, Shape};
+use crate::event::{self, Event};
 use crate::rma::wait;
 use crate::runtime::Runtime;
 use crate::team::id;
@@ -137,7 +138,7 @@ pub struct Halo {
 /// The outgoing and incoming message for each rank, which may be this PE's.
 type Plan = BTreeMap<usize, [Message; 2]>;
 
-fn plan(grid: &Grid, faces: &[Face]) -> Result<Plan, BadGrid> {
+fn plan(routine: Routine, grid: &Grid, faces: &[Face]) -> Result<Plan, BadGrid> {
     let (me, mut messages) = (grid.team().rank, Plan::new());
     for (index, face) in faces.iter().enumerate() {
         one_each(face.shift.len(), grid.dims.len())?;
@@ -149,9 +150,13 @@ fn plan(grid: &Grid, faces: &[Face]) -> Result<Plan, BadGrid> {
         {
             return Err(BadGrid::NoBuffer(index));
         }
-        let sides = [(to, face.source.cast_mut(), face.source_strides), (from, face.dest, face.dest_strides)];
-        for (side, (rank, buffer, strides)) in sides.into_iter().enumerate() {
+        let sides = [
+            (to, face.source.cast_mut(), face.source_strides, shape.local_span()),
+            (from, face.dest, face.dest_strides, shape.remote_span()),
+        ];
+        for (side, (rank, buffer, strides, span)) in sides.into_iter().enumerate() {
             if let Some(rank) = rank {
+                event::buffer(routine, "faces", buffer.addr().saturating_add_signed(span.start), span.len());
                 messages.entry(rank).or_default()[side].add(index, face, buffer, strides).map_err(bad)?;
             }
         }
@@ -173,7 +178,7 @@ impl Halo {
         assert!(std::ptr::eq(&*team, grid.team()), "the guard is of the grid's team");
         let routine = team.routine();
         let shifts: Vec<_> = faces.iter().map(|face| face.shift).collect();
-        let planned = plan(grid, faces).and_then(|mut messages| {
+        let planned = plan(routine, grid, faces).and_then(|mut messages| {
             let own = messages.remove(&team.rank).unwrap_or_default();
             Ok((room_for(&own[0])?, own, messages))
         });
@@ -239,16 +244,12 @@ impl Halo {
         // SAFETY: the caller vouches for the buffers, and each message has the room that was made for it.
         unsafe {
             for Neighbour { link, outgoing, unannounced } in &mut self.neighbours {
+                event::emit(routine, || Event::Message { pe: Some(link.peer.pe), bytes: outgoing.len });
                 *unannounced = link.send(self.round, |message| outgoing.pack(message));
             }
             self.neighbours.iter().filter(|n| n.unannounced).for_each(|neighbour| neighbour.link.announce(self.round));
             self.wrapping.pack(self.wrapped.as_mut_ptr());
         }
-    }
-
-    /// The bytes that each start sends to each other PE, by its number in the world.
-    pub fn messages(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.neighbours.iter().map(|neighbour| (neighbour.outgoing.len, neighbour.link.peer.pe))
     }
 
     /// Stores the faces whose turn has come, and returns whether the exchange is complete. True if none was started.

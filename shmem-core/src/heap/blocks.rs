@@ -5,6 +5,8 @@ use std::cell::Cell;
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::events;
+use crate::event::Family;
 use crate::memory::arena::Owner;
 use crate::runtime::Runtime;
 use crate::team::Operation;
@@ -29,9 +31,9 @@ thread_local!(static IS_TENTATIVE: Cell<bool> = const { Cell::new(false) });
 
 /// Runs an allocation whose failure the program will not see, and which so prints no line.
 pub fn tentatively<T>(allocate: impl FnOnce() -> T) -> T {
-    IS_TENTATIVE.set(true);
+    let before = IS_TENTATIVE.replace(true);
     let result = allocate();
-    IS_TENTATIVE.set(false);
+    IS_TENTATIVE.set(before);
     result
 }
 
@@ -58,10 +60,13 @@ pub fn allocate_local(routine: Routine, size: usize) -> *mut u8 {
     if size == 0 {
         return null_mut();
     }
-    let block = runtime.space.heap.lock().allocate_high(size, Owner::Pe);
-    if block.is_none() {
-        explain_shortage(routine, runtime, size, runtime.placement.me);
-    }
+    let block = events::allocate(routine, Family::Local, None, 0, size, |size| {
+        let block = runtime.space.heap.lock().allocate_high(size, Owner::Pe);
+        if block.is_none() {
+            explain_shortage(routine, runtime, size, runtime.placement.me);
+        }
+        block
+    });
     block.map_or(null_mut(), |address| address as *mut u8)
 }
 
@@ -69,13 +74,24 @@ pub fn allocate_local(routine: Routine, size: usize) -> *mut u8 {
 /// No PE uses the block afterwards.
 #[expect(unsafe_code)]
 pub unsafe fn free_local(routine: Routine, block: *mut u8) {
-    release(routine, Runtime::get(routine), block, Owner::Pe);
+    if !events::takes_free(routine, Family::Local, None, block) {
+        release(routine, Runtime::get(routine), block, Owner::Pe);
+    }
 }
 
 impl CollectiveGuard<'_> {
     /// Gives each member a block of its own `size`, aligned like a local one, and fills `blocks`, which has an entry
     /// for each member. An entry is null for size 0, and all are on failure. Ends with a barrier.
     pub fn allocate_group(self, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
+        let mut result = Ok(());
+        events::allocate(self.routine(), Family::Group, Some(self), 0, size, |size| {
+            result = self.try_group(size, blocks);
+            result.is_ok().then(|| blocks[self.rank].addr())
+        });
+        result
+    }
+
+    fn try_group(self, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
         let heap = &self.runtime.space.heap;
         let mine = if size == 0 { 0 } else { heap.lock().allocate_high(size, Owner::Group).unwrap_or(NO_ROOM) };
         Ctx::DEFAULT.complete(self.runtime);
@@ -94,11 +110,16 @@ impl CollectiveGuard<'_> {
     /// A block at the same address on every member, aligned like a local one, or null on every member. Ends with a
     /// barrier.
     pub fn allocate(self, size: usize) -> *mut u8 {
+        events::allocate(self.routine(), Family::Team, Some(self), 0, size, |size| self.find_place(size)).unwrap_or(0)
+            as *mut u8
+    }
+
+    fn find_place(self, size: usize) -> Option<usize> {
         // Each member reserves its first fit. All then try again from the deepest of those, until they coincide.
         let (mut least_depth, mut rounds) = (0, 0);
         let pe = loop {
             match self.try_from(size, least_depth) {
-                Round::Block(address) => return address as *mut u8,
+                Round::Block(address) => return Some(address),
                 Round::Deeper(depth) => least_depth = depth,
                 Round::NoRoom { pe } => break pe,
             }
@@ -108,14 +129,14 @@ impl CollectiveGuard<'_> {
                 let mine = self.runtime.space.heap.lock().depth_below_all(size) as u64;
                 let [below_all, _] = self.barrier_with_max(Operation::team_allocate(size), [mine, 0]);
                 if let Round::Block(address) = self.try_from(size, below_all as usize) {
-                    return address as *mut u8;
+                    return Some(address);
                 }
             }
         };
         if size > 0 {
             explain_shortage(self.routine(), self.runtime, size, pe);
         }
-        null_mut()
+        None
     }
 
     fn try_from(self, size: usize, least_depth: usize) -> Round {
@@ -149,7 +170,9 @@ impl CollectiveGuard<'_> {
     /// No PE uses the blocks afterwards.
     pub unsafe fn free_group(self, mine: *mut u8) {
         self.barrier_as(Operation::group_free(0));
-        release(self.routine(), self.runtime, mine, Owner::Group);
+        if !events::takes_free(self.routine(), Family::Group, Some(self), mine) {
+            release(self.routine(), self.runtime, mine, Owner::Group);
+        }
     }
 
     /// Starts with a barrier, even for null.
@@ -159,7 +182,9 @@ impl CollectiveGuard<'_> {
     pub unsafe fn free(self, block: *mut u8) {
         let offset = block.addr().saturating_sub(self.runtime.space.heap_range().start);
         self.barrier_as(Operation::team_free(offset));
-        release(self.routine(), self.runtime, block, Owner::Team);
+        if !events::takes_free(self.routine(), Family::Team, Some(self), block) {
+            release(self.routine(), self.runtime, block, Owner::Team);
+        }
     }
 }
 

@@ -2,8 +2,10 @@
 //! How much room there is differs between PEs, because of [`crate::heap::blocks`], so they also vote on success.
 
 pub mod blocks;
+mod events;
 
 use crate::data::copy;
+use crate::event::Family;
 use crate::heap::blocks::{explain_shortage, lacking_pe, vote_without_room};
 use crate::runtime::Runtime;
 use crate::team::Operation;
@@ -16,8 +18,14 @@ pub fn allocate(world: CollectiveGuard, size: usize, align: usize, zeroed: bool)
     if size == 0 {
         return std::ptr::null_mut();
     }
-    let block = align.is_power_of_two().then(|| runtime.space.heap.lock().allocate(size, align, zeroed)).flatten();
-    agree(world, size, block)
+    let block = events::allocate(world.routine(), Family::Symmetric, None, 0, size, move |size| {
+        agree(
+            world,
+            size,
+            align.is_power_of_two().then(|| runtime.space.heap.lock().allocate(size, align, zeroed)).flatten(),
+        )
+    });
+    block.unwrap_or(0) as *mut u8
 }
 
 /// # Safety
@@ -29,7 +37,9 @@ pub unsafe fn free(world: CollectiveGuard, block: *mut u8) {
         let len = len_of(routine, runtime, block);
         world.barrier_as(Operation::free(offset));
         runtime.teams.active_sets.forget(routine, block.addr()..block.addr() + len);
-        runtime.space.heap.lock().free(block.addr());
+        if !events::takes_free(routine, Family::Symmetric, None, block) {
+            runtime.space.heap.lock().free(block.addr());
+        }
     }
 }
 
@@ -46,25 +56,33 @@ pub unsafe fn reallocate(world: CollectiveGuard, block: *mut u8, size: usize) ->
         unsafe { free(world, block) };
         return std::ptr::null_mut();
     }
+    // SAFETY: the caller's promise.
+    let resize = |size| unsafe { resize(world, block, size) };
+    events::allocate(world.routine(), Family::Symmetric, None, block.addr(), size, resize).unwrap_or(0) as *mut u8
+}
+
+/// # Safety
+/// As for `reallocate`.
+unsafe fn resize(world: CollectiveGuard, block: *mut u8, size: usize) -> Option<usize> {
     let (routine, runtime) = (world.routine(), world.runtime);
     let old_len = len_of(routine, runtime, block);
     let (heap, operation) = (&runtime.space.heap, Operation::reallocate(size));
     if size <= old_len {
         world.barrier_as(operation);
         heap.lock().resize(block.addr(), size);
-        return block;
+        return Some(block.addr());
     }
     // Growing disturbs nobody, so it can come before the barrier, which then carries the vote.
     let is_stuck = heap.lock().resize(block.addr(), size).is_none();
     if world.barrier_with_max(operation, [is_stuck.into()]) == [0] {
-        return block;
+        return Some(block.addr());
     }
     heap.lock().resize(block.addr(), old_len);
     let new = heap.lock().allocate(size, 1, false);
     // SAFETY: the new block is the larger.
     new.inspect(|&new| unsafe { copy::bytes(new as *mut u8, block, old_len) });
     let new = agree(world, size, new);
-    if !new.is_null() {
+    if new.is_some() {
         runtime.teams.active_sets.forget(routine, block.addr()..block.addr() + old_len);
         heap.lock().free(block.addr());
     }
@@ -72,18 +90,18 @@ pub unsafe fn reallocate(world: CollectiveGuard, block: *mut u8, size: usize) ->
 }
 
 /// The barrier that ends an allocation. If any PE got no block, all give theirs back. Otherwise they must be the same.
-fn agree(world: CollectiveGuard, size: usize, block: Option<usize>) -> *mut u8 {
+fn agree(world: CollectiveGuard, size: usize, block: Option<usize>) -> Option<usize> {
     let (routine, runtime) = (world.routine(), world.runtime);
     let mine = block.unwrap_or_else(|| vote_without_room(runtime)) as u64;
     let [vote] = world.barrier_with_max(Operation::allocate(size), [mine]);
     match block {
-        Some(address) if vote == mine => address as *mut u8,
+        Some(address) if vote == mine => Some(address),
         _ => give_up(routine, runtime, size, block, vote as usize),
     }
 }
 
 #[cold]
-fn give_up(routine: Routine, runtime: &Runtime, size: usize, block: Option<usize>, vote: usize) -> *mut u8 {
+fn give_up(routine: Routine, runtime: &Runtime, size: usize, block: Option<usize>, vote: usize) -> Option<usize> {
     let Some(pe) = lacking_pe(vote) else {
         fail(routine, "PEs gave different alignments or blocks: give the same arguments on every PE")
     };
@@ -91,7 +109,7 @@ fn give_up(routine: Routine, runtime: &Runtime, size: usize, block: Option<usize
     if let Some(address) = block {
         runtime.space.heap.lock().cancel(address);
     }
-    std::ptr::null_mut()
+    None
 }
 
 fn len_of(routine: Routine, runtime: &Runtime, block: *mut u8) -> usize {

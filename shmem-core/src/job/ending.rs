@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
 use rustix::fs::FileType;
-use shmem_report::hang::SOCKET_VARIABLE;
+use shmem_settings::SOCKET_VARIABLE;
 
 use super::{exit, launcher, leaving, second_copy};
 use crate::Routine;
-use crate::diagnostics::profile;
 use crate::error::{self, REPORTER, Reporter};
+use crate::event::{self, Stage};
 use crate::memory::control::Fate;
 use crate::memory::window;
 use crate::os::stdio;
@@ -143,7 +143,7 @@ fn speak_and_abort(line: &str, status: i32) -> ! {
         std::thread::sleep(Duration::from_secs(1));
     } else {
         stdio::print_line(line);
-        profile::write_own();
+        event::reach(Routine(&"a failure"), Stage::Aborting);
     }
     abort(status)
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
 
 use super::{exit, launcher};
-use crate::diagnostics::{OBSERVER, profile};
+use crate::event::{self, Stage};
 use crate::memory::control::Fate;
 use crate::os::threads;
 use crate::rma::wait;
@@ -35,8 +35,7 @@ pub unsafe fn leave(routine: Routine, operation: Operation) -> bool {
 fn pass_last_barrier(world: CollectiveGuard, operation: Operation) {
     let (routine, runtime) = (world.routine(), world.runtime);
     runtime.teams.quiet_all_contexts(routine);
-    let timer = profile::leaving(routine);
-    OBSERVER.get().inspect(|observer| (observer.leaving)());
+    event::reach(routine, Stage::Closing);
     Ctx::DEFAULT.quiet(routine);
     drain(runtime, Duration::MAX);
     let how = if operation == Operation::EXIT { WITHOUT_FINALIZE } else { 0 };
@@ -44,8 +43,7 @@ fn pass_last_barrier(world: CollectiveGuard, operation: Operation) {
     runtime.control().left.store(runtime.session.load(Relaxed) | how, Release);
     runtime.net.as_ref().inspect(|net| net.confirm_all(true));
     world.last_barrier(operation);
-    OBSERVER.get().inspect(|observer| (observer.left)(routine));
-    profile::close_session(world, timer);
+    event::reach(routine, Stage::Closed);
     runtime.control().life.state(Fate::BetweenSessions);
     // Peers now exit as they please, so a confirmation may be lost with its sender.
     watch_links(runtime, false);

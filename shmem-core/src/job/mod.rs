@@ -6,6 +6,7 @@ mod connect;
 #[expect(unsafe_code)]
 mod ending;
 mod exit;
+pub mod inspect;
 mod introduction;
 #[expect(unsafe_code)]
 mod last_thread;
@@ -29,7 +30,7 @@ use parking_lot::Mutex;
 
 pub use self::ending::ExitRefusal;
 pub use self::exit::{global_exit, is_in_exit_handler, is_ordered as is_exiting};
-use crate::diagnostics::{profile, watchdog};
+use crate::event::{self, Observer, Stage};
 use crate::memory::window;
 use crate::os::threads::park_forever;
 use crate::runtime::Runtime;
@@ -40,13 +41,14 @@ use crate::{Routine, Team, fail};
 static DEPTH: Mutex<usize> = Mutex::new(0);
 
 /// Joins the job through `launcher`, or else through whatever started the process, or else starts a job of one PE. Only
-/// a process's first init reaches a launcher.
+/// a process's first init reaches a launcher, and installs its `observer`.
 ///
 /// # Safety
-/// The launcher gives each PE what the others published. Unless a session is open already, no other thread names a
+/// The launcher gives each PE what the others published, and the observer carries out what it takes.
+/// Unless a session is open already, no other thread names a
 /// symmetric address or a team until this returns.
 #[expect(unsafe_code)]
-pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
+pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>, observer: &'static dyn Observer) {
     if ending::is_forked_child() {
         fail(routine, "called in a child that a PE forked, which is not a PE: start another job with exec");
     }
@@ -61,22 +63,24 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
     if *depth > 1 {
         return;
     }
-    Runtime::set_starting(true);
+    event::install(observer);
     ending::note_starter(launcher.is_some());
     let earlier = ending::runtime();
     let runtime =
         earlier.unwrap_or_else(|| crate::os::dormancy::noting_new_threads(|| start::start(routine, launcher)));
     if earlier.is_some() {
-        watchdog::serve_launcher(routine);
+        event::reach(routine, Stage::Opening);
         servants::spawn(routine, runtime);
     }
     runtime.session.fetch_add(1, Relaxed);
     launcher::with(|launcher| launcher.set_finished(false));
     runtime.teams.open_session(routine, runtime);
-    // SAFETY: the caller's promise.
-    unsafe {
-        window::open(runtime.space, runtime.placement, !runtime.provider_atomics, runtime.settings.watches_calls())
-    };
+    if runtime.settings.watches_calls() {
+        event::turn_on();
+    } else {
+        // SAFETY: the caller's promise.
+        unsafe { window::open(runtime.space, runtime.placement, !runtime.provider_atomics) };
+    }
     Runtime::set_active(Some(runtime));
     // Between two sessions a PE does not answer, for as long as it likes.
     leaving::watch_links(runtime, earlier.is_none());
@@ -85,8 +89,7 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) {
     // SAFETY: the caller's promise.
     unsafe { Team::world(routine).guard(routine) }.barrier();
     leaving::watch_links(runtime, !exit::is_ordered());
-    Runtime::set_starting(false);
-    profile::open_session(routine, runtime);
+    event::reach(routine, Stage::Opened);
 }
 
 /// The runtime lasts as long as the process, so a later init cannot put it in another job.

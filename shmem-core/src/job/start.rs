@@ -9,7 +9,7 @@ use super::introduction::introduce;
 use super::roster::{self, Card, Roster, Surroundings};
 use super::rounds::Rounds;
 use super::{connect, ending, launcher, process, servants};
-use crate::diagnostics::watchdog;
+use crate::event::{self, Stage};
 use crate::memory::space::Space;
 use crate::memory::{fork, globals, rendezvous};
 use crate::net::Handler;
@@ -30,7 +30,7 @@ fn leak<T>(value: T) -> &'static T {
 
 pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'static Runtime {
     process::prepare();
-    watchdog::serve_launcher(routine);
+    event::reach(routine, Stage::Opening);
     let (rank, size) = launcher::install(routine, launcher);
     ending::report_failures(rank);
     let settings = Settings::read().unwrap_or_else(|error| fail(routine, error));
@@ -66,6 +66,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     drop(rounds);
     let patience = settings.network_timeout.or((!roster.debugged).then_some(DEFAULT_NETWORK_TIMEOUT));
     let runtime = leak(Runtime {
+        defers_operations: net.is_some() || settings.watches_calls(),
         settings,
         placement,
         space,
@@ -83,9 +84,6 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     ending::adopt(runtime);
     launcher::check_mpi(routine);
     servants::spawn(routine, runtime);
-    if let Some(limit) = runtime.settings.timeout.filter(|limit| !limit.is_zero()) {
-        watchdog::start_timer(routine, runtime, limit, ending::abort);
-    }
     runtime
 }
 

@@ -28,7 +28,7 @@ impl Stamped {
     pub fn open<T: DeserializeOwned>(&self, pe: usize) -> Result<T, String> {
         let contents = (self.build == own_build()).then(|| postcard::from_bytes(&self.contents).ok()).flatten();
         contents.ok_or_else(|| {
-            let (theirs, ours) = (shmem_report::printable(&self.build), own_build());
+            let (theirs, ours) = (self.build.escape_debug(), own_build());
             format!("PE {pe} runs build {theirs} of Ferrite, and this PE build {ours}: use one build on all hosts, and link static programs again")
         })
     }

@@ -27,7 +27,7 @@ impl Program {
         let path = rustix::param::linux_execfn().to_bytes();
         let tail = &path[path.len().saturating_sub(LONGEST_NAME)..];
         let dots = if tail.len() < path.len() { "..." } else { "" };
-        let name = shmem_report::printable(&format!("{dots}{}", String::from_utf8_lossy(tail)));
+        let name = format!("{dots}{}", String::from_utf8_lossy(tail).escape_debug());
         let paths = [Path::new("/proc/self/exe"), Path::new(std::ffi::OsStr::from_bytes(path))];
         Self { identity: loader::find_map(|executable| Some(identify(&executable, &paths))).unwrap_or(0), name }
     }

@@ -3,19 +3,14 @@
 //! It covers the run of consecutive PEs around this one that share its host. All else, misuse and calls outside
 //! `shmem_init` and `shmem_finalize` included, fails its comparisons and takes the general route.
 //!
-//! While a diagnostic tool watches, the window answers only to numbers with [`SEEN`] added. So a call misses it, and
-//! detours through the tool, which may then let it in. No fast path has to test for a tool.
+//! While a diagnostic tool is on it stays closed, so every call takes the general route, and no fast path has to test for
+//! a tool.
 
 use std::cell::UnsafeCell;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
-
-use crossbeam_utils::CachePadded;
 
 use super::space::Space;
 use crate::topology::placement::Placement;
 
-/// Far from every PE's number, and from the numbers that programs pass by mistake.
-pub const SEEN: i32 = 0x5a17_0000;
 const MOST_PES: usize = 1024;
 /// Ranges are cut short by this much, so that a value up to this size needs one comparison.
 const MARGIN: usize = 16;
@@ -38,24 +33,12 @@ unsafe impl Sync for Shared {}
 
 static WINDOW: Shared =
     Shared(UnsafeCell::new(Window { first_pe: 0, pes: [0; 2], ranges: [(0, 0); 2], distances: [[0; 2]; MOST_PES] }));
-/// `SEEN` or 0. Any thread may read it at any time. Relaxed: the program orders its init before its other calls.
-static MARK: CachePadded<AtomicI32> = CachePadded::new(AtomicI32::new(0));
 
 /// Atomics are not covered when the provider carries them out.
 #[derive(Clone, Copy)]
 pub enum Use {
     Transfer,
     Atomic,
-}
-
-#[inline(always)]
-pub fn mark() -> i32 {
-    MARK.load(Relaxed)
-}
-
-/// Makes every call that has no fast path, or misses it, detour as it does for a tool. The window stays as it is.
-pub fn start_detours() {
-    MARK.store(SEEN, Relaxed);
 }
 
 /// The place of a PE in the window, if it is covered.
@@ -90,7 +73,7 @@ pub fn find(purpose: Use, address: usize, len: usize, pe: i32) -> Option<usize> 
 
 /// # Safety
 /// No other thread looks in the window, and `space` stays mapped.
-pub unsafe fn open(space: &Space, placement: &Placement, cpu_atomics: bool, is_watched: bool) {
+pub unsafe fn open(space: &Space, placement: &Placement, cpu_atomics: bool) {
     // SAFETY: the caller's promise.
     let window = unsafe { &mut *WINDOW.0.get() };
     let in_run = |slot: &usize| placement.neighbours[*slot] + placement.my_slot == placement.me + *slot;
@@ -107,8 +90,7 @@ pub unsafe fn open(space: &Space, placement: &Placement, cpu_atomics: bool, is_w
             distances[i] = space.address(slot, offset).addr().wrapping_sub(range.start);
         }
     }
-    MARK.store(if is_watched { SEEN } else { 0 }, Relaxed);
-    window.first_pe = placement.neighbours[slots[0]] as u32 + mark() as u32;
+    window.first_pe = placement.neighbours[slots[0]] as u32;
     window.pes = [slots.len() as u32, if cpu_atomics { slots.len() as u32 } else { 0 }];
 }
 

@@ -5,12 +5,14 @@ pub(crate) mod cpu;
 pub(crate) mod descriptors;
 pub(crate) mod dormancy;
 #[expect(unsafe_code)]
-pub(crate) mod loader;
+pub mod loader;
 pub(crate) mod loom_shim;
 #[expect(unsafe_code)]
 pub(crate) mod process;
 #[expect(unsafe_code)]
-pub(crate) mod signals;
+pub mod signals;
 #[expect(unsafe_code)]
-pub(crate) mod stdio;
-pub(crate) mod threads;
+pub mod stack;
+#[expect(unsafe_code)]
+pub mod stdio;
+pub mod threads;

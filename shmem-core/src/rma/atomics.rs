@@ -1,13 +1,14 @@
 //! Atomics, and the signals that are made of them.
 #![expect(unsafe_code)]
 
-use super::{Access, Place};
+use super::array::{Action, Pattern, Transfer};
+use super::{Access, Place, events};
 use crate::data::atomic::{self, Atomic, Word};
 use crate::data::copy;
 use crate::memory::window::Use;
 use crate::rma::remote::Return;
 use crate::runtime::Runtime;
-use crate::{Ctx, Routine, fail};
+use crate::{Ctx, Routine, event, fail};
 
 /// How a signal word is updated.
 #[derive(Clone, Copy, Debug)]
@@ -81,13 +82,21 @@ impl Ctx<'_> {
     ) {
         // SAFETY: `locate` vouches for the remote side, and the caller for the source.
         unsafe {
-            if len > 0
-                && flag.is_aligned()
-                && self.window(Use::Transfer, dest, len, pe).is_none()
-                && let Place::Remote(remote, offset) = self.locate(routine, Access::Write, dest.addr(), len, pe)
-                && let Place::Remote(_, flag) = self.locate(routine, Access::Atomic, flag.addr(), size_of::<u64>(), pe)
-            {
-                return remote.put_signal(offset, source, len, flag, signal.into(), when);
+            if len > 0 && flag.is_aligned() && self.window(Use::Transfer, dest, len, pe).is_none() {
+                if event::is_on() {
+                    let (local, pattern) = (source.cast_mut(), Pattern::contiguous(len));
+                    let transfer = Transfer { action: Action::Put, remote: dest, local, pattern, pe };
+                    if events::offer_transfer(self, routine, &transfer, when.into(), Some((flag.addr(), signal.into())))
+                    {
+                        return;
+                    }
+                }
+                if let Place::Remote(remote, offset) = self.locate(routine, Access::Write, dest.addr(), len, pe)
+                    && let Place::Remote(_, flag) =
+                        self.locate(routine, Access::Atomic, flag.addr(), size_of::<u64>(), pe)
+                {
+                    return remote.put_signal(offset, source, len, flag, signal.into(), when);
+                }
             }
             self.put(routine, dest, source, len, pe);
             self.fence(routine);
@@ -193,6 +202,9 @@ impl Ctx<'_> {
         pe: i32,
         when: Return,
     ) {
+        if event::is_on() && events::offer_atomic(self, routine, op, word, width, into, pe, when) {
+            return;
+        }
         let is_constant = || Runtime::get(routine).space.image.holds_constant(word.addr(), width);
         let access = if op == Atomic::Fetch && is_constant() { Access::Read } else { Access::Atomic };
         let place = self.locate(routine, access, word.addr(), width, pe);

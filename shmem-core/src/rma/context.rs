@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::nest::Nest;
-use crate::memory::window;
+use crate::event::{self, ContextId, Event};
 use crate::net::{Sharing, Stream};
 use crate::rma::remote::Remote;
 use crate::runtime::Runtime;
@@ -99,6 +99,10 @@ impl<'a> From<&'a Context> for Ctx<'a> {
 impl<'a> Ctx<'a> {
     pub const DEFAULT: Self = Self(None, PhantomData);
 
+    pub(super) fn id(self) -> ContextId {
+        ContextId(self.0.map_or(0, |context| std::ptr::from_ref(context).addr()))
+    }
+
     /// The PE's number in the world, or a number that no PE has.
     #[inline(always)]
     pub(crate) fn world_pe(self, pe: i32) -> i32 {
@@ -108,11 +112,7 @@ impl<'a> Ctx<'a> {
     /// The PE's number in the world, or the end of the job.
     #[inline(always)]
     pub(crate) fn checked_pe(self, routine: Routine, runtime: &Runtime, pe: i32) -> usize {
-        let mut world_pe = self.world_pe(pe) as usize;
-        if world_pe >= runtime.placement.pes() {
-            std::hint::cold_path();
-            world_pe = world_pe.wrapping_sub(window::mark() as usize);
-        }
+        let world_pe = self.world_pe(pe) as usize;
         if world_pe >= runtime.placement.pes() {
             let (whole, pes) = self.0.map_or(("job", runtime.placement.pes()), |c| ("context's team", c.members.len()));
             bad_pe(routine, pe, whole, pes);
@@ -131,7 +131,7 @@ impl<'a> Ctx<'a> {
         let runtime = Runtime::get(routine);
         // Pairs with the acquiring loads of the waits.
         fence(Ordering::Release);
-        if runtime.net.is_some() {
+        if runtime.defers_operations {
             self.fence_remote(runtime);
         }
     }
@@ -141,7 +141,12 @@ impl<'a> Ctx<'a> {
             // Nothing but completion orders the operations of two contexts.
             self.complete_remote(runtime);
         }
-        Remote::fence(runtime, self.stream(runtime));
+        if event::is_on() && event::offer(Routine(&"a fence"), &Event::Fence(self.id())) {
+            self.complete_started(runtime);
+        }
+        if runtime.net.is_some() {
+            Remote::fence(runtime, self.stream(runtime));
+        }
     }
 
     /// Runs `work`, during which whatever fences or completes the default context on this thread, such as a barrier or
@@ -162,7 +167,7 @@ impl<'a> Ctx<'a> {
     /// Completes what goes through a transport. Enough before a barrier, which orders our stores by itself.
     #[inline]
     pub(crate) fn complete(self, runtime: &Runtime) {
-        if runtime.net.is_some() {
+        if runtime.defers_operations {
             self.complete_remote(runtime);
         }
     }
@@ -176,6 +181,13 @@ impl<'a> Ctx<'a> {
 
     #[inline]
     fn complete_stream(self, runtime: &Runtime) {
+        event::emit(Routine(&"a quiet"), || Event::Quiet { context: self.id(), pes: None });
+        self.complete_started(runtime);
+    }
+
+    /// Leaves out what a tool has taken.
+    #[inline]
+    fn complete_started(self, runtime: &Runtime) {
         if !self.stream(runtime).is_quiet() {
             Remote::quiet(runtime, self.stream(runtime));
         }
@@ -185,6 +197,9 @@ impl<'a> Ctx<'a> {
     pub fn quiet_pes(self, routine: Routine, pes: &[i32]) {
         let runtime = Runtime::get(routine);
         let pes = pes.iter().map(|&pe| self.checked_pe(routine, runtime, pe));
+        if event::is_on() {
+            event::offer(routine, &Event::Quiet { context: self.id(), pes: Some(&Vec::from_iter(pes.clone())) });
+        }
         if self.stream(runtime).is_quiet() {
             pes.for_each(drop);
         } else {

@@ -17,6 +17,7 @@
 pub mod array;
 mod atomics;
 pub(crate) mod context;
+mod events;
 mod nest;
 pub(crate) mod remote;
 pub(crate) mod route;

@@ -1,6 +1,7 @@
 //! From a symmetric address and a PE to the place of that PE's copy, or to the error that says why there is none.
 
 use crate::error::words;
+use crate::event::{self, Event};
 use crate::memory::window::{self, Use};
 use crate::os::loader;
 use crate::rma::remote::Remote;
@@ -75,7 +76,7 @@ fn not_symmetric(runtime: &Runtime, routine: Routine, address: usize, len: usize
     } else if runtime.space.image.holds_constant(address, 1) {
         format!("{place} is a constant, which is not symmetric for writing: remove its const")
     } else if let Some(library) = library().filter(|path| !path.is_empty()) {
-        let library = shmem_report::printable(&library.to_string_lossy());
+        let library = library.to_string_lossy().escape_debug().to_string();
         format!(
             "{place} is in the shared library {library}, whose variables are not symmetric: use {allocator}, or link \
              that library statically"
@@ -117,6 +118,7 @@ fn pointer_in_general(routine: Routine, address: *const u8, pe: i32) -> *mut u8 
         return std::ptr::null_mut();
     }
     let (runtime, pe) = (Runtime::get(routine), pe as usize);
+    event::emit(routine, || Event::Pointer { pe });
     let constant = || constant_offset(runtime, routine, Access::Read, address.addr(), 1, pe);
     match runtime.space.symmetric_offset(address.addr(), 1).or_else(constant) {
         Some(offset) => mapped(runtime, pe, offset).unwrap_or_default(),

@@ -6,8 +6,9 @@ use std::sync::atomic::{Ordering, fence};
 
 use super::array::{Action, Pattern, Request, Strides, Transfer};
 use super::remote::{Remote, Return};
-use super::{Access, Place};
+use super::{Access, Place, events};
 use crate::data::copy;
+use crate::event::{self, Completion};
 use crate::memory::window::Use;
 use crate::net::ActiveMessage;
 use crate::net::section::{self, Head};
@@ -73,6 +74,9 @@ impl Ctx<'_> {
 
     #[inline(always)]
     unsafe fn put_located(self, routine: Routine, dest: *mut u8, source: *const u8, len: usize, pe: i32, when: Return) {
+        if events::takes_bytes(self, routine, Action::Put, dest, source, len, pe, when) {
+            return;
+        }
         // SAFETY: `locate` vouches for the destination, and the caller for the source.
         unsafe {
             match self.locate(routine, Access::Write, dest.addr(), len, pe) {
@@ -192,6 +196,9 @@ unsafe fn get_general(dest: *mut u8, source: *const u8, len: usize, pe: i32, ctx
     if len == 0 {
         return nothing_to_move(routine);
     }
+    if events::takes_bytes(ctx, routine, Action::Get, source, dest, len, pe, when) {
+        return;
+    }
     // SAFETY: `locate` vouches for the source, and the caller for the destination.
     unsafe {
         match ctx.locate(routine, Access::Read, source.addr(), len, pe) {
@@ -208,7 +215,7 @@ impl<'a> Ctx<'a> {
     /// The [contract](crate::rma) holds, with the local side of the pattern as the local buffer.
     pub unsafe fn transfer(self, routine: Routine, transfer: &Transfer) {
         // SAFETY: both methods have the same contract.
-        if let Some((remote, rma)) = unsafe { self.issue(routine, transfer) } {
+        if let Some((remote, rma)) = unsafe { self.issue(routine, transfer, Completion::OnReturn) } {
             let receipt = (transfer.action == Action::Get && rma.is_none()).then(|| receipt(remote)).flatten();
             Request::new(receipt, rma).wait(routine);
         }
@@ -220,7 +227,7 @@ impl<'a> Ctx<'a> {
     /// The [contract](crate::rma) holds, with the local side of the pattern as the local buffer.
     pub unsafe fn transfer_nbi(self, routine: Routine, transfer: &Transfer) {
         // SAFETY: both methods have the same contract.
-        unsafe { self.issue(routine, transfer) };
+        unsafe { self.issue(routine, transfer, Completion::ByQuiet) };
     }
 
     /// The operation is complete when the request is, or after the context's next quiet.
@@ -229,7 +236,7 @@ impl<'a> Ctx<'a> {
     /// As for `transfer`, but the local side stays valid until the operation is complete.
     pub unsafe fn start_transfer(self, routine: Routine, transfer: &Transfer) -> Request {
         // SAFETY: both methods have the same contract.
-        let issued = unsafe { self.issue(routine, transfer) };
+        let issued = unsafe { self.issue(routine, transfer, Completion::ByRequest) };
         // As in `quiet`, for an operation on mapped memory, which is complete already.
         fence(Ordering::SeqCst);
         issued.map_or_else(Request::default, |(remote, rma)| Request::new(receipt(remote), rma))
@@ -237,10 +244,15 @@ impl<'a> Ctx<'a> {
 
     /// Carries out the transfer if its memory is mapped. Else starts it, and returns its target and any RMA.
     #[inline]
-    unsafe fn issue(self, routine: Routine, transfer: &Transfer) -> Option<(Remote<'a>, Option<Counter>)> {
+    unsafe fn issue(
+        self,
+        routine: Routine,
+        transfer: &Transfer,
+        completion: Completion,
+    ) -> Option<(Remote<'a>, Option<Counter>)> {
         let &Transfer { action, remote, local, pattern, pe } = transfer;
         let runtime = Runtime::get(routine);
-        if pattern.is_empty() {
+        if pattern.is_empty() || event::is_on() && events::offer_transfer(self, routine, transfer, completion, None) {
             return None;
         }
         let (below, len) = pattern.remote_extent();

@@ -17,6 +17,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::draft::Draft;
 use super::{Team, id};
+use crate::event::{self, Event};
 use crate::runtime::Runtime;
 use crate::topology::members::Members;
 use crate::{Operation, Routine, fail};
@@ -176,6 +177,7 @@ impl ActiveSet {
     /// While the result lives, no other thread uses `psync`, it is not freed, and the session stays open.
     #[inline(always)]
     pub unsafe fn new(routine: Routine, start: i32, log_stride: i32, size: i32, psync: *const u8) -> Self {
+        event::emit(routine, || Event::ActiveSet { psync: psync.addr() });
         // SAFETY: the caller's promise.
         match unsafe { Self::kept(routine, start, log_stride, size, psync) } {
             Some(team) => Self::Kept(team),
@@ -188,7 +190,7 @@ impl ActiveSet {
     /// # Safety
     /// As for `new`.
     #[inline(always)]
-    pub unsafe fn kept(
+    unsafe fn kept(
         routine: Routine,
         start: i32,
         log_stride: i32,

@@ -7,10 +7,12 @@ use bytemuck::Pod;
 
 use super::audit::audit_finally;
 use super::collective::call::Call;
+use super::collective::observed::Observed;
 use super::collective::{Disagreement, agreement, alltoall, alltoallv, broadcast, collect, reduce, rooted, scan};
 use crate::data::buffer::{Dst, Src, Strided};
 use crate::data::exact::{Real, Sum, SumOfProducts, SumOfTerms};
 use crate::data::pieces::pieces;
+use crate::event::{self, Event};
 use crate::os::dormancy;
 use crate::runtime::Runtime;
 use crate::tuning::EXACT_SUMS_AT_ONCE;
@@ -72,6 +74,30 @@ impl<'a> CollectiveGuard<'a> {
     #[inline(always)]
     fn call(self, operation: Operation) -> Call<'a> {
         Call::new(self.team, self.routine, self.label.copied().unwrap_or(operation))
+    }
+
+    /// The team, for an event.
+    pub(crate) fn observed(self) -> Observed<'a> {
+        Observed { team: self.team, routine: self.routine }
+    }
+
+    /// Shows the tools the buffers that this member uses.
+    #[inline(always)]
+    fn uses(self, dest: Dst, source: Src) {
+        #[cold]
+        fn show(routine: Routine, dest: Src, source: Src) {
+            event::buffer(routine, "dest", dest.ptr().addr(), dest.len());
+            event::buffer(routine, "source", source.ptr().addr(), source.len());
+        }
+        if event::is_on() {
+            show(self.routine, dest.src(), source);
+        }
+    }
+
+    /// Tells the tools how much this member gives to a call whose operation does not say.
+    #[inline(always)]
+    fn gives(self, bytes: impl FnOnce() -> usize) {
+        event::emit(self.routine, || Event::Message { pe: None, bytes: bytes() });
     }
 
     #[inline(always)]
@@ -153,6 +179,8 @@ impl<'a> CollectiveGuard<'a> {
     #[inline(always)]
     pub fn broadcast(self, element: Element, dest: Dst, source: Src, root: i32, write_root: bool) {
         let root = self.checked_root(root);
+        let is_root = self.rank == root;
+        self.uses(if is_root && !write_root { Dst::EMPTY } else { dest }, if is_root { source } else { Src::EMPTY });
         broadcast::broadcast(
             &self.call(Operation::broadcast(source.len()).of(element).with(root)),
             dest,
@@ -166,23 +194,34 @@ impl<'a> CollectiveGuard<'a> {
     #[inline(always)]
     pub fn fcollect(self, element: Element, dest: Dst, source: Src) {
         let len = source.len();
+        self.uses(dest, source);
         collect::concatenate(&self.call(Operation::fcollect(len).of(element)), dest, source, len, |rank| rank * len);
     }
 
     /// Joins the members' `source`. `dest` is told the sum of their lengths, and returns a buffer for that much.
     pub fn collect<'b>(self, element: Element, dest: impl FnOnce(usize) -> Dst<'b>, source: Src) {
+        self.gives(|| source.len());
+        let dest = |total| {
+            let dest = dest(total);
+            self.uses(dest, Src::EMPTY);
+            dest
+        };
+        self.uses(Dst::EMPTY, source);
         collect::collect(&self.call(Operation::collect(0).of(element)), dest, source);
     }
 
     /// Block `i` of `source` goes to member `i`. Blocks are `len` long.
     #[inline(always)]
     pub fn alltoall(self, element: Element, dest: Dst, source: Src, len: usize) {
+        self.uses(dest, source);
         alltoall::alltoall(&self.call(Operation::alltoall(len).of(element)), dest, source, len);
     }
 
     /// As `alltoall`, for elements that make equal blocks.
     pub fn alltoall_strided(self, element: Element, dest: Strided<Dst>, source: Strided<Src>) {
         let len = source.count() / self.members.len() * source.size();
+        event::emit(self.routine, || Event::Buffer { name: "dest", bytes: dest.span() });
+        event::emit(self.routine, || Event::Buffer { name: "source", bytes: source.span() });
         alltoall::alltoall_strided(&self.call(Operation::alltoall_strided(len).of(element)), dest, source);
     }
 
@@ -193,8 +232,18 @@ impl<'a> CollectiveGuard<'a> {
         self,
         element: Element,
         block_for: impl Fn(usize) -> Src<'b>,
-        landing: impl FnMut(usize, usize) -> Option<Dst<'b>>,
+        mut landing: impl FnMut(usize, usize) -> Option<Dst<'b>>,
     ) {
+        if event::is_on() {
+            let blocks = || (0..self.members.len()).map(&block_for);
+            blocks().for_each(|block| self.uses(Dst::EMPTY, block));
+            self.gives(|| blocks().map(Src::len).fold(0, usize::saturating_add));
+        }
+        let landing = move |member, len| {
+            let dest = landing(member, len)?;
+            self.uses(dest, Src::EMPTY);
+            Some(dest)
+        };
         alltoallv::alltoallv(&self.call(Operation::alltoallv(0).of(element)), block_for, landing);
     }
 
@@ -202,30 +251,36 @@ impl<'a> CollectiveGuard<'a> {
     /// operator is associative and commutative.
     #[inline(always)]
     pub fn reduce(self, dest: Dst, source: Src, op: Operator) {
+        self.uses(dest, source);
         reduce::reduce(&self.call(Operation::reduce(source.len()).by(op)), dest, source, op);
     }
 
     /// As `reduce`, for an operator that need not commute.
     pub fn reduce_in_order(self, dest: Dst, source: Src, op: Operator) {
+        self.uses(dest, source);
         rooted::reduce_in_order(&self.call(Operation::reduce_in_order(source.len()).by(op)), dest, source, op);
     }
 
     /// As `reduce`, or with `in_order` as `reduce_in_order`, into the root's `dest` alone.
     pub fn reduce_to(self, dest: Dst, source: Src, op: Operator, root: i32, in_order: bool) {
         let root = self.checked_root(root);
+        let dest = if self.rank == root { dest } else { Dst::EMPTY };
+        self.uses(dest, source);
         let call = self.call(Operation::reduce_to(source.len()).by(op).with(root));
-        rooted::reduce_to(&call, if self.rank == root { dest } else { Dst::EMPTY }, source, op, root, in_order);
+        rooted::reduce_to(&call, dest, source, op, root, in_order);
     }
 
     /// Combines the `source` of the members before this one, and if `inclusive` its own. The operator's identity is all
     /// zero bytes, and an element is at most 8 KiB.
     pub fn scan(self, dest: Dst, source: Src, op: Operator, inclusive: bool) {
         let kind = if inclusive { Operation::scan } else { Operation::exclusive_scan };
+        self.uses(dest, source);
         scan::scan(&self.call(kind(source.len()).by(op)), dest, source, op, inclusive);
     }
 
     /// The sums of the columns of `rows` over all members, rounded once. Each member has any number of rows.
     pub fn exact_sums<T: Real>(self, rows: &[T], width: usize) -> Vec<T> {
+        self.gives(|| width.saturating_mul(size_of::<T>()));
         let mut results = Vec::with_capacity(width);
         for (first, count) in pieces(width, EXACT_SUMS_AT_ONCE) {
             let mut sums = vec![SumOfTerms::default(); count];

@@ -29,9 +29,9 @@ pub use self::split::{BadList, BadSplit};
 use self::stall::Stall;
 use crate::Routine;
 use crate::data::buffer::Src;
+use crate::event::hang::State;
 use crate::net::Sharing;
 use crate::net::match_queue::Letter;
-use crate::probe::hang::State;
 use crate::rma::context::{Context, Contexts};
 use crate::rma::remote::Remote;
 use crate::rma::wait;
@@ -53,6 +53,8 @@ pub struct Team {
     /// `None` if no other member is on this host.
     board: Option<Board>,
     log: Arc<CallLog>,
+    /// Whether each call goes to the log, as between hosts, or to a diagnostic tool.
+    notes_calls: bool,
     /// The last of this member's posts that the audit has compared with all others.
     audited: AtomicU64,
     num_contexts: AtomicI32,
@@ -62,11 +64,13 @@ pub struct Team {
 impl Team {
     /// One that has no number and no board yet. The caller is one of `members`.
     fn new(runtime: &'static Runtime, members: Members) -> Self {
+        let hosts = Hosts::new(&members, runtime.placement);
         Self {
             runtime,
             id: 0,
+            notes_calls: hosts.count() > 1 || runtime.settings.watches_calls(),
             rank: members.rank_of(runtime.placement.me).expect("the caller is a member"),
-            hosts: Hosts::new(&members, runtime.placement),
+            hosts,
             members,
             board: None,
             log: Default::default(),

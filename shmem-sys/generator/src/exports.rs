@@ -1,8 +1,8 @@
 //! Writes the exported Rust functions.
 
 use crate::Interface;
+use crate::detour::Detour;
 use crate::source::{Family, Routine};
-use crate::twin::Twin;
 
 impl Interface {
     /// The text of one module. An alias must be in the same object file as its target, and a module never spans two.
@@ -31,7 +31,7 @@ fn export(routine: &Routine) -> String {
     let alias =
         if is_shimmed { "" } else { &format!("std::arch::global_asm!(\".weak {name}\", \".set {name}, {symbol}\");") };
     let detour =
-        Twin { routine, symbol: &symbol, signature: &signature, callee: &callee, arguments: &arguments }.detour();
+        Detour { routine, symbol: &symbol, signature: &signature, callee: &callee, arguments: &arguments }.source();
     format!(
         "#[unsafe(no_mangle)] unsafe extern \"C\" fn {symbol}{signature} {{ {detour} {callee}({arguments}) }} {alias}\n"
     )

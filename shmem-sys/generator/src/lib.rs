@@ -1,6 +1,6 @@
 //! Reads the source of `shmem-sys`, and expands it into the exported functions and the C headers.
 //!
-//! A function is exported when its documentation has a `C:` line. This one makes 60 routines, their profiling twins
+//! A function is exported when its documentation has a `C:` line. This one makes 60 routines, their profiling names
 //! and a C11 generic:
 //!
 //! ```text
@@ -14,7 +14,9 @@
 //! - A parameter of type `Routine` is not seen from C: it gets the routine's name.
 //! - `C11:` names a generic that selects among the routines of the first name, by the first pointer to `T`.
 //! - Names that start with `shmemx_` go to `shmemx.h`. The rest of the documentation goes to the header too.
-//! - Each routine gets a twin for the diagnostic tools: see `twin.rs` and `names.rs`.
+//! - Each routine gets a detour for the diagnostic tools: see `detour.rs`.
+//! - A line `Skipped at exit.` marks a routine that only meets other PEs or releases something. It does nothing in an exit
+//!   handler that runs after `shmem_global_exit`.
 //! - The constants of `constants.rs` become macros.
 //!
 //! A mistake in an annotation is a panic, which fails the build.
@@ -22,11 +24,10 @@
 #![forbid(unsafe_code)]
 
 mod by_value;
+mod detour;
 mod exports;
 mod headers;
-mod names;
 mod source;
-mod twin;
 mod types;
 
 use source::{Constant, Family};

@@ -7,7 +7,6 @@ use quote::ToTokens;
 use syn::{Attribute, Expr, ExprLit, FnArg, Item, ItemConst, ItemFn, Lit, Meta, ReturnType};
 
 use crate::Interface;
-use crate::names::variant;
 use crate::types::{self, Type};
 
 pub struct Constant {
@@ -24,6 +23,7 @@ pub struct Family {
     /// The names on the `C:` line.
     pub patterns: Vec<String>,
     pub generic: Option<String>,
+    pub is_skipped_at_exit: bool,
     pub parameters: Vec<Parameter>,
     /// A Rust type, like those of the parameters: tokens with spaces between them.
     pub result: Option<String>,
@@ -87,6 +87,7 @@ impl Family {
         let mut comment = documentation(&function.attrs);
         let patterns = take_names(&mut comment, "C: ");
         let generic = take_names(&mut comment, "C11: ").pop();
+        let is_skipped_at_exit = comment.extract_if(.., |line| line == "Skipped at exit.").count() > 0;
         let parameters = function.sig.inputs.iter().filter_map(|input| match input {
             FnArg::Typed(input) => {
                 let name = tokens(&input.pat).trim_start_matches('_').to_owned();
@@ -104,6 +105,7 @@ impl Family {
             comment,
             patterns,
             generic,
+            is_skipped_at_exit,
             parameters: parameters.collect(),
             result,
         })
@@ -111,11 +113,6 @@ impl Family {
 
     pub fn path(&self) -> String {
         format!("crate::{}::{}", self.module, self.function)
-    }
-
-    /// Its name among the tools' `Function`s.
-    pub fn variant(&self) -> String {
-        variant(&self.module) + &variant(&self.function)
     }
 
     pub fn routines(&self) -> Vec<Routine<'_>> {

@@ -16,6 +16,7 @@ mod misuse;
 mod profile;
 mod reclaiming;
 mod teams;
+mod tools;
 mod transfers;
 
 use shmem::testing::Job;

@@ -83,6 +83,8 @@ ERROR(other_type) {
         shmem_long_sum_reduce(SHMEM_TEAM_WORLD, result, data, 1);
 }
 
+ERROR(other_stride) { AT(shmem_long_alltoalls(SHMEM_TEAM_WORLD, result, data, 1, me == 1 ? 2 : 1, 1)); }
+
 ERROR(dirty_psync) {
     psync[5] = 9;
     AT(shmem_barrier(0, 0, n_pes, psync));
@@ -135,6 +137,26 @@ ERROR(wide_section) {
 ERROR(far_index) {
     long *block = shmem_malloc(8 * sizeof *block);
     if (me == 0) AT(shmemx_long_get_indexed(result, block, (size_t[]){0, 7}, 2, 2, right));
+}
+
+ERROR(changed_accumulate) {
+    long source[4] = {1, 2, 3, 4};
+    if (me == 0) AT(shmemx_long_acc_nb(data, source, 2, 4, right, NULL));
+    source[2]++;
+    shmem_quiet();
+}
+
+ERROR(wide_halo) {
+    long *block = shmem_malloc(8 * sizeof *block), ghosts[9];
+    shmemx_grid_t grid;
+    shmemx_halo_t halo;
+    CHECK_EQUAL(shmemx_grid_create(SHMEM_TEAM_WORLD, 1, &n_pes, (int[]){1}, NULL, &grid), 0);
+    const shmemx_face_t face = {{1}, ghosts, block, sizeof *block, 1, {9}, {1}, {1}};
+    AT(shmemx_halo_create(grid, &face, 1, &halo));
+}
+
+ERROR(long_wait) {
+    if (me == 0) AT(shmem_long_wait_until_all(data, 5, NULL, SHMEM_CMP_EQ, 0));
 }
 
 ERROR(smaller_group_block) {

@@ -2,6 +2,8 @@
  * Every one works by luck where a put is a plain store. */
 #include "../cases.h"
 
+#include <shmemx.h>
+
 enum { ROUNDS = 40 };
 
 static long data[ROUNDS], flags[ROUNDS], message[ROUNDS][2];
@@ -87,4 +89,31 @@ MISTAKE(flag_inside_the_put) {
         shmem_long_wait_until(&message[round][1], SHMEM_CMP_EQ, 1);
         CHECK_EQUAL(message[round][0], 7);
     }
+}
+
+/* Sections and accumulates need completing like any put. */
+MISTAKE(section_without_quiet) {
+    const long source[2] = {7, 8};
+    shmemx_long_put_nd(message[round], source + 1, 1, (size_t[]){2}, (ptrdiff_t[]){1}, (ptrdiff_t[]){-1}, right);
+    fixed ? shmem_barrier_all() : shmem_sync_all();
+    CHECK(message[round][0] == 8 && message[round][1] == 7);
+}
+
+MISTAKE(accumulate_without_quiet) {
+    long source[2] = {1, 2};
+    shmemx_long_acc(message[round], source, 10, 2, 0);
+    source[1] = 0;
+    fixed ? shmem_barrier_all() : shmem_sync_all();
+    if (me == 0) CHECK_EQUAL(message[round][1], 20 * n_pes);
+}
+
+MISTAKE(gather_without_quiet) {
+    long copy[2] = {0};
+    message[round][1] = 7;
+    shmem_barrier_all();
+    shmemx_long_get_indexed_nb(copy, message[round], (size_t[]){1, 0}, 1, 2, right, NULL);
+    if (fixed) shmem_quiet();
+    const long seen = copy[0];
+    shmem_quiet();
+    CHECK_EQUAL(seen, 7);
 }

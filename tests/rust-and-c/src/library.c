@@ -10,3 +10,10 @@ long pass_on_and_sum(long *array) {
     shmem_finalize();
     return sum;
 }
+
+/* Puts up to 16 copies of the value, and does not wait for them to arrive. */
+void put_to_next(long *dest, long value, size_t count) {
+    long source[16];
+    for (size_t i = 0; i < count; i++) source[i] = value;
+    shmem_long_put(dest, source, count, (shmem_my_pe() + 1) % shmem_n_pes());
+}

@@ -1,10 +1,10 @@
-use ferrite_tests::{Job, Layout, compile, suite};
+use ferrite_tests::{Job, Layout, compile, compile_with, suite};
 
 use crate::oshrun;
 
 /// The status of a program whose own check fails.
 const WRONG_ANSWER: i32 = 99;
-const MISTAKES: [&str; 7] = [
+const MISTAKES: [&str; 10] = [
     "flag_without_fence",
     "fence_for_quiet",
     "sync_for_barrier",
@@ -12,6 +12,9 @@ const MISTAKES: [&str; 7] = [
     "source_reused",
     "context_without_quiet",
     "flag_inside_the_put",
+    "section_without_quiet",
+    "accumulate_without_quiet",
+    "gather_without_quiet",
 ];
 
 #[test]
@@ -42,4 +45,12 @@ fn correct_programs_pass() {
         Job::new(suite(), layout).args(files).scale(1 << 16, 5).env("SHMEM_REORDER", "2").run().passes();
     }
     Job::new(compile("typed"), Layout::OneHost(2)).args(["rma", "atomics"]).env("SHMEM_REORDER", "3").run().passes();
+}
+
+#[test]
+fn correct_uses_of_the_extensions_pass() {
+    for layout in [Layout::OneHost(3), Layout::Split(3, "1,2")] {
+        let job = Job::new(compile_with("arrays", &["-O1"]), layout).args(["sections", "accumulates"]);
+        job.scale(1 << 16, 5).env("SHMEM_REORDER", "4").run().passes();
+    }
 }

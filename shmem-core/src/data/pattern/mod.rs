@@ -106,8 +106,9 @@ impl<'a> Pattern<'a> {
         Self { run, places: Places::Strided(dims) }
     }
 
+    /// The length of each run.
     #[inline]
-    pub(crate) fn run(self) -> usize {
+    pub fn run(self) -> usize {
         self.run
     }
 
@@ -135,6 +136,19 @@ impl<'a> Pattern<'a> {
                 indices.iter().fold(0, |last, &index| index.max(last)).saturating_mul(unit).saturating_add(self.run),
             ),
         }
+    }
+
+    /// As `remote_extent`, for the local side.
+    #[inline]
+    pub fn local_extent(self) -> (usize, usize) {
+        match self.places {
+            Places::Strided(dims) => Dim::extent(self.run, dims, |dim| dim.local),
+            Places::Indexed { .. } => (0, self.bytes()),
+        }
+    }
+
+    pub fn is_indexed(self) -> bool {
+        matches!(self.places, Places::Indexed { .. })
     }
 
     /// Gives `work` the same pattern with packed data as its local side, as the target of a message sees it.
@@ -165,7 +179,7 @@ impl<'a> Pattern<'a> {
 
     /// Calls `visit` with the remote and the local offset of each run. Inlined, so that each visitor gets its own loop.
     #[inline(always)]
-    pub(crate) fn each_run(self, mut visit: impl FnMut(isize, isize)) {
+    pub fn each_run(self, mut visit: impl FnMut(isize, isize)) {
         self.walk::<1>(
             std::ptr::null_mut(),
             std::ptr::null_mut(),

@@ -18,9 +18,9 @@ use rustix::thread::{Pid, futex, gettid};
 
 use crate::os::loader;
 use crate::os::signals::{self, Interruption, SystemCall};
+use crate::os::stack;
 use crate::os::stdio::Stopwatch;
 use crate::os::threads::{self, Task, park_forever};
-use crate::probe::stack;
 
 /// The starts of the file names of libraries that exit handlers rely on.
 const RUNTIME_LIBRARIES: &str = "libc.so libc-2. ld- linux-vdso libpthread libgcc_s libstdc++ libc++ libgfortran \

@@ -21,9 +21,8 @@ use rustix::thread::{Pid, gettid};
 pub(super) use self::meeting::{meet_neighbours, meet_other_hosts};
 use super::{ending, last_thread, launcher, leaving};
 use crate::Routine;
-use crate::diagnostics::profile;
 use crate::error;
-use crate::memory::window;
+use crate::event::{self, Stage};
 use crate::os::stdio::{self, Stopwatch};
 use crate::os::threads::{self, park_forever};
 use crate::runtime::Runtime;
@@ -115,7 +114,7 @@ pub fn global_exit(routine: Routine, status: i32) -> ! {
     }
     runtime.control().steward.ring();
     stdio::flush_standard_streams();
-    profile::write_own();
+    event::reach(routine, Stage::Aborting);
     leaving::watch_links(runtime, false);
     launcher::with(|launcher| launcher.announce_exit(status));
     meeting::spread(runtime, status);
@@ -159,7 +158,8 @@ fn run_exit_handlers() -> ! {
     if EXITING_THREAD.load(Relaxed) == 0 {
         if rust_output_is_locked { hold_and_flush_rust_output() } else { hold::other_threads(None) }
     }
-    window::start_detours();
+    // The front ends now take their detours for the tools, where they skip the routines that would wait for other PEs.
+    event::turn_on();
     error::EXIT_HANDLERS_BEGAN.get_or_init(Instant::now);
     supervisor::watch_this_thread();
     if EXITING_THREAD.load(Relaxed) != 0 && !this_thread_exits() {

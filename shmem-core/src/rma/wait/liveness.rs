@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::{attentive, slowly, spin};
 use crate::error::words;
+use crate::event::hang::State;
 use crate::memory::control::Control;
-use crate::probe::hang::State;
 use crate::rma::remote::Remote;
 use crate::runtime::Runtime;
 use crate::tuning::LIVENESS_PERIOD;

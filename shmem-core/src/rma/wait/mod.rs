@@ -21,8 +21,9 @@ use scopeguard::defer;
 
 pub(crate) use self::liveness::{Departed, on_pe, on_pe_as, on_pe_slowly};
 use crate::error::EXIT_HANDLERS_BEGAN;
+use crate::event::hang::{self, State};
+use crate::event::{self, Event};
 use crate::net::Net;
-use crate::probe::hang::{self, State};
 use crate::runtime::Runtime;
 use crate::tuning::{
     EXIT_HANDLER_TIMEOUT, MAX_PES_THAT_SKIP_YIELDS, QUICK_WAKE, QUICK_WAKES, SLEEP, SLEEP_FRACTION, SPINS, YIELD_FOR,
@@ -47,6 +48,7 @@ pub(crate) fn until_as(routine: Routine, state: impl Fn() -> State, mut conditio
 /// The same condition, which also answers hang reports and does the thread's chores while it does not hold.
 #[inline(always)]
 fn attentive(routine: Routine, state: impl Fn() -> State, mut condition: impl FnMut() -> bool) -> impl FnMut() -> bool {
+    event::emit(routine, || Event::Wait);
     let mut since = None;
     move || {
         let holds = condition();

@@ -6,8 +6,7 @@ use std::sync::atomic::{self, Ordering};
 
 use super::{idle, until_as};
 use crate::Routine;
-use crate::probe::hang::{self, State};
-use crate::probe::symbols::name_of;
+use crate::event::hang::{self, State};
 use crate::tuning::FEW_VARIABLES;
 
 /// An integer that can be read whole while another PE writes it.
@@ -235,12 +234,12 @@ impl<T: Watched, C: Condition<T>> Watch<'_, T, C> {
             Some((index, value, self.condition.awaited(index, value)?))
         });
         let Some((index, value, awaited)) = unmet.next() else { return State::Waiting };
-        let name = name_of(std::ptr::from_ref(&self.variables[index]).addr(), size_of::<T>());
-        let mut text = format!("{name} is {value}, awaits {awaited}");
+        let address = std::ptr::from_ref(&self.variables[index]).addr();
+        let mut condition = format!("is {value}, awaits {awaited}");
         if self.variables.len() > 1 {
-            text += &format!(" ({} of {} variables unmet)", 1 + unmet.count(), self.included().count());
+            condition += &format!(" ({} of {} variables unmet)", 1 + unmet.count(), self.included().count());
         }
-        State::Watching(text)
+        State::Watching { address, size: size_of::<T>(), condition }
     }
 }
 

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 pub(crate) use self::placed::close_session;
 pub use self::placed::{acquire_at, freeing, release_at, try_acquire_at};
 use crate::data::atomic::Atomic;
-use crate::probe::{self, hang::State, symbols::name_of};
+use crate::event::{self, Event, hang::State};
 use crate::rma::{Access, Place, route, wait};
 use crate::runtime::Runtime;
 use crate::{Ctx, Routine, fail};
@@ -92,6 +92,7 @@ impl Lock {
     #[inline]
     fn new(routine: Routine, word: *mut u64) -> Self {
         let runtime = Runtime::get(routine);
+        event::emit(routine, || Event::Lock);
         let home = route::offset_on_all_pes(runtime, routine, word.addr(), 8) / 8 % runtime.placement.pes();
         Self { routine, runtime, tail: word.cast(), node: word.cast::<u32>().wrapping_add(1), home: home as i32 }
     }
@@ -155,8 +156,7 @@ impl Words for Lock {
     fn await_own_node(&self, pe: Option<u32>, accept: impl Fn(u32) -> bool) -> u32 {
         // SAFETY: the word is symmetric, and an atomic has checked its alignment or will.
         let node = unsafe { AtomicU32::from_ptr(self.node) };
-        let name = || name_of(self.tail.addr(), 8);
-        await_node(self.routine, self.runtime, node, name, pe.map(|pe| pe as usize - 1), accept)
+        await_node(self.routine, self.runtime, node, (self.tail.addr(), None), pe.map(|pe| pe as usize - 1), accept)
     }
 }
 
@@ -165,7 +165,7 @@ fn await_node(
     routine: Routine,
     runtime: &Runtime,
     node: &AtomicU32,
-    name: impl Fn() -> String,
+    (address, home): (usize, Option<i32>),
     pe: Option<usize>,
     accept: impl Fn(u32) -> bool,
 ) -> u32 {
@@ -175,10 +175,10 @@ fn await_node(
         value = node.load(Ordering::Acquire);
         accept(value)
     };
-    let state = || State::AwaitsLock { name: name(), behind: pe };
+    let state = || State::AwaitsLock { address, home, behind: pe };
     match pe {
         Some(pe) => {
-            probe::QUEUED_BEHIND.set(Some(pe));
+            event::emit(routine, || Event::Queued { behind: pe });
             wait::on_pe_as(runtime, routine, pe, state, accepted)
                 .unwrap_or_else(|departed| departed.end_job(routine, None));
         }

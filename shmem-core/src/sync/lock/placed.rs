@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::{NEXT, Words};
 use crate::data::atomic::Atomic;
+use crate::event::{self, Event};
 use crate::memory::control::{Control, LOCK_NODES};
 use crate::net::ActiveMessage;
 use crate::rma::remote::Remote;
@@ -116,13 +117,14 @@ impl Words for Lock {
 
     fn await_own_node(&self, link: Option<u32>, accept: impl Fn(u32) -> bool) -> u32 {
         let node = &self.runtime.control().lock_nodes[self.node];
-        let name = || format!("{} on PE {}", super::name_of(self.tail.addr(), 8), self.home);
-        super::await_node(self.routine, self.runtime, node, name, link.map(|link| self.follow(link).0), accept)
+        let place = (self.tail.addr(), Some(self.home));
+        super::await_node(self.routine, self.runtime, node, place, link.map(|link| self.follow(link).0), accept)
     }
 }
 
 /// Takes the lock that is `word` on `pe`. Locks are granted in order of arrival.
 pub unsafe fn acquire_at(routine: Routine, word: *mut u64, pe: i32) {
+    event::emit(routine, || Event::Lock);
     let held = NODES.lock().held.get(&(word.addr(), pe)).copied();
     if let Some((node, holder)) = held
         && holder == pthread_self()
@@ -136,6 +138,7 @@ pub unsafe fn acquire_at(routine: Routine, word: *mut u64, pe: i32) {
 }
 
 pub unsafe fn try_acquire_at(routine: Routine, word: *mut u64, pe: i32) -> bool {
+    event::emit(routine, || Event::Lock);
     let lock = Lock::with_free_node(routine, word, pe);
     let acquired = lock.try_acquire();
     if acquired {
@@ -149,6 +152,7 @@ pub unsafe fn try_acquire_at(routine: Routine, word: *mut u64, pe: i32) -> bool 
 
 /// Completes the default context first.
 pub unsafe fn release_at(routine: Routine, word: *mut u64, pe: i32) {
+    event::emit(routine, || Event::Lock);
     let runtime = Runtime::get(routine);
     let held = NODES.lock().held.remove(&(word.addr(), pe));
     let Some((node, _)) = held else {

@@ -6,9 +6,11 @@
 
 use std::ops::Range;
 
+use super::observed::Observed;
 use super::staging::{self, Input, Output};
 use super::{Operation, exchange, mismatch, reduce};
 use crate::data::buffer::{Dst, Src};
+use crate::event::{self, Event};
 use crate::memory::space::Scratch;
 use crate::rma::wait;
 use crate::team::board::{Board, Disagreement};
@@ -52,10 +54,21 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     fn logged(team: &'a Team, routine: Routine, word: u64) -> Self {
+        if team.notes_calls {
+            Self::note(team, routine, word);
+        }
+        Self { team, routine, word }
+    }
+
+    #[inline(never)]
+    fn note(team: &Team, routine: Routine, word: u64) {
+        if event::is_on() {
+            let (team, bytes) = (&Observed { team, routine }, Operation::unpack(word).bytes());
+            event::offer(routine, &Event::Collective { team, signature: word, bytes });
+        }
         if team.hosts.count() > 1 {
             team.log.enter(routine, word);
         }
-        Self { team, routine, word }
     }
 
     #[inline(always)]

@@ -12,6 +12,7 @@ pub(super) mod collect;
 pub(super) mod exchange;
 mod long_copies;
 mod mismatch;
+pub(super) mod observed;
 mod operation;
 pub(super) mod reduce;
 pub(super) mod rooted;

@@ -85,6 +85,7 @@ kinds! {
     CreateTeam create_team "the creation of a team from a list",
     ActiveSet active_set "a first collective with this active set and pSync",
     Unknown unknown "another collective call",
+    Checked checked "another collective call",
     Agreement agreement "a comparison of arguments",
     EnterExclusive enter_exclusive "the start of an exclusive phase of the block at address #",
     LeaveExclusive leave_exclusive "the end of an exclusive phase of the block at address #",

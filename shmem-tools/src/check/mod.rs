@@ -1,0 +1,89 @@
+//! `--check`: the misuse that costs too much to look for in every run.
+
+mod bounds;
+mod collectives;
+mod contexts;
+#[expect(unsafe_code)]
+mod heap;
+#[expect(unsafe_code)]
+mod poison;
+#[expect(unsafe_code)]
+mod sources;
+
+use shmem_core::Routine;
+use shmem_core::event::{Attempt, Block, ContextId, Event};
+use shmem_core::job::inspect::Inspector;
+
+use self::bounds::Bounds;
+pub use self::collectives::{Agreement, SYNC_WORDS};
+use self::contexts::Contexts;
+pub use self::contexts::{context_created, context_destroyed};
+use self::heap::Heap;
+use self::sources::Sources;
+use crate::Operand;
+use crate::call::Frame;
+
+pub struct Checker {
+    pe: Inspector,
+    heap: Heap,
+    contexts: Contexts,
+    sources: Sources,
+}
+
+impl Checker {
+    pub fn new(pe: Inspector) -> Self {
+        Self { pe, heap: Heap::new(pe), contexts: Contexts::default(), sources: Sources::default() }
+    }
+
+    /// For the start of a call.
+    pub fn check_operands(&self, routine: Routine, operands: &[Operand]) {
+        for operand in operands {
+            if let Operand::Context(handle) = *operand {
+                self.contexts.check(routine, handle);
+            }
+        }
+    }
+
+    /// Ends the job if the event is an error. Returns whether it takes the event, which it does only with a free.
+    pub fn observe(&self, call: &Frame, routine: Routine, event: &Event) -> bool {
+        let bounds = Bounds { routine, pe: self.pe, heap: &self.heap };
+        match *event {
+            Event::Transfer(transfer) if !call.hides_parts() => {
+                bounds.check_transfer(transfer);
+                self.sources.note(routine, call.site(), transfer);
+            }
+            Event::Atomic(atomic) => bounds.check_atomic(atomic, call.hides_parts()),
+            Event::Buffer { name, ref bytes } => bounds.check(name, bytes.clone(), self.pe.me()),
+            Event::Quiet { context, pes } => {
+                self.sources.check(call.routine().unwrap_or(routine), context, pes);
+                if context == ContextId::DEFAULT {
+                    call.agreement.update(Agreement::completing);
+                }
+            }
+            Event::CommonArguments(arguments) => call.agreement.update(|agreement| agreement.including(arguments)),
+            Event::ActiveSet { psync } => collectives::check_psync(bounds, psync),
+            Event::Collective { team, signature, .. } => collectives::compare(call, routine, self.pe, team, signature),
+            Event::Free(block) => return self.heap.free(routine, call.site(), block),
+            _ => {}
+        }
+        false
+    }
+
+    pub fn allocate(
+        &self,
+        call: &Frame,
+        routine: Routine,
+        block: &Block,
+        size: usize,
+        attempt: Attempt,
+    ) -> Option<usize> {
+        self.heap.allocate(call, routine, block, size, attempt)
+    }
+
+    /// For when all PEs have finished with their blocks and contexts.
+    pub fn close_session(&self) {
+        self.heap.clear();
+        self.contexts.clear();
+        self.sources.clear();
+    }
+}

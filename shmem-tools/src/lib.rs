@@ -1,0 +1,126 @@
+//! The diagnostic tools: `--check`, `--reorder`, `--profile` and hang reports.
+//!
+//! They observe the events of `shmem-core`, and so see every front end alike. A front end does two things for them:
+//!
+//! - It passes [`OBSERVER`] to the core's init.
+//! - While `shmem_core::event::is_on`, it holds a [`Call`] during each routine, which gives the routine's name and its
+//!   place in the program. Events outside any call are still checked and reordered, but are not timed and have no line.
+
+mod call;
+mod check;
+mod hang;
+#[expect(unsafe_code)]
+mod lent;
+mod profile;
+mod reorder;
+#[expect(unsafe_code)]
+mod return_address;
+mod site;
+mod symbols;
+
+use std::sync::OnceLock;
+
+use shmem_core::event::hang::State;
+use shmem_core::event::{Attempt, Block, Event, Observer, Stage};
+use shmem_core::job::inspect::Inspector;
+use shmem_core::{Routine, job};
+
+pub use self::call::{Call, Operand, Operands};
+use self::check::Checker;
+pub use self::check::{SYNC_WORDS, context_created, context_destroyed};
+use self::reorder::Reorderer;
+pub use self::return_address::ReturnSlot;
+pub use self::site::{Site, function_at};
+
+pub static OBSERVER: &dyn Observer = &Dispatcher;
+
+/// The tools that can change what the core does. The first session starts those that the settings ask for.
+static CHECKER: OnceLock<Checker> = OnceLock::new();
+static REORDERER: OnceLock<Reorderer> = OnceLock::new();
+
+/// Passes each event to the tools that are on.
+struct Dispatcher;
+
+impl Observer for Dispatcher {
+    fn observe(&self, routine: Routine, event: &Event) -> bool {
+        if let Event::Life(stage) = *event {
+            reach(routine, stage);
+            return false;
+        }
+        call::with_thread(|thread| {
+            let call = thread.current();
+            if call.is_in_tool() {
+                return false;
+            }
+            profile::observe(thread, call, routine, event);
+            let is_taken = (CHECKER.get().is_some() || REORDERER.get().is_some()) && intervene(call, routine, event);
+            if matches!(event, Event::Lock) || matches!(event, Event::Transfer(transfer) if transfer.signal.is_some()) {
+                call.hide_parts();
+            }
+            is_taken
+        })
+    }
+
+    fn allocate(&self, routine: Routine, block: &Block, size: usize, attempt: Attempt) -> Option<usize> {
+        match CHECKER.get() {
+            Some(checker) => {
+                call::with_thread(|thread| checker.allocate(thread.current(), routine, block, size, attempt))
+            }
+            None => attempt(size),
+        }
+    }
+
+    fn note_wait(&self, routine: Option<Routine>, state: &dyn Fn() -> State) {
+        hang::note_wait(routine, state);
+    }
+
+    fn describe_call(&self) -> Option<String> {
+        CHECKER.get()?;
+        call::with_thread(|thread| match thread.current().describe() {
+            Some(call) => Some(format!("; in {call}")),
+            None => site::of_stack().map(|site| format!("; at {site}")),
+        })
+    }
+}
+
+#[inline(never)]
+fn intervene(call: &call::Frame, routine: Routine, event: &Event) -> bool {
+    // Exit handlers run when other PEs may be gone.
+    !job::is_exiting()
+        && call.as_tool(|| {
+            CHECKER.get().is_some_and(|checker| checker.observe(call, routine, event))
+                || REORDERER.get().is_some_and(|reorderer| reorderer.observe(call, routine, event))
+        })
+}
+
+#[cold]
+fn reach(routine: Routine, stage: Stage) {
+    match stage {
+        Stage::Opening => hang::open_session(routine),
+        Stage::Opened => {
+            let pe = Inspector::get(routine);
+            hang::note_opened(routine, pe);
+            if pe.settings().check == Some(true) {
+                CHECKER.get_or_init(|| Checker::new(pe));
+            }
+            if let Some(seed) = pe.settings().reorder {
+                REORDERER.get_or_init(|| Reorderer::new(pe, seed));
+            }
+            profile::open_session(routine, pe);
+        }
+        Stage::Closing => {
+            call::enter_last_barrier(routine);
+            if let Some(reorderer) = REORDERER.get() {
+                call::as_tool(|| reorderer.close_session());
+            }
+        }
+        Stage::Closed => {
+            call::leave_last_barrier();
+            if let Some(checker) = CHECKER.get() {
+                checker.close_session();
+            }
+            call::as_tool(|| profile::close_session(routine));
+        }
+        Stage::Aborting => profile::write_own(),
+    }
+}

@@ -1,0 +1,142 @@
+//! `--profile`. Each thread counts its calls into a ledger, a block of fixed size with no pointer in it.
+//!
+//! `oshrun` lends each PE the memory for that, and writes the report however the job ends. Under other launchers PE 0
+//! writes it after the last barrier, and a PE that ends the job early writes what it knows.
+
+mod recorder;
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use shmem_core::job::inspect::{self, Inspector};
+use shmem_core::os::stdio::print_line;
+use shmem_core::{Routine, fail};
+use shmem_report::Sites;
+use shmem_report::profile::ledger::{self, Ledger, MARK, MOST_EVENTS, Mapping, now};
+use shmem_report::profile::{self as report, Counts, MOST_CELLS};
+
+pub use self::recorder::{Counting, Recorder, enter, leave, observe};
+use crate::{Site, lent};
+
+struct Profile {
+    pe: Inspector,
+    ledger: &'static Ledger,
+    /// Where the PEs write the report, unless `oshrun` does.
+    folder: Option<PathBuf>,
+    /// The cell of each PE.
+    cells: Vec<u8>,
+    /// What an empty interval measures.
+    clock_cost: u64,
+    /// Zero without a timeline.
+    most_events: usize,
+    texts: Mutex<FxHashMap<String, u64>>,
+}
+
+static PROFILE: OnceLock<Profile> = OnceLock::new();
+
+/// For the end of a session's init.
+pub fn open_session(routine: Routine, pe: Inspector) {
+    let Some(folder) = &pe.settings().profile else { return };
+    let profile = PROFILE.get_or_init(|| Profile::new(routine, pe, folder));
+    profile.ledger.finished.set(0);
+    // So that a PE which never comes to a collective is known to be missing from it.
+    profile.series(pe.world_id(routine));
+}
+
+impl Profile {
+    fn new(routine: Routine, pe: Inspector, folder: &Path) -> Self {
+        let lent = lent::file(ledger::VARIABLE);
+        // The program may change its working folder, and a bad folder should not cost a whole run.
+        let folder = lent.is_none().then(|| std::path::absolute(folder).unwrap_or(folder.into()));
+        if let Some(folder) = folder.as_deref().filter(|_| pe.me() == 0) {
+            report::make_folder(folder).unwrap_or_else(|error| fail(routine, error));
+            report::remove(folder);
+        }
+        let mapping = lent.map_or_else(Mapping::private, map_lent);
+        let mapping = mapping.unwrap_or_else(|error| {
+            let len = size_of::<Ledger>();
+            fail(routine, format_args!("cannot map {len} bytes for the profile: {error}: raise ulimit -f or ulimit -v"))
+        });
+        let ledger = Box::leak(Box::new(mapping)).ledger();
+
+        let hosts: Vec<usize> = (0..pe.pes()).map(|other| pe.host_of(other)).collect();
+        let cells = report::cells(&hosts);
+        ledger.cells.take(hosts.len().min(MOST_CELLS));
+        for (other, &cell) in cells.iter().enumerate().rev() {
+            let [first, host] = &ledger.cells.items[usize::from(cell)];
+            first.set(other as u64);
+            host.set(hosts[other] as u64);
+        }
+        let most_events = if pe.settings().timeline == Some(true) { MOST_EVENTS.div_ceil(hosts.len()) } else { 0 };
+        ledger.own_cell.set(cells[pe.me()].into());
+        ledger.hosts.set(pe.hosts() as u64);
+        ledger.most_events.set(most_events as u64);
+        ledger.host_name.set(ledger.store_text(&inspect::host_name()));
+        ledger.program.set(ledger.store_text(&std::env::args_os().next().unwrap_or_default().to_string_lossy()));
+
+        let clock_cost = (0..16).map(|_| now()).map(|before| now() - before).min().unwrap_or(0);
+        let profile = Self { pe, ledger, folder, cells, clock_cost, most_events, texts: Mutex::default() };
+        profile.new_slot("other calls", Site::UNKNOWN);
+        ledger.started.set(now());
+        ledger.mark.set(MARK);
+        profile
+    }
+}
+
+fn map_lent(file: BorrowedFd) -> io::Result<Mapping> {
+    // Going past the limit would raise a signal.
+    if size_of::<Ledger>() > inspect::file_size_limit() {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    // A script may run several programs as one PE.
+    rustix::fs::ftruncate(file, 0)?;
+    rustix::fs::ftruncate(file, size_of::<Ledger>() as u64)?;
+    Mapping::shared(file)
+}
+
+/// For the stage `Closed` alone.
+#[expect(unsafe_code)]
+pub fn close_session(routine: Routine) {
+    let Some(Profile { pe, ledger, folder, .. }) = PROFILE.get() else { return };
+    ledger.peak_heap.set(pe.peak_heap() as u64);
+    ledger.finished.set(now());
+    if folder.is_some() {
+        let own = postcard::to_stdvec(&own_counts()).expect("it can be encoded");
+        // SAFETY: it is that stage, and all PEs have the same settings.
+        let all = unsafe { pe.gather_profiles(routine, &own) };
+        let all: Vec<_> = all.iter().map(|bytes| postcard::from_bytes(bytes).expect("a PE encoded it")).collect();
+        write(&all).unwrap_or_else(|error| fail(routine, error));
+    }
+}
+
+/// This PE's counts, if it is for the PEs to write a report.
+pub fn own_counts() -> Option<Counts> {
+    PROFILE.get().filter(|profile| profile.folder.is_some())?.ledger.counts()
+}
+
+/// For a PE that is about to end the job, and cannot wait for the others' counts.
+pub fn write_own() {
+    let Some((counts, profile)) = own_counts().filter(|counts| !counts.has_finished).zip(PROFILE.get()) else { return };
+    let mut all = Vec::from_iter((0..profile.pe.pes()).map(|_| None));
+    all[profile.pe.me()] = Some(counts);
+    write_last(&all);
+}
+
+/// As `write`, when the job is ending for another cause already.
+pub fn write_last(all: &[Option<Counts>]) {
+    write(all).unwrap_or_else(|error| print_line(&format!("ferrite: {error}")));
+}
+
+/// Writes the report and prints its summary, if there are counts.
+fn write(all: &[Option<Counts>]) -> io::Result<()> {
+    if let Some(folder) = PROFILE.get().and_then(|profile| profile.folder.as_deref())
+        && let Some(summary) = report::write(folder, all, &mut Sites::default())?
+    {
+        print_line(&format!("ferrite: {summary}"));
+    }
+    Ok(())
+}

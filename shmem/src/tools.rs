@@ -1,0 +1,18 @@
+//! Shows this crate's calls to the diagnostic tools. Each public method holds a [`Call`] while it is in the core.
+
+pub(crate) use shmem_tools::Call;
+
+/// Calls a method of a context that has a fast path, with the routine before the arguments and the PE after them. It
+/// asks about the tools only when that path's own first test has failed. A closure would keep its captures in memory.
+macro_rules! direct {
+    ($ctx:expr => $method:ident($routine:expr, $($argument:expr),*; $pe:expr), is_atomic: $is_atomic:literal) => {{
+        let (ctx, routine, pe) = ($ctx, $routine, $pe);
+        if ctx.is_observed($is_atomic, pe) {
+            let _call = $crate::tools::Call::of_caller(routine);
+            ctx.$method(routine, $($argument,)* pe)
+        } else {
+            ctx.$method(routine, $($argument,)* pe)
+        }
+    }};
+}
+pub(crate) use direct;
