@@ -89,7 +89,7 @@ impl Pool {
         // The provider may hold a buffer until the process ends, so a slab is never freed.
         let slab = Box::leak(Box::new(slab)).as_mut_ptr();
         let mut descriptor = std::ptr::null_mut();
-        if endpoint.limits().local_regions {
+        if endpoint.limits().takes_descriptors {
             // SAFETY: the slab stays mapped.
             descriptor = unsafe { endpoint.register(slab, SLAB_LEN, Access::Local) }?.descriptor();
         }

@@ -6,7 +6,7 @@ use std::ptr::{self, null_mut};
 use libfabric_sys::*;
 
 use super::objects::Objects;
-use super::provider::Class;
+use super::provider::{Class, RmaBy};
 use super::{AtomicOp, Error, Offer, check};
 
 /// libfabric sets no bound on names. This is several times the longest in use.
@@ -27,6 +27,10 @@ pub struct Limits {
     pub pins: bool,
     /// Every local buffer needs the descriptor of a region that holds it.
     pub local_regions: bool,
+    /// A descriptor spares the provider work, even if it does not demand one.
+    pub takes_descriptors: bool,
+    /// The network is made for HPC, so that a message costs little.
+    pub hardware: bool,
     /// Writes and reads do not involve the target's CPU.
     pub hardware_rma: bool,
     /// When the target can be known to have a write's data.
@@ -112,25 +116,34 @@ impl Endpoint {
     }
 }
 
+/// An endpoint's option, if the provider has it.
+fn option<T: bytemuck::Pod>(objects: &Objects, name: u32) -> Option<T> {
+    let (mut value, mut len) = (T::zeroed(), size_of::<T>());
+    // SAFETY: the provider writes at most `len` bytes.
+    let code = unsafe { fi_getopt(objects.ep, FI_OPT_ENDPOINT, name, ptr::from_mut(&mut value).cast(), &mut len) };
+    (code == 0).then_some(value)
+}
+
 fn limits(objects: &Objects, offer: &Offer) -> Limits {
     let info = objects.info();
     // SAFETY: every `fi_info` has these attributes.
-    let (transmit, receive, largest) = unsafe { (&*info.tx_attr, &*info.rx_attr, (*info.ep_attr).max_msg_size) };
-    let size_option = |option| {
-        let (mut size, mut len) = (0usize, size_of::<usize>());
-        // SAFETY: both options are a `size_t`.
-        let code = unsafe { fi_getopt(objects.ep, FI_OPT_ENDPOINT, option, ptr::from_mut(&mut size).cast(), &mut len) };
-        if code == 0 && size > 0 { size } else { largest }
-    };
-    let class = offer.interface.class();
+    let largest = unsafe { *info.ep_attr }.max_msg_size;
+    let size_option = |name| option(objects, name).filter(|&size| size > 0).unwrap_or(largest);
+    let traits = offer.interface.traits();
     Limits {
         max_message: size_option(FI_OPT_MAX_MSG_SIZE),
         max_rma: size_option(FI_OPT_MAX_RMA_SIZE),
-        transmit_depth: transmit.size,
-        receive_depth: receive.size,
+        transmit_depth: objects.transmit_depth(),
+        receive_depth: objects.receive_depth(),
         pins: objects.demands(FI_MR_ALLOCATED),
         local_regions: objects.demands(FI_MR_LOCAL),
-        hardware_rma: class.is_hardware(),
+        takes_descriptors: objects.demands(FI_MR_LOCAL) || traits.is_better_without_mr_local,
+        hardware: traits.class.is_hardware(),
+        hardware_rma: match traits.rma_by {
+            RmaBy::Adapter => true,
+            RmaBy::Processor => false,
+            RmaBy::AdapterUnless(name) => option::<u8>(objects, name) == Some(0),
+        },
         delivery: delivery(info, offer),
     }
 }

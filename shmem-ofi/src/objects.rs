@@ -11,6 +11,9 @@ use super::leaks;
 use super::offer::{Info, Offer};
 use super::{Error, check};
 
+/// opx, psm2 and psm3 give `SIZE_MAX` as the depth of their queues.
+const MAX_QUEUE_DEPTH: usize = 1 << 16;
+
 /// What is not open is null.
 pub struct Objects {
     info: Info,
@@ -29,7 +32,7 @@ unsafe impl Send for Objects {}
 
 impl Objects {
     pub fn open(offer: &Offer, peers: usize) -> Result<Objects, Error> {
-        let library = offer.info.library;
+        let (library, traits) = (offer.info.library, offer.interface.traits());
         let mut this = Objects {
             // SAFETY: it is from this library.
             info: unsafe { Info::copy(library, offer.info.raw.as_ptr()) }?,
@@ -46,16 +49,23 @@ impl Objects {
         let check = |call, code| check(&library, call, code);
         // SAFETY: each call gets objects that earlier ones opened.
         unsafe {
-            // The hint only chose providers that can confirm delivery; each operation says whether it must.
-            (*(*info).tx_attr).op_flags = 0;
+            // The hint only chose providers that can confirm delivery; each operation says whether it must. Before
+            // release 2.1, opx gives a read a completion only if these flags ask for one.
+            (*(*info).tx_attr).op_flags = FI_COMPLETION;
+            if traits.is_better_without_mr_local {
+                (*(*info).domain_attr).mr_mode &= !FI_MR_LOCAL;
+            }
+            if traits.opens_shm {
+                (*info).caps = (*info).caps & !FI_LOCAL_COMM | FI_REMOTE_COMM;
+            }
             check("fi_fabric", (library.fi_fabric)((*info).fabric_attr, &mut this.fabric, null_mut()))?;
             check("fi_domain", fi_domain(this.fabric, info, &mut this.domain, null_mut()))?;
 
-            if library.version < offer.interface.traits().needs_wait_set_before {
+            if library.version < traits.needs_wait_set_before {
                 let mut attributes = fi_wait_attr { wait_obj: FI_WAIT_FD, flags: 0 };
                 check("fi_wait_open", fi_wait_open(this.fabric, &mut attributes, &mut this.wait_set))?;
             }
-            check("fi_cq_open", this.open_queue())?;
+            check("fi_cq_open", this.open_queue(traits.signals_arrivals))?;
 
             let mut attributes =
                 fi_av_attr { type_: (*(*info).domain_attr).av_type, count: peers.max(1), ..Default::default() };
@@ -68,17 +78,17 @@ impl Objects {
         Ok(this)
     }
 
-    /// Opens the completion queue, with a descriptor to sleep on if the provider has one.
-    fn open_queue(&mut self) -> c_int {
+    /// Opens the completion queue, with a descriptor to sleep on if the provider has one that works.
+    fn open_queue(&mut self, signals_arrivals: bool) -> c_int {
         // SAFETY: the domain is open, and the queue is used only once it is too.
         unsafe {
-            let size = (*self.info().tx_attr).size + (*self.info().rx_attr).size;
+            let size = self.transmit_depth() + self.receive_depth();
             let mut open = |wait_obj| {
                 let (format, wait_set) = (FI_CQ_FORMAT_MSG, self.wait_set);
                 let mut attributes = fi_cq_attr { size, format, wait_obj, wait_set, ..Default::default() };
                 fi_cq_open(self.domain, &mut attributes, &mut self.cq, null_mut())
             };
-            if open(if self.wait_set.is_null() { FI_WAIT_FD } else { FI_WAIT_SET }) != 0 {
+            if !signals_arrivals || open(if self.wait_set.is_null() { FI_WAIT_FD } else { FI_WAIT_SET }) != 0 {
                 return open(FI_WAIT_NONE);
             }
             let mut fd: RawFd = -1;
@@ -107,6 +117,16 @@ impl Objects {
     pub fn info(&self) -> &fi_info {
         // SAFETY: `self.info` owns it.
         unsafe { self.info.raw.as_ref() }
+    }
+
+    pub fn transmit_depth(&self) -> usize {
+        // SAFETY: every `fi_info` has these attributes.
+        unsafe { *self.info().tx_attr }.size.min(MAX_QUEUE_DEPTH)
+    }
+
+    pub fn receive_depth(&self) -> usize {
+        // SAFETY: as above.
+        unsafe { *self.info().rx_attr }.size.min(MAX_QUEUE_DEPTH)
     }
 
     pub fn domain_attributes(&self) -> &fi_domain_attr {

@@ -2,7 +2,7 @@
 //!
 //! No other code asks for a provider's name. The paths below are in <https://github.com/ofiwg/libfabric>.
 
-use libfabric_sys::version;
+use libfabric_sys::{FI_OPT_EFA_EMULATED_WRITE, version};
 
 /// Kinds of provider, in order of preference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,9 +23,18 @@ pub enum Class {
 }
 
 impl Class {
-    pub fn is_hardware(self) -> bool {
+    pub const fn is_hardware(self) -> bool {
         matches!(self, Class::Hardware | Class::Unknown)
     }
+}
+
+/// Who carries out a write or a read at its target.
+#[derive(Clone, Copy)]
+pub enum RmaBy {
+    Adapter,
+    Processor,
+    /// The adapter, if the endpoint has this option and it is false.
+    AdapterUnless(u32),
 }
 
 /// One row of the table.
@@ -38,6 +47,15 @@ pub struct Provider {
     /// How the fabric's name starts.
     fabric: &'static str,
     pub class: Class,
+    pub rma_by: RmaBy,
+    /// Whether an arrival makes its completion queue's descriptor readable.
+    pub signals_arrivals: bool,
+    /// Whether it takes `FI_MR_LOCAL` only because we offer it, and then caches no registrations. Without that mode it
+    /// caches them, and still uses any descriptor that it is given.
+    pub is_better_without_mr_local: bool,
+    /// Whether `FI_LOCAL_COMM` makes it open an `shm` endpoint too, which takes away its descriptor and leaves a file
+    /// in /dev/shm. Without that capability it still reaches its own host, through the adapter.
+    pub opens_shm: bool,
     /// Whether the completion of a write with `FI_DELIVERY_COMPLETE` means that the target can see the data.
     pub confirms_delivery: bool,
     /// Whether it has the atomics that it claims.
@@ -55,6 +73,10 @@ const fn row(core: &'static str, class: Class) -> Provider {
         layer: "",
         fabric: "",
         class,
+        rma_by: if class.is_hardware() { RmaBy::Adapter } else { RmaBy::Processor },
+        signals_arrivals: true,
+        is_better_without_mr_local: false,
+        opens_shm: false,
         confirms_delivery: true,
         has_atomics: true,
         needs_wait_set_before: 0,
@@ -62,20 +84,33 @@ const fn row(core: &'static str, class: Class) -> Provider {
     }
 }
 
+/// prov/psm3/src/psmx3_rma.c carries out RMA in active messages, and in psmx3_wait.c only the process's own polling
+/// signals a descriptor. prov/psm2 does the same.
+const fn psm(core: &'static str, class: Class) -> Provider {
+    Provider { rma_by: RmaBy::Processor, signals_arrivals: false, ..row(core, class) }
+}
+
 /// Best first. The last row that matches a provider describes it. A network's own provider comes before `verbs`,
 /// which may also drive it.
 const PROVIDERS: &[Provider] = &[
     // fi_cxi(7), "Authorization Keys": only processes that were given the same virtual network can talk.
     Provider { advice: Some("cxi needs a job that srun or PALS has started"), ..row("cxi", Class::Hardware) },
-    row("efa", Class::Hardware),
+    // prov/efa/src/rdm/efa_rdm_domain.c opens the cache and `shm`, and efa_shm.c says when.
+    Provider {
+        rma_by: RmaBy::AdapterUnless(FI_OPT_EFA_EMULATED_WRITE),
+        is_better_without_mr_local: true,
+        opens_shm: true,
+        ..row("efa", Class::Hardware)
+    },
     // fi_efa(7): this fabric leaves to its user the flow control that the other provides.
     Provider { fabric: "efa-direct", ..row("efa", Class::Hardware) },
-    row("opx", Class::Hardware),
-    row("psm2", Class::Hardware),
+    // prov/opx/src/fi_opx_rma.c sends RMA as packets that the target's polling handles.
+    Provider { rma_by: RmaBy::Processor, ..row("opx", Class::Hardware) },
+    psm("psm2", Class::Hardware),
     row("gni", Class::Hardware),
     // prov/rxm/src/rxm_rma.c passes a write straight to verbs, whose completion is the target adapter's answer.
     Provider { confirms_delivery: false, ..row("verbs", Class::Hardware) },
-    row("psm3", Class::Hardware),
+    psm("psm3", Class::Hardware),
     // Release 1.17 calls the later `tcp` `net`. Both quirks show in this crate's tests on that release.
     Provider { has_atomics: false, needs_wait_set_before: version(1, 19), ..row("tcp", Class::Stream) },
     Provider { has_atomics: false, needs_wait_set_before: version(1, 19), ..row("net", Class::Stream) },
@@ -84,8 +119,8 @@ const PROVIDERS: &[Provider] = &[
     Provider { layer: "ofi_", ..row("net", Class::LayeredStream) },
     row("sockets", Class::Sockets),
     // prov/psm3/psm3/hal_sockets: psm3 also offers itself on every Ethernet card, through the kernel's sockets.
-    Provider { fabric: "TCP", ..row("psm3", Class::Sockets) },
-    Provider { fabric: "UDP", ..row("psm3", Class::Sockets) },
+    Provider { fabric: "TCP", ..psm("psm3", Class::Sockets) },
+    Provider { fabric: "UDP", ..psm("psm3", Class::Sockets) },
     // fi_udp(7) and fi_rxd(7): reliability is the layer's software.
     row("udp", Class::Datagram),
     Provider { layer: "ofi_rxd", ..row("", Class::Datagram) },

@@ -73,13 +73,13 @@ impl Endpoint {
             Access::Local => FI_SEND | FI_WRITE | FI_RECV | FI_READ,
             Access::Remote => FI_SEND | FI_WRITE | FI_RECV | FI_READ | FI_REMOTE_READ | FI_REMOTE_WRITE,
         };
-        let mut mr = null_mut();
+        let (mut mr, chooses_keys) = (null_mut(), objects.demands(FI_MR_PROV_KEY));
         let code = loop {
-            let key = random_key(objects.domain_attributes().mr_key_size)?;
+            let key = if chooses_keys { 0 } else { random_key(objects.domain_attributes().mr_key_size)? };
             // SAFETY: the caller's promise.
             let code = unsafe { fi_mr_reg(objects.domain, ptr.cast(), len, rights, 0, key, 0, &mut mr, null_mut()) };
             // A short key may be taken already.
-            if code != -(FI_ENOKEY as i32) || objects.demands(FI_MR_PROV_KEY) {
+            if code != -(FI_ENOKEY as i32) || chooses_keys {
                 break code;
             }
         };

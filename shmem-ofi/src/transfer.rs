@@ -232,7 +232,7 @@ impl Endpoint {
         let operation = operations.iter().find(|(flag, _)| entry.flags & flag != 0).map_or("send", |(_, name)| name);
         let mut error = Error::of_call(self.objects.library(), &format!("a network {operation} failed"), entry.err);
         // Over TCP, the provider's own number is whatever `errno` last held.
-        if self.limits().hardware_rma {
+        if self.limits().hardware {
             // SAFETY: the entry is the last one read, and the result is null or a string.
             error.0 += &format!(" ({})", unsafe { text(fi_cq_strerror(self.objects.cq, &entry, &mut [0; 256])) });
         }

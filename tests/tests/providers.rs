@@ -90,6 +90,53 @@ fn provider_atomics_of_every_type() {
     }
 }
 
+/// A protocol of its own. `threads` is left out, as hundreds of writes and reads at once stall this provider.
+#[test]
+fn udp() {
+    let cases = ["transfers", "ordering", "no_update_is_lost", "locks_exclude", "progress", "collectives_of_all_sizes"];
+    passes(Fabric::System("udp;ofi_rxd"), DEFAULT, Job::new(suite(), LAYOUT).args(cases).scale(1 << 18, 5));
+}
+
+fn strict_job(cases: &[&str]) -> Job {
+    Job::new(suite(), LAYOUT).args(cases).scale(1 << 18, 5).env("SHMEM_OFI_LIBRARY", strict_fabric())
+}
+
+/// The double aborts if the library walks into a quirk of the provider that it passes for.
+#[test]
+fn the_quirks_of_real_providers_are_avoided() {
+    for (name, is_direct) in [("efa", true), ("opx", false), ("psm3", false), ("verbs;ofi_rxm", true)] {
+        let job = strict_job(&["transfers", "ordering", "collectives_of_all_sizes"]).env("STRICT_FABRIC_NAME", name);
+        let outcome = job.env("SHMEM_DEBUG", "1").run();
+        assert!(outcome.exits_with(0).stderr.contains(&format!("direct={is_direct}")), "{outcome}");
+    }
+}
+
+#[test]
+fn a_read_that_never_completes_ends_the_job_while_its_target_talks() {
+    let job = strict_job(&["all_sizes"]).env("STRICT_FABRIC_LOSE_READS", "1").env("SHMEM_NETWORK_TIMEOUT", "1");
+    job.run().fails().complains(&["is down", "SHMEM_NETWORK_TIMEOUT"]);
+}
+
+#[test]
+fn memory_that_cannot_be_pinned_is_copied_with_one_line_for_each_host() {
+    let outcome = strict_job(&["all_sizes"]).env("STRICT_FABRIC_NO_PINS", "1").run();
+    outcome.exits_with(0).complains(&["not reached by RDMA", "Cannot allocate memory"]);
+    assert_eq!(outcome.stderr.lines().count(), 2, "{outcome}");
+}
+
+/// A provider's cache of registrations would miss it when the neighbour gives the pages back.
+#[test]
+fn a_neighbours_memory_is_never_registered() {
+    for (case, is_copied) in [("a_neighbours_memory_as_local_memory", true), ("all_sizes", false)] {
+        let outcome = strict_job(&[case]).env("SHMEM_DEBUG", "1").run();
+        assert_eq!(
+            outcome.exits_with(0).stderr.contains("cannot be registered goes in batches"),
+            is_copied,
+            "{outcome}"
+        );
+    }
+}
+
 #[test]
 fn strict_with_many_hosts() {
     let job = Job::new(suite(), Layout::Split(7, "1,2,1,1,2")).args(["collectives", "teams"]);

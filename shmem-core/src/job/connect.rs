@@ -96,6 +96,7 @@ impl Job<'_> {
             let config = Config {
                 me: placement.me,
                 pes: placement.pes(),
+                is_leader: placement.my_slot == 0,
                 secret: self.terms.secret,
                 handler: self.target,
                 directory: Box::new(SharedBook { book, placement }),

@@ -65,7 +65,7 @@ impl Engine {
         Self {
             port: Some(port),
             message_len,
-            regions: Regions::new(config.handler.space, pins),
+            regions: Regions::new(&config, pins),
             peers: Vec::new(),
             peer_numbers: vec![0; config.pes],
             config,

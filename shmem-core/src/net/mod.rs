@@ -26,7 +26,6 @@ pub mod match_queue;
 mod pacing;
 mod progress;
 mod protocol;
-#[expect(unsafe_code)]
 mod regions;
 #[expect(unsafe_code)]
 pub mod section;
@@ -66,6 +65,8 @@ pub trait Directory: Send {
 pub struct Config {
     pub me: usize,
     pub pes: usize,
+    /// Whether this PE speaks for its host about a limit that all its PEs have.
+    pub is_leader: bool,
     pub secret: u64,
     pub handler: Handler,
     pub directory: Box<dyn Directory>,
@@ -119,10 +120,10 @@ impl Net {
         if self.limits.hardware_rma { thresholds.hardware } else { thresholds.software }
     }
 
-    /// How much of a long write is better sent in the message that announces it. In software that saves a packet.
+    /// How much of a long write is better sent in the message that announces it. Over TCP that saves a packet.
     #[inline]
     pub fn tail_len(&self, len: usize) -> usize {
-        if self.limits.hardware_rma { 0 } else { len % self.max_data() }
+        if self.limits.hardware { 0 } else { len % self.max_data() }
     }
 
     /// Whether lone small puts and gets go by RMA.

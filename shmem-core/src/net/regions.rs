@@ -3,10 +3,14 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use shmem_ofi::{Access, Port, Region, RmaAddress};
+use shmem_ofi::{Port, Region, RmaAddress};
 
 use super::active_message::KeyReply;
+use super::engine::NETWORK;
+use super::transfer::register_chunk;
+use super::{Config, Handler};
 use crate::memory::space::Space;
+use crate::report;
 use crate::tuning::{CHUNK_LEN, PINNED_CHUNK_LEN};
 
 /// What is known of a chunk of a peer's segment.
@@ -23,6 +27,10 @@ pub enum Key {
 pub struct Regions {
     pub space: &'static Space,
     pins: bool,
+    /// Where the neighbours' segments are mapped.
+    neighbours: Range<usize>,
+    /// Whether the user is still to be told if a registration fails.
+    will_warn: bool,
     /// By the start of the chunk. `None` where registration failed, as under a low `ulimit -l`: batches serve there.
     chunks: FxHashMap<usize, Option<Region>>,
     /// By the PE and the start of the chunk.
@@ -30,8 +38,20 @@ pub struct Regions {
 }
 
 impl Regions {
-    pub fn new(space: &'static Space, pins: bool) -> Self {
-        Self { space, pins, chunks: FxHashMap::default(), keys: FxHashMap::default() }
+    pub fn new(config: &Config, pins: bool) -> Self {
+        let Handler { space, slots, .. } = config.handler;
+        let scratches = (0..slots).map(|slot| space.address(slot, space.layout.globals).addr());
+        let starts =
+            scratches.filter(|&scratch| space.offset(scratch, 1).is_none()).map(|at| at - space.layout.globals);
+        let neighbours = starts.clone().min().unwrap_or(0)..starts.max().map_or(0, |last| last + space.layout.len());
+        let (chunks, keys) = Default::default();
+        Self { space, pins, neighbours, will_warn: config.is_leader, chunks, keys }
+    }
+
+    /// Whether the provider must not see this address. A neighbour may give its pages back, and a provider's cache of
+    /// registrations, which watches only its own process, would go on using the old ones.
+    pub fn is_off_limits(&self, address: usize) -> bool {
+        self.pins && self.neighbours.contains(&address)
     }
 
     /// The offsets of the chunk that holds `offset`.
@@ -42,22 +62,18 @@ impl Regions {
     }
 
     pub fn region<T>(&mut self, port: &mut Port<T>, chunk: Range<usize>) -> Option<&Region> {
-        let register = || {
-            let start = self.space.checked(chunk.start, chunk.len())?;
-            let set_pinned = |is_pinned| {
-                if self.pins {
-                    self.space.set_pinned(start.addr()..start.addr() + chunk.len(), is_pinned);
-                }
-            };
-            // Pages must not be given back while the provider pins them, so the promise comes first.
-            set_pinned(true);
-            // SAFETY: the segment stays mapped, and pinned pages stay in place.
-            let region = unsafe { port.register(start, chunk.len(), Access::Remote) };
-            if let Err(error) = &region {
+        let register = || match register_chunk(port, self.space, chunk.clone(), self.pins)? {
+            Ok(region) => Some(region),
+            Err(error) => {
                 tracing::warn!(%error, ?chunk, "no RMA for this chunk");
-                set_pinned(false);
+                if std::mem::take(&mut self.will_warn) {
+                    report(
+                        NETWORK,
+                        format_args!("some memory is copied and not reached by RDMA, which is slower: {error}"),
+                    );
+                }
+                None
             }
-            region.ok()
         };
         self.chunks.entry(chunk.start).or_insert_with(register).as_ref()
     }

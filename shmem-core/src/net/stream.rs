@@ -38,7 +38,7 @@ impl Producers {
     }
 
     fn pacer(&mut self, net: &Net) -> &mut Pacer {
-        self.pacer.get_or_insert_with(|| Pacer::new(net.limits.hardware_rma))
+        self.pacer.get_or_insert_with(|| Pacer::new(net.limits.hardware))
     }
 
     fn judge(&mut self, net: &Net, pe: usize, fences: u64) -> Verdict {

@@ -1,6 +1,7 @@
 //! Reads, writes and atomics that the provider carries out.
 
 use std::ffi::c_void;
+use std::ops::Range;
 
 use shmem_ofi::{Access, AtomicOp, Buffer, Local, Port, Region, Rma, RmaAddress};
 
@@ -8,6 +9,7 @@ use super::engine::Engine;
 use super::{Counter, Net};
 use crate::data::atomic::{self, Atomic};
 use crate::data::copy;
+use crate::memory::space::Space;
 use crate::tuning::{MAX_BOUNCED_LEN, MAX_TRANSFERS};
 
 /// Where the provider leaves an atomic's result, after its two operands.
@@ -86,8 +88,11 @@ impl Net {
                 if direction != Direction::Read {
                     copy::bytes(local.ptr, ptr, len);
                 }
-            } else if needs_region {
-                local.descriptor = descriptor(engine, local, direction, &mut region).ok_or(CannotRegister)?;
+            } else if engine.port_and_regions().1.is_off_limits(ptr.addr()) {
+                return Err(CannotRegister);
+            } else if self.limits.takes_descriptors {
+                let own = needs_region.then_some(&mut region);
+                local.descriptor = descriptor(engine, local, direction, own).ok_or(CannotRegister)?;
             }
         }
         counter.count_up();
@@ -104,7 +109,7 @@ impl Net {
     }
 }
 
-/// The descriptor of a buffer: its chunk's if it lies in one, else that of a new registration in `own`.
+/// The descriptor of a buffer: its chunk's if it lies in one, else that of a new registration in `own`, or null.
 ///
 /// # Safety
 /// The buffer stays valid while `own` is registered.
@@ -112,7 +117,7 @@ unsafe fn descriptor(
     engine: &mut Engine,
     Local { ptr, len, .. }: Local,
     direction: Direction,
-    own: &mut Option<Region>,
+    own: Option<&mut Option<Region>>,
 ) -> Option<*mut c_void> {
     let (port, regions) = engine.port_and_regions();
     if let Some(offset) = regions.space.offset(ptr.addr(), len) {
@@ -121,9 +126,33 @@ unsafe fn descriptor(
             return regions.region(port, chunk).map(Region::descriptor);
         }
     }
+    let Some(own) = own else { return Some(std::ptr::null_mut()) };
     let access = if direction == Direction::Read { Access::Local } else { Access::Source };
     // SAFETY: the caller's promise.
     Some(own.insert(unsafe { port.register(ptr, len, access) }.ok()?).descriptor())
+}
+
+/// Opens a chunk of our segment to RMA. `None` means that the segment has no such offsets.
+pub fn register_chunk<T>(
+    port: &mut Port<T>,
+    space: &'static Space,
+    chunk: Range<usize>,
+    pins: bool,
+) -> Option<Result<Region, shmem_ofi::Error>> {
+    let start = space.checked(chunk.start, chunk.len())?;
+    let set_pinned = |is_pinned| {
+        if pins {
+            space.set_pinned(start.addr()..start.addr() + chunk.len(), is_pinned);
+        }
+    };
+    // Pages must not be given back while the provider pins them, so the promise comes first.
+    set_pinned(true);
+    // SAFETY: the segment stays mapped, and pinned pages stay in place.
+    let region = unsafe { port.register(start, chunk.len(), Access::Remote) };
+    if region.is_err() {
+        set_pinned(false);
+    }
+    Some(region)
 }
 
 fn provider_op(op: Atomic<u64>) -> AtomicOp {

@@ -298,6 +298,7 @@ impl<'a> Remote<'a> {
             // SAFETY: the caller's promise.
             unsafe {
                 if !piece.is_some_and(|piece| wait::progress_until_some(runtime, || net.try_start(&piece)).is_ok()) {
+                    tracing::debug!(pe = self.pe, len, "memory that cannot be registered goes in batches");
                     self.transfer_in_batches(direction, offset, local, len);
                 }
             }

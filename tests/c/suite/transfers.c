@@ -176,3 +176,18 @@ CASE(direct_pointers) {
         CHECK(shmem_team_ptr(reversed, heap, n_pes - 1 - pe) == in_heap);
     }
 }
+
+CASE(a_neighbours_memory_as_local_memory) {
+    size_t length = 200 * KIB;
+    char *data = symmetric(length), *copy = symmetric(length), *back = symmetric(length);
+    fill(data, length, 1);
+    shmem_barrier_all();
+    int neighbour = shmem_ptr(data, 1 % n_pes) ? 1 % n_pes : 0, last = n_pes - 1;
+    if (me == 0) {
+        shmem_putmem(copy, shmem_ptr(data, neighbour), length, last);
+        shmem_getmem(shmem_ptr(back, neighbour), data, length, last);
+        CHECK_SAME(shmem_ptr(back, neighbour), data, length);
+    }
+    shmem_barrier_all();
+    if (me == last) CHECK_SAME(copy, data, length);
+}

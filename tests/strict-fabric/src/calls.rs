@@ -221,6 +221,7 @@ pub extern "C" fn describe_failure(
 }
 
 pub unsafe extern "C" fn try_wait(fabric: *mut fid_fabric, _: *mut *mut fid, _count: c_int) -> c_int {
+    require!(!crate::exports::passes_for(&[c"psm2", c"psm3"]), "a sleep on a descriptor that no arrival signals");
     // SAFETY: libfabric's contract.
     let (node, mut queues) = unsafe { enter(fabric) };
     if queues.arm(node) { 0 } else { -FI_EAGAIN }

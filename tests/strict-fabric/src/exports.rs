@@ -1,7 +1,8 @@
 //! The exported functions, under libfabric's symbol versions, and the provider's description.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr::null_mut;
+use std::sync::LazyLock;
 
 use libfabric_sys::*;
 
@@ -35,11 +36,17 @@ export! {
     "fi_freeinfo", "FABRIC_1.3" = free_info;
 }
 
-pub const NAME: &CStr = c"strict";
+/// `STRICT_FABRIC_NAME` makes it pass for a real provider, and have that one's quirks too.
+pub static NAME: LazyLock<CString> =
+    LazyLock::new(|| CString::new(std::env::var("STRICT_FABRIC_NAME").unwrap_or("strict".into())).unwrap());
 /// With `STRICT_FABRIC_BROKEN` set, this better provider is offered too, and cannot be opened.
 const BROKEN: &CStr = c"cxi";
 const MODE: u64 = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV;
 const MR_MODE: c_int = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+
+pub fn passes_for(names: &[&CStr]) -> bool {
+    names.contains(&NAME.as_c_str())
+}
 
 /// An `fi_info` and what it points to. Its strings are static.
 #[derive(Default)]
@@ -87,12 +94,14 @@ unsafe extern "C" fn get_info(
     {
         return -FI_ENODATA;
     }
+    let size = if passes_for(&[c"opx", c"psm2", c"psm3"]) { usize::MAX } else { QUEUE_DEPTH };
+    let caps = hints.info.caps | FI_LOCAL_COMM | FI_REMOTE_COMM;
     let offer = |name: &CStr, next| {
         let name = name.as_ptr().cast_mut();
         Info {
-            info: fi_info { next, caps: hints.info.caps, mode: MODE, ..Default::default() },
-            transmit: fi_tx_attr { size: QUEUE_DEPTH, iov_limit: 1, rma_iov_limit: 1, ..Default::default() },
-            receive: fi_rx_attr { size: QUEUE_DEPTH, iov_limit: 1, ..Default::default() },
+            info: fi_info { next, caps, mode: MODE, ..Default::default() },
+            transmit: fi_tx_attr { size, iov_limit: 1, rma_iov_limit: 1, ..Default::default() },
+            receive: fi_rx_attr { size, iov_limit: 1, ..Default::default() },
             endpoint: fi_ep_attr { type_: FI_EP_RDM, max_msg_size: MAX_RMA, ..Default::default() },
             domain: fi_domain_attr { name, mr_mode: MR_MODE, mr_key_size: 8, ..hints.domain },
             fabric: fi_fabric_attr { name, prov_name: name, fabric: null_mut(), ..Default::default() },
@@ -101,7 +110,7 @@ unsafe extern "C" fn get_info(
     };
     let broken = std::env::var_os("STRICT_FABRIC_BROKEN").map_or(null_mut(), |_| offer(BROKEN, null_mut()));
     // SAFETY: the caller gives room for the answer.
-    unsafe { *list = offer(NAME, broken) };
+    unsafe { *list = offer(&NAME, broken) };
     0
 }
 

@@ -55,6 +55,9 @@ impl Memory {
     /// Brings in every page, as pinning does. Like verbs, refuses memory that is unmapped or lacks the access.
     pub fn register(&mut self, start: usize, len: usize, rights: u64) -> Result<u64, i32> {
         require!(len > 0, "an empty region");
+        if rights & FI_REMOTE_WRITE != 0 && std::env::var_os("STRICT_FABRIC_NO_PINS").is_some() {
+            return Err(libc::ENOMEM);
+        }
         let writable = rights & (FI_RECV | FI_READ | FI_REMOTE_WRITE) != 0;
         let advice = if writable { Advice::LinuxPopulateWrite } else { Advice::LinuxPopulateRead };
         let pages = pages(start..start + len);
@@ -75,6 +78,9 @@ impl Memory {
 
     /// `right` is what the operation does with the buffer.
     pub fn require_local(&self, buffer: Buffer, right: u64) {
+        if buffer.descriptor == 0 && crate::exports::passes_for(&[c"efa"]) {
+            return;
+        }
         require!(buffer.descriptor != 0, "a local buffer has no descriptor");
         self.require("descriptor", buffer.key(), buffer.start, buffer.len, right);
     }

@@ -98,7 +98,7 @@ pub unsafe extern "C" fn open_fabric(
     _: *mut c_void,
 ) -> c_int {
     // SAFETY: they are from `get_info`.
-    if unsafe { CStr::from_ptr((*attributes).prov_name) } != exports::NAME {
+    if unsafe { CStr::from_ptr((*attributes).prov_name) } != exports::NAME.as_c_str() {
         return -FI_EACCES;
     }
     let ops = table!(fi_ops_fabric: domain = open_domain, trywait = calls::try_wait);
@@ -117,6 +117,12 @@ unsafe extern "C" fn open_domain(
     let mr = table!(fi_ops_mr: reg = register);
     // SAFETY: libfabric's contract.
     unsafe {
+        if exports::passes_for(&[c"efa"]) {
+            require!((*info).caps & FI_LOCAL_COMM == 0, "FI_LOCAL_COMM makes efa leave a file in /dev/shm");
+            require!((*(*info).domain_attr).mr_mode & FI_MR_LOCAL == 0, "FI_MR_LOCAL makes efa cache no registrations");
+        }
+        // Before release 2.1, opx would complete no read.
+        require!((*(*info).tx_attr).op_flags & FI_COMPLETION != 0, "the default flags ask for no completions");
         enter(fabric).1.has_atomics = (*info).caps & FI_ATOMIC != 0;
         create(fabric, Kind::Domain, fid_domain { ops, mr, ..Default::default() }, result)
     }
@@ -146,6 +152,7 @@ unsafe extern "C" fn open_cq(
         if (*attributes).format != FI_CQ_FORMAT_MSG {
             return -FI_ENOSYS;
         }
+        require!((*attributes).size <= 1 << 20, "a completion queue of {} entries", (*attributes).size);
         create(domain, Kind::CompletionQueue, fid_cq { ops, ..Default::default() }, result)
     }
 }
@@ -279,6 +286,11 @@ unsafe extern "C" fn get_option(_: *mut fid, _level: c_int, option: c_int, value
     let size = match option as u32 {
         FI_OPT_MAX_MSG_SIZE => MAX_MESSAGE,
         FI_OPT_MAX_RMA_SIZE => MAX_RMA,
+        FI_OPT_EFA_EMULATED_WRITE if exports::passes_for(&[c"efa"]) => {
+            // SAFETY: libfabric's contract.
+            unsafe { *value.cast() = false };
+            return 0;
+        }
         _ => return -FI_ENOPROTOOPT,
     };
     // SAFETY: libfabric's contract.

@@ -93,6 +93,7 @@ pub struct Queues {
     /// Closing a region under an operation is forgiven only on the way to closing the endpoint.
     lost_a_region: bool,
     armed: bool,
+    loses_reads: bool,
 }
 
 impl Queues {
@@ -107,6 +108,7 @@ impl Queues {
             finished: VecDeque::new(),
             lost_a_region: false,
             armed: false,
+            loses_reads: std::env::var_os("STRICT_FABRIC_LOSE_READS").is_some(),
         }
     }
 
@@ -150,7 +152,9 @@ impl Queues {
         while !self.transmits.is_empty() && self.random.bool() {
             let operation = self.transmits.swap_remove(self.random.usize(..self.transmits.len()));
             let outcome = self.transmit(node, &operation);
-            self.finished.push_back(Finished { operation, outcome });
+            if !(self.loses_reads && matches!(operation.work, Work::Read { .. })) {
+                self.finished.push_back(Finished { operation, outcome });
+            }
         }
         let mut inbox = std::mem::take(&mut *node.inbox.lock());
         while !inbox.is_empty() && !self.receives.is_empty() && self.random.bool() {

@@ -203,7 +203,10 @@ const OFFENCES: &[Offence] = &[
         rig.finish(1);
     }),
     ("not that of an open region", |rig| {
-        let stale = rig.another_region(8, Access::Remote).remote();
+        let closed = rig.another_region(8, Access::Remote);
+        let stale = closed.remote();
+        // SAFETY: no operation uses it yet.
+        unsafe { rig.endpoint.deregister(closed) };
         rig.read(rig.local(0, 8), stale);
         rig.finish(1);
     }),
