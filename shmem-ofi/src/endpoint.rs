@@ -41,7 +41,7 @@ pub struct Limits {
 pub enum Delivery {
     /// At the write's completion.
     Confirmed,
-    /// Then, and also before the target sees any later send or write.
+    /// Then, and also before the target sees any later operation.
     Ordered,
     /// Before the target sees a later send. The completion says only that its adapter has the data.
     Posted,
@@ -151,8 +151,10 @@ fn limits(objects: &Objects, offer: &Offer) -> Limits {
 fn delivery(info: &fi_info, offer: &Offer) -> Delivery {
     // SAFETY: every `fi_info` has these attributes.
     let (order, endpoint) = unsafe { ((*info.tx_attr).msg_order, &*info.ep_attr) };
-    // The bits order only headers. Data follows suit where one thread reads all from one stream.
-    if matches!(offer.interface.class(), Class::Stream | Class::LayeredStream)
+    // The bits order only headers. Data follows suit where one thread reads all from one stream. They promise
+    // nothing for atomics.
+    if !offer.atomics
+        && matches!(offer.interface.class(), Class::Stream | Class::LayeredStream)
         && order & FI_ORDER_SAW != 0
         && order & (FI_ORDER_WAW | FI_ORDER_RMA_WAW) != 0
         && endpoint.max_order_waw_size >= endpoint.max_msg_size

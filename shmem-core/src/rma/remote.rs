@@ -227,27 +227,40 @@ impl<'a> Remote<'a> {
         let message = ActiveMessage::Atomic { offset, op, width, into };
         // SAFETY: the caller's promise.
         unsafe {
-            match when {
-                _ if self.runtime.provider_atomics => self.provider_atomic(offset, op, width, into, when),
-                Return::Blocking => self.call(message),
-                Return::Early => self.post(message),
+            match (self.atomics_provider(), when) {
+                (Some(net), _) => self.provider_atomic(net, offset, op, width, into, when),
+                (None, Return::Blocking) => self.call(message),
+                (None, Return::Early) => self.post(message),
             }
         }
     }
 
     #[inline(never)]
-    unsafe fn provider_atomic(self, offset: usize, op: Atomic<u64>, width: usize, into: Option<*mut u8>, when: Return) {
-        let net = self.runtime.net.as_ref().expect("provider atomics have a network");
+    unsafe fn provider_atomic(
+        self,
+        net: &Net,
+        offset: usize,
+        op: Atomic<u64>,
+        width: usize,
+        into: Option<*mut u8>,
+        when: Return,
+    ) {
         let (direction, into) = (Direction::Atomic(op), into.unwrap_or_default());
         // SAFETY: the result is waited for here or by the next quiet.
         let start = |counter: &_| unsafe { self.transfer(net, direction, offset, into, width, counter) };
         self.counted(when, &self.stream.writes, start);
     }
 
+    /// The network, if its provider carries out all atomics, even those within a host.
+    #[inline(always)]
+    fn atomics_provider(self) -> Option<&'a Net> {
+        if self.runtime.provider_atomics { self.runtime.net.as_ref() } else { None }
+    }
+
     /// Whether atomics for the PE travel in batches, in order with the other messages there.
     #[inline]
     fn batches_atomics(self) -> bool {
-        self.net().is_some() && !self.runtime.provider_atomics
+        self.net().is_some() && self.atomics_provider().is_none()
     }
 
     /// An atomic that fetches nothing, and that the PE is waiting for. It leaves at once, and where it can, it leaves the

@@ -17,10 +17,10 @@ use crate::net::{Counter, Direction, Net, Receipt, Stream};
 use crate::rma::wait;
 use crate::runtime::Runtime;
 
-/// Whether nothing that is issued after an RMA write can overtake it. A provider's atomics have no such order.
+/// Whether nothing that is issued after an RMA write can overtake it.
 #[inline]
 fn keeps_order(runtime: &Runtime) -> bool {
-    runtime.net.as_ref().is_some_and(|net| net.delivery() == Delivery::Ordered) && !runtime.provider_atomics
+    runtime.net.as_ref().is_some_and(|net| net.delivery() == Delivery::Ordered)
 }
 
 /// Returns once nothing that is issued next can overtake the `writes`.
