@@ -20,7 +20,7 @@ pub(crate) struct Runtime {
     pub settings: Settings,
     pub placement: &'static Placement,
     pub space: &'static Space,
-    pub inbox: &'static MatchQueue,
+    pub match_queue: &'static MatchQueue,
     pub mailbox: Mailbox,
     /// Present in a job of several hosts.
     pub net: Option<Net>,

@@ -184,14 +184,14 @@ impl Halo {
         });
         let (wrapped, [wrapping, unwrapping], messages) =
             agree(team, planned, "lists of shifts", &format!("{shifts:?}"))?;
-        let ([channel], _) = team.vote_and_compare(Operation::create_halo(0), [id::draw(team.runtime)], "");
+        let ([tag], _) = team.vote_and_compare(Operation::create_halo(0), [id::draw(team.runtime)], "");
         team.runtime.halos.free_finished_links();
         let mut links = Vec::new();
         for (rank, [outgoing, incoming]) in messages {
-            let link = Link::new(team.peer(routine, rank), channel, outgoing.len, incoming.len);
-            // A form is short enough for one letter.
-            outgoing.parts.iter().for_each(|part| link.peer.send_tagged(channel, 0, bytemuck::cast_slice(&part.form)));
-            link.peer.send_tagged(channel, link.slots_offset() as u64, &[]);
+            let link = Link::new(team.peer(routine, rank), tag, outgoing.len, incoming.len);
+            // A form is short enough for one message.
+            outgoing.parts.iter().for_each(|part| link.peer.send_tagged(tag, 0, bytemuck::cast_slice(&part.form)));
+            link.peer.send_tagged(tag, link.slots_offset() as u64, &[]);
             links.push((rank, Neighbour { link, outgoing, unannounced: false }, incoming));
         }
         // The network's messages take longest, so they leave first.
@@ -200,12 +200,12 @@ impl Halo {
         let (mut matched, mut neighbours) = (Ok(()), Vec::new());
         for (rank, mut neighbour, incoming) in links {
             for part in incoming.parts {
-                if team.next_letter(routine, rank, channel).data != bytemuck::cast_slice::<_, u8>(&part.form) {
+                if team.next_message(routine, rank, tag).data != bytemuck::cast_slice::<_, u8>(&part.form) {
                     matched = matched.and(Err(BadGrid::ShapesDisagree { face: part.face, pe: neighbour.link.peer.pe }));
                 }
                 arrivals.push(Arrival { from: Some(neighbours.len()), part });
             }
-            neighbour.link.peer_slots = team.next_letter(routine, rank, channel).word as usize;
+            neighbour.link.peer_slots = team.next_message(routine, rank, tag).word as usize;
             neighbours.push(neighbour);
         }
         if let Err(error) = agree(team, matched, "faces", "") {

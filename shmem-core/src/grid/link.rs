@@ -21,16 +21,16 @@ const CLOSED: u64 = 1 << 63;
 
 pub struct Link {
     pub peer: Remote<'static>,
-    channel: u64,
+    tag: u64,
     send_len: usize,
     receive_len: usize,
     slots: Buffer,
     /// The offset of the peer's slots.
     pub peer_slots: usize,
     route: Route,
-    /// The last round that the peer's message has come for, and what that message's letter held.
+    /// The last round that the peer's message has come for, and what that tagged message held.
     heard: u64,
-    letter: Vec<u8>,
+    tagged: Vec<u8>,
     /// How many rounds the peer started, once it is known to have closed the link.
     peer_rounds: Option<u64>,
 }
@@ -54,7 +54,7 @@ fn slot_start(round: u64, len: usize) -> usize {
 }
 
 impl Link {
-    pub fn new(peer: Remote<'static>, channel: u64, send_len: usize, receive_len: usize) -> Self {
+    pub fn new(peer: Remote<'static>, tag: u64, send_len: usize, receive_len: usize) -> Self {
         let buffer = |len| Buffer::new(peer.routine, peer.runtime, len);
         let slots = buffer(FIRST_SLOT + 2 * slot_len(receive_len));
         for word in [0, slot_start(0, receive_len), slot_start(1, receive_len)] {
@@ -65,8 +65,8 @@ impl Link {
             Some(net) => Route::Network { net, outgoing: buffer(send_len), writes: Counter::default() },
             None => Route::Mapped(peer.runtime.placement.slot_of(peer.pe).expect("the PE is a neighbour")),
         };
-        let (heard, letter, peer_rounds) = (0, Vec::new(), None);
-        Self { peer, channel, send_len, receive_len, slots, peer_slots: 0, route, heard, letter, peer_rounds }
+        let (heard, tagged, peer_rounds) = (0, Vec::new(), None);
+        Self { peer, tag, send_len, receive_len, slots, peer_slots: 0, route, heard, tagged, peer_rounds }
     }
 
     pub fn slots_offset(&self) -> usize {
@@ -98,7 +98,7 @@ impl Link {
                 Route::Network { net, outgoing, writes } => {
                     pack(outgoing.ptr());
                     if len <= net.max_data() && len < net.rma_from(HALO_RMA_FROM) {
-                        self.peer.send_tagged(self.channel, round, std::slice::from_raw_parts(outgoing.ptr(), len));
+                        self.peer.send_tagged(self.tag, round, std::slice::from_raw_parts(outgoing.ptr(), len));
                         return false;
                     }
                     self.peer.write_to_announce(slot + HEADER, outgoing.ptr(), len - net.tail_len(len), writes);
@@ -115,7 +115,7 @@ impl Link {
         // SAFETY: `send` has packed the message there.
         let message = unsafe { std::slice::from_raw_parts(outgoing.ptr(), self.send_len) };
         let tail = &message[message.len() - net.tail_len(message.len())..];
-        self.peer.tell_after(writes, || self.peer.send_tagged(self.channel, round, tail));
+        self.peer.tell_after(writes, || self.peer.send_tagged(self.tag, round, tail));
     }
 
     #[inline]
@@ -129,7 +129,7 @@ impl Link {
         if self.heard == round {
             return true;
         } else if !self.is_mapped() {
-            self.take_letter();
+            self.take_message();
         } else if self.load(slot_start(round, self.receive_len)) == round {
             self.heard = round;
         } else {
@@ -152,16 +152,16 @@ impl Link {
     }
 
     /// Returns whether there was one.
-    fn take_letter(&mut self) -> bool {
-        let Some(letter) = self.peer.runtime.inbox.take(self.peer.pe, self.channel) else { return false };
-        self.note_closing(letter.word);
-        if letter.word & CLOSED == 0 {
-            (self.heard, self.letter) = (letter.word, letter.data);
-            if self.letter.len() != self.receive_len {
-                let written = self.receive_len.checked_sub(self.letter.len()).expect("the shapes were compared");
-                // SAFETY: the letter is the tail of a message, which ends where the slot's message does.
+    fn take_message(&mut self) -> bool {
+        let Some(tagged) = self.peer.runtime.match_queue.take(self.peer.pe, self.tag) else { return false };
+        self.note_closing(tagged.word);
+        if tagged.word & CLOSED == 0 {
+            (self.heard, self.tagged) = (tagged.word, tagged.data);
+            if self.tagged.len() != self.receive_len {
+                let written = self.receive_len.checked_sub(self.tagged.len()).expect("the shapes were compared");
+                // SAFETY: what came is the tail of a message, which ends where the slot's message does.
                 unsafe {
-                    self.slot_data().add(written).copy_from_nonoverlapping(self.letter.as_ptr(), self.letter.len())
+                    self.slot_data().add(written).copy_from_nonoverlapping(self.tagged.as_ptr(), self.tagged.len())
                 };
             }
         }
@@ -176,7 +176,7 @@ impl Link {
     /// The message that `receive` last reported. It stays until this PE sends again.
     #[inline]
     pub fn message(&self) -> *const u8 {
-        if self.letter.len() == self.receive_len { self.letter.as_ptr() } else { self.slot_data() }
+        if self.tagged.len() == self.receive_len { self.tagged.as_ptr() } else { self.slot_data() }
     }
 
     #[inline]
@@ -197,7 +197,7 @@ impl Link {
                     .store(rounds | CLOSED, Ordering::Release);
                 space.control(neighbour).wake();
             }
-            Route::Network { .. } => self.peer.send_tagged(self.channel, rounds | CLOSED, &[]),
+            Route::Network { .. } => self.peer.send_tagged(self.tag, rounds | CLOSED, &[]),
         }
     }
 
@@ -206,7 +206,7 @@ impl Link {
         if self.is_mapped() {
             self.note_closing(self.load(0));
         } else {
-            while self.take_letter() {}
+            while self.take_message() {}
         }
         self.peer_rounds.is_some() && self.has_sent()
     }

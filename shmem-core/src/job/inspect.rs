@@ -12,7 +12,7 @@ use crate::rma::remote::Remote;
 use crate::rma::wait::{self, liveness};
 use crate::runtime::Runtime;
 use crate::settings::Settings;
-use crate::team::id::{PROFILE_CHANNEL, TIMEOUT_CHANNEL};
+use crate::team::id::{PROFILE_TAG, TIMEOUT_TAG};
 use crate::{Operation, Routine, Team};
 
 /// A view of this PE, which stays valid between sessions too. PEs have their numbers in the world.
@@ -118,10 +118,10 @@ impl Inspector {
     pub unsafe fn gather_profiles(self, routine: Routine, bytes: &[u8]) -> Vec<Vec<u8>> {
         let mut all = Vec::new();
         if self.me() == 0 {
-            all = self.receive(PROFILE_CHANNEL, Duration::MAX);
+            all = self.receive(PROFILE_TAG, Duration::MAX);
             all[0] = bytes.to_vec();
         } else {
-            self.send(routine, PROFILE_CHANNEL, bytes);
+            self.send(routine, PROFILE_TAG, bytes);
         }
         // SAFETY: the caller's promise, and at that stage the world is in no other collective.
         unsafe { Team::world(routine).guard(routine) }.barrier_as(Operation::FINALIZE);
@@ -130,12 +130,12 @@ impl Inspector {
 
     /// Sends PE 0 this PE's part of a hang report. Any thread may call it, whatever the others are doing.
     pub fn send_last_words(self, routine: Routine, bytes: &[u8]) {
-        self.send(routine, TIMEOUT_CHANNEL, bytes);
+        self.send(routine, TIMEOUT_TAG, bytes);
     }
 
     /// For PE 0: what each of the others has sent within the time.
     pub fn receive_last_words(self, timeout: Duration) -> Vec<Vec<u8>> {
-        self.receive(TIMEOUT_CHANNEL, timeout)
+        self.receive(TIMEOUT_TAG, timeout)
     }
 
     /// Each of the messages gives the length of the whole.
@@ -149,7 +149,7 @@ impl Inspector {
         wait::progress_until(self.0, || {
             self.0.mailbox.serve();
             missing.retain(|&pe| {
-                while let Some(message) = self.0.inbox.take(pe, tag) {
+                while let Some(message) = self.0.match_queue.take(pe, tag) {
                     received[pe].extend(message.data);
                     if received[pe].len() as u64 >= message.word {
                         return false;

@@ -55,7 +55,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     space.control(placement.my_slot).cores.iter().zip(roster.cores).for_each(|(word, bits)| word.store(bits, Relaxed));
     tracing::debug!(layout = ?space.layout, hosts = placement.leaders.len(), roster.crowded, "memory is mapped");
 
-    let target = Handler { space, inbox: leak(Default::default()), slots: placement.neighbours.len() };
+    let target = Handler { space, match_queue: leak(Default::default()), slots: placement.neighbours.len() };
     let net = if slots < size {
         let job = connect::Job { rounds: &rounds, terms: &terms, settings: &settings, placement, target };
         Some(job.connect(&offers, &roster.interfaces))
@@ -70,7 +70,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
         settings,
         placement,
         space,
-        inbox: target.inbox,
+        match_queue: target.match_queue,
         mailbox: Mailbox::new(target, placement.my_slot, &placement.neighbours),
         net,
         patience: patience.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX),

@@ -1,6 +1,6 @@
-//! The encoding of a batch: records, each a whole number of 8-byte words.
+//! The encoding of a batch: active messages, each a whole number of 8-byte words.
 //!
-//! The first word holds an offset (48 bits), a kind (8) and an argument (8). Records that fetch also hold where the
+//! The first word holds an offset (48 bits), a kind (8) and an argument (8). Those that fetch also hold where the
 //! result goes. Only the sender reads that, from its own copy of the batch, when the reply comes.
 
 use std::marker::PhantomData;
@@ -11,7 +11,7 @@ use crate::data::atomic::{self, Atomic};
 use crate::data::buffer::Src;
 use crate::data::copy;
 
-/// The most that a record takes beyond its data.
+/// The most that a message takes beyond its data.
 pub const OVERHEAD: usize = 56;
 /// The reply to a [`ActiveMessage::Key`]: whether there is a key, the address and the key.
 pub type KeyReply = [u64; 3];
@@ -19,7 +19,7 @@ pub type KeyReply = [u64; 3];
 const PUT: u64 = 1;
 const GET: u64 = 2;
 const ATOMIC: u64 = 5;
-const LETTER: u64 = 6;
+const TAGGED: u64 = 6;
 const KEY: u64 = 7;
 const EXIT: u64 = 8;
 const SECTION: u64 = 9;
@@ -28,7 +28,7 @@ const LONG: usize = 255;
 const WIDE: u64 = 8;
 const FETCHES: u64 = 16;
 
-/// One operation. A decoded record's `data` points into the batch.
+/// One operation. A decoded message's `data` points into the batch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ActiveMessage {
     Put {
@@ -52,9 +52,9 @@ pub enum ActiveMessage {
         offset: usize,
         section: Section,
     },
-    /// For the target's inbox.
-    Letter {
-        channel: u64,
+    /// For the target's match queue.
+    Tagged {
+        tag: u64,
         word: u64,
         /// 48 bits that tell which of a team's calls sent it, or 0.
         stamp: u64,
@@ -73,12 +73,12 @@ pub enum ActiveMessage {
 }
 
 impl ActiveMessage {
-    /// Room enough for the encoded record.
+    /// Room enough for the encoded message.
     #[inline(always)]
     pub fn max_len(&self) -> usize {
         OVERHEAD
             + match *self {
-                Self::Put { len, .. } | Self::Letter { len, .. } => len,
+                Self::Put { len, .. } | Self::Tagged { len, .. } => len,
                 Self::Section { section, .. } => section.len,
                 _ => 0,
             }
@@ -96,10 +96,10 @@ impl ActiveMessage {
         }
     }
 
-    /// Writes the record, and returns its length.
+    /// Writes the message, and returns its length.
     ///
     /// # Safety
-    /// `to` is aligned and has room for `max_len`, and the record's data is readable.
+    /// `to` is aligned and has room for `max_len`, and the message's data is readable.
     #[inline(always)]
     pub unsafe fn encode(&self, to: *mut u8) -> usize {
         let mut out = Writer(to);
@@ -125,9 +125,9 @@ impl ActiveMessage {
                         out.words([into as u64]);
                     }
                 }
-                Self::Letter { channel, word, stamp, data, len } => {
-                    out.head_with_len(LETTER, stamp as usize, len);
-                    out.words([channel, word]);
+                Self::Tagged { tag, word, stamp, data, len } => {
+                    out.head_with_len(TAGGED, stamp as usize, len);
+                    out.words([tag, word]);
                     copy::bytes(out.data(len), data, len);
                 }
                 Self::Section { offset, section } => {
@@ -141,7 +141,7 @@ impl ActiveMessage {
         out.0.addr() - to.addr()
     }
 
-    /// Takes the first record off `batch`. `None` means that it is malformed.
+    /// Takes the first message off `batch`. `None` means that it is malformed.
     #[inline(always)]
     pub fn decode(batch: &mut &[u64]) -> Option<Self> {
         let [first] = words(batch)?;
@@ -173,9 +173,9 @@ impl ActiveMessage {
                 let into = if argument & FETCHES != 0 { Some(pointer(batch)?) } else { None };
                 Self::Atomic { offset, op, width: if argument & WIDE != 0 { 8 } else { 4 }, into }
             }
-            LETTER => {
-                let (len, [channel, word]) = (len(batch)?, words(batch)?);
-                Self::Letter { channel, word, stamp: offset as u64, data: data(batch, len)?, len }
+            TAGGED => {
+                let (len, [tag, word]) = (len(batch)?, words(batch)?);
+                Self::Tagged { tag, word, stamp: offset as u64, data: data(batch, len)?, len }
             }
             SECTION => {
                 let section = Section::decode(batch)?;
@@ -203,8 +203,8 @@ impl<'a> Outgoing<'a> {
     }
 
     #[inline]
-    pub fn tagged(channel: u64, word: u64, stamp: u64, data: Src<'a>) -> Self {
-        Self(ActiveMessage::Letter { channel, word, stamp, data: data.ptr(), len: data.len() }, PhantomData)
+    pub fn tagged(tag: u64, word: u64, stamp: u64, data: Src<'a>) -> Self {
+        Self(ActiveMessage::Tagged { tag, word, stamp, data: data.ptr(), len: data.len() }, PhantomData)
     }
 
     /// An atomic operation that fetches nothing.
@@ -270,17 +270,17 @@ impl Destinations {
     }
 }
 
-/// Stores the results in `reply` where the records of `batch` asked for them. `None` means that it is too short.
+/// Stores the results in `reply` where the messages of `batch` asked for them. `None` means that it is too short.
 ///
 /// # Safety
 /// This PE encoded `batch`, and its destinations are still valid.
 pub unsafe fn deliver(mut batch: &[u64], mut reply: &[u8]) -> Option<()> {
     while !batch.is_empty() {
-        let record = ActiveMessage::decode(&mut batch)?;
-        let result = reply.split_off(..record.reply_len())?;
+        let message = ActiveMessage::decode(&mut batch)?;
+        let result = reply.split_off(..message.reply_len())?;
         // SAFETY: `result` is as long as the destination.
         unsafe {
-            match record {
+            match message {
                 ActiveMessage::Get { into, len, .. } => copy::bytes(into, result.as_ptr(), len),
                 ActiveMessage::Atomic { width, into: Some(into), .. } => {
                     atomic::deliver(into, width, bytemuck::pod_read_unaligned(result))

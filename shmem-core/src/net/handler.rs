@@ -3,7 +3,7 @@
 use std::sync::atomic::{Ordering, fence};
 
 use super::active_message::{ActiveMessage, KeyReply};
-use super::match_queue::{Letter, MatchQueue};
+use super::match_queue::{MatchQueue, TaggedMessage};
 use crate::data::copy;
 use crate::memory::space::Space;
 use crate::os::cpu;
@@ -15,13 +15,13 @@ const PREFETCHED: usize = 32;
 #[derive(Clone, Copy)]
 pub struct Handler {
     pub space: &'static Space,
-    pub inbox: &'static MatchQueue,
+    pub match_queue: &'static MatchQueue,
     /// How many PEs this host has.
     pub slots: usize,
 }
 
 impl Handler {
-    /// Carries out the records in order, and fills `reply`. Every record is checked against the segment first;
+    /// Carries out the messages in order, and fills `reply`. Every message is checked against the segment first;
     /// `None` means that one was malformed or out of bounds, and that the rest were skipped.
     pub fn execute(
         &self,
@@ -36,11 +36,11 @@ impl Handler {
             if unfetched.len() == batch.len() {
                 self.prefetch(&mut unfetched);
             }
-            let record = ActiveMessage::decode(&mut batch)?;
-            let result = reply.split_off_mut(..record.reply_len())?;
+            let message = ActiveMessage::decode(&mut batch)?;
+            let result = reply.split_off_mut(..message.reply_len())?;
             // SAFETY: `checked` vouches for the segment's side, and `decode` and `reply_len` for the other.
             unsafe {
-                match record {
+                match message {
                     ActiveMessage::Put { offset, data, len } => copy::bytes(space.checked(offset, len)?, data, len),
                     ActiveMessage::Get { offset, len, .. } => {
                         copy::bytes(result.as_mut_ptr(), space.checked(offset, len)?, len)
@@ -53,9 +53,9 @@ impl Handler {
                             op.apply(word, width, false);
                         }
                     }
-                    ActiveMessage::Letter { channel, word, stamp, data, len } => {
+                    ActiveMessage::Tagged { tag, word, stamp, data, len } => {
                         let data = std::slice::from_raw_parts(data, len).to_vec();
-                        self.inbox.deposit(from, channel, Letter { word, stamp, data });
+                        self.match_queue.deposit(from, tag, TaggedMessage { word, stamp, data });
                     }
                     ActiveMessage::Section { offset, section } => {
                         section.execute(space, offset, result.as_mut_ptr())?
@@ -72,13 +72,13 @@ impl Handler {
         Some(())
     }
 
-    /// Takes some records off `batch`, and starts to fetch their targets. One by one, scattered atomics would each wait
+    /// Takes some messages off `batch`, and starts to fetch their targets. One by one, scattered atomics would each wait
     /// for their miss.
     fn prefetch(&self, batch: &mut &[u64]) {
-        for record in std::iter::from_fn(|| ActiveMessage::decode(batch)).take(PREFETCHED) {
+        for message in std::iter::from_fn(|| ActiveMessage::decode(batch)).take(PREFETCHED) {
             if let ActiveMessage::Put { offset, .. }
             | ActiveMessage::Get { offset, .. }
-            | ActiveMessage::Atomic { offset, .. } = record
+            | ActiveMessage::Atomic { offset, .. } = message
             {
                 self.space.checked(offset, 1).inspect(|&target| cpu::prefetch_for_write(target));
             }
@@ -97,14 +97,14 @@ mod tests {
 
     const LAYOUT: Layout = Layout { globals: 1 << 30, scratch: HUGE_PAGE, heap: HUGE_PAGE, globals_shared: false };
 
-    /// Words that make plausible records near the end of the heap, where a missed check faults.
+    /// Words that make plausible messages near the end of the heap, where a missed check faults.
     fn word() -> impl Strategy<Value = u64> {
         let head = (LAYOUT.len() as u64 - 300..LAYOUT.len() as u64 + 40, 0u64..10, prop_oneof![0u64..32, Just(255)]);
         let extreme = prop::sample::select(vec![u64::MAX, 1 << 63, (1 << 63) - 1, 1 << 62, 1 << 32, -8i64 as u64]);
         prop_oneof![head.prop_map(|(offset, kind, argument)| offset << 16 | kind << 8 | argument), 0u64..40, extreme]
     }
 
-    /// A section record, which has too many fields to arise from `word` alone.
+    /// A section message, which has too many fields to arise from `word` alone.
     fn section() -> impl Strategy<Value = Vec<u64>> {
         let field = || prop_oneof![9 => 0u64..9, 1 => word()];
         let head = (1..300u64, 0u64..4, 0u64..7, field(), prop_oneof![Just(0), field()], 0u64..41);
@@ -118,7 +118,7 @@ mod tests {
     fn arbitrary_batches_stay_inside_the_segment() {
         let segments = [globals::new_segment().unwrap()];
         let space: &Space = Box::leak(Box::new(Space::map(LAYOUT, 0x20_0000_0000, &segments, 0).unwrap()));
-        let target = Handler { space, inbox: Box::leak(Box::default()), slots: 1 };
+        let target = Handler { space, match_queue: Box::leak(Box::default()), slots: 1 };
         let config = ProptestConfig {
             cases: 20_000,
             rng_seed: RngSeed::Fixed(1),

@@ -1,4 +1,4 @@
-//! Records for a PE on the same host: letters, and operations on variables that could not be shared.
+//! Active messages for a PE on the same host: tagged ones, and operations on variables that could not be shared.
 //!
 //! A request stays in its sender's scratch space, and the target's mailbox is the head of a list of them. So a
 //! mailbox is never full, and nobody waits to post.
@@ -13,12 +13,12 @@ use crate::memory::space::Scratch;
 use crate::os::loom_shim::AtomicU64;
 use crate::{Routine, fail};
 
-/// The record follows it, and then the reply.
+/// The message follows it, and then the reply.
 #[repr(C)]
 struct Header {
     next: AtomicU64,
     done: AtomicU64,
-    record_len: usize,
+    message_len: usize,
     reply_len: usize,
 }
 
@@ -49,8 +49,8 @@ unsafe fn parts<'a>(request: *mut u8) -> (&'a Header, &'a [u64], *mut [u8]) {
     // SAFETY: the header gives the lengths of what follows it.
     unsafe {
         let (header, batch) = (&*request.cast::<Header>(), request.add(size_of::<Header>()));
-        let reply = std::ptr::slice_from_raw_parts_mut(batch.add(header.record_len), header.reply_len);
-        (header, std::slice::from_raw_parts(batch.cast(), header.record_len / 8), reply)
+        let reply = std::ptr::slice_from_raw_parts_mut(batch.add(header.message_len), header.reply_len);
+        (header, std::slice::from_raw_parts(batch.cast(), header.message_len / 8), reply)
     }
 }
 
@@ -60,7 +60,7 @@ pub struct Mailbox {
     /// The PE in each slot.
     neighbours: &'static [usize],
     serving: Mutex<()>,
-    /// Letters that nobody waits for, and how many of them were still unread at the last sweep.
+    /// Tagged messages that nobody waits for, and how many of them were still unread at the last sweep.
     outbox: Mutex<(Vec<Posted>, usize)>,
 }
 
@@ -69,13 +69,13 @@ impl Mailbox {
         Self { handler, my_slot, neighbours, serving: Mutex::new(()), outbox: Mutex::default() }
     }
 
-    pub fn post(&self, routine: Routine, slot: usize, record: &Outgoing) -> Posted {
-        let (space, reply_len) = (self.handler.space, record.reply_len());
-        let block = space.scratch(routine, size_of::<Header>() + record.max_len() + reply_len);
+    pub fn post(&self, routine: Routine, slot: usize, message: &Outgoing) -> Posted {
+        let (space, reply_len) = (self.handler.space, message.reply_len());
+        let block = space.scratch(routine, size_of::<Header>() + message.max_len() + reply_len);
         // SAFETY: the block has room for all three parts.
         let header = unsafe {
-            let record_len = record.encode(block.ptr().add(size_of::<Header>()));
-            block.ptr().cast::<Header>().write(Header { next: 0.into(), done: 0.into(), record_len, reply_len });
+            let message_len = message.encode(block.ptr().add(size_of::<Header>()));
+            block.ptr().cast::<Header>().write(Header { next: 0.into(), done: 0.into(), message_len, reply_len });
             parts(block.ptr()).0
         };
         push(&space.control(slot).mailbox, (self.my_slot as u64) << 48 | block.offset() as u64, &header.next);
@@ -85,11 +85,11 @@ impl Mailbox {
 
     /// Keeps a request that has no reply until its target has read it.
     pub fn abandon(&self, posted: Posted) {
-        let (letters, unread) = &mut *self.outbox.lock();
-        letters.push(posted);
-        if letters.len() > 2 * *unread {
-            letters.retain(|letter| !letter.is_done());
-            *unread = letters.len();
+        let (messages, unread) = &mut *self.outbox.lock();
+        messages.push(posted);
+        if messages.len() > 2 * *unread {
+            messages.retain(|message| !message.is_done());
+            *unread = messages.len();
         }
     }
 

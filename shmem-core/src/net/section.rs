@@ -1,4 +1,4 @@
-//! A pattern as the body of a record: a head, the dimensions or indices, and for a put or accumulate the packed data.
+//! A pattern as the body of a message: a head, the dimensions or indices, and for a put or accumulate the packed data.
 
 use bytemuck::{Pod, Zeroable};
 

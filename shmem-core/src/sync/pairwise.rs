@@ -1,7 +1,7 @@
 //! Synchronisation with chosen PEs, as Fortran's `sync images`: a PE's nth call that names another pairs with that
 //! one's nth call that names it.
 //!
-//! A meeting is a letter each way. Two PEs of one host use their first to set up a cache line with a count for each,
+//! A meeting is a tagged message each way. Two PEs of one host use their first to set up a cache line with a count for each,
 //! and from then on meet there. So memory grows with the neighbours that are used, and other hosts need none.
 
 use std::sync::OnceLock;
@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::rma::wait;
 use crate::runtime::Runtime;
 use crate::team::BadList;
-use crate::team::id::PAIRS_CHANNEL;
+use crate::team::id::PAIRS_TAG;
 use crate::{Ctx, Routine, Team};
 
 /// What this PE knows of a neighbour. Relaxed throughout: one thread at a time names a given PE.
@@ -82,7 +82,7 @@ impl Meeting<'_> {
 
     #[inline(never)]
     fn mail(&self, word: usize) {
-        self.team.peer(self.routine, self.rank).send_tagged(PAIRS_CHANNEL, word as u64, &[]);
+        self.team.peer(self.routine, self.rank).send_tagged(PAIRS_TAG, word as u64, &[]);
     }
 
     #[inline]
@@ -94,7 +94,7 @@ impl Meeting<'_> {
             return wait::on_pe(runtime, self.routine, team.members.pe(self.rank), || theirs.load(Acquire) >= meetings)
                 .unwrap_or_else(|departed| departed.end_job(self.routine, None));
         }
-        let offset = team.next_letter(self.routine, self.rank, PAIRS_CHANNEL).word as usize;
+        let offset = team.next_message(self.routine, self.rank, PAIRS_TAG).word as usize;
         if let Some((slot, pair)) = self.neighbour.filter(|&(slot, _)| slot < runtime.placement.my_slot) {
             let [theirs, ours] = runtime.space.scratch_words(slot, offset);
             pair.counts.get_or_init(|| [ours, theirs]);

@@ -210,10 +210,10 @@ fn create(routine: Routine, start: i32, log_stride: i32, size: i32, psync: *cons
     let offset = crate::rma::route::symmetric_offset(runtime, routine, key.psync, 1);
     let is_in_heap = runtime.space.heap_range().contains(&key.psync);
     // Different programs have their variables in different places.
-    let channel = id::psync_channel(if is_in_heap || runtime.space.programs.is_one() { offset } else { 0 });
+    let tag = id::psync_tag(if is_in_heap || runtime.space.programs.is_one() { offset } else { 0 });
     let max_board_bytes = MAX_BOARD_BYTES.min(runtime.space.layout.scratch / 4);
     let keeps = |draft: &Draft| sets.reserve(key, draft.board_len(), max_board_bytes);
-    let verdict = draft.agree(routine, Operation::active_set(0), channel, keeps);
+    let verdict = draft.agree(routine, Operation::active_set(0), tag, keeps);
     let verdict = verdict.unwrap_or_else(|error| fail(routine, error));
     let (team, cache) = (draft.register(routine, verdict.id), &mut *sets.cache.lock());
     if !verdict.is_unanimous {

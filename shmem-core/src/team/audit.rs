@@ -1,7 +1,7 @@
 //! Finds mismatched calls that no member is going to look at.
 //!
 //! Two members that each take themselves for the root of a broadcast never listen to each other. The evidence then
-//! lies in an inbox or on a board, where it is looked for in the background, when a team is made, and at the end.
+//! lies in a match queue or on a board, where it is looked for in the background, when a team is made, and at the end.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -71,9 +71,9 @@ pub fn audit_finally(world: &Team) {
 
 /// Once the session `is_ending`, only the world will make more calls.
 fn check_messages(runtime: &Runtime, is_ending: bool) {
-    for Envelope { from, channel, word, stamp } in runtime.inbox.stamped_envelopes(id::is_inquiry) {
-        let (team, word) = (id::of_channel(channel), word & Operation::WORD);
-        let is_over = is_ending && team != id::WORLD && !id::is_inquiry(channel);
+    for Envelope { from, tag, word, stamp } in runtime.match_queue.stamped_envelopes(id::is_inquiry) {
+        let (team, word) = (id::of_tag(tag), word & Operation::WORD);
+        let is_over = is_ending && team != id::WORLD && !id::is_inquiry(tag);
         let log = runtime.teams.logs.lock().by_team.get(&team).cloned();
         match (log.as_deref(), log.as_ref().map(|log| log.counterpart(stamp))) {
             (Some(log), Some(Counterpart::Call(routine, ours))) if canonical(ours) != canonical(word) => {

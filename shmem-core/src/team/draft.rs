@@ -51,16 +51,16 @@ impl Draft {
         self.block.is_some()
     }
 
-    /// Reserves the board and votes, among the members alone and on `channel`. It compares their lists, and tells
+    /// Reserves the board and votes, among the members alone and with `tag`. It compares their lists, and tells
     /// whether every member `consents` to some further question.
     pub fn agree(
         &mut self,
         routine: Routine,
         operation: Operation,
-        channel: u64,
+        tag: u64,
         consents: impl Fn(&Self) -> bool,
     ) -> Result<Verdict, NoRoomForTeam> {
-        self.team.id = channel;
+        self.team.id = tag;
         // The order must not depend on the list's, in which members may differ.
         let mut ring: Vec<usize> = (0..self.team.members.len()).collect();
         ring.sort_unstable_by_key(|&rank| self.team.members.pe(rank));
@@ -72,7 +72,7 @@ impl Draft {
         })
     }
 
-    /// Returns the bits that any member has set. In each round the distance round the ring doubles. Every letter holds
+    /// Returns the bits that any member has set. In each round the distance round the ring doubles. Every message holds
     /// its sender's list, so nobody finishes unless all have the same.
     fn spread(&self, routine: Routine, operation: Operation, ring: &[usize], mut bits: u64) -> u64 {
         let (team, description) = (&self.team, self.team.members.description());
@@ -82,15 +82,15 @@ impl Draft {
             let mut list: &[u8] = bytemuck::cast_slice(&description);
             team.peer(routine, to).send_tagged(team.id, bits, list);
             while !list.is_empty() {
-                let letter = team.next_letter_in(routine, Some(operation.pack().0), from, team.id);
-                list = list.strip_prefix(&letter.data[..]).unwrap_or_else(|| {
+                let message = team.next_message_in(routine, Some(operation.pack().0), from, team.id);
+                list = list.strip_prefix(&message.data[..]).unwrap_or_else(|| {
                     let (pe, what) = (team.members.pe(from), if team.id & 1 == 0 { "active set" } else { "list" });
                     fail(
                         routine,
                         format_args!("PE {pe} gave another {what} than this PE: give the same on every member"),
                     )
                 });
-                bits |= letter.word;
+                bits |= message.word;
             }
         }
         bits
@@ -105,7 +105,7 @@ impl Draft {
                 locals[1..].iter().for_each(|local| team.peer(routine, local.rank).send_tagged(id, place as u64, &[]));
                 place
             } else {
-                team.next_letter(routine, locals[0].rank, id).word as usize
+                team.next_message(routine, locals[0].rank, id).word as usize
             };
             team.board = Some(Board::join(runtime, locals[0].slot, place, locals.len(), team.hosts.me, self.block));
         }

@@ -1,6 +1,6 @@
-//! The numbers by which members tell a team's letters from all others.
+//! The numbers by which members tell a team's messages from all others.
 //!
-//! A number has its lowest and highest bits clear, which gives its team further channels. It is never 0, and no two
+//! A number has its lowest and highest bits clear, which gives its team further tags. It is never 0, and no two
 //! teams have the same.
 
 use std::sync::atomic::Ordering;
@@ -8,10 +8,10 @@ use std::sync::atomic::Ordering;
 use crate::runtime::Runtime;
 
 const SERIAL_BITS: u32 = 60;
-/// The channels of the number 0, which no team has.
-pub const PAIRS_CHANNEL: u64 = 0;
-pub const PROFILE_CHANNEL: u64 = 1;
-pub const TIMEOUT_CHANNEL: u64 = 1 << 63;
+/// The tags of the number 0, which no team has.
+pub const PAIRS_TAG: u64 = 0;
+pub const PROFILE_TAG: u64 = 1;
+pub const TIMEOUT_TAG: u64 = 1 << 63;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -56,44 +56,44 @@ pub fn shared(runtime: &Runtime) -> u64 {
     of(Kind::Shared, runtime.placement.neighbours[0] as u64)
 }
 
-/// The channel on which an active set's members agree on a team for the `pSync` at this offset.
-pub fn psync_channel(offset: usize) -> u64 {
+/// The tag with which an active set's members agree on a team for the `pSync` at this offset.
+pub fn psync_tag(offset: usize) -> u64 {
     of(Kind::Psync, offset as u64)
 }
 
-/// The channel on which members of a team agree on a new one from a list.
-pub fn lists_channel(id: u64) -> u64 {
+/// The tag with which members of a team agree on a new one from a list.
+pub fn lists_tag(id: u64) -> u64 {
     id | 1
 }
 
-/// The channel on which a receiver answers a sender.
-pub fn replies_channel(id: u64) -> u64 {
+/// The tag with which a receiver answers a sender.
+pub fn replies_tag(id: u64) -> u64 {
     !id
 }
 
-/// The channel on which a member tells another which call it waits in.
-pub fn inquiries_channel(id: u64) -> u64 {
+/// The tag with which a member tells another which call it waits in.
+pub fn inquiries_tag(id: u64) -> u64 {
     !(id | 1)
 }
 
-/// Whether a stamped letter is an inquiry.
-pub fn is_inquiry(channel: u64) -> bool {
-    channel == inquiries_channel(of_channel(channel))
+/// Whether a stamped message is an inquiry.
+pub fn is_inquiry(tag: u64) -> bool {
+    tag == inquiries_tag(of_tag(tag))
 }
 
-/// The team of a stamped letter.
-pub fn of_channel(channel: u64) -> u64 {
-    (if channel >> 63 == 0 { channel } else { !channel }) & !1
+/// The team of a stamped message.
+pub fn of_tag(tag: u64) -> u64 {
+    (if tag >> 63 == 0 { tag } else { !tag }) & !1
 }
 
 #[cfg(all(test, not(loom)))]
 #[test]
-fn kinds_share_no_number_and_channels_lead_back_to_it() {
+fn kinds_share_no_number_and_tags_lead_back_to_it() {
     let ends = [Kind::Drawn, Kind::World, Kind::Shared, Kind::Psync]
         .map(|kind| [0, (1 << SERIAL_BITS) - 1].map(|serial| of(kind, serial)));
     assert!(ends.as_flattened().is_sorted_by(|a, b| a < b));
     for &id in ends.as_flattened() {
-        let channels = [id, lists_channel(id), replies_channel(id), inquiries_channel(id)];
-        assert_eq!((channels.map(of_channel), channels.map(is_inquiry)), ([id; 4], [false, false, false, true]));
+        let tags = [id, lists_tag(id), replies_tag(id), inquiries_tag(id)];
+        assert_eq!((tags.map(of_tag), tags.map(is_inquiry)), ([id; 4], [false, false, false, true]));
     }
 }

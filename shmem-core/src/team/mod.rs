@@ -31,7 +31,7 @@ use crate::Routine;
 use crate::data::buffer::Src;
 use crate::event::hang::State;
 use crate::net::Sharing;
-use crate::net::match_queue::Letter;
+use crate::net::match_queue::TaggedMessage;
 use crate::rma::context::{Context, Contexts};
 use crate::rma::remote::Remote;
 use crate::rma::wait;
@@ -107,7 +107,7 @@ impl Team {
         (0..self.hosts.count()).map(|host| self.hosts.leader(host))
     }
 
-    /// A member, for letters and for RMA that no context waits for.
+    /// A member, for messages and for RMA that no context waits for.
     #[inline]
     pub(crate) fn peer(&self, routine: Routine, rank: usize) -> Remote<'static> {
         Remote { routine, runtime: self.runtime, stream: &self.runtime.stream, pe: self.members.pe(rank) }
@@ -149,28 +149,28 @@ impl Team {
 
     /// Tells a member which call this PE is in. Its audit compares that with its own.
     pub(crate) fn inquire(&self, routine: Routine, pe: usize, word: u64) {
-        let (peer, channel) = (Remote { pe, ..self.peer(routine, self.rank) }, id::inquiries_channel(self.id));
+        let (peer, tag) = (Remote { pe, ..self.peer(routine, self.rank) }, id::inquiries_tag(self.id));
         if self.hosts.count() > 1 {
-            peer.send_stamped(channel, word, self.log.stamp(), Src::EMPTY);
+            peer.send_stamped(tag, word, self.log.stamp(), Src::EMPTY);
         }
     }
 
-    pub(crate) fn next_letter(&self, routine: Routine, rank: usize, channel: u64) -> Letter {
-        self.next_letter_in(routine, None, rank, channel)
+    pub(crate) fn next_message(&self, routine: Routine, rank: usize, tag: u64) -> TaggedMessage {
+        self.next_message_in(routine, None, rank, tag)
     }
 
     /// `call` is as for `await_member`.
-    pub(crate) fn next_letter_in(&self, routine: Routine, call: Option<u64>, rank: usize, channel: u64) -> Letter {
-        let (runtime, pe, mut letter) = (self.runtime, self.members.pe(rank), None);
+    pub(crate) fn next_message_in(&self, routine: Routine, call: Option<u64>, rank: usize, tag: u64) -> TaggedMessage {
+        let (runtime, pe, mut message) = (self.runtime, self.members.pe(rank), None);
         let has_come = || {
-            letter = runtime.inbox.take(pe, channel).or_else(|| {
+            message = runtime.match_queue.take(pe, tag).or_else(|| {
                 runtime.mailbox.serve();
-                runtime.inbox.take(pe, channel)
+                runtime.match_queue.take(pe, tag)
             });
-            letter.is_some()
+            message.is_some()
         };
         self.await_member(routine, call, || pe, has_come);
-        letter.expect("the wait ended")
+        message.expect("the wait ended")
     }
 
     /// Names the element type that the members have given this number, for the line that reports a mismatch.

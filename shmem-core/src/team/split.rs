@@ -56,7 +56,7 @@ impl CollectiveGuard<'_> {
         }
         self.check_list(pes)?;
         let Some(mut draft) = self.draft(&Vec::from_iter(pes.iter().map(|&pe| pe as usize))) else { return Ok(None) };
-        let verdict = draft.agree(self.routine(), Operation::create_team(0), id::lists_channel(self.id), |_| true)?;
+        let verdict = draft.agree(self.routine(), Operation::create_team(0), id::lists_tag(self.id), |_| true)?;
         Ok(Some(draft.register(self.routine(), verdict.id)))
     }
 

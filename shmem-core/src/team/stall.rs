@@ -102,7 +102,7 @@ impl<'a> Stall<'a> {
         self.team.runtime.mailbox.serve_all();
     }
 
-    /// Release pairs with `read`, and publishes this PE's posts and letters too.
+    /// Release pairs with `read`, and publishes this PE's posts and messages too.
     fn show(&self, label: u64) {
         self.team.runtime.control().stall[LABEL].store(label, Release);
     }

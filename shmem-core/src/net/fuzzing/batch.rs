@@ -1,4 +1,4 @@
-//! A target that is sent any batch. A record does just what the model does, or is refused and changes nothing.
+//! A target that is sent any batch. A message does just what the model does, or is refused and changes nothing.
 
 use std::sync::LazyLock;
 
@@ -21,10 +21,10 @@ const KEY: KeyReply = [1, 2, 3];
 static TARGET: LazyLock<Mutex<Handler>> = LazyLock::new(|| {
     let segments = [globals::new_segment().unwrap()];
     let space = Box::leak(Box::new(Space::map(LAYOUT, 0x30_0000_0000, &segments, 0).unwrap()));
-    Mutex::new(Handler { space, inbox: Box::leak(Box::default()), slots: 1 })
+    Mutex::new(Handler { space, match_queue: Box::leak(Box::default()), slots: 1 })
 });
 
-/// Returns how many records were carried out. Their offsets count from the start of the model's window, which ends
+/// Returns how many messages were carried out. Their offsets count from the start of the model's window, which ends
 /// where the segment does, so that small numbers lie on both sides of the bound.
 pub fn check_batch(input: &[u8]) -> usize {
     let (target, base, mut batch) = (TARGET.lock(), LAYOUT.len() - WINDOW, super::words(input));
@@ -32,17 +32,17 @@ pub fn check_batch(input: &[u8]) -> usize {
     let mut model = first.clone();
     set_window(&target, &first);
 
-    let (mut done, mut count, mut replies, mut letters) = (0, 0, Vec::new(), Vec::new());
+    let (mut done, mut count, mut replies, mut deposits) = (0, 0, Vec::new(), Vec::new());
     let is_refused = loop {
         let Some(head) = batch.get_mut(done) else { break false };
         *head = head.wrapping_add((base as u64) << 16);
         let mut rest = &batch[done..];
-        let Some(record) = ActiveMessage::decode(&mut rest) else { break true };
+        let Some(message) = ActiveMessage::decode(&mut rest) else { break true };
         let words = &batch[done..batch.len() - rest.len()];
-        check_round_trip(record, words.len());
+        check_round_trip(message, words.len());
         let room = REPLY - replies.len();
-        let access = Access::of(record, words);
-        let mut must_refuse = record.reply_len() > room;
+        let access = Access::of(message, words);
+        let mut must_refuse = message.reply_len() > room;
         if let Some(access) = &access {
             let reach = access.reach();
             let is_in_gap = (LAYOUT.globals as i128 / 2..LAYOUT.globals as i128).contains(&reach.start);
@@ -58,35 +58,35 @@ pub fn check_batch(input: &[u8]) -> usize {
         let (outcome, reply) = execute(&target, words, room);
         if outcome.is_none() {
             // The model does not know which types an accumulate may name.
-            assert!(must_refuse || access.is_some_and(|access| access.effect == Effect::Accumulate), "{record:?}");
+            assert!(must_refuse || access.is_some_and(|access| access.effect == Effect::Accumulate), "{message:?}");
             break true;
         }
-        assert!(!must_refuse, "{record:?} was carried out");
+        assert!(!must_refuse, "{message:?} was carried out");
         let read = match access {
             Some(access) => access.apply(base, &mut model, &window(&target)),
             None => bytemuck::bytes_of(&KEY).to_vec(),
         };
-        assert_eq!(window(&target), model, "{record:?}");
-        assert_eq!(reply[..record.reply_len()], read[..record.reply_len()], "{record:?}");
-        check_delivery(record, &reply[..record.reply_len()]);
-        replies.extend(&reply[..record.reply_len()]);
-        if let ActiveMessage::Letter { channel, word, len, .. } = record {
-            let letter = target.inbox.take(SENDER, channel).expect("the letter has arrived");
+        assert_eq!(window(&target), model, "{message:?}");
+        assert_eq!(reply[..message.reply_len()], read[..message.reply_len()], "{message:?}");
+        check_delivery(message, &reply[..message.reply_len()]);
+        replies.extend(&reply[..message.reply_len()]);
+        if let ActiveMessage::Tagged { tag, word, len, .. } = message {
+            let tagged = target.match_queue.take(SENDER, tag).expect("the message has arrived");
             let data: &[u8] = bytemuck::cast_slice(&words[words.len() - len.div_ceil(8)..]);
-            assert_eq!((letter.word, &letter.data[..]), (word, &data[..len]));
-            assert_eq!(letter.stamp, words[0] >> 16);
-            letters.push((channel, word));
+            assert_eq!((tagged.word, &tagged.data[..]), (word, &data[..len]));
+            assert_eq!(tagged.stamp, words[0] >> 16);
+            deposits.push((tag, word));
         }
         (done, count) = (done + words.len(), count + 1);
     };
-    assert_eq!(window(&target), model, "a refused record has changed memory");
+    assert_eq!(window(&target), model, "a refused message has changed memory");
 
-    // All at once, the records do what they did one by one.
+    // All at once, the messages do what they did one by one.
     set_window(&target, &first);
     let (outcome, reply) = execute(&target, &batch, REPLY);
     assert_eq!((outcome.is_none(), &reply[..replies.len()], window(&target)), (is_refused, &replies[..], model));
-    for (channel, word) in letters {
-        assert_eq!(target.inbox.take(SENDER, channel).map(|letter| letter.word), Some(word));
+    for (tag, word) in deposits {
+        assert_eq!(target.match_queue.take(SENDER, tag).map(|tagged| tagged.word), Some(word));
     }
     count
 }
@@ -99,48 +99,48 @@ fn execute(target: &Handler, batch: &[u64], room: usize) -> (Option<()>, Vec<u8>
     (outcome, reply)
 }
 
-/// A decoded record can be encoded again, in no more than the words that it came in, and then decodes to the same.
-fn check_round_trip(record: ActiveMessage, words: usize) {
+/// A decoded message can be encoded again, in no more than the words that it came in, and then decodes to the same.
+fn check_round_trip(message: ActiveMessage, words: usize) {
     // Encoding a section reads the sender's memory, at an address that the input gives.
-    if matches!(record, ActiveMessage::Section { .. }) {
+    if matches!(message, ActiveMessage::Section { .. }) {
         return;
     }
-    let encoded = encode(record);
-    assert!(encoded.len() <= words, "{record:?} has grown");
+    let encoded = encode(message);
+    assert!(encoded.len() <= words, "{message:?} has grown");
     let mut rest = &encoded[..];
     let decoded = ActiveMessage::decode(&mut rest).expect("our own encoding is well formed");
-    assert!(rest.is_empty() && encode(decoded) == encoded, "{record:?} became {decoded:?}");
-    let has_data = matches!(record, ActiveMessage::Put { .. } | ActiveMessage::Letter { .. });
-    assert!(has_data || decoded == record, "{record:?} became {decoded:?}");
+    assert!(rest.is_empty() && encode(decoded) == encoded, "{message:?} became {decoded:?}");
+    let has_data = matches!(message, ActiveMessage::Put { .. } | ActiveMessage::Tagged { .. });
+    assert!(has_data || decoded == message, "{message:?} became {decoded:?}");
 }
 
-/// The sender of a record that fetches stores just its result, and refuses a reply that is too short.
-fn check_delivery(mut record: ActiveMessage, reply: &[u8]) {
+/// The sender of a message that fetches stores just its result, and refuses a reply that is too short.
+fn check_delivery(mut message: ActiveMessage, reply: &[u8]) {
     let mut stored = vec![GUARD[0]; reply.len() / 8 + GUARD.len()];
     let (place, mut len) = (stored.as_mut_ptr().cast::<u8>(), reply.len());
-    match &mut record {
+    match &mut message {
         ActiveMessage::Get { into, .. } => *into = place,
         ActiveMessage::Atomic { into: Some(into), width, .. } => (*into, len) = (place, *width),
         ActiveMessage::Key { into, .. } => *into = place.cast(),
         _ => return,
     }
-    let batch = encode(record);
-    // SAFETY: we have encoded the record, and `stored` has room for its result.
+    let batch = encode(message);
+    // SAFETY: we have encoded the message, and `stored` has room for its result.
     unsafe {
         assert!(reply.is_empty() || active_message::deliver(&batch, &reply[1..]).is_none());
         assert!(active_message::deliver(&batch, reply).is_some());
     }
     let (result, beyond) = bytemuck::cast_slice::<_, u8>(&stored).split_at(len);
-    assert!(result == &reply[..len] && beyond.iter().all(|&byte| byte == GUARD[0] as u8), "{record:?}");
+    assert!(result == &reply[..len] && beyond.iter().all(|&byte| byte == GUARD[0] as u8), "{message:?}");
 }
 
-/// The record is not a section, and any data of its lies in a batch that is still in place.
-fn encode(record: ActiveMessage) -> Vec<u64> {
-    let room = record.max_len().div_ceil(8);
+/// The message is not a section, and any data of its lies in a batch that is still in place.
+fn encode(message: ActiveMessage) -> Vec<u64> {
+    let room = message.max_len().div_ceil(8);
     let mut encoded = [&vec![0; room], &GUARD[..]].concat();
     // SAFETY: the words are aligned and have room, and the data is readable.
-    let len = unsafe { record.encode(encoded.as_mut_ptr().cast()) };
-    assert!(len <= record.max_len() && encoded[room..] == GUARD, "{record:?} took {len} bytes");
+    let len = unsafe { message.encode(encoded.as_mut_ptr().cast()) };
+    assert!(len <= message.max_len() && encoded[room..] == GUARD, "{message:?} took {len} bytes");
     encoded.truncate(len / 8);
     encoded
 }

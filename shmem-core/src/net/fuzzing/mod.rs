@@ -34,11 +34,11 @@ mod tests {
     }
 
     #[test]
-    fn records_do_what_the_model_does_or_are_refused() {
+    fn messages_do_what_the_model_does_or_are_refused() {
         let head = (0..model::WINDOW as u64 + 9, 1u64..9, prop_oneof![0u64..32, Just(255)]);
-        let record = (head, prop::collection::vec(field(), 1..5))
+        let message = (head, prop::collection::vec(field(), 1..5))
             .prop_map(|((offset, kind, argument), rest)| [vec![offset << 16 | kind << 8 | argument], rest].concat());
-        let batches = prop::collection::vec(record, 1..5).prop_map(|records| records.concat());
+        let batches = prop::collection::vec(message, 1..5).prop_map(|messages| messages.concat());
         assert!(total(check_batch, batches) > 500);
     }
 

@@ -1,4 +1,4 @@
-//! What a record does to the last bytes of a segment, worked out a byte at a time in numbers that cannot overflow.
+//! What a message does to the last bytes of a segment, worked out a byte at a time in numbers that cannot overflow.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use crate::net::ActiveMessage;
 /// How many bytes the model holds.
 pub const WINDOW: usize = 512;
 
-/// The words of a section's record before its list.
+/// The words of a section's message before its list.
 const SECTION_HEAD: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,7 +21,7 @@ pub enum Effect {
     Invalid,
 }
 
-/// The bytes that a record names: runs of one length, at each sum of a start and a place in every dimension.
+/// The bytes that a message names: runs of one length, at each sum of a start and a place in every dimension.
 pub struct Access {
     pub effect: Effect,
     run: usize,
@@ -33,9 +33,9 @@ pub struct Access {
 }
 
 impl Access {
-    /// `words` are those from which `record` was decoded. `None` means that it names no memory.
-    pub fn of(record: ActiveMessage, words: &[u64]) -> Option<Self> {
-        let (effect, offset, run, dims) = match record {
+    /// `words` are those from which `message` was decoded. `None` means that it names no memory.
+    pub fn of(message: ActiveMessage, words: &[u64]) -> Option<Self> {
+        let (effect, offset, run, dims) = match message {
             ActiveMessage::Put { offset, len, .. } => (Effect::Write, offset, len, vec![]),
             ActiveMessage::Get { offset, len, .. } => (Effect::Read, offset, len, vec![]),
             ActiveMessage::Atomic { offset, op, width, .. } => {

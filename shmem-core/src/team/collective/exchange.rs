@@ -18,9 +18,9 @@ use super::{Operation, mismatch};
 use crate::data::buffer::{Dst, Src};
 use crate::data::pieces::pieces;
 use crate::net::Counter;
-use crate::net::match_queue::Letter;
+use crate::net::match_queue::TaggedMessage;
 use crate::rma::wait;
-use crate::team::id::replies_channel;
+use crate::team::id::replies_tag;
 use crate::tuning::{EAGER_MESSAGE_COST, EXCHANGE_RMA_FROM, ONE_WAY_RMA_FROM, PEERS_AT_ONCE, RUN_AHEAD};
 
 /// Beside a message's word: the sender waits to hear that it has been read.
@@ -83,16 +83,16 @@ impl Landing<'_> {
 }
 
 /// `flags` go beside the call's word.
-fn send_on(call: &Call, rank: usize, channel: u64, flags: u64, data: Src) {
-    call.team.peer(call.routine, rank).send_stamped(channel, call.word() | flags, call.team.log.stamp(), data)
+fn send_on(call: &Call, rank: usize, tag: u64, flags: u64, data: Src) {
+    call.team.peer(call.routine, rank).send_stamped(tag, call.word() | flags, call.team.log.stamp(), data)
 }
 
-fn receive_on(call: &Call, rank: usize, channel: u64) -> Letter {
-    let letter = call.team.next_letter_in(call.routine, Some(call.word()), rank, channel);
-    if (letter.word & Operation::WORD, letter.stamp) != (call.word(), call.team.log.stamp()) {
-        mismatch::reconcile_message(call, call.team.members.pe(rank), letter.word & Operation::WORD, letter.stamp);
+fn receive_on(call: &Call, rank: usize, tag: u64) -> TaggedMessage {
+    let message = call.team.next_message_in(call.routine, Some(call.word()), rank, tag);
+    if (message.word & Operation::WORD, message.stamp) != (call.word(), call.team.log.stamp()) {
+        mismatch::reconcile_message(call, call.team.members.pe(rank), message.word & Operation::WORD, message.stamp);
     }
-    letter
+    message
 }
 
 /// Sends one eager message whose length the receiver does not know.
@@ -136,7 +136,7 @@ fn deliver_round<'a, 'b>(
     let rma_from = if flow == Flow::OneWay { ONE_WAY_RMA_FROM } else { EXCHANGE_RMA_FROM };
     let (team, peer) = (call.team, |rank| call.team.peer(call.routine, rank));
     let by_rma = |rank, len| peer(rank).net().is_some_and(|net| len >= net.rma_from(rma_from));
-    let (replies, mut outputs, mut bins) = (replies_channel(team.id), Vec::new(), Vec::new());
+    let (replies, mut outputs, mut bins) = (replies_tag(team.id), Vec::new(), Vec::new());
     for (rank, landing) in receives.clone().filter(|&(rank, landing)| by_rma(rank, landing.len())) {
         let offset = match landing {
             Landing::At(dest) => outputs.push_mut(call.output(dest)).offset,
@@ -180,14 +180,14 @@ fn deliver_round<'a, 'b>(
 fn receive_eagerly(call: &Call, rank: usize, landing: Landing) {
     let mut arrived = 0;
     loop {
-        let Letter { word, data, .. } = receive_on(call, rank, call.team.id);
+        let TaggedMessage { word, data, .. } = receive_on(call, rank, call.team.id);
         if let Landing::At(dest) = landing {
             dest.part(arrived, data.len()).copy_from(Src::of(&data));
         }
         arrived += data.len();
         if arrived >= landing.len() {
             if word & ACKNOWLEDGE != 0 {
-                send_on(call, rank, replies_channel(call.team.id), 0, Src::EMPTY);
+                send_on(call, rank, replies_tag(call.team.id), 0, Src::EMPTY);
             }
             return;
         }
