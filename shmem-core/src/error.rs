@@ -2,7 +2,6 @@
 
 use std::fmt::{self, Display};
 use std::sync::OnceLock;
-use std::time::Instant;
 
 use crate::os::process::exit_at_once;
 use crate::os::stdio::{flush_standard_streams, print_line};
@@ -25,6 +24,14 @@ pub struct Words {
     pub finalizing: &'static str,
     /// Follows "PE 3".
     pub finalized: &'static str,
+    /// Follows "every PE must", and comes before "as often".
+    pub sessions: &'static str,
+    pub global_exit: &'static str,
+    /// The whole message for a call before the first init, and for one after the last finalize.
+    pub too_early: &'static str,
+    pub too_late: &'static str,
+    /// Each follows "free it with", for a block of all PEs, of a team, of a group and of one PE.
+    pub free: [&'static str; 4],
 }
 
 /// A static, because a message may come before the runtime exists.
@@ -40,6 +47,11 @@ pub(crate) fn words() -> &'static Words {
         allocator: "the symmetric heap",
         finalizing: "finishing",
         finalized: "has finished",
+        sessions: "join and leave the job",
+        global_exit: "a global exit",
+        too_early: "called before this process has joined the job",
+        too_late: "called after this PE has finished, or in a forked child",
+        free: ["all PEs", "its team", "its group", "the routine for local blocks"],
     })
 }
 
@@ -50,9 +62,8 @@ pub(crate) struct Reporter {
     pub end_job: fn(&str),
 }
 
+/// The job registers here, because any layer may fail, and only the job knows how to end.
 pub(crate) static REPORTER: OnceLock<Reporter> = OnceLock::new();
-/// When this PE began to run its exit handlers for `shmem_global_exit`. Other PEs may be gone from then on.
-pub(crate) static EXIT_HANDLERS_BEGAN: OnceLock<Instant> = OnceLock::new();
 
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()

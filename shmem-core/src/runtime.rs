@@ -1,11 +1,14 @@
 //! What a running PE has. It is built by the first init, and lasts as long as the process.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::atomic::AtomicCell;
 
+use crate::error::{REPORTER, words};
 use crate::grid::Halos;
+use crate::job::{Exit, Starter};
 use crate::memory::control::Control;
 use crate::memory::space::Space;
 use crate::net::mailbox::Mailbox;
@@ -37,6 +40,10 @@ pub(crate) struct Runtime {
     pub halos: Halos,
     /// Counts the spans from a first init to a last finalize. Relaxed: it changes only between them.
     pub session: AtomicU64,
+    pub starter: Starter,
+    pub exit: Exit,
+    /// When this PE began to run its exit handlers for a global exit. Other PEs may be gone from then on.
+    pub exit_handlers_began: OnceLock<Instant>,
 }
 
 /// The runtime during a session. The cell releases and acquires, for threads that were started before init.
@@ -73,11 +80,5 @@ impl Runtime {
 
 #[cold]
 fn not_initialized(routine: Routine) -> ! {
-    if crate::error::REPORTER.get().is_some() {
-        fail(
-            routine,
-            "called after shmem_finalize, or in a forked child: call it in a PE, between shmem_init and shmem_finalize",
-        );
-    }
-    fail(routine, "called before shmem_init: call shmem_init first")
+    fail(routine, if REPORTER.get().is_some() { words().too_late } else { words().too_early })
 }

@@ -24,6 +24,11 @@ extern "C" fn before_main() {
         allocator: "shmem_malloc",
         finalizing: "shmem_finalize",
         finalized: "called shmem_finalize",
+        sessions: "call shmem_init and shmem_finalize",
+        global_exit: "shmem_global_exit",
+        too_early: "called before shmem_init: call shmem_init first",
+        too_late: "called after shmem_finalize, or in a forked child: call it in a PE, between shmem_init and shmem_finalize",
+        free: ["shmem_free", "shmemx_team_free", "shmemx_group_free", "shmemx_local_free"],
     });
     rma::share_variables(ferrite_fork_is_wrapped() != 0);
 }

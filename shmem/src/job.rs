@@ -62,7 +62,8 @@ fn run_on<T>(
     if RUNNING.swap(true, Ordering::Acquire) {
         fail(routine, "it is running already: pass its team on, and in tests use shmem::testing");
     }
-    let refusal = job::ExitRefusal::start();
+    let refusal =
+        job::ExitRefusal::start("called inside shmem::run: return from its closure, or end the job with shmem::exit");
     // SAFETY: the caller of `run_with` vouches for its launcher, and outside a run no thread has an array or a team.
     unsafe { job::init(routine, launcher, shmem_tools::OBSERVER) };
     end_job_on_panic();

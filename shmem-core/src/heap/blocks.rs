@@ -199,11 +199,12 @@ fn release(routine: Routine, runtime: &Runtime, block: *mut u8, owner: Owner) {
 #[cold]
 pub(crate) fn not_a_block(routine: Routine, runtime: &Runtime, block: *mut u8) -> ! {
     let heap = runtime.space.heap.lock();
+    let [for_all, for_team, for_group, for_pe] = crate::error::words().free;
     let cause = match heap.owner_of(block.addr()) {
-        Some(Owner::Pe) => "is a block of this PE alone: free it with shmemx_local_free",
-        Some(Owner::Group) => "is a block of a group: free it with shmemx_group_free",
-        Some(Owner::Team) => "is a block of a team: free it with shmemx_team_free",
-        None if heap.len_of(block.addr()).is_some() => "is a block of all PEs: free it with shmem_free",
+        Some(Owner::Pe) => &format!("is a block of this PE alone: free it with {for_pe}"),
+        Some(Owner::Group) => &format!("is a block of a group: free it with {for_group}"),
+        Some(Owner::Team) => &format!("is a block of a team: free it with {for_team}"),
+        None if heap.len_of(block.addr()).is_some() => &format!("is a block of all PEs: free it with {for_all}"),
         None if runtime.space.heap_range().contains(&block.addr()) => match heap.block_around(block.addr()) {
             Some(whole) => &format!(
                 "is {} bytes into the block at {:#x}: pass the start of a block",

@@ -4,42 +4,44 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use pmi::Launcher;
+use shmem_settings::SOCKET_VARIABLE;
 
 use crate::{Routine, fail};
 
 pub type Slot = Mutex<Option<Box<dyn Launcher>>>;
 
+/// A static, because a failure must reach the launcher before the runtime exists.
 pub static LAUNCHER: Slot = Mutex::new(None);
 
 /// The routine to blame for an MPI that starts after us and cannot share our job.
 const MPI_INIT: Routine = Routine(&"MPI_Init");
 
-#[expect(unsafe_code)]
-#[used]
-#[unsafe(link_section = ".init_array.00101")]
-static CONSTRUCTOR: extern "C" fn() = before_main;
-
-/// Runs just before the one that says goodbye to the launcher.
-#[expect(unsafe_code)]
-#[used]
-#[unsafe(link_section = ".fini_array.00102")]
-static DESTRUCTOR: extern "C" fn() = at_exit;
-
-extern "C" fn before_main() {
-    pmi::note_inheritance();
+/// What started the job, as far as that decides what a PE's end does to the others.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Starter {
+    /// It knows of the global exit, and names a PE that dies.
+    Oshrun,
+    /// `srun --mpi=pmi2`, which by default lets the other tasks run on when one fails.
+    SlurmPmi,
+    /// The program's own all-gather, under a launcher that we do not speak to.
+    Callbacks,
+    Other,
 }
 
-/// An MPI may start after the last finalize, and the program may leave because of what it finds.
-extern "C" fn at_exit() {
-    if !super::ending::has_ended() {
-        check_mpi(Routine(&"exit"));
+impl Starter {
+    pub fn detect(has_callbacks: bool) -> Self {
+        let is_set = |name| std::env::var_os(name).is_some();
+        match () {
+            () if has_callbacks => Self::Callbacks,
+            () if is_set(SOCKET_VARIABLE) => Self::Oshrun,
+            () if is_set("PMI_FD") && is_set("PMI_JOBID") && is_set("SLURM_STEP_ID") => Self::SlurmPmi,
+            () => Self::Other,
+        }
     }
 }
 
 /// Takes `launcher`, or else connects to whatever started the process. Returns its rank and the job's size.
 pub fn install(routine: Routine, launcher: Option<Box<dyn Launcher>>) -> (usize, usize) {
-    // A static link keeps them only if something refers to them.
-    std::hint::black_box((&CONSTRUCTOR, &DESTRUCTOR));
     let connect = || pmi::connect(|error| fail(MPI_INIT, error)).unwrap_or_else(|error| fail(routine, error));
     let launcher = launcher.unwrap_or_else(connect);
     pmi::claim_place();

@@ -3,36 +3,17 @@
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
 
-use super::{exit, launcher};
+use super::launcher;
 use crate::event::{self, Stage};
 use crate::memory::control::Fate;
-use crate::os::threads;
 use crate::rma::wait;
 use crate::rma::wait::liveness::WITHOUT_FINALIZE;
 use crate::runtime::Runtime;
 use crate::team::Operation;
-use crate::{CollectiveGuard, Ctx, Routine, Team};
+use crate::{CollectiveGuard, Ctx};
 
-/// The last barrier of a session, after which no PE needs anything more from this one. Returns false if the caller is
-/// an exit handler and `shmem_global_exit` has come in between, so that the process can go on exiting.
-///
-/// # Safety
-/// No other thread runs a collective on the world.
-#[expect(unsafe_code)]
-pub unsafe fn leave(routine: Routine, operation: Operation) -> bool {
-    launcher::check_mpi(routine);
-    // SAFETY: the caller's promise; this thread waits meanwhile.
-    let work = move || pass_last_barrier(unsafe { Team::world(routine).guard(routine) }, operation);
-    if exit::this_thread_exits()
-        && let Ok(has_left) = threads::run_aside(work, || !exit::is_ordered())
-    {
-        return has_left && !exit::is_ordered();
-    }
-    work();
-    true
-}
-
-fn pass_last_barrier(world: CollectiveGuard, operation: Operation) {
+/// Completes all that this PE has started, and tells the others that it has left.
+pub fn pass_last_barrier(world: CollectiveGuard, operation: Operation) {
     let (routine, runtime) = (world.routine(), world.runtime);
     runtime.teams.quiet_all_contexts(routine);
     event::reach(routine, Stage::Closing);

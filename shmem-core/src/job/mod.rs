@@ -1,23 +1,19 @@
-//! A PE's life: init and finalize, which nest and may repeat.
+//! A PE's start and end. Init and finalize nest and may repeat; `life` has the states through which they take the PE.
 
 #[expect(unsafe_code)]
 mod book;
 mod connect;
-#[expect(unsafe_code)]
 mod ending;
 mod exit;
+#[expect(unsafe_code)]
+mod hooks;
 pub mod inspect;
 mod introduction;
-#[expect(unsafe_code)]
-mod last_thread;
 mod launcher;
 mod leaving;
-#[expect(unsafe_code)]
-mod process;
+mod life;
 mod roster;
 mod rounds;
-#[expect(unsafe_code)]
-mod second_copy;
 mod servants;
 #[cfg(all(test, not(loom)))]
 mod simulation;
@@ -26,46 +22,43 @@ mod terms;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
-
-pub use self::ending::ExitRefusal;
-pub use self::exit::{global_exit, is_in_exit_handler, is_ordered as is_exiting};
+pub(crate) use self::exit::Exit;
+pub use self::exit::global_exit;
+pub(crate) use self::launcher::Starter;
+use self::life::Change;
+pub use self::life::{ExitRefusal, is_in_exit_handler, is_ordered as is_exiting};
 use crate::event::{self, Observer, Stage};
 use crate::memory::window;
-use crate::os::threads::park_forever;
+use crate::os::threads::{self, park_forever};
 use crate::runtime::Runtime;
 use crate::team::Operation;
 use crate::{Routine, Team, fail};
-
-/// How many inits have not been matched by a finalize.
-static DEPTH: Mutex<usize> = Mutex::new(0);
 
 /// Joins the job through `launcher`, or else through whatever started the process, or else starts a job of one PE. Only
 /// a process's first init reaches a launcher, and installs its `observer`.
 ///
 /// # Safety
-/// The launcher gives each PE what the others published, and the observer carries out what it takes.
-/// Unless a session is open already, no other thread names a
-/// symmetric address or a team until this returns.
+/// The launcher gives each PE what the others published, and the observer carries out what it takes. Unless a session
+/// is open already, no other thread names a symmetric address or a team until this returns.
 #[expect(unsafe_code)]
 pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>, observer: &'static dyn Observer) {
-    if ending::is_forked_child() {
+    if life::is_forked_child() {
         fail(routine, "called in a child that a PE forked, which is not a PE: start another job with exec");
     }
-    if exit::is_in_exit_handler() {
+    if life::is_in_exit_handler() {
         return;
     }
-    if let Some((launcher, runtime)) = launcher.as_deref().zip(ending::runtime()) {
+    if let Some((launcher, runtime)) = launcher.as_deref().zip(life::runtime()) {
         require_same_place(routine, launcher, runtime);
     }
-    let mut depth = DEPTH.lock();
+    let mut depth = life::lock_depth();
     *depth += 1;
     if *depth > 1 {
         return;
     }
+    life::apply(Change::Init);
     event::install(observer);
-    ending::note_starter(launcher.is_some());
-    let earlier = ending::runtime();
+    let earlier = life::runtime();
     let runtime =
         earlier.unwrap_or_else(|| crate::os::dormancy::noting_new_threads(|| start::start(routine, launcher)));
     if earlier.is_some() {
@@ -88,7 +81,8 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>, o
     servants::await_steward(runtime);
     // SAFETY: the caller's promise.
     unsafe { Team::world(routine).guard(routine) }.barrier();
-    leaving::watch_links(runtime, !exit::is_ordered());
+    leaving::watch_links(runtime, !life::is_ordered());
+    life::apply(Change::Opened);
     event::reach(routine, Stage::Opened);
 }
 
@@ -113,34 +107,53 @@ fn require_same_place(routine: Routine, launcher: &dyn pmi::Launcher, runtime: &
 /// has released.
 #[expect(unsafe_code)]
 pub unsafe fn finalize(routine: Routine) {
-    if exit::is_ordered() && !exit::this_thread_exits() && !ending::is_forked_child() {
+    if life::is_ordered() && !life::this_thread_exits() && !life::is_forked_child() {
         park_forever();
     }
     // An exit handler may call this on the way out of a job that has ended, or that has finalized already.
-    if ending::has_ended() || ending::runtime().is_some() && !is_initialized() {
+    if life::has_ended() || life::runtime().is_some() && !is_initialized() {
         return;
     }
     let runtime = Runtime::get(routine);
-    let mut depth = DEPTH.lock();
+    let mut depth = life::lock_depth();
     *depth -= 1;
     if *depth > 0 {
         // SAFETY: the caller's promise.
         return unsafe { Team::world(routine).guard(routine) }.barrier();
     }
+    life::apply(Change::Finalize);
     // SAFETY: the caller's promise.
-    if !unsafe { leaving::leave(routine, Operation::FINALIZE) } {
+    if !unsafe { leave(routine, Operation::FINALIZE) } {
         return;
     }
     servants::dismiss(runtime);
     Runtime::set_active(None);
+    life::apply(Change::Closed);
     // SAFETY: the caller's promise.
-    unsafe {
-        window::close();
-    }
+    unsafe { window::close() };
     runtime.halos.close_session();
     crate::sync::lock::close_session(runtime);
     runtime.teams.close_session();
     runtime.space.heap.lock().clear();
+}
+
+/// The last barrier of a session, after which no PE needs anything more from this one. Returns false if the caller is
+/// an exit handler and a global exit has come in between, so that the process can go on exiting.
+///
+/// # Safety
+/// No other thread runs a collective on the world.
+#[expect(unsafe_code)]
+unsafe fn leave(routine: Routine, operation: Operation) -> bool {
+    launcher::check_mpi(routine);
+    // SAFETY: the caller's promise; this thread waits meanwhile.
+    let work = move || leaving::pass_last_barrier(unsafe { Team::world(routine).guard(routine) }, operation);
+    if life::this_thread_exits()
+        && let Ok(has_left) = threads::run_aside(work, || !life::is_ordered())
+    {
+        return has_left && !life::is_ordered();
+    }
+    work();
+    true
 }
 
 pub fn is_initialized() -> bool {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::thread::CpuSet;
 
 use super::exit;
+use crate::error::{Words, words};
 use crate::memory::control::Fate;
 use crate::memory::promotion::{self, Promoter};
 use crate::os::threads::{self, start_servant};
@@ -80,11 +81,12 @@ fn watch_neighbour(runtime: &Runtime, loss_noticed: &mut Option<Instant>) {
     let neighbours = &runtime.placement.neighbours;
     let slot = (runtime.placement.my_slot + 1) % neighbours.len();
     let next = runtime.space.control(slot);
+    let Words { finalizing, sessions, .. } = words();
     let how = match next.life.fate() {
-        Fate::Died => "ended without shmem_finalize: it crashed, was killed, or skipped its exit handlers",
+        Fate::Died => format!("ended without {finalizing}: it crashed, was killed, or skipped its exit handlers"),
         // Relaxed: its fate was stored later, and has been acquired.
         Fate::Exited if next.left.load(Relaxed) & !WITHOUT_FINALIZE < runtime.session.load(Relaxed) => {
-            "has exited while the job still needs it: every PE must call shmem_init and shmem_finalize as often"
+            format!("has exited while the job still needs it: every PE must {sessions} as often")
         }
         _ => return,
     };

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::introduction::introduce;
 use super::roster::{self, Card, Roster, Surroundings};
 use super::rounds::Rounds;
-use super::{connect, ending, launcher, process, servants};
+use super::{Exit, Starter, connect, ending, hooks, launcher, life, servants};
 use crate::event::{self, Stage};
 use crate::memory::space::Space;
 use crate::memory::{fork, globals, rendezvous};
@@ -29,7 +29,10 @@ fn leak<T>(value: T) -> &'static T {
 }
 
 pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'static Runtime {
-    process::prepare();
+    let starter = Starter::detect(launcher.is_some());
+    crate::error::report_panics();
+    // The variables were shared before `main`. But the process may have been forked since, or have closed our descriptor.
+    globals::share();
     event::reach(routine, Stage::Opening);
     let (rank, size) = launcher::install(routine, launcher);
     ending::report_failures(rank);
@@ -80,8 +83,12 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
         teams: Default::default(),
         halos: Default::default(),
         session: 0.into(),
+        starter,
+        exit: Exit::new(),
+        exit_handlers_began: Default::default(),
     });
-    ending::adopt(runtime);
+    life::keep_runtime(runtime);
+    hooks::install();
     launcher::check_mpi(routine);
     servants::spawn(routine, runtime);
     runtime

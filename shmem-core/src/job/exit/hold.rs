@@ -16,6 +16,7 @@ use nix::errno::Errno;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 use rustix::thread::{Pid, futex, gettid};
 
+use crate::job::life;
 use crate::os::loader;
 use crate::os::signals::{self, Interruption, SystemCall};
 use crate::os::stack;
@@ -51,6 +52,7 @@ struct Thread {
     is_settled: AtomicBool,
 }
 
+// These are statics because signal handlers read them.
 static PLAN: OnceLock<Plan> = OnceLock::new();
 // These atomics are relaxed, as are a `Thread`'s: each is a hint that is read again, or comes before a system call.
 /// How many times `PATIENCE` has passed.
@@ -73,7 +75,7 @@ pub fn other_threads(errand: Option<fn()>) {
         let impatience = elapsed.div_duration_f32(PATIENCE) as u8;
         IMPATIENCE.store(impatience, Relaxed);
         let mut is_done = true;
-        for task in threads::tasks().filter(|task| !task.is_ours && !super::is_exiting_thread(task.id)) {
+        for task in threads::tasks().filter(|task| !task.is_ours && life::exiting_thread() != Some(task.id)) {
             match known.iter().find(|thread| thread.id == task.id) {
                 // A thread blocks the signal while it is in the handler, and one in `sigwait` swallows it. One that is
                 // in the middle of a long write to a file takes it late.
@@ -169,7 +171,7 @@ impl Thread {
     }
 
     fn stop_or_retry(&self, plan: &Plan, at: &Interruption) {
-        if super::is_exiting_thread(self.id) {
+        if life::exiting_thread() == Some(self.id) {
             return;
         }
         if !plan.may_stop(at) {
@@ -211,7 +213,7 @@ extern "C" fn on_timer(_: c_int, signal: *mut libc::siginfo_t, context: *mut c_v
 /// A thread that is not held may use what a destructor has freed. Its crash must not cost the rest of the output.
 fn contain_faults() {
     extern "C" fn on_fault(number: c_int) {
-        if !super::is_exiting_thread(gettid()) && !crate::job::ending::is_forked_child() {
+        if !life::this_thread_exits() && !life::is_forked_child() {
             park_forever();
         }
         for (signal, action) in FAULTS.into_iter().zip(FAULT_ACTIONS.get().into_iter().flatten()) {

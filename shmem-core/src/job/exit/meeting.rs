@@ -3,13 +3,11 @@
 //! Launchers other than `oshrun` may kill a job as soon as one PE exits with a status other than 0, or without
 //! `MPI_Finalize`. So under them no PE exits before all have flushed their output.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::supervisor;
-use crate::job::ending::{self, Starter};
-use crate::job::launcher;
+use crate::job::launcher::{self, Starter};
 use crate::memory::control::Fate;
 use crate::net::Outgoing;
 use crate::os::stdio;
@@ -22,9 +20,6 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const PATIENCE_BESIDE_A_RIVAL: Duration = Duration::from_millis(500);
 /// A thread that waits for input keeps its Fortran unit locked.
 const FORTRAN_PATIENCE: Duration = Duration::from_secs(1);
-
-/// Relaxed: it only picks how this PE ends.
-static A_HOST_IS_UNREACHED: AtomicBool = AtomicBool::new(false);
 
 /// Sends the order to this host's other PEs and to the leaders of the other hosts, unless another PE is doing so.
 pub fn spread(runtime: &Runtime, status: i32) {
@@ -48,34 +43,34 @@ pub fn spread(runtime: &Runtime, status: i32) {
         });
         orders.is_empty() || has_rival() && started.elapsed() > PATIENCE_BESIDE_A_RIVAL
     });
-    A_HOST_IS_UNREACHED.store(!orders.is_empty() && !has_rival(), Relaxed);
+    runtime.exit.a_host_is_unreached.store(!orders.is_empty() && !has_rival(), Relaxed);
 }
 
-/// For our destructor, the last moment at which the launcher's library is known to work.
+/// Our destructor calls this, at the last moment at which the launcher's library is known to work.
 pub fn meet_other_hosts(runtime: &Runtime) {
-    if runtime.net.is_none() || ending::starter() == Starter::Oshrun {
+    if runtime.net.is_none() || runtime.starter == Starter::Oshrun {
         return;
     }
     stdio::flush_all_streams();
-    supervisor::wait_for_others(|| {
+    supervisor::wait_for_others(runtime, || {
         // gfortran's own destructor may come after ours.
         stdio::flush_within(FORTRAN_PATIENCE, stdio::flush_fortran_units);
-        if A_HOST_IS_UNREACHED.load(Relaxed) {
+        if runtime.exit.a_host_is_unreached.load(Relaxed) {
             supervisor::cut_short("a host did not confirm the order, so its PEs are killed and may lose output");
         }
         // The program's callbacks may be used only during init.
-        if ending::starter() != Starter::Callbacks {
+        if runtime.starter != Starter::Callbacks {
             launcher::with(|launcher| _ = launcher.fence());
         }
     });
 }
 
-/// For the last exit handler.
+/// The last exit handler calls this.
 pub fn meet_neighbours(runtime: &Runtime) {
-    if ending::starter() == Starter::Oshrun {
+    if runtime.starter == Starter::Oshrun {
         return;
     }
-    supervisor::wait_for_others(|| {
+    supervisor::wait_for_others(runtime, || {
         for slot in 0..runtime.placement.neighbours.len() {
             while runtime.space.control(slot).life.fate() == Fate::InSession {
                 std::thread::sleep(Duration::from_millis(2));

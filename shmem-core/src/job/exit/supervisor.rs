@@ -2,16 +2,15 @@
 //! PE whose time is up.
 
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::hold::{self, Release};
-use super::{IS_SPOILT, ROUTINE};
-use crate::error;
+use crate::Routine;
+use crate::error::{self, words};
 use crate::job::ending;
+use crate::job::life::{self, Change};
 use crate::os::stdio::{self, Stopwatch};
 use crate::os::threads::FutexCall;
 use crate::runtime::Runtime;
@@ -27,27 +26,22 @@ const POLL_PATIENCE: Duration = Duration::from_secs(2);
 /// The time for C's streams, when the rest is given up.
 const LAST_FLUSH: Duration = Duration::from_secs(1);
 
-/// The file in which the kernel shows the system call of the thread that has held the others.
-static SYSTEM_CALL: OnceLock<PathBuf> = OnceLock::new();
-/// Whether this PE only waits for the others. Relaxed: it is read again and again.
-static WAITS_FOR_OTHERS: AtomicBool = AtomicBool::new(false);
-
 #[derive(Clone, Copy, PartialEq)]
 enum Wait {
     ForLock,
     ForThread,
 }
 
-/// For the thread that is about to call `exit`.
-pub fn watch_this_thread() {
+/// Names the caller as the thread that is about to call `exit`.
+pub fn watch_this_thread(runtime: &Runtime) {
     let thread = std::fs::read_link("/proc/thread-self").unwrap_or_default();
-    SYSTEM_CALL.get_or_init(|| Path::new("/proc").join(thread).join("syscall"));
+    runtime.exit.system_call.get_or_init(|| Path::new("/proc").join(thread).join("syscall"));
 }
 
-pub fn wait_for_others(wait: impl FnOnce()) {
-    WAITS_FOR_OTHERS.store(true, Relaxed);
+pub fn wait_for_others(runtime: &Runtime, wait: impl FnOnce()) {
+    runtime.exit.waits_for_others.store(true, Relaxed);
     wait();
-    WAITS_FOR_OTHERS.store(false, Relaxed);
+    runtime.exit.waits_for_others.store(false, Relaxed);
 }
 
 pub fn supervise(runtime: &Runtime) -> ! {
@@ -60,7 +54,7 @@ pub fn supervise(runtime: &Runtime) -> ! {
         std::thread::sleep(PERIOD);
         let before = std::mem::replace(&mut read, stopwatch.elapsed());
         let step = read - before;
-        if WAITS_FOR_OTHERS.load(Relaxed) {
+        if runtime.exit.waits_for_others.load(Relaxed) {
             // Each of the others has the limit too, and says why it is late.
             meeting += step;
             if meeting > limit.saturating_mul(3) {
@@ -75,7 +69,7 @@ pub fn supervise(runtime: &Runtime) -> ! {
                 limit.as_secs_f64()
             ));
         }
-        let Some(system_call) = SYSTEM_CALL.get() else { continue };
+        let Some(system_call) = runtime.exit.system_call.get() else { continue };
         let wait = current_wait(system_call);
         waited = if std::mem::replace(&mut last_wait, wait) == wait { waited + step } else { Duration::ZERO };
         handlers += step;
@@ -96,8 +90,8 @@ fn current_wait(system_call: &Path) -> Option<Wait> {
 
 /// Ends this PE with a line, and with a status other than 0.
 pub fn cut_short(cause: impl Display) -> ! {
-    IS_SPOILT.store(true, Relaxed);
-    error::report(ROUTINE, cause);
+    life::apply(Change::CutShort);
+    error::report(Routine(&words().global_exit), cause);
     stdio::flush_within(LAST_FLUSH, stdio::flush_all_streams);
-    ending::abort(super::status().expect("there is an order"))
+    ending::abort(life::now().ordered_status().expect("there is an order"))
 }

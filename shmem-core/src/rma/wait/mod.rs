@@ -20,7 +20,6 @@ use std::time::{Duration, Instant};
 use scopeguard::defer;
 
 pub(crate) use self::liveness::{Departed, on_pe, on_pe_as, on_pe_slowly};
-use crate::error::EXIT_HANDLERS_BEGAN;
 use crate::event::hang::{self, State};
 use crate::event::{self, Event};
 use crate::net::Net;
@@ -223,7 +222,7 @@ fn sleep(runtime: &Runtime, since: Instant, condition: &mut dyn FnMut() -> bool,
             return false;
         }
         hang::answer(None, || State::Waiting);
-        if EXIT_HANDLERS_BEGAN.get().is_some_and(|&began| now - since.max(began) > EXIT_HANDLER_TIMEOUT) {
+        if runtime.exit_handlers_began.get().is_some_and(|&began| now - since.max(began) > EXIT_HANDLER_TIMEOUT) {
             fail(Routine(&"exit handler"), "waits for other PEs");
         }
         control.waiters.sleep(rings, Some(((now - since) / SLEEP_FRACTION).clamp(SLEEP.start, SLEEP.end)));
