@@ -103,3 +103,13 @@ fn a_name_cannot_steer_the_terminal_through_an_error() {
         assert_eq!(check(text.as_bytes()), 0);
     }
 }
+
+/// A list's item may be longer than an entry, which is more than a search with short inputs reaches.
+#[test]
+fn long_items_are_read_or_refused_in_bounded_memory() {
+    let (long, numbers) = ("a".repeat(100_000), (0..2000).map(|number| number.to_string()).collect::<Vec<_>>());
+    assert_eq!(check(format!("a[{}]:2", numbers.join(",")).as_bytes()), 1);
+    for text in [format!("{long}[1-65536]"), format!("a[1-65536]{long}"), format!("{long}[")] {
+        assert_eq!(check(text.as_bytes()), 0);
+    }
+}
