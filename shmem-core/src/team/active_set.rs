@@ -120,9 +120,13 @@ impl ActiveSets {
     /// Destroys the teams whose `pSync` lay in these addresses of the heap, which all PEs are freeing.
     #[inline]
     pub fn forget(&self, routine: Routine, addresses: Range<usize>) {
-        if self.in_heap.load(Relaxed) == 0 {
-            return;
+        if self.in_heap.load(Relaxed) != 0 {
+            self.forget_slowly(routine, addresses);
         }
+    }
+
+    #[cold]
+    fn forget_slowly(&self, routine: Routine, addresses: Range<usize>) {
         let (cache, [first, end]) =
             (&mut *self.cache.lock(), [addresses.start, addresses.end].map(|psync| Key { psync, set: 0 }));
         while let Some((&key, _)) = cache.places.range(first..end).next() {

@@ -200,8 +200,7 @@ impl Board {
     /// Takes the next step, once `missing` has returned `None`. `fill` writes `len` bytes, at most `body`.
     #[inline(always)]
     pub fn post(&self, word: u64, len: usize, fill: impl FnOnce(Dst)) {
-        debug_assert!(self.seen.get() == self.members);
-        let header = word << 8 | u64::from((self.posted.get() as u8).wrapping_add(1));
+        let header = self.begin_step(word);
         let slot = self.slot(self.me, header);
         if self.members == 2 && len <= 8 {
             fill(self.pair_data(self.me, len));
@@ -212,8 +211,35 @@ impl Board {
         }
         // SAFETY: the slot is on the board. Release pairs with `has_posted`.
         unsafe { &*self.header(slot) }.store(header, Release);
-        self.posted.set(header);
+    }
+
+    /// For a pair: as `post`, with one word of data. Returns a poll, which gives the other member's word once it has
+    /// posted the same header.
+    #[inline(always)]
+    pub fn post_word(&self, word: u64, data: u64) -> impl Fn() -> Option<u64> {
+        assert!(self.members == 2);
+        // SAFETY: a pair's headers are four slots of two words.
+        let slots = unsafe { &*self.headers.cast::<[[[AtomicU64; 2]; 2]; 2]>() };
+        let (me, header) = (self.me & 1, self.begin_step(word));
+        let [own, other] = [me, 1 - me].map(|member| &slots[member][header as usize & 1]);
+        // Relaxed: the header publishes the data. Its Release pairs with the other member's Acquire below.
+        own[1].store(data, Relaxed);
+        own[0].store(header, Release);
+        move || {
+            (other[0].load(Acquire) == header).then(|| {
+                self.seen.set(2);
+                other[1].load(Relaxed)
+            })
+        }
+    }
+
+    /// Returns the step's header.
+    #[inline(always)]
+    fn begin_step(&self, word: u64) -> u64 {
+        debug_assert!(self.is_complete());
         self.seen.set(0);
+        self.posted.set(word << 8 | u64::from((self.posted.get() as u8).wrapping_add(1)));
+        self.posted.get()
     }
 
     /// Whether a member has posted the current step.
@@ -250,10 +276,14 @@ impl Board {
     /// The first member that has not posted the current step. `excuse` may accept one who disagrees.
     #[inline(always)]
     pub fn missing(&self, excuse: impl Fn(Disagreement) -> bool) -> Option<usize> {
-        let absent = |&member: &usize| !self.has_posted(member).unwrap_or_else(&excuse);
-        let missing = (self.seen.get()..self.members).find(absent);
-        self.seen.set(missing.unwrap_or(self.members));
-        missing
+        for member in self.seen.get()..self.members {
+            if !self.has_posted(member).unwrap_or_else(&excuse) {
+                self.seen.set(member);
+                return Some(member);
+            }
+        }
+        self.seen.set(self.members);
+        None
     }
 
     /// Starts to fetch the first of a member's `len` bytes. Done while polling, it brings them along with the header.

@@ -123,8 +123,9 @@ impl Team {
         pe: impl Fn() -> usize,
         mut condition: impl FnMut() -> bool,
     ) {
+        // The copies keep the closures in registers while this spins.
         if !wait::spin(self.runtime, &mut condition) {
-            self.await_long(routine, call, &pe, &mut condition);
+            self.await_long(routine, call, &{ pe }, &mut { condition });
         }
     }
 

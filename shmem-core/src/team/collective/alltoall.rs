@@ -16,9 +16,15 @@ pub fn alltoall(call: &Call, dest: Dst, source: Src, len: usize) {
     if call.size() == 2 && hosts.count() == 1 && len <= BODY {
         // Two members of a host post the other's block alone. A word then travels in its header's cache line.
         let (me, other) = (hosts.me, 1 - hosts.me);
-        call.post(len, |slot| slot.copy_from(source.part(other * len, len)));
-        dest.part(me * len, len).copy_from(source.part(me * len, len));
-        dest.part(other * len, len).copy_from(call.posted(other, len));
+        let (sent, received) = (source.part(other * len, len), dest.part(other * len, len));
+        let keep_own = || dest.part(me * len, len).copy_from(source.part(me * len, len));
+        if let Some(words) = call.swap_words(sent) {
+            keep_own();
+            return received.copy_from(Src::of(&words).part(8 * other, len));
+        }
+        call.post(len, |slot| slot.copy_from(sent));
+        keep_own();
+        received.copy_from(call.posted(other, len));
     } else if hosts.count() > 1 && call.needs_pieces(source.len()) && call.anyone(copies_source()) {
         in_slices(call, Strided::packed(dest, 1), Strided::packed(source, 1));
     } else {

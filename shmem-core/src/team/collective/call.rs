@@ -153,6 +153,31 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// A step in which a team of two on one host swaps a word or less, with none of the general steps' bookkeeping.
+    /// Returns both words in the members' order. For any other team or length it does nothing, and returns `None`.
+    #[inline(always)]
+    pub fn swap_words(&self, own: Src) -> Option<[u64; 2]> {
+        let board = self.team.board.as_ref().filter(|_| self.size() == 2 && own.len() <= 8)?;
+        let (me, mut mine, mut theirs) = (self.hosts().me, [0u64], None);
+        Dst::of(&mut mine).copy_from(own);
+        self.await_all();
+        let poll = board.post_word(self.word, mine[0]);
+        if wait::anyone_sleeps(self.team.runtime) {
+            self.wake_locals_if_last(board);
+        }
+        wait::spin(self.team.runtime, || {
+            theirs = poll();
+            theirs.is_some()
+        });
+        let theirs = theirs.unwrap_or_else(|| self.late_word(1 - me));
+        Some(if me == 0 { [mine[0], theirs] } else { [theirs, mine[0]] })
+    }
+
+    #[inline(never)]
+    fn late_word(&self, member: usize) -> u64 {
+        self.posted(member, 8).read()
+    }
+
     /// Most sleepers wait for every member, so only the last to post wakes them.
     #[cold]
     fn wake_locals_if_last(&self, board: &Board) {
@@ -172,19 +197,29 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub fn await_all(&self) {
         let Some(board) = self.team.board.as_ref().filter(|board| !board.is_complete()) else { return };
-        let all_posted = || board.missing(|other| self.excuse(board, other)).is_none();
-        self.team.await_member(self.routine, Some(self.word), || self.pe_of_local(board.awaited()), all_posted);
+        self.team.await_member(
+            self.routine,
+            Some(self.word),
+            move || self.pe_of_local(board.awaited()),
+            #[inline(always)]
+            move || board.missing(|other| self.excuse(board, other)).is_none(),
+        );
     }
 
     /// Waits for a member's post in the current step, and returns its `len` bytes.
     #[inline(always)]
     pub fn posted(&self, member: usize, len: usize) -> Src<'a> {
         let board = self.team.board.as_ref().expect("the host has other members");
-        let has_posted = || {
-            board.prefetch(member, len);
-            board.has_posted(member).unwrap_or_else(|other| self.excuse(board, other))
-        };
-        self.team.await_member(self.routine, Some(self.word), || self.pe_of_local(member), has_posted);
+        self.team.await_member(
+            self.routine,
+            Some(self.word),
+            move || self.pe_of_local(member),
+            #[inline(always)]
+            move || {
+                board.prefetch(member, len);
+                board.has_posted(member).unwrap_or_else(|other| self.excuse(board, other))
+            },
+        );
         board.posted_data(member, len)
     }
 

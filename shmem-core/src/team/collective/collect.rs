@@ -27,6 +27,11 @@ pub fn concatenate(call: &Call, dest: Dst, source: Src, max_len: usize, edge: im
     if is_long(call, max_len) {
         return copy_rows(call, Rows { all: source, count: 1, max_len }, &part);
     }
+    if max_len <= 8
+        && let Some(words) = call.swap_words(source)
+    {
+        return (0..2).for_each(|rank| part(rank).copy_from(Src::of(&words).part(8 * rank, part(rank).len())));
+    }
     let offer = call.offer(source, max_len);
     for rank in call.locals_from_me() {
         part(rank).copy_from(call.offered(&offer, rank, part(rank).len()));

@@ -12,8 +12,16 @@ use crate::team::board::BODY;
 use crate::tuning::{FOLDED_BLOCK, HOST_STAGE, PIPELINE_CHUNK, REDUNDANT_FOLD, WHOLE_VECTORS, WHOLE_VECTORS_OF_TWO};
 
 /// `dest` may be `source`.
-#[inline]
+#[inline(always)]
 pub fn reduce(call: &Call, dest: Dst, source: Src, op: Operator) {
+    match call.swap_words(source) {
+        Some(words) => op.apply(dest, Src::of(&words[..1]), Src::of(&words[1..])),
+        None => reduce_any(call, dest, source, op),
+    }
+}
+
+#[inline(never)]
+fn reduce_any(call: &Call, dest: Dst, source: Src, op: Operator) {
     let (hosts, len) = (call.hosts(), source.len());
     if len > BODY || len * hosts.locals.len() > REDUNDANT_FOLD && hosts.count() == 1 {
         return reduce_long(call, dest, source, op);
