@@ -100,7 +100,8 @@ fn a_skip_that_nobody_waits_for() {
 #[test]
 fn long_waits_of_correct_programs_go_on() {
     for layout in [Layout::OneHost(4), Layout::Split(4, "2,1,1")] {
-        Job::new(program(), layout).args(["threads_that_cross", "a_chain_of_waits"]).run().passes();
+        let cases = ["threads_that_cross", "a_chain_of_waits", "threads_that_a_signal_wakes"];
+        Job::new(program(), layout).args(cases).run().passes();
     }
 }
 

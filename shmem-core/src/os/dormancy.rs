@@ -1,7 +1,8 @@
 //! Whether any thread of the program but the caller could still call the library.
 //!
 //! A thread is *dormant* while it sleeps, with no time-out, on a futex that only its own process can wake: a mutex, a
-//! condition variable, a join, or the idle pool of OpenMP. If the one other thread is stuck, it sleeps for ever.
+//! condition variable, a join, or the idle pool of OpenMP. If the one other thread is stuck, it sleeps for ever,
+//! unless a signal's handler posts a semaphore.
 
 use std::fs;
 use std::sync::OnceLock;
@@ -55,9 +56,22 @@ pub fn dormant_threads() -> Option<Vec<(u64, String)>> {
         if !sleeps_for_good(&read("syscall")?, &all) {
             return None;
         }
-        dormant.push((thread, read("status")?.lines().filter(|line| line.contains("ctxt_switches")).collect()));
+        let status = read("status")?;
+        if handles_notifications(&status)? {
+            return None;
+        }
+        dormant.push((thread, status.lines().filter(|line| line.contains("ctxt_switches")).collect()));
     }
     Some(dormant)
+}
+
+/// Whether the process has a handler for a signal that tells it of an event. Language runtimes handle faults and requests
+/// to stop, and libraries take the last real-time signals, so those say nothing about the program.
+fn handles_notifications(status: &str) -> Option<bool> {
+    use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGIO, SIGRTMIN, SIGUSR1, SIGUSR2, SIGVTALRM};
+    let caught = u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix("SigCgt:"))?.trim(), 16).ok()?;
+    let named = [SIGALRM, SIGCHLD, SIGHUP, SIGIO, SIGUSR1, SIGUSR2, SIGVTALRM];
+    Some(named.into_iter().chain(SIGRTMIN()..SIGRTMIN() + 16).any(|signal| caught >> (signal - 1) & 1 != 0))
 }
 
 fn sleeps_for_good(call: &str, threads: &[u64]) -> bool {

@@ -1,6 +1,8 @@
 /* Correct programs whose long waits must not be taken for mistakes. */
 #include "../cases.h"
+#include <semaphore.h>
 #include <shmemx.h>
+#include <signal.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -15,6 +17,23 @@ static void sync_own_team(int thread) {
 CASE(threads_that_cross) {
     teams[0] = reversed_team(), teams[1] = reversed_team();
     in_threads(2, sync_own_team);
+}
+
+static sem_t alarms;
+
+static void note_alarm(int number) { (void)number, sem_post(&alarms); }
+
+static void sync_after_the_alarm(int thread) {
+    while (thread == me % 2 && sem_wait(&alarms) != 0) continue;
+    shmem_team_sync(teams[thread]);
+}
+
+/* The same, but the late threads sleep with no time-out. */
+CASE(threads_that_a_signal_wakes) {
+    teams[0] = reversed_team(), teams[1] = reversed_team();
+    CHECK(!sem_init(&alarms, 0, 0) && signal(SIGALRM, note_alarm) != SIG_ERR);
+    alarm(4);
+    in_threads(2, sync_after_the_alarm);
 }
 
 /* Each PE waits for the next on a team of their own, and the last one sleeps. */
