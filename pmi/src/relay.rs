@@ -46,7 +46,7 @@ impl Relay {
         let relay = Relay { public, ends: Arc::clone(&ends) };
         // The program's signals must go to the program's threads.
         let signals = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-        let spawned = std::thread::Builder::new().name("ferrite-relay".into()).spawn(move || {
+        let spawned = std::thread::Builder::new().name("ferrite/relay".into()).spawn(move || {
             // Whichever side has gone, the MPI learns of it from its own socket.
             let _ = ends.serve(version, fatal);
             ends.hang_up();

@@ -106,6 +106,14 @@ fn long_waits_of_correct_programs_go_on() {
 }
 
 #[test]
+fn threads_of_a_program_that_is_named_after_the_library_are_its_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let link = folder.path().join("ferrite-demo");
+    std::os::unix::fs::symlink(program(), &link).unwrap();
+    Job::new(link, Layout::OneHost(2)).arg("threads_that_cross").run().passes();
+}
+
+#[test]
 fn a_pe_that_has_not_finalized_is_never_blamed() {
     Job::new(program(), Layout::OneHost(10)).arg("members_that_finalize_one_by_one").run().passes();
 }

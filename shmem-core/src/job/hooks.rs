@@ -100,7 +100,7 @@ extern "C" fn in_forked_child() {
 /// library would wait for our threads and the launcher's too.
 extern "C" fn main_thread_ends(_: *mut c_void) {
     let Some(runtime) = life::runtime().filter(|_| !life::is_forked_child()) else { return };
-    let _ = threads::try_spawn(Builder::new().name("ferrite-last".into()).stack_size(exit::STACK_SIZE), || {
+    let _ = threads::try_spawn(Builder::new().name("ferrite/last".into()).stack_size(exit::STACK_SIZE), || {
         // One look could miss a thread whose creator ends while the list is read.
         while dormancy::has_program_threads() || dormancy::has_program_threads() {
             std::thread::sleep(Duration::from_millis(50));

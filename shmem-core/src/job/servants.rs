@@ -20,9 +20,9 @@ use crate::{Routine, fail};
 const LAUNCHER_GRACE: Duration = Duration::from_secs(1);
 
 pub fn spawn(routine: Routine, runtime: &'static Runtime) {
-    start_servant(routine, "ferrite-steward", move || runtime.control().life.vouch_during(|| steward(runtime)));
+    start_servant(routine, "ferrite/steward", move || runtime.control().life.vouch_during(|| steward(runtime)));
     if let Some(net) = &runtime.net {
-        start_servant(routine, "ferrite-pump", move || {
+        start_servant(routine, "ferrite/pump", move || {
             favour_this_thread(runtime);
             net.run_progress_thread(|| runtime.control().wake());
         });

@@ -7,7 +7,7 @@
 use std::fs;
 use std::sync::OnceLock;
 
-use super::threads::FutexCall;
+use super::threads::{FutexCall, NAME_PREFIX};
 
 /// The threads that libfabric and the launcher's library started for us.
 static STARTED_BY_INIT: OnceLock<Vec<u64>> = OnceLock::new();
@@ -34,7 +34,7 @@ fn describe(thread: u64, file: &str) -> Option<String> {
 
 fn is_a_librarys(thread: u64) -> bool {
     STARTED_BY_INIT.get().is_some_and(|ours| ours.contains(&thread))
-        || describe(thread, "comm").is_some_and(|name| name.starts_with("ferrite-"))
+        || describe(thread, "comm").is_some_and(|name| name.starts_with(NAME_PREFIX))
 }
 
 /// Whether a thread of the program has yet to end. A main thread that has ended stays listed, as a zombie.

@@ -13,6 +13,8 @@ use rustix::thread::Pid;
 
 use crate::{Routine, fail};
 
+/// How the names of our threads start. The program's threads are named after its file, whose name has no slash.
+pub const NAME_PREFIX: &str = "ferrite/";
 /// The threads that the last finalize stops.
 static SERVANTS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
 /// Relaxed: whatever wakes a servant publishes it.
@@ -59,7 +61,7 @@ pub fn dismiss_servants(wake: impl FnOnce()) {
 /// the work is done.
 pub fn run_aside(work: impl FnOnce() + Send + 'static, mut keep_waiting: impl FnMut() -> bool) -> io::Result<bool> {
     let (done, news) = mpsc::channel::<()>();
-    try_spawn(Builder::new().name("ferrite-aside".into()), move || {
+    try_spawn(Builder::new().name("ferrite/aside".into()), move || {
         work();
         drop(done);
     })?;
@@ -94,7 +96,7 @@ pub fn tasks() -> impl Iterator<Item = Task> {
             id,
             state: field("State:")?.chars().next()?,
             blocked_signals: u64::from_str_radix(field("SigBlk:")?, 16).ok()?,
-            is_ours: field("Name:")?.starts_with("ferrite-") && id != rustix::process::getpid(),
+            is_ours: field("Name:")?.starts_with(NAME_PREFIX),
         })
     })
 }

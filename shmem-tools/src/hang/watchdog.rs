@@ -43,7 +43,7 @@ pub fn start(routine: Routine) {
         return;
     }
     let started = Instant::now();
-    threads::start_servant(routine, "ferrite-status", move || {
+    threads::start_servant(routine, "ferrite/status", move || {
         while !threads::is_dismissed() {
             if let Some((socket, identity)) = socket {
                 answer_launcher(socket, identity);
@@ -108,7 +108,7 @@ impl Timer {
             let own = own.clone();
             let send = move || pe.send_last_words(routine, &own);
             // If PE 0 is stopped, sending never ends, and this PE has to speak for itself.
-            let _ = threads::try_spawn(Builder::new().name("ferrite-answer".into()), send);
+            let _ = threads::try_spawn(Builder::new().name("ferrite/answer".into()), send);
             std::thread::sleep(3 * ANSWER_TIMEOUT);
         }
         received[pe.me()] = own;

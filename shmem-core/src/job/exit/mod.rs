@@ -78,7 +78,7 @@ pub fn global_exit(routine: Routine, status: i32) -> ! {
 /// The steward calls this whenever it wakes. It returns only if there is no order.
 pub(super) fn obey_any_order(runtime: &'static Runtime) {
     if runtime.control().exit_order().is_some_and(|status| life::apply(Change::Order(status))) {
-        let builder = Builder::new().name("ferrite-exit".into()).stack_size(STACK_SIZE);
+        let builder = Builder::new().name("ferrite/exit".into()).stack_size(STACK_SIZE);
         let spawned = threads::try_spawn(builder, move || {
             // This waits for the thread that took the order from the network to confirm it.
             leaving::watch_links(runtime, false);

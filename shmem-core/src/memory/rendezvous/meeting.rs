@@ -50,7 +50,7 @@ impl Arrival {
                     // The queue of a socket may hold fewer than the host's PEs, so it is served during the fence.
                     let (sender, receiver) = mpsc::channel();
                     let usher = move || drop(sender.send(admit(listener, greeting)));
-                    start_servant(routine, "ferrite-usher", usher);
+                    start_servant(routine, "ferrite/usher", usher);
                     break Role::Usher(receiver);
                 }
                 Err(error) if error.kind() != io::ErrorKind::AddrInUse => return Err(error),
