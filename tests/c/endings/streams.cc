@@ -10,6 +10,7 @@
 #include <fstream>
 #include <iostream>
 #include <mutex>
+#include <shared_mutex>
 #include <string>
 #include <thread>
 #include <vector>
@@ -20,6 +21,7 @@ static long flag, sum;
 static std::ofstream file;
 static std::vector<long> field(1 << 20);
 static std::mutex guard;
+static std::shared_timed_mutex table;
 static std::atomic<bool> stop;
 
 static struct Pool {
@@ -65,6 +67,7 @@ static void handler() {
     if (how == "again") shmem_global_exit(9);
     if (how == "reduce" && me == 0) shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &sum, &flag, 1);
     if (how == "lock") std::lock_guard<std::mutex>{guard};
+    if (how == "readers") std::lock_guard<std::shared_timed_mutex>{table};
     if (how == "crash" && me == 0) raise(SIGKILL);
     while (how == "stuck" && me == 0) pause();
     if (how == "flood")
@@ -90,6 +93,10 @@ static void be_busy() {
         usleep(50000);
         guard.unlock();
         usleep(1000);
+    }
+    while (how == "readers") {
+        std::shared_lock<std::shared_timed_mutex> reading(table);
+        usleep(50000);
     }
     if (how == "return") std::exit(0);
     if (how == "finalize") shmem_finalize();

@@ -21,6 +21,8 @@ const PERIOD: Duration = Duration::from_millis(10);
 const JOIN_PATIENCE: Duration = Duration::from_millis(30);
 /// One that waits this long for a lock probably wants it from a held thread, which may be the main one.
 const LOCK_PATIENCE: Duration = Duration::from_millis(300);
+/// Other locks, such as Rust's, a read-write lock or a semaphore, look like conditions, which a worker meets as a rule.
+const CONDITION_PATIENCE: Duration = Duration::from_secs(2);
 /// One that takes this long may be polling for a worker's answer.
 const POLL_PATIENCE: Duration = Duration::from_secs(2);
 /// The time for C's streams, when the rest is given up.
@@ -29,6 +31,7 @@ const LAST_FLUSH: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, PartialEq)]
 enum Wait {
     ForLock,
+    ForCondition,
     ForThread,
 }
 
@@ -73,7 +76,9 @@ pub fn supervise(runtime: &Runtime) -> ! {
         let wait = current_wait(system_call);
         waited = if std::mem::replace(&mut last_wait, wait) == wait { waited + step } else { Duration::ZERO };
         handlers += step;
-        if wait == Some(Wait::ForLock) && waited >= LOCK_PATIENCE {
+        if wait == Some(Wait::ForLock) && waited >= LOCK_PATIENCE
+            || wait == Some(Wait::ForCondition) && waited >= CONDITION_PATIENCE
+        {
             hold::release(Release::MainThread);
         } else if wait.is_some() && waited >= JOIN_PATIENCE || handlers >= POLL_PATIENCE {
             hold::release(Release::Workers);
@@ -83,9 +88,14 @@ pub fn supervise(runtime: &Runtime) -> ! {
 
 fn current_wait(system_call: &Path) -> Option<Wait> {
     let call = FutexCall::parse(&std::fs::read_to_string(system_call).ok()?)?;
-    // A mutex waits privately for a word that is not 0. Joins and condition variables do not.
-    let is_lock = call.operation == libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG && call.value as u32 != 0;
-    Some(if is_lock { Wait::ForLock } else { Wait::ForThread })
+    // A mutex waits privately for a word that is not 0. Only a join does not wait privately.
+    Some(if call.operation == libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG && call.value as u32 != 0 {
+        Wait::ForLock
+    } else if call.operation & libc::FUTEX_PRIVATE_FLAG != 0 {
+        Wait::ForCondition
+    } else {
+        Wait::ForThread
+    })
 }
 
 /// Ends this PE with a line, and with a status other than 0.

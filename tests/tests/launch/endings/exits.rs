@@ -99,7 +99,7 @@ fn output_arrives_whatever_a_pe_is_doing() {
 fn exit_handlers_take_their_time_and_may_call_the_library() {
     let program = Program::streams();
     for layout in LAYOUTS {
-        for case in ["slow", "tidy", "lock"] {
+        for case in ["slow", "tidy", "lock", "readers"] {
             let outcome = program.run(program.oshrun(layout), case, 0);
             program.has_written(outcome.succeeds(), 0..PES, true);
         }
