@@ -65,7 +65,6 @@ pub struct Port<T> {
     peers: Vec<Peer<T>>,
     /// The peers that have a backlog.
     stalled: VecDeque<usize>,
-    #[expect(clippy::vec_box)]
     spare_receives: Vec<Box<Operation<T>>>,
     /// How many more operations the provider's transmit queue takes.
     transmit_room: usize,

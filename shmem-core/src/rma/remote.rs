@@ -310,7 +310,7 @@ impl<'a> Remote<'a> {
             let piece = remote.map(|remote| Piece { pe: self.pe, direction, local, len, remote, counter });
             // SAFETY: the caller's promise.
             unsafe {
-                if !piece.is_some_and(|piece| wait::progress_until_some(runtime, || net.try_start(&piece)).is_ok()) {
+                if piece.is_none_or(|piece| wait::progress_until_some(runtime, || net.try_start(&piece)).is_err()) {
                     tracing::debug!(pe = self.pe, len, "memory that cannot be registered goes in batches");
                     self.transfer_in_batches(direction, offset, local, len);
                 }

@@ -220,7 +220,7 @@ impl<F> Connection<F> {
     }
 
     /// How many requests wait for one that they have overtaken.
-    #[cfg(any(fuzzing, test))]
+    #[cfg(any(fuzzing, all(test, not(loom))))]
     pub fn early_count(&self) -> usize {
         self.early.len()
     }
