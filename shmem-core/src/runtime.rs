@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::atomic::AtomicCell;
+use parking_lot::Mutex;
 
 use crate::error::{REPORTER, words};
 use crate::grid::Halos;
@@ -12,9 +13,11 @@ use crate::job::{Exit, Starter};
 use crate::memory::control::Control;
 use crate::memory::space::Space;
 use crate::net::mailbox::Mailbox;
-use crate::net::match_queue::MatchQueue;
+use crate::net::match_queue::{MatchQueue, TaggedMessage};
 use crate::net::{Net, Stream};
 use crate::settings::Settings;
+use crate::sync::lock::Nodes;
+use crate::sync::pairwise::Pair;
 use crate::team::Teams;
 use crate::topology::placement::Placement;
 use crate::{Routine, fail};
@@ -38,6 +41,9 @@ pub(crate) struct Runtime {
     pub provider_atomics: bool,
     pub teams: Teams,
     pub halos: Halos,
+    pub lock_nodes: Mutex<Nodes>,
+    /// By slot. The counts stay in step from one session to the next, so they last as long as the process.
+    pub pairs: OnceLock<Box<[Pair]>>,
     /// Counts the spans from a first init to a last finalize. Relaxed: it changes only between them.
     pub session: AtomicU64,
     pub starter: Starter,
@@ -70,6 +76,15 @@ impl Runtime {
     #[inline]
     pub fn runs_our_program(&self, pe: usize) -> bool {
         self.space.programs.are_same(self.placement.me, pe)
+    }
+
+    /// The oldest message that `pe` has sent with this tag. It looks in the mailbox too.
+    #[inline]
+    pub fn take_message(&self, pe: usize, tag: u64) -> Option<TaggedMessage> {
+        self.match_queue.take(pe, tag).or_else(|| {
+            self.mailbox.serve();
+            self.match_queue.take(pe, tag)
+        })
     }
 
     #[inline]

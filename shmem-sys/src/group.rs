@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use shmem_core::{CollectiveGuard, Routine, Team, blocks, fail, job};
+use shmem_core::{CollectiveGuard, Routine, Team, blocks, fail, heap, job};
 
 use crate::arguments::{array, array_mut, require, status};
 use crate::constants::SHMEM_TEAM_INVALID;
@@ -95,7 +95,7 @@ pub fn n_hosts(r: Routine) -> c_int {
 pub unsafe fn sync_pes(r: Routine, team: shmem_team_t, npes: c_int, pes: *const c_int) -> c_int {
     let Some(team) = team.valid(r) else { return status(r, Err::<(), _>(NO_TEAM)) };
     match list(r, npes, pes) {
-        Ok(pes) => status(r, team.sync_with(r, pes)),
+        Ok(pes) => status(r, team.sync_with(r, pes, |departed| departed.end_job(r, None))),
         bad => status(r, bad),
     }
 }
@@ -147,5 +147,5 @@ pub fn local_malloc(r: Routine, bytes: usize) -> *mut c_void {
 /// C: `shmemx_local_free`
 /// Skipped at exit.
 pub unsafe fn local_free(r: Routine, ptr: *mut c_void) {
-    blocks::free_local(r, ptr.cast());
+    heap::free_local(r, ptr.cast());
 }

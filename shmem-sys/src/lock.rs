@@ -2,24 +2,25 @@
 
 use std::ffi::{c_int, c_long};
 
-use shmem_core::{Routine, lock};
+use shmem_core::Routine;
+use shmem_core::lock::{Lock, PlacedLock};
 
 /// C: `shmem_set_lock`
 pub unsafe fn set_lock(r: Routine, lock: *mut c_long) {
-    lock::acquire(r, lock.cast());
+    Lock::new(r, lock.cast()).set().unwrap_or_else(|error| error.end_job(r));
 }
 
 /// Returns 0 if it took the lock.
 ///
 /// C: `shmem_test_lock`
 pub unsafe fn test_lock(r: Routine, lock: *mut c_long) -> c_int {
-    (!lock::try_acquire(r, lock.cast())).into()
+    (!Lock::new(r, lock.cast()).try_set()).into()
 }
 
 /// C: `shmem_clear_lock`
 /// Skipped at exit.
 pub unsafe fn clear_lock(r: Routine, lock: *mut c_long) {
-    lock::release(r, lock.cast());
+    Lock::new(r, lock.cast()).clear().unwrap_or_else(|error| error.end_job(r));
 }
 
 /// Takes the lock that is the word `lock` on `pe`, in order of arrival. The word starts as 0, and need exist on that PE
@@ -27,14 +28,14 @@ pub unsafe fn clear_lock(r: Routine, lock: *mut c_long) {
 ///
 /// C: `shmemx_set_lock_at`
 pub unsafe fn set_lock_at(r: Routine, lock: *mut c_long, pe: c_int) {
-    lock::acquire_at(r, lock.cast(), pe);
+    PlacedLock::new(r, lock.cast(), pe).set().unwrap_or_else(|error| error.end_job(r));
 }
 
 /// Returns 0 if it took the lock.
 ///
 /// C: `shmemx_test_lock_at`
 pub unsafe fn test_lock_at(r: Routine, lock: *mut c_long, pe: c_int) -> c_int {
-    (!lock::try_acquire_at(r, lock.cast(), pe)).into()
+    (!PlacedLock::new(r, lock.cast(), pe).try_set().unwrap_or_else(|error| error.end_job(r))).into()
 }
 
 /// Completes the default context first.
@@ -42,5 +43,5 @@ pub unsafe fn test_lock_at(r: Routine, lock: *mut c_long, pe: c_int) -> c_int {
 /// C: `shmemx_clear_lock_at`
 /// Skipped at exit.
 pub unsafe fn clear_lock_at(r: Routine, lock: *mut c_long, pe: c_int) {
-    lock::release_at(r, lock.cast(), pe);
+    PlacedLock::new(r, lock.cast(), pe).clear().unwrap_or_else(|error| error.end_job(r));
 }

@@ -53,7 +53,7 @@ impl<'job> Lock<'job> {
         let routine = Routine(&"Lock::lock");
         let _call = Call::of_caller(routine);
         // SAFETY: every PE has the word, and uses it as a lock alone.
-        unsafe { lock::acquire(routine, self.word()) };
+        unsafe { lock::Lock::new(routine, self.word()) }.set().unwrap_or_else(|error| error.end_job(routine));
         LockGuard(self)
     }
 
@@ -63,7 +63,7 @@ impl<'job> Lock<'job> {
         let routine = Routine(&"Lock::try_lock");
         let _call = Call::of_caller(routine);
         // SAFETY: as in `lock`.
-        polled(unsafe { lock::try_acquire(routine, self.word()) }).then(|| LockGuard(self))
+        polled(unsafe { lock::Lock::new(routine, self.word()) }.try_set()).then(|| LockGuard(self))
     }
 
     /// Reclaims the lock, as [`Sym::free`] does. Collective.
@@ -84,7 +84,7 @@ impl Drop for LockGuard<'_> {
         let routine = Routine(&"LockGuard::drop");
         let _call = Call::of_caller(routine);
         // SAFETY: as in `Lock::lock`.
-        unsafe { lock::release(routine, self.0.word()) }
+        unsafe { lock::Lock::new(routine, self.0.word()) }.clear().unwrap_or_else(|error| error.end_job(routine));
     }
 }
 
@@ -124,7 +124,7 @@ impl PlacedLocks<'_> {
         let routine = Routine(&"PlacedLocks::lock");
         let _call = Call::of_caller(routine);
         // SAFETY: the PE has the word, and all use it as a placed lock alone.
-        unsafe { lock::acquire_at(routine, word, pe) };
+        unsafe { lock::PlacedLock::new(routine, word, pe) }.set().unwrap_or_else(|error| error.end_job(routine));
         PlacedGuard { word, pe, locks: PhantomData }
     }
 
@@ -135,7 +135,9 @@ impl PlacedLocks<'_> {
         let routine = Routine(&"PlacedLocks::try_lock");
         let _call = Call::of_caller(routine);
         // SAFETY: as in `lock`.
-        let is_taken = unsafe { lock::try_acquire_at(routine, word, pe) };
+        let is_taken = unsafe { lock::PlacedLock::new(routine, word, pe) }
+            .try_set()
+            .unwrap_or_else(|error| error.end_job(routine));
         polled(is_taken).then(|| PlacedGuard { word, pe, locks: PhantomData })
     }
 
@@ -168,6 +170,8 @@ impl Drop for PlacedGuard<'_> {
         let routine = Routine(&"PlacedGuard::drop");
         let _call = Call::of_caller(routine);
         // SAFETY: as in `PlacedLocks::lock`; the locks are still borrowed.
-        unsafe { lock::release_at(routine, self.word, self.pe) }
+        unsafe { lock::PlacedLock::new(routine, self.word, self.pe) }
+            .clear()
+            .unwrap_or_else(|error| error.end_job(routine));
     }
 }

@@ -242,7 +242,9 @@ impl<'job> Team<'job> {
         assert!(self.is_world, "this needs the team that shmem::run gave");
         let routine = Routine(&"Team::sync_with");
         let _call = Call::of_caller(routine);
-        self.core().sync_with(routine, &numbers(pes.iter().copied())).map_err(|_| Error::BadTeam)
+        self.core()
+            .sync_with(routine, &numbers(pes.iter().copied()), |departed| departed.end_job(routine, None))
+            .map_err(|_| Error::BadTeam)
     }
 
     /// A barrier that nobody leaves unless all members give the same operation.

@@ -70,15 +70,6 @@ pub fn allocate_local(routine: Routine, size: usize) -> *mut u8 {
     block.map_or(null_mut(), |address| address as *mut u8)
 }
 
-/// # Safety
-/// No PE uses the block afterwards.
-#[expect(unsafe_code)]
-pub unsafe fn free_local(routine: Routine, block: *mut u8) {
-    if !events::takes_free(routine, Family::Local, None, block) {
-        release(routine, Runtime::get(routine), block, Owner::Pe);
-    }
-}
-
 impl CollectiveGuard<'_> {
     /// Gives each member a block of its own `size`, aligned like a local one, and fills `blocks`, which has an entry
     /// for each member. An entry is null for size 0, and all are on failure. Ends with a barrier.
@@ -162,33 +153,7 @@ enum Round {
     NoRoom { pe: usize },
 }
 
-#[expect(unsafe_code)]
-impl CollectiveGuard<'_> {
-    /// Starts with a barrier. `mine` is null on a member that has no block.
-    ///
-    /// # Safety
-    /// No PE uses the blocks afterwards.
-    pub unsafe fn free_group(self, mine: *mut u8) {
-        self.barrier_as(Operation::group_free(0));
-        if !events::takes_free(self.routine(), Family::Group, Some(self), mine) {
-            release(self.routine(), self.runtime, mine, Owner::Group);
-        }
-    }
-
-    /// Starts with a barrier, even for null.
-    ///
-    /// # Safety
-    /// As for `free_group`.
-    pub unsafe fn free(self, block: *mut u8) {
-        let offset = block.addr().saturating_sub(self.runtime.space.heap_range().start);
-        self.barrier_as(Operation::team_free(offset));
-        if !events::takes_free(self.routine(), Family::Team, Some(self), block) {
-            release(self.routine(), self.runtime, block, Owner::Team);
-        }
-    }
-}
-
-fn release(routine: Routine, runtime: &Runtime, block: *mut u8, owner: Owner) {
+pub(super) fn release(routine: Routine, runtime: &Runtime, block: *mut u8, owner: Owner) {
     let Some(block) = NonNull::new(block) else { return };
     if !runtime.space.heap.lock().free_high(block.addr().get(), owner) {
         not_a_block(routine, runtime, block.as_ptr());

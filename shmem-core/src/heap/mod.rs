@@ -6,7 +6,8 @@ mod events;
 
 use crate::data::copy;
 use crate::event::Family;
-use crate::heap::blocks::{explain_shortage, lacking_pe, vote_without_room};
+use crate::heap::blocks::{explain_shortage, lacking_pe, release, vote_without_room};
+use crate::memory::arena::Owner;
 use crate::runtime::Runtime;
 use crate::team::Operation;
 use crate::{CollectiveGuard, Routine, fail};
@@ -79,14 +80,49 @@ unsafe fn resize(world: CollectiveGuard, block: *mut u8, size: usize) -> Option<
     }
     heap.lock().resize(block.addr(), old_len);
     let new = heap.lock().allocate(size, 1, false);
-    // SAFETY: the new block is the larger.
-    new.inspect(|&new| unsafe { copy::bytes(new as *mut u8, block, old_len) });
+    if let Some(new) = new {
+        // SAFETY: the new block is the larger.
+        unsafe { copy::bytes(new as *mut u8, block, old_len) };
+    }
     let new = agree(world, size, new);
     if new.is_some() {
         runtime.teams.active_sets.forget(routine, block.addr()..block.addr() + old_len);
         heap.lock().free(block.addr());
     }
     new
+}
+
+/// # Safety
+/// No PE uses the block afterwards.
+pub unsafe fn free_local(routine: Routine, block: *mut u8) {
+    if !events::takes_free(routine, Family::Local, None, block) {
+        release(routine, Runtime::get(routine), block, Owner::Pe);
+    }
+}
+
+impl CollectiveGuard<'_> {
+    /// Starts with a barrier. `mine` is null on a member that has no block.
+    ///
+    /// # Safety
+    /// No PE uses the blocks afterwards.
+    pub unsafe fn free_group(self, mine: *mut u8) {
+        self.barrier_as(Operation::group_free(0));
+        if !events::takes_free(self.routine(), Family::Group, Some(self), mine) {
+            release(self.routine(), self.runtime, mine, Owner::Group);
+        }
+    }
+
+    /// Starts with a barrier, even for null.
+    ///
+    /// # Safety
+    /// As for `free_group`.
+    pub unsafe fn free(self, block: *mut u8) {
+        let offset = block.addr().saturating_sub(self.runtime.space.heap_range().start);
+        self.barrier_as(Operation::team_free(offset));
+        if !events::takes_free(self.routine(), Family::Team, Some(self), block) {
+            release(self.routine(), self.runtime, block, Owner::Team);
+        }
+    }
 }
 
 /// The barrier that ends an allocation. If any PE got no block, all give theirs back. Otherwise they must be the same.

@@ -132,7 +132,7 @@ pub unsafe fn finalize(routine: Routine) {
     // SAFETY: the caller's promise.
     unsafe { window::close() };
     runtime.halos.close_session();
-    crate::sync::lock::close_session(runtime);
+    runtime.lock_nodes.lock().close_session(runtime.control());
     runtime.teams.close_session();
     runtime.space.heap.lock().clear();
 }

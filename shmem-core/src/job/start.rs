@@ -82,6 +82,8 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
         provider_atomics,
         teams: Default::default(),
         halos: Default::default(),
+        lock_nodes: Default::default(),
+        pairs: Default::default(),
         session: 0.into(),
         starter,
         exit: Exit::new(),

@@ -94,7 +94,7 @@ impl<'a> Remote<'a> {
     }
 
     /// Sends a message at once, outside any context. A neighbour carries it out only when it looks for tagged messages.
-    fn notify(self, message: Outgoing) {
+    pub fn notify(self, message: Outgoing) {
         let runtime = self.runtime;
         match self.net() {
             Some(net) => drop(wait::progress_until_some(runtime, || net.try_send(self.pe, &message))),

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::rma::wait;
+use crate::rma::wait::{self, Departed};
 use crate::runtime::Runtime;
 use crate::team::BadList;
 use crate::team::id::PAIRS_TAG;
@@ -16,22 +16,25 @@ use crate::{Ctx, Routine, Team};
 
 /// What this PE knows of a neighbour. Relaxed throughout: one thread at a time names a given PE.
 #[derive(Default)]
-struct Pair {
+pub struct Pair {
     meetings: AtomicU64,
     /// Ours and the neighbour's, from the first meeting on. They lie in the scratch space of the PE in the lower slot.
     counts: OnceLock<[&'static AtomicU64; 2]>,
 }
 
-/// By slot. Counts stay in step from one session to the next, so they last as long as the process.
-static PAIRS: OnceLock<Box<[Pair]>> = OnceLock::new();
-
 impl Team {
     /// Completes the default context, and waits until each of these members has named the caller as often as the caller
     /// has named it, through any team. The caller may be in the list. Threads must name different PEs.
-    pub fn sync_with(&self, routine: Routine, pes: &[i32]) -> Result<(), BadList> {
+    ///
+    /// A member that has left the job goes to `on_departed` at once. If that returns, the others are still awaited.
+    #[inline]
+    pub fn sync_with(&self, routine: Routine, pes: &[i32], on_departed: impl FnMut(Departed)) -> Result<(), BadList> {
         self.check_list(pes)?;
         Ctx::DEFAULT.complete(self.runtime);
-        let pairs = PAIRS.get_or_init(|| self.runtime.placement.neighbours.iter().map(|_| Pair::default()).collect());
+        let pairs = self
+            .runtime
+            .pairs
+            .get_or_init(|| self.runtime.placement.neighbours.iter().map(|_| Pair::default()).collect());
         let meetings = || {
             let others = pes.iter().map(|&pe| pe as usize).filter(|&rank| rank != self.rank);
             others.map(|rank| {
@@ -40,7 +43,7 @@ impl Team {
             })
         };
         meetings().for_each(|meeting| meeting.arrive());
-        meetings().for_each(|meeting| meeting.await_other());
+        meetings().filter_map(|meeting| meeting.await_other().err()).for_each(on_departed);
         Ok(())
     }
 }
@@ -57,11 +60,11 @@ impl Meeting<'_> {
     #[inline]
     fn arrive(&self) {
         let runtime = self.team.runtime;
-        let Some((slot, pair)) = self.neighbour else { return self.mail(0) };
+        let Some((slot, pair)) = self.neighbour else { return self.send(0) };
         let meeting = pair.meetings.load(Relaxed) + 1;
         pair.meetings.store(meeting, Relaxed);
         let Some([ours, _]) = pair.counts.get() else {
-            return self.mail(if runtime.placement.my_slot < slot { self.set_up(pair) } else { 0 });
+            return self.send(if runtime.placement.my_slot < slot { self.set_up(pair) } else { 0 });
         };
         // Release pairs with the load in `await_other`.
         ours.store(meeting, Release);
@@ -81,23 +84,26 @@ impl Meeting<'_> {
     }
 
     #[inline(never)]
-    fn mail(&self, word: usize) {
+    fn send(&self, word: usize) {
         self.team.peer(self.routine, self.rank).send_tagged(PAIRS_TAG, word as u64, &[]);
     }
 
     #[inline]
-    fn await_other(&self) {
-        let (team, runtime) = (self.team, self.team.runtime);
+    fn await_other(&self) -> Result<(), Departed> {
+        let (runtime, pe) = (self.team.runtime, self.team.members.pe(self.rank));
         if let Some((_, pair)) = self.neighbour
             && let (meetings @ 2.., Some([_, theirs])) = (pair.meetings.load(Relaxed), pair.counts.get())
         {
-            return wait::on_pe(runtime, self.routine, team.members.pe(self.rank), || theirs.load(Acquire) >= meetings)
-                .unwrap_or_else(|departed| departed.end_job(self.routine, None));
+            return wait::on_pe(runtime, self.routine, pe, || theirs.load(Acquire) >= meetings);
         }
-        let offset = team.next_message(self.routine, self.rank, PAIRS_TAG).word as usize;
+        let mut offset = 0;
+        wait::on_pe(runtime, self.routine, pe, || {
+            runtime.take_message(pe, PAIRS_TAG).map(|message| offset = message.word as usize).is_some()
+        })?;
         if let Some((slot, pair)) = self.neighbour.filter(|&(slot, _)| slot < runtime.placement.my_slot) {
             let [theirs, ours] = runtime.space.scratch_words(slot, offset);
             pair.counts.get_or_init(|| [ours, theirs]);
         }
+        Ok(())
     }
 }

@@ -164,10 +164,7 @@ impl Team {
     pub(crate) fn next_message_in(&self, routine: Routine, call: Option<u64>, rank: usize, tag: u64) -> TaggedMessage {
         let (runtime, pe, mut message) = (self.runtime, self.members.pe(rank), None);
         let has_come = || {
-            message = runtime.match_queue.take(pe, tag).or_else(|| {
-                runtime.mailbox.serve();
-                runtime.match_queue.take(pe, tag)
-            });
+            message = runtime.take_message(pe, tag);
             message.is_some()
         };
         self.await_member(routine, call, || pe, has_come);

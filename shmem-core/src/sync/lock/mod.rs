@@ -2,17 +2,16 @@
 //!
 //! One half of the word is the tail of the queue, on the lock's home PE. The other is this PE's node. A waiter watches
 //! only its own memory, and a free lock is zero everywhere.
-#![allow(clippy::missing_safety_doc)]
 
-#[expect(unsafe_code)]
 mod placed;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-pub(crate) use self::placed::close_session;
-pub use self::placed::{acquire_at, freeing, release_at, try_acquire_at};
+pub(crate) use self::placed::Nodes;
+pub use self::placed::freeing;
 use crate::data::atomic::Atomic;
 use crate::event::{self, Event, hang::State};
+use crate::rma::wait::Departed;
 use crate::rma::{Access, Place, route, wait};
 use crate::runtime::Runtime;
 use crate::{Ctx, Routine, fail};
@@ -20,34 +19,69 @@ use crate::{Ctx, Routine, fail};
 /// A thread of this PE holds the lock or is in its queue.
 const IN_USE: u32 = 1 << 31;
 const GRANTED: u32 = 1 << 30;
-/// The next PE in the queue, plus one.
+/// The link to the next node in the queue.
 const NEXT: u32 = GRANTED - 1;
 
-/// The lock's words. PEs are counted from one, so that zero means none.
-trait Words {
+/// Why a lock was not taken or released. `home` is the PE of a [`PlacedLock`].
+#[derive(Clone, Copy, Debug)]
+pub enum Error {
+    /// The PE before this one in the queue has left the job, so nobody will get the lock again.
+    Departed(Departed),
+    NotHeld {
+        address: usize,
+        home: Option<i32>,
+    },
+    HeldAlready {
+        address: usize,
+        home: i32,
+    },
+    /// This PE has so many placed locks already.
+    TooMany(usize),
+}
+
+impl Error {
+    /// Ends the job, for a front end whose programs cannot go on.
+    #[cold]
+    pub fn end_job(self, routine: Routine) -> ! {
+        let message = match self {
+            Self::Departed(departed) => departed.end_job(routine, None),
+            Self::NotHeld { address, home } => {
+                let home = home.map_or(String::new(), |pe| format!(" on PE {pe}"));
+                format!("this PE does not hold the lock at {address:#x}{home}: set it first")
+            }
+            Self::HeldAlready { address, home } => {
+                format!("this thread holds the lock at {address:#x} on PE {home} already: clear it first")
+            }
+            Self::TooMany(limit) => format!("this PE holds {limit} locks, which is the limit: clear some first"),
+        };
+        fail(routine, message)
+    }
+}
+
+/// The queue's algorithm, on whatever holds its tail and nodes. A *link* names a node, and is never zero.
+trait Queue {
+    /// The link to the caller's node.
     fn me(&self) -> u32;
     fn update_tail(&self, op: Atomic<u32>) -> u32;
-    fn update_own_node(&self, op: Atomic<u32>) -> u32;
-    fn clear_own_node(&self) {
-        self.update_own_node(Atomic::Swap(0));
-    }
-    fn set_bits_in_node(&self, pe: u32, bits: u32);
-    /// Waits for a value of this PE's node that `pe`, if known, is to bring about.
-    fn await_own_node(&self, pe: Option<u32>, accept: impl Fn(u32) -> bool) -> u32;
+    /// Changes the caller's node from 0 to `IN_USE`, unless another thread of this PE has done so.
+    fn claim_node(&self) -> bool;
+    fn clear_own_node(&self);
+    fn set_bits_in_node(&self, link: u32, bits: u32);
+    /// Waits for a value of the caller's node. It fails only if it is told whose node is to bring that about.
+    fn await_own_node(&self, from: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error>;
 
-    fn claim_node(&self) -> bool {
-        self.update_own_node(Atomic::CompareSwap { expected: 0, new: IN_USE }) == 0
-    }
-
-    fn acquire(&self) {
+    // Inlined, so that a front end's test of the result folds away on the path that does not wait.
+    #[inline(always)]
+    fn acquire(&self) -> Result<(), Error> {
         while !self.claim_node() {
-            self.await_own_node(None, |node| node == 0);
+            self.await_own_node(None, |node| node == 0)?;
         }
         let previous = self.update_tail(Atomic::Swap(self.me()));
         if previous != 0 {
             self.set_bits_in_node(previous, self.me());
-            self.await_own_node(Some(previous), |node| node & GRANTED != 0);
+            self.await_own_node(Some(previous), |node| node & GRANTED != 0)?;
         }
+        Ok(())
     }
 
     fn try_acquire(&self) -> bool {
@@ -62,19 +96,20 @@ trait Words {
     }
 
     /// Returns whether this PE held the lock.
-    fn release(&self) -> bool {
-        let mut node = self.await_own_node(None, |_| true);
+    #[inline(always)]
+    fn release(&self) -> Result<bool, Error> {
+        let mut node = self.await_own_node(None, |_| true)?;
         if node & IN_USE == 0 {
-            return false;
+            return Ok(false);
         }
         if node & NEXT == 0 && self.update_tail(Atomic::CompareSwap { expected: self.me(), new: 0 }) != self.me() {
-            node = self.await_own_node(None, |node| node & NEXT != 0);
+            node = self.await_own_node(None, |node| node & NEXT != 0)?;
         }
         if node & NEXT != 0 {
             self.set_bits_in_node(node & NEXT, GRANTED);
         }
         self.clear_own_node();
-        true
+        Ok(true)
     }
 }
 
@@ -89,16 +124,47 @@ pub struct Lock {
 
 impl Lock {
     /// Locks are spread over the PEs by their place in memory.
+    ///
+    /// # Safety
+    /// `word` is aligned, and every PE uses it as a lock alone while the result lives.
     #[inline]
-    fn new(routine: Routine, word: *mut u64) -> Self {
+    pub unsafe fn new(routine: Routine, word: *mut u64) -> Self {
         let runtime = Runtime::get(routine);
         event::emit(routine, || Event::Lock);
         let home = route::offset_on_all_pes(runtime, routine, word.addr(), 8) / 8 % runtime.placement.pes();
         Self { routine, runtime, tail: word.cast(), node: word.cast::<u32>().wrapping_add(1), home: home as i32 }
     }
+
+    #[inline(always)]
+    pub fn set(self) -> Result<(), Error> {
+        self.acquire()
+    }
+
+    /// Returns whether it took the lock.
+    #[inline]
+    pub fn try_set(self) -> bool {
+        let acquired = self.try_acquire();
+        if !acquired {
+            wait::idle(self.routine);
+        }
+        acquired
+    }
+
+    /// Completes the default context first. The atomic that passes the lock on orders our stores.
+    #[inline(always)]
+    pub fn clear(self) -> Result<(), Error> {
+        Ctx::DEFAULT.complete(self.runtime);
+        if self.release()? { Ok(()) } else { Err(Error::NotHeld { address: self.tail.addr(), home: None }) }
+    }
+
+    #[inline]
+    fn update_own_node(&self, op: Atomic<u32>) -> u32 {
+        // SAFETY: there is no local buffer.
+        unsafe { Ctx::DEFAULT.fetch_atomic(self.routine, op, self.node, self.runtime.placement.me as i32) }
+    }
 }
 
-impl Words for Lock {
+impl Queue for Lock {
     fn me(&self) -> u32 {
         self.runtime.placement.me as u32 + 1
     }
@@ -110,9 +176,8 @@ impl Words for Lock {
     }
 
     #[inline]
-    fn update_own_node(&self, op: Atomic<u32>) -> u32 {
-        // SAFETY: there is no local buffer.
-        unsafe { Ctx::DEFAULT.fetch_atomic(self.routine, op, self.node, self.runtime.placement.me as i32) }
+    fn claim_node(&self) -> bool {
+        self.update_own_node(Atomic::CompareSwap { expected: 0, new: IN_USE }) == 0
     }
 
     #[inline]
@@ -134,33 +199,32 @@ impl Words for Lock {
             );
         }
         let (op, rank) = (Atomic::Or(bits), pe as i32 - 1);
-        // SAFETY: there is no local buffer.
-        unsafe {
-            // The PE waits for this, so no quiet need: it goes outside the context, and is never confirmed by itself.
-            match self
-                .runtime
-                .net
-                .as_ref()
-                .map(|_| Ctx::DEFAULT.locate(self.routine, Access::Atomic, self.node.addr(), 4, rank))
-            {
-                Some(Place::Remote(remote, offset)) => remote.update_awaited(offset, op.to_words(), 4),
-                _ => Ctx::DEFAULT.atomic(self.routine, op, self.node, rank),
-            }
+        if self.runtime.net.is_some()
+            && let Place::Remote(remote, offset) =
+                Ctx::DEFAULT.locate(self.routine, Access::Atomic, self.node.addr(), 4, rank)
+        {
+            // The other PE is already waiting for this update, so it bypasses the context, and no quiet waits for it.
+            remote.update_awaited(offset, op.to_words(), 4);
+        } else {
+            // SAFETY: there is no local buffer.
+            unsafe { Ctx::DEFAULT.atomic(self.routine, op, self.node, rank) };
         }
-        if wait::anyone_sleeps(self.runtime) {
-            self.runtime.placement.slot_of(pe as usize - 1).inspect(|&slot| self.runtime.space.control(slot).wake());
+        if wait::anyone_sleeps(self.runtime)
+            && let Some(slot) = self.runtime.placement.slot_of(pe as usize - 1)
+        {
+            self.runtime.space.control(slot).wake();
         }
     }
 
-    #[inline]
-    fn await_own_node(&self, pe: Option<u32>, accept: impl Fn(u32) -> bool) -> u32 {
-        // SAFETY: the word is symmetric, and an atomic has checked its alignment or will.
+    #[inline(always)]
+    fn await_own_node(&self, pe: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error> {
+        // SAFETY: `new` has checked that the word is symmetric, and was promised that it is aligned.
         let node = unsafe { AtomicU32::from_ptr(self.node) };
         await_node(self.routine, self.runtime, node, (self.tail.addr(), None), pe.map(|pe| pe as usize - 1), accept)
     }
 }
 
-#[inline]
+#[inline(always)]
 fn await_node(
     routine: Routine,
     runtime: &Runtime,
@@ -168,7 +232,7 @@ fn await_node(
     (address, home): (usize, Option<i32>),
     pe: Option<usize>,
     accept: impl Fn(u32) -> bool,
-) -> u32 {
+) -> Result<u32, Error> {
     let mut value = 0;
     // Acquire pairs with the atomic that granted the lock.
     let accepted = || {
@@ -179,32 +243,33 @@ fn await_node(
     match pe {
         Some(pe) => {
             event::emit(routine, || Event::Queued { behind: pe });
-            wait::on_pe_as(runtime, routine, pe, state, accepted)
-                .unwrap_or_else(|departed| departed.end_job(routine, None));
+            wait::on_pe_as(runtime, routine, pe, state, accepted).map_err(Error::Departed)?;
         }
         None => wait::until_as(routine, state, accepted),
     }
-    value
+    Ok(value)
 }
 
-pub unsafe fn acquire(routine: Routine, word: *mut u64) {
-    Lock::new(routine, word).acquire();
+/// A lock that lives on a chosen PE. The module `placed` has its methods.
+#[derive(Clone, Copy)]
+pub struct PlacedLock {
+    routine: Routine,
+    runtime: &'static Runtime,
+    tail: *mut u32,
+    home: i32,
 }
 
-pub unsafe fn try_acquire(routine: Routine, word: *mut u64) -> bool {
-    let acquired = Lock::new(routine, word).try_acquire();
-    if !acquired {
-        wait::idle(routine);
+impl PlacedLock {
+    /// # Safety
+    /// Every PE uses `word` on `home` as a placed lock alone while the result lives.
+    pub unsafe fn new(routine: Routine, word: *mut u64, home: i32) -> Self {
+        event::emit(routine, || Event::Lock);
+        Self { routine, runtime: Runtime::get(routine), tail: word.cast(), home }
     }
-    acquired
-}
 
-/// Completes the default context first. The atomic that passes the lock on orders our stores.
-pub unsafe fn release(routine: Routine, word: *mut u64) {
-    let lock = Lock::new(routine, word);
-    Ctx::DEFAULT.complete(lock.runtime);
-    if !lock.release() {
-        fail(routine, format_args!("this PE does not hold the lock at {word:p}: set it first"));
+    fn update_tail(self, op: Atomic<u32>) -> u32 {
+        // SAFETY: there is no local buffer.
+        unsafe { Ctx::DEFAULT.fetch_atomic(self.routine, op, self.tail, self.home) }
     }
 }
 
@@ -232,15 +297,15 @@ mod tests {
         }
     }
 
-    impl Words for Model {
+    impl Queue for Model {
         fn me(&self) -> u32 {
             self.1
         }
         fn update_tail(&self, op: Atomic<u32>) -> u32 {
             self.update(0, op)
         }
-        fn update_own_node(&self, op: Atomic<u32>) -> u32 {
-            self.update(self.1, op)
+        fn claim_node(&self) -> bool {
+            self.update(self.1, Atomic::CompareSwap { expected: 0, new: IN_USE }) == 0
         }
         fn clear_own_node(&self) {
             self.0[self.1 as usize].store(0, Ordering::Release);
@@ -248,11 +313,11 @@ mod tests {
         fn set_bits_in_node(&self, pe: u32, bits: u32) {
             self.update(pe, Atomic::Or(bits));
         }
-        fn await_own_node(&self, _: Option<u32>, accept: impl Fn(u32) -> bool) -> u32 {
+        fn await_own_node(&self, _: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error> {
             loop {
                 let node = self.0[self.1 as usize].load(Ordering::Acquire);
                 if accept(node) {
-                    return node;
+                    return Ok(node);
                 }
                 loom::thread::yield_now();
             }
@@ -268,10 +333,10 @@ mod tests {
                 let (lock, count) = (Model(words.clone(), pe), count.clone());
                 loom::thread::spawn(move || {
                     if pe == 1 || !lock.try_acquire() {
-                        lock.acquire();
+                        lock.acquire().unwrap();
                     }
                     count.set(count.get() + 1);
-                    assert!(lock.release());
+                    assert!(lock.release().unwrap());
                 })
             });
             threads.into_iter().for_each(|thread| thread.join().unwrap());

@@ -5,21 +5,22 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use nix::sys::pthread::{Pthread, pthread_self};
-use parking_lot::Mutex;
 
-use super::{NEXT, Words};
+use super::{Error, IN_USE, NEXT, PlacedLock, Queue};
 use crate::data::atomic::Atomic;
-use crate::event::{self, Event};
 use crate::memory::control::{Control, LOCK_NODES};
-use crate::net::ActiveMessage;
+use crate::net::Outgoing;
 use crate::rma::remote::Remote;
-use crate::runtime::Runtime;
-use crate::{Ctx, Routine, Team, fail};
+use crate::rma::wait;
+use crate::{Ctx, Team, fail};
 
-struct Nodes {
+/// Which of a PE's nodes are lent.
+#[derive(Default)]
+pub struct Nodes {
     /// Nodes from here up have never been lent.
     unused: usize,
     returned: Vec<usize>,
@@ -28,55 +29,73 @@ struct Nodes {
 }
 
 impl Nodes {
-    const NONE_LENT: Self = Self { unused: 0, returned: Vec::new(), held: BTreeMap::new() };
-
     /// Takes back the node of a lock that was freed while held, so that nobody queues behind the node any more.
-    fn recover(&mut self, runtime: &Runtime, node: usize) {
-        // Relaxed: the mutex orders this before the node's next use.
-        runtime.control().lock_nodes[node].store(0, Ordering::Relaxed);
+    fn recover(&mut self, control: &Control, node: usize) {
+        // Relaxed: the mutex round `self` orders this before the node's next use.
+        control.lock_nodes[node].store(0, Relaxed);
         self.returned.push(node);
     }
+
+    /// Takes every node back, once no PE uses a lock.
+    pub fn close_session(&mut self, control: &Control) {
+        // Relaxed: the barrier that opens the next session orders these stores.
+        control.lock_nodes.iter().take(std::mem::take(self).unused).for_each(|node| node.store(0, Relaxed));
+    }
 }
 
-static NODES: Mutex<Nodes> = Mutex::new(Nodes::NONE_LENT);
+impl PlacedLock {
+    pub fn set(self) -> Result<(), Error> {
+        let held = self.runtime.lock_nodes.lock().held.get(&self.key()).copied();
+        // If the word is 0, its memory was freed while this thread held the lock, and has become a new lock since.
+        if held.is_some_and(|(_, holder)| holder == pthread_self()) && self.update_tail(Atomic::Or(0)) != 0 {
+            return Err(Error::HeldAlready { address: self.tail.addr(), home: self.home });
+        }
+        let waiter = self.borrow_node()?;
+        waiter.acquire()?;
+        waiter.record_as_holder();
+        Ok(())
+    }
 
-struct Lock {
-    routine: Routine,
-    runtime: &'static Runtime,
-    tail: *mut u32,
-    home: i32,
-    node: usize,
-}
+    /// Returns whether it took the lock.
+    pub fn try_set(self) -> Result<bool, Error> {
+        let waiter = self.borrow_node()?;
+        let acquired = waiter.try_acquire();
+        if acquired {
+            waiter.record_as_holder();
+        } else {
+            self.runtime.lock_nodes.lock().returned.push(waiter.node);
+            wait::idle(self.routine);
+        }
+        Ok(acquired)
+    }
 
-impl Lock {
-    fn with_free_node(routine: Routine, word: *mut u64, home: i32) -> Self {
-        let runtime = Runtime::get(routine);
-        let most = LOCK_NODES.min(NEXT as usize / runtime.placement.pes());
-        let mut nodes = NODES.lock();
+    /// Completes the default context first.
+    pub fn clear(self) -> Result<(), Error> {
+        let held = self.runtime.lock_nodes.lock().held.remove(&self.key());
+        let (node, _) = held.ok_or(Error::NotHeld { address: self.tail.addr(), home: Some(self.home) })?;
+        Ctx::DEFAULT.complete(self.runtime);
+        Waiter { lock: self, node }.release()?;
+        self.runtime.lock_nodes.lock().returned.push(node);
+        Ok(())
+    }
+
+    fn key(self) -> (usize, i32) {
+        (self.tail.addr(), self.home)
+    }
+
+    fn borrow_node(self) -> Result<Waiter, Error> {
+        let limit = LOCK_NODES.min(NEXT as usize / self.runtime.placement.pes());
+        let mut nodes = self.runtime.lock_nodes.lock();
         let node = nodes.returned.pop().unwrap_or(nodes.unused);
+        if node >= limit {
+            return Err(Error::TooMany(limit));
+        }
         nodes.unused = nodes.unused.max(node + 1);
-        drop(nodes);
-        if node >= most {
-            fail(routine, format_args!("this PE holds {most} locks, which is the limit: clear some first"));
-        }
-        Self { routine, runtime, tail: word.cast(), home, node }
-    }
-
-    fn record_as_held(&self) {
-        let mut nodes = NODES.lock();
-        // We have the lock, so any other record here is that of an earlier lock in the same memory.
-        if let Some((stale, _)) = nodes.held.insert((self.tail.addr(), self.home), (self.node, pthread_self())) {
-            nodes.recover(self.runtime, stale);
-        }
-    }
-
-    /// False if the word is 0, as when it was freed while this node held it and has become a new lock since.
-    fn may_be_queued(&self) -> bool {
-        self.update_tail(Atomic::Or(0)) != 0
+        Ok(Waiter { lock: self, node })
     }
 
     /// The PE and the node that a link names.
-    fn follow(&self, link: u32) -> (usize, usize) {
+    fn follow(self, link: u32) -> (usize, usize) {
         let (index, pes) = (link as usize - 1, self.runtime.placement.pes());
         if index / pes >= LOCK_NODES {
             let lock = format_args!("the lock at {:p} on PE {}", self.tail, self.home);
@@ -86,99 +105,72 @@ impl Lock {
     }
 }
 
-impl Words for Lock {
+/// A thread's place in a lock's queue.
+struct Waiter {
+    lock: PlacedLock,
+    node: usize,
+}
+
+impl Waiter {
+    fn own_node(&self) -> &AtomicU32 {
+        &self.lock.runtime.control().lock_nodes[self.node]
+    }
+
+    fn record_as_holder(&self) {
+        let mut nodes = self.lock.runtime.lock_nodes.lock();
+        // We have the lock, so any other record here is that of an earlier lock in the same memory.
+        if let Some((stale, _)) = nodes.held.insert(self.lock.key(), (self.node, pthread_self())) {
+            nodes.recover(self.lock.runtime.control(), stale);
+        }
+    }
+}
+
+// Each write to a node releases and each read acquires, pairing with the other users of the node.
+impl Queue for Waiter {
     fn me(&self) -> u32 {
-        (self.node * self.runtime.placement.pes() + self.runtime.placement.me) as u32 + 1
+        let placement = self.lock.runtime.placement;
+        (self.node * placement.pes() + placement.me) as u32 + 1
     }
 
     fn update_tail(&self, op: Atomic<u32>) -> u32 {
-        // SAFETY: there is no local buffer.
-        unsafe { Ctx::DEFAULT.fetch_atomic(self.routine, op, self.tail, self.home) }
+        self.lock.update_tail(op)
     }
 
-    fn update_own_node(&self, op: Atomic<u32>) -> u32 {
-        // SAFETY: the node is an atomic of this width.
-        unsafe { op.to_words().apply(self.runtime.control().lock_nodes[self.node].as_ptr().cast(), 4, true) as u32 }
+    fn claim_node(&self) -> bool {
+        self.own_node().compare_exchange(0, IN_USE, AcqRel, Acquire).is_ok()
+    }
+
+    fn clear_own_node(&self) {
+        self.own_node().store(0, Release);
     }
 
     fn set_bits_in_node(&self, link: u32, bits: u32) {
-        let (runtime, (pe, node)) = (self.runtime, self.follow(link));
+        let (PlacedLock { routine, runtime, .. }, (pe, node)) = (self.lock, self.lock.follow(link));
         if let Some(control) = runtime.placement.slot_of(pe).map(|slot| runtime.space.control(slot)) {
-            // Release pairs with the load in `await_own_node`.
-            control.lock_nodes[node].fetch_or(bits, Ordering::Release);
+            control.lock_nodes[node].fetch_or(bits, Release);
             return control.wake();
         }
         let offset = runtime.space.layout.globals + std::mem::offset_of!(Control, lock_nodes) + 4 * node;
-        let record = ActiveMessage::Atomic { offset, op: Atomic::Or(bits.into()), width: 4, into: None };
-        // SAFETY: there is no local buffer.
-        unsafe { Remote { routine: self.routine, runtime, stream: &runtime.stream, pe }.post(record) };
-        Ctx::DEFAULT.flush(self.routine);
+        let update = Outgoing::update(offset, Atomic::Or(bits.into()), 4);
+        Remote { routine, runtime, stream: &runtime.stream, pe }.notify(update);
     }
 
-    fn await_own_node(&self, link: Option<u32>, accept: impl Fn(u32) -> bool) -> u32 {
-        let node = &self.runtime.control().lock_nodes[self.node];
-        let place = (self.tail.addr(), Some(self.home));
-        super::await_node(self.routine, self.runtime, node, place, link.map(|link| self.follow(link).0), accept)
+    fn await_own_node(&self, from: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error> {
+        let PlacedLock { routine, runtime, tail, home } = self.lock;
+        let pe = from.map(|link| self.lock.follow(link).0);
+        super::await_node(routine, runtime, self.own_node(), (tail.addr(), Some(home)), pe, accept)
     }
-}
-
-/// Takes the lock that is `word` on `pe`. Locks are granted in order of arrival.
-pub unsafe fn acquire_at(routine: Routine, word: *mut u64, pe: i32) {
-    event::emit(routine, || Event::Lock);
-    let held = NODES.lock().held.get(&(word.addr(), pe)).copied();
-    if let Some((node, holder)) = held
-        && holder == pthread_self()
-        && (Lock { routine, runtime: Runtime::get(routine), tail: word.cast(), home: pe, node }).may_be_queued()
-    {
-        fail(routine, format_args!("this thread holds the lock at {word:p} on PE {pe} already: clear it first"));
-    }
-    let lock = Lock::with_free_node(routine, word, pe);
-    lock.acquire();
-    lock.record_as_held();
-}
-
-pub unsafe fn try_acquire_at(routine: Routine, word: *mut u64, pe: i32) -> bool {
-    event::emit(routine, || Event::Lock);
-    let lock = Lock::with_free_node(routine, word, pe);
-    let acquired = lock.try_acquire();
-    if acquired {
-        lock.record_as_held();
-    } else {
-        NODES.lock().returned.push(lock.node);
-        crate::rma::wait::idle(routine);
-    }
-    acquired
-}
-
-/// Completes the default context first.
-pub unsafe fn release_at(routine: Routine, word: *mut u64, pe: i32) {
-    event::emit(routine, || Event::Lock);
-    let runtime = Runtime::get(routine);
-    let held = NODES.lock().held.remove(&(word.addr(), pe));
-    let Some((node, _)) = held else {
-        fail(routine, format_args!("this PE does not hold the lock at {word:p} on PE {pe}: set it first"))
-    };
-    Ctx::DEFAULT.complete(runtime);
-    Lock { routine, runtime, tail: word.cast(), home: pe, node }.release();
-    NODES.lock().returned.push(node);
 }
 
 /// Runs `free`, which waits until no member of the team uses the locks at `addresses` and frees their memory. Then takes
 /// back the nodes with which this PE still held any.
 pub fn freeing(addresses: Range<usize>, team: &Team, free: impl FnOnce()) {
     // The records go first, because another thread may have new locks at these addresses as soon as they are free.
-    let keys = (addresses.start, 0)..(addresses.end, 0);
+    let (nodes, keys) = (&team.runtime.lock_nodes, (addresses.start, 0)..(addresses.end, 0));
     let on_member = |&(_, pe): &(usize, i32), _: &mut _| team.members.rank_of(pe as usize).is_some();
-    let held: Vec<_> = NODES.lock().held.extract_if(keys, on_member).collect();
+    let held: Vec<_> = nodes.lock().held.extract_if(keys, on_member).collect();
     free();
     for (_, (node, _)) in held {
-        NODES.lock().recover(team.runtime, node);
+        nodes.lock().recover(team.runtime.control(), node);
     }
-}
-
-/// Takes every node back, once no PE uses a lock.
-pub fn close_session(runtime: &Runtime) {
-    let lent = std::mem::replace(&mut *NODES.lock(), Nodes::NONE_LENT).unused;
-    // Relaxed: the barrier that opens the next session orders these stores.
-    runtime.control().lock_nodes.iter().take(lent).for_each(|node| node.store(0, Ordering::Relaxed));
 }
