@@ -105,7 +105,8 @@ impl<'job> Team<'job> {
                     }
                     let block = attempt.run(|| team.allocate(room));
                     if zeroed && !block.is_null() {
-                        block.write_bytes(0, room);
+                        // The padding of a large alignment would take memory if it were written.
+                        Extent::<T>::within(block, len, align).start.write_bytes(0, len);
                         team.sync();
                     }
                     block

@@ -40,7 +40,7 @@ pub struct SharedContext<'job>(Context<'job>);
 impl<'job> Team<'job> {
     /// Makes a context, which serves the arrays of every team. Not collective.
     pub fn context(&self) -> Context<'job> {
-        // SAFETY: a `Context` is not `Sync`, so one thread at a time uses it.
+        // SAFETY: only a scope uses it, which borrows it mutably and stays on one thread.
         Context::new(Routine(&"Team::context"), unsafe { Sharing::none() })
     }
 

@@ -29,6 +29,9 @@ impl OperatorId {
         if name.starts_with("fn(") && size_of::<F>() == size_of::<usize>() {
             // SAFETY: no path starts as a function pointer's name does, and such a pointer has no padding.
             Self::Pointer(unsafe { std::mem::transmute_copy(op) })
+        } else if name.starts_with("&fn(") && size_of::<F>() == size_of::<usize>() {
+            // SAFETY: as above, for the reference to such a pointer that a loop over a table of operators gives.
+            Self::Pointer(unsafe { *std::mem::transmute_copy::<F, *const usize>(op) })
         } else {
             Self::Type(name)
         }

@@ -137,3 +137,19 @@ fn a_pool_that_has_shrunk_gives_only_what_it_has() {
         Ok(())
     });
 }
+
+#[test]
+fn the_padding_of_an_aligned_array_takes_no_memory() {
+    // A much smaller block gets huge pages at once.
+    const ALIGN: usize = 1 << 30;
+    shmem::testing::Job::new(1).env("SHMEM_SYMMETRIC_SIZE", "2g").run(|world| {
+        let mut team = world.duplicate();
+        let array = team.array_aligned::<u64>(8, ALIGN)?;
+        assert!(array.as_ptr().addr().is_multiple_of(ALIGN) && array.at(0).to_vec() == [0; 8]);
+        let status = std::fs::read_to_string("/proc/self/status")?;
+        let shared = status.lines().find_map(|line| line.strip_prefix("RssShmem:")).ok_or("no figure")?;
+        let kibibytes: usize = shared.trim_end_matches("kB").trim().parse()?;
+        assert!(kibibytes << 10 < ALIGN / 2, "{kibibytes} KiB are in memory");
+        Ok(())
+    });
+}

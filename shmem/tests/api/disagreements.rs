@@ -275,6 +275,17 @@ fn operators_of_a_reduction() {
 }
 
 #[test]
+fn operators_that_are_borrowed_from_a_table() {
+    pair_fails_with("max of", |world| {
+        let operators: [fn(u64, u64) -> u64; 2] = [op::sum, op::max];
+        for operator in &operators[world.me()..] {
+            world.reduce_value(1, operator);
+        }
+        unreachable!()
+    });
+}
+
+#[test]
 fn one_operator_may_be_written_twice() {
     Job::new(2).run(|world| {
         let results = match world.me() {
