@@ -15,9 +15,8 @@ use crate::data::pattern::{BadShape, Shape};
 use crate::event::{self, Event};
 use crate::rma::wait;
 use crate::runtime::Runtime;
-use crate::team::id;
-use crate::{CollectiveGuard, Operation};
-use crate::{Routine, fail};
+use crate::team::{await_partner, id};
+use crate::{CollectiveGuard, Operation, Routine, fail};
 
 /// What a session keeps of its halos.
 #[derive(Default)]
@@ -265,10 +264,20 @@ impl Halo {
     pub fn wait(&mut self, routine: Routine) {
         let runtime = self.runtime(routine);
         while let Some(pe) = self.advance(routine) {
-            wait::on_pe(runtime, routine, pe, || self.advance(routine) != Some(pe))
-                .unwrap_or_else(|departed| departed.end_job(routine, None));
+            if self.has_sent() {
+                let has_come = || self.advance(routine) != Some(pe);
+                await_partner(runtime, routine, Operation::exchange_halo(0), pe, has_come)
+                    .unwrap_or_else(|departed| departed.end_job(routine, None));
+            } else {
+                // A slow network must not be taken for a neighbour that has skipped the exchange.
+                wait::progress_until(runtime, || self.advance(routine) != Some(pe) || self.has_sent());
+            }
         }
         self.started = false;
+    }
+
+    fn has_sent(&self) -> bool {
+        self.neighbours.iter().all(|neighbour| neighbour.link.has_sent())
     }
 
     /// Stores faces until one is missing. Returns a PE that the round waits for, unless it is complete.
@@ -302,7 +311,7 @@ impl Halo {
         self.wait(routine);
         for mut link in self.close() {
             let pe = link.peer.pe;
-            wait::on_pe(runtime, routine, pe, || link.is_finished())
+            await_partner(runtime, routine, Operation::destroy_halo(0), pe, || link.is_finished())
                 .unwrap_or_else(|departed| departed.end_job(routine, None));
             if link.peer_rounds() != Some(self.round) {
                 started_unequally(routine, pe);

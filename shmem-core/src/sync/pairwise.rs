@@ -10,9 +10,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::rma::wait::{self, Departed};
 use crate::runtime::Runtime;
-use crate::team::BadList;
 use crate::team::id::PAIRS_TAG;
-use crate::{Ctx, Routine, Team};
+use crate::team::{BadList, await_partner};
+use crate::{Ctx, Operation, Routine, Team};
 
 /// What this PE knows of a neighbour. Relaxed throughout: one thread at a time names a given PE.
 #[derive(Default)]
@@ -90,14 +90,14 @@ impl Meeting<'_> {
 
     #[inline]
     fn await_other(&self) -> Result<(), Departed> {
-        let (runtime, pe) = (self.team.runtime, self.team.members.pe(self.rank));
+        let (runtime, pe, call) = (self.team.runtime, self.team.members.pe(self.rank), Operation::sync_with(0));
         if let Some((_, pair)) = self.neighbour
             && let (meetings @ 2.., Some([_, theirs])) = (pair.meetings.load(Relaxed), pair.counts.get())
         {
-            return wait::on_pe(runtime, self.routine, pe, || theirs.load(Acquire) >= meetings);
+            return await_partner(runtime, self.routine, call, pe, || theirs.load(Acquire) >= meetings);
         }
         let mut offset = 0;
-        wait::on_pe(runtime, self.routine, pe, || {
+        await_partner(runtime, self.routine, call, pe, || {
             runtime.take_message(pe, PAIRS_TAG).map(|message| offset = message.word as usize).is_some()
         })?;
         if let Some((slot, pair)) = self.neighbour.filter(|&(slot, _)| slot < runtime.placement.my_slot) {

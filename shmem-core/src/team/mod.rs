@@ -27,6 +27,7 @@ use self::log::CallLog;
 pub(crate) use self::registry::Teams;
 pub use self::split::{BadList, BadSplit};
 use self::stall::Stall;
+pub(crate) use self::stall::await_partner;
 use crate::Routine;
 use crate::data::buffer::Src;
 use crate::event::hang::State;

@@ -11,8 +11,11 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::Team;
 use super::log::SAME_CALLS;
+use crate::event::hang::State;
 use crate::net::Receipt;
 use crate::os::dormancy;
+use crate::rma::wait::{self, Departed};
+use crate::runtime::Runtime;
 use crate::{Operation, Routine, fail};
 
 /// The words of `Control::stall`. The label is 0 unless the PE is stalled, and the others hold while it is.
@@ -25,6 +28,23 @@ const WORD: usize = 4;
 const AUTHOR_BITS: u32 = 24;
 /// A PE that cannot stall looks at its threads in each of this many periods, and from then on once in so many.
 const EAGER_PERIODS: u32 = 8;
+
+/// Waits for the part of the PE `pe` in a pairwise call. Nothing but that PE's program may delay it.
+#[inline(always)]
+pub fn await_partner(
+    runtime: &Runtime,
+    routine: Routine,
+    operation: Operation,
+    pe: usize,
+    mut condition: impl FnMut() -> bool,
+) -> Result<(), Departed> {
+    if wait::spin(runtime, &mut condition) {
+        return Ok(());
+    }
+    let mut stall = Stall::new(Team::world(routine), routine, operation.pack().0);
+    let state = || State::AwaitsPe(pe);
+    wait::on_pe_slowly(runtime, routine, &|| pe, &state, &mut condition, &mut |pe| _ = stall.note_period(pe))
+}
 
 /// A long wait in the call `word`.
 pub struct Stall<'a> {
@@ -121,12 +141,18 @@ impl<'a> Stall<'a> {
             }
         }
         let (word, size) = (self.read(pe, WORD), self.read(pe, TEAM_SIZE));
-        let theirs = if self.read(pe, TEAM) == team.id {
+        let is_pairwise = Operation::unpack(self.word).is_pairwise();
+        let theirs = if Operation::unpack(word).is_pairwise() {
+            Operation::unpack(word).to_string()
+        } else if is_pairwise {
+            format!("{} on a team of {size} PEs", Operation::unpack(word))
+        } else if self.read(pe, TEAM) == team.id {
             format!("{} on the same team", team.log.describe(word))
         } else {
             format!("{} on another team, of {size} PEs", Operation::unpack(word))
         };
-        let ours = format!("{} on a team of {} PEs", team.log.describe_own(self.word), team.members.len());
+        let place = if is_pairwise { String::new() } else { format!(" on a team of {} PEs", team.members.len()) };
+        let ours = team.log.describe_own(self.word) + &place;
         fail(
             self.routine,
             format_args!(

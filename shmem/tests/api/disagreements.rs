@@ -312,6 +312,20 @@ fn a_skipped_broadcast() {
 }
 
 #[test]
+fn a_skipped_sync_with_a_chosen_pe() {
+    // On one host, the first meeting of two PEs takes another way than later ones.
+    for meetings in [0, 2] {
+        pair_fails_with("calls a sync with chosen PEs", |world| {
+            for _ in 0..meetings + world.me() {
+                world.sync_with(&[1 - world.me()])?;
+            }
+            world.barrier();
+            unreachable!()
+        });
+    }
+}
+
+#[test]
 fn a_skipped_call_on_another_team() {
     for job in [Job::new(2), Job::on_hosts(&[2, 1])] {
         job.fails_with("each waits for the other", |world| {

@@ -59,3 +59,13 @@ fn an_exchange_with_a_dropped_halo_ends_the_job() {
         Ok(())
     });
 }
+
+#[test]
+fn a_skipped_exchange_ends_the_job() {
+    pair_fails_with("calls a halo exchange", |world| {
+        let mut halo = world.grid([0], [true])?.halo(vec![0; 2], &[face(1, 0, 1)])?;
+        (0..=world.me()).for_each(|_| halo.exchange());
+        world.barrier();
+        unreachable!()
+    });
+}

@@ -40,15 +40,9 @@ impl Departed {
     }
 }
 
-/// Waits until `condition` holds, which `pe` brings about.
+/// Waits until `condition` holds, which `pe` brings about. A hang report shows `state`.
 #[inline(always)]
-pub fn on_pe(runtime: &Runtime, routine: Routine, pe: usize, condition: impl FnMut() -> bool) -> Result<(), Departed> {
-    on_pe_as(runtime, routine, pe, move || State::AwaitsPe(pe), condition)
-}
-
-/// As `on_pe`, with the `state` that a hang report shows.
-#[inline(always)]
-pub fn on_pe_as(
+pub fn on_pe(
     runtime: &Runtime,
     routine: Routine,
     pe: usize,

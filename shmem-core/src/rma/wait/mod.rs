@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 use scopeguard::defer;
 
 pub use self::liveness::Departed;
-pub(crate) use self::liveness::{on_pe, on_pe_as, on_pe_slowly};
+pub(crate) use self::liveness::{on_pe, on_pe_slowly};
 use crate::event::hang::{self, State};
 use crate::event::{self, Event};
 use crate::net::Net;

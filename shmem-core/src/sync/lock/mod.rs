@@ -243,7 +243,7 @@ fn await_node(
     match pe {
         Some(pe) => {
             event::emit(routine, || Event::Queued { behind: pe });
-            wait::on_pe_as(runtime, routine, pe, state, accepted).map_err(Error::Departed)?;
+            wait::on_pe(runtime, routine, pe, state, accepted).map_err(Error::Departed)?;
         }
         None => wait::until_as(routine, state, accepted),
     }

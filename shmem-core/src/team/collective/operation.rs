@@ -95,6 +95,9 @@ kinds! {
     LeaveExchange leave_exchange "the end of an exchange on the channel at address #",
     CreateGrid create_grid "the creation of a grid",
     CreateHalo create_halo "the creation of a halo",
+    ExchangeHalo exchange_halo "a halo exchange",
+    DestroyHalo destroy_halo "the destruction of a halo",
+    SyncWith sync_with "a sync with chosen PEs",
 }
 
 const _: () = assert!(KINDS.len() <= 1 << KIND_BITS && OperatorName::ALL.len() <= 1 << OPERATOR_BITS);
@@ -178,6 +181,11 @@ impl Operation {
         let moves = matches!(self.kind, Broadcast | Fcollect | Alltoall | AlltoallStrided);
         let combines = matches!(self.kind, Reduce | ReduceInOrder | ReduceTo | Scan | ExclusiveScan);
         (moves || combines).then_some(self.detail)
+    }
+
+    /// Whether it is a call between pairs of PEs, which has no place in the order of any team's calls.
+    pub(crate) fn is_pairwise(self) -> bool {
+        matches!(self.kind, Kind::ExchangeHalo | Kind::DestroyHalo | Kind::SyncWith)
     }
 
     pub(crate) fn is_agreement(self) -> bool {
