@@ -36,7 +36,6 @@ mod tuning;
 pub use bytemuck::AnyBitPattern;
 pub use data::atomic;
 pub use data::buffer::{Dst, Src, Strided};
-pub use data::copy::Blocks;
 pub use data::element::Element;
 pub use data::exact;
 #[cfg(feature = "long-double")]

@@ -116,24 +116,6 @@ pub unsafe fn long(to: *mut u8, from: *const u8, len: usize, whole: usize) {
     }
 }
 
-/// Blocks at a fixed distance from each other, in bytes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Blocks {
-    pub stride: isize,
-    pub len: usize,
-    pub count: usize,
-}
-
-impl Blocks {
-    /// How far the lowest block lies below the first, and the length from there to the end of the highest.
-    /// Lengths that overflow saturate, so that they fail any bounds check.
-    #[inline]
-    pub fn extent(&self) -> (usize, usize) {
-        let reach = self.stride.unsigned_abs().saturating_mul(self.count.saturating_sub(1));
-        (if self.stride < 0 { reach } else { 0 }, reach.saturating_add(self.len))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
