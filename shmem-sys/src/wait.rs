@@ -85,7 +85,7 @@ pub unsafe fn wait_until<T: Watched>(r: Routine, ivar: *mut T, cmp: c_int, cmp_v
 /// C11: `shmem_test`
 #[inline(never)]
 pub unsafe fn test<T: Watched>(r: Routine, ivar: *mut T, cmp: c_int, cmp_value: T) -> c_int {
-    watch_one(r, ivar, cmp, cmp_value).test_all().into()
+    watch_one(r, ivar, cmp, cmp_value).test_at(0).into()
 }
 
 /// C: `shmem_{WAIT}_wait_until_all`

@@ -159,7 +159,7 @@ impl Ctx<'_> {
         let (len, dim) = strides.in_bytes(size_of::<T>(), strides.dest, strides.source);
         let (remote, local, pattern) = (dest.cast(), source.cast_mut().cast(), Pattern::blocks(len, &dim));
         // SAFETY: the local side of the pattern is the blocks of `source`.
-        unsafe { self.transfer(routine, &Transfer { action: Action::Put, remote, local, pattern, pe }) }
+        unsafe { self.transfer_blocks(routine, Transfer { action: Action::Put, remote, local, pattern, pe }) }
     }
 
     /// # Safety
@@ -176,7 +176,23 @@ impl Ctx<'_> {
         let (len, dim) = strides.in_bytes(size_of::<T>(), strides.source, strides.dest);
         let (remote, local, pattern) = (source.cast_mut().cast(), dest.cast(), Pattern::blocks(len, &dim));
         // SAFETY: the local side of the pattern is the blocks of `dest`.
-        unsafe { self.transfer(routine, &Transfer { action: Action::Get, remote, local, pattern, pe }) }
+        unsafe { self.transfer_blocks(routine, Transfer { action: Action::Get, remote, local, pattern, pe }) }
+    }
+
+    /// As `transfer`, with a fast path for a put or get. It pays where the caller knows the pattern's dimensions.
+    #[inline(always)]
+    unsafe fn transfer_blocks(self, routine: Routine, transfer: Transfer) {
+        let Transfer { action, remote, local, pattern, pe } = transfer;
+        let (below, len) = pattern.remote_extent();
+        let lowest = self.window(Use::Transfer, remote.wrapping_sub(below), len, pe).filter(|_| !pattern.is_empty());
+        // SAFETY: the map covers the whole remote side, and the caller vouches for the local one.
+        unsafe {
+            match (lowest, action) {
+                (Some(lowest), Action::Put) => pattern.put(lowest.add(below), local),
+                (Some(lowest), Action::Get) => pattern.get(lowest.add(below), local),
+                _ => self.transfer(routine, &Transfer { action, remote, local, pattern, pe }),
+            }
+        }
     }
 }
 

@@ -30,6 +30,12 @@ pub(crate) struct Dim {
 }
 
 impl Dim {
+    /// Whether runs of this length follow each other with no gap on either side.
+    #[inline]
+    fn continues(&self, run: usize) -> bool {
+        self.remote == run as isize && self.local == run as isize
+    }
+
     #[inline(always)]
     fn step(&self, remote: *mut u8, local: *mut u8, steps: isize) -> (*mut u8, *mut u8) {
         (remote.wrapping_offset(steps * self.remote), local.wrapping_offset(steps * self.local))
@@ -78,7 +84,7 @@ impl<'a> Pattern<'a> {
     /// Runs of `len` bytes along one dimension, which are moved in their order.
     #[inline]
     pub(crate) fn blocks(len: usize, dim: &'a Dim) -> Self {
-        if dim.count == 0 || [dim.remote, dim.local] == [len as isize; 2] {
+        if dim.count == 0 || dim.continues(len) {
             return Self::contiguous(len.saturating_mul(dim.count));
         }
         Self::strided(len, std::slice::from_ref(dim))
@@ -174,7 +180,14 @@ impl<'a> Pattern<'a> {
             *stride(dim) = inner as isize;
             inner *= given.count;
         }
-        work(Pattern::strided(self.run, &dims[..given.len()]))
+        // Where the other side has no gaps either, as for the source of most strided puts, the runs join into long copies.
+        let (mut run, mut dims) = (self.run, &dims[..given.len()]);
+        while let [dim, outer @ ..] = dims
+            && dim.continues(run)
+        {
+            (run, dims) = (run * dim.count, outer);
+        }
+        work(Pattern::strided(run, dims))
     }
 
     /// Calls `visit` with the remote and the local offset of each run. Inlined, so that each visitor gets its own loop.

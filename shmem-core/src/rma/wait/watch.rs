@@ -126,7 +126,9 @@ impl<T: Watched, C: Condition<T>> Watch<'_, T, C> {
 
     /// Waits until each variable has been accepted.
     pub fn wait_all(&self) {
-        self.included().for_each(|index| _ = self.wait_at(index));
+        for index in self.included().filter(|&index| !self.holds(index)) {
+            until_as(self.routine, || self.state(index), || self.holds(index));
+        }
     }
 
     /// Waits until a variable is accepted, and returns its index. Repeated calls report each accepted one in the end.
@@ -144,6 +146,11 @@ impl<T: Watched, C: Condition<T>> Watch<'_, T, C> {
     /// Waits for at least one variable, passes `found` the position and index of each, and returns their number.
     pub fn wait_some(&self, mut found: impl FnMut(usize, usize)) -> usize {
         self.wait_for_index(|| self.find_some(&mut found)).unwrap_or(0)
+    }
+
+    #[inline(always)]
+    pub fn test_at(&self, index: usize) -> bool {
+        self.or_idle(self.accepted(index)).is_some()
     }
 
     #[inline(always)]
