@@ -1,17 +1,11 @@
 //! The deprecated collectives on active sets. Each set and `psync` stands for a team.
 
 use std::ffi::{c_int, c_long};
-use std::ops::{BitAnd, BitOr, BitXor};
 
-use shmem_core::operator::{Arithmetic, Operator};
-use shmem_core::{ActiveSet, AnyBitPattern, Routine, fail};
+use shmem_core::{ActiveSet, Operator, Routine, fail};
 
 use crate::arguments::symmetric;
 use crate::typed;
-
-fn count(r: Routine, nreduce: c_int) -> usize {
-    usize::try_from(nreduce).unwrap_or_else(|_| fail(r, format_args!("nreduce is {nreduce}; pass 0 or more")))
-}
 
 /// Deprecated.
 ///
@@ -44,14 +38,8 @@ pub unsafe fn broadcast<T: 'static>(
     psync: *mut c_long,
 ) {
     let set = ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast());
-    typed::broadcast(
-        set.guard(r),
-        symmetric(r, dest, nelems != 0 && set.my_pe() != pe_root),
-        source,
-        nelems,
-        pe_root,
-        false,
-    );
+    let dest = symmetric(r, dest, nelems != 0 && set.my_pe() != pe_root);
+    typed::broadcast(set.guard(r), dest, source, nelems, pe_root, false);
 }
 
 /// Deprecated.
@@ -67,12 +55,8 @@ pub unsafe fn collect<T: 'static>(
     pe_size: c_int,
     psync: *mut c_long,
 ) {
-    typed::collect(
-        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
-        symmetric(r, dest, nelems != 0),
-        source,
-        nelems,
-    );
+    let set = ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    typed::collect(set.guard(r), symmetric(r, dest, nelems != 0), source, nelems);
 }
 
 /// Deprecated.
@@ -88,12 +72,8 @@ pub unsafe fn fcollect<T: 'static>(
     pe_size: c_int,
     psync: *mut c_long,
 ) {
-    typed::fcollect(
-        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
-        symmetric(r, dest, nelems != 0),
-        source,
-        nelems,
-    );
+    let set = ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    typed::fcollect(set.guard(r), symmetric(r, dest, nelems != 0), source, nelems);
 }
 
 /// Deprecated.
@@ -109,12 +89,8 @@ pub unsafe fn alltoall<T: 'static>(
     pe_size: c_int,
     psync: *mut c_long,
 ) {
-    typed::alltoall(
-        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
-        symmetric(r, dest, nelems != 0),
-        source,
-        nelems,
-    );
+    let set = ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    typed::alltoall(set.guard(r), symmetric(r, dest, nelems != 0), source, nelems);
 }
 
 /// Deprecated.
@@ -132,20 +108,16 @@ pub unsafe fn alltoalls<T: 'static>(
     pe_size: c_int,
     psync: *mut c_long,
 ) {
-    typed::alltoalls(
-        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
-        dest,
-        source,
-        dst,
-        sst,
-        nelems,
-    );
+    let set = ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    typed::alltoalls(set.guard(r), dest, source, dst, sst, nelems);
 }
 
 /// Deprecated.
 ///
-/// C: `shmem_{OLD_INTEGER}_and_to_all`
-pub unsafe fn and_to_all<T: BitAnd<Output = T> + AnyBitPattern>(
+/// C: `shmem_{OLD_INTEGER}_(and|or|xor)_to_all`, `shmem_{OLD_ORDERED}_(max|min)_to_all`
+/// C: `shmem_{OLD_ARITHMETIC}_(sum|prod)_to_all`
+#[inline(never)]
+pub unsafe fn to_all<T>(
     r: Routine,
     dest: *mut T,
     source: *const T,
@@ -155,150 +127,10 @@ pub unsafe fn and_to_all<T: BitAnd<Output = T> + AnyBitPattern>(
     pe_size: c_int,
     _pwrk: *mut T,
     psync: *mut c_long,
+    op: Operator,
 ) {
-    typed::reduce(
-        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
-        dest,
-        source,
-        count(r, nreduce),
-        Operator::and::<T>(),
-    );
-}
-
-/// Deprecated.
-///
-/// C: `shmem_{OLD_INTEGER}_or_to_all`
-pub unsafe fn or_to_all<T: BitOr<Output = T> + AnyBitPattern>(
-    r: Routine,
-    dest: *mut T,
-    source: *const T,
-    nreduce: c_int,
-    pe_start: c_int,
-    log_pe_stride: c_int,
-    pe_size: c_int,
-    _pwrk: *mut T,
-    psync: *mut c_long,
-) {
-    typed::reduce(
-        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
-        dest,
-        source,
-        count(r, nreduce),
-        Operator::or::<T>(),
-    );
-}
-
-/// Deprecated.
-///
-/// C: `shmem_{OLD_INTEGER}_xor_to_all`
-pub unsafe fn xor_to_all<T: BitXor<Output = T> + AnyBitPattern>(
-    r: Routine,
-    dest: *mut T,
-    source: *const T,
-    nreduce: c_int,
-    pe_start: c_int,
-    log_pe_stride: c_int,
-    pe_size: c_int,
-    _pwrk: *mut T,
-    psync: *mut c_long,
-) {
-    typed::reduce(
-        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
-        dest,
-        source,
-        count(r, nreduce),
-        Operator::xor::<T>(),
-    );
-}
-
-/// Deprecated.
-///
-/// C: `shmem_{OLD_ORDERED}_max_to_all`
-pub unsafe fn max_to_all<T: PartialOrd + AnyBitPattern>(
-    r: Routine,
-    dest: *mut T,
-    source: *const T,
-    nreduce: c_int,
-    pe_start: c_int,
-    log_pe_stride: c_int,
-    pe_size: c_int,
-    _pwrk: *mut T,
-    psync: *mut c_long,
-) {
-    typed::reduce(
-        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
-        dest,
-        source,
-        count(r, nreduce),
-        Operator::max::<T>(),
-    );
-}
-
-/// Deprecated.
-///
-/// C: `shmem_{OLD_ORDERED}_min_to_all`
-pub unsafe fn min_to_all<T: PartialOrd + AnyBitPattern>(
-    r: Routine,
-    dest: *mut T,
-    source: *const T,
-    nreduce: c_int,
-    pe_start: c_int,
-    log_pe_stride: c_int,
-    pe_size: c_int,
-    _pwrk: *mut T,
-    psync: *mut c_long,
-) {
-    typed::reduce(
-        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
-        dest,
-        source,
-        count(r, nreduce),
-        Operator::min::<T>(),
-    );
-}
-
-/// Deprecated.
-///
-/// C: `shmem_{OLD_ARITHMETIC}_sum_to_all`
-pub unsafe fn sum_to_all<T: Arithmetic>(
-    r: Routine,
-    dest: *mut T,
-    source: *const T,
-    nreduce: c_int,
-    pe_start: c_int,
-    log_pe_stride: c_int,
-    pe_size: c_int,
-    _pwrk: *mut T,
-    psync: *mut c_long,
-) {
-    typed::reduce(
-        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
-        dest,
-        source,
-        count(r, nreduce),
-        Operator::sum::<T>(),
-    );
-}
-
-/// Deprecated.
-///
-/// C: `shmem_{OLD_ARITHMETIC}_prod_to_all`
-pub unsafe fn prod_to_all<T: Arithmetic>(
-    r: Routine,
-    dest: *mut T,
-    source: *const T,
-    nreduce: c_int,
-    pe_start: c_int,
-    log_pe_stride: c_int,
-    pe_size: c_int,
-    _pwrk: *mut T,
-    psync: *mut c_long,
-) {
-    typed::reduce(
-        ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast()).guard(r),
-        dest,
-        source,
-        count(r, nreduce),
-        Operator::prod::<T>(),
-    );
+    let set = ActiveSet::new(r, pe_start, log_pe_stride, pe_size, psync.cast());
+    let count =
+        usize::try_from(nreduce).unwrap_or_else(|_| fail(r, format_args!("nreduce is {nreduce}; pass 0 or more")));
+    typed::reduce(set.guard(r), dest, source, count, op);
 }

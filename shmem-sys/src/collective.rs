@@ -1,10 +1,9 @@
 //! Collectives on teams. They return 0, because misuse ends the job.
 
 use std::ffi::c_int;
-use std::ops::{BitAnd, BitOr, BitXor};
 
 use shmem_core::operator::{Arithmetic, Operator};
-use shmem_core::{AnyBitPattern, Routine, Team};
+use shmem_core::{Routine, Team};
 
 use crate::arguments::symmetric;
 use crate::{shmem_team_t, typed};
@@ -96,95 +95,18 @@ pub unsafe fn alltoalls<T: 'static>(
     typed::alltoalls(team.guard(r), dest, source, dst, sst, nelems)
 }
 
-/// C: `shmem_{LOGIC}_and_reduce`
-/// C11: `shmem_and_reduce`
+/// C: `shmem_{LOGIC}_(and|or|xor)_reduce`, `shmem_{RMA}_(max|min)_reduce`, `shmem_{ARITHMETIC}_(sum|prod)_reduce`
+/// C11: `shmem_()_reduce`
 #[inline(never)]
-pub unsafe fn and_reduce<T: BitAnd<Output = T> + AnyBitPattern>(
+pub unsafe fn reduce<T>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
     source: *const T,
     nreduce: usize,
+    op: Operator,
 ) -> c_int {
-    typed::reduce(team.guard(r), dest, source, nreduce, Operator::and::<T>())
-}
-
-/// C: `shmem_{LOGIC}_or_reduce`
-/// C11: `shmem_or_reduce`
-#[inline(never)]
-pub unsafe fn or_reduce<T: BitOr<Output = T> + AnyBitPattern>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nreduce: usize,
-) -> c_int {
-    typed::reduce(team.guard(r), dest, source, nreduce, Operator::or::<T>())
-}
-
-/// C: `shmem_{LOGIC}_xor_reduce`
-/// C11: `shmem_xor_reduce`
-#[inline(never)]
-pub unsafe fn xor_reduce<T: BitXor<Output = T> + AnyBitPattern>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nreduce: usize,
-) -> c_int {
-    typed::reduce(team.guard(r), dest, source, nreduce, Operator::xor::<T>())
-}
-
-/// C: `shmem_{RMA}_max_reduce`
-/// C11: `shmem_max_reduce`
-#[inline(never)]
-pub unsafe fn max_reduce<T: PartialOrd + AnyBitPattern>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nreduce: usize,
-) -> c_int {
-    typed::reduce(team.guard(r), dest, source, nreduce, Operator::max::<T>())
-}
-
-/// C: `shmem_{RMA}_min_reduce`
-/// C11: `shmem_min_reduce`
-#[inline(never)]
-pub unsafe fn min_reduce<T: PartialOrd + AnyBitPattern>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nreduce: usize,
-) -> c_int {
-    typed::reduce(team.guard(r), dest, source, nreduce, Operator::min::<T>())
-}
-
-/// C: `shmem_{ARITHMETIC}_sum_reduce`
-/// C11: `shmem_sum_reduce`
-#[inline(never)]
-pub unsafe fn sum_reduce<T: Arithmetic>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nreduce: usize,
-) -> c_int {
-    typed::reduce(team.guard(r), dest, source, nreduce, Operator::sum::<T>())
-}
-
-/// C: `shmem_{ARITHMETIC}_prod_reduce`
-/// C11: `shmem_prod_reduce`
-#[inline(never)]
-pub unsafe fn prod_reduce<T: Arithmetic>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nreduce: usize,
-) -> c_int {
-    typed::reduce(team.guard(r), dest, source, nreduce, Operator::prod::<T>())
+    typed::reduce(team.guard(r), dest, source, nreduce, op)
 }
 
 /// C: `shmem_{ARITHMETIC}_sum_inscan`

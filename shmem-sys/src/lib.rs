@@ -42,7 +42,7 @@ mod exports {
     use std::ffi::{c_char, c_int, c_long, c_void};
 
     use shmem_core::long_double::LongDouble;
-    use shmem_core::operator::Complex;
+    use shmem_core::operator::{Complex, Operator};
     use shmem_core::{Ctx, Routine, event};
     use shmem_tools::{Call, Operands, ReturnSlot};
 

@@ -2,11 +2,10 @@
 
 use std::cell::RefCell;
 use std::ffi::{c_int, c_long, c_void};
-use std::ops::{BitAnd, BitOr, BitXor};
 
 use shmem_core::exact::Real;
-use shmem_core::operator::{Arithmetic, Located, Operator};
-use shmem_core::{AnyBitPattern, Dst, Routine, Src, fail};
+use shmem_core::operator::{Located, Operator};
+use shmem_core::{Dst, Routine, Src, fail};
 
 use crate::arguments::{array, array_mut, dst, require, show_arrays, store};
 use crate::constants::SHMEMX_ALL_PES;
@@ -47,95 +46,18 @@ unsafe fn reduce_to(
 /// The reduce_to routines take any memory, and dest may be source. They leave the result on pe_root alone, whose dest is
 /// the only one used, or on every member if it is SHMEMX_ALL_PES.
 ///
-/// C: `shmemx_{ARITHMETIC}_sum_reduce_to`
-/// C11: `shmemx_sum_reduce_to`
-pub unsafe fn sum_reduce_to<T: Arithmetic>(
+/// C: `shmemx_{ARITHMETIC}_(sum|prod)_reduce_to`, `shmemx_{RMA}_(max|min)_reduce_to`, `shmemx_{LOGIC}_(and|or|xor)_reduce_to`
+/// C11: `shmemx_()_reduce_to`
+pub unsafe fn typed_reduce_to<T>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
     source: *const T,
     nreduce: usize,
     pe_root: c_int,
+    op: Operator,
 ) -> c_int {
-    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::sum::<T>(), pe_root, false)
-}
-
-/// C: `shmemx_{ARITHMETIC}_prod_reduce_to`
-/// C11: `shmemx_prod_reduce_to`
-pub unsafe fn prod_reduce_to<T: Arithmetic>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nreduce: usize,
-    pe_root: c_int,
-) -> c_int {
-    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::prod::<T>(), pe_root, false)
-}
-
-/// C: `shmemx_{RMA}_max_reduce_to`
-/// C11: `shmemx_max_reduce_to`
-pub unsafe fn max_reduce_to<T: PartialOrd + AnyBitPattern>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nreduce: usize,
-    pe_root: c_int,
-) -> c_int {
-    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::max::<T>(), pe_root, false)
-}
-
-/// C: `shmemx_{RMA}_min_reduce_to`
-/// C11: `shmemx_min_reduce_to`
-pub unsafe fn min_reduce_to<T: PartialOrd + AnyBitPattern>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nreduce: usize,
-    pe_root: c_int,
-) -> c_int {
-    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::min::<T>(), pe_root, false)
-}
-
-/// C: `shmemx_{LOGIC}_and_reduce_to`
-/// C11: `shmemx_and_reduce_to`
-pub unsafe fn and_reduce_to<T: BitAnd<Output = T> + AnyBitPattern>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nreduce: usize,
-    pe_root: c_int,
-) -> c_int {
-    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::and::<T>(), pe_root, false)
-}
-
-/// C: `shmemx_{LOGIC}_or_reduce_to`
-/// C11: `shmemx_or_reduce_to`
-pub unsafe fn or_reduce_to<T: BitOr<Output = T> + AnyBitPattern>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nreduce: usize,
-    pe_root: c_int,
-) -> c_int {
-    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::or::<T>(), pe_root, false)
-}
-
-/// C: `shmemx_{LOGIC}_xor_reduce_to`
-/// C11: `shmemx_xor_reduce_to`
-pub unsafe fn xor_reduce_to<T: BitXor<Output = T> + AnyBitPattern>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nreduce: usize,
-    pe_root: c_int,
-) -> c_int {
-    reduce_to(r, team, dest.cast(), source.cast(), nreduce, Operator::xor::<T>(), pe_root, false)
+    reduce_to(r, team, dest.cast(), source.cast(), nreduce, op, pe_root, false)
 }
 
 #[derive(Clone, Copy)]
@@ -182,44 +104,20 @@ pub unsafe fn user_reduce_to(
 /// location wins, and a NaN loses to any number. If source_locations is NULL, the location is the member's number.
 /// Buffers may be any memory, and the results may replace the sources.
 ///
-/// C: `shmemx_{RMA}_maxloc_reduce`
-/// C11: `shmemx_maxloc_reduce`
-pub unsafe fn maxloc_reduce<T: PartialOrd + AnyBitPattern>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    dest_locations: *mut c_long,
-    source: *const T,
-    source_locations: *const c_long,
-    nreduce: usize,
-) -> c_int {
-    reduce_located(r, team, (dest, dest_locations), (source, source_locations), nreduce, Operator::max_located::<T>())
-}
-
-/// C: `shmemx_{RMA}_minloc_reduce`
-/// C11: `shmemx_minloc_reduce`
-pub unsafe fn minloc_reduce<T: PartialOrd + AnyBitPattern>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    dest_locations: *mut c_long,
-    source: *const T,
-    source_locations: *const c_long,
-    nreduce: usize,
-) -> c_int {
-    reduce_located(r, team, (dest, dest_locations), (source, source_locations), nreduce, Operator::min_located::<T>())
-}
-
+/// C: `shmemx_{RMA}_(maxloc|minloc)_reduce`
+/// C11: `shmemx_()_reduce`
 #[inline(never)]
-unsafe fn reduce_located<T: Copy>(
+pub unsafe fn reduce_located<T: Copy>(
     r: Routine,
     team: shmem_team_t,
-    (dest, dest_locations): (*mut T, *mut c_long),
-    (source, source_locations): (*const T, *const c_long),
-    count: usize,
+    dest: *mut T,
+    dest_locations: *mut c_long,
+    source: *const T,
+    source_locations: *const c_long,
+    nreduce: usize,
     op: Operator,
 ) -> c_int {
-    let team = team.guard(r);
+    let (team, count) = (team.guard(r), nreduce);
     show_arrays(r, [("dest", dest), ("source", source)], count);
     show_arrays(r, [("dest_locations", dest_locations), ("source_locations", source_locations)], count);
     let location = |i: usize| if source_locations.is_null() { team.my_pe().into() } else { *source_locations.add(i) };

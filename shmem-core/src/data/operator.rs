@@ -203,13 +203,13 @@ impl Operator<'static> {
 
     /// Its elements are [`Located`].
     #[inline]
-    pub fn min_located<T: PartialOrd + AnyBitPattern>() -> Self {
+    pub fn minloc<T: PartialOrd + AnyBitPattern>() -> Self {
         operator!(MinLocated, Located<T>, |a, b| a.best(b, Ordering::Less))
     }
 
     /// Its elements are [`Located`].
     #[inline]
-    pub fn max_located<T: PartialOrd + AnyBitPattern>() -> Self {
+    pub fn maxloc<T: PartialOrd + AnyBitPattern>() -> Self {
         operator!(MaxLocated, Located<T>, |a, b| a.best(b, Ordering::Greater))
     }
 

@@ -16,6 +16,7 @@ pub struct Constant {
 }
 
 /// One Rust function, and the C routines that are made from it.
+#[derive(Clone)]
 pub struct Family {
     pub module: String,
     pub function: String,
@@ -24,11 +25,13 @@ pub struct Family {
     pub patterns: Vec<String>,
     pub generic: Option<String>,
     pub is_skipped_at_exit: bool,
+    operator: Option<String>,
     pub parameters: Vec<Parameter>,
     /// A Rust type, like those of the parameters: tokens with spaces between them.
     pub result: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Parameter {
     pub name: String,
     pub rust: String,
@@ -59,7 +62,9 @@ impl Interface {
             let file = syn::parse_file(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
             for item in file.items {
                 match item {
-                    Item::Fn(function) => interface.families.extend(Family::new(&module, &function)),
+                    Item::Fn(function) => {
+                        interface.families.extend(Family::new(&module, &function).iter().flat_map(Family::by_operator))
+                    }
                     Item::Const(constant) if module == "constants" => {
                         interface.constants.push(Constant::new(&constant))
                     }
@@ -106,9 +111,35 @@ impl Family {
             patterns,
             generic,
             is_skipped_at_exit,
+            operator: None,
             parameters: parameters.collect(),
             result,
         })
+    }
+
+    /// A family for each operator that the names list in parentheses, or else this one.
+    fn by_operator(&self) -> Vec<Family> {
+        let mut families = Vec::new();
+        for pattern in &self.patterns {
+            let [before, operators, after] = pattern.split(['(', ')']).collect::<Vec<_>>()[..] else {
+                return vec![self.clone()];
+            };
+            for operator in operators.split('|') {
+                families.push(Family {
+                    // A long comment stands once.
+                    comment: if families.is_empty() || self.comment.len() == 1 {
+                        self.comment.clone()
+                    } else {
+                        Vec::new()
+                    },
+                    patterns: vec![format!("{before}{operator}{after}")],
+                    generic: self.generic.as_ref().map(|generic| generic.replace("()", operator)),
+                    operator: Some(operator.to_owned()),
+                    ..self.clone()
+                });
+            }
+        }
+        families
     }
 
     pub fn path(&self) -> String {
@@ -142,6 +173,9 @@ impl Routine<'_> {
     pub fn implied(&self, parameter: &Parameter) -> Option<String> {
         match parameter.rust.as_str() {
             "Routine" => Some(format!("Routine(&{:?})", self.name)),
+            "Operator" => {
+                Some(format!("Operator::{}::<{}>()", self.family.operator.as_ref()?, self.element.as_ref()?.rust))
+            }
             "shmem_ctx_t" if self.default_context => Some("SHMEM_CTX_DEFAULT".to_owned()),
             _ => None,
         }
