@@ -75,7 +75,9 @@ impl Allocator {
         let len = len.checked_next_multiple_of(GRAIN)?;
         let fits = |&&(gap_len, start): &&(usize, usize)| start.next_multiple_of(align) - start <= gap_len - len;
         let from_len = |len: usize| self.gaps_by_len.range((len, 0)..).map(|(gap, _)| gap);
-        let gap = from_len(len).take(TIGHT_TRIES).find(fits).or_else(|| from_len(len.saturating_add(align)).next());
+        let search =
+            || from_len(len).take(TIGHT_TRIES).find(fits).or_else(|| from_len(len.saturating_add(align)).next());
+        let gap = if self.gaps.is_empty() { None } else { search() };
         let from = gap.map_or(self.top, |&(_, start)| start);
         // In a gap, a block is padded only to fill it, as when it returns to its old place.
         let fills = |start: &usize| gap.map_or(from > 0, |&(gap_len, _)| start + len == from + gap_len);
@@ -159,19 +161,22 @@ impl Allocator {
     }
 
     fn give_back(&mut self, mut range: Range<usize>) {
-        if let Some((&start, &len)) = self.gaps.range(..range.start).next_back()
-            && start + len == range.start
-        {
-            range.start -= self.remove_gap(start);
-        }
+        let before = if self.gaps.is_empty() { None } else { self.gaps.range(..range.start).next_back() };
+        let adjoining = before.map(|(&start, &len)| (start, len)).filter(|&(start, len)| start + len == range.start);
         if range.end == self.top {
-            self.top = range.start;
-        } else {
-            range.end += self.remove_gap(range.end);
-            self.add_gap(range);
+            self.top = range.start - adjoining.map_or(0, |(start, _)| self.remove_gap(start));
+            return;
         }
+        range.end += self.remove_gap(range.end);
+        if let Some((start, len)) = adjoining {
+            // Its entry in `gaps` is overwritten.
+            self.gaps_by_len.remove(&(len, start));
+            range.start = start;
+        }
+        self.add_gap(range);
     }
 
+    #[inline]
     fn add_gap(&mut self, gap: Range<usize>) {
         if !gap.is_empty() {
             self.gaps.insert(gap.start, gap.len());

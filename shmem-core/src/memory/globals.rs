@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossbeam_utils::atomic::AtomicCell;
-use rustix::fs::MemfdFlags;
+use rustix::fs::{MemfdFlags, OFlags};
 use rustix::mm::MapFlags;
 
 use super::image::Image;
@@ -64,8 +64,11 @@ pub fn segment() -> Option<BorrowedFd<'static>> {
 }
 
 pub fn new_segment() -> io::Result<OwnedFd> {
+    let segment = rustix::fs::memfd_create("ferrite", MemfdFlags::CLOEXEC)?;
+    // Otherwise each neighbour's `mmap` updates the time of access.
+    let _ = rustix::fs::fcntl_setfl(&segment, OFlags::NOATIME);
     // A clone lies above the standard streams. With one of them closed, the program's output would land in its variables.
-    rustix::fs::memfd_create("ferrite", MemfdFlags::CLOEXEC)?.try_clone()
+    segment.try_clone()
 }
 
 /// For a front end whose programs have symmetric variables, as the library loads: lets neighbours map them.

@@ -31,6 +31,44 @@ impl Mapping {
         if start.is_some_and(|start| start != actual) { Err(io::ErrorKind::AddrInUse.into()) } else { Ok(mapping) }
     }
 
+    /// Maps `len` bytes of each segment, one after another from an address that suits huge pages, and returns that too.
+    pub fn side_by_side(segments: &[BorrowedFd], len: usize) -> io::Result<(Self, usize)> {
+        let reserve = || {
+            let total = len.checked_mul(segments.len()).ok_or(io::ErrorKind::OutOfMemory)?;
+            let room = Self::reserve(None, total + HUGE_PAGE)?;
+            let start = room.0.start.next_multiple_of(HUGE_PAGE);
+            io::Result::Ok((room, start))
+        };
+        // Mapping into free addresses takes a third less time than splitting a reservation, and a host does it for every
+        // pair of PEs. So the first reservation only finds room, which another thread may then take.
+        let start = reserve()?.1;
+        let mut mapping = Self(start..start);
+        if segments.iter().all(|&segment| mapping.extend(segment, len)) {
+            return Ok((mapping, start));
+        }
+        drop(mapping);
+        let (mut mapping, start) = reserve()?;
+        for (index, &segment) in segments.iter().enumerate() {
+            mapping.fill(start + index * len, len, segment, 0)?;
+        }
+        Ok((mapping, start))
+    }
+
+    /// Maps a segment at the end, if those addresses are free.
+    fn extend(&mut self, segment: BorrowedFd, len: usize) -> bool {
+        // SAFETY: the address is only a hint, so no existing mapping is replaced.
+        let mapped = unsafe { rustix::mm::mmap(self.0.end as *mut _, len, READ_WRITE, MapFlags::SHARED, segment, 0) };
+        match mapped.map(|start| start.addr()) {
+            Ok(start) if start == self.0.end => {
+                self.0.end += len;
+                return true;
+            }
+            Ok(elsewhere) => drop(Self(elsewhere..elsewhere + len)),
+            Err(_) => {}
+        }
+        false
+    }
+
     pub fn addresses(&self) -> Range<usize> {
         self.0.clone()
     }
@@ -122,4 +160,19 @@ impl PrivateView {
         }
         Ok(())
     }
+}
+
+#[cfg(all(test, not(loom)))]
+#[test]
+fn a_mapping_is_not_extended_over_another() {
+    use std::os::fd::AsFd;
+    let segment = super::globals::new_segment().unwrap();
+    rustix::fs::ftruncate(&segment, HUGE_PAGE as u64).unwrap();
+    let (other, start) = Mapping::side_by_side(&[segment.as_fd(); 2], HUGE_PAGE).unwrap();
+    other.zero(start..start + HUGE_PAGE);
+    assert!(start.is_multiple_of(HUGE_PAGE) && super::residency::is_full(start + HUGE_PAGE));
+
+    let mut empty = Mapping(start..start);
+    assert!(!empty.extend(super::globals::new_segment().unwrap().as_fd(), HUGE_PAGE));
+    assert!(empty.addresses().is_empty() && super::residency::is_full(start));
 }

@@ -78,15 +78,11 @@ impl Space {
         let mut mapping = Mapping::reserve(Some(heap_start - layout.scratch), layout.scratch + layout.heap)?;
         let own = mapping.addresses();
         mapping.fill(own.start, own.len(), own_segment, layout.globals)?;
-        let reserved = layout.len().checked_mul(segments.len() - 1).ok_or(io::ErrorKind::OutOfMemory)?;
-        let mut neighbours = Mapping::reserve(None, reserved + HUGE_PAGE)?;
-        let mut next = neighbours.addresses().start.next_multiple_of(HUGE_PAGE);
-        let mut views = vec![own.start.wrapping_sub(layout.globals); segments.len()];
-        for (slot, segment) in segments.iter().enumerate().filter(|&(slot, _)| slot != my_slot) {
-            neighbours.fill(next, layout.len(), segment.as_fd(), 0)?;
-            views[slot] = next;
-            next += layout.len();
-        }
+        let mut others: Vec<_> = segments.iter().map(AsFd::as_fd).collect();
+        others.remove(my_slot);
+        let (neighbours, first) = Mapping::side_by_side(&others, layout.len())?;
+        let mut views: Vec<_> = (0..others.len()).map(|index| first + index * layout.len()).collect();
+        views.insert(my_slot, own.start.wrapping_sub(layout.globals));
         mapping.leave_out_of_core_dumps()?;
         let mapping = Arc::new(mapping);
         neighbours.leave_out_of_core_dumps()?;

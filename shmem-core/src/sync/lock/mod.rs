@@ -67,6 +67,7 @@ trait Queue {
     fn claim_node(&self) -> bool;
     fn clear_own_node(&self);
     fn set_bits_in_node(&self, link: u32, bits: u32);
+    fn read_own_node(&self) -> u32;
     /// Waits for a value of the caller's node. It fails only if it is told whose node is to bring that about.
     fn await_own_node(&self, from: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error>;
 
@@ -98,7 +99,7 @@ trait Queue {
     /// Returns whether this PE held the lock.
     #[inline(always)]
     fn release(&self) -> Result<bool, Error> {
-        let mut node = self.await_own_node(None, |_| true)?;
+        let mut node = self.read_own_node();
         if node & IN_USE == 0 {
             return Ok(false);
         }
@@ -127,7 +128,7 @@ impl Lock {
     ///
     /// # Safety
     /// `word` is aligned, and every PE uses it as a lock alone while the result lives.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(routine: Routine, word: *mut u64) -> Self {
         let runtime = Runtime::get(routine);
         event::emit(routine, || Event::Lock);
@@ -157,7 +158,13 @@ impl Lock {
         if self.release()? { Ok(()) } else { Err(Error::NotHeld { address: self.tail.addr(), home: None }) }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn own_node(&self) -> &AtomicU32 {
+        // SAFETY: `new` has checked that the word is symmetric, and was promised that it is aligned.
+        unsafe { AtomicU32::from_ptr(self.node) }
+    }
+
+    #[inline(always)]
     fn update_own_node(&self, op: Atomic<u32>) -> u32 {
         // SAFETY: there is no local buffer.
         unsafe { Ctx::DEFAULT.fetch_atomic(self.routine, op, self.node, self.runtime.placement.me as i32) }
@@ -165,32 +172,39 @@ impl Lock {
 }
 
 impl Queue for Lock {
+    #[inline(always)]
     fn me(&self) -> u32 {
         self.runtime.placement.me as u32 + 1
     }
 
-    #[inline]
+    #[inline(always)]
     fn update_tail(&self, op: Atomic<u32>) -> u32 {
         // SAFETY: there is no local buffer.
         unsafe { Ctx::DEFAULT.fetch_atomic(self.routine, op, self.tail, self.home) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn claim_node(&self) -> bool {
         self.update_own_node(Atomic::CompareSwap { expected: 0, new: IN_USE }) == 0
     }
 
-    #[inline]
+    #[inline(always)]
     fn clear_own_node(&self) {
         if self.runtime.provider_atomics {
             self.update_own_node(Atomic::Swap(0));
         } else {
-            // SAFETY: an atomic has checked the word. Release pairs with the next `claim_node`.
-            unsafe { AtomicU32::from_ptr(self.node) }.store(0, Ordering::Release);
+            // Release pairs with the next `claim_node`.
+            self.own_node().store(0, Ordering::Release);
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn read_own_node(&self) -> u32 {
+        // Acquire pairs with the atomic of the PE that has queued behind this one.
+        self.own_node().load(Ordering::Acquire)
+    }
+
+    #[inline(never)]
     fn set_bits_in_node(&self, pe: u32, bits: u32) {
         if pe as usize > self.runtime.placement.pes() {
             fail(
@@ -216,15 +230,20 @@ impl Queue for Lock {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn await_own_node(&self, pe: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error> {
-        // SAFETY: `new` has checked that the word is symmetric, and was promised that it is aligned.
-        let node = unsafe { AtomicU32::from_ptr(self.node) };
-        await_node(self.routine, self.runtime, node, (self.tail.addr(), None), pe.map(|pe| pe as usize - 1), accept)
+        await_node(
+            self.routine,
+            self.runtime,
+            self.own_node(),
+            (self.tail.addr(), None),
+            pe.map(|pe| pe as usize - 1),
+            accept,
+        )
     }
 }
 
-#[inline(always)]
+#[inline]
 fn await_node(
     routine: Routine,
     runtime: &Runtime,
@@ -310,12 +329,15 @@ mod tests {
         fn clear_own_node(&self) {
             self.0[self.1 as usize].store(0, Ordering::Release);
         }
+        fn read_own_node(&self) -> u32 {
+            self.0[self.1 as usize].load(Ordering::Acquire)
+        }
         fn set_bits_in_node(&self, pe: u32, bits: u32) {
             self.update(pe, Atomic::Or(bits));
         }
         fn await_own_node(&self, _: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error> {
             loop {
-                let node = self.0[self.1 as usize].load(Ordering::Acquire);
+                let node = self.read_own_node();
                 if accept(node) {
                     return Ok(node);
                 }

@@ -144,6 +144,10 @@ impl Queue for Waiter {
         self.own_node().store(0, Release);
     }
 
+    fn read_own_node(&self) -> u32 {
+        self.own_node().load(Acquire)
+    }
+
     fn set_bits_in_node(&self, link: u32, bits: u32) {
         let (PlacedLock { routine, runtime, .. }, (pe, node)) = (self.lock, self.lock.follow(link));
         if let Some(control) = runtime.placement.slot_of(pe).map(|slot| runtime.space.control(slot)) {
