@@ -33,7 +33,7 @@ pub(crate) struct Runtime {
     /// Whether an operation may be incomplete when its call returns: between hosts, or because a tool has taken it.
     pub defers_operations: bool,
     /// How long a link may be silent before it counts as down.
-    pub patience: Duration,
+    pub network_timeout: Duration,
     /// The default context's.
     pub stream: Stream,
     /// Whether PEs outnumber cores somewhere in the job.

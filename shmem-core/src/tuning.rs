@@ -148,3 +148,21 @@ pub const MAX_IDLE_POLLS: u32 = 8;
 pub const WATCH_PERIOD: Duration = Duration::from_millis(250);
 /// A peer's death shows first as a broken connection. The launcher gets this long to tell the true cause.
 pub const FAILURE_GRACE: Duration = Duration::from_millis(1500);
+
+// Memory
+
+/// This much freed memory is kept for reuse, because faulting it in again costs more than most uses of it.
+pub const KEPT_FREE_BYTES: usize = 32 << 20;
+/// Working space and the blocks of teams, groups and single PEs tend to come back at once, so this much of them is kept
+/// until the arena is idle.
+pub const BRIEFLY_KEPT_FREE_BYTES: usize = 256 << 20;
+/// Huge pages commit memory before it is used, so only this much of the heap gets them when it is allocated.
+pub const MAX_HUGE_BYTES: usize = 512 << 20;
+/// How often the service thread promotes and trims pages and checks on a neighbour: too seldom for an idle PE to cost CPU.
+pub const UPKEEP_PERIOD: Duration = Duration::from_millis(200);
+/// A search for pages to promote looks in vain at this many, and at one more for every few page faults since the last. So
+/// it costs a small part of what the program's own touches do, however much memory is reserved or sparsely used.
+pub const MIN_LOOKS: usize = 32;
+pub const FAULTS_FOR_A_LOOK: usize = 4;
+/// After so many rounds without a common gap, a team's allocation tries the place below all its members' blocks.
+pub const ROUNDS_IN_GAPS: usize = 4;

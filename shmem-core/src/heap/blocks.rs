@@ -10,12 +10,11 @@ use crate::event::Family;
 use crate::memory::arena::Owner;
 use crate::runtime::Runtime;
 use crate::team::Operation;
+use crate::tuning::ROUNDS_IN_GAPS;
 use crate::{CollectiveGuard, Ctx, Routine, fail, report};
 
 /// In a vote, instead of a block.
 const NO_ROOM: usize = usize::MAX;
-/// After so many rounds without a common gap, a team tries the place below all its members' blocks.
-const ROUNDS_IN_GAPS: usize = 4;
 
 /// A vote that beats every block, and among its like the one of the lowest PE wins.
 pub(crate) fn vote_without_room(runtime: &Runtime) -> usize {

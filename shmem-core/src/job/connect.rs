@@ -43,20 +43,20 @@ pub struct Job<'a> {
 
 impl Job<'_> {
     /// Tries the `choices` among the `offers` in turn. If none gets through, the network may be out for a while, so it
-    /// goes through those that were silent again, waiting twice as long each time, until the job's patience has run out.
+    /// goes through those that were silent again, waiting twice as long each time, until the job's time-out has run out.
     /// A last quick pass follows, so that any shorter outage is survived. Every PE counts the same waits.
     pub fn connect(&self, offers: &[Offer], choices: &[usize]) -> Net {
-        let (routine, patience) = (self.rounds.routine, self.terms.patience);
+        let (routine, timeout) = (self.rounds.routine, self.terms.timeout);
         let offer =
             |&index| offers.get(index).unwrap_or_else(|| fail(routine, "the PEs of this host see different networks"));
         let mut candidates: Vec<&Offer> = choices.iter().map(offer).collect();
         let best = candidates[0];
-        let (mut first_failure, mut remaining, mut factor) = (None::<String>, patience, 1);
+        let (mut first_failure, mut remaining, mut factor) = (None::<String>, timeout, 1);
         while !candidates.is_empty() {
             let (is_last_pass, share) = (remaining.is_zero(), remaining / candidates.len() as u32);
             for offer in std::mem::take(&mut candidates) {
                 let is_best_rdma = std::ptr::eq(offer, best) && offer.interface.is_hardware();
-                let least = if is_best_rdma { FIRST_WAIT_ON_RDMA } else { FIRST_WAIT }.min(patience);
+                let least = if is_best_rdma { FIRST_WAIT_ON_RDMA } else { FIRST_WAIT }.min(timeout);
                 let wait = least.saturating_mul(factor).min(share).max(least);
                 match self.attempt(offer, wait) {
                     Ok(net) => {

@@ -16,7 +16,7 @@ use crate::runtime::Runtime;
 
 pub const EXIT: Routine = Routine(&"exit");
 /// How long the launcher has to read the cause of a failure.
-const READER_PATIENCE: Duration = Duration::from_millis(250);
+const READER_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// From now on a fatal error ends the whole job.
 pub fn report_failures(pe: usize) {
@@ -28,7 +28,7 @@ fn end_job(line: &str) {
     if life::is_forked_child() {
         return;
     }
-    // Other PEs may have obeyed an order, and so caused this error, before our steward has seen it.
+    // Other PEs may have obeyed an order, and so caused this error, before our service thread has seen it.
     if life::runtime().is_some_and(|runtime| runtime.control().exit_order().is_some()) {
         Stopwatch::start().wait(Duration::from_secs(1), life::is_ordered);
     }
@@ -61,7 +61,7 @@ pub fn abort(status: i32) -> ! {
     let is_pipe = rustix::fs::fstat(&stderr).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_fifo());
     while is_pipe
         && rustix::io::ioctl_fionread(&stderr).is_ok_and(|unread| unread > 0)
-        && started.elapsed() < READER_PATIENCE
+        && started.elapsed() < READER_TIMEOUT
     {
         std::thread::sleep(Duration::from_millis(1));
     }
@@ -99,7 +99,7 @@ pub fn finish_exit(runtime: &Runtime, status: i32) {
     if life::is_ordered() {
         stdio::flush_all_streams();
     }
-    runtime.control().life.state(Fate::Exited);
+    runtime.control().liveness.set(Fate::Exited);
     if let Some(ordered) = life::now().ordered_status() {
         exit::meet_neighbours(runtime);
         if ordered != status {

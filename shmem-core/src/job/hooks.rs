@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::ending::{self, EXIT};
 use super::life::{self, Change};
 use super::{exit, launcher};
-use crate::memory::{fork, window};
+use crate::memory::{fork, peer_map};
 use crate::os::{dormancy, loader, stdio, threads};
 use crate::runtime::Runtime;
 use crate::team::Operation;
@@ -93,7 +93,7 @@ pub fn install() {
 extern "C" fn in_forked_child() {
     Runtime::set_active(None);
     // SAFETY: the child has one thread.
-    unsafe { window::close() };
+    unsafe { peer_map::close() };
 }
 
 /// Runs when the main thread calls `pthread_exit`. POSIX then ends the process with the program's last thread, but the C

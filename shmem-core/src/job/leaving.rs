@@ -22,10 +22,12 @@ pub fn pass_last_barrier(world: CollectiveGuard, operation: Operation) {
     let how = if operation == Operation::EXIT { WITHOUT_FINALIZE } else { 0 };
     // Release pairs with the load in `liveness`.
     runtime.control().left.store(runtime.session.load(Relaxed) | how, Release);
-    runtime.net.as_ref().inspect(|net| net.confirm_all(true));
+    if let Some(net) = &runtime.net {
+        net.confirm_all(true);
+    }
     world.last_barrier(operation);
     event::reach(routine, Stage::Closed);
-    runtime.control().life.state(Fate::BetweenSessions);
+    runtime.control().liveness.set(Fate::BetweenSessions);
     // Peers now exit as they please, so a confirmation may be lost with its sender.
     watch_links(runtime, false);
     drain(runtime, Duration::from_secs(2));
@@ -34,7 +36,9 @@ pub fn pass_last_barrier(world: CollectiveGuard, operation: Operation) {
 
 /// Sets whether a link that goes down ends the job.
 pub fn watch_links(runtime: &Runtime, watch: bool) {
-    runtime.net.as_ref().inspect(|net| net.set_timeout(watch.then_some(runtime.patience)));
+    if let Some(net) = &runtime.net {
+        net.set_timeout(watch.then_some(runtime.network_timeout));
+    }
 }
 
 /// Waits until peers have confirmed all that was sent to them, or for `limit`.

@@ -7,14 +7,14 @@ mod ending;
 mod exit;
 #[expect(unsafe_code)]
 mod hooks;
+mod info;
 pub mod inspect;
 mod introduction;
 mod launcher;
 mod leaving;
 mod life;
-mod roster;
 mod rounds;
-mod servants;
+mod service;
 #[cfg(all(test, not(loom)))]
 mod simulation;
 mod start;
@@ -28,7 +28,7 @@ pub(crate) use self::launcher::Starter;
 use self::life::Change;
 pub use self::life::{ExitRefusal, is_in_exit_handler, is_ordered as is_exiting};
 use crate::event::{self, Observer, Stage};
-use crate::memory::window;
+use crate::memory::peer_map;
 use crate::os::threads::{self, park_forever};
 use crate::runtime::Runtime;
 use crate::team::Operation;
@@ -63,7 +63,7 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>, o
         earlier.unwrap_or_else(|| crate::os::dormancy::noting_new_threads(|| start::start(routine, launcher)));
     if earlier.is_some() {
         event::reach(routine, Stage::Opening);
-        servants::spawn(routine, runtime);
+        service::start_threads(routine, runtime);
     }
     runtime.session.fetch_add(1, Relaxed);
     launcher::with(|launcher| launcher.set_finished(false));
@@ -72,13 +72,15 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>, o
         event::turn_on();
     } else {
         // SAFETY: the caller's promise.
-        unsafe { window::open(runtime.space, runtime.placement, !runtime.provider_atomics) };
+        unsafe { peer_map::open(runtime.space, runtime.placement, !runtime.provider_atomics) };
     }
     Runtime::set_active(Some(runtime));
     // Between two sessions a PE does not answer, for as long as it likes.
     leaving::watch_links(runtime, earlier.is_none());
-    runtime.net.as_ref().inspect(|net| net.confirm_all(false));
-    servants::await_steward(runtime);
+    if let Some(net) = &runtime.net {
+        net.confirm_all(false);
+    }
+    service::await_start(runtime);
     // SAFETY: the caller's promise.
     unsafe { Team::world(routine).guard(routine) }.barrier();
     leaving::watch_links(runtime, !life::is_ordered());
@@ -126,11 +128,11 @@ pub unsafe fn finalize(routine: Routine) {
     if !unsafe { leave(routine, Operation::FINALIZE) } {
         return;
     }
-    servants::dismiss(runtime);
+    service::stop_threads(runtime);
     Runtime::set_active(None);
     life::apply(Change::Closed);
     // SAFETY: the caller's promise.
-    unsafe { window::close() };
+    unsafe { peer_map::close() };
     runtime.halos.close_session();
     runtime.lock_nodes.lock().close_session(runtime.control());
     runtime.teams.close_session();

@@ -5,10 +5,10 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use super::info::{self, JobInfo, PeInfo, Surroundings};
 use super::introduction::introduce;
-use super::roster::{self, Card, Roster, Surroundings};
 use super::rounds::Rounds;
-use super::{Exit, Starter, connect, ending, hooks, launcher, life, servants};
+use super::{Exit, Starter, connect, ending, hooks, launcher, life, service};
 use crate::event::{self, Stage};
 use crate::memory::space::Space;
 use crate::memory::{fork, globals, rendezvous};
@@ -40,34 +40,34 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     introduce(&settings, rank);
 
     let allowance = Allowance::for_job(size);
-    let card = Card::new(&settings);
-    let (mut rounds, terms) = Rounds::open(routine, &launcher::LAUNCHER, &settings, roster::own_host(&settings, rank));
+    let pe_info = PeInfo::new(&settings);
+    let (mut rounds, terms) = Rounds::open(routine, &launcher::LAUNCHER, &settings, info::own_host(&settings, rank));
     let slots = rounds.neighbours.pes.len();
     let provider_atomics = terms.provider_atomics && slots < size;
     let offers = if slots < size { connect::offers(routine, &settings, provider_atomics) } else { Vec::new() };
     let surroundings = || Surroundings::new(offers.iter().map(|offer| offer.interface.clone()).collect());
-    let (roster, placement) = Roster::agree(&mut rounds, card, surroundings);
+    let (info, placement) = JobInfo::agree(&mut rounds, pe_info, surroundings);
     let placement = leak(placement);
     let segments = own_segment()
         .and_then(|own| rounds.neighbours.exchange_segments(own))
         .unwrap_or_else(|error| fail(routine, rendezvous::explain(&error, slots)));
-    let space = leak(map_space(&rounds, &roster, &segments, placement.my_slot));
+    let space = leak(map_space(&rounds, &info, &segments, placement.my_slot));
     drop(segments);
     fork::guard_heap(space);
     // Relaxed: a round of start-up, or the first barrier, comes before any use.
-    space.control(placement.my_slot).cores.iter().zip(roster.cores).for_each(|(word, bits)| word.store(bits, Relaxed));
-    tracing::debug!(layout = ?space.layout, hosts = placement.leaders.len(), roster.crowded, "memory is mapped");
+    space.control(placement.my_slot).cores.iter().zip(info.cores).for_each(|(word, bits)| word.store(bits, Relaxed));
+    tracing::debug!(layout = ?space.layout, hosts = placement.leaders.len(), info.crowded, "memory is mapped");
 
     let target = Handler { space, match_queue: leak(Default::default()), slots: placement.neighbours.len() };
     let net = if slots < size {
         let job = connect::Job { rounds: &rounds, terms: &terms, settings: &settings, placement, target };
-        Some(job.connect(&offers, &roster.interfaces))
+        Some(job.connect(&offers, &info.interfaces))
     } else {
         allowance.give_back();
         None
     };
     drop(rounds);
-    let patience = settings.network_timeout.or((!roster.debugged).then_some(DEFAULT_NETWORK_TIMEOUT));
+    let timeout = settings.network_timeout.or((!info.debugged).then_some(DEFAULT_NETWORK_TIMEOUT));
     let runtime = leak(Runtime {
         defers_operations: net.is_some() || settings.watches_calls(),
         settings,
@@ -76,9 +76,9 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
         match_queue: target.match_queue,
         mailbox: Mailbox::new(target, placement.my_slot, &placement.neighbours),
         net,
-        patience: patience.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX),
+        network_timeout: timeout.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX),
         stream: Stream::new(Sharing::THREADS),
-        crowded: roster.crowded,
+        crowded: info.crowded,
         provider_atomics,
         teams: Default::default(),
         halos: Default::default(),
@@ -92,7 +92,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     life::keep_runtime(runtime);
     hooks::install();
     launcher::check_mpi(routine);
-    servants::spawn(routine, runtime);
+    service::start_threads(routine, runtime);
     runtime
 }
 
@@ -101,8 +101,8 @@ fn own_segment() -> io::Result<OwnedFd> {
 }
 
 /// Proposes an address and a size for the heap, and votes, until every PE can map it.
-fn map_space(rounds: &Rounds, roster: &Roster, segments: &[OwnedFd], my_slot: usize) -> Space {
-    let (routine, mut plan) = (rounds.routine, roster.plan);
+fn map_space(rounds: &Rounds, info: &JobInfo, segments: &[OwnedFd], my_slot: usize) -> Space {
+    let (routine, mut plan) = (rounds.routine, info.plan);
     loop {
         for heap_start in HEAP_STARTS {
             let space = Space::map(plan.layout, heap_start, segments, my_slot);
@@ -115,7 +115,7 @@ fn map_space(rounds: &Rounds, roster: &Roster, segments: &[OwnedFd], my_slot: us
             match rounds.first_objection(vote) {
                 None => {
                     let mut space = space.expect("all PEs have mapped it");
-                    let completed = space.complete(roster.programs.clone(), plan.causes, segments);
+                    let completed = space.complete(info.programs.clone(), plan.causes, segments);
                     completed.unwrap_or_else(|error| fail(routine, rendezvous::explain(&error, segments.len())));
                     return space;
                 }

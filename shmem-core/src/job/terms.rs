@@ -47,17 +47,17 @@ pub struct Terms {
     pub secret: u64,
     pub provider_atomics: bool,
     /// How long hosts may take to reach each other.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 impl Terms {
     pub fn new(settings: &Settings) -> Self {
-        let patience = settings.network_timeout.unwrap_or(DEFAULT_NETWORK_TIMEOUT);
+        let timeout = settings.network_timeout.unwrap_or(DEFAULT_NETWORK_TIMEOUT);
         Self {
             seed: random(),
             secret: random(),
             provider_atomics: settings.provider_atomics == Some(true),
-            patience: if patience.is_zero() { Duration::MAX } else { patience },
+            timeout: if timeout.is_zero() { Duration::MAX } else { timeout },
         }
     }
 

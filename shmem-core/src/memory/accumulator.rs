@@ -22,7 +22,7 @@ impl Accumulator {
         self.release_after(add)
     }
 
-    /// Runs `add` under the lock, for a record that has arrived.
+    /// Runs `add` under the lock, for an active message that has arrived.
     pub fn for_request<R>(&self, add: impl FnOnce() -> R) -> R {
         self.requests.fetch_add(1, Relaxed);
         self.acquire(|| true);

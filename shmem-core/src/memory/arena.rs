@@ -12,13 +12,9 @@ use super::HUGE_PAGE;
 use super::allocator::{Allocator, GRAIN};
 use super::mapping::Mapping;
 use super::pages::{Pages, Strict, bytes, touched_pages, whole_pages};
+use crate::tuning::{BRIEFLY_KEPT_FREE_BYTES, KEPT_FREE_BYTES};
 
-/// Freed memory that is kept for reuse, because faulting it in again costs more than most uses of it.
-const KEPT: usize = 32 << 20;
-/// Working space and high blocks tend to come back at once, so this much of them is kept until the arena is idle.
-const KEPT_BRIEFLY: usize = 256 << 20;
-
-/// High blocks leave the last cache line alone, because the window's fast path does not cover it.
+/// High blocks leave the last cache line alone, because the peer map does not cover it.
 const TOP_MARGIN: usize = 64;
 
 /// Who allocated a high block, and so must free it.
@@ -134,7 +130,7 @@ impl Arena {
         let (start, old) = (address - self.addresses.start, self.len_of(address)?);
         self.allocator.resize(start, len, self.low_limit())?;
         if len <= old {
-            self.count_freed(old - len, KEPT);
+            self.count_freed(old - len, KEPT_FREE_BYTES);
         } else if !self.back_low(start + old..start + len) {
             self.allocator.resize(start, old, self.low_limit());
             return self.refuse(start + old..start + len);
@@ -143,7 +139,7 @@ impl Arena {
     }
 
     pub fn free(&mut self, address: usize) {
-        self.free_keeping(address, KEPT);
+        self.free_keeping(address, KEPT_FREE_BYTES);
     }
 
     /// Frees a block that never came into use. What was charged for it goes back at once, as another PE lacks it.
@@ -155,7 +151,7 @@ impl Arena {
     }
 
     pub fn free_working_space(&mut self, address: usize) {
-        self.free_keeping(address, KEPT_BRIEFLY);
+        self.free_keeping(address, BRIEFLY_KEPT_FREE_BYTES);
     }
 
     fn free_keeping(&mut self, address: usize, kept: usize) {
@@ -230,7 +226,7 @@ impl Arena {
         let Some(&(depth, _)) = self.high_blocks.get(&address).filter(|block| block.1 == owner) else { return false };
         self.high_blocks.remove(&address);
         let len = self.high.free(depth).expect("the block is live");
-        self.count_freed(len, KEPT_BRIEFLY);
+        self.count_freed(len, BRIEFLY_KEPT_FREE_BYTES);
         true
     }
 
@@ -331,8 +327,8 @@ impl Arena {
         if !self.pages.commit(touched_pages(&block)) {
             return false;
         }
-        self.pages.zero(block.start..block.end.min(self.untouched.start), KEPT);
-        self.pages.zero(block.start.max(self.untouched.end)..block.end, KEPT);
+        self.pages.zero(block.start..block.end.min(self.untouched.start), KEPT_FREE_BYTES);
+        self.pages.zero(block.start.max(self.untouched.end)..block.end, KEPT_FREE_BYTES);
         true
     }
 
@@ -368,7 +364,7 @@ impl Arena {
         let has_stopped = self.all_freed - std::mem::replace(&mut self.all_freed_before, self.all_freed) < HUGE_PAGE;
         if std::mem::replace(&mut self.idle, true) {
             self.just_trimmed = 0;
-            if self.freed > KEPT || has_stopped && self.all_freed > KEPT {
+            if self.freed > KEPT_FREE_BYTES || has_stopped && self.all_freed > KEPT_FREE_BYTES {
                 self.regretted = 0;
                 self.trim();
             }
@@ -437,7 +433,7 @@ mod tests {
     fn a_page_stays_only_while_it_is_pinned() {
         let mut arena = arena(4, 0);
         let block = arena.allocate(HUGE_PAGE, 1, false).unwrap();
-        arena.pages.zero(0..HUGE_PAGE, KEPT);
+        arena.pages.zero(0..HUGE_PAGE, KEPT_FREE_BYTES);
         for is_pinned in [true, false] {
             arena.set_pinned(block..block + HUGE_PAGE, is_pinned);
             arena.clear();

@@ -1,6 +1,6 @@
 //! The block at the start of each PE's scratch space, through which its neighbours reach it.
 
-mod life;
+mod liveness;
 
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 use rustix::thread::futex;
 
-pub use self::life::{Fate, Life};
+pub use self::liveness::{Fate, Liveness};
 use super::accumulator::Accumulator;
 
 /// How many locks on chosen PEs one PE can hold or wait for.
@@ -26,13 +26,13 @@ pub struct Control {
     /// Under `--check`: how far below the heap's top the PE's blocks of teams, groups and its own have reached. Relaxed:
     /// the program orders a block's allocation before its use.
     pub deepest_block: AtomicU64,
-    pub life: Life,
+    pub liveness: Liveness,
     /// What a thread that is stuck in a collective says of itself. `team::stall` gives the words their meanings.
     pub stall: [AtomicU64; 5],
     /// The cores that the host's PEs may run on.
     pub cores: [AtomicU64; 16],
-    /// Wakes the PE's steward thread.
-    pub steward: Bell,
+    /// Wakes the PE's service thread.
+    pub service: Bell,
     /// Wakes the PE's threads that sleep in a wait, and counts them.
     pub waiters: Bell,
     pub sleepers: AtomicU32,
@@ -56,12 +56,12 @@ pub struct HostControl {
 }
 
 impl Control {
-    /// Tells the PE's steward to end it. The first order stands.
+    /// Tells the PE's service thread to end it. The first order stands.
     pub fn order_exit(&self, status: i32) {
         // Relaxed: the bell publishes it.
         let order = 1 << 32 | u64::from(status as u32);
         let _ = self.exit_order.compare_exchange(0, order, Ordering::Relaxed, Ordering::Relaxed);
-        self.steward.ring();
+        self.service.ring();
     }
 
     pub fn exit_order(&self) -> Option<i32> {

@@ -13,6 +13,8 @@ pub mod limits;
 #[expect(unsafe_code)]
 mod mapping;
 mod pages;
+#[expect(unsafe_code)]
+pub mod peer_map;
 pub mod program;
 pub mod promotion;
 pub mod rendezvous;
@@ -21,8 +23,6 @@ mod segment;
 pub mod sizing;
 #[expect(unsafe_code)]
 pub mod space;
-#[expect(unsafe_code)]
-pub mod window;
 
 /// The size of a huge page, and the unit in which a segment is laid out and given back.
 pub const HUGE_PAGE: usize = 2 << 20;

@@ -1,8 +1,6 @@
 //! Gives huge pages to memory that did not get them at the start: large variables, and blocks past the heap's cap.
 //! Only ranges whose small pages are all in use are promoted, so it commits nothing.
 
-use std::time::Duration;
-
 use rangemap::RangeSet;
 
 use super::HUGE_PAGE;
@@ -11,13 +9,7 @@ use super::pages::{bytes, whole_pages};
 use super::residency::is_full;
 use super::space::Space;
 use crate::os::process::page_faults;
-
-/// How often to call `Promoter::run`.
-pub const PERIOD: Duration = Duration::from_millis(200);
-/// A run looks in vain at this many huge pages, and at one more for every few page faults since the last run. So the
-/// search costs a small part of what the program's own touches do, however much memory is reserved or sparsely used.
-const LEAST_LOOKS: usize = 32;
-const FAULTS_FOR_A_LOOK: usize = 4;
+use crate::tuning::{FAULTS_FOR_A_LOOK, MIN_LOOKS};
 
 /// Sweeps the segment in order of offset, over as many runs as that takes.
 pub struct Promoter {
@@ -46,7 +38,7 @@ impl Promoter {
         if self.faults != before {
             self.sweeps_due = if self.position == 0 { 1 } else { 2 };
         }
-        let mut looks = LEAST_LOOKS + (self.faults - before) / FAULTS_FOR_A_LOOK;
+        let mut looks = MIN_LOOKS + (self.faults - before) / FAULTS_FOR_A_LOOK;
         while self.sweeps_due > 0 && looks > 0 {
             let Some(offset) = self.next_small_page() else {
                 (self.position, self.sweeps_due) = (0, self.sweeps_due - 1);

@@ -23,6 +23,7 @@ use super::segment::Descriptor;
 use super::sizing::{Cause, Causes};
 use super::{HUGE_PAGE, globals};
 use crate::data::buffer::Dst;
+use crate::tuning::MAX_HUGE_BYTES;
 
 /// The parts of a segment, in order and in whole huge pages. The same on every PE.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -72,8 +73,6 @@ pub struct Space {
 impl Space {
     /// Maps the heap at `heap_start`, and the neighbours' `segments` anywhere.
     pub fn map(layout: Layout, heap_start: usize, segments: &[impl AsFd], my_slot: usize) -> io::Result<Self> {
-        /// Huge pages commit memory before it is used, so only this much gets them.
-        const MAX_HUGE: usize = 512 << 20;
         let own_segment = segments[my_slot].as_fd();
         let mut mapping = Mapping::reserve(Some(heap_start - layout.scratch), layout.scratch + layout.heap)?;
         let own = mapping.addresses();
@@ -94,7 +93,7 @@ impl Space {
         let heap = Arena::new(
             mapping.clone(),
             heap_start..own.end,
-            MAX_HUGE.min(layout.scratch / 2),
+            MAX_HUGE_BYTES.min(layout.scratch / 2),
             strict(layout.heap_offset()),
         );
         let image = Image::of_executable().clone();

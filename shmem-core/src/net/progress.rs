@@ -199,7 +199,7 @@ impl Net {
             stand_by: MIN_STAND_BY,
         };
         let mut state = DECIDE;
-        while !threads::is_dismissed() {
+        while !threads::must_stop() {
             state = match state {
                 State::Decide { woken_by_network } => thread.decide(woken_by_network),
                 State::Poll(program) => {

@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use crate::os::threads;
 
 /// How long another thread may keep a stream locked before we go on without it.
-const LOCK_PATIENCE: Duration = Duration::from_millis(100);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -42,7 +42,7 @@ pub fn flush_standard_streams() {
     // SAFETY: both streams exist for the life of the process, and each is unlocked only after it was locked.
     unsafe {
         for stream in [stdout, stderr] {
-            if Stopwatch::start().wait(LOCK_PATIENCE, || ftrylockfile(stream) == 0) {
+            if Stopwatch::start().wait(LOCK_TIMEOUT, || ftrylockfile(stream) == 0) {
                 libc::fflush(stream);
                 funlockfile(stream);
             }
@@ -63,7 +63,7 @@ pub fn flush_rust_output() {
 
 /// As [`flush_rust_output`], but returns false if a thread keeps the stream locked, as the caller itself may.
 pub fn try_flush_rust_output() -> bool {
-    flush_within(LOCK_PATIENCE, flush_rust_output)
+    flush_within(LOCK_TIMEOUT, flush_rust_output)
 }
 
 /// Flushes gfortran's units, if the program has any. It waits for each unit's lock.

@@ -15,10 +15,10 @@ use crate::{Routine, fail};
 
 /// How the names of our threads start. The program's threads are named after its file, whose name has no slash.
 pub const NAME_PREFIX: &str = "ferrite/";
-/// The threads that the last finalize stops.
-static SERVANTS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
-/// Relaxed: whatever wakes a servant publishes it.
-static DISMISSED: AtomicBool = AtomicBool::new(false);
+/// The threads that the last finalize stops. This is a static, as some start before the runtime exists.
+static SESSION_THREADS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
+/// Relaxed: whatever wakes one of them publishes it.
+static MUST_STOP: AtomicBool = AtomicBool::new(false);
 
 /// For a thread that has nothing to do but wait for the end of the job.
 pub fn park_forever() -> ! {
@@ -35,26 +35,26 @@ pub fn try_spawn(builder: Builder, body: impl FnOnce() + Send + 'static) -> io::
     spawned
 }
 
-/// Starts a thread that lasts for the session. It must return once it is woken and [`is_dismissed`] holds.
-pub fn start_servant(routine: Routine, name: &str, body: impl FnOnce() + Send + 'static) {
+/// Starts a thread that lasts for the session. It must return once it is woken and [`must_stop`] holds.
+pub fn start_for_session(routine: Routine, name: &str, body: impl FnOnce() + Send + 'static) {
     match try_spawn(Builder::new().name(name.into()), body) {
-        Ok(servant) => SERVANTS.lock().push(servant),
+        Ok(thread) => SESSION_THREADS.lock().push(thread),
         Err(error) => fail(routine, format_args!("cannot start a thread: {error}: raise ulimit -u or ulimit -v")),
     }
 }
 
-pub fn is_dismissed() -> bool {
-    DISMISSED.load(Relaxed)
+pub fn must_stop() -> bool {
+    MUST_STOP.load(Relaxed)
 }
 
-/// Waits until all servants have gone. Those that are parked are woken here, and the others by `wake`.
-pub fn dismiss_servants(wake: impl FnOnce()) {
-    let servants = std::mem::take(&mut *SERVANTS.lock());
-    DISMISSED.store(true, Relaxed);
+/// Waits until the session's threads have gone. Those that are parked are woken here, and the others by `wake`.
+pub fn stop_session_threads(wake: impl FnOnce()) {
+    let threads = std::mem::take(&mut *SESSION_THREADS.lock());
+    MUST_STOP.store(true, Relaxed);
     wake();
-    servants.iter().for_each(|servant| servant.thread().unpark());
-    servants.into_iter().for_each(|servant| _ = servant.join());
-    DISMISSED.store(false, Relaxed);
+    threads.iter().for_each(|thread| thread.thread().unpark());
+    threads.into_iter().for_each(|thread| _ = thread.join());
+    MUST_STOP.store(false, Relaxed);
 }
 
 /// Runs `work`, which may never return, on a new thread, and waits for it while `keep_waiting` holds. Returns whether

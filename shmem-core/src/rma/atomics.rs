@@ -5,7 +5,7 @@ use super::array::{Action, Pattern, Transfer};
 use super::{Access, Place, events};
 use crate::data::atomic::{self, Atomic, Word};
 use crate::data::copy;
-use crate::memory::window::Use;
+use crate::memory::peer_map::Use;
 use crate::rma::remote::Return;
 use crate::runtime::Runtime;
 use crate::{Ctx, Routine, event, fail};
@@ -82,7 +82,7 @@ impl Ctx<'_> {
     ) {
         // SAFETY: `locate` vouches for the remote side, and the caller for the source.
         unsafe {
-            if len > 0 && flag.is_aligned() && self.window(Use::Transfer, dest, len, pe).is_none() {
+            if len > 0 && flag.is_aligned() && self.find_mapped(Use::Transfer, dest, len, pe).is_none() {
                 if event::is_on() {
                     let (local, pattern) = (source.cast_mut(), Pattern::contiguous(len));
                     let transfer = Transfer { action: Action::Put, remote: dest, local, pattern, pe };
@@ -113,12 +113,12 @@ impl Ctx<'_> {
     }
 
     #[inline(always)]
-    fn word_in_window<T>(self, word: *mut T, pe: i32) -> Option<*mut u8> {
+    fn find_mapped_word<T>(self, word: *mut T, pe: i32) -> Option<*mut u8> {
         if !word.is_aligned() {
             std::hint::cold_path();
             return None;
         }
-        self.window(Use::Atomic, word, size_of::<T>(), pe).map(<*mut T>::cast)
+        self.find_mapped(Use::Atomic, word, size_of::<T>(), pe).map(<*mut T>::cast)
     }
 
     /// Applies `op` without waiting for it.
@@ -127,9 +127,9 @@ impl Ctx<'_> {
     /// The [contract](crate::rma) holds. There is no local buffer.
     #[inline(always)]
     pub unsafe fn atomic<T: Word>(self, routine: Routine, op: Atomic<T>, dest: *mut T, pe: i32) {
-        // SAFETY: the window maps the aligned word.
+        // SAFETY: the peer map maps the aligned word.
         unsafe {
-            match self.word_in_window(dest, pe) {
+            match self.find_mapped_word(dest, pe) {
                 Some(mapped) => _ = op.to_words().apply(mapped, size_of::<T>(), false),
                 None => {
                     self.atomic_general(routine, op.to_words(), dest.cast(), size_of::<T>(), None, pe, Return::Early)
@@ -144,9 +144,9 @@ impl Ctx<'_> {
     /// The [contract](crate::rma) holds. There is no local buffer.
     #[inline(always)]
     pub unsafe fn fetch_atomic<T: Word>(self, routine: Routine, op: Atomic<T>, dest: *mut T, pe: i32) -> T {
-        // SAFETY: the window maps the aligned word; the general route waits for its result.
+        // SAFETY: the peer map maps the aligned word; the general route waits for its result.
         unsafe {
-            if let Some(mapped) = self.word_in_window(dest, pe) {
+            if let Some(mapped) = self.find_mapped_word(dest, pe) {
                 return T::from_word(op.to_words().apply(mapped, size_of::<T>(), true));
             }
             let mut old = T::default();
@@ -174,9 +174,9 @@ impl Ctx<'_> {
         dest: *mut T,
         pe: i32,
     ) {
-        // SAFETY: the window maps the aligned word, and the caller vouches for the result.
+        // SAFETY: the peer map maps the aligned word, and the caller vouches for the result.
         unsafe {
-            match self.word_in_window(dest, pe) {
+            match self.find_mapped_word(dest, pe) {
                 Some(mapped) => copy::write(result, T::from_word(op.to_words().apply(mapped, size_of::<T>(), true))),
                 None => self.atomic_general(
                     routine,

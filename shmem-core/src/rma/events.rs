@@ -4,7 +4,7 @@ use super::array::{Action, Pattern, Transfer};
 use super::remote::Return;
 use crate::data::atomic::Atomic;
 use crate::event::{self, AtomicAccess, Completion, Event};
-use crate::memory::window::{self, Use};
+use crate::memory::peer_map::{self, Use};
 use crate::runtime::Runtime;
 use crate::{Ctx, Routine};
 
@@ -23,7 +23,7 @@ impl Ctx<'_> {
     /// compiler merges with this one, and which always fails while a tool is on.
     #[inline(always)]
     pub fn is_observed(self, is_atomic: bool, pe: i32) -> bool {
-        if window::index_of(if is_atomic { Use::Atomic } else { Use::Transfer }, self.world_pe(pe)).is_some() {
+        if peer_map::index_of(if is_atomic { Use::Atomic } else { Use::Transfer }, self.world_pe(pe)).is_some() {
             return false;
         }
         std::hint::cold_path();

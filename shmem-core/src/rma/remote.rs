@@ -84,7 +84,7 @@ impl<'a> Remote<'a> {
 
     fn call_neighbour(self, message: &Outgoing) {
         let posted = self.runtime.mailbox.post(self.routine, self.slot(), message);
-        self.runtime.space.control(self.slot()).steward.ring();
+        self.runtime.space.control(self.slot()).service.ring();
         wait::progress_until(self.runtime, || posted.is_done());
         posted.deliver();
     }

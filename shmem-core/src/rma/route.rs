@@ -2,7 +2,7 @@
 
 use crate::error::words;
 use crate::event::{self, Event};
-use crate::memory::window::{self, Use};
+use crate::memory::peer_map::{self, Use};
 use crate::os::loader;
 use crate::rma::remote::Remote;
 use crate::runtime::Runtime;
@@ -106,7 +106,7 @@ pub fn require_symmetric(routine: Routine, address: *const u8, len: usize) {
 /// Where `pe`'s copy of `address` is mapped here, or null.
 #[inline]
 pub fn pointer(routine: Routine, address: *const u8, pe: i32) -> *mut u8 {
-    if let Some(mapped) = window::find(Use::Transfer, address.addr(), 1, pe) {
+    if let Some(mapped) = peer_map::find(Use::Transfer, address.addr(), 1, pe) {
         return mapped as *mut u8;
     }
     pointer_in_general(routine, address, pe)
@@ -148,8 +148,8 @@ pub fn is_pe_accessible(routine: Routine, pe: i32) -> bool {
 impl<'a> Ctx<'a> {
     /// The fast path to `len` bytes.
     #[inline(always)]
-    pub(super) fn window<T>(self, purpose: Use, address: *const T, len: usize, pe: i32) -> Option<*mut T> {
-        window::find(purpose, address.addr(), len, self.world_pe(pe)).map(|mapped| mapped as *mut T)
+    pub(super) fn find_mapped<T>(self, purpose: Use, address: *const T, len: usize, pe: i32) -> Option<*mut T> {
+        peer_map::find(purpose, address.addr(), len, self.world_pe(pe)).map(|mapped| mapped as *mut T)
     }
 
     /// The general route to `len` bytes, where `len` is not 0. A bad address or PE ends the job.

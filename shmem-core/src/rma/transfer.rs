@@ -9,7 +9,7 @@ use super::remote::{Remote, Return};
 use super::{Access, Place, events};
 use crate::data::copy;
 use crate::event::{self, Completion};
-use crate::memory::window::Use;
+use crate::memory::peer_map::Use;
 use crate::net::ActiveMessage;
 use crate::net::section::{self, Head};
 use crate::net::{Counter, Direction, Receipt};
@@ -31,9 +31,9 @@ impl Ctx<'_> {
                 ctx.put_located(routine, dest.cast(), (&raw const value).cast(), size_of::<T>(), pe, Return::Blocking)
             }
         }
-        // SAFETY: the window maps the whole value.
+        // SAFETY: the peer map maps the whole value.
         unsafe {
-            match self.window(Use::Transfer, dest, size_of::<T>(), pe) {
+            match self.find_mapped(Use::Transfer, dest, size_of::<T>(), pe) {
                 Some(mapped) => copy::write(mapped, value),
                 None => general(dest, value, pe, self, routine),
             }
@@ -61,9 +61,9 @@ impl Ctx<'_> {
                 value.assume_init()
             }
         }
-        // SAFETY: the window maps the whole value.
+        // SAFETY: the peer map maps the whole value.
         let value = unsafe {
-            match self.window(Use::Transfer, source, size_of::<T>(), pe) {
+            match self.find_mapped(Use::Transfer, source, size_of::<T>(), pe) {
                 Some(mapped) => copy::read(mapped),
                 None => general(source, pe, self, routine),
             }
@@ -89,9 +89,9 @@ impl Ctx<'_> {
     #[inline(always)]
     unsafe fn put_as<T>(self, routine: Routine, dest: *mut T, source: *const T, count: usize, pe: i32, when: Return) {
         let len = count.saturating_mul(size_of::<T>());
-        // SAFETY: the window vouches for the destination, and the caller for the source.
+        // SAFETY: the peer map vouches for the destination, and the caller for the source.
         unsafe {
-            match self.window(Use::Transfer, dest, len, pe) {
+            match self.find_mapped(Use::Transfer, dest, len, pe) {
                 Some(mapped) => copy::bytes(mapped.cast(), source.cast(), len),
                 None => put_general(dest.cast(), source.cast(), len, pe, self, routine, when),
             }
@@ -101,9 +101,9 @@ impl Ctx<'_> {
     #[inline(always)]
     unsafe fn get_as<T>(self, routine: Routine, dest: *mut T, source: *const T, count: usize, pe: i32, when: Return) {
         let len = count.saturating_mul(size_of::<T>());
-        // SAFETY: the window vouches for the source, and the caller for the destination.
+        // SAFETY: the peer map vouches for the source, and the caller for the destination.
         unsafe {
-            match self.window(Use::Transfer, source, len, pe) {
+            match self.find_mapped(Use::Transfer, source, len, pe) {
                 Some(mapped) => copy::bytes(dest.cast(), mapped.cast(), len),
                 None => get_general(dest.cast(), source.cast(), len, pe, self, routine, when),
             }

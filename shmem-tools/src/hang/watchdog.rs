@@ -43,8 +43,8 @@ pub fn start(routine: Routine) {
         return;
     }
     let started = Instant::now();
-    threads::start_servant(routine, "ferrite/status", move || {
-        while !threads::is_dismissed() {
+    threads::start_for_session(routine, "ferrite/status", move || {
+        while !threads::must_stop() {
             if let Some((socket, identity)) = socket {
                 answer_launcher(socket, identity);
             }

@@ -122,7 +122,7 @@ impl Reorderer {
             return false;
         }
         if !std::mem::replace(&mut queue.has_thread, true) {
-            threads::start_servant(routine, "ferrite/reorder", || call::as_tool(|| self.release_when_due()));
+            threads::start_for_session(routine, "ferrite/reorder", || call::as_tool(|| self.release_when_due()));
         }
         self.changed.notify_one();
         true

@@ -2,7 +2,7 @@
 //!
 //! A thread that stopped inside `printf` or `malloc` would leave a lock taken and a buffer half written. So a timer
 //! keeps signalling each thread until it is found outside the languages' runtime libraries, or idle in a system call.
-//! The thread then waits in the signal's handler. Other libraries' service threads, which have no code of the program
+//! The thread then waits in the signal's handler. Other libraries' own threads, which have no code of the program
 //! on their stacks, go on, as an exit handler may need them.
 
 use std::ffi::{c_int, c_void};
@@ -29,7 +29,7 @@ const RUNTIME_LIBRARIES: &str = "libc.so libc-2. ld- linux-vdso libpthread libgc
 /// How long a thread runs between two signals, and how long it is left in a system call that blocks.
 const RETRY: [Duration; 2] = [Duration::from_micros(40), Duration::from_millis(5)];
 /// Each time that this passes, a thread may stop in more places. One that copies large arrays seldom leaves `memcpy`.
-const PATIENCE: Duration = Duration::from_secs(1);
+const PERIOD: Duration = Duration::from_secs(1);
 const FAULTS: [Signal; 3] = [Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGABRT];
 
 /// Which of the held threads go on. Each includes those before it.
@@ -55,8 +55,8 @@ struct Thread {
 // These are statics because signal handlers read them.
 static PLAN: OnceLock<Plan> = OnceLock::new();
 // These atomics are relaxed, as are a `Thread`'s: each is a hint that is read again, or comes before a system call.
-/// How many times `PATIENCE` has passed.
-static IMPATIENCE: AtomicU8 = AtomicU8::new(0);
+/// How many times `PERIOD` has passed.
+static PERIODS_WAITED: AtomicU8 = AtomicU8::new(0);
 static RELEASED: AtomicU32 = AtomicU32::new(0);
 static FAULT_ACTIONS: OnceLock<[Option<SigAction>; 3]> = OnceLock::new();
 
@@ -72,15 +72,15 @@ pub fn other_threads(errand: Option<fn()>) {
     };
     loop {
         let elapsed = stopwatch.elapsed();
-        let impatience = elapsed.div_duration_f32(PATIENCE) as u8;
-        IMPATIENCE.store(impatience, Relaxed);
+        let periods = elapsed.div_duration_f32(PERIOD) as u8;
+        PERIODS_WAITED.store(periods, Relaxed);
         let mut is_done = true;
         for task in threads::tasks().filter(|task| !task.is_ours && life::exiting_thread() != Some(task.id)) {
             match known.iter().find(|thread| thread.id == task.id) {
                 // A thread blocks the signal while it is in the handler, and one in `sigwait` swallows it. One that is
                 // in the middle of a long write to a file takes it late.
                 Some(thread) => {
-                    let may_come = impatience < 3 || task.state == 'D' || task.state == 'R' && can_be_held(&task);
+                    let may_come = periods < 3 || task.state == 'D' || task.state == 'R' && can_be_held(&task);
                     is_done &= thread.is_settled.load(Relaxed) || !may_come;
                 }
                 None if can_be_held(&task) => {
@@ -121,12 +121,12 @@ impl Plan {
     }
 
     fn may_stop(&self, at: &Interruption) -> bool {
-        let impatience = IMPATIENCE.load(Relaxed);
+        let periods = PERIODS_WAITED.load(Relaxed);
         match at.system_call {
             Some(call) if call.is_idle() => true,
             // A stream that has not yet noted what it wrote would write that again.
-            Some(_) => impatience >= 2,
-            None => impatience >= 1 || !self.runtime_libraries.iter().any(|range| range.contains(&at.address)),
+            Some(_) => periods >= 2,
+            None => periods >= 1 || !self.runtime_libraries.iter().any(|range| range.contains(&at.address)),
         }
     }
 

@@ -15,11 +15,11 @@ use crate::rma::wait;
 use crate::runtime::Runtime;
 
 /// How long other hosts have to confirm the order.
-const PATIENCE: Duration = Duration::from_secs(10);
+const ORDER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The same once an order has come from another host, which may have made their leaders exit already.
-const PATIENCE_BESIDE_A_RIVAL: Duration = Duration::from_millis(500);
+const ORDER_TIMEOUT_BESIDE_A_RIVAL: Duration = Duration::from_millis(500);
 /// A thread that waits for input keeps its Fortran unit locked.
-const FORTRAN_PATIENCE: Duration = Duration::from_secs(1);
+const FORTRAN_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Sends the order to this host's other PEs and to the leaders of the other hosts, unless another PE is doing so.
 pub fn spread(runtime: &Runtime, status: i32) {
@@ -34,14 +34,14 @@ pub fn spread(runtime: &Runtime, status: i32) {
     let Some(net) = &runtime.net else { return };
     let leaders = placement.leaders.iter().filter(|&&leader| placement.slot_of(leader).is_none());
     let (mut orders, started): (Vec<_>, _) = (leaders.map(|&leader| (leader, None)).collect(), Instant::now());
-    wait::progress_for(runtime, PATIENCE, || {
+    wait::progress_for(runtime, ORDER_TIMEOUT, || {
         orders.retain_mut(|(leader, receipt)| {
             if receipt.is_none() {
                 *receipt = net.try_send(*leader, &Outgoing::exit(status));
             }
             !receipt.as_ref().is_some_and(|receipt| receipt.is_settled())
         });
-        orders.is_empty() || has_rival() && started.elapsed() > PATIENCE_BESIDE_A_RIVAL
+        orders.is_empty() || has_rival() && started.elapsed() > ORDER_TIMEOUT_BESIDE_A_RIVAL
     });
     runtime.exit.a_host_is_unreached.store(!orders.is_empty() && !has_rival(), Relaxed);
 }
@@ -54,7 +54,7 @@ pub fn meet_other_hosts(runtime: &Runtime) {
     stdio::flush_all_streams();
     supervisor::wait_for_others(runtime, || {
         // gfortran's own destructor may come after ours.
-        stdio::flush_within(FORTRAN_PATIENCE, stdio::flush_fortran_units);
+        stdio::flush_within(FORTRAN_TIMEOUT, stdio::flush_fortran_units);
         if runtime.exit.a_host_is_unreached.load(Relaxed) {
             supervisor::cut_short("a host did not confirm the order, so its PEs are killed and may lose output");
         }
@@ -72,7 +72,7 @@ pub fn meet_neighbours(runtime: &Runtime) {
     }
     supervisor::wait_for_others(runtime, || {
         for slot in 0..runtime.placement.neighbours.len() {
-            while runtime.space.control(slot).life.fate() == Fate::InSession {
+            while runtime.space.control(slot).liveness.fate() == Fate::InSession {
                 std::thread::sleep(Duration::from_millis(2));
             }
         }

@@ -1,7 +1,7 @@
 //! The global exit: every PE ends as if it had called `exit`, since only that flushes every language's output.
 //!
 //! The caller sends the *order* to all PEs. On each, one thread holds the program's other threads still and calls
-//! `exit`: the caller itself, or elsewhere a new thread. Meanwhile the steward supervises it.
+//! `exit`: the caller itself, or elsewhere a new thread. Meanwhile the service thread supervises it.
 
 #[expect(unsafe_code)]
 mod hold;
@@ -66,7 +66,7 @@ pub fn global_exit(routine: Routine, status: i32) -> ! {
     if !life::apply(Change::Order(status)) {
         park_forever();
     }
-    runtime.control().steward.ring();
+    runtime.control().service.ring();
     stdio::flush_standard_streams();
     event::reach(routine, Stage::Aborting);
     leaving::watch_links(runtime, false);
@@ -75,7 +75,7 @@ pub fn global_exit(routine: Routine, status: i32) -> ! {
     run_exit_handlers(runtime)
 }
 
-/// The steward calls this whenever it wakes. It returns only if there is no order.
+/// The service thread calls this whenever it wakes. It returns only if there is no order.
 pub(super) fn obey_any_order(runtime: &'static Runtime) {
     if runtime.control().exit_order().is_some_and(|status| life::apply(Change::Order(status))) {
         let builder = Builder::new().name("ferrite/exit".into()).stack_size(STACK_SIZE);

@@ -1,4 +1,4 @@
-//! What the steward does while its PE exits: it lets held threads go on if an exit handler waits for them, and ends a
+//! What the service thread does while its PE exits: it lets held threads go on if an exit handler waits for them, and ends a
 //! PE whose time is up.
 
 use std::fmt::Display;
@@ -18,21 +18,21 @@ use crate::settings::DEFAULT_EXIT_TIMEOUT;
 
 const PERIOD: Duration = Duration::from_millis(10);
 /// A handler that waits this long for a thread or a condition is probably joining a worker.
-const JOIN_PATIENCE: Duration = Duration::from_millis(30);
+const JOIN_WAIT: Duration = Duration::from_millis(30);
 /// One that waits this long for a lock probably wants it from a held thread, which may be the main one.
-const LOCK_PATIENCE: Duration = Duration::from_millis(300);
+const LOCK_WAIT: Duration = Duration::from_millis(300);
 /// Other locks, such as Rust's, a read-write lock or a semaphore, look like conditions, which a worker meets as a rule.
-const CONDITION_PATIENCE: Duration = Duration::from_secs(2);
+const CONDITION_WAIT: Duration = Duration::from_secs(2);
 /// One that takes this long may be polling for a worker's answer.
-const POLL_PATIENCE: Duration = Duration::from_secs(2);
+const POLL_WAIT: Duration = Duration::from_secs(2);
 /// The time for C's streams, when the rest is given up.
 const LAST_FLUSH: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Wait {
-    ForLock,
-    ForCondition,
-    ForThread,
+    Lock,
+    Condition,
+    Thread,
 }
 
 /// Names the caller as the thread that is about to call `exit`.
@@ -76,11 +76,11 @@ pub fn supervise(runtime: &Runtime) -> ! {
         let wait = current_wait(system_call);
         waited = if std::mem::replace(&mut last_wait, wait) == wait { waited + step } else { Duration::ZERO };
         handlers += step;
-        if wait == Some(Wait::ForLock) && waited >= LOCK_PATIENCE
-            || wait == Some(Wait::ForCondition) && waited >= CONDITION_PATIENCE
+        if wait == Some(Wait::Lock) && waited >= LOCK_WAIT
+            || wait == Some(Wait::Condition) && waited >= CONDITION_WAIT
         {
             hold::release(Release::MainThread);
-        } else if wait.is_some() && waited >= JOIN_PATIENCE || handlers >= POLL_PATIENCE {
+        } else if wait.is_some() && waited >= JOIN_WAIT || handlers >= POLL_WAIT {
             hold::release(Release::Workers);
         }
     }
@@ -90,11 +90,11 @@ fn current_wait(system_call: &Path) -> Option<Wait> {
     let call = FutexCall::parse(&std::fs::read_to_string(system_call).ok()?)?;
     // A mutex waits privately for a word that is not 0. Only a join does not wait privately.
     Some(if call.operation == libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG && call.value as u32 != 0 {
-        Wait::ForLock
+        Wait::Lock
     } else if call.operation & libc::FUTEX_PRIVATE_FLAG != 0 {
-        Wait::ForCondition
+        Wait::Condition
     } else {
-        Wait::ForThread
+        Wait::Thread
     })
 }
 

@@ -10,8 +10,8 @@ use shmem_ofi::Interface;
 use super::launchers::{Phase, Protocol, Server};
 use crate::Routine;
 use crate::job::book::{self, Book};
+use crate::job::info::{JobInfo, PeInfo, Surroundings};
 use crate::job::launcher::Slot;
-use crate::job::roster::{Card, Roster, Surroundings};
 use crate::job::rounds::Rounds;
 use crate::job::terms::hash;
 use crate::os::descriptors::Allowance;
@@ -56,11 +56,11 @@ fn endpoint(host: usize, pe: usize) -> Vec<u8> {
 }
 
 /// The rounds of `start`, in its order. `tests/launch/start.rs` expects the same counts of real PEs.
-fn start(server: &Arc<Server>, settings: &Settings, card: Card, shape: Shape, host: usize, pe: usize) {
+fn start(server: &Arc<Server>, settings: &Settings, pe_info: PeInfo, shape: Shape, host: usize, pe: usize) {
     let launcher = Slot::new(Some(server.client(pe)));
     let (mut rounds, _) = Rounds::open(Routine(&"simulation"), &launcher, settings, host);
     let surroundings = || Surroundings { machine: hash(host), network: hash((host, 0)), interfaces: interfaces(host) };
-    let (_, placement) = Roster::agree(&mut rounds, card, surroundings);
+    let (_, placement) = JobInfo::agree(&mut rounds, pe_info, surroundings);
     assert!(placement.neighbours.iter().copied().eq(shape.pes_of(host)));
     assert_eq!(rounds.first_objection(None::<String>), None);
     if shape.hosts > 1 {
@@ -100,7 +100,7 @@ fn run_together(bodies: &mut [Box<dyn FnMut() + Send + '_>]) {
 /// Returns the phases of each PE.
 pub fn run(protocol: Protocol, shape: Shape) -> Vec<Vec<Phase>> {
     let (server, settings) = (&Server::new(protocol, shape.size()), &Settings::read().unwrap());
-    let card = &Card::new(settings);
+    let pe_info = &PeInfo::new(settings);
     Allowance::for_job(shape.pes_each);
     std::thread::scope(|scope| {
         for host in 0..shape.hosts {
@@ -108,7 +108,7 @@ pub fn run(protocol: Protocol, shape: Shape) -> Vec<Vec<Phase>> {
                 // SAFETY: a host's descriptors never leave its threads. They get a table of their own, as the whole
                 // job's would pass the limit of one.
                 unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FILES) }.unwrap();
-                let body = |pe| Box::new(move || start(server, settings, card.clone(), shape, host, pe)) as _;
+                let body = |pe| Box::new(move || start(server, settings, pe_info.clone(), shape, host, pe)) as _;
                 run_together(&mut shape.pes_of(host).map(body).collect::<Vec<_>>());
             });
         }

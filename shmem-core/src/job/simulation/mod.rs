@@ -79,11 +79,11 @@ fn under_pmix_the_requests_do_not_grow_with_the_pes_of_a_host() {
 fn under_pmi_a_pe_reads_at_most_a_group_at_each_level() {
     let counts = count(Protocol::Pmi, 2, 2, false);
     assert_eq!((counts.requests, counts.fences), (20, 6));
-    for (hosts, pes_each, is_dealt, fences, most_requests) in
+    for (hosts, pes_each, is_dealt, fences, max_requests) in
         [(32, 1, false, 6, 140), (32, 32, false, 7, 145), (32, 8, true, 7, 180), (128, 2, false, 10, 170)]
     {
         let counts = count(Protocol::Pmi, hosts, pes_each, is_dealt);
-        assert!(counts.fences == fences && counts.requests <= most_requests);
+        assert!(counts.fences == fences && counts.requests <= max_requests);
     }
 }
 

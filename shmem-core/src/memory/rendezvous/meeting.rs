@@ -17,10 +17,10 @@ use nix::sys::socket::sockopt::PeerCredentials;
 use super::connection::Connection;
 use super::{Neighbours, is_hang_up};
 use crate::Routine;
-use crate::os::threads::start_servant;
+use crate::os::threads::start_for_session;
 
 /// How long a stray connection that says nothing may delay the job, and a name may be taken with nobody listening.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What a PE says first: the job's secret and its number.
 type Greeting = [u64; 2];
@@ -50,13 +50,13 @@ impl Arrival {
                     // The queue of a socket may hold fewer than the host's PEs, so it is served during the fence.
                     let (sender, receiver) = mpsc::channel();
                     let usher = move || drop(sender.send(admit(listener, greeting)));
-                    start_servant(routine, "ferrite/usher", usher);
+                    start_for_session(routine, "ferrite/usher", usher);
                     break Role::Usher(receiver);
                 }
                 Err(error) if error.kind() != io::ErrorKind::AddrInUse => return Err(error),
                 Err(_) => match greet(&address, greeting) {
                     // The usher has taken the name, but does not listen yet.
-                    Err(error) if error.kind() == io::ErrorKind::ConnectionRefused && started.elapsed() < PATIENCE => {
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionRefused && started.elapsed() < TIMEOUT => {
                         std::thread::sleep(Duration::from_micros(100));
                     }
                     connection => break Role::Guest(connection?),
@@ -126,7 +126,7 @@ fn admit(listener: UnixListener, own: Greeting) -> io::Result<Guests> {
     loop {
         let (mut stream, _) = listener.accept()?;
         let mut greeting: Greeting = [0; 2];
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
         let greeted = check_user(&stream).and_then(|()| stream.read_exact(bytemuck::bytes_of_mut(&mut greeting)));
         if greeted.is_ok() && greeting[0] == own[0] {
             stream.set_read_timeout(None)?;

@@ -1,4 +1,4 @@
-//! The round in which the job learns its shape. Each leader sums up its PEs' cards, and makes the roster from all
+//! The round in which the job learns its shape. Each leader sums up its PEs' `PeInfo`, and makes the `JobInfo` from all
 //! hosts' summaries.
 
 use std::hash::Hash;
@@ -18,7 +18,7 @@ use crate::topology::placement::{HostMap, Placement};
 type Cores = [u64; 16];
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Card {
+pub struct PeInfo {
     cores: Cores,
     needs: Needs,
     program: Program,
@@ -49,7 +49,7 @@ struct Summary {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Roster {
+pub struct JobInfo {
     hosts: HostMap,
     pub plan: Plan,
     pub programs: Programs,
@@ -84,7 +84,7 @@ fn add_cores(all: &mut Cores, more: &Cores) {
     all.iter_mut().zip(more).for_each(|(all, more)| *all |= more);
 }
 
-impl Card {
+impl PeInfo {
     pub fn new(settings: &Settings) -> Self {
         let (allowed, mut cores) = (rustix::thread::sched_getaffinity(None).unwrap_or_default(), [0; 16]);
         (0..64 * cores.len())
@@ -109,18 +109,18 @@ impl Surroundings {
 }
 
 impl Summary {
-    fn new(surroundings: Surroundings, pes: &[usize], cards: &[Card]) -> Self {
+    fn new(surroundings: Surroundings, pes: &[usize], members: &[PeInfo]) -> Self {
         let steps: Vec<usize> = pes.iter().zip([0].iter().chain(pes)).map(|(pe, before)| pe - before).collect();
-        let programs = cards.chunk_by(|a, b| a.program.is_same_as(&b.program));
+        let programs = members.chunk_by(|a, b| a.program.is_same_as(&b.program));
         let mut cores = Cores::default();
-        cards.iter().for_each(|card| add_cores(&mut cores, &card.cores));
+        members.iter().for_each(|pe| add_cores(&mut cores, &pe.cores));
         Self {
             surroundings,
             steps: steps.chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect(),
             programs: programs.map(|run| (run[0].program.clone(), run.len())).collect(),
             cores,
-            needs: cards.iter().map(|card| card.needs).reduce(Needs::combine).expect("a host has a PE"),
-            debugged: cards.iter().any(|card| card.debugged),
+            needs: members.iter().map(|pe| pe.needs).reduce(Needs::combine).expect("a host has a PE"),
+            debugged: members.iter().any(|pe| pe.debugged),
         }
     }
 
@@ -139,16 +139,20 @@ impl Summary {
     }
 }
 
-impl Roster {
+impl JobInfo {
     /// Only a leader is asked for its `surroundings`.
-    pub fn agree(rounds: &mut Rounds, card: Card, surroundings: impl FnOnce() -> Surroundings) -> (Self, Placement) {
+    pub fn agree(
+        rounds: &mut Rounds,
+        pe_info: PeInfo,
+        surroundings: impl FnOnce() -> Surroundings,
+    ) -> (Self, Placement) {
         let (me, size, neighbours) = (rounds.rank, rounds.size, rounds.neighbours.pes.clone());
-        let sum_up = |cards: Vec<Card>| Summary::new(surroundings(), &neighbours, &cards);
-        let roster = rounds.consult(card, sum_up, |hosts| Self::new(&hosts, me, size));
-        let roster = roster.unwrap_or_else(|line| rounds.fail_together(line));
-        let placement = Placement::new(&roster.hosts, me, size);
+        let sum_up = |members: Vec<PeInfo>| Summary::new(surroundings(), &neighbours, &members);
+        let info = rounds.consult(pe_info, sum_up, |hosts| Self::new(&hosts, me, size));
+        let info = info.unwrap_or_else(|line| rounds.fail_together(line));
+        let placement = Placement::new(&info.hosts, me, size);
         rounds.know_leaders(&placement.leaders);
-        (roster, placement)
+        (info, placement)
     }
 
     /// All leaders come to the same, but for `cores` and `interfaces`. The error is a line for the user.

@@ -1,6 +1,5 @@
-//! The library's own threads, which run from a first init to the last finalize. The *steward* serves the mailbox, obeys
-//! `shmem_global_exit`, watches a neighbour and promotes pages; the *pump* runs the network. Both sleep until they are
-//! needed.
+//! The library's own threads, which run during a session and sleep until they are needed. The *service thread* serves
+//! the mailbox, obeys a global exit, watches a neighbour and promotes pages. The *progress thread* runs the network.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -10,19 +9,20 @@ use rustix::thread::CpuSet;
 use super::exit;
 use crate::error::{Words, words};
 use crate::memory::control::Fate;
-use crate::memory::promotion::{self, Promoter};
-use crate::os::threads::{self, start_servant};
+use crate::memory::promotion::Promoter;
+use crate::os::threads::{self, start_for_session};
 use crate::rma::wait::liveness::WITHOUT_FINALIZE;
 use crate::runtime::Runtime;
+use crate::tuning::UPKEEP_PERIOD;
 use crate::{Routine, fail};
 
 /// Most launchers know more about a PE's death than its neighbour does, and get this long to say it.
 const LAUNCHER_GRACE: Duration = Duration::from_secs(1);
 
-pub fn spawn(routine: Routine, runtime: &'static Runtime) {
-    start_servant(routine, "ferrite/steward", move || runtime.control().life.vouch_during(|| steward(runtime)));
+pub fn start_threads(routine: Routine, runtime: &'static Runtime) {
+    start_for_session(routine, "ferrite/service", move || runtime.control().liveness.hold_during(|| serve(runtime)));
     if let Some(net) = &runtime.net {
-        start_servant(routine, "ferrite/pump", move || {
+        start_for_session(routine, "ferrite/net", move || {
             favour_this_thread(runtime);
             net.run_progress_thread(|| runtime.control().wake());
         });
@@ -30,49 +30,49 @@ pub fn spawn(routine: Routine, runtime: &'static Runtime) {
 }
 
 /// Waits until the neighbours would notice this PE's death.
-pub fn await_steward(runtime: &Runtime) {
-    while runtime.control().life.stated() != Fate::InSession {
+pub fn await_start(runtime: &Runtime) {
+    while runtime.control().liveness.last_set() != Fate::InSession {
         std::thread::yield_now();
     }
 }
 
 /// A process ends with its last thread, so none of ours may outlive the session.
-pub fn dismiss(runtime: &Runtime) {
-    threads::dismiss_servants(|| {
-        runtime.control().steward.ring();
+pub fn stop_threads(runtime: &Runtime) {
+    threads::stop_session_threads(|| {
+        runtime.control().service.ring();
         if let Some(net) = &runtime.net {
             net.hand_over();
         }
     });
 }
 
-fn steward(runtime: &'static Runtime) {
+fn serve(runtime: &'static Runtime) {
     let control = runtime.control();
-    let serve = || {
+    let urgent_work = || {
         exit::obey_any_order(runtime);
         runtime.mailbox.serve();
     };
     // Pages that a network card may pin are left as they are.
     let pins = runtime.net.as_ref().is_some_and(|net| net.pins());
-    let (mut promoter, mut promoted) = (Promoter::new(runtime.space), Instant::now());
+    let (mut promoter, mut last_upkeep) = (Promoter::new(runtime.space), Instant::now());
     let mut loss_noticed = None;
     loop {
-        let rings = control.steward.rings();
-        serve();
-        if threads::is_dismissed() {
+        let rings = control.service.rings();
+        urgent_work();
+        if threads::must_stop() {
             return;
         }
-        if promoted.elapsed() >= promotion::PERIOD {
+        if last_upkeep.elapsed() >= UPKEEP_PERIOD {
             crate::team::audit::audit_in_background(runtime);
             super::launcher::watch_mpi();
             watch_neighbour(runtime, &mut loss_noticed);
             runtime.space.trim_if_idle();
             if !pins {
-                promoter.run(serve);
+                promoter.run(urgent_work);
             }
-            promoted = Instant::now();
+            last_upkeep = Instant::now();
         }
-        control.steward.sleep(rings, Some(promotion::PERIOD));
+        control.service.sleep(rings, Some(UPKEEP_PERIOD));
     }
 }
 
@@ -82,7 +82,7 @@ fn watch_neighbour(runtime: &Runtime, loss_noticed: &mut Option<Instant>) {
     let slot = (runtime.placement.my_slot + 1) % neighbours.len();
     let next = runtime.space.control(slot);
     let Words { finalizing, sessions, .. } = words();
-    let how = match next.life.fate() {
+    let how = match next.liveness.fate() {
         Fate::Died => format!("ended without {finalizing}: it crashed, was killed, or skipped its exit handlers"),
         // Relaxed: its fate was stored later, and has been acquired.
         Fate::Exited if next.left.load(Relaxed) & !WITHOUT_FINALIZE < runtime.session.load(Relaxed) => {
