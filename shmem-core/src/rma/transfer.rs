@@ -184,7 +184,8 @@ impl Ctx<'_> {
     unsafe fn transfer_blocks(self, routine: Routine, transfer: Transfer) {
         let Transfer { action, remote, local, pattern, pe } = transfer;
         let (below, len) = pattern.remote_extent();
-        let lowest = self.window(Use::Transfer, remote.wrapping_sub(below), len, pe).filter(|_| !pattern.is_empty());
+        let lowest =
+            self.find_mapped(Use::Transfer, remote.wrapping_sub(below), len, pe).filter(|_| !pattern.is_empty());
         // SAFETY: the map covers the whole remote side, and the caller vouches for the local one.
         unsafe {
             match (lowest, action) {

@@ -76,8 +76,7 @@ pub fn supervise(runtime: &Runtime) -> ! {
         let wait = current_wait(system_call);
         waited = if std::mem::replace(&mut last_wait, wait) == wait { waited + step } else { Duration::ZERO };
         handlers += step;
-        if wait == Some(Wait::Lock) && waited >= LOCK_WAIT
-            || wait == Some(Wait::Condition) && waited >= CONDITION_WAIT
+        if wait == Some(Wait::Lock) && waited >= LOCK_WAIT || wait == Some(Wait::Condition) && waited >= CONDITION_WAIT
         {
             hold::release(Release::MainThread);
         } else if wait.is_some() && waited >= JOIN_WAIT || handlers >= POLL_WAIT {
