@@ -5,7 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Entry, Kind, MAX_PES, check_length, check_name, lines, parse_name, parse_number};
+use super::text::{lines, read_bytes};
+use super::{Entry, Kind, MAX_PES, check_length, check_name, parse_name, parse_number};
 use crate::agent::binding::{CpuList, Numbering};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,7 +17,7 @@ pub struct Place {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Place>> {
-    super::read_bytes(path).and_then(|bytes| parse(&bytes)).with_context(|| format!("rank file {}", path.display()))
+    read_bytes(path).and_then(|bytes| parse(&bytes)).with_context(|| format!("rank file {}", path.display()))
 }
 
 /// The places of PE 0, 1 and so on. The lines may come in any order.
@@ -76,7 +77,7 @@ pub fn read_lsf_affinity(path: &Path) -> Result<Vec<Place>> {
         places.push(Place { host: Entry::new(name, 1), cpus: cpus.map(|cpus| cpus.numbered(Numbering::Kernel)) });
         Ok(())
     };
-    let outcome = super::read_bytes(path).and_then(|bytes| lines(&bytes, read_line));
+    let outcome = read_bytes(path).and_then(|bytes| lines(&bytes, read_line));
     outcome.with_context(|| format!("LSB_AFFINITY_HOSTFILE {}", path.display()))?;
     Ok(places)
 }

@@ -20,11 +20,12 @@ pub(super) fn fate(name: &str) -> Option<Fate> {
         "byslot" => Means("map-by", Some("slot")),
         "bycore" => Means("map-by", Some("core")),
         "bysocket" => Means("map-by", Some("socket")),
+        "rr" => Means("ppn", Some("1")),
         "pernode" => Means("npernode", Some("1")),
         "bind-to-core" => Means("bind-to", Some("core")),
         "bind-to-socket" => Means("bind-to", Some("socket")),
         "bind-to-none" => Means("bind-to", Some("none")),
-        "display-devel-allocation" | "display-diffable-map" => Means("show-placement", None),
+        "display-devel-allocation" | "display-diffable-map" | "print-rank-map" => Means("show-placement", None),
         "mca" | "gmca" | "omca" | "gomca" | "prtemca" | "pmixmca" | "gpmixmca" => Setting,
 
         // What we do anyway.
@@ -99,12 +100,12 @@ pub(super) fn fate(name: &str) -> Option<Fate> {
 #[derive(Debug, Default)]
 pub struct Spellings(pub(super) std::collections::BTreeSet<String>);
 
-const ONLY_MPICH: &str = "f hosts hostlist machine machines machinelist ppn perhost genv genvlist genvall env envlist \
-    envall l prepend-rank prepend-pattern outfile-pattern errfile-pattern outfile errfile configfile launcher \
-    launcher-exec bootstrap bootstrap-exec rmk binding iface disable-x skip-launch-node print-all-exitcodes";
+const ONLY_MPICH: &str = "f hosts hostlist machine machines machinelist ppn perhost grr rr genv genvlist genvall env \
+    envlist envall l prepend-rank prepend-pattern outfile-pattern errfile-pattern outfile errfile configfile \
+    launcher launcher-exec bootstrap bootstrap-exec rmk binding iface disable-x skip-launch-node print-all-exitcodes";
 const ONLY_OPEN_MPI: &str = "H N x c mca gmca prtemca npernode pernode npersocket bynode byslot bycore oversubscribe \
     nooversubscribe nolocal allow-run-as-root rank-by report-bindings display-map cpus-per-proc cpus-per-rank cpu-set \
-    cpu-list use-hwthread-cpus rankfile rf app wd prefix output-filename timestamp-output";
+    cpu-list use-hwthread-cpus rankfile rf app wd prefix output-filename timestamp-output mapby rankby bindto";
 
 impl Spellings {
     fn has(&self, flags: &[&str]) -> bool {
@@ -112,7 +113,7 @@ impl Spellings {
     }
 
     /// The launcher that alone would take the whole line. MPICH's manual writes every option with one dash.
-    fn launcher(&self) -> Option<Dialect> {
+    pub(super) fn launcher(&self) -> Option<Dialect> {
         let is_among = |names: &str, name: &str| names.split_whitespace().any(|known| known == name);
         if self.0.iter().any(|flag| is_among(ONLY_OPEN_MPI, flag.trim_start_matches('-'))) {
             return Some(Dialect::OpenMpi);

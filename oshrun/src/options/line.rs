@@ -8,23 +8,14 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::{Arg, CommandFactory, Parser};
+use clap::{Arg, CommandFactory};
 
 use super::foreign::{self, Fate, Spellings};
 use super::{Options, ProgramOptions, settings, shell_words, split_at_equals};
-use crate::hosts;
-use crate::scheduler::Scheduler;
+use crate::hosts::text::{decode, read_bytes};
 
 const MAX_PROGRAMS: usize = 4096;
-
-/// Options that decide one matter. One of them on the command line overrides all of them in the environment.
-const MATTERS: [&[&str]; 5] = [
-    &["hosts", "hostfile"],
-    &["map-by", "rankfile"],
-    &["ppn", "npernode", "npersocket", "rankfile"],
-    &["bind-to", "binding", "rankfile"],
-    &["cpu-set", "cpu-list", "rankfile"],
-];
+const POLICIES: [&str; 3] = ["map-by", "rank-by", "bind-to"];
 
 /// An option of ours, under its first name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,7 +29,12 @@ impl Given {
         Given { name: name.into(), values: value.iter().map(Into::into).collect() }
     }
 
-    fn words(&self) -> Vec<OsString> {
+    /// Whether it only allows more PEs than slots, as we do anyway. It must not displace a real `--map-by`.
+    pub fn is_idle(&self) -> bool {
+        self.name == "map-by" && matches!(&self.values[..], [value] if value.eq_ignore_ascii_case(":oversubscribe"))
+    }
+
+    pub fn words(&self) -> Vec<OsString> {
         let mut flag = OsString::from(format!("{}{}", if self.name.len() == 1 { "-" } else { "--" }, self.name));
         match &self.values[..] {
             // Joined, a value may start with a dash.
@@ -98,6 +94,8 @@ struct Part {
 pub(super) struct Line {
     /// The options that hold for the whole job, wherever they stood.
     shared: Vec<Given>,
+    /// The `POLICIES` that `--mca` has set. They come first, and of two options the later counts.
+    policy_settings: Vec<Given>,
     parts: Vec<Part>,
     pub spellings: Spellings,
 }
@@ -119,6 +117,7 @@ impl Line {
             while let Some(word) = words.next_if(|word| word.as_bytes().starts_with(b"-") && word != "--") {
                 options.extend(self.read_option(&word, &mut words)?);
             }
+            options.retain(|option| !option.is_idle());
             words.next_if(|word| word == "--");
             let command = std::iter::from_fn(|| words.next_if(|word| word != ":"));
             let command = command.map(|word| if word == "\\:" { ":".into() } else { word }).collect();
@@ -172,7 +171,12 @@ impl Line {
             Some(Fate::Ignored(wanted)) => take_exactly(wanted).map(|_| Vec::new()),
             Some(Fate::Setting) => {
                 let pair = take_exactly(2)?;
-                settings::of_setting(&pair[0].to_string_lossy(), &pair[1])
+                let given = settings::of_setting(&pair[0].to_string_lossy(), &pair[1])?;
+                // An option overrides a setting wherever that stands.
+                let (policies, others): (Vec<_>, Vec<_>) =
+                    given.into_iter().partition(|option| POLICIES.contains(&option.name.as_str()));
+                self.policy_settings.extend(policies.into_iter().filter(|option| !option.is_idle()));
+                Ok(others)
             }
             Some(Fate::Refused(advice)) => bail!("'{flag}' is not supported: {advice}"),
             // Open MPI 5's `--display map,bindings`.
@@ -200,7 +204,7 @@ impl Line {
     }
 
     fn add_file(&mut self, path: &Path) -> Result<()> {
-        let text = hosts::decode(&hosts::read_bytes(path)?)?;
+        let text = decode(&read_bytes(path)?)?;
         let mut joined = String::new();
         for (line, number) in text.lines().chain([""]).zip(1..) {
             joined += line.strip_suffix('\\').unwrap_or(line);
@@ -225,35 +229,15 @@ impl Line {
         }
     }
 
-    /// Adds what the variables of Open MPI and MPICH ask for, where the command line is silent.
-    pub fn with_variables(mut self) -> Result<Line> {
-        let mut found = settings::of_environment()?;
-        let typed = || self.shared.iter().chain(self.parts.iter().flat_map(|part| &part.options));
-        found.retain(|(default, _)| !typed().any(|option| overrides(option, default)));
-        let mut defaults = Vec::new();
-        for (default, variable) in found {
-            // Tried alone, a bad value can be traced to its variable.
-            let words = [vec!["oshrun".into()], default.words(), vec!["program".into()]].concat();
-            if let Err(error) = Options::try_parse_from(words) {
-                let text = error.to_string();
-                let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
-                bail!("cannot follow {variable}: {cause}");
-            }
-            defaults.push(default);
-        }
-        // A site's choice of remote shell does not keep Open MPI or MPICH from using srun.
-        let names_launcher = typed().chain(&defaults).any(|option| option.name == "launcher");
-        if Scheduler::detect(None) == Some(Scheduler::Slurm) && !names_launcher {
-            defaults.retain(|default| default.name != "rsh");
-        }
-        for default in &defaults {
-            let mpichs = [("hostfile", "-f"), ("binding", "-binding")];
-            self.spellings.0.extend(mpichs.iter().filter(|(name, _)| *name == default.name).map(|row| row.1.into()));
-        }
+    /// The options of all programs.
+    pub fn options(&self) -> impl Iterator<Item = &Given> + Clone {
+        self.policy_settings.iter().chain(&self.shared).chain(self.parts.iter().flat_map(|part| &part.options))
+    }
+
+    pub fn add_defaults(&mut self, defaults: Vec<Given>) {
         let (per_program, shared): (Vec<_>, Vec<_>) = defaults.into_iter().partition(is_per_program);
         self.shared.splice(..0, shared);
         self.give_defaults(&per_program);
-        Ok(self)
     }
 
     /// The arguments of `Options`, and those of each further `ProgramOptions`.
@@ -270,18 +254,8 @@ impl Line {
             }
             words
         };
-        (words(&self.shared, &self.parts[0]), self.parts[1..].iter().map(|part| words(&[], part)).collect())
-    }
-}
-
-/// Whether an option of the command line takes the place of one that a variable stands for.
-fn overrides(typed: &Given, default: &Given) -> bool {
-    match (typed.name.as_str(), default.name.as_str()) {
-        (_, "genv" | "genvlist") => false,
-        ("rsh", "launcher") => true,
-        // These two kinds still need a program, which the variable names.
-        ("launcher", "rsh") => typed.values != ["ssh"] && typed.values != ["rsh"],
-        (a, b) => a == b || MATTERS.iter().any(|names| names.contains(&a) && names.contains(&b)),
+        let shared = [&self.policy_settings[..], &self.shared].concat();
+        (words(&shared, &self.parts[0]), self.parts[1..].iter().map(|part| words(&[], part)).collect())
     }
 }
 

@@ -1,6 +1,8 @@
 //! The command lines: `oshinfo`'s, and `oshrun`'s in our spelling and in those of Open MPI and MPICH.
 
+mod defaults;
 mod foreign;
+mod intel;
 mod line;
 pub mod output;
 pub mod policy;
@@ -80,7 +82,7 @@ pub struct Options {
 #[command(next_help_heading = "Placement")]
 pub struct Placing {
     /// PEs per host, in place of the hosts' slots
-    #[arg(long, alias = "perhost", value_name = "N", value_parser = parse_count)]
+    #[arg(long, aliases = ["perhost", "grr"], value_name = "N", value_parser = parse_count)]
     pub ppn: Option<usize>,
 
     /// The same, but a job that does not fit is refused
@@ -91,15 +93,15 @@ pub struct Placing {
     pub npersocket: Option<usize>,
 
     /// slot, node, seq, a unit such as socket, or ppr:N:UNIT. Add :PE=N for N cores each
-    #[arg(long, value_name = "ORDER")]
+    #[arg(long, alias = "mapby", value_name = "ORDER")]
     pub map_by: Option<Mapping>,
 
     /// How the PEs are numbered: slot, node, fill, span or a unit
-    #[arg(long, value_name = "ORDER")]
+    #[arg(long, alias = "rankby", value_name = "ORDER")]
     pub rank_by: Option<Ranking>,
 
     /// share (the default), none, hwthread, core, l1cache, l2cache, l3cache, numa or socket
-    #[arg(long, alias = "binding", value_name = "UNIT")]
+    #[arg(long, aliases = ["binding", "bindto"], value_name = "UNIT")]
     pub bind_to: Option<Binding>,
 
     /// Cores for each PE
@@ -189,7 +191,7 @@ impl Options {
 
     /// Also reads the file of programs that they name, and the variables of Open MPI and MPICH.
     pub fn load(arguments: Vec<OsString>) -> Result<Options, clap::Error> {
-        Options::from_line(Line::read(arguments).and_then(Line::with_app_file).and_then(Line::with_variables))
+        Options::from_line(Line::read(arguments).and_then(Line::with_app_file).and_then(defaults::add))
     }
 
     fn from_line(line: Result<Line>) -> Result<Options, clap::Error> {

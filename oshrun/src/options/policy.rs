@@ -237,7 +237,7 @@ impl FromStr for Binding {
             })?;
         }
         for word in rest.split([':', ',']).filter(|_| text.contains(':')) {
-            match (choose_name(word, &["overload-allowed", "if-supported", "ordered", "report"]), &mut binding.to) {
+            match (choose_name(word, &["overload-allowed", "if-supported", "ordered"]), &mut binding.to) {
                 (Some("overload-allowed"), _) => binding.may_overload = true,
                 (Some("if-supported"), _) => binding.is_optional = true,
                 (Some("ordered"), BindTo::CpuList { is_ordered }) => *is_ordered = true,

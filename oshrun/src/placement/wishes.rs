@@ -48,7 +48,10 @@ impl Wishes {
         mapping.keeps_to_slots |= given.nooversubscribe;
         mapping.skips_this_host |= given.nolocal;
         let binds_to_hwthreads = binding.as_ref().and_then(group_of).is_some_and(|group| group.unit == Unit::Hwthread);
-        mapping.counts_hwthreads |= given.use_hwthread_cpus || (binds_to_hwthreads && mapping.width.is_some());
+        let maps_to_hwthreads =
+            matches!(mapping.by, MapBy::Units(Group { unit: Unit::Hwthread, .. }) | MapBy::PerUnit(_, Unit::Hwthread));
+        // For Open MPI, to name hardware threads at all makes them the CPUs that slots and lists count.
+        mapping.counts_hwthreads |= given.use_hwthread_cpus || binds_to_hwthreads || maps_to_hwthreads;
 
         let lists = [&given.cpu_set, &given.cpu_list, &mapping.cpu_list];
         ensure!(

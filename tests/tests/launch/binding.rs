@@ -1,6 +1,6 @@
 //! Which CPUs each PE gets, on a machine that is only described to hwloc.
 
-use ferrite_tests::Job;
+use ferrite_tests::{Job, tool};
 
 use crate::command_line::by_rank;
 use crate::support::Site;
@@ -56,6 +56,11 @@ fn every_form_gives_the_cpus_that_it_names() {
         ("-n 3 -bind-to user:0+2,4-6", "0,2 4-6 0-15"),
         ("-f own", "3 1"),
         ("-f granted", "2-3 8-9"),
+        ("-n 9 --map-by hwthread", "0 1 2 3 4 5 6 7 8"),
+        ("-n 3 --map-by hwthread:PE=2", "0-1 2-3 4-5"),
+        ("-n 2 --bind-to hwthread --cpu-set 3,6", "3 6"),
+        ("-n 2 --mapby socket --prtemca bindto core", "0-1 8-9"),
+        ("-n 2 --bind-to socket --mca hwloc_base_binding_policy none", "0-7 8-15"),
         ("-n 2 --mca hwloc_base_binding_policy hwthread", "0 8"),
     ] {
         assert_eq!(bindings(site.oshrun(options)), expected, "{options}");
@@ -71,11 +76,39 @@ fn every_form_gives_the_cpus_that_it_names() {
 }
 
 #[test]
+fn intel_mpis_variables_bind_or_are_refused() {
+    let site = Site::new();
+    for (variables, options, expected) in [
+        ("I_MPI_PIN=off I_MPI_PIN_DOMAIN=core", "", "unbound unbound"),
+        ("I_MPI_PIN_DOMAIN=auto:compact", "", "0-7 8-15"),
+        ("I_MPI_PIN_DOMAIN=cache3 I_MPI_PIN_PROCESSOR_LIST=1,2", "", "0-3 8-11"),
+        ("I_MPI_PIN_DOMAIN=omp OMP_NUM_THREADS=4,2", "", "0-3 4-7"),
+        ("I_MPI_PIN_DOMAIN=3 I_MPI_PIN_CELL=core", "", "0-5 6-11"),
+        ("I_MPI_PIN_DOMAIN=core", "-genv I_MPI_PIN_DOMAIN=omp -env OMP_NUM_THREADS 2", "0-1 2-3"),
+        ("I_MPI_PIN_PROCESSOR_LIST=9,3-5", "", "9 3"),
+        ("I_MPI_PIN_ORDER=scatter", "--bind-to core", "0-1 8-9"),
+        ("I_MPI_PIN_DOMAIN=core", "-x A=1", "0-7 8-15"),
+    ] {
+        let job = site.job("env").args(variables.split(' ')).arg(tool("oshrun")).args(["-n", "2"]);
+        assert_eq!(bindings(job.args(options.split_whitespace())), expected, "{variables} {options}");
+    }
+    for (name, value) in [
+        ("I_MPI_PIN_DOMAIN", "[55,aa]"),
+        ("I_MPI_PIN_DOMAIN", "4:scatter"),
+        ("I_MPI_PIN_ORDER", "scatter"),
+        ("I_MPI_PIN_PROCESSOR_LIST", "allcores:map=spread"),
+        ("I_MPI_PIN_PROCESSOR_EXCLUDE_LIST", "0"),
+    ] {
+        site.oshrun("true").env(name, value).run().exits_with(2).complains(&[name, "--bind-to"]);
+    }
+}
+
+#[test]
 fn cpus_that_the_host_lacks_are_refused() {
     let site = Site::new();
     site.write("ranks", "rank 0=localhost slot=2:0\n");
     for (options, words) in [
-        ("-n 3 --map-by socket:PE=3", &["6 cores of a socket", "has 4", "overload-allowed"][..]),
+        ("-n 3 --map-by socket:PE=3", &["6 cores of a socket", "has 4", "--map-by slot", "overload-allowed"][..]),
         ("-n 3 --cpu-list 0,1 --bind-to cpu-list:ordered", &["3 PEs", "has 2"]),
         ("-n 1 --cpu-set 6-4000000000", &["no core 8", "has 8"]),
         ("-n 1 --bind-to l4cache", &["no L4 cache"]),

@@ -46,6 +46,10 @@ fn every_spelling_gives_the_layout_that_it_names() {
         ("-H a:2,b:2 --map-by node --oversubscribe --allow-run-as-root --debug-daemons", "abab"),
         ("-H a:2,b:2 -map-by core:OVERSUBSCRIBE -bind-to core --mca btl ^openib -genvall --", "aabb"),
         ("-H a:2,b:2 -bynode --bind-to-core -q --prefix /opt/openmpi --noprefix", "abab"),
+        ("-H a:2,b:2 --map-by node --map-by :OVERSUBSCRIBE", "abab"),
+        ("-H a:2,b:2 --map-by ppr:1:node --prtemca rmaps_default_mapping_policy :oversubscribe", "ab"),
+        ("-H a:2,b:2 --map-by node --mca rmaps_base_mapping_policy slot", "abab"),
+        ("-hosts a:2,b:2 -rr -n 3", "aba"),
         ("-H localhost,a --nolocal", "a"),
         ("-hosts a,b -launcher fork", ".."),
         ("--hostfile open-mpi", "aab"),
@@ -86,6 +90,11 @@ fn variables_name_hosts_unless_the_command_line_does() {
         ("OMPI_MCA_rmaps_base_mapping_policy", "node", "-H a,b -N 2", "abab"),
         ("OMPI_MCA_rmaps_base_oversubscribe", "1", "-H a -n 2", "aa"),
         ("OMPI_MCA_orte_rankfile", "ranks", "", "bab"),
+        ("OMPI_MCA_orte_rankfile", "ranks", "--bind-to core", "bab"),
+        ("PRTE_MCA_mapby", "node", "-H a:2,b:2", "abab"),
+        ("PRTE_MCA_rank_by", "node", "-H a:2,b:2", "abab"),
+        ("I_MPI_PERHOST", "2", "-host a,b -n 5", "aabba"),
+        ("I_MPI_PERHOST", "2", "-hosts a,b -ppn 1", "ab"),
     ] {
         assert_eq!(layout(with_pretend_hosts(&site, options).env(name, value)), expected, "{name} {options}");
     }
@@ -129,6 +138,8 @@ fn each_host_is_asked_for_its_own_cores_and_sockets() {
         ("-f bare", "ab"),
         ("-H a:*,b", "aab"),
         ("--hostfile bare --use-hwthread-cpus", "aaaabbb"),
+        ("--hostfile bare --map-by hwthread", "aaaabbb"),
+        ("--hostfile bare --bind-to hwthread", "aaaabbb"),
         ("--hostfile bare --map-by slot:PE=2", "ab"),
         ("-H a,b --map-by ppr:1:socket", "abbb"),
         ("-H a,b --map-by ppr:2:socket --rank-by socket:span", "abbbabbb"),

@@ -130,6 +130,7 @@ fn pes_get_the_cpus_that_open_mpi_gives_them() {
     let lines = [
         "-n 4 --map-by socket",
         "-n 4 --map-by core",
+        "-n 12 --map-by hwthread",
         "-n 3 --map-by l3cache",
         "-n 5 --map-by numa --bind-to core",
         "-n 4 --map-by socket --rank-by core --bind-to core",
@@ -151,7 +152,7 @@ fn pes_get_the_cpus_that_open_mpi_gives_them() {
         "-n 2 --map-by ppr:2:node:PE=3",
         "-npersocket 2",
     ];
-    let launcher = [MPIRUN, "--allow-run-as-root", "--do-not-launch", "--display-map", "-H", "localhost:8"];
+    let launcher = [MPIRUN, "--allow-run-as-root", "--do-not-launch", "--display-map", "-H", "localhost:16"];
     compare_bindings(&launcher, read, &lines);
 }
 

@@ -61,10 +61,11 @@ pub fn follow(rule: &Rule, machine: &Machine, pes: usize) -> Result<Option<Vec<C
             Target::Cpus(_) | Target::NextListed => {
                 let width = if let Target::Cpus(width) = rule.target { width } else { 1 };
                 let (needed, found) = (count * width, choices.len());
+                let wider = if homes.len() > 1 { "use the whole host with --map-by slot:PE=N, " } else { "" };
                 ensure!(
                     needed <= found || rule.may_overload,
                     "{count} PEs with {width} each need {needed} {cpu}s of a {unit}, where the job has {found}: \
-                     start fewer PEs there, give each fewer, or let them share with --bind-to core:overload-allowed"
+                     {wider}start fewer PEs there, give each fewer, or let them share with --bind-to core:overload-allowed"
                 );
                 Some(runs(&choices, count, width))
             }
