@@ -91,11 +91,6 @@ impl Plan {
         Path::new(&self.programs[0].folder).join(&self.programs[0].command[0])
     }
 
-    /// The variables that go to other hosts unasked.
-    pub fn inherited_variables(&self) -> Variables {
-        environment::portable_variables()
-    }
-
     /// Whether both of a PE's streams end in the same files.
     pub fn merges_streams(&self) -> bool {
         let Style { files: [out, err], copies, merges, .. } = &self.output;

@@ -173,6 +173,8 @@ pub enum ToRoot {
         rank: usize,
         counts: Box<Counts>,
     },
+    /// Slurm has sent this signal to the step of agents. Only the step's first task says so.
+    StepSignalled(i32),
     /// The job cannot go on.
     Failed {
         status: u8,

@@ -113,7 +113,7 @@ fn given_shell(text: &OsStr) -> Result<Vec<OsString>> {
     Ok(choices.iter().copied().find(exists).unwrap_or(choices[0]).to_vec())
 }
 
-fn find_program(name: impl AsRef<Path>) -> Option<PathBuf> {
+pub(crate) fn find_program(name: impl AsRef<Path>) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(&name)).find(|path| path.is_file())
 }
 

@@ -20,6 +20,11 @@ impl Cluster {
     }
 
     pub fn with_hosts(count: usize) -> Cluster {
+        Cluster::with_tracker(count, "linuxproc")
+    }
+
+    /// `tracker` names the plugin by which Slurm finds a step's processes.
+    pub fn with_tracker(count: usize, tracker: &str) -> Cluster {
         let cluster = Cluster { hosts: Hosts::new(count), state: TempDir::new().unwrap() };
         let folder = cluster.state.path().display();
         let write = |name: &str, text: &str| fs::write(cluster.state.path().join(name), text).unwrap();
@@ -38,7 +43,7 @@ impl Cluster {
                  SlurmdLogFile={folder}/slurmd-%n.log
                  TmpFS=/dev/shm
                  MailProg=/bin/true
-                 ProctrackType=proctrack/linuxproc
+                 ProctrackType=proctrack/{tracker}
                  TaskPlugin=task/none
                  SelectType=select/cons_tres
                  SchedulerParameters=batch_sched_delay=0,sched_min_interval=0

@@ -62,7 +62,9 @@ fn next_signals(signals: &SignalFd, deadline: Option<Instant>) -> Result<Vec<Sig
 
 fn wait_for(agent: Pid, signals: &SignalFd) -> Result<End> {
     loop {
-        for signal in next_signals(signals, None)?.into_iter().filter(|&signal| signal != Signal::SIGCHLD) {
+        // The agent shares our group, so it has its own copy of a signal for the PEs.
+        let passes_on = |signal: &Signal| *signal != Signal::SIGCHLD && !super::PE_SIGNALS.contains(signal);
+        for signal in next_signals(signals, None)?.into_iter().filter(passes_on) {
             kill(agent, signal)?;
         }
         while let Reaped::Child(child, end) = children::reap() {

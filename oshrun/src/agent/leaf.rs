@@ -264,7 +264,7 @@ impl<'a> Leaf<'a> {
     }
 
     fn take_signals(&mut self) {
-        for (status, cause) in super::fatal_signals(self.signals, self.setup, self.host) {
+        for (status, cause) in super::fatal_signals(self.signals, &mut self.parent.link, self.setup, self.host) {
             self.fail(status, cause);
         }
         self.reap();

@@ -24,7 +24,7 @@ use nix::sys::signalfd::SignalFd;
 use crate::events::{self, Waits};
 use crate::framing;
 use crate::link::Link;
-use crate::protocol::{Greeting, Host, Setup, ToAgent};
+use crate::protocol::{Greeting, Host, Setup, ToAgent, ToRoot};
 use door::Porch;
 use parent::Parent;
 
@@ -33,6 +33,8 @@ pub const FLAG: &str = "--agent";
 pub const STEP_FLAG: &str = "--agent-in-step";
 /// How many of a Slurm step's tasks are agents. The others are there only to claim GPUs.
 pub const COUNT_VARIABLE: &str = "OSHRUN_AGENTS";
+/// The signals with which users and schedulers speak to the PEs, as to ask for a checkpoint.
+pub const PE_SIGNALS: [Signal; 2] = [Signal::SIGUSR1, Signal::SIGUSR2];
 
 /// How an agent was started.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,8 +58,12 @@ enum Source {
 #[expect(unsafe_code)]
 pub unsafe fn run(origin: Origin) -> u8 {
     let keep = || {
-        let signals = events::catch_signals(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, keeper::DEATH])?;
-        // A scheduler sends a signal that is meant for the PEs to all the job's processes. These stay pending for ever.
+        let mut caught = vec![Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, keeper::DEATH];
+        if origin == Origin::SlurmStep && env::var("SLURM_PROCID").is_ok_and(|task| task == "0") {
+            caught.extend(PE_SIGNALS);
+        }
+        let signals = events::catch_signals(&caught)?;
+        // A scheduler sends a signal that is meant for the PEs to all the job's processes. None may end us.
         SigSet::all().thread_block()?;
         // SAFETY: the caller's promise.
         unsafe { keeper::keep(&signals, || serve(origin, &signals)) }
@@ -130,10 +136,14 @@ fn meet_parent(origin: Origin) -> Result<Option<Link>> {
 }
 
 /// Takes the pending signals, and returns a status and a cause for each that ends the job.
-fn fatal_signals(signals: &SignalFd, setup: &Setup, Host { name, .. }: &Host) -> Vec<(u8, String)> {
+fn fatal_signals(signals: &SignalFd, parent: &mut Link, setup: &Setup, Host { name, .. }: &Host) -> Vec<(u8, String)> {
     let judge = |signal| match signal {
         Signal::SIGCHLD => None,
         keeper::DEATH => Some((1, format!("lost the agent on {name}: its keeper was killed"))),
+        _ if PE_SIGNALS.contains(&signal) => {
+            parent.send(&ToRoot::StepSignalled(signal as i32));
+            None
+        }
         // Slurm has sent it to the PEs too, which may want to write a checkpoint.
         _ if setup.is_for_step() => None,
         _ => Some((events::signal_status(signal as i32), format!("the agent on {name} got {signal}"))),

@@ -101,7 +101,9 @@ impl Relay<'_> {
                     self.obey()?;
                 }
                 Source::Signals => {
-                    for (status, cause) in super::fatal_signals(self.signals, self.setup, self.host) {
+                    for (status, cause) in
+                        super::fatal_signals(self.signals, &mut self.parent.link, self.setup, self.host)
+                    {
                         self.fail(status, cause);
                     }
                     self.tree.reap();

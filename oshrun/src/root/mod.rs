@@ -229,6 +229,11 @@ impl Root {
                     profile.hear(rank, *counts, self.running == 1);
                 }
             }
+            ToRoot::StepSignalled(number) => {
+                if slurm::misses_pes() {
+                    self.tree.send(contact, &ToAgent::Signal(number));
+                }
+            }
             ToRoot::Failed { status, cause } => self.ending.stop(status, Some(cause), SOON),
         }
         Ok(())
@@ -240,11 +245,10 @@ impl Root {
                 Signal::SIGCHLD => self.tree.reap(),
                 Signal::SIGTTIN => {}
                 Signal::SIGQUIT => self.open_inquiry(None),
-                Signal::SIGUSR1 | Signal::SIGUSR2 => {
-                    if !(self.starter.uses_no_shell() && slurm::went_to_whole_step(&origin)) {
-                        self.tree.signal(signal);
-                    }
+                Signal::SIGUSR1 | Signal::SIGUSR2 if slurm::went_to_whole_step(&origin) => {
+                    self.tree.signal_outside_steps(signal, slurm::misses_pes());
                 }
+                Signal::SIGUSR1 | Signal::SIGUSR2 => self.tree.signal(signal),
                 Signal::SIGTSTP => {
                     self.tree.signal(Signal::SIGSTOP);
                     raise(Signal::SIGSTOP)?;

@@ -10,6 +10,7 @@ use std::io::Write;
 use std::os::fd::IntoRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
+use std::sync::LazyLock;
 use std::{env, iter};
 
 use anyhow::Result;
@@ -19,6 +20,7 @@ use nix::sys::signalfd::siginfo;
 use nix::unistd::Pid;
 
 use crate::protocol::Legacy;
+use crate::remote_shell::find_program;
 use crate::{agent, scheduler};
 
 const OPTIONS: [&str; 11] = [
@@ -207,12 +209,10 @@ fn inside_step() -> bool {
 /// outside any container that we are in, and a container seldom has `srun`.
 pub fn suits_own_host() -> bool {
     let in_container = ["APPTAINER_CONTAINER", "SINGULARITY_CONTAINER"].iter().any(|name| env::var_os(name).is_some());
-    let has_srun =
-        || env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join("srun").is_file());
-    !inside_step() && !in_container && has_srun()
+    !inside_step() && !in_container && find_program("srun").is_some()
 }
 
-/// Whether a signal came from the daemon of a step that we run in. That signals every process, so the PEs have it already.
+/// Whether a signal came from the daemon of a step that we run in. That signals all the processes that it tracks.
 pub fn went_to_whole_step(origin: &siginfo) -> bool {
     // The daemon runs as root, and a site may hide root's processes.
     let is_daemon = match fs::read(format!("/proc/{}/comm", origin.ssi_pid)) {
@@ -220,4 +220,14 @@ pub fn went_to_whole_step(origin: &siginfo) -> bool {
         Err(_) => origin.ssi_uid == 0 && !rustix::process::getuid().is_root(),
     };
     inside_step() && is_daemon
+}
+
+/// Whether Slurm knows a step's processes only by their group. Each PE has a group of its own, so signals miss them.
+/// This asks the controller, and so waits until a signal has come.
+pub fn misses_pes() -> bool {
+    static ANSWER: LazyLock<bool> = LazyLock::new(|| {
+        let settings = Command::new("scontrol").args(["show", "config"]).output();
+        settings.is_ok_and(|settings| String::from_utf8_lossy(&settings.stdout).contains("= proctrack/pgid"))
+    });
+    *ANSWER
 }

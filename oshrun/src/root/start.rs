@@ -68,16 +68,11 @@ impl Starter {
             _ => Means::Unneeded,
         };
         if !matches!(means, Means::Unneeded) {
-            remote_setup.inherited = plan.inherited_variables();
+            remote_setup.inherited = environment::portable_variables();
             remote_setup.silence_limit = environment::network_timeout(plan.exports())?;
         }
         let (local_setup, remote_setup, file_limit) = (local_setup.into(), remote_setup.into(), FileLimit::lift()?);
         Ok(Starter { hosts, own_host, means, local_setup, remote_setup, file_limit, has_tried_again: false })
-    }
-
-    /// Whether every PE is our descendant, or a descendant of Slurm's daemons.
-    pub fn uses_no_shell(&self) -> bool {
-        !matches!(self.means, Means::Shell { .. })
     }
 
     /// Call it before starting any thread.

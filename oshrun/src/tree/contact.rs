@@ -34,7 +34,7 @@ const SRUN_ASIDE: &[u8] = b"srun: cluster configuration lacks support for cpu bi
 
 /// What carries the link.
 #[derive(PartialEq, Eq)]
-enum Way {
+pub(super) enum Way {
     /// The agent is our child.
     Pipes,
     /// A remote shell of this name.
@@ -62,7 +62,7 @@ pub struct Contact {
     pub(super) ranks: Vec<usize>,
     /// The indexes of the hosts that it leads to.
     hosts: Vec<usize>,
-    way: Way,
+    pub(super) way: Way,
     /// Our child, until it has ended, and then how it did.
     child: Option<Pid>,
     exit: Option<End>,

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
+use nix::sys::signal::SigSet;
 use nix::unistd::{Pid, dup2_stdin, dup2_stdout};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
@@ -47,8 +48,13 @@ pub unsafe fn fork(file_limit: FileLimit) -> io::Result<(Pid, Link)> {
 
 #[expect(unsafe_code)]
 pub fn spawn(mut command: Command, file_limit: FileLimit) -> io::Result<(Pid, Link)> {
-    // SAFETY: the closure makes two system calls and allocates nothing.
-    unsafe { command.pre_exec(move || children::restore_settings(file_limit)) };
+    let prepare = move || {
+        children::restore_settings(file_limit)?;
+        // A scheduler sends these to all of a job's processes, and `ssh` would die of them.
+        Ok(SigSet::from_iter(agent::PE_SIGNALS).thread_block()?)
+    };
+    // SAFETY: the closure makes three system calls and allocates nothing.
+    unsafe { command.pre_exec(prepare) };
     // In a group of its own, the child is spared the signals of a terminal or a batch script, and can carry the job's end.
     command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
     let child = command.spawn().map_err(children::name_limit)?;

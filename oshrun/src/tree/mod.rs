@@ -17,6 +17,7 @@ use crate::events::Watchlist;
 use crate::framing;
 use crate::protocol::{ToAgent, ToRoot};
 pub use contact::Contact;
+use contact::Way;
 pub use login::Orders;
 
 /// The most hosts that one process starts. Two levels reach 1,056 hosts, and three reach 33,824.
@@ -111,6 +112,16 @@ impl Tree {
             self.contacts.iter_mut().for_each(Contact::expect_end);
         }
         self.flush();
+    }
+
+    /// Signals the PEs that a remote shell has started, and perhaps those that descend from this process.
+    pub fn signal_outside_steps(&mut self, signal: Signal, with_descendants: bool) {
+        let frame = framing::encode(&ToAgent::Signal(signal as i32));
+        for contact in &mut self.contacts {
+            if matches!(contact.way, Way::Shell(_)) || (with_descendants && contact.way == Way::Pipes) {
+                contact.send(&frame);
+            }
+        }
     }
 
     pub fn hold_output(&mut self, hold: bool) {

@@ -6,8 +6,10 @@ use ferrite_tests::{Cluster, Job, compile, tool};
 
 use crate::support::{Site, eventually, greets_from, have, sorted_lines};
 
+const NEEDS: &[&str] = &["root", "munged", "slurmctld", "slurmd", "srun"];
+
 fn cluster(hosts: usize) -> Option<Cluster> {
-    have(&["root", "munged", "slurmctld", "slurmd", "srun"]).then(|| Cluster::with_hosts(hosts))
+    have(NEEDS).then(|| Cluster::with_hosts(hosts))
 }
 
 /// A shell script in an allocation, in which `$OSHRUN` is the launcher.
@@ -123,6 +125,36 @@ fn pes_keep_their_hosts_gpus_in_every_kind_of_allocation() {
 #[test]
 fn a_signal_from_scancel_reaches_every_pe_once_and_ends_nothing() {
     let Some(cluster) = cluster(2) else { return };
+    signal_in_every_way(&cluster);
+}
+
+#[test]
+fn a_signal_reaches_pes_that_slurm_does_not_track() {
+    if have(NEEDS) {
+        signal_in_every_way(&Cluster::with_tracker(2, "pgid"));
+    }
+}
+
+#[test]
+fn a_signal_to_oshruns_own_step_spares_the_remote_shell() {
+    let Some(cluster) = cluster(2) else { return };
+    // Like `ssh`, `timeout` stays beside its command and has no handler for the signal.
+    let site = Site::new();
+    let shell =
+        site.write_script("rsh", &format!(r#"exec timeout 100 '{}' "$@""#, cluster.hosts.remote_shell().display()));
+    let (oshrun, program) = (tool("oshrun"), compile("launch_checkpoint"));
+    let script = format!("srun -N 1 -n 1 -w host1 {oshrun:?} --rsh {shell:?} -l -H host1:4,host2:1 {program:?} end");
+    let job = Batch::submit(&cluster, "-N 2", &script);
+    eventually("the PEs to start", || job.output().contains("ready"));
+    cluster.job(&format!("scancel --signal=USR1 {}", job.id)).run().succeeds();
+    let counts = |output: String| [0, 1, 2, 3, 4].map(|pe| output.matches(&format!("[{pe}] USR1")).count());
+    eventually("the signal", || !counts(job.output()).contains(&0));
+    fs::write(cluster.folder().join("end"), "").unwrap();
+    // The last PE is left out, since on test hosts it descends from the step too.
+    assert_eq!(counts(job.finish())[..4], [1; 4]);
+}
+
+fn signal_in_every_way(cluster: &Cluster) {
     let oshrun =
         format!("'{}' -n 4 '{}' $SLURM_JOB_ID.end", tool("oshrun").display(), compile("launch_checkpoint").display());
     let every_way = ["--signal=USR1", "--signal=USR1 --batch", "--signal=USR1 --full"];
@@ -132,7 +164,7 @@ fn a_signal_from_scancel_reaches_every_pe_once_and_ends_nothing() {
         ("-N 1 -n 4", format!("srun -n 1 {oshrun}"), &["--signal=USR1"]),
     ];
     for (request, script, ways) in cases {
-        let job = Batch::submit(&cluster, request, &script);
+        let job = Batch::submit(cluster, request, &script);
         eventually("the PEs to start", || job.output().contains("ready"));
         for (round, way) in ways.iter().enumerate() {
             cluster.job(&format!("scancel {way} {}", job.id)).run().succeeds();
