@@ -19,7 +19,8 @@ pub struct Link {
     /// How much of `received` has been decoded.
     consumed: usize,
     unsent: VecDeque<u8>,
-    is_socket: bool,
+    /// Whether our exit could discard bytes that are on their way, so that the peer has to close first.
+    pub must_linger: bool,
     /// The first error of either direction.
     pub failure: Option<io::Error>,
 }
@@ -27,13 +28,21 @@ pub struct Link {
 impl Link {
     pub fn new(input: OwnedFd, output: OwnedFd) -> io::Result<Link> {
         let files = Some((events::nonblocking(input)?, events::nonblocking(output)?));
-        Ok(Link { files, received: Vec::new(), consumed: 0, unsent: VecDeque::new(), is_socket: false, failure: None })
+        Ok(Link {
+            files,
+            received: Vec::new(),
+            consumed: 0,
+            unsent: VecDeque::new(),
+            must_linger: false,
+            failure: None,
+        })
     }
 
     pub fn over_socket(socket: OwnedFd) -> io::Result<Link> {
         // A fence must not wait for more bytes to fill its packet.
         rustix::net::sockopt::set_tcp_nodelay(&socket, true)?;
-        Ok(Link { is_socket: true, ..Link::new(socket.try_clone()?, socket)? })
+        // To close it while heartbeats still arrive would reset the connection.
+        Ok(Link { must_linger: true, ..Link::new(socket.try_clone()?, socket)? })
     }
 
     pub fn is_closed(&self) -> bool {
@@ -49,10 +58,9 @@ impl Link {
         self.unsent.len()
     }
 
-    /// Whether we may exit without losing what we have sent. To close a socket while heartbeats still arrive would reset
-    /// the connection and discard that, so there the peer has to close first.
+    /// Whether we may exit without losing what we have sent.
     pub fn has_delivered(&self) -> bool {
-        if self.is_socket { self.is_closed() } else { self.unsent.is_empty() }
+        if self.must_linger { self.is_closed() } else { self.unsent.is_empty() }
     }
 
     pub fn send_raw(&mut self, bytes: &[u8]) {

@@ -67,7 +67,6 @@ struct Leaf<'a> {
     hold_output: bool,
     /// Set when there is nothing more to run: the time at which what remains is killed.
     sweep_at: Option<Instant>,
-    done: bool,
 }
 
 pub fn run(parent: Parent, signals: &SignalFd, setup: &Setup, host: &Host) -> Result<()> {
@@ -84,14 +83,13 @@ pub fn run(parent: Parent, signals: &SignalFd, setup: &Setup, host: &Host) -> Re
         unwritten: Vec::new(),
         hold_output: false,
         sweep_at: None,
-        done: false,
     };
     leaf.start();
     // Further orders may have come in the same read as the first.
     leaf.obey()?;
     loop {
         leaf.parent.link.flush();
-        if leaf.done && leaf.parent.link.has_delivered() {
+        if leaf.parent.is_done() && leaf.parent.link.has_delivered() {
             return Ok(());
         }
         leaf.step()?;
@@ -122,7 +120,7 @@ impl<'a> Leaf<'a> {
         if self.parent.link.is_closed() {
             self.signal_pes(Signal::SIGKILL);
         }
-        if self.sweep_at.is_some() && !self.done {
+        if self.sweep_at.is_some() && !self.parent.is_done() {
             self.sweep();
         }
         Ok(())
@@ -134,7 +132,7 @@ impl<'a> Leaf<'a> {
         if let Some(input) = self.input.as_ref().filter(|_| !self.unwritten.is_empty()) {
             waits.writable(input.as_fd(), Source::Input);
         }
-        if !self.done {
+        if !self.parent.is_done() {
             // A PE's last lines come before its request to end the job.
             if !self.hold_output && self.parent.link.backlog() < MAX_BACKLOG {
                 waits.readable(self.pipes.descriptor(), Source::Output);
@@ -305,8 +303,7 @@ impl<'a> Leaf<'a> {
             }
         }
         (0..self.pes.len()).for_each(|index| self.drain(index));
-        self.parent.link.send(&ToRoot::Done);
-        self.done = true;
+        self.parent.say_done();
     }
 
     fn serve(&mut self, index: usize) {

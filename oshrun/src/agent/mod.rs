@@ -130,6 +130,8 @@ fn meet_parent(origin: Origin) -> Result<Option<Link>> {
         greeting = Greeting::Task { node, door: None };
     }
     let mut link = Link::new(io::stdin().as_fd().try_clone_to_owned()?, stdout.as_fd().try_clone_to_owned()?)?;
+    // When a step's last task on a node exits, Slurm drops output that a busy `srun` has not yet taken.
+    link.must_linger = origin == Origin::SlurmStep;
     link.send_raw(framing::encode_greeting(&greeting).as_bytes());
     link.flush();
     Ok(Some(link))

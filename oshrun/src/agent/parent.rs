@@ -14,11 +14,12 @@ pub struct Parent {
     pulse: Option<Pulse>,
     /// The job has been stopped, the root with it.
     suspended: bool,
+    is_done: bool,
 }
 
 impl Parent {
     pub fn new(link: Link) -> Parent {
-        Parent { link, pulse: None, suspended: false }
+        Parent { link, pulse: None, suspended: false, is_done: false }
     }
 
     pub fn limit_silence(&mut self, limit: Option<Duration>) {
@@ -53,14 +54,24 @@ impl Parent {
         Ok(order)
     }
 
+    /// Sends the last message. The parent stops reading there, and `srun` would complain of any more.
+    pub fn say_done(&mut self) {
+        self.link.send(&ToRoot::Done);
+        self.is_done = true;
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.is_done
+    }
+
     /// Sends heartbeats, and closes the link if the parent has been silent for too long.
     pub fn keep_pulse(&mut self) {
         let Some(pulse) = &mut self.pulse else { return };
         match pulse.beat() {
             Some(_) if self.suspended => pulse.heard(),
             Some(silence) if silence >= pulse.limit => self.link.close(),
-            Some(_) => self.link.send(&ToRoot::Heartbeat),
-            None => {}
+            Some(_) if !self.is_done => self.link.send(&ToRoot::Heartbeat),
+            _ => {}
         }
     }
 

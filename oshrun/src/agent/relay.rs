@@ -59,7 +59,7 @@ pub fn run(parent: Parent, signals: &SignalFd, setup: &Setup, host: &Host, below
     while !relay.tree.is_gone() {
         relay.step()?;
     }
-    relay.parent.link.send(&ToRoot::Done);
+    relay.parent.say_done();
     relay.parent.link.flush();
     while !relay.parent.link.has_delivered() {
         relay.step()?;

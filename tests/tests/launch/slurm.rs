@@ -138,10 +138,10 @@ fn a_signal_reaches_pes_that_slurm_does_not_track() {
 #[test]
 fn a_signal_to_oshruns_own_step_spares_the_remote_shell() {
     let Some(cluster) = cluster(2) else { return };
-    // Like `ssh`, `timeout` stays beside its command and has no handler for the signal.
+    // Like `ssh`, `cat` carries the link and has no handler for the signal.
     let site = Site::new();
-    let shell =
-        site.write_script("rsh", &format!(r#"exec timeout 100 '{}' "$@""#, cluster.hosts.remote_shell().display()));
+    let body = format!(r#"exec bash -c 'exec cat < <("$@")' - {:?} "$@""#, cluster.hosts.remote_shell());
+    let shell = site.write_script("rsh", &body);
     let (oshrun, program) = (tool("oshrun"), compile("launch_checkpoint"));
     let script = format!("srun -N 1 -n 1 -w host1 {oshrun:?} --rsh {shell:?} -l -H host1:4,host2:1 {program:?} end");
     let job = Batch::submit(&cluster, "-N 2", &script);
@@ -173,6 +173,14 @@ fn signal_in_every_way(cluster: &Cluster) {
         fs::write(cluster.folder().join(format!("{}.end", job.id)), "").unwrap();
         assert_eq!(job.finish(), format!("ready\n{}", "USR1\n".repeat(4 * ways.len())), "{script}");
     }
+}
+
+#[test]
+fn output_that_srun_has_yet_to_take_survives_the_last_pe() {
+    let Some(cluster) = cluster(2) else { return };
+    let script = r#"for round in 1 2; do "$OSHRUN" seq 400000 | (sleep 0.3; wc -l); done"#;
+    let outcome = allocate(&cluster, "-N 2", script).run();
+    assert_eq!((outcome.succeeds().stdout.as_str(), outcome.stderr.as_str()), (&*"800000\n".repeat(2), ""));
 }
 
 #[test]
