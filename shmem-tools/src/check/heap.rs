@@ -18,6 +18,9 @@ const RED_ZONE: usize = 64;
 /// Freed blocks are kept from reuse up to these limits, so that a stale pointer does not point into a new block.
 const MAX_FREED_BLOCKS: usize = 256;
 const MAX_FREED_BYTES: usize = 32 << 20;
+/// Nor do they take more than this part of a small heap. Only all PEs together can give symmetric blocks back, so a team
+/// or a single PE that finds no room cannot have theirs.
+const HEAP_FRACTION: usize = 16;
 /// Not all of a large freed block is poisoned, as its pages may never have been used.
 const MAX_POISONED: usize = 1 << 20;
 
@@ -160,10 +163,11 @@ impl Heap {
 
     /// Really frees the oldest freed blocks, until at most `keep` are left and their bytes are within the limit.
     fn give_back(&self, holder: Holder, keep: usize) {
+        let max_bytes = MAX_FREED_BYTES.min(self.pe.heap().len() / HEAP_FRACTION);
         let mut records = self.change();
         let Records { blocks, quarantines } = &mut *records;
         let quarantine = &mut quarantines[usize::from(holder.is_some())];
-        while (quarantine.addresses.len() > keep || quarantine.bytes > MAX_FREED_BYTES)
+        while (quarantine.addresses.len() > keep || quarantine.bytes > max_bytes)
             && let Some(address) = quarantine.addresses.pop_front()
         {
             let record = blocks.remove(&(holder, address)).expect("a block in quarantine has a record");

@@ -78,3 +78,13 @@ fn a_check_shows_the_lines_of_different_collectives() {
     job.fails_with(&format!("PE 1 makes a different collective call, Team::sync at tools.rs:{}:", line + 1), differing);
     job.fails_with(&format!("; in Team::barrier at tools.rs:{line}\n"), differing);
 }
+
+#[test]
+fn a_check_leaves_a_team_the_memory_that_the_world_has_freed() {
+    Job::new(2).env("SHMEM_CHECK", "1").env("SHMEM_SYMMETRIC_SIZE", "16M").run(|world| {
+        let mut team = world.duplicate();
+        world.array::<u8>(10 << 20)?.free(world);
+        team.array::<u8>(10 << 20)?.free(&mut team);
+        Ok(())
+    });
+}
