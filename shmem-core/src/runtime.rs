@@ -32,6 +32,9 @@ pub(crate) struct Runtime {
     pub net: Option<Net>,
     /// Whether an operation may be incomplete when its call returns: between hosts, or because a tool has taken it.
     pub defers_operations: bool,
+    /// The greatest `usize` while a tool is on. So where a fast path must test for a size of 0 or a null pointer anyway, a
+    /// comparison with this tests for the tools too.
+    pub zero_unless_observed: usize,
     /// How long a link may be silent before it counts as down.
     pub network_timeout: Duration,
     /// The default context's.

@@ -1,13 +1,12 @@
 //! What the generated detours need: C's arguments in the form in which the tools show them.
 
-use std::ptr::NonNull;
-
 use shmem_core::job;
 use shmem_core::long_double::LongDouble;
 use shmem_core::operator::Complex;
 use shmem_tools::Operand;
 
 use crate::constants::*;
+use crate::grid::{shmemx_grid_t, shmemx_halo_t};
 use crate::private_reduction::shmemx_operator_t;
 use crate::{shmem_ctx_t, shmem_team_t};
 
@@ -23,21 +22,15 @@ pub trait Shown {
 }
 
 macro_rules! shown {
-    ($($(<$generic:ident>)? [$($type:ty),*] $value:pat => $operand:expr;)*) => {
-        $(shown!(@each [$($generic)?] [$($type),*] $value => $operand);)*
-    };
-    (@each $generic:tt [$($type:ty),*] $value:pat => $operand:expr) => {
-        $(shown!(@one $generic $type, $value => $operand);)*
-    };
-    (@one [$($generic:ident)?] $type:ty, $value:pat => $operand:expr) => {
-        impl$(<$generic>)? Shown for $type {
+    ($([$($type:ty),*] $value:pat => $operand:expr;)*) => {$($(
+        impl Shown for $type {
             #[inline(always)]
             fn shown(self) -> Operand {
                 let $value = self;
                 $operand
             }
         }
-    };
+    )*)*};
 }
 
 shown! {
@@ -50,8 +43,8 @@ shown! {
     [f32] value => Operand::Single(value);
     [f64] value => Operand::Double(value);
     [LongDouble, Complex<f32>, Complex<f64>] _ => Operand::Named(&"...");
-    <T> [*const T, *mut T] pointer => Operand::Address(pointer.addr());
-    <T> [Option<NonNull<T>>] handle => Operand::Address(handle.map_or(0, |handle| handle.addr().get()));
+    [*const ()] pointer => Operand::Address(pointer.addr());
+    [shmemx_grid_t, shmemx_halo_t] handle => Operand::Address(handle.map_or(0, |handle| handle.addr().get()));
     [shmemx_operator_t] function => Operand::Address(function.map_or(0, |function| function as usize));
     [shmem_ctx_t] context => match context {
         SHMEM_CTX_INVALID => Operand::Named(&"SHMEM_CTX_INVALID"),

@@ -71,9 +71,12 @@ thread_local! {
     };
 }
 
+/// The work stays outside `LocalKey::with`, which is not inlined around much code.
 #[inline(always)]
+#[expect(unsafe_code)]
 pub(crate) fn with_thread<R>(work: impl FnOnce(&Thread) -> R) -> R {
-    THREAD.with(work)
+    // SAFETY: a thread-local variable with no destructor lasts as long as its thread runs.
+    work(unsafe { THREAD.with(NonNull::from_ref).as_ref() })
 }
 
 /// As [`Frame::as_tool`], in whatever call this thread is.
@@ -111,8 +114,8 @@ impl Call {
         with_thread(|thread| {
             let Some(frame) = thread.push(routine, site) else { return Self(None) };
             frame.operands.set(operands.map(|operands| NonNull::from(operands).cast()));
-            if let Some((checker, operands)) = CHECKER.get().zip(operands) {
-                checker.check_operands(routine, operands.values);
+            if CHECKER.get().is_some() || !profile::enter_quickly(thread, frame, routine, site) {
+                frame.enter_slowly(thread);
             }
             Self(Some(thread.into()))
         })
@@ -136,6 +139,7 @@ pub(crate) fn enter_last_barrier(routine: Routine) {
         if let Some(frame) = thread.push(routine, Site::UNKNOWN) {
             // The core has a better message for a PE that leaves while others wait for it.
             frame.agreement.set(Agreement::DONE);
+            frame.enter_slowly(thread);
         }
     });
 }
@@ -159,7 +163,6 @@ impl Thread {
         frame.site.set(site);
         frame.hides_parts.set(false);
         frame.agreement.set(Agreement::PENDING);
-        profile::enter(self, frame, routine, site);
         Some(frame)
     }
 
@@ -183,6 +186,21 @@ impl Frame {
             agreement: Cell::new(Agreement::DONE),
             counting: Counting::new(),
         }
+    }
+
+    #[inline(never)]
+    fn enter_slowly(&self, thread: &Thread) {
+        let Some(routine) = self.routine() else { return };
+        profile::enter(thread, self, routine, self.site());
+        if let Some((checker, operands)) = CHECKER.get().zip(self.operands()) {
+            checker.check_operands(routine, operands.values);
+        }
+    }
+
+    #[expect(unsafe_code)]
+    fn operands(&self) -> Option<&Operands<'_>> {
+        // SAFETY: they outlive their call, whose end clears the pointer.
+        self.operands.get().map(|operands| unsafe { operands.as_ref() })
     }
 
     pub fn routine(&self) -> Option<Routine> {
@@ -216,12 +234,11 @@ impl Frame {
     }
 
     /// Such as `shmem_long_p(dest=0x4010, value=7, pe=1) at ring.c:12 (main)`. Nothing if the site is not known.
-    #[expect(unsafe_code)]
     pub fn describe(&self) -> Option<String> {
         let (routine, site) = (self.routine.get()?, self.site());
-        let Some(operands) = self.operands.get() else { return Some(format!("{routine} at {}", site.name()?)) };
-        // SAFETY: they outlive their call, whose end clears the pointer.
-        let Operands { names, values } = unsafe { operands.as_ref() };
+        let Some(Operands { names, values }) = self.operands() else {
+            return Some(format!("{routine} at {}", site.name()?));
+        };
         let operands: Vec<_> = names.split(' ').zip(*values).map(|(name, value)| format!("{name}={value}")).collect();
         Some(format!("{routine}({}) at {site}", operands.join(", ")))
     }

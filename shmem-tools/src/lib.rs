@@ -21,7 +21,7 @@ mod symbols;
 use std::sync::OnceLock;
 
 use shmem_core::event::hang::State;
-use shmem_core::event::{Attempt, Block, Event, Observer, Stage};
+use shmem_core::event::{Attempt, Block, Event, Observer, Stage, Transfer};
 use shmem_core::job::inspect::Inspector;
 use shmem_core::{Routine, job};
 
@@ -43,28 +43,16 @@ struct Dispatcher;
 
 impl Observer for Dispatcher {
     fn observe(&self, routine: Routine, event: &Event) -> bool {
-        if let Event::Life(stage) = *event {
-            reach(routine, stage);
-            return false;
-        }
+        let is_only_counted = CHECKER.get().is_none() && REORDERER.get().is_none();
         call::with_thread(|thread| {
-            let call = thread.current();
-            if call.is_in_tool() {
-                return false;
-            }
-            profile::observe(thread, call, routine, event);
-            let is_taken = (CHECKER.get().is_some() || REORDERER.get().is_some()) && intervene(call, routine, event);
-            if matches!(event, Event::Lock) || matches!(event, Event::Transfer(transfer) if transfer.signal.is_some()) {
-                call.hide_parts();
-            }
-            is_taken
+            !(is_only_counted && profile::observe_quickly(thread, event)) && dispatch(thread, routine, event)
         })
     }
 
     fn allocate(&self, routine: Routine, block: &Block, size: usize, attempt: Attempt) -> Option<usize> {
         match CHECKER.get() {
             Some(checker) => {
-                call::with_thread(|thread| checker.allocate(thread.current(), routine, block, size, attempt))
+                call::with_thread(|thread| checker.heap.allocate(thread.current(), routine, block, size, attempt))
             }
             None => attempt(size),
         }
@@ -83,14 +71,27 @@ impl Observer for Dispatcher {
     }
 }
 
+/// Returns whether a tool takes the event.
 #[inline(never)]
-fn intervene(call: &call::Frame, routine: Routine, event: &Event) -> bool {
+fn dispatch(thread: &call::Thread, routine: Routine, event: &Event) -> bool {
+    let call = thread.current();
+    if let Event::Life(stage) = *event {
+        reach(routine, stage);
+        return false;
+    } else if call.is_in_tool() {
+        return false;
+    }
+    profile::observe(thread, call, routine, event);
     // Exit handlers run when other PEs may be gone.
-    !job::is_exiting()
+    let is_taken = !job::is_exiting()
         && call.as_tool(|| {
             CHECKER.get().is_some_and(|checker| checker.observe(call, routine, event))
                 || REORDERER.get().is_some_and(|reorderer| reorderer.observe(call, routine, event))
-        })
+        });
+    if matches!(event, Event::Lock | Event::Transfer(Transfer { signal: Some(_), .. })) {
+        call.hide_parts();
+    }
+    is_taken
 }
 
 #[cold]

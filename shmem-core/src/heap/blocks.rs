@@ -59,14 +59,13 @@ pub fn allocate_local(routine: Routine, size: usize) -> *mut u8 {
     if size == 0 {
         return null_mut();
     }
-    let block = events::allocate(routine, Family::Local, None, 0, size, |size| {
+    events::allocate(routine, (Family::Local, None), 0, size, &mut |size| {
         let block = runtime.space.heap.lock().allocate_high(size, Owner::Pe);
         if block.is_none() {
             explain_shortage(routine, runtime, size, runtime.placement.me);
         }
         block
-    });
-    block.map_or(null_mut(), |address| address as *mut u8)
+    })
 }
 
 impl CollectiveGuard<'_> {
@@ -74,7 +73,7 @@ impl CollectiveGuard<'_> {
     /// for each member. An entry is null for size 0, and all are on failure. Ends with a barrier.
     pub fn allocate_group(self, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
         let mut result = Ok(());
-        events::allocate(self.routine(), Family::Group, Some(self), 0, size, |size| {
+        events::allocate(self.routine(), (Family::Group, Some(self)), 0, size, &mut |size| {
             result = self.try_group(size, blocks);
             result.is_ok().then(|| blocks[self.rank].addr())
         });
@@ -100,8 +99,7 @@ impl CollectiveGuard<'_> {
     /// A block at the same address on every member, aligned like a local one, or null on every member. Ends with a
     /// barrier.
     pub fn allocate(self, size: usize) -> *mut u8 {
-        events::allocate(self.routine(), Family::Team, Some(self), 0, size, |size| self.find_place(size)).unwrap_or(0)
-            as *mut u8
+        events::allocate(self.routine(), (Family::Team, Some(self)), 0, size, &mut |size| self.find_place(size))
     }
 
     fn find_place(self, size: usize) -> Option<usize> {

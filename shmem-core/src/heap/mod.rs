@@ -12,36 +12,59 @@ use crate::runtime::Runtime;
 use crate::team::Operation;
 use crate::{CollectiveGuard, Routine, fail};
 
+const SYMMETRIC: events::Owners = (Family::Symmetric, None);
+
 /// A block at the same address on every PE, or null on every PE.
 pub fn allocate(world: CollectiveGuard, size: usize, align: usize, zeroed: bool) -> *mut u8 {
-    let runtime = world.runtime;
     assert!(world.is_world());
+    if size <= world.runtime.zero_unless_observed {
+        return allocate_rarely(world, size, align, zeroed);
+    }
+    attempt(world, size, align, zeroed).unwrap_or(0) as *mut u8
+}
+
+#[cold]
+fn allocate_rarely(world: CollectiveGuard, size: usize, align: usize, zeroed: bool) -> *mut u8 {
     if size == 0 {
         return std::ptr::null_mut();
     }
-    let block = events::allocate(world.routine(), Family::Symmetric, None, 0, size, move |size| {
-        agree(
-            world,
-            size,
-            align.is_power_of_two().then(|| runtime.space.heap.lock().allocate(size, align, zeroed)).flatten(),
-        )
-    });
-    block.unwrap_or(0) as *mut u8
+    events::allocate(world.routine(), SYMMETRIC, 0, size, &mut |size| attempt(world, size, align, zeroed))
+}
+
+#[inline(always)]
+fn attempt(world: CollectiveGuard, size: usize, align: usize, zeroed: bool) -> Option<usize> {
+    let heap = &world.runtime.space.heap;
+    agree(world, size, align.is_power_of_two().then(|| heap.lock().allocate(size, align, zeroed)).flatten())
 }
 
 /// # Safety
 /// The guard is the world's, and no PE uses the block afterwards.
 pub unsafe fn free(world: CollectiveGuard, block: *mut u8) {
-    let (routine, runtime) = (world.routine(), world.runtime);
+    if block.addr() <= world.runtime.zero_unless_observed {
+        return free_rarely(world, block);
+    }
+    retire(world, block);
+    world.runtime.space.heap.lock().free(block.addr());
+}
+
+#[cold]
+fn free_rarely(world: CollectiveGuard, block: *mut u8) {
     if !block.is_null() {
-        let offset = block.addr().wrapping_sub(runtime.space.heap_range().start);
-        let len = len_of(routine, runtime, block);
-        world.barrier_as(Operation::free(offset));
-        runtime.teams.active_sets.forget(routine, block.addr()..block.addr() + len);
-        if !events::takes_free(routine, Family::Symmetric, None, block) {
-            runtime.space.heap.lock().free(block.addr());
+        retire(world, block);
+        if !events::takes_free(world.routine(), SYMMETRIC, block) {
+            world.runtime.space.heap.lock().free(block.addr());
         }
     }
+}
+
+/// Waits until no PE uses a block.
+#[inline(always)]
+fn retire(world: CollectiveGuard, block: *mut u8) {
+    let (routine, runtime) = (world.routine(), world.runtime);
+    let offset = block.addr().wrapping_sub(runtime.space.heap_range().start);
+    let len = len_of(routine, runtime, block);
+    world.barrier_as(Operation::free(offset));
+    runtime.teams.active_sets.forget(routine, block.addr()..block.addr() + len);
 }
 
 /// Changes a block's size, moving it if need be. On failure it returns null, and the block stays.
@@ -58,8 +81,8 @@ pub unsafe fn reallocate(world: CollectiveGuard, block: *mut u8, size: usize) ->
         return std::ptr::null_mut();
     }
     // SAFETY: the caller's promise.
-    let resize = |size| unsafe { resize(world, block, size) };
-    events::allocate(world.routine(), Family::Symmetric, None, block.addr(), size, resize).unwrap_or(0) as *mut u8
+    let resize = &mut |size| unsafe { resize(world, block, size) };
+    events::allocate(world.routine(), SYMMETRIC, block.addr(), size, resize)
 }
 
 /// # Safety
@@ -95,7 +118,7 @@ unsafe fn resize(world: CollectiveGuard, block: *mut u8, size: usize) -> Option<
 /// # Safety
 /// No PE uses the block afterwards.
 pub unsafe fn free_local(routine: Routine, block: *mut u8) {
-    if !events::takes_free(routine, Family::Local, None, block) {
+    if !events::takes_free(routine, (Family::Local, None), block) {
         release(routine, Runtime::get(routine), block, Owner::Pe);
     }
 }
@@ -107,7 +130,7 @@ impl CollectiveGuard<'_> {
     /// No PE uses the blocks afterwards.
     pub unsafe fn free_group(self, mine: *mut u8) {
         self.barrier_as(Operation::group_free(0));
-        if !events::takes_free(self.routine(), Family::Group, Some(self), mine) {
+        if !events::takes_free(self.routine(), (Family::Group, Some(self)), mine) {
             release(self.routine(), self.runtime, mine, Owner::Group);
         }
     }
@@ -119,7 +142,7 @@ impl CollectiveGuard<'_> {
     pub unsafe fn free(self, block: *mut u8) {
         let offset = block.addr().saturating_sub(self.runtime.space.heap_range().start);
         self.barrier_as(Operation::team_free(offset));
-        if !events::takes_free(self.routine(), Family::Team, Some(self), block) {
+        if !events::takes_free(self.routine(), (Family::Team, Some(self)), block) {
             release(self.routine(), self.runtime, block, Owner::Team);
         }
     }

@@ -70,6 +70,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     let timeout = settings.network_timeout.or((!info.debugged).then_some(DEFAULT_NETWORK_TIMEOUT));
     let runtime = leak(Runtime {
         defers_operations: net.is_some() || settings.watches_calls(),
+        zero_unless_observed: if settings.watches_calls() { usize::MAX } else { 0 },
         settings,
         placement,
         space,

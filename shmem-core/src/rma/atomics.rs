@@ -1,14 +1,15 @@
 //! Atomics, and the signals that are made of them.
 #![expect(unsafe_code)]
 
-use super::array::{Action, Pattern, Transfer};
-use super::{Access, Place, events};
+use super::array::{Action, Transfer};
+use super::{Access, Place};
 use crate::data::atomic::{self, Atomic, Word};
 use crate::data::copy;
+use crate::event::{self, AtomicAccess, Event};
 use crate::memory::peer_map::Use;
 use crate::rma::remote::Return;
 use crate::runtime::Runtime;
-use crate::{Ctx, Routine, event, fail};
+use crate::{Ctx, Routine, fail};
 
 /// How a signal word is updated.
 #[derive(Clone, Copy, Debug)]
@@ -83,13 +84,9 @@ impl Ctx<'_> {
         // SAFETY: `locate` vouches for the remote side, and the caller for the source.
         unsafe {
             if len > 0 && flag.is_aligned() && self.find_mapped(Use::Transfer, dest, len, pe).is_none() {
-                if event::is_on() {
-                    let (local, pattern) = (source.cast_mut(), Pattern::contiguous(len));
-                    let transfer = Transfer { action: Action::Put, remote: dest, local, pattern, pe };
-                    if events::offer_transfer(self, routine, &transfer, when.into(), Some((flag.addr(), signal.into())))
-                    {
-                        return;
-                    }
+                let transfer = Transfer::contiguous(Action::Put, dest, source, len, pe);
+                if self.is_taken(routine, &transfer, when.into(), Some((flag.addr(), signal.into()))) {
+                    return;
                 }
                 if let Place::Remote(remote, offset) = self.locate(routine, Access::Write, dest.addr(), len, pe)
                     && let Place::Remote(_, flag) =
@@ -202,8 +199,13 @@ impl Ctx<'_> {
         pe: i32,
         when: Return,
     ) {
-        if event::is_on() && events::offer_atomic(self, routine, op, word, width, into, pe, when) {
-            return;
+        if event::is_on() {
+            std::hint::cold_path();
+            let ((context, pe), result) = (self.target(routine, pe), into.map(<*mut u8>::expose_provenance));
+            let atomic = AtomicAccess { context, pe, op, word: word.addr(), width, result, completion: when.into() };
+            if event::offer(routine, &Event::Atomic(&atomic)) {
+                return;
+            }
         }
         let is_constant = || Runtime::get(routine).space.image.holds_constant(word.addr(), width);
         let access = if op == Atomic::Fetch && is_constant() { Access::Read } else { Access::Atomic };

@@ -3,7 +3,7 @@
 use super::array::{Action, Pattern, Transfer};
 use super::remote::Return;
 use crate::data::atomic::Atomic;
-use crate::event::{self, AtomicAccess, Completion, Event};
+use crate::event::{self, Completion, ContextId, Event};
 use crate::memory::peer_map::{self, Use};
 use crate::runtime::Runtime;
 use crate::{Ctx, Routine};
@@ -29,56 +29,37 @@ impl Ctx<'_> {
         std::hint::cold_path();
         event::is_on()
     }
-}
 
-/// Whether a tool takes a put or get of `len` contiguous bytes.
-#[inline(always)]
-pub(super) fn takes_bytes(
-    ctx: Ctx,
-    routine: Routine,
-    action: Action,
-    remote: *const u8,
-    local: *const u8,
-    len: usize,
-    pe: i32,
-    when: Return,
-) -> bool {
-    event::is_on() && {
-        let (remote, local, pattern) = (remote.cast_mut(), local.cast_mut(), Pattern::contiguous(len));
-        offer_transfer(ctx, routine, &Transfer { action, remote, local, pattern, pe }, when.into(), None)
+    /// Whether a tool takes the transfer, and with it the update of any `signal`.
+    #[inline(always)]
+    pub(super) fn is_taken(
+        self,
+        routine: Routine,
+        transfer: &Transfer,
+        completion: Completion,
+        signal: Option<(usize, Atomic<u64>)>,
+    ) -> bool {
+        if !event::is_on() {
+            return false;
+        }
+        std::hint::cold_path();
+        let &Transfer { action, remote, local, pattern, pe } = transfer;
+        let (context, pe) = self.target(routine, pe);
+        let (remote, local) = (remote.expose_provenance(), local.expose_provenance());
+        let transfer = event::Transfer { context, pe, action, remote, local, pattern, completion, signal };
+        event::offer(routine, &Event::Transfer(&transfer))
+    }
+
+    /// The context and the PE as an event names them.
+    #[inline(always)]
+    pub(super) fn target(self, routine: Routine, pe: i32) -> (ContextId, usize) {
+        (self.id(), self.checked_pe(routine, Runtime::get(routine), pe))
     }
 }
 
-/// Returns whether a tool takes the transfer, and with it the update of any `signal`.
-#[cold]
-pub(super) fn offer_transfer(
-    ctx: Ctx,
-    routine: Routine,
-    transfer: &Transfer,
-    completion: Completion,
-    signal: Option<(usize, Atomic<u64>)>,
-) -> bool {
-    let &Transfer { action, remote, local, pattern, pe } = transfer;
-    let (context, pe) = (ctx.id(), ctx.checked_pe(routine, Runtime::get(routine), pe));
-    let (remote, local) = (remote.expose_provenance(), local.expose_provenance());
-    let transfer = event::Transfer { context, pe, action, remote, local, pattern, completion, signal };
-    event::offer(routine, &Event::Transfer(&transfer))
-}
-
-/// Returns whether a tool takes the atomic.
-#[cold]
-pub(super) fn offer_atomic(
-    ctx: Ctx,
-    routine: Routine,
-    op: Atomic<u64>,
-    word: *mut u8,
-    width: usize,
-    result: Option<*mut u8>,
-    pe: i32,
-    when: Return,
-) -> bool {
-    let (context, pe) = (ctx.id(), ctx.checked_pe(routine, Runtime::get(routine), pe));
-    let (word, result) = (word.expose_provenance(), result.map(<*mut u8>::expose_provenance));
-    let atomic = AtomicAccess { context, pe, op, word, width, result, completion: when.into() };
-    event::offer(routine, &Event::Atomic(&atomic))
+impl Transfer<'_> {
+    #[inline(always)]
+    pub(super) fn contiguous(action: Action, remote: *const u8, local: *const u8, len: usize, pe: i32) -> Self {
+        Self { action, remote: remote.cast_mut(), local: local.cast_mut(), pattern: Pattern::contiguous(len), pe }
+    }
 }

@@ -6,9 +6,9 @@ use std::sync::atomic::{Ordering, fence};
 
 use super::array::{Action, Pattern, Request, Strides, Transfer};
 use super::remote::{Remote, Return};
-use super::{Access, Place, events};
+use super::{Access, Place};
 use crate::data::copy;
-use crate::event::{self, Completion};
+use crate::event::Completion;
 use crate::memory::peer_map::Use;
 use crate::net::ActiveMessage;
 use crate::net::section::{self, Head};
@@ -74,7 +74,7 @@ impl Ctx<'_> {
 
     #[inline(always)]
     unsafe fn put_located(self, routine: Routine, dest: *mut u8, source: *const u8, len: usize, pe: i32, when: Return) {
-        if events::takes_bytes(self, routine, Action::Put, dest, source, len, pe, when) {
+        if self.is_taken(routine, &Transfer::contiguous(Action::Put, dest, source, len, pe), when.into(), None) {
             return;
         }
         // SAFETY: `locate` vouches for the destination, and the caller for the source.
@@ -213,7 +213,7 @@ unsafe fn get_general(dest: *mut u8, source: *const u8, len: usize, pe: i32, ctx
     if len == 0 {
         return nothing_to_move(routine);
     }
-    if events::takes_bytes(ctx, routine, Action::Get, source, dest, len, pe, when) {
+    if ctx.is_taken(routine, &Transfer::contiguous(Action::Get, source, dest, len, pe), when.into(), None) {
         return;
     }
     // SAFETY: `locate` vouches for the source, and the caller for the destination.
@@ -269,7 +269,7 @@ impl<'a> Ctx<'a> {
     ) -> Option<(Remote<'a>, Option<Counter>)> {
         let &Transfer { action, remote, local, pattern, pe } = transfer;
         let runtime = Runtime::get(routine);
-        if pattern.is_empty() || event::is_on() && events::offer_transfer(self, routine, transfer, completion, None) {
+        if pattern.is_empty() || self.is_taken(routine, transfer, completion, None) {
             return None;
         }
         let (below, len) = pattern.remote_extent();

@@ -1,7 +1,7 @@
 //! Writes a routine's detour: a cold copy of the entry point, which makes the same call while it shows the tools the
 //! routine's name, its call site and its operands. What the call does, the tools learn from the core's events.
 
-use crate::source::Routine;
+use crate::source::{Parameter, Routine};
 
 /// The parts of an exported function, as Rust source.
 pub struct Detour<'a> {
@@ -18,7 +18,7 @@ impl Detour<'_> {
         let Detour { routine, symbol, signature, callee, arguments } = self;
         let Some(test) = self.test() else { return String::new() };
         let names: Vec<&str> = routine.parameters().map(|parameter| parameter.name.as_str()).collect();
-        let values: String = names.iter().map(|name| format!("{name}.shown(), ")).collect();
+        let values: String = routine.parameters().map(shown).collect();
         let blanks = vec!["_"; routine.family.parameters.len()].join(", ");
         let skip = if routine.family.is_skipped_at_exit {
             "if tools::is_in_exit_handler() { return Default::default(); }"
@@ -54,4 +54,9 @@ impl Detour<'_> {
         let has_fast_path = has_pe && (is_atomic || module == "rma" || function == "pointer");
         Some(if has_fast_path { format!("Ctx::DEFAULT.is_observed({is_atomic}, pe)") } else { "event::is_on()".into() })
     }
+}
+
+/// The expression that shows an argument to the tools, and a comma.
+fn shown(Parameter { name, rust }: &Parameter) -> String {
+    if rust.starts_with('*') { format!("({name} as *const ()).shown(), ") } else { format!("{name}.shown(), ") }
 }

@@ -11,7 +11,7 @@ mod poison;
 mod sources;
 
 use shmem_core::Routine;
-use shmem_core::event::{Attempt, Block, ContextId, Event};
+use shmem_core::event::{ContextId, Event};
 use shmem_core::job::inspect::Inspector;
 
 use self::bounds::Bounds;
@@ -25,7 +25,7 @@ use crate::call::Frame;
 
 pub struct Checker {
     pe: Inspector,
-    heap: Heap,
+    pub heap: Heap,
     contexts: Contexts,
     sources: Sources,
 }
@@ -67,17 +67,6 @@ impl Checker {
             _ => {}
         }
         false
-    }
-
-    pub fn allocate(
-        &self,
-        call: &Frame,
-        routine: Routine,
-        block: &Block,
-        size: usize,
-        attempt: Attempt,
-    ) -> Option<usize> {
-        self.heap.allocate(call, routine, block, size, attempt)
     }
 
     /// For when all PEs have finished with their blocks and contexts.

@@ -19,7 +19,7 @@ use shmem_report::Sites;
 use shmem_report::profile::ledger::{self, Ledger, MARK, MOST_EVENTS, Mapping, now};
 use shmem_report::profile::{self as report, Counts, MOST_CELLS};
 
-pub use self::recorder::{Counting, Recorder, enter, leave, observe};
+pub use self::recorder::{Counting, Recorder, enter, enter_quickly, leave, observe, observe_quickly};
 use crate::{Site, lent};
 
 struct Profile {

@@ -90,15 +90,53 @@ impl Counting {
     pub const fn new() -> Self {
         Self { slot: Cell::new(None), has_bytes: Cell::new(false), timer: Cell::new(None) }
     }
+
+    #[inline(always)]
+    fn open(&self, slot: &'static Slot) {
+        self.slot.set(Some(slot));
+        self.has_bytes.set(false);
+    }
+}
+
+/// Does the work of [`enter`] for most short calls, with no call of its own and few registers. If not, it does nothing.
+/// Calls that go untimed never have shared counters.
+#[inline(always)]
+pub fn enter_quickly(thread: &Thread, call: &Frame, routine: Routine, site: Site) -> bool {
+    let Some(recorder) = thread.recorder.get() else { return false };
+    let key = key(routine, site);
+    let (known, slot) = recorder.recent(key).get();
+    let untimed = slot.untimed.get();
+    let is_usual = known == key && untimed > 0;
+    if is_usual {
+        slot.untimed.set(untimed - 1);
+        slot.calls.add(1);
+        call.counting.open(slot);
+    }
+    is_usual
+}
+
+/// Likewise for [`observe`], and a short transfer or an atomic.
+#[inline(always)]
+pub fn observe_quickly(thread: &Thread, event: &Event) -> bool {
+    let (bytes, pe) = match *event {
+        Event::Transfer(transfer) if transfer.signal.is_none() => (transfer.pattern.bytes(), transfer.pe),
+        Event::Atomic(atomic) => (atomic.width, atomic.pe),
+        _ => return false,
+    };
+    let call = thread.current();
+    let Some((recorder, slot)) = thread.recorder.get().zip(call.counting.slot.get()) else { return false };
+    let is_usual = bytes < LARGE && slot.untimed.get() > 0 && !call.hides_parts();
+    if is_usual {
+        recorder.add_message(false, slot, bytes, Some(pe));
+    }
+    is_usual
 }
 
 /// Counts a call, and starts timing it if its turn has come.
-#[inline(always)]
 pub fn enter(thread: &Thread, call: &Frame, routine: Routine, site: Site) {
     let Some(recorder) = Recorder::of(thread) else { return };
     let slot = recorder.count(routine, site);
-    call.counting.slot.set(Some(slot));
-    call.counting.has_bytes.set(false);
+    call.counting.open(slot);
     match slot.untimed.get() {
         0 => call.counting.timer.set(Some(recorder.start(slot, slot.weight.get().max(1)))),
         untimed => slot.untimed.set(untimed - 1),
@@ -114,7 +152,6 @@ pub fn leave(thread: &Thread, call: &Frame) {
     }
 }
 
-#[inline(always)]
 pub fn observe(thread: &Thread, call: &Frame, routine: Routine, event: &Event) {
     let Some(recorder) = Recorder::of(thread) else { return };
     let (bytes, pe) = match *event {
@@ -128,7 +165,7 @@ pub fn observe(thread: &Thread, call: &Frame, routine: Routine, event: &Event) {
     }
     // A transfer outside any call counts as one.
     let slot = call.counting.slot.get().unwrap_or_else(|| recorder.count(routine, Site::UNKNOWN));
-    recorder.add_message(slot, bytes, pe);
+    recorder.add_message(recorder.shares(slot), slot, bytes, pe);
     if bytes >= LARGE {
         recorder.time_by_itself(&call.counting, |_| {});
     }
@@ -171,11 +208,15 @@ impl Recorder {
         self.shares_sheet || std::ptr::eq(slot, &self.profile.ledger.slots.items[0])
     }
 
-    /// Counts a call, and returns its slot.
     #[inline(always)]
+    fn recent(&self, (_, site): Key) -> &Cell<(Key, &'static Slot)> {
+        &self.recent[(site ^ site >> RECENT_SITES.ilog2()) % RECENT_SITES]
+    }
+
+    /// Counts a call, and returns its slot.
     fn count(&self, routine: Routine, site: Site) -> &'static Slot {
-        let key @ (_, place) = key(routine, site);
-        let recent = &self.recent[(place ^ place >> RECENT_SITES.ilog2()) % RECENT_SITES];
+        let key = key(routine, site);
+        let recent = self.recent(key);
         if recent.get().0 != key {
             recent.set((key, self.find_slot(routine, site)));
         }
@@ -194,8 +235,7 @@ impl Recorder {
     }
 
     #[inline(always)]
-    fn add_message(&self, slot: &Slot, bytes: usize, pe: Option<usize>) {
-        let is_shared = self.shares(slot);
+    fn add_message(&self, is_shared: bool, slot: &Slot, bytes: usize, pe: Option<usize>) {
         slot.bytes.add_as(is_shared, bytes as u64);
         self.sheet.sizes[(usize::BITS - bytes.leading_zeros()) as usize].add_as(is_shared, 1);
         if let Some([calls, sum, _]) = self.peer(pe) {
@@ -218,7 +258,7 @@ impl Recorder {
             Event::Queued { behind } => self.time_by_itself(counting, |timer| timer.behind = Some(behind)),
             Event::Collective { team, bytes, .. } => {
                 if let Some(bytes) = bytes.filter(|_| !counting.has_bytes.replace(true)) {
-                    self.add_message(slot, bytes, None);
+                    self.add_message(self.shares(slot), slot, bytes, None);
                 }
                 self.time_by_itself(counting, |timer| {
                     timer.series = timer.series.or_else(|| self.profile.series(team.id()));
