@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use shmem_core::array::{Accumulable, Action, BadShape, Pattern, Request, Shape, Transfer};
+use shmem_core::array::{Accumulable, Action, BadShape, Completion, Pattern, Request, Shape, Transfer};
 use shmem_core::{Routine, fail};
 
 use crate::arguments::{array, dimensions, require};
@@ -66,12 +66,11 @@ impl Call {
         }
         let (ctx, transfer) = (self.ctx.get(r), Transfer { action, remote, local, pattern, pe });
         match self.request {
-            None => ctx.transfer(r, &transfer),
-            Some(handle) if handle.is_null() => ctx.transfer_nbi(r, &transfer),
+            None => _ = ctx.transfer(r, &transfer, Completion::OnReturn),
+            Some(handle) if handle.is_null() => _ = ctx.transfer(r, &transfer, Completion::ByQuiet),
             Some(handle) => {
-                handle.write(
-                    Some(ctx.start_transfer(r, &transfer)).filter(|request| !request.is_complete()).map(Box::new),
-                );
+                let request = ctx.transfer(r, &transfer, Completion::ByRequest);
+                handle.write((!request.is_complete()).then(|| Box::new(request)));
             }
         }
     }

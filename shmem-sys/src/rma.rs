@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 
 use shmem_core::Routine;
+use shmem_core::array::Action;
 use shmem_core::rma::Strides;
 
 use crate::shmem_ctx_t;
@@ -123,8 +124,8 @@ pub unsafe fn ibput<T: Copy + 'static>(
     nblocks: usize,
     pe: c_int,
 ) {
-    let strides = Strides { dest: dst, source: sst, block: bsize, count: nblocks };
-    ctx.get(r).put_strided(r, dest, source, strides, pe);
+    let strides = Strides { remote: dst, local: sst, block: bsize, count: nblocks };
+    ctx.get(r).strided(r, Action::Put, dest, source, strides, pe);
 }
 
 /// C: `shmem_{ctx_}{RMA}_ibget`, `shmem_{ctx_}ibget{BITS}`
@@ -141,6 +142,6 @@ pub unsafe fn ibget<T: Copy + 'static>(
     nblocks: usize,
     pe: c_int,
 ) {
-    let strides = Strides { dest: dst, source: sst, block: bsize, count: nblocks };
-    ctx.get(r).get_strided(r, dest, source, strides, pe);
+    let strides = Strides { remote: sst, local: dst, block: bsize, count: nblocks };
+    ctx.get(r).strided(r, Action::Get, source, dest, strides, pe);
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use shmem_core::rma::Signal;
+use shmem_core::rma::{Return, Signal};
 use shmem_core::watch::Watched;
 use shmem_core::{Routine, fail};
 
@@ -32,7 +32,8 @@ pub unsafe fn put_signal<T: Copy + 'static>(
     sig_op: c_int,
     pe: c_int,
 ) {
-    ctx.get(r).put_signal(r, dest, source, nelems, sig_addr, update(r, sig_op, signal), pe);
+    let (ctx, len) = (ctx.get(r), nelems.saturating_mul(size_of::<T>()));
+    ctx.put_signal(r, dest.cast(), source.cast(), len, sig_addr, update(r, sig_op, signal), pe, Return::Blocking);
 }
 
 /// C: `shmem_{ctx_}{RMA}_put_signal_nbi`, `shmem_{ctx_}put{BITS}_signal_nbi`, `shmem_{ctx_}put{MEM}_signal_nbi`
@@ -49,19 +50,20 @@ pub unsafe fn put_signal_nbi<T: Copy + 'static>(
     sig_op: c_int,
     pe: c_int,
 ) {
-    ctx.get(r).put_signal_nbi(r, dest, source, nelems, sig_addr, update(r, sig_op, signal), pe);
+    let (ctx, len) = (ctx.get(r), nelems.saturating_mul(size_of::<T>()));
+    ctx.put_signal(r, dest.cast(), source.cast(), len, sig_addr, update(r, sig_op, signal), pe, Return::Early);
 }
 
 /// C: `shmem_{ctx_}signal_set`
 #[inline(always)]
 pub unsafe fn set(r: Routine, ctx: shmem_ctx_t, sig_addr: *mut u64, signal: u64, pe: c_int) {
-    ctx.get(r).signal(r, sig_addr, Signal::Set(signal), pe);
+    ctx.get(r).atomic(r, Signal::Set(signal).into(), sig_addr, pe);
 }
 
 /// C: `shmem_{ctx_}signal_add`
 #[inline(always)]
 pub unsafe fn add(r: Routine, ctx: shmem_ctx_t, sig_addr: *mut u64, signal: u64, pe: c_int) {
-    ctx.get(r).signal(r, sig_addr, Signal::Add(signal), pe);
+    ctx.get(r).atomic(r, Signal::Add(signal).into(), sig_addr, pe);
 }
 
 /// C: `shmem_signal_fetch`

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 use shmem_core::Routine;
-use shmem_core::array::{Accumulable, Action};
+use shmem_core::array::{Accumulable, Action, Completion};
 
 use crate::mode::Summed;
 use crate::{Complex, Error, Part, Section, Sym, Team};
@@ -61,28 +61,17 @@ impl<T: Number> Part<'_, T, Summed> {
     /// As [`write_section`](Self::write_section), adding `scale` times the terms.
     #[track_caller]
     pub fn accumulate_section<const N: usize>(self, to: &Section<N>, scale: T, terms: &[T], from: &Section<N>) {
+        let (routine, action) = (Routine(&"Part::accumulate"), Action::Accumulate(scale.scale()));
         // SAFETY: the sections lie in the part and the slice, which is free on return. Outside phases the part takes
         // only accumulates, which exclude each other.
-        self.with_section(
-            Routine(&"Part::accumulate"),
-            Action::Accumulate(scale.scale()),
-            to,
-            terms,
-            from,
-            |routine, sum| unsafe { self.ctx.transfer(routine, sum) },
-        );
+        unsafe { self.move_section(routine, action, to, terms, from, Completion::OnReturn) };
     }
 
     /// As [`scatter`](Self::scatter), adding `scale` times the terms. An index may be repeated.
     #[track_caller]
     pub fn accumulate_at(self, indexes: &[usize], scale: T, terms: &[T]) {
+        let (routine, action) = (Routine(&"Part::accumulate_at"), Action::Accumulate(scale.scale()));
         // SAFETY: as in `accumulate_section`.
-        self.with_indexes(
-            Routine(&"Part::accumulate_at"),
-            Action::Accumulate(scale.scale()),
-            indexes,
-            terms,
-            |routine, sum| unsafe { self.ctx.transfer(routine, sum) },
-        );
+        unsafe { self.move_indexed(routine, action, indexes, terms, Completion::OnReturn) };
     }
 }

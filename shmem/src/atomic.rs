@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 use shmem_core::Routine;
 pub use shmem_core::atomic::Atomic as Update;
+use shmem_core::rma::Return;
 pub use shmem_core::rma::Signal;
 use shmem_core::watch::Watched;
 
@@ -161,7 +162,8 @@ impl<T: Pod> Part<'_, T> {
         // SAFETY: the elements are the parts', each is reached through its own context, and the put has finished with
         // the slice when it returns.
         unsafe {
-            self.ctx.put_signal(routine, dest, source.as_ptr(), source.len(), flags.element(flag), signal, self.pe)
+            let (flag, len, source) = (flags.element(flag), size_of_val(source), source.as_ptr().cast());
+            self.ctx.put_signal(routine, dest.cast(), source, len, flag, signal, self.pe, Return::Blocking)
         }
     }
 }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use shmem_core::Routine;
-use shmem_core::array::{Action, Request};
+use shmem_core::array::{Action, Completion, Request};
 
 use crate::mode::Readable;
 use crate::tools::Call;
@@ -52,11 +52,9 @@ impl<'a, T: Pod, M: Readable> Part<'a, T, M> {
         let len = if to.counts.contains(&0) { 0 } else { to.counts.iter().product() };
         let mut elements = vec![T::zeroed(); len];
         let local = std::ptr::slice_from_raw_parts_mut(elements.as_mut_ptr(), len);
+        let routine = Routine(&"Part::start_read");
         // SAFETY: the sections lie in the part and the vector, which is neither used nor freed before the request ends.
-        let request =
-            self.with_section(Routine(&"Part::start_read"), Action::Get, from, local, &to, |routine, get| unsafe {
-                self.ctx.start_transfer(routine, get)
-            });
+        let request = unsafe { self.move_section(routine, Action::Get, from, local, &to, Completion::ByRequest) };
         Pending { request, elements, part: PhantomData }
     }
 }

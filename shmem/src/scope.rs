@@ -3,7 +3,8 @@
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
-use shmem_core::array::Action;
+use shmem_core::array::{Action, Completion};
+use shmem_core::rma::Return;
 use shmem_core::{Ctx, Routine};
 
 use crate::mode::{Atomic, Readable, Summed};
@@ -96,15 +97,9 @@ impl<'s> Scope<'s, '_> {
         dest: &'s mut [T],
         to: &Section<N>,
     ) {
+        let (routine, dest) = (Routine(&"Scope::read_section"), std::ptr::from_mut(dest));
         // SAFETY: as in `read`.
-        part.with_section(
-            Routine(&"Scope::read_section"),
-            Action::Get,
-            from,
-            std::ptr::from_mut(dest),
-            to,
-            |routine, get| unsafe { self.ctx.transfer_nbi(routine, get) },
-        );
+        unsafe { self.route(part).move_section(routine, Action::Get, from, dest, to, Completion::ByQuiet) };
     }
 
     /// Starts a [`Part::write_section`].
@@ -116,37 +111,25 @@ impl<'s> Scope<'s, '_> {
         source: &'s [T],
         from: &Section<N>,
     ) {
+        let routine = Routine(&"Scope::write_section");
         // SAFETY: as in `read`.
-        part.with_section(
-            Routine(&"Scope::write_section"),
-            Action::Put,
-            to,
-            std::ptr::from_ref(source),
-            from,
-            |routine, put| unsafe { self.ctx.transfer_nbi(routine, put) },
-        );
+        unsafe { self.route(part).move_section(routine, Action::Put, to, source, from, Completion::ByQuiet) };
     }
 
     /// Starts a [`Part::gather`].
     #[track_caller]
     pub fn gather<T: Pod, M: Readable>(&'s self, part: Part<'s, T, M>, indexes: &[usize], dest: &'s mut [T]) {
+        let (routine, dest) = (Routine(&"Scope::gather"), std::ptr::from_mut(dest));
         // SAFETY: as in `read`. The core has finished with the indexes when it returns.
-        part.with_indexes(
-            Routine(&"Scope::gather"),
-            Action::Get,
-            indexes,
-            std::ptr::from_mut(dest),
-            |routine, get| unsafe { self.ctx.transfer_nbi(routine, get) },
-        );
+        unsafe { self.route(part).move_indexed(routine, Action::Get, indexes, dest, Completion::ByQuiet) };
     }
 
     /// Starts a [`Part::scatter`].
     #[track_caller]
     pub fn scatter<T: Pod>(&'s self, part: Part<'s, T>, indexes: &[usize], source: &'s [T]) {
+        let routine = Routine(&"Scope::scatter");
         // SAFETY: as in `gather`.
-        part.with_indexes(Routine(&"Scope::scatter"), Action::Put, indexes, source, |routine, put| unsafe {
-            self.ctx.transfer_nbi(routine, put)
-        });
+        unsafe { self.route(part).move_indexed(routine, Action::Put, indexes, source, Completion::ByQuiet) };
     }
 
     /// Starts a [`Part::accumulate_section`].
@@ -159,28 +142,17 @@ impl<'s> Scope<'s, '_> {
         terms: &'s [T],
         from: &Section<N>,
     ) {
+        let (routine, action) = (Routine(&"Scope::accumulate_section"), Action::Accumulate(scale.scale()));
         // SAFETY: as in `read`.
-        part.with_section(
-            Routine(&"Scope::accumulate_section"),
-            Action::Accumulate(scale.scale()),
-            to,
-            terms,
-            from,
-            |routine, sum| unsafe { self.ctx.transfer_nbi(routine, sum) },
-        );
+        unsafe { self.route(part).move_section(routine, action, to, terms, from, Completion::ByQuiet) };
     }
 
     /// Starts a [`Part::accumulate_at`].
     #[track_caller]
     pub fn accumulate_at<T: Number>(&'s self, part: Part<'s, T, Summed>, indexes: &[usize], scale: T, terms: &'s [T]) {
+        let (routine, action) = (Routine(&"Scope::accumulate_at"), Action::Accumulate(scale.scale()));
         // SAFETY: as in `gather`.
-        part.with_indexes(
-            Routine(&"Scope::accumulate_at"),
-            Action::Accumulate(scale.scale()),
-            indexes,
-            terms,
-            |routine, sum| unsafe { self.ctx.transfer_nbi(routine, sum) },
-        );
+        unsafe { self.route(part).move_indexed(routine, action, indexes, terms, Completion::ByQuiet) };
     }
 
     /// Starts a [`Part::write_signal`].
@@ -203,7 +175,8 @@ impl<'s> Scope<'s, '_> {
         let _call = Call::of_caller(routine);
         // SAFETY: as in `read`.
         unsafe {
-            self.ctx.put_signal_nbi(routine, dest, source.as_ptr(), source.len(), flags.element(flag), signal, part.pe)
+            let (flag, len) = (flags.element(flag), size_of_val(source));
+            self.ctx.put_signal(routine, dest.cast(), source.as_ptr().cast(), len, flag, signal, part.pe, Return::Early)
         }
     }
 

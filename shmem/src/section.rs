@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use shmem_core::Routine;
-use shmem_core::array::{Action, Pattern, Shape, Transfer};
+use shmem_core::array::{Action, Completion, Pattern, Request, Shape, Transfer};
 
 use crate::Part;
 use crate::mode::Readable;
@@ -92,37 +92,45 @@ impl<T: Pod, M> Part<'_, T, M> {
         section.start_in(std::ptr::slice_from_raw_parts(self.span(0, 0), self.len()))
     }
 
-    /// Gives `issue` a transfer whose sides lie in this part and in `local`.
+    /// Starts a transfer, after checks that its sides lie in this part and in `local`.
+    ///
+    /// # Safety
+    /// The part allows the action, and `local` is valid for it until `when` says.
     #[track_caller]
-    pub(crate) fn with_section<const N: usize, R>(
+    pub(crate) unsafe fn move_section<const N: usize>(
         self,
         routine: Routine,
         action: Action,
         remote_section: &Section<N>,
         local: *const [T],
         local_section: &Section<N>,
-        issue: impl FnOnce(Routine, &Transfer) -> R,
-    ) -> R {
+        when: Completion,
+    ) -> Request {
         remote_section.require_counts_of(local_section);
         let (remote, local) = (self.start_of(remote_section), local_section.start_in(local));
         match Shape::new(size_of::<T>(), &local_section.counts, &remote_section.strides, &local_section.strides) {
             Ok(shape) => {
                 let _call = Call::of_caller(routine);
-                issue(routine, &Transfer { action, remote, local, pattern: shape.pattern(), pe: self.pe })
+                let transfer = Transfer { action, remote, local, pattern: shape.pattern(), pe: self.pe };
+                // SAFETY: both sides have been checked, and the caller vouches for their use.
+                unsafe { self.ctx.transfer(routine, &transfer, when) }
             }
             Err(error) => panic!("{error}"),
         }
     }
 
-    /// Gives `issue` a transfer between the elements of this part that `indexes` name and all of `local`.
+    /// Starts a transfer between the elements of this part that `indexes` name and all of `local`.
+    ///
+    /// # Safety
+    /// As for `move_section`.
     #[track_caller]
-    pub(crate) fn with_indexes(
+    pub(crate) unsafe fn move_indexed(
         self,
         routine: Routine,
         action: Action,
         indexes: &[usize],
         local: *const [T],
-        issue: impl FnOnce(Routine, &Transfer),
+        when: Completion,
     ) {
         assert!(indexes.len() == local.len(), "{} indexes do not match {} elements", indexes.len(), local.len());
         if let Some(&last) = indexes.iter().max() {
@@ -130,10 +138,9 @@ impl<T: Pod, M> Part<'_, T, M> {
         }
         let pattern = Pattern::indexed(size_of::<T>(), 1, indexes).expect("the elements fit in a slice");
         let _call = Call::of_caller(routine);
-        issue(
-            routine,
-            &Transfer { action, remote: self.span(0, 0).cast(), local: local.cast_mut().cast(), pattern, pe: self.pe },
-        )
+        let (remote, local) = (self.span(0, 0).cast(), local.cast_mut().cast());
+        // SAFETY: as in `move_section`.
+        unsafe { self.ctx.transfer(routine, &Transfer { action, remote, local, pattern, pe: self.pe }, when) };
     }
 }
 
@@ -144,15 +151,9 @@ impl<T: Pod, M: Readable> Part<'_, T, M> {
     /// If the counts differ, or a section reaches outside its elements.
     #[track_caller]
     pub fn read_section<const N: usize>(self, from: &Section<N>, dest: &mut [T], to: &Section<N>) {
+        let (routine, dest) = (Routine(&"Part::read_section"), std::ptr::from_mut(dest));
         // SAFETY: the sections lie in the part and the slice, and the get has filled it when it returns.
-        self.with_section(
-            Routine(&"Part::read_section"),
-            Action::Get,
-            from,
-            std::ptr::from_mut(dest),
-            to,
-            |routine, get| unsafe { self.ctx.transfer(routine, get) },
-        );
+        unsafe { self.move_section(routine, Action::Get, from, dest, to, Completion::OnReturn) };
     }
 
     /// Fills `dest` with the elements that `indexes` name.
@@ -161,14 +162,9 @@ impl<T: Pod, M: Readable> Part<'_, T, M> {
     /// Unless the slices are equally long.
     #[track_caller]
     pub fn gather(self, indexes: &[usize], dest: &mut [T]) {
+        let (routine, dest) = (Routine(&"Part::gather"), std::ptr::from_mut(dest));
         // SAFETY: as in `read_section`.
-        self.with_indexes(
-            Routine(&"Part::gather"),
-            Action::Get,
-            indexes,
-            std::ptr::from_mut(dest),
-            |routine, get| unsafe { self.ctx.transfer(routine, get) },
-        );
+        unsafe { self.move_indexed(routine, Action::Get, indexes, dest, Completion::OnReturn) };
     }
 }
 
@@ -179,10 +175,9 @@ impl<T: Pod> Part<'_, T> {
     /// If the counts differ, or a section reaches outside its elements.
     #[track_caller]
     pub fn write_section<const N: usize>(self, to: &Section<N>, source: &[T], from: &Section<N>) {
+        let routine = Routine(&"Part::write_section");
         // SAFETY: the sections lie in the part and the slice, and the put has finished with it when it returns.
-        self.with_section(Routine(&"Part::write_section"), Action::Put, to, source, from, |routine, put| unsafe {
-            self.ctx.transfer(routine, put)
-        });
+        unsafe { self.move_section(routine, Action::Put, to, source, from, Completion::OnReturn) };
     }
 
     /// Puts `source` into the elements that `indexes` name.
@@ -191,9 +186,8 @@ impl<T: Pod> Part<'_, T> {
     /// Unless the slices are equally long.
     #[track_caller]
     pub fn scatter(self, indexes: &[usize], source: &[T]) {
+        let routine = Routine(&"Part::scatter");
         // SAFETY: as in `write_section`.
-        self.with_indexes(Routine(&"Part::scatter"), Action::Put, indexes, source, |routine, put| unsafe {
-            self.ctx.transfer(routine, put)
-        });
+        unsafe { self.move_indexed(routine, Action::Put, indexes, source, Completion::OnReturn) };
     }
 }

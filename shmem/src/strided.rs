@@ -1,6 +1,7 @@
 //! Puts and gets of evenly spaced blocks.
 
 use bytemuck::Pod;
+use shmem_core::array::Action;
 use shmem_core::{Routine, rma};
 
 use crate::Part;
@@ -48,7 +49,7 @@ impl Strides {
         Self { count, block, remote: stride, local: block }
     }
 
-    /// Checks the blocks against a part and a slice. Returns the first one's address, and the strides of a put.
+    /// Checks the blocks against a part and a slice. Returns the first one's address, and the core's strides.
     #[inline]
     #[track_caller]
     fn check<T: Pod, M>(self, part: Part<T, M>, first: usize, slice_len: usize) -> (*mut T, rma::Strides) {
@@ -59,7 +60,10 @@ impl Strides {
         let extent =
             |stride: usize| count.checked_sub(1).map_or(0, |gaps| gaps.saturating_mul(stride).saturating_add(block));
         assert!(extent(local) <= slice_len, "{self:?} reaches outside a slice of {slice_len} elements");
-        (part.span(first, extent(remote)), rma::Strides { dest: remote as isize, source: local as isize, block, count })
+        (
+            part.span(first, extent(remote)),
+            rma::Strides { remote: remote as isize, local: local as isize, block, count },
+        )
     }
 }
 
@@ -71,12 +75,11 @@ impl<T: Pod, M: Readable> Part<'_, T, M> {
     #[inline]
     #[track_caller]
     pub fn read_strided(self, first: usize, dest: &mut [T], strides: Strides) {
-        let (source, put) = strides.check(self, first, dest.len());
-        let strides = rma::Strides { dest: put.source, source: put.dest, ..put };
+        let (source, strides) = strides.check(self, first, dest.len());
         let routine = Routine(&"Part::read_strided");
         let _call = Call::of_caller(routine);
         // SAFETY: the blocks lie in the part and the slice, and the get has filled them when it returns.
-        unsafe { self.ctx.get_strided(routine, dest.as_mut_ptr(), source, strides, self.pe) }
+        unsafe { self.ctx.strided(routine, Action::Get, source, dest.as_mut_ptr(), strides, self.pe) }
     }
 }
 
@@ -92,6 +95,6 @@ impl<T: Pod> Part<'_, T> {
         let routine = Routine(&"Part::write_strided");
         let _call = Call::of_caller(routine);
         // SAFETY: the blocks lie in the part and the slice, and the put has finished with the slice when it returns.
-        unsafe { self.ctx.put_strided(routine, dest, source.as_ptr(), strides, self.pe) }
+        unsafe { self.ctx.strided(routine, Action::Put, dest, source.as_ptr(), strides, self.pe) }
     }
 }

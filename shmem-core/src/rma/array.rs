@@ -2,26 +2,17 @@
 
 use super::wait;
 use crate::Routine;
-use crate::data::pattern::Dim;
 pub use crate::data::pattern::{Accumulable, Action, BadShape, MAX_DIMS, Pattern, Scale, Shape};
+pub use crate::event::Completion;
 use crate::net::{Counter, Receipt};
 
-/// `count` blocks of `block` elements, whose starts are `dest` and `source` elements apart.
+/// `count` blocks of `block` elements, whose starts are `remote` and `local` elements apart.
 #[derive(Clone, Copy, Debug)]
 pub struct Strides {
-    pub dest: isize,
-    pub source: isize,
+    pub remote: isize,
+    pub local: isize,
     pub block: usize,
     pub count: usize,
-}
-
-impl Strides {
-    /// The length of a block, and the dimension of the blocks. What overflows saturates, and so fails the bounds check.
-    #[inline]
-    pub(super) fn in_bytes(self, size: usize, remote: isize, local: isize) -> (usize, Dim) {
-        let [remote, local] = [remote, local].map(|stride| stride.saturating_mul(size as isize));
-        (self.block.saturating_mul(size), Dim { count: self.count, remote, local })
-    }
 }
 
 /// One operation. `remote` is a symmetric address, and `local` is written only by a get.
@@ -37,15 +28,11 @@ pub struct Transfer<'a> {
 /// An operation that has started. Dropping it leaves the operation to the context's next quiet.
 #[derive(Default)]
 pub struct Request {
-    receipt: Option<Receipt>,
-    rma: Option<Counter>,
+    pub(super) receipt: Option<Receipt>,
+    pub(super) rma: Option<Counter>,
 }
 
 impl Request {
-    pub(super) fn new(receipt: Option<Receipt>, rma: Option<Counter>) -> Self {
-        Self { receipt, rma }
-    }
-
     /// Whether the operation is known to be complete, at its target too.
     #[inline]
     pub fn is_complete(&self) -> bool {

@@ -29,48 +29,13 @@ impl From<Signal> for Atomic<u64> {
 }
 
 impl Ctx<'_> {
-    /// A put, and then an update of `flag` that the target does not see before the data.
+    /// A put of `len` bytes, and then an update of `flag` that the target does not see before the data. On a provider that
+    /// does not order writes, even `Return::Early` waits for a large payload, as its signal must.
     ///
     /// # Safety
     /// The [contract](crate::rma) holds, with `source` as the local buffer.
-    #[inline(always)]
-    pub unsafe fn put_signal<T: Copy>(
-        self,
-        routine: Routine,
-        dest: *mut T,
-        source: *const T,
-        count: usize,
-        flag: *mut u64,
-        signal: Signal,
-        pe: i32,
-    ) {
-        let len = count.saturating_mul(size_of::<T>());
-        // SAFETY: both methods have the same contract.
-        unsafe { self.put_bytes_signal(routine, dest.cast(), source.cast(), len, flag, signal, pe, Return::Blocking) }
-    }
-
-    /// On a provider that does not order writes, this waits for a large payload, as its signal must.
-    ///
-    /// # Safety
-    /// The [contract](crate::rma) holds, with `source` as the local buffer.
-    #[inline(always)]
-    pub unsafe fn put_signal_nbi<T: Copy>(
-        self,
-        routine: Routine,
-        dest: *mut T,
-        source: *const T,
-        count: usize,
-        flag: *mut u64,
-        signal: Signal,
-        pe: i32,
-    ) {
-        let len = count.saturating_mul(size_of::<T>());
-        // SAFETY: both methods have the same contract.
-        unsafe { self.put_bytes_signal(routine, dest.cast(), source.cast(), len, flag, signal, pe, Return::Early) }
-    }
-
     #[inline(never)]
-    unsafe fn put_bytes_signal(
+    pub unsafe fn put_signal(
         self,
         routine: Routine,
         dest: *mut u8,
@@ -97,16 +62,8 @@ impl Ctx<'_> {
             }
             self.put(routine, dest, source, len, pe);
             self.fence(routine);
-            self.signal(routine, flag, signal, pe);
+            self.atomic(routine, signal.into(), flag, pe);
         }
-    }
-
-    /// # Safety
-    /// The [contract](crate::rma) holds. There is no local buffer.
-    #[inline(always)]
-    pub unsafe fn signal(self, routine: Routine, flag: *mut u64, signal: Signal, pe: i32) {
-        // SAFETY: there is no local buffer.
-        unsafe { self.atomic(routine, signal.into(), flag, pe) }
     }
 
     #[inline(always)]
@@ -147,15 +104,8 @@ impl Ctx<'_> {
                 return T::from_word(op.to_words().apply(mapped, size_of::<T>(), true));
             }
             let mut old = T::default();
-            self.atomic_general(
-                routine,
-                op.to_words(),
-                dest.cast(),
-                size_of::<T>(),
-                Some((&raw mut old).cast()),
-                pe,
-                Return::Blocking,
-            );
+            let into = Some((&raw mut old).cast());
+            self.atomic_general(routine, op.to_words(), dest.cast(), size_of::<T>(), into, pe, Return::Blocking);
             old
         }
     }
@@ -171,19 +121,12 @@ impl Ctx<'_> {
         dest: *mut T,
         pe: i32,
     ) {
+        let (op, width, into) = (op.to_words(), size_of::<T>(), Some(result.cast()));
         // SAFETY: the peer map maps the aligned word, and the caller vouches for the result.
         unsafe {
             match self.find_mapped_word(dest, pe) {
-                Some(mapped) => copy::write(result, T::from_word(op.to_words().apply(mapped, size_of::<T>(), true))),
-                None => self.atomic_general(
-                    routine,
-                    op.to_words(),
-                    dest.cast(),
-                    size_of::<T>(),
-                    Some(result.cast()),
-                    pe,
-                    Return::Early,
-                ),
+                Some(mapped) => copy::write(result, T::from_word(op.apply(mapped, width, true))),
+                None => self.atomic_general(routine, op, dest.cast(), width, into, pe, Return::Early),
             }
         }
     }

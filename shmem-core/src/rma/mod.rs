@@ -7,7 +7,8 @@
 //! # The contract of the `unsafe` methods of [`Ctx`](crate::Ctx)
 //!
 //! - A *local buffer* is valid for the whole length given: readable if it is a source, and writable if it is a
-//!   destination. It stays so until the method returns or, for an `_nbi` method, until the context's next quiet.
+//!   destination. It stays so until the method returns or, for an `_nbi` method or with [`Return::Early`],
+//!   until the context's next quiet.
 //! - A *symmetric address* is checked, and ends the job if it is not symmetric. But the operation may happen at any time
 //!   before it is complete, so no Rust reference to those bytes may exist on the target meanwhile, unless it is to
 //!   atomics, or the operation only reads.
@@ -26,6 +27,7 @@ pub mod wait;
 
 pub use self::array::Strides;
 pub use self::atomics::Signal;
+pub use self::remote::Return;
 pub(crate) use self::route::{Access, Place};
 pub use self::route::{is_accessible, is_pe_accessible, pointer, require_symmetric};
 pub use crate::memory::globals::share_variables;

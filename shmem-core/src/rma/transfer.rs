@@ -8,6 +8,7 @@ use super::array::{Action, Pattern, Request, Strides, Transfer};
 use super::remote::{Remote, Return};
 use super::{Access, Place};
 use crate::data::copy;
+use crate::data::pattern::Dim;
 use crate::event::Completion;
 use crate::memory::peer_map::Use;
 use crate::net::ActiveMessage;
@@ -47,17 +48,10 @@ impl Ctx<'_> {
         #[inline(never)]
         unsafe fn general<T: Copy>(source: *const T, pe: i32, ctx: Ctx, routine: Routine) -> T {
             let mut value = MaybeUninit::<T>::uninit();
+            let dest = value.as_mut_ptr().cast();
             // SAFETY: the get fills the value.
             unsafe {
-                get_general(
-                    value.as_mut_ptr().cast(),
-                    source.cast(),
-                    size_of::<T>(),
-                    pe,
-                    ctx,
-                    routine,
-                    Return::Blocking,
-                );
+                get_general(dest, source.cast(), size_of::<T>(), pe, ctx, routine, Return::Blocking);
                 value.assume_init()
             }
         }
@@ -145,45 +139,25 @@ impl Ctx<'_> {
         unsafe { self.get_as(routine, dest, source, count, pe, Return::Early) }
     }
 
+    /// A blocking put or get of evenly spaced blocks. Unlike `transfer`, it has a fast path.
+    ///
     /// # Safety
-    /// The [contract](crate::rma) holds, with the blocks of `source` as the local buffer.
+    /// The [contract](crate::rma) holds, with the blocks of `local` as the local buffer.
     #[inline(always)]
-    pub unsafe fn put_strided<T: Copy>(
+    pub unsafe fn strided<T>(
         self,
         routine: Routine,
-        dest: *mut T,
-        source: *const T,
-        strides: Strides,
+        action: Action,
+        remote: *const T,
+        local: *const T,
+        blocks: Strides,
         pe: i32,
     ) {
-        let (len, dim) = strides.in_bytes(size_of::<T>(), strides.dest, strides.source);
-        let (remote, local, pattern) = (dest.cast(), source.cast_mut().cast(), Pattern::blocks(len, &dim));
-        // SAFETY: the local side of the pattern is the blocks of `source`.
-        unsafe { self.transfer_blocks(routine, Transfer { action: Action::Put, remote, local, pattern, pe }) }
-    }
-
-    /// # Safety
-    /// The [contract](crate::rma) holds, with the blocks of `dest` as the local buffer.
-    #[inline(always)]
-    pub unsafe fn get_strided<T: Copy>(
-        self,
-        routine: Routine,
-        dest: *mut T,
-        source: *const T,
-        strides: Strides,
-        pe: i32,
-    ) {
-        let (len, dim) = strides.in_bytes(size_of::<T>(), strides.source, strides.dest);
-        let (remote, local, pattern) = (source.cast_mut().cast(), dest.cast(), Pattern::blocks(len, &dim));
-        // SAFETY: the local side of the pattern is the blocks of `dest`.
-        unsafe { self.transfer_blocks(routine, Transfer { action: Action::Get, remote, local, pattern, pe }) }
-    }
-
-    /// As `transfer`, with a fast path for a put or get. It pays where the caller knows the pattern's dimensions.
-    #[inline(always)]
-    unsafe fn transfer_blocks(self, routine: Routine, transfer: Transfer) {
-        let Transfer { action, remote, local, pattern, pe } = transfer;
-        let (below, len) = pattern.remote_extent();
+        // What overflows saturates, and so fails the bounds check.
+        let [far, near] = [blocks.remote, blocks.local].map(|stride| stride.saturating_mul(size_of::<T>() as isize));
+        let dim = Dim { count: blocks.count, remote: far, local: near };
+        let pattern = Pattern::blocks(blocks.block.saturating_mul(size_of::<T>()), &dim);
+        let (remote, local, (below, len)) = (remote as *mut u8, local as *mut u8, pattern.remote_extent());
         let lowest =
             self.find_mapped(Use::Transfer, remote.wrapping_sub(below), len, pe).filter(|_| !pattern.is_empty());
         // SAFETY: the map covers the whole remote side, and the caller vouches for the local one.
@@ -191,7 +165,7 @@ impl Ctx<'_> {
             match (lowest, action) {
                 (Some(lowest), Action::Put) => pattern.put(lowest.add(below), local),
                 (Some(lowest), Action::Get) => pattern.get(lowest.add(below), local),
-                _ => self.transfer(routine, &Transfer { action, remote, local, pattern, pe }),
+                _ => _ = self.transfer(routine, &Transfer { action, remote, local, pattern, pe }, Completion::OnReturn),
             }
         }
     }
@@ -226,37 +200,26 @@ unsafe fn get_general(dest: *mut u8, source: *const u8, len: usize, pe: i32, ctx
 }
 
 impl<'a> Ctx<'a> {
-    /// Returns once the local side is reusable, or holds the result.
+    /// Starts a transfer. The request is of use only with `Completion::ByRequest`, and a quiet completes it too.
     ///
     /// # Safety
-    /// The [contract](crate::rma) holds, with the local side of the pattern as the local buffer.
-    pub unsafe fn transfer(self, routine: Routine, transfer: &Transfer) {
+    /// The [contract](crate::rma) holds. The local side of the pattern is the local buffer, and is valid until `when` says.
+    pub unsafe fn transfer(self, routine: Routine, transfer: &Transfer, when: Completion) -> Request {
         // SAFETY: both methods have the same contract.
-        if let Some((remote, rma)) = unsafe { self.issue(routine, transfer, Completion::OnReturn) } {
-            let receipt = (transfer.action == Action::Get && rma.is_none()).then(|| receipt(remote)).flatten();
-            Request::new(receipt, rma).wait(routine);
+        let issued = unsafe { self.issue(routine, transfer, when) };
+        if when == Completion::ByRequest {
+            // As in `quiet`, for an operation on mapped memory, which is complete already.
+            fence(Ordering::SeqCst);
         }
-    }
-
-    /// The operation is complete after the context's next quiet.
-    ///
-    /// # Safety
-    /// The [contract](crate::rma) holds, with the local side of the pattern as the local buffer.
-    pub unsafe fn transfer_nbi(self, routine: Routine, transfer: &Transfer) {
-        // SAFETY: both methods have the same contract.
-        unsafe { self.issue(routine, transfer, Completion::ByQuiet) };
-    }
-
-    /// The operation is complete when the request is, or after the context's next quiet.
-    ///
-    /// # Safety
-    /// As for `transfer`, but the local side stays valid until the operation is complete.
-    pub unsafe fn start_transfer(self, routine: Routine, transfer: &Transfer) -> Request {
-        // SAFETY: both methods have the same contract.
-        let issued = unsafe { self.issue(routine, transfer, Completion::ByRequest) };
-        // As in `quiet`, for an operation on mapped memory, which is complete already.
-        fence(Ordering::SeqCst);
-        issued.map_or_else(Request::default, |(remote, rma)| Request::new(receipt(remote), rma))
+        match (issued, when) {
+            (Some((remote, rma)), Completion::ByRequest) => return Request { receipt: receipt(remote), rma },
+            (Some((remote, rma)), Completion::OnReturn) => {
+                let receipt = (transfer.action == Action::Get && rma.is_none()).then(|| receipt(remote)).flatten();
+                Request { receipt, rma }.wait(routine);
+            }
+            _ => {}
+        }
+        Request::default()
     }
 
     /// Carries out the transfer if its memory is mapped. Else starts it, and returns its target and any RMA.
@@ -265,11 +228,11 @@ impl<'a> Ctx<'a> {
         self,
         routine: Routine,
         transfer: &Transfer,
-        completion: Completion,
+        when: Completion,
     ) -> Option<(Remote<'a>, Option<Counter>)> {
         let &Transfer { action, remote, local, pattern, pe } = transfer;
         let runtime = Runtime::get(routine);
-        if pattern.is_empty() || self.is_taken(routine, transfer, completion, None) {
+        if pattern.is_empty() || self.is_taken(routine, transfer, when, None) {
             return None;
         }
         let (below, len) = pattern.remote_extent();
@@ -296,7 +259,7 @@ impl<'a> Ctx<'a> {
 /// Long runs go by RMA, and anything else in active messages that each hold as much of the pattern as fits.
 ///
 /// # Safety
-/// As for `Ctx::start_transfer`. The remote side, from `offset`, lies in the PE's segment.
+/// As for `Ctx::transfer`. The remote side, from `offset`, lies in the PE's segment.
 #[inline(never)]
 unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Counter> {
     let &Transfer { action, local, pattern, .. } = transfer;

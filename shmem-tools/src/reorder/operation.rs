@@ -132,7 +132,11 @@ impl Operation {
                 Kind::Transfer { action, ref runs, .. } => {
                     for &Run { remote, local, len } in runs {
                         let (remote, local, pattern) = (remote as *mut u8, local as *mut u8, Pattern::contiguous(len));
-                        Ctx::DEFAULT.transfer_nbi(routine, &array::Transfer { action, remote, local, pattern, pe });
+                        Ctx::DEFAULT.transfer(
+                            routine,
+                            &array::Transfer { action, remote, local, pattern, pe },
+                            array::Completion::ByQuiet,
+                        );
                     }
                 }
                 Kind::Atomic { op, word, width: 4, result } => start_atomic::<u32>(routine, op, word, result, pe),
