@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use bytemuck::Pod;
 use shmem_core::{Operation, Routine, grid};
 
-use crate::tools::Call;
+use crate::tools::enter;
 use crate::{Error, Grid, Section};
 
 /// A section that every PE of a grid sends to its neighbour at `shift`, and so receives from the one opposite.
@@ -126,8 +126,7 @@ impl<T: Pod> Halo<'_, T> {
     /// It changes no element: [`test`](Self::test) and [`wait`](Self::wait) store the faces, in the order of their list.
     #[track_caller]
     pub fn start(&mut self) {
-        let routine = Routine(&"Halo::start");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Halo::start");
         // SAFETY: the faces lie in our elements, which the core touches only in calls that borrow them mutably.
         unsafe { self.core.start(routine) }
     }
@@ -135,16 +134,14 @@ impl<T: Pod> Halo<'_, T> {
     /// Stores faces that have come, and returns whether the exchange is complete.
     #[track_caller]
     pub fn test(&mut self) -> bool {
-        let routine = Routine(&"Halo::test");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Halo::test");
         crate::wait::polled(self.core.test(routine))
     }
 
     /// Completes the exchange.
     #[track_caller]
     pub fn wait(&mut self) {
-        let routine = Routine(&"Halo::wait");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Halo::wait");
         self.core.wait(routine);
     }
 
@@ -152,8 +149,7 @@ impl<T: Pod> Halo<'_, T> {
     /// Dropping waits for nobody, and leaves the buffers to the next [`Grid::halo`] or the end of the run.
     #[track_caller]
     pub fn free(self) {
-        let routine = Routine(&"Halo::free");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Halo::free");
         self.core.destroy(routine);
     }
 }

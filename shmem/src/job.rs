@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use shmem_core::{Ctx, Routine, fail, job, pmi};
 
 use crate::Team;
-use crate::tools::Call;
+use crate::tools::enter;
 
 /// What the closure of [`run`] returns.
 pub type JobResult<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -110,8 +110,7 @@ pub fn exit(status: i32) -> ! {
 #[inline]
 #[track_caller]
 pub fn quiet() {
-    let routine = Routine(&"shmem::quiet");
-    let _call = Call::of_caller(routine);
+    let (routine, _call) = enter(&"shmem::quiet");
     Ctx::DEFAULT.quiet(routine);
 }
 
@@ -119,8 +118,7 @@ pub fn quiet() {
 #[inline]
 #[track_caller]
 pub fn fence() {
-    let routine = Routine(&"shmem::fence");
-    let _call = Call::of_caller(routine);
+    let (routine, _call) = enter(&"shmem::fence");
     Ctx::DEFAULT.fence(routine);
 }
 

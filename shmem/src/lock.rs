@@ -6,7 +6,7 @@ use shmem_core::{Routine, lock};
 
 use crate::allocate::LINE;
 use crate::mode::{Locking, PlacedLocking};
-use crate::tools::Call;
+use crate::tools::enter;
 use crate::wait::polled;
 use crate::{Error, Sym, Team};
 
@@ -50,8 +50,7 @@ impl<'job> Lock<'job> {
     #[inline]
     #[track_caller]
     pub fn lock(&self) -> LockGuard<'_> {
-        let routine = Routine(&"Lock::lock");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Lock::lock");
         // SAFETY: every PE has the word, and uses it as a lock alone.
         unsafe { lock::Lock::new(routine, self.word()) }.set().unwrap_or_else(|error| error.end_job(routine));
         LockGuard(self)
@@ -60,8 +59,7 @@ impl<'job> Lock<'job> {
     /// Takes the lock if it is free.
     #[track_caller]
     pub fn try_lock(&self) -> Option<LockGuard<'_>> {
-        let routine = Routine(&"Lock::try_lock");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Lock::try_lock");
         // SAFETY: as in `lock`.
         polled(unsafe { lock::Lock::new(routine, self.word()) }.try_set()).then(|| LockGuard(self))
     }
@@ -81,8 +79,7 @@ pub struct LockGuard<'a>(&'a Lock<'a>);
 impl Drop for LockGuard<'_> {
     #[inline]
     fn drop(&mut self) {
-        let routine = Routine(&"LockGuard::drop");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"LockGuard::drop");
         // SAFETY: as in `Lock::lock`.
         unsafe { lock::Lock::new(routine, self.0.word()) }.clear().unwrap_or_else(|error| error.end_job(routine));
     }
@@ -121,8 +118,7 @@ impl PlacedLocks<'_> {
     #[track_caller]
     pub fn lock(&self, pe: usize, index: usize) -> PlacedGuard<'_> {
         let (word, pe) = self.place(pe, index);
-        let routine = Routine(&"PlacedLocks::lock");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"PlacedLocks::lock");
         // SAFETY: the PE has the word, and all use it as a placed lock alone.
         unsafe { lock::PlacedLock::new(routine, word, pe) }.set().unwrap_or_else(|error| error.end_job(routine));
         PlacedGuard { word, pe, locks: PhantomData }
@@ -132,8 +128,7 @@ impl PlacedLocks<'_> {
     #[track_caller]
     pub fn try_lock(&self, pe: usize, index: usize) -> Option<PlacedGuard<'_>> {
         let (word, pe) = self.place(pe, index);
-        let routine = Routine(&"PlacedLocks::try_lock");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"PlacedLocks::try_lock");
         // SAFETY: as in `lock`.
         let is_taken = unsafe { lock::PlacedLock::new(routine, word, pe) }
             .try_set()
@@ -167,8 +162,7 @@ pub struct PlacedGuard<'a> {
 
 impl Drop for PlacedGuard<'_> {
     fn drop(&mut self) {
-        let routine = Routine(&"PlacedGuard::drop");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"PlacedGuard::drop");
         // SAFETY: as in `PlacedLocks::lock`; the locks are still borrowed.
         unsafe { lock::PlacedLock::new(routine, self.word, self.pe) }
             .clear()

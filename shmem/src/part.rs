@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use shmem_core::{Ctx, Routine};
 
 use crate::mode::{Plain, Readable};
-use crate::tools::{Call, direct};
+use crate::tools::{direct, enter};
 
 /// The elements of an array that one PE holds, or a run of them. It is cheap to make and to copy.
 ///
@@ -79,8 +79,7 @@ impl<T: Pod, M> Part<'_, T, M> {
     /// As [`quiet`](crate::quiet), for the operations on this part's PE alone, in this part's context.
     #[track_caller]
     pub fn quiet(self) {
-        let routine = Routine(&"Part::quiet");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Part::quiet");
         self.ctx.quiet_pes(routine, &[self.pe]);
     }
 

@@ -7,7 +7,7 @@ use shmem_core::Routine;
 use shmem_core::array::{Action, Completion, Request};
 
 use crate::mode::Readable;
-use crate::tools::Call;
+use crate::tools::enter;
 use crate::{Part, Section};
 
 /// A get that is on its way. Unlike those of a [`scope`](crate::scope), it can be used while others are still open.
@@ -63,16 +63,14 @@ impl<T> Pending<'_, T> {
     /// Whether [`wait`](Self::wait) would return at once. It also lets the network run.
     #[track_caller]
     pub fn test(&self) -> bool {
-        let routine = Routine(&"Pending::test");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Pending::test");
         self.request.test(routine)
     }
 
     /// Waits for the elements.
     #[track_caller]
     pub fn wait(mut self) -> Vec<T> {
-        let routine = Routine(&"Pending::wait");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Pending::wait");
         self.request.wait(routine);
         std::mem::take(&mut self.elements)
     }

@@ -6,7 +6,7 @@ use shmem_core::{Dst, Operation, Routine, Src};
 
 use crate::job::without_unwinding;
 use crate::op::{self, Arithmetic};
-use crate::tools::Call;
+use crate::tools::enter;
 use crate::{Team, Word};
 
 /// # Combining data
@@ -122,8 +122,7 @@ impl Team<'_> {
     #[track_caller]
     pub fn exact_sums<T: Real + Word>(&mut self, rows: &[T], width: usize) -> Vec<T> {
         assert!(rows.len().is_multiple_of(width), "{} terms do not make rows of {width}", rows.len());
-        let routine = Routine(&"Team::exact_sums");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Team::exact_sums");
         without_unwinding(routine, || self.guard(routine).exact_sums(rows, width))
     }
 
@@ -134,8 +133,7 @@ impl Team<'_> {
     #[track_caller]
     pub fn exact_dot<T: Real + Word>(&mut self, x: &[T], y: &[T]) -> T {
         assert!(x.len() == y.len(), "{} and {} factors do not make pairs", x.len(), y.len());
-        let routine = Routine(&"Team::exact_dot");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Team::exact_dot");
         without_unwinding(routine, || self.guard(routine).exact_dot(x, y))
     }
 

@@ -8,7 +8,7 @@ use shmem_core::rma::Return;
 use shmem_core::{Ctx, Routine};
 
 use crate::mode::{Atomic, Readable, Summed};
-use crate::tools::{Call, direct};
+use crate::tools::{Call, direct, enter};
 use crate::{Integer, Number, Part, Section, Signal, Update};
 
 /// Runs `work`, which starts operations without waiting for them, and then waits until they have all taken effect.
@@ -45,8 +45,7 @@ pub(crate) unsafe fn scope_on<'env, R>(ctx: Ctx<'env>, work: impl for<'s> FnOnce
     impl Drop for Completion<'_> {
         #[inline]
         fn drop(&mut self) {
-            let routine = Routine(&"shmem::scope");
-            let _call = Call::of_caller(routine);
+            let (routine, _call) = enter(&"shmem::scope");
             self.0.quiet(routine);
         }
     }
@@ -222,8 +221,7 @@ impl<'s> Scope<'s, '_> {
     #[inline]
     #[track_caller]
     pub fn fence(&self) {
-        let routine = Routine(&"Scope::fence");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Scope::fence");
         self.ctx.fence(routine);
     }
 
@@ -231,8 +229,7 @@ impl<'s> Scope<'s, '_> {
     #[inline]
     #[track_caller]
     pub fn quiet(&self) {
-        let routine = Routine(&"Scope::quiet");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Scope::quiet");
         self.ctx.quiet(routine);
     }
 }

@@ -2,11 +2,11 @@
 
 use bytemuck::Pod;
 use shmem_core::array::Action;
-use shmem_core::{Routine, rma};
+use shmem_core::rma;
 
 use crate::Part;
 use crate::mode::Readable;
-use crate::tools::Call;
+use crate::tools::enter;
 
 /// Evenly spaced blocks of elements, in a [`Part`] and in a local slice.
 ///
@@ -76,8 +76,7 @@ impl<T: Pod, M: Readable> Part<'_, T, M> {
     #[track_caller]
     pub fn read_strided(self, first: usize, dest: &mut [T], strides: Strides) {
         let (source, strides) = strides.check(self, first, dest.len());
-        let routine = Routine(&"Part::read_strided");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Part::read_strided");
         // SAFETY: the blocks lie in the part and the slice, and the get has filled them when it returns.
         unsafe { self.ctx.strided(routine, Action::Get, source, dest.as_mut_ptr(), strides, self.pe) }
     }
@@ -92,8 +91,7 @@ impl<T: Pod> Part<'_, T> {
     #[track_caller]
     pub fn write_strided(self, first: usize, source: &[T], strides: Strides) {
         let (dest, strides) = strides.check(self, first, source.len());
-        let routine = Routine(&"Part::write_strided");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Part::write_strided");
         // SAFETY: the blocks lie in the part and the slice, and the put has finished with the slice when it returns.
         unsafe { self.ctx.strided(routine, Action::Put, dest, source.as_ptr(), strides, self.pe) }
     }

@@ -11,7 +11,7 @@ use crate::Error;
 use crate::agreement::Compared;
 use crate::job::without_unwinding;
 use crate::reclaim::{self, Load};
-use crate::tools::Call;
+use crate::tools::{Call, enter};
 
 /// Relaxed, as it guards nothing.
 static IS_AFTER_A_RUN: AtomicBool = AtomicBool::new(false);
@@ -145,8 +145,7 @@ impl<'job> Team<'job> {
     pub fn select(&mut self, members: impl IntoIterator<Item = usize>) -> Result<Option<Team<'job>>, Error> {
         // One more than the team has is enough to tell that an endless list is bad.
         let members = numbers(members.into_iter().take(self.size() + 1));
-        let routine = Routine(&"Team::select");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Team::select");
         let team = self.guard(routine).create_from_list(&members).map_err(|error| match error {
             BadList::NoRoom(_) => Error::NoRoomForTeam,
             _ => Error::BadTeam,
@@ -219,8 +218,7 @@ impl<'job> Team<'job> {
     #[inline]
     #[track_caller]
     pub fn barrier(&mut self) {
-        let routine = Routine(&"Team::barrier");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Team::barrier");
         self.guard(routine).barrier()
     }
 
@@ -228,8 +226,7 @@ impl<'job> Team<'job> {
     #[inline]
     #[track_caller]
     pub fn sync(&mut self) {
-        let routine = Routine(&"Team::sync");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Team::sync");
         self.guard(routine).sync()
     }
 
@@ -240,8 +237,7 @@ impl<'job> Team<'job> {
     #[track_caller]
     pub fn sync_with(&mut self, pes: &[usize]) -> Result<(), Error> {
         assert!(self.is_world, "this needs the team that shmem::run gave");
-        let routine = Routine(&"Team::sync_with");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Team::sync_with");
         self.core()
             .sync_with(routine, &numbers(pes.iter().copied()), |departed| departed.end_job(routine, None))
             .map_err(|_| Error::BadTeam)

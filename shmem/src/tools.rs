@@ -1,6 +1,14 @@
 //! Shows this crate's calls to the diagnostic tools. Each public method holds a [`Call`] while it is in the core.
 
+use shmem_core::Routine;
 pub(crate) use shmem_tools::Call;
+
+/// Names the routine that the program has called, and shows the call until the second result is dropped.
+#[inline(always)]
+#[track_caller]
+pub(crate) fn enter(name: &'static &'static str) -> (Routine, Call) {
+    (Routine(name), Call::of_caller(Routine(name)))
+}
 
 /// Calls a method of a context that has a fast path, with the routine before the arguments and the PE after them. It
 /// asks about the tools only when that path's own first test has failed. A closure would keep its captures in memory.

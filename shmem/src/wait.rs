@@ -7,7 +7,7 @@ use shmem_core::watch::{Condition, Watch};
 use shmem_core::{Routine, wait};
 
 use crate::part::resolve;
-use crate::tools::Call;
+use crate::tools::enter;
 use crate::{Integer, SymAtomic};
 
 /// # Waiting
@@ -32,8 +32,7 @@ impl<T: Integer> SymAtomic<'_, T> {
     #[inline]
     #[track_caller]
     pub fn wait_until(&self, index: usize, mut accept: impl FnMut(T) -> bool) -> T {
-        let routine = Routine(&"Sym::wait_until");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Sym::wait_until");
         self.watch(routine, index, 1, |_, value| accept(value)).wait_at(0)
     }
 
@@ -47,8 +46,7 @@ impl<T: Integer> SymAtomic<'_, T> {
     #[track_caller]
     pub fn wait_any(&self, range: impl RangeBounds<usize>, accept: impl FnMut(usize, T) -> bool) -> Option<usize> {
         let range = resolve(range, self.len());
-        let routine = Routine(&"Sym::wait_any");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Sym::wait_any");
         Some(range.start + self.watch(routine, range.start, range.len(), accept).wait_first()?)
     }
 
@@ -56,8 +54,7 @@ impl<T: Integer> SymAtomic<'_, T> {
     #[track_caller]
     pub fn wait_some(&self, range: impl RangeBounds<usize>, accept: impl FnMut(usize, T) -> bool) -> Vec<usize> {
         let (range, mut found) = (resolve(range, self.len()), Vec::new());
-        let routine = Routine(&"Sym::wait_some");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Sym::wait_some");
         self.watch(routine, range.start, range.len(), accept).wait_some(|_, index| found.push(range.start + index));
         found
     }
@@ -65,8 +62,7 @@ impl<T: Integer> SymAtomic<'_, T> {
     /// Returns an element without waiting. Meant for polling loops: it also lets the network and other PEs run.
     #[track_caller]
     pub fn poll(&self, index: usize) -> T {
-        let routine = Routine(&"Sym::poll");
-        let _call = Call::of_caller(routine);
+        let (routine, _call) = enter(&"Sym::poll");
         wait::idle(routine);
         wait::chores::run();
         self.observe(index)

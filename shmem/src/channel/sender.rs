@@ -7,7 +7,7 @@ use shmem_core::{Routine, wait};
 
 use super::link::Link;
 use crate::team::no_such_pe;
-use crate::tools::Call;
+use crate::tools::enter;
 
 /// Looking for mail costs a load for each member, so large teams look once in several batches.
 const MEMBERS_PER_BATCH: usize = 32;
@@ -96,8 +96,7 @@ impl<'a, 'job, M: Pod> Sender<'a, 'job, M> {
 
     fn drain_until(&mut self, done: impl Fn(&Link<M>) -> bool) {
         while !done(self.link) {
-            let routine = Routine(&"Channel::exchange");
-            let _call = Call::of_caller(routine);
+            let (routine, _call) = enter(&"Channel::exchange");
             self.link.intake.is_sender_waiting.store(true, Relaxed);
             wait::until(routine, || done(self.link) || self.link.intake.has_mail() || self.receiver.has_other_mail());
             self.link.intake.is_sender_waiting.store(false, Relaxed);
