@@ -2,12 +2,11 @@
 //! ones. The heap has one address on all PEs, so a block's pointer works in any operation aimed at its PE.
 
 use std::cell::Cell;
-use std::ptr::{NonNull, null_mut};
+use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::events;
 use crate::event::Family;
-use crate::memory::arena::Owner;
 use crate::runtime::Runtime;
 use crate::team::Operation;
 use crate::tuning::ROUNDS_IN_GAPS;
@@ -60,7 +59,7 @@ pub fn allocate_local(routine: Routine, size: usize) -> *mut u8 {
         return null_mut();
     }
     events::allocate(routine, (Family::Local, None), 0, size, &mut |size| {
-        let block = runtime.space.heap.lock().allocate_high(size, Owner::Pe);
+        let block = runtime.space.heap.lock().allocate_high(size, Family::Local);
         if block.is_none() {
             explain_shortage(routine, runtime, size, runtime.placement.me);
         }
@@ -82,14 +81,14 @@ impl CollectiveGuard<'_> {
 
     fn try_group(self, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
         let heap = &self.runtime.space.heap;
-        let mine = if size == 0 { 0 } else { heap.lock().allocate_high(size, Owner::Group).unwrap_or(NO_ROOM) };
+        let mine = if size == 0 { 0 } else { heap.lock().allocate_high(size, Family::Group).unwrap_or(NO_ROOM) };
         Ctx::DEFAULT.complete(self.runtime);
         let all = self.gather_as(Operation::group_allocate(0), mine);
         assert_eq!(blocks.len(), all.len(), "there is an entry for each member");
         blocks.iter_mut().zip(all).for_each(|(block, address)| *block = address as *mut u8);
         let Some(rank) = blocks.iter().position(|block| block.addr() == NO_ROOM) else { return Ok(()) };
         if mine != NO_ROOM {
-            release(self.routine(), self.runtime, mine as *mut u8, Owner::Group);
+            heap.lock().free_high(mine, Family::Group);
         }
         blocks.fill(null_mut());
         explain_shortage(self.routine(), self.runtime, size, self.members.pe(rank));
@@ -107,16 +106,18 @@ impl CollectiveGuard<'_> {
         let (mut least_depth, mut rounds) = (0, 0);
         let pe = loop {
             match self.try_from(size, least_depth) {
-                Round::Block(address) => return Some(address),
-                Round::Deeper(depth) => least_depth = depth,
-                Round::NoRoom { pe } => break pe,
+                Ok(address) => return Some(address),
+                Err(vote) => least_depth = vote,
+            }
+            if let Some(pe) = lacking_pe(least_depth) {
+                break pe;
             }
             rounds += 1;
             // Members whose gaps alternate would need a round for each gap. Only a full heap is searched to the end.
             if rounds == ROUNDS_IN_GAPS {
                 let mine = self.runtime.space.heap.lock().depth_below_all(size) as u64;
                 let [below_all, _] = self.barrier_with_max(Operation::team_allocate(size), [mine, 0]);
-                if let Round::Block(address) = self.try_from(size, below_all as usize) {
+                if let Ok(address) = self.try_from(size, below_all as usize) {
                     return Some(address);
                 }
             }
@@ -127,33 +128,18 @@ impl CollectiveGuard<'_> {
         None
     }
 
-    fn try_from(self, size: usize, least_depth: usize) -> Round {
+    /// One round, which ends alike on every member: with the block, or with the vote that won.
+    fn try_from(self, size: usize, least_depth: usize) -> Result<usize, usize> {
         let heap = &self.runtime.space.heap;
         let mine = (size > 0).then(|| heap.lock().reserve_high(size, least_depth)).flatten();
         let vote = mine.unwrap_or_else(|| vote_without_room(self.runtime)) as u64;
         let [deepest, shallowest_inverted] = self.barrier_with_max(Operation::team_allocate(size), [vote, !vote]);
         match mine {
-            Some(depth) if deepest == !shallowest_inverted => {
-                return Round::Block(heap.lock().confirm_high(depth, Owner::Team));
-            }
+            Some(depth) if deepest == !shallowest_inverted => return Ok(heap.lock().confirm_high(depth, Family::Team)),
             Some(depth) => heap.lock().cancel_high(depth),
             None => {}
         }
-        lacking_pe(deepest as usize).map_or(Round::Deeper(deepest as usize), |pe| Round::NoRoom { pe })
-    }
-}
-
-/// How a round of a team's allocation ends, on every member alike.
-enum Round {
-    Block(usize),
-    Deeper(usize),
-    NoRoom { pe: usize },
-}
-
-pub(super) fn release(routine: Routine, runtime: &Runtime, block: *mut u8, owner: Owner) {
-    let Some(block) = NonNull::new(block) else { return };
-    if !runtime.space.heap.lock().free_high(block.addr().get(), owner) {
-        not_a_block(routine, runtime, block.as_ptr());
+        Err(deepest as usize)
     }
 }
 
@@ -163,11 +149,11 @@ pub(crate) fn not_a_block(routine: Routine, runtime: &Runtime, block: *mut u8) -
     let heap = runtime.space.heap.lock();
     let [for_all, for_team, for_group, for_pe] = crate::error::words().free;
     let cause = match heap.owner_of(block.addr()) {
-        Some(Owner::Pe) => &format!("is a block of this PE alone: free it with {for_pe}"),
-        Some(Owner::Group) => &format!("is a block of a group: free it with {for_group}"),
-        Some(Owner::Team) => &format!("is a block of a team: free it with {for_team}"),
-        None if heap.len_of(block.addr()).is_some() => &format!("is a block of all PEs: free it with {for_all}"),
-        None if runtime.space.heap_range().contains(&block.addr()) => match heap.block_around(block.addr()) {
+        Some(Family::Local) => &format!("is a block of this PE alone: free it with {for_pe}"),
+        Some(Family::Group) => &format!("is a block of a group: free it with {for_group}"),
+        Some(Family::Team) => &format!("is a block of a team: free it with {for_team}"),
+        _ if heap.len_of(block.addr()).is_some() => &format!("is a block of all PEs: free it with {for_all}"),
+        _ if runtime.space.heap_range().contains(&block.addr()) => match heap.block_around(block.addr()) {
             Some(whole) => &format!(
                 "is {} bytes into the block at {:#x}: pass the start of a block",
                 block.addr() - whole.start,
@@ -175,7 +161,7 @@ pub(crate) fn not_a_block(routine: Routine, runtime: &Runtime, block: *mut u8) -
             ),
             None => "was freed already, or is no block of this PE: free each block once",
         },
-        None => "is not in the symmetric heap: free only what the library allocated",
+        _ => "is not in the symmetric heap: free only what the library allocated",
     };
     drop(heap);
     fail(routine, format_args!("address {block:p} {cause}"))

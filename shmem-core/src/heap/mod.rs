@@ -6,8 +6,7 @@ mod events;
 
 use crate::data::copy;
 use crate::event::Family;
-use crate::heap::blocks::{explain_shortage, lacking_pe, release, vote_without_room};
-use crate::memory::arena::Owner;
+use crate::heap::blocks::{explain_shortage, lacking_pe, not_a_block, vote_without_room};
 use crate::runtime::Runtime;
 use crate::team::Operation;
 use crate::{CollectiveGuard, Routine, fail};
@@ -118,9 +117,7 @@ unsafe fn resize(world: CollectiveGuard, block: *mut u8, size: usize) -> Option<
 /// # Safety
 /// No PE uses the block afterwards.
 pub unsafe fn free_local(routine: Routine, block: *mut u8) {
-    if !events::takes_free(routine, (Family::Local, None), block) {
-        release(routine, Runtime::get(routine), block, Owner::Pe);
-    }
+    release(routine, Runtime::get(routine), (Family::Local, None), block);
 }
 
 impl CollectiveGuard<'_> {
@@ -130,9 +127,7 @@ impl CollectiveGuard<'_> {
     /// No PE uses the blocks afterwards.
     pub unsafe fn free_group(self, mine: *mut u8) {
         self.barrier_as(Operation::group_free(0));
-        if !events::takes_free(self.routine(), (Family::Group, Some(self)), mine) {
-            release(self.routine(), self.runtime, mine, Owner::Group);
-        }
+        release(self.routine(), self.runtime, (Family::Group, Some(self)), mine);
     }
 
     /// Starts with a barrier, even for null.
@@ -142,9 +137,14 @@ impl CollectiveGuard<'_> {
     pub unsafe fn free(self, block: *mut u8) {
         let offset = block.addr().saturating_sub(self.runtime.space.heap_range().start);
         self.barrier_as(Operation::team_free(offset));
-        if !events::takes_free(self.routine(), (Family::Team, Some(self)), block) {
-            release(self.routine(), self.runtime, block, Owner::Team);
-        }
+        release(self.routine(), self.runtime, (Family::Team, Some(self)), block);
+    }
+}
+
+fn release(routine: Routine, runtime: &Runtime, owners @ (family, _): events::Owners, block: *mut u8) {
+    let is_done = events::takes_free(routine, owners, block) || block.is_null();
+    if !is_done && !runtime.space.heap.lock().free_high(block.addr(), family) {
+        not_a_block(routine, runtime, block);
     }
 }
 
@@ -173,5 +173,5 @@ fn give_up(routine: Routine, runtime: &Runtime, size: usize, block: Option<usize
 
 fn len_of(routine: Routine, runtime: &Runtime, block: *mut u8) -> usize {
     let len = runtime.space.heap.lock().len_of(block.addr());
-    len.unwrap_or_else(|| crate::heap::blocks::not_a_block(routine, runtime, block))
+    len.unwrap_or_else(|| not_a_block(routine, runtime, block))
 }

@@ -12,18 +12,11 @@ use super::HUGE_PAGE;
 use super::allocator::{Allocator, GRAIN};
 use super::mapping::Mapping;
 use super::pages::{Pages, Strict, bytes, touched_pages, whole_pages};
+use crate::event::Family;
 use crate::tuning::{BRIEFLY_KEPT_FREE_BYTES, KEPT_FREE_BYTES};
 
 /// High blocks leave the last cache line alone, because the peer map does not cover it.
 const TOP_MARGIN: usize = 64;
-
-/// Who allocated a high block, and so must free it.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Owner {
-    Pe,
-    Group,
-    Team,
-}
 
 pub struct Arena {
     /// Its start is aligned to a huge page.
@@ -32,7 +25,7 @@ pub struct Arena {
     /// Hands out depths.
     high: Allocator,
     /// The depth and owner of each high block, by its address.
-    high_blocks: FxHashMap<usize, (usize, Owner)>,
+    high_blocks: FxHashMap<usize, (usize, Family)>,
     /// Whole huge pages between the two ends that hold zeros, cost no memory and are left out of core dumps.
     untouched: Range<usize>,
     pages: Pages,
@@ -150,17 +143,14 @@ impl Arena {
         }
     }
 
-    pub fn free_working_space(&mut self, address: usize) {
-        self.free_keeping(address, BRIEFLY_KEPT_FREE_BYTES);
-    }
-
-    fn free_keeping(&mut self, address: usize, kept: usize) {
+    /// Frees a block, and gives pages back if more than `kept` bytes are then free.
+    pub fn free_keeping(&mut self, address: usize, kept: usize) {
         let len = self.allocator.free(address - self.addresses.start).expect("the block is live");
         self.count_freed(len, kept);
     }
 
     /// The address of a new high block.
-    pub fn allocate_high(&mut self, len: usize, owner: Owner) -> Option<usize> {
+    pub fn allocate_high(&mut self, len: usize, owner: Family) -> Option<usize> {
         let align = natural_alignment(len);
         let depth = self.high.allocate(len.checked_next_multiple_of(align)?, align, self.high_limit())?;
         self.commit_high(depth)?;
@@ -200,7 +190,7 @@ impl Arena {
     }
 
     /// Makes a reservation a block, and returns its address.
-    pub fn confirm_high(&mut self, depth: usize, owner: Owner) -> usize {
+    pub fn confirm_high(&mut self, depth: usize, owner: Family) -> usize {
         let block = self.reserved(depth);
         self.back(block.clone());
         if block.start < self.untouched.end && !self.untouched.is_empty() {
@@ -217,12 +207,12 @@ impl Arena {
         self.at_depths(depth..depth + self.high.len_of(depth).expect("the block is reserved"))
     }
 
-    pub fn owner_of(&self, address: usize) -> Option<Owner> {
+    pub fn owner_of(&self, address: usize) -> Option<Family> {
         self.high_blocks.get(&address).map(|&(_, owner)| owner)
     }
 
     /// Returns whether a high block of this owner started there.
-    pub fn free_high(&mut self, address: usize, owner: Owner) -> bool {
+    pub fn free_high(&mut self, address: usize, owner: Family) -> bool {
         let Some(&(depth, _)) = self.high_blocks.get(&address).filter(|block| block.1 == owner) else { return false };
         self.high_blocks.remove(&address);
         let len = self.high.free(depth).expect("the block is live");

@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 use crossbeam_utils::atomic::AtomicCell;
 use rustix::mm::{MapFlags, MremapFlags};
 
-use super::globals::{self, Moved, moved};
+use super::globals::{MOVED, Moved};
 use super::mapping::READ_WRITE;
 use super::space::Space;
 use crate::{Routine, fail};
@@ -33,7 +33,7 @@ thread_local! {
 
 /// Registered first, so it runs after every other prepare handler.
 extern "C" fn before_fork() {
-    let Some(moved @ Moved { image, .. }) = moved() else { return };
+    let Some(moved @ Moved { image, .. }) = MOVED.load() else { return };
     let (len, flags) = (image.on_segment().len(), MapFlags::PRIVATE | MapFlags::NORESERVE);
     // SAFETY: a new mapping disturbs nothing.
     let Ok(snapshot) = (unsafe { rustix::mm::mmap_anonymous(null_mut(), len, READ_WRITE, flags) }) else { return };
@@ -52,7 +52,7 @@ extern "C" fn before_fork() {
 
 extern "C" fn after_fork_in_parent() {
     let snapshot = SNAPSHOT.replace(null_mut());
-    if let Some(moved) = moved().filter(|_| !snapshot.is_null()) {
+    if let Some(moved) = MOVED.load().filter(|_| !snapshot.is_null()) {
         // SAFETY: `before_fork` mapped this, and only the child uses it.
         let _ = unsafe { rustix::mm::munmap(snapshot.cast(), moved.image.on_segment().len()) };
     }
@@ -80,7 +80,7 @@ fn take_own_heap() {
 }
 
 fn take_own_variables() {
-    let Some(Moved { image, .. }) = moved() else { return };
+    let Some(Moved { image, .. }) = MOVED.load() else { return };
     let snapshot = SNAPSHOT.replace(null_mut());
     for range in &image.variables {
         let (from, len) = (snapshot.wrapping_add(range.start - image.on_segment().start).cast(), range.len());
@@ -90,7 +90,7 @@ fn take_own_variables() {
             fail(Routine(&"fork"), "no memory for the child's copy of the global variables");
         }
     }
-    globals::forget();
+    MOVED.store(None);
 }
 
 /// In a fully static program the C library's variables are shared too, and its `fork` resets them in the child before

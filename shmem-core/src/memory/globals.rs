@@ -45,22 +45,13 @@ impl Moved {
 }
 
 // These are statics because the variables move before `main`, and fork handlers read them.
-static MOVED: AtomicCell<Option<&Moved>> = AtomicCell::new(None);
+pub(super) static MOVED: AtomicCell<Option<&Moved>> = AtomicCell::new(None);
 /// Whether the variables are to be moved. Relaxed: it is set while the library loads.
 static WANTED: AtomicBool = AtomicBool::new(false);
 
-pub(super) fn moved() -> Option<&'static Moved> {
-    MOVED.load()
-}
-
-/// For a forked child, once the variables are its own again.
-pub(super) fn forget() {
-    MOVED.store(None);
-}
-
 /// The segment whose start holds the variables, if they were moved and the program has left its descriptor alone.
 pub fn segment() -> Option<BorrowedFd<'static>> {
-    moved()?.segment.get()
+    MOVED.load()?.segment.get()
 }
 
 pub fn new_segment() -> io::Result<OwnedFd> {
@@ -105,7 +96,7 @@ fn move_variables() -> io::Result<Moved> {
             segment::commit(segment.as_fd(), range.start - span.start..range.end - span.start)?;
         }
     }
-    let (pagemap, earlier) = (File::open("/proc/self/pagemap")?, moved());
+    let (pagemap, earlier) = (File::open("/proc/self/pagemap")?, MOVED.load());
     let record = Moved { segment: Descriptor::kept_for(segment.as_fd())?, image };
     // From the first copy to the last mapping nothing may write a global. In a static link that includes our own and
     // the C library's, so the loops make raw system calls and do not allocate.

@@ -23,7 +23,7 @@ use super::segment::Descriptor;
 use super::sizing::{Cause, Causes};
 use super::{HUGE_PAGE, globals};
 use crate::data::buffer::Dst;
-use crate::tuning::MAX_HUGE_BYTES;
+use crate::tuning::{BRIEFLY_KEPT_FREE_BYTES, MAX_HUGE_BYTES};
 
 /// The parts of a segment, in order and in whole huge pages. The same on every PE.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -326,6 +326,6 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        self.space.scratch.lock().free_working_space(self.address);
+        self.space.scratch.lock().free_keeping(self.address, BRIEFLY_KEPT_FREE_BYTES);
     }
 }

@@ -50,9 +50,8 @@ pub fn wait_for_others(runtime: &Runtime, wait: impl FnOnce()) {
 pub fn supervise(runtime: &Runtime) -> ! {
     let limit = runtime.settings.exit_timeout.unwrap_or(DEFAULT_EXIT_TIMEOUT);
     let limit = if limit.is_zero() { Duration::MAX } else { limit };
-    let (mut own_work, mut handlers, mut meeting) = (Duration::ZERO, Duration::ZERO, Duration::ZERO);
-    let (mut stopwatch, mut read, mut last_wait, mut waited) =
-        (Stopwatch::start(), Duration::ZERO, None, Duration::ZERO);
+    let [mut own_work, mut handlers, mut meeting, mut read, mut waited] = [Duration::ZERO; 5];
+    let (mut stopwatch, mut last_wait) = (Stopwatch::start(), None);
     loop {
         std::thread::sleep(PERIOD);
         let before = std::mem::replace(&mut read, stopwatch.elapsed());

@@ -22,19 +22,14 @@ const GRANTED: u32 = 1 << 30;
 /// The link to the next node in the queue.
 const NEXT: u32 = GRANTED - 1;
 
-/// Why a lock was not taken or released. `home` is the PE of a [`PlacedLock`].
+/// Why a lock was not taken or released.
 #[derive(Clone, Copy, Debug)]
 pub enum Error {
     /// The PE before this one in the queue has left the job, so nobody will get the lock again.
     Departed(Departed),
-    NotHeld {
-        address: usize,
-        home: Option<i32>,
-    },
-    HeldAlready {
-        address: usize,
-        home: i32,
-    },
+    /// The lock's address, and its PE if it is a placed one.
+    NotHeld(usize, Option<i32>),
+    HeldAlready(usize, i32),
     /// This PE has so many placed locks already.
     TooMany(usize),
 }
@@ -45,11 +40,11 @@ impl Error {
     pub fn end_job(self, routine: Routine) -> ! {
         let message = match self {
             Self::Departed(departed) => departed.end_job(routine, None),
-            Self::NotHeld { address, home } => {
+            Self::NotHeld(address, home) => {
                 let home = home.map_or(String::new(), |pe| format!(" on PE {pe}"));
                 format!("this PE does not hold the lock at {address:#x}{home}: set it first")
             }
-            Self::HeldAlready { address, home } => {
+            Self::HeldAlready(address, home) => {
                 format!("this thread holds the lock at {address:#x} on PE {home} already: clear it first")
             }
             Self::TooMany(limit) => format!("this PE holds {limit} locks, which is the limit: clear some first"),
@@ -114,14 +109,8 @@ trait Queue {
     }
 }
 
-/// A symmetric word used as a lock.
-pub struct Lock {
-    routine: Routine,
-    runtime: &'static Runtime,
-    tail: *mut u32,
-    node: *mut u32,
-    home: i32,
-}
+/// A symmetric word used as a lock. Its first half, on the home PE, is the tail.
+pub struct Lock(PlacedLock);
 
 impl Lock {
     /// Locks are spread over the PEs by their place in memory.
@@ -133,7 +122,7 @@ impl Lock {
         let runtime = Runtime::get(routine);
         event::emit(routine, || Event::Lock);
         let home = route::offset_on_all_pes(runtime, routine, word.addr(), 8) / 8 % runtime.placement.pes();
-        Self { routine, runtime, tail: word.cast(), node: word.cast::<u32>().wrapping_add(1), home: home as i32 }
+        Self(PlacedLock { routine, runtime, tail: word.cast(), home: home as i32 })
     }
 
     #[inline(always)]
@@ -146,7 +135,7 @@ impl Lock {
     pub fn try_set(self) -> bool {
         let acquired = self.try_acquire();
         if !acquired {
-            wait::idle(self.routine);
+            wait::idle(self.0.routine);
         }
         acquired
     }
@@ -154,33 +143,32 @@ impl Lock {
     /// Completes the default context first. The atomic that passes the lock on orders our stores.
     #[inline(always)]
     pub fn clear(self) -> Result<(), Error> {
-        Ctx::DEFAULT.complete(self.runtime);
-        if self.release()? { Ok(()) } else { Err(Error::NotHeld { address: self.tail.addr(), home: None }) }
+        Ctx::DEFAULT.complete(self.0.runtime);
+        if self.release()? { Ok(()) } else { Err(Error::NotHeld(self.0.tail.addr(), None)) }
     }
 
     #[inline(always)]
     fn own_node(&self) -> &AtomicU32 {
         // SAFETY: `new` has checked that the word is symmetric, and was promised that it is aligned.
-        unsafe { AtomicU32::from_ptr(self.node) }
+        unsafe { AtomicU32::from_ptr(self.0.tail.add(1)) }
     }
 
     #[inline(always)]
     fn update_own_node(&self, op: Atomic<u32>) -> u32 {
-        // SAFETY: there is no local buffer.
-        unsafe { Ctx::DEFAULT.fetch_atomic(self.routine, op, self.node, self.runtime.placement.me as i32) }
+        let me = self.0.runtime.placement.me as i32;
+        PlacedLock { tail: self.0.tail.wrapping_add(1), home: me, ..self.0 }.update_tail(op)
     }
 }
 
 impl Queue for Lock {
     #[inline(always)]
     fn me(&self) -> u32 {
-        self.runtime.placement.me as u32 + 1
+        self.0.runtime.placement.me as u32 + 1
     }
 
     #[inline(always)]
     fn update_tail(&self, op: Atomic<u32>) -> u32 {
-        // SAFETY: there is no local buffer.
-        unsafe { Ctx::DEFAULT.fetch_atomic(self.routine, op, self.tail, self.home) }
+        self.0.update_tail(op)
     }
 
     #[inline(always)]
@@ -190,7 +178,7 @@ impl Queue for Lock {
 
     #[inline(always)]
     fn clear_own_node(&self) {
-        if self.runtime.provider_atomics {
+        if self.0.runtime.provider_atomics {
             self.update_own_node(Atomic::Swap(0));
         } else {
             // Release pairs with the next `claim_node`.
@@ -206,67 +194,34 @@ impl Queue for Lock {
 
     #[inline(never)]
     fn set_bits_in_node(&self, pe: u32, bits: u32) {
-        if pe as usize > self.runtime.placement.pes() {
+        let (PlacedLock { routine, runtime, tail, .. }, node) = (self.0, self.own_node().as_ptr());
+        if pe as usize > runtime.placement.pes() {
             fail(
-                self.routine,
-                format_args!("the lock at {:p} is corrupt: set it to 0 on every PE before its first use", self.tail),
+                routine,
+                format_args!("the lock at {tail:p} is corrupt: set it to 0 on every PE before its first use"),
             );
         }
         let (op, rank) = (Atomic::Or(bits), pe as i32 - 1);
-        if self.runtime.net.is_some()
-            && let Place::Remote(remote, offset) =
-                Ctx::DEFAULT.locate(self.routine, Access::Atomic, self.node.addr(), 4, rank)
+        if runtime.net.is_some()
+            && let Place::Remote(remote, offset) = Ctx::DEFAULT.locate(routine, Access::Atomic, node.addr(), 4, rank)
         {
             // The other PE is already waiting for this update, so it bypasses the context, and no quiet waits for it.
             remote.update_awaited(offset, op.to_words(), 4);
         } else {
             // SAFETY: there is no local buffer.
-            unsafe { Ctx::DEFAULT.atomic(self.routine, op, self.node, rank) };
+            unsafe { Ctx::DEFAULT.atomic(routine, op, node, rank) };
         }
-        if wait::anyone_sleeps(self.runtime)
-            && let Some(slot) = self.runtime.placement.slot_of(pe as usize - 1)
+        if wait::anyone_sleeps(runtime)
+            && let Some(slot) = runtime.placement.slot_of(pe as usize - 1)
         {
-            self.runtime.space.control(slot).wake();
+            runtime.space.control(slot).wake();
         }
     }
 
     #[inline(never)]
     fn await_own_node(&self, pe: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error> {
-        await_node(
-            self.routine,
-            self.runtime,
-            self.own_node(),
-            (self.tail.addr(), None),
-            pe.map(|pe| pe as usize - 1),
-            accept,
-        )
+        self.0.await_node(self.own_node(), None, pe.map(|pe| pe as usize - 1), accept)
     }
-}
-
-#[inline]
-fn await_node(
-    routine: Routine,
-    runtime: &Runtime,
-    node: &AtomicU32,
-    (address, home): (usize, Option<i32>),
-    pe: Option<usize>,
-    accept: impl Fn(u32) -> bool,
-) -> Result<u32, Error> {
-    let mut value = 0;
-    // Acquire pairs with the atomic that granted the lock.
-    let accepted = || {
-        value = node.load(Ordering::Acquire);
-        accept(value)
-    };
-    let state = || State::AwaitsLock { address, home, behind: pe };
-    match pe {
-        Some(pe) => {
-            event::emit(routine, || Event::Queued { behind: pe });
-            wait::on_pe(runtime, routine, pe, state, accepted).map_err(Error::Departed)?;
-        }
-        None => wait::until_as(routine, state, accepted),
-    }
-    Ok(value)
 }
 
 /// A lock that lives on a chosen PE. The module `placed` has its methods.
@@ -286,6 +241,34 @@ impl PlacedLock {
         Self { routine, runtime: Runtime::get(routine), tail: word.cast(), home }
     }
 
+    /// Waits for a value of `node`, which `pe`, if known, is to bring about. A hang report shows `home`.
+    #[inline]
+    fn await_node(
+        self,
+        node: &AtomicU32,
+        home: Option<i32>,
+        pe: Option<usize>,
+        accept: impl Fn(u32) -> bool,
+    ) -> Result<u32, Error> {
+        let Self { routine, runtime, tail, .. } = self;
+        let mut value = 0;
+        // Acquire pairs with the atomic that granted the lock.
+        let accepted = || {
+            value = node.load(Ordering::Acquire);
+            accept(value)
+        };
+        let state = || State::AwaitsLock { address: tail.addr(), home, behind: pe };
+        match pe {
+            Some(pe) => {
+                event::emit(routine, || Event::Queued { behind: pe });
+                wait::on_pe(runtime, routine, pe, state, accepted).map_err(Error::Departed)?;
+            }
+            None => wait::until_as(routine, state, accepted),
+        }
+        Ok(value)
+    }
+
+    #[inline(always)]
     fn update_tail(self, op: Atomic<u32>) -> u32 {
         // SAFETY: there is no local buffer.
         unsafe { Ctx::DEFAULT.fetch_atomic(self.routine, op, self.tail, self.home) }

@@ -48,7 +48,7 @@ impl PlacedLock {
         let held = self.runtime.lock_nodes.lock().held.get(&self.key()).copied();
         // If the word is 0, its memory was freed while this thread held the lock, and has become a new lock since.
         if held.is_some_and(|(_, holder)| holder == pthread_self()) && self.update_tail(Atomic::Or(0)) != 0 {
-            return Err(Error::HeldAlready { address: self.tail.addr(), home: self.home });
+            return Err(Error::HeldAlready(self.tail.addr(), self.home));
         }
         let waiter = self.borrow_node()?;
         waiter.acquire()?;
@@ -72,7 +72,7 @@ impl PlacedLock {
     /// Completes the default context first.
     pub fn clear(self) -> Result<(), Error> {
         let held = self.runtime.lock_nodes.lock().held.remove(&self.key());
-        let (node, _) = held.ok_or(Error::NotHeld { address: self.tail.addr(), home: Some(self.home) })?;
+        let (node, _) = held.ok_or(Error::NotHeld(self.tail.addr(), Some(self.home)))?;
         Ctx::DEFAULT.complete(self.runtime);
         Waiter { lock: self, node }.release()?;
         self.runtime.lock_nodes.lock().returned.push(node);
@@ -160,9 +160,7 @@ impl Queue for Waiter {
     }
 
     fn await_own_node(&self, from: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error> {
-        let PlacedLock { routine, runtime, tail, home } = self.lock;
-        let pe = from.map(|link| self.lock.follow(link).0);
-        super::await_node(routine, runtime, self.own_node(), (tail.addr(), Some(home)), pe, accept)
+        self.lock.await_node(self.own_node(), Some(self.lock.home), from.map(|link| self.lock.follow(link).0), accept)
     }
 }
 
