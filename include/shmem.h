@@ -495,6 +495,51 @@ FERRITE_API void shmem_ctx_uint64_atomic_add(shmem_ctx_t ctx, uint64_t *dest, ui
 FERRITE_API void shmem_ctx_size_atomic_add(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
 FERRITE_API void shmem_ctx_ptrdiff_atomic_add(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
 
+FERRITE_API void shmem_uint_atomic_and(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmem_ulong_atomic_and(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmem_ulonglong_atomic_and(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmem_int32_atomic_and(int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmem_int64_atomic_and(int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmem_uint32_atomic_and(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmem_uint64_atomic_and(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmem_ctx_uint_atomic_and(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmem_ctx_ulong_atomic_and(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmem_ctx_ulonglong_atomic_and(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmem_ctx_int32_atomic_and(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmem_ctx_int64_atomic_and(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmem_ctx_uint32_atomic_and(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmem_ctx_uint64_atomic_and(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+
+FERRITE_API void shmem_uint_atomic_or(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmem_ulong_atomic_or(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmem_ulonglong_atomic_or(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmem_int32_atomic_or(int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmem_int64_atomic_or(int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmem_uint32_atomic_or(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmem_uint64_atomic_or(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmem_ctx_uint_atomic_or(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmem_ctx_ulong_atomic_or(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmem_ctx_ulonglong_atomic_or(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmem_ctx_int32_atomic_or(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmem_ctx_int64_atomic_or(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmem_ctx_uint32_atomic_or(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmem_ctx_uint64_atomic_or(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+
+FERRITE_API void shmem_uint_atomic_xor(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmem_ulong_atomic_xor(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmem_ulonglong_atomic_xor(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmem_int32_atomic_xor(int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmem_int64_atomic_xor(int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmem_uint32_atomic_xor(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmem_uint64_atomic_xor(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmem_ctx_uint_atomic_xor(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmem_ctx_ulong_atomic_xor(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmem_ctx_ulonglong_atomic_xor(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmem_ctx_int32_atomic_xor(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmem_ctx_int64_atomic_xor(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmem_ctx_uint32_atomic_xor(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmem_ctx_uint64_atomic_xor(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+
 FERRITE_API int shmem_int_atomic_fetch_add(int *dest, int value, int pe);
 FERRITE_API long shmem_long_atomic_fetch_add(long *dest, long value, int pe);
 FERRITE_API long long shmem_longlong_atomic_fetch_add(long long *dest, long long value, int pe);
@@ -519,6 +564,51 @@ FERRITE_API uint32_t shmem_ctx_uint32_atomic_fetch_add(shmem_ctx_t ctx, uint32_t
 FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_add(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
 FERRITE_API size_t shmem_ctx_size_atomic_fetch_add(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
 FERRITE_API ptrdiff_t shmem_ctx_ptrdiff_atomic_fetch_add(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
+
+FERRITE_API unsigned int shmem_uint_atomic_fetch_and(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmem_ulong_atomic_fetch_and(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmem_ulonglong_atomic_fetch_and(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmem_int32_atomic_fetch_and(int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmem_int64_atomic_fetch_and(int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmem_uint32_atomic_fetch_and(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmem_uint64_atomic_fetch_and(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API unsigned int shmem_ctx_uint_atomic_fetch_and(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmem_ctx_ulong_atomic_fetch_and(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmem_ctx_ulonglong_atomic_fetch_and(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmem_ctx_int32_atomic_fetch_and(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmem_ctx_int64_atomic_fetch_and(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmem_ctx_uint32_atomic_fetch_and(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_and(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+
+FERRITE_API unsigned int shmem_uint_atomic_fetch_or(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmem_ulong_atomic_fetch_or(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmem_ulonglong_atomic_fetch_or(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmem_int32_atomic_fetch_or(int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmem_int64_atomic_fetch_or(int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmem_uint32_atomic_fetch_or(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmem_uint64_atomic_fetch_or(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API unsigned int shmem_ctx_uint_atomic_fetch_or(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmem_ctx_ulong_atomic_fetch_or(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmem_ctx_ulonglong_atomic_fetch_or(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmem_ctx_int32_atomic_fetch_or(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmem_ctx_int64_atomic_fetch_or(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmem_ctx_uint32_atomic_fetch_or(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_or(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+
+FERRITE_API unsigned int shmem_uint_atomic_fetch_xor(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmem_ulong_atomic_fetch_xor(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmem_ulonglong_atomic_fetch_xor(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmem_int32_atomic_fetch_xor(int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmem_int64_atomic_fetch_xor(int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmem_uint32_atomic_fetch_xor(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmem_uint64_atomic_fetch_xor(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API unsigned int shmem_ctx_uint_atomic_fetch_xor(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmem_ctx_ulong_atomic_fetch_xor(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmem_ctx_ulonglong_atomic_fetch_xor(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmem_ctx_int32_atomic_fetch_xor(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmem_ctx_int64_atomic_fetch_xor(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmem_ctx_uint32_atomic_fetch_xor(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_xor(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
 
 FERRITE_API void shmem_int_atomic_fetch_add_nbi(int *fetch, int *dest, int value, int pe);
 FERRITE_API void shmem_long_atomic_fetch_add_nbi(long *fetch, long *dest, long value, int pe);
@@ -545,36 +635,6 @@ FERRITE_API void shmem_ctx_uint64_atomic_fetch_add_nbi(shmem_ctx_t ctx, uint64_t
 FERRITE_API void shmem_ctx_size_atomic_fetch_add_nbi(shmem_ctx_t ctx, size_t *fetch, size_t *dest, size_t value, int pe);
 FERRITE_API void shmem_ctx_ptrdiff_atomic_fetch_add_nbi(shmem_ctx_t ctx, ptrdiff_t *fetch, ptrdiff_t *dest, ptrdiff_t value, int pe);
 
-FERRITE_API void shmem_uint_atomic_and(unsigned int *dest, unsigned int value, int pe);
-FERRITE_API void shmem_ulong_atomic_and(unsigned long *dest, unsigned long value, int pe);
-FERRITE_API void shmem_ulonglong_atomic_and(unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API void shmem_int32_atomic_and(int32_t *dest, int32_t value, int pe);
-FERRITE_API void shmem_int64_atomic_and(int64_t *dest, int64_t value, int pe);
-FERRITE_API void shmem_uint32_atomic_and(uint32_t *dest, uint32_t value, int pe);
-FERRITE_API void shmem_uint64_atomic_and(uint64_t *dest, uint64_t value, int pe);
-FERRITE_API void shmem_ctx_uint_atomic_and(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
-FERRITE_API void shmem_ctx_ulong_atomic_and(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
-FERRITE_API void shmem_ctx_ulonglong_atomic_and(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API void shmem_ctx_int32_atomic_and(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
-FERRITE_API void shmem_ctx_int64_atomic_and(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
-FERRITE_API void shmem_ctx_uint32_atomic_and(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
-FERRITE_API void shmem_ctx_uint64_atomic_and(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
-
-FERRITE_API unsigned int shmem_uint_atomic_fetch_and(unsigned int *dest, unsigned int value, int pe);
-FERRITE_API unsigned long shmem_ulong_atomic_fetch_and(unsigned long *dest, unsigned long value, int pe);
-FERRITE_API unsigned long long shmem_ulonglong_atomic_fetch_and(unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API int32_t shmem_int32_atomic_fetch_and(int32_t *dest, int32_t value, int pe);
-FERRITE_API int64_t shmem_int64_atomic_fetch_and(int64_t *dest, int64_t value, int pe);
-FERRITE_API uint32_t shmem_uint32_atomic_fetch_and(uint32_t *dest, uint32_t value, int pe);
-FERRITE_API uint64_t shmem_uint64_atomic_fetch_and(uint64_t *dest, uint64_t value, int pe);
-FERRITE_API unsigned int shmem_ctx_uint_atomic_fetch_and(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
-FERRITE_API unsigned long shmem_ctx_ulong_atomic_fetch_and(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
-FERRITE_API unsigned long long shmem_ctx_ulonglong_atomic_fetch_and(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API int32_t shmem_ctx_int32_atomic_fetch_and(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
-FERRITE_API int64_t shmem_ctx_int64_atomic_fetch_and(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
-FERRITE_API uint32_t shmem_ctx_uint32_atomic_fetch_and(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
-FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_and(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
-
 FERRITE_API void shmem_uint_atomic_fetch_and_nbi(unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ulong_atomic_fetch_and_nbi(unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ulonglong_atomic_fetch_and_nbi(unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
@@ -590,36 +650,6 @@ FERRITE_API void shmem_ctx_int64_atomic_fetch_and_nbi(shmem_ctx_t ctx, int64_t *
 FERRITE_API void shmem_ctx_uint32_atomic_fetch_and_nbi(shmem_ctx_t ctx, uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_ctx_uint64_atomic_fetch_and_nbi(shmem_ctx_t ctx, uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
 
-FERRITE_API void shmem_uint_atomic_or(unsigned int *dest, unsigned int value, int pe);
-FERRITE_API void shmem_ulong_atomic_or(unsigned long *dest, unsigned long value, int pe);
-FERRITE_API void shmem_ulonglong_atomic_or(unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API void shmem_int32_atomic_or(int32_t *dest, int32_t value, int pe);
-FERRITE_API void shmem_int64_atomic_or(int64_t *dest, int64_t value, int pe);
-FERRITE_API void shmem_uint32_atomic_or(uint32_t *dest, uint32_t value, int pe);
-FERRITE_API void shmem_uint64_atomic_or(uint64_t *dest, uint64_t value, int pe);
-FERRITE_API void shmem_ctx_uint_atomic_or(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
-FERRITE_API void shmem_ctx_ulong_atomic_or(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
-FERRITE_API void shmem_ctx_ulonglong_atomic_or(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API void shmem_ctx_int32_atomic_or(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
-FERRITE_API void shmem_ctx_int64_atomic_or(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
-FERRITE_API void shmem_ctx_uint32_atomic_or(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
-FERRITE_API void shmem_ctx_uint64_atomic_or(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
-
-FERRITE_API unsigned int shmem_uint_atomic_fetch_or(unsigned int *dest, unsigned int value, int pe);
-FERRITE_API unsigned long shmem_ulong_atomic_fetch_or(unsigned long *dest, unsigned long value, int pe);
-FERRITE_API unsigned long long shmem_ulonglong_atomic_fetch_or(unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API int32_t shmem_int32_atomic_fetch_or(int32_t *dest, int32_t value, int pe);
-FERRITE_API int64_t shmem_int64_atomic_fetch_or(int64_t *dest, int64_t value, int pe);
-FERRITE_API uint32_t shmem_uint32_atomic_fetch_or(uint32_t *dest, uint32_t value, int pe);
-FERRITE_API uint64_t shmem_uint64_atomic_fetch_or(uint64_t *dest, uint64_t value, int pe);
-FERRITE_API unsigned int shmem_ctx_uint_atomic_fetch_or(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
-FERRITE_API unsigned long shmem_ctx_ulong_atomic_fetch_or(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
-FERRITE_API unsigned long long shmem_ctx_ulonglong_atomic_fetch_or(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API int32_t shmem_ctx_int32_atomic_fetch_or(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
-FERRITE_API int64_t shmem_ctx_int64_atomic_fetch_or(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
-FERRITE_API uint32_t shmem_ctx_uint32_atomic_fetch_or(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
-FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_or(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
-
 FERRITE_API void shmem_uint_atomic_fetch_or_nbi(unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ulong_atomic_fetch_or_nbi(unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ulonglong_atomic_fetch_or_nbi(unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
@@ -634,36 +664,6 @@ FERRITE_API void shmem_ctx_int32_atomic_fetch_or_nbi(shmem_ctx_t ctx, int32_t *f
 FERRITE_API void shmem_ctx_int64_atomic_fetch_or_nbi(shmem_ctx_t ctx, int64_t *fetch, int64_t *dest, int64_t value, int pe);
 FERRITE_API void shmem_ctx_uint32_atomic_fetch_or_nbi(shmem_ctx_t ctx, uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_ctx_uint64_atomic_fetch_or_nbi(shmem_ctx_t ctx, uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
-
-FERRITE_API void shmem_uint_atomic_xor(unsigned int *dest, unsigned int value, int pe);
-FERRITE_API void shmem_ulong_atomic_xor(unsigned long *dest, unsigned long value, int pe);
-FERRITE_API void shmem_ulonglong_atomic_xor(unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API void shmem_int32_atomic_xor(int32_t *dest, int32_t value, int pe);
-FERRITE_API void shmem_int64_atomic_xor(int64_t *dest, int64_t value, int pe);
-FERRITE_API void shmem_uint32_atomic_xor(uint32_t *dest, uint32_t value, int pe);
-FERRITE_API void shmem_uint64_atomic_xor(uint64_t *dest, uint64_t value, int pe);
-FERRITE_API void shmem_ctx_uint_atomic_xor(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
-FERRITE_API void shmem_ctx_ulong_atomic_xor(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
-FERRITE_API void shmem_ctx_ulonglong_atomic_xor(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API void shmem_ctx_int32_atomic_xor(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
-FERRITE_API void shmem_ctx_int64_atomic_xor(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
-FERRITE_API void shmem_ctx_uint32_atomic_xor(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
-FERRITE_API void shmem_ctx_uint64_atomic_xor(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
-
-FERRITE_API unsigned int shmem_uint_atomic_fetch_xor(unsigned int *dest, unsigned int value, int pe);
-FERRITE_API unsigned long shmem_ulong_atomic_fetch_xor(unsigned long *dest, unsigned long value, int pe);
-FERRITE_API unsigned long long shmem_ulonglong_atomic_fetch_xor(unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API int32_t shmem_int32_atomic_fetch_xor(int32_t *dest, int32_t value, int pe);
-FERRITE_API int64_t shmem_int64_atomic_fetch_xor(int64_t *dest, int64_t value, int pe);
-FERRITE_API uint32_t shmem_uint32_atomic_fetch_xor(uint32_t *dest, uint32_t value, int pe);
-FERRITE_API uint64_t shmem_uint64_atomic_fetch_xor(uint64_t *dest, uint64_t value, int pe);
-FERRITE_API unsigned int shmem_ctx_uint_atomic_fetch_xor(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
-FERRITE_API unsigned long shmem_ctx_ulong_atomic_fetch_xor(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
-FERRITE_API unsigned long long shmem_ctx_ulonglong_atomic_fetch_xor(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API int32_t shmem_ctx_int32_atomic_fetch_xor(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
-FERRITE_API int64_t shmem_ctx_int64_atomic_fetch_xor(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
-FERRITE_API uint32_t shmem_ctx_uint32_atomic_fetch_xor(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
-FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_xor(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
 
 FERRITE_API void shmem_uint_atomic_fetch_xor_nbi(unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ulong_atomic_fetch_xor_nbi(unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
@@ -2229,16 +2229,16 @@ FERRITE_API void shmem_pcontrol(int level, ...);
 #define shmem_atomic_fetch_inc(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_fetch_inc, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_fetch_inc_nbi(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_fetch_inc_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_add(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_add, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_atomic_fetch_add(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_fetch_add, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_atomic_fetch_add_nbi(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_fetch_add_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_and(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_and, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_atomic_fetch_and(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_and, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_atomic_fetch_and_nbi(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_and_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_or(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_or, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_atomic_fetch_or(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_or, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_atomic_fetch_or_nbi(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_or_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_xor(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_xor, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_atomic_fetch_add(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_fetch_add, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_atomic_fetch_and(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_and, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_atomic_fetch_or(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_or, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_fetch_xor(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_xor, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_atomic_fetch_add_nbi(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_fetch_add_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_atomic_fetch_and_nbi(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_and_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_atomic_fetch_or_nbi(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_or_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_fetch_xor_nbi(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_xor_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_fetch(source, ...) FERRITE_OLD_EXTENDED(source, shmem_, _fetch)(source, __VA_ARGS__)
 #define shmem_set(dest, ...) FERRITE_OLD_EXTENDED(dest, shmem_, _set)(dest, __VA_ARGS__)

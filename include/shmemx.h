@@ -44,7 +44,8 @@ typedef void (*shmemx_abort_t)(int status, void *user);
 typedef void (*shmemx_operator_t)(void *left, const void *right, size_t nelems, void *user);
 
 /* Copies a section of `ndims` dimensions, in any order. Along dimension d it has `counts[d]` elements, which are
- * `dst[d]` elements apart in `dest` and `sst[d]` in `source`. */
+ * `dst[d]` elements apart in `dest` and `sst[d]` in `source`.
+ * The _nb routines return before they are complete. If `request` is NULL, only a quiet tells when they are. */
 FERRITE_API void shmemx_float_put_nd(float *dest, const float *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void shmemx_double_put_nd(double *dest, const double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void shmemx_longdouble_put_nd(long double *dest, const long double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
@@ -96,7 +97,6 @@ FERRITE_API void shmemx_ctx_ptrdiff_put_nd(shmem_ctx_t ctx, ptrdiff_t *dest, con
 FERRITE_API void shmemx_putmem_nd(void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void shmemx_ctx_putmem_nd(shmem_ctx_t ctx, void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 
-/* The _nb routines return before they are complete. If `request` is NULL, only a quiet tells when they are. */
 FERRITE_API void shmemx_float_put_nd_nb(float *dest, const float *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_double_put_nd_nb(double *dest, const double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_longdouble_put_nd_nb(long double *dest, const long double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
@@ -147,109 +147,6 @@ FERRITE_API void shmemx_ctx_size_put_nd_nb(shmem_ctx_t ctx, size_t *dest, const 
 FERRITE_API void shmemx_ctx_ptrdiff_put_nd_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_putmem_nd_nb(void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_putmem_nd_nb(shmem_ctx_t ctx, void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-
-/* Scatters: block i of `source`, of `bsize` elements, goes to `dest + indices[i]`. */
-FERRITE_API void shmemx_float_put_indexed(float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_double_put_indexed(double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_longdouble_put_indexed(long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_char_put_indexed(char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_schar_put_indexed(signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_short_put_indexed(short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_int_put_indexed(int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_long_put_indexed(long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_longlong_put_indexed(long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_uchar_put_indexed(unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ushort_put_indexed(unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_uint_put_indexed(unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ulong_put_indexed(unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ulonglong_put_indexed(unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_int8_put_indexed(int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_int16_put_indexed(int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_int32_put_indexed(int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_int64_put_indexed(int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_uint8_put_indexed(uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_uint16_put_indexed(uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_uint32_put_indexed(uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_uint64_put_indexed(uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_size_put_indexed(size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ptrdiff_put_indexed(ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_float_put_indexed(shmem_ctx_t ctx, float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_double_put_indexed(shmem_ctx_t ctx, double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_longdouble_put_indexed(shmem_ctx_t ctx, long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_char_put_indexed(shmem_ctx_t ctx, char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_schar_put_indexed(shmem_ctx_t ctx, signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_short_put_indexed(shmem_ctx_t ctx, short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_int_put_indexed(shmem_ctx_t ctx, int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_long_put_indexed(shmem_ctx_t ctx, long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_longlong_put_indexed(shmem_ctx_t ctx, long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_uchar_put_indexed(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_ushort_put_indexed(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_uint_put_indexed(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_ulong_put_indexed(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_ulonglong_put_indexed(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_int8_put_indexed(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_int16_put_indexed(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_int32_put_indexed(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_int64_put_indexed(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_uint8_put_indexed(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_uint16_put_indexed(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_uint32_put_indexed(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_uint64_put_indexed(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_size_put_indexed(shmem_ctx_t ctx, size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_ptrdiff_put_indexed(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_putmem_indexed(void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-FERRITE_API void shmemx_ctx_putmem_indexed(shmem_ctx_t ctx, void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
-
-FERRITE_API void shmemx_float_put_indexed_nb(float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_double_put_indexed_nb(double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_longdouble_put_indexed_nb(long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_char_put_indexed_nb(char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_schar_put_indexed_nb(signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_short_put_indexed_nb(short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int_put_indexed_nb(int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_long_put_indexed_nb(long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_longlong_put_indexed_nb(long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uchar_put_indexed_nb(unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ushort_put_indexed_nb(unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint_put_indexed_nb(unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ulong_put_indexed_nb(unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ulonglong_put_indexed_nb(unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int8_put_indexed_nb(int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int16_put_indexed_nb(int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int32_put_indexed_nb(int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int64_put_indexed_nb(int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint8_put_indexed_nb(uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint16_put_indexed_nb(uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint32_put_indexed_nb(uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint64_put_indexed_nb(uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_size_put_indexed_nb(size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ptrdiff_put_indexed_nb(ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_float_put_indexed_nb(shmem_ctx_t ctx, float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_double_put_indexed_nb(shmem_ctx_t ctx, double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_longdouble_put_indexed_nb(shmem_ctx_t ctx, long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_char_put_indexed_nb(shmem_ctx_t ctx, char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_schar_put_indexed_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_short_put_indexed_nb(shmem_ctx_t ctx, short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int_put_indexed_nb(shmem_ctx_t ctx, int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_long_put_indexed_nb(shmem_ctx_t ctx, long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_longlong_put_indexed_nb(shmem_ctx_t ctx, long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uchar_put_indexed_nb(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_ushort_put_indexed_nb(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint_put_indexed_nb(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_ulong_put_indexed_nb(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_ulonglong_put_indexed_nb(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int8_put_indexed_nb(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int16_put_indexed_nb(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int32_put_indexed_nb(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int64_put_indexed_nb(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint8_put_indexed_nb(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint16_put_indexed_nb(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint32_put_indexed_nb(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint64_put_indexed_nb(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_size_put_indexed_nb(shmem_ctx_t ctx, size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_ptrdiff_put_indexed_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_putmem_indexed_nb(void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_putmem_indexed_nb(shmem_ctx_t ctx, void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 
 FERRITE_API void shmemx_float_get_nd(float *dest, const float *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
 FERRITE_API void shmemx_double_get_nd(double *dest, const double *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
@@ -353,7 +250,110 @@ FERRITE_API void shmemx_ctx_ptrdiff_get_nd_nb(shmem_ctx_t ctx, ptrdiff_t *dest, 
 FERRITE_API void shmemx_getmem_nd_nb(void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_getmem_nd_nb(shmem_ctx_t ctx, void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 
-/* Gathers: block i of `dest`, of `bsize` elements, comes from `source + indices[i]`. */
+/* A put scatters: block i of `source`, of `bsize` elements, goes to `dest + indices[i]`. A get gathers: block i of
+ * `dest` comes from `source + indices[i]`. */
+FERRITE_API void shmemx_float_put_indexed(float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_double_put_indexed(double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_longdouble_put_indexed(long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_char_put_indexed(char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_schar_put_indexed(signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_short_put_indexed(short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int_put_indexed(int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_long_put_indexed(long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_longlong_put_indexed(long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uchar_put_indexed(unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ushort_put_indexed(unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint_put_indexed(unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ulong_put_indexed(unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ulonglong_put_indexed(unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int8_put_indexed(int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int16_put_indexed(int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int32_put_indexed(int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_int64_put_indexed(int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint8_put_indexed(uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint16_put_indexed(uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint32_put_indexed(uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_uint64_put_indexed(uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_size_put_indexed(size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ptrdiff_put_indexed(ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_float_put_indexed(shmem_ctx_t ctx, float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_double_put_indexed(shmem_ctx_t ctx, double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_longdouble_put_indexed(shmem_ctx_t ctx, long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_char_put_indexed(shmem_ctx_t ctx, char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_schar_put_indexed(shmem_ctx_t ctx, signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_short_put_indexed(shmem_ctx_t ctx, short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int_put_indexed(shmem_ctx_t ctx, int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_long_put_indexed(shmem_ctx_t ctx, long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_longlong_put_indexed(shmem_ctx_t ctx, long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uchar_put_indexed(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ushort_put_indexed(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint_put_indexed(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ulong_put_indexed(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_put_indexed(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int8_put_indexed(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int16_put_indexed(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int32_put_indexed(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_int64_put_indexed(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint8_put_indexed(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint16_put_indexed(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint32_put_indexed(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_uint64_put_indexed(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_size_put_indexed(shmem_ctx_t ctx, size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_put_indexed(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_putmem_indexed(void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+FERRITE_API void shmemx_ctx_putmem_indexed(shmem_ctx_t ctx, void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
+
+FERRITE_API void shmemx_float_put_indexed_nb(float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_double_put_indexed_nb(double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longdouble_put_indexed_nb(long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_char_put_indexed_nb(char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_schar_put_indexed_nb(signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_short_put_indexed_nb(short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int_put_indexed_nb(int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_long_put_indexed_nb(long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longlong_put_indexed_nb(long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uchar_put_indexed_nb(unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ushort_put_indexed_nb(unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint_put_indexed_nb(unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulong_put_indexed_nb(unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulonglong_put_indexed_nb(unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int8_put_indexed_nb(int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int16_put_indexed_nb(int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int32_put_indexed_nb(int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int64_put_indexed_nb(int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint8_put_indexed_nb(uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint16_put_indexed_nb(uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint32_put_indexed_nb(uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint64_put_indexed_nb(uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_size_put_indexed_nb(size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ptrdiff_put_indexed_nb(ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_float_put_indexed_nb(shmem_ctx_t ctx, float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_double_put_indexed_nb(shmem_ctx_t ctx, double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longdouble_put_indexed_nb(shmem_ctx_t ctx, long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_char_put_indexed_nb(shmem_ctx_t ctx, char *dest, const char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_schar_put_indexed_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_short_put_indexed_nb(shmem_ctx_t ctx, short *dest, const short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int_put_indexed_nb(shmem_ctx_t ctx, int *dest, const int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_long_put_indexed_nb(shmem_ctx_t ctx, long *dest, const long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longlong_put_indexed_nb(shmem_ctx_t ctx, long long *dest, const long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uchar_put_indexed_nb(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ushort_put_indexed_nb(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint_put_indexed_nb(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulong_put_indexed_nb(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulonglong_put_indexed_nb(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int8_put_indexed_nb(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int16_put_indexed_nb(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int32_put_indexed_nb(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int64_put_indexed_nb(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint8_put_indexed_nb(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint16_put_indexed_nb(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint32_put_indexed_nb(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint64_put_indexed_nb(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_size_put_indexed_nb(shmem_ctx_t ctx, size_t *dest, const size_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ptrdiff_put_indexed_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_putmem_indexed_nb(void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_putmem_indexed_nb(shmem_ctx_t ctx, void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
+
 FERRITE_API void shmemx_float_get_indexed(float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmemx_double_get_indexed(double *dest, const double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmemx_longdouble_get_indexed(long double *dest, const long double *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
@@ -1139,10 +1139,10 @@ FERRITE_API int shmemx_double_exact_dot(shmem_team_t team, double *dest, const d
 #ifdef FERRITE_C11
 #define shmemx_put_nd(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _put_nd, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_put_nd_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _put_nd_nb, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmemx_put_indexed(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _put_indexed, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmemx_put_indexed_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _put_indexed_nb, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_get_nd(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_nd, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_get_nd_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_nd_nb, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_put_indexed(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _put_indexed, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_put_indexed_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _put_indexed_nb, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_get_indexed(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_indexed, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_get_indexed_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_indexed_nb, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_acc(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc, __VA_ARGS__, 0)(__VA_ARGS__)

@@ -11,6 +11,9 @@ use crate::shmem_ctx_t;
 /// Null once it is complete.
 pub type shmemx_request_t = Option<Box<Request>>;
 
+/// What a blocking routine passes in place of a request. No object has this address.
+pub const BLOCKING: *mut shmemx_request_t = std::ptr::dangling_mut();
+
 /// What the routines below share, whatever their type and section.
 struct Call {
     r: Routine,
@@ -20,19 +23,21 @@ struct Call {
     source: *const u8,
     size: usize,
     pe: c_int,
-    /// `None` for a blocking routine.
-    request: Option<*mut shmemx_request_t>,
+    request: *mut shmemx_request_t,
 }
 
 impl Call {
     #[inline(always)]
-    fn new<T>(r: Routine, ctx: shmem_ctx_t, action: Action, dest: *mut T, source: *const T, pe: c_int) -> Self {
-        Self { r, ctx, action, dest: dest.cast(), source: source.cast(), size: size_of::<T>(), pe, request: None }
-    }
-
-    #[inline(always)]
-    fn with(self, request: *mut shmemx_request_t) -> Self {
-        Self { request: Some(request), ..self }
+    fn new<T>(
+        r: Routine,
+        ctx: shmem_ctx_t,
+        action: Action,
+        dest: *mut T,
+        source: *const T,
+        pe: c_int,
+        request: *mut shmemx_request_t,
+    ) -> Self {
+        Self { r, ctx, action, dest: dest.cast(), source: source.cast(), size: size_of::<T>(), pe, request }
     }
 
     #[inline(never)]
@@ -66,9 +71,9 @@ impl Call {
         }
         let (ctx, transfer) = (self.ctx.get(r), Transfer { action, remote, local, pattern, pe });
         match self.request {
-            None => _ = ctx.transfer(r, &transfer, Completion::OnReturn),
-            Some(handle) if handle.is_null() => _ = ctx.transfer(r, &transfer, Completion::ByQuiet),
-            Some(handle) => {
+            handle if handle == BLOCKING => _ = ctx.transfer(r, &transfer, Completion::OnReturn),
+            handle if handle.is_null() => _ = ctx.transfer(r, &transfer, Completion::ByQuiet),
+            handle => {
                 let request = ctx.transfer(r, &transfer, Completion::ByRequest);
                 handle.write((!request.is_complete()).then(|| Box::new(request)));
             }
@@ -79,27 +84,11 @@ impl Call {
 /// Copies a section of `ndims` dimensions, in any order. Along dimension d it has `counts[d]` elements, which are
 /// `dst[d]` elements apart in `dest` and `sst[d]` in `source`.
 ///
-/// C: `shmemx_{ctx_}{RMA}_put_nd`, `shmemx_{ctx_}put{MEM}_nd`
-/// C11: `shmemx_put_nd`
-pub unsafe fn put_nd<T>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    ndims: c_int,
-    counts: *const usize,
-    dst: *const isize,
-    sst: *const isize,
-    pe: c_int,
-) {
-    Call::new(r, ctx, Action::Put, dest, source, pe).strided(ndims, counts, dst, sst);
-}
-
 /// The _nb routines return before they are complete. If `request` is NULL, only a quiet tells when they are.
 ///
-/// C: `shmemx_{ctx_}{RMA}_put_nd_nb`, `shmemx_{ctx_}put{MEM}_nd_nb`
-/// C11: `shmemx_put_nd_nb`
-pub unsafe fn put_nd_nb<T>(
+/// C: `shmemx_{ctx_}{RMA}_(put|get)_nd(|_nb)`, `shmemx_{ctx_}(put|get){MEM}_nd(|_nb)`
+/// C11: `shmemx_()_nd()`
+pub unsafe fn nd<T>(
     r: Routine,
     ctx: shmem_ctx_t,
     dest: *mut T,
@@ -110,30 +99,17 @@ pub unsafe fn put_nd_nb<T>(
     sst: *const isize,
     pe: c_int,
     request: *mut shmemx_request_t,
+    action: Action,
 ) {
-    Call::new(r, ctx, Action::Put, dest, source, pe).with(request).strided(ndims, counts, dst, sst);
+    Call::new(r, ctx, action, dest, source, pe, request).strided(ndims, counts, dst, sst);
 }
 
-/// Scatters: block i of `source`, of `bsize` elements, goes to `dest + indices[i]`.
+/// A put scatters: block i of `source`, of `bsize` elements, goes to `dest + indices[i]`. A get gathers: block i of
+/// `dest` comes from `source + indices[i]`.
 ///
-/// C: `shmemx_{ctx_}{RMA}_put_indexed`, `shmemx_{ctx_}put{MEM}_indexed`
-/// C11: `shmemx_put_indexed`
-pub unsafe fn put_indexed<T>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    indices: *const usize,
-    bsize: usize,
-    nblocks: usize,
-    pe: c_int,
-) {
-    Call::new(r, ctx, Action::Put, dest, source, pe).indexed(indices, bsize, nblocks);
-}
-
-/// C: `shmemx_{ctx_}{RMA}_put_indexed_nb`, `shmemx_{ctx_}put{MEM}_indexed_nb`
-/// C11: `shmemx_put_indexed_nb`
-pub unsafe fn put_indexed_nb<T>(
+/// C: `shmemx_{ctx_}{RMA}_(put|get)_indexed(|_nb)`, `shmemx_{ctx_}(put|get){MEM}_indexed(|_nb)`
+/// C11: `shmemx_()_indexed()`
+pub unsafe fn indexed<T>(
     r: Routine,
     ctx: shmem_ctx_t,
     dest: *mut T,
@@ -143,80 +119,15 @@ pub unsafe fn put_indexed_nb<T>(
     nblocks: usize,
     pe: c_int,
     request: *mut shmemx_request_t,
+    action: Action,
 ) {
-    Call::new(r, ctx, Action::Put, dest, source, pe).with(request).indexed(indices, bsize, nblocks);
-}
-
-/// C: `shmemx_{ctx_}{RMA}_get_nd`, `shmemx_{ctx_}get{MEM}_nd`
-/// C11: `shmemx_get_nd`
-pub unsafe fn get_nd<T>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    ndims: c_int,
-    counts: *const usize,
-    dst: *const isize,
-    sst: *const isize,
-    pe: c_int,
-) {
-    Call::new(r, ctx, Action::Get, dest, source, pe).strided(ndims, counts, dst, sst);
-}
-
-/// C: `shmemx_{ctx_}{RMA}_get_nd_nb`, `shmemx_{ctx_}get{MEM}_nd_nb`
-/// C11: `shmemx_get_nd_nb`
-pub unsafe fn get_nd_nb<T>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    ndims: c_int,
-    counts: *const usize,
-    dst: *const isize,
-    sst: *const isize,
-    pe: c_int,
-    request: *mut shmemx_request_t,
-) {
-    Call::new(r, ctx, Action::Get, dest, source, pe).with(request).strided(ndims, counts, dst, sst);
-}
-
-/// Gathers: block i of `dest`, of `bsize` elements, comes from `source + indices[i]`.
-///
-/// C: `shmemx_{ctx_}{RMA}_get_indexed`, `shmemx_{ctx_}get{MEM}_indexed`
-/// C11: `shmemx_get_indexed`
-pub unsafe fn get_indexed<T>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    indices: *const usize,
-    bsize: usize,
-    nblocks: usize,
-    pe: c_int,
-) {
-    Call::new(r, ctx, Action::Get, dest, source, pe).indexed(indices, bsize, nblocks);
-}
-
-/// C: `shmemx_{ctx_}{RMA}_get_indexed_nb`, `shmemx_{ctx_}get{MEM}_indexed_nb`
-/// C11: `shmemx_get_indexed_nb`
-pub unsafe fn get_indexed_nb<T>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    indices: *const usize,
-    bsize: usize,
-    nblocks: usize,
-    pe: c_int,
-    request: *mut shmemx_request_t,
-) {
-    Call::new(r, ctx, Action::Get, dest, source, pe).with(request).indexed(indices, bsize, nblocks);
+    Call::new(r, ctx, action, dest, source, pe, request).indexed(indices, bsize, nblocks);
 }
 
 /// `dest[i] += scale * source[i]`. Each element changes atomically with respect to other accumulates.
 ///
-/// C: `shmemx_{ctx_}{ARITHMETIC}_acc`
-/// C11: `shmemx_acc`
+/// C: `shmemx_{ctx_}{ARITHMETIC}_acc(|_nb)`
+/// C11: `shmemx_acc()`
 pub unsafe fn acc<T: Accumulable>(
     r: Routine,
     ctx: shmem_ctx_t,
@@ -225,27 +136,13 @@ pub unsafe fn acc<T: Accumulable>(
     scale: T,
     nelems: usize,
     pe: c_int,
-) {
-    Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe).contiguous(nelems);
-}
-
-/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_nb`
-/// C11: `shmemx_acc_nb`
-pub unsafe fn acc_nb<T: Accumulable>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    scale: T,
-    nelems: usize,
-    pe: c_int,
     request: *mut shmemx_request_t,
 ) {
-    Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe).with(request).contiguous(nelems);
+    Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe, request).contiguous(nelems);
 }
 
-/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_nd`
-/// C11: `shmemx_acc_nd`
+/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_nd(|_nb)`
+/// C11: `shmemx_acc_nd()`
 pub unsafe fn acc_nd<T: Accumulable>(
     r: Routine,
     ctx: shmem_ctx_t,
@@ -257,32 +154,13 @@ pub unsafe fn acc_nd<T: Accumulable>(
     dst: *const isize,
     sst: *const isize,
     pe: c_int,
-) {
-    Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe).strided(ndims, counts, dst, sst);
-}
-
-/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_nd_nb`
-/// C11: `shmemx_acc_nd_nb`
-pub unsafe fn acc_nd_nb<T: Accumulable>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    scale: T,
-    ndims: c_int,
-    counts: *const usize,
-    dst: *const isize,
-    sst: *const isize,
-    pe: c_int,
     request: *mut shmemx_request_t,
 ) {
-    Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe)
-        .with(request)
-        .strided(ndims, counts, dst, sst);
+    Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe, request).strided(ndims, counts, dst, sst);
 }
 
-/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_indexed`
-/// C11: `shmemx_acc_indexed`
+/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_indexed(|_nb)`
+/// C11: `shmemx_acc_indexed()`
 pub unsafe fn acc_indexed<T: Accumulable>(
     r: Routine,
     ctx: shmem_ctx_t,
@@ -293,27 +171,9 @@ pub unsafe fn acc_indexed<T: Accumulable>(
     bsize: usize,
     nblocks: usize,
     pe: c_int,
-) {
-    Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe).indexed(indices, bsize, nblocks);
-}
-
-/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_indexed_nb`
-/// C11: `shmemx_acc_indexed_nb`
-pub unsafe fn acc_indexed_nb<T: Accumulable>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    scale: T,
-    indices: *const usize,
-    bsize: usize,
-    nblocks: usize,
-    pe: c_int,
     request: *mut shmemx_request_t,
 ) {
-    Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe)
-        .with(request)
-        .indexed(indices, bsize, nblocks);
+    Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe, request).indexed(indices, bsize, nblocks);
 }
 
 /// Returns 1, and sets the request to SHMEMX_REQUEST_NULL, if its operation is complete here and at its target.

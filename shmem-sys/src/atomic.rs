@@ -8,6 +8,9 @@ use shmem_core::atomic::{Atomic, Word};
 use crate::constants::SHMEM_CTX_DEFAULT;
 use crate::shmem_ctx_t;
 
+/// Makes the operation from its operand.
+type Update<T> = fn(T) -> Atomic<T>;
+
 /// C: `shmem_{ctx_}{EXTENDED}_atomic_fetch`
 /// C11: `shmem_atomic_fetch`
 #[inline(always)]
@@ -86,88 +89,40 @@ pub unsafe fn fetch_inc_nbi<T: Word + From<u8>>(r: Routine, ctx: shmem_ctx_t, fe
     ctx.get(r).fetch_atomic_nbi(r, Atomic::Add(T::from(1)), fetch, dest, pe);
 }
 
-/// C: `shmem_{ctx_}{AMO}_atomic_add`
-/// C11: `shmem_atomic_add`
+/// C: `shmem_{ctx_}{AMO}_atomic_(add)`, `shmem_{ctx_}{BITWISE}_atomic_(and|or|xor)`
+/// C11: `shmem_atomic_()`
 #[inline(always)]
-pub unsafe fn add<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value: T, pe: c_int) {
-    ctx.get(r).atomic(r, Atomic::Add(value), dest, pe);
+pub unsafe fn update<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value: T, pe: c_int, op: Update<T>) {
+    ctx.get(r).atomic(r, op(value), dest, pe);
 }
 
-/// C: `shmem_{ctx_}{AMO}_atomic_fetch_add`
-/// C11: `shmem_atomic_fetch_add`
+/// C: `shmem_{ctx_}{AMO}_atomic_fetch_(add)`, `shmem_{ctx_}{BITWISE}_atomic_fetch_(and|or|xor)`
+/// C11: `shmem_atomic_fetch_()`
 #[inline(always)]
-pub unsafe fn fetch_add<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value: T, pe: c_int) -> T {
-    ctx.get(r).fetch_atomic(r, Atomic::Add(value), dest, pe)
+pub unsafe fn fetch_update<T: Word>(
+    r: Routine,
+    ctx: shmem_ctx_t,
+    dest: *mut T,
+    value: T,
+    pe: c_int,
+    op: Update<T>,
+) -> T {
+    ctx.get(r).fetch_atomic(r, op(value), dest, pe)
 }
 
-/// C: `shmem_{ctx_}{AMO}_atomic_fetch_add_nbi`
-/// C11: `shmem_atomic_fetch_add_nbi`
+/// C: `shmem_{ctx_}{AMO}_atomic_fetch_(add)_nbi`, `shmem_{ctx_}{BITWISE}_atomic_fetch_(and|or|xor)_nbi`
+/// C11: `shmem_atomic_fetch_()_nbi`
 #[inline(always)]
-pub unsafe fn fetch_add_nbi<T: Word>(r: Routine, ctx: shmem_ctx_t, fetch: *mut T, dest: *mut T, value: T, pe: c_int) {
-    ctx.get(r).fetch_atomic_nbi(r, Atomic::Add(value), fetch, dest, pe);
-}
-
-/// C: `shmem_{ctx_}{BITWISE}_atomic_and`
-/// C11: `shmem_atomic_and`
-#[inline(always)]
-pub unsafe fn and<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value: T, pe: c_int) {
-    ctx.get(r).atomic(r, Atomic::And(value), dest, pe);
-}
-
-/// C: `shmem_{ctx_}{BITWISE}_atomic_fetch_and`
-/// C11: `shmem_atomic_fetch_and`
-#[inline(always)]
-pub unsafe fn fetch_and<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value: T, pe: c_int) -> T {
-    ctx.get(r).fetch_atomic(r, Atomic::And(value), dest, pe)
-}
-
-/// C: `shmem_{ctx_}{BITWISE}_atomic_fetch_and_nbi`
-/// C11: `shmem_atomic_fetch_and_nbi`
-#[inline(always)]
-pub unsafe fn fetch_and_nbi<T: Word>(r: Routine, ctx: shmem_ctx_t, fetch: *mut T, dest: *mut T, value: T, pe: c_int) {
-    ctx.get(r).fetch_atomic_nbi(r, Atomic::And(value), fetch, dest, pe);
-}
-
-/// C: `shmem_{ctx_}{BITWISE}_atomic_or`
-/// C11: `shmem_atomic_or`
-#[inline(always)]
-pub unsafe fn or<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value: T, pe: c_int) {
-    ctx.get(r).atomic(r, Atomic::Or(value), dest, pe);
-}
-
-/// C: `shmem_{ctx_}{BITWISE}_atomic_fetch_or`
-/// C11: `shmem_atomic_fetch_or`
-#[inline(always)]
-pub unsafe fn fetch_or<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value: T, pe: c_int) -> T {
-    ctx.get(r).fetch_atomic(r, Atomic::Or(value), dest, pe)
-}
-
-/// C: `shmem_{ctx_}{BITWISE}_atomic_fetch_or_nbi`
-/// C11: `shmem_atomic_fetch_or_nbi`
-#[inline(always)]
-pub unsafe fn fetch_or_nbi<T: Word>(r: Routine, ctx: shmem_ctx_t, fetch: *mut T, dest: *mut T, value: T, pe: c_int) {
-    ctx.get(r).fetch_atomic_nbi(r, Atomic::Or(value), fetch, dest, pe);
-}
-
-/// C: `shmem_{ctx_}{BITWISE}_atomic_xor`
-/// C11: `shmem_atomic_xor`
-#[inline(always)]
-pub unsafe fn xor<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value: T, pe: c_int) {
-    ctx.get(r).atomic(r, Atomic::Xor(value), dest, pe);
-}
-
-/// C: `shmem_{ctx_}{BITWISE}_atomic_fetch_xor`
-/// C11: `shmem_atomic_fetch_xor`
-#[inline(always)]
-pub unsafe fn fetch_xor<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value: T, pe: c_int) -> T {
-    ctx.get(r).fetch_atomic(r, Atomic::Xor(value), dest, pe)
-}
-
-/// C: `shmem_{ctx_}{BITWISE}_atomic_fetch_xor_nbi`
-/// C11: `shmem_atomic_fetch_xor_nbi`
-#[inline(always)]
-pub unsafe fn fetch_xor_nbi<T: Word>(r: Routine, ctx: shmem_ctx_t, fetch: *mut T, dest: *mut T, value: T, pe: c_int) {
-    ctx.get(r).fetch_atomic_nbi(r, Atomic::Xor(value), fetch, dest, pe);
+pub unsafe fn fetch_update_nbi<T: Word>(
+    r: Routine,
+    ctx: shmem_ctx_t,
+    fetch: *mut T,
+    dest: *mut T,
+    value: T,
+    pe: c_int,
+    op: Update<T>,
+) {
+    ctx.get(r).fetch_atomic_nbi(r, op(value), fetch, dest, pe);
 }
 
 /// Deprecated.
@@ -230,7 +185,7 @@ pub unsafe fn old_finc<T: Word + From<u8>>(r: Routine, dest: *mut T, pe: c_int) 
 /// C11: `shmem_add`
 #[inline(always)]
 pub unsafe fn old_add<T: Word>(r: Routine, dest: *mut T, value: T, pe: c_int) {
-    add(r, SHMEM_CTX_DEFAULT, dest, value, pe);
+    update(r, SHMEM_CTX_DEFAULT, dest, value, pe, Atomic::Add);
 }
 
 /// Deprecated.
@@ -239,5 +194,5 @@ pub unsafe fn old_add<T: Word>(r: Routine, dest: *mut T, value: T, pe: c_int) {
 /// C11: `shmem_fadd`
 #[inline(always)]
 pub unsafe fn old_fadd<T: Word>(r: Routine, dest: *mut T, value: T, pe: c_int) -> T {
-    fetch_add(r, SHMEM_CTX_DEFAULT, dest, value, pe)
+    fetch_update(r, SHMEM_CTX_DEFAULT, dest, value, pe, Atomic::Add)
 }

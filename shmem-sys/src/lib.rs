@@ -41,12 +41,14 @@ const _: () = assert!(cfg!(target_pointer_width = "64"), "the table of types is 
 mod exports {
     use std::ffi::{c_char, c_int, c_long, c_void};
 
+    use shmem_core::array::Action;
+    use shmem_core::atomic::Atomic;
     use shmem_core::long_double::LongDouble;
     use shmem_core::operator::{Complex, Operator};
     use shmem_core::{Ctx, Routine, event};
     use shmem_tools::{Call, Operands, ReturnSlot};
 
-    use crate::array::shmemx_request_t;
+    use crate::array::{BLOCKING, shmemx_request_t};
     use crate::constants::SHMEM_CTX_DEFAULT;
     use crate::context::{shmem_ctx_session_config_t, shmem_ctx_t};
     use crate::grid::{shmemx_face_t, shmemx_grid_t, shmemx_halo_t};

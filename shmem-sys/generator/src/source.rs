@@ -25,7 +25,8 @@ pub struct Family {
     pub patterns: Vec<String>,
     pub generic: Option<String>,
     pub is_skipped_at_exit: bool,
-    operator: Option<String>,
+    /// What was chosen from each list of alternatives in the names.
+    choices: Vec<String>,
     pub parameters: Vec<Parameter>,
     /// A Rust type, like those of the parameters: tokens with spaces between them.
     pub result: Option<String>,
@@ -62,9 +63,9 @@ impl Interface {
             let file = syn::parse_file(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
             for item in file.items {
                 match item {
-                    Item::Fn(function) => {
-                        interface.families.extend(Family::new(&module, &function).iter().flat_map(Family::by_operator))
-                    }
+                    Item::Fn(function) => interface
+                        .families
+                        .extend(Family::new(&module, &function).into_iter().flat_map(Family::variants)),
                     Item::Const(constant) if module == "constants" => {
                         interface.constants.push(Constant::new(&constant))
                     }
@@ -111,35 +112,40 @@ impl Family {
             patterns,
             generic,
             is_skipped_at_exit,
-            operator: None,
+            choices: Vec::new(),
             parameters: parameters.collect(),
             result,
         })
     }
 
-    /// A family for each operator that the names list in parentheses, or else this one.
-    fn by_operator(&self) -> Vec<Family> {
-        let mut families = Vec::new();
+    /// A family for each choice from the alternatives that the names list in parentheses.
+    fn variants(self) -> Vec<Family> {
+        let mut variants = Vec::<Family>::new();
         for pattern in &self.patterns {
-            let [before, operators, after] = pattern.split(['(', ')']).collect::<Vec<_>>()[..] else {
-                return vec![self.clone()];
+            let [before, list, after] = pattern.splitn(3, ['(', ')']).collect::<Vec<_>>()[..] else {
+                return vec![self];
             };
-            for operator in operators.split('|') {
-                families.push(Family {
-                    // A long comment stands once.
-                    comment: if families.is_empty() || self.comment.len() == 1 {
-                        self.comment.clone()
-                    } else {
-                        Vec::new()
-                    },
-                    patterns: vec![format!("{before}{operator}{after}")],
-                    generic: self.generic.as_ref().map(|generic| generic.replace("()", operator)),
-                    operator: Some(operator.to_owned()),
+            for choice in list.split('|') {
+                let (name, choices) =
+                    (format!("{before}{choice}{after}"), [&self.choices[..], &[choice.into()]].concat());
+                if let Some(variant) = variants.iter_mut().find(|variant| variant.choices == choices) {
+                    variant.patterns.push(name);
+                    continue;
+                }
+                // A long comment stands once.
+                let comment =
+                    if variants.is_empty() || self.comment == ["Deprecated."] { &self.comment[..] } else { &[] };
+                let generic = self.generic.as_ref().map(|generic| generic.replacen("()", choice, 1));
+                variants.push(Family {
+                    comment: comment.into(),
+                    patterns: vec![name],
+                    generic,
+                    choices,
                     ..self.clone()
                 });
             }
         }
-        families
+        variants.into_iter().flat_map(Family::variants).collect()
     }
 
     pub fn path(&self) -> String {
@@ -171,10 +177,15 @@ impl Family {
 impl Routine<'_> {
     /// The Rust expression for a parameter that C does not pass.
     pub fn implied(&self, parameter: &Parameter) -> Option<String> {
+        let choice = self.family.choices.first().map_or("", String::as_str);
+        let capitalised = || choice[..1].to_uppercase() + &choice[1..];
         match parameter.rust.as_str() {
             "Routine" => Some(format!("Routine(&{:?})", self.name)),
-            "Operator" => {
-                Some(format!("Operator::{}::<{}>()", self.family.operator.as_ref()?, self.element.as_ref()?.rust))
+            "Operator" => Some(format!("Operator::{choice}::<{}>()", self.element.as_ref()?.rust)),
+            "Action" => Some(format!("Action::{}", capitalised())),
+            "Update < T >" => Some(format!("Atomic::{} as fn(_) -> _", capitalised())),
+            "* mut shmemx_request_t" if self.family.choices.last().is_some_and(String::is_empty) => {
+                Some("BLOCKING".into())
             }
             "shmem_ctx_t" if self.default_context => Some("SHMEM_CTX_DEFAULT".to_owned()),
             _ => None,
