@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { D = 4, SOURCES = 2, MOST_STEPS = 200 };
+enum { D = 4, SOURCES = 2, MAX_STEPS = 200 };
 static const size_t extents[D] = {6, 8, 10, 12};
 static const double mass = 0.5, tolerance = 1e-20;
 
@@ -89,7 +89,7 @@ static double dot(const struct part *part, const double *x, const double *y) {
 }
 
 /* Records the squared residual of each step, and checks the solution. */
-static void solve(shmemx_grid_t grid, int source, double residuals[MOST_STEPS]) {
+static void solve(shmemx_grid_t grid, int source, double residuals[MAX_STEPS]) {
     const struct part part = take_part(grid);
     const size_t n = part.sites;
     double *b = zeros(5 * n, sizeof(double)), *x = b + n, *r = x + n, *p = r + n, *q = p + n;
@@ -98,7 +98,7 @@ static void solve(shmemx_grid_t grid, int source, double residuals[MOST_STEPS]) 
         p[i] = r[i] = b[i] = (site * site + 7 * source * site) % 101 / 101.0;
     }
     residuals[0] = dot(&part, r, r);
-    for (int step = 1; step < MOST_STEPS && residuals[step - 1] > tolerance * residuals[0]; step++) {
+    for (int step = 1; step < MAX_STEPS && residuals[step - 1] > tolerance * residuals[0]; step++) {
         apply(&part, q, p);
         const double alpha = residuals[step - 1] / dot(&part, p, q);
         for (size_t i = 0; i < n; i++) x[i] += alpha * p[i], r[i] -= alpha * q[i];
@@ -118,7 +118,7 @@ int main(void) {
     shmemx_grid_t grid, slab;
     require(shmemx_grid_pick_dims(shmem_n_pes(), D, extents, dims) == 0);
     require(shmemx_grid_create(SHMEM_TEAM_WORLD, D, dims, (int[D]){1, 1, 1, 1}, NULL, &grid) == 0);
-    static double whole[SOURCES][MOST_STEPS], split[MOST_STEPS];
+    static double whole[SOURCES][MAX_STEPS], split[MAX_STEPS];
     for (int source = 0; source < SOURCES; source++) solve(grid, source, whole[source]);
 
     /* Each slab across the first divided dimension holds a whole lattice of its own. */
@@ -134,7 +134,7 @@ int main(void) {
 
     if (shmem_my_pe() == 0) {
         for (int source = 0; source < SOURCES; source++)
-            for (int step = 0; step < MOST_STEPS && whole[source][step] > 0; step++)
+            for (int step = 0; step < MAX_STEPS && whole[source][step] > 0; step++)
                 printf("source %d, step %2d: residual %a\n", source, step, whole[source][step]);
         printf("%d PEs and their %d slabs %s\n", shmem_n_pes(), slabs, any_differs ? "differ" : "agree bit for bit");
     }

@@ -10,14 +10,14 @@
 #include <shmemx.h>
 #endif
 
-enum { MOST_DIMS = 4 };
+enum { MAX_DIMS = 4 };
 
 /* Each PE has `side` sites along each dimension, and each site has `width` doubles. */
 static const struct lattice {
     int ndims, side, width;
 } lattices[] = {{2, 64, 1}, {2, 1024, 1}, {3, 8, 1}, {3, 32, 1}, {3, 128, 1}, {4, 4, 12}, {4, 8, 12}};
 
-static const int periodic[MOST_DIMS] = {1, 1, 1, 1};
+static const int periodic[MAX_DIMS] = {1, 1, 1, 1};
 
 /* The layer that leaves upwards or downwards, and the layer of ghosts in which it arrives. */
 static int leaving(const struct lattice *l, int up) { return up ? l->side : 1; }
@@ -34,11 +34,11 @@ static size_t corner(const struct lattice *l, int d, int layer) {
 
 #ifdef PEER
 static MPI_Comm grid;
-static MPI_Request requests[4 * MOST_DIMS];
+static MPI_Request requests[4 * MAX_DIMS];
 static int count;
 
 static void declare(const struct lattice *l, double *field) {
-    int dims[MOST_DIMS] = {0}, sizes[MOST_DIMS + 1], counts[MOST_DIMS + 1], starts[MOST_DIMS + 1] = {0};
+    int dims[MAX_DIMS] = {0}, sizes[MAX_DIMS + 1], counts[MAX_DIMS + 1], starts[MAX_DIMS + 1] = {0};
     MPI_Dims_create(npes, l->ndims, dims);
     MPI_Cart_create(MPI_COMM_WORLD, l->ndims, dims, periodic, 1, &grid);
     count = 4 * l->ndims;
@@ -57,7 +57,7 @@ static void declare(const struct lattice *l, double *field) {
 }
 
 static void exchange_halo(void) {
-    MPI_Status statuses[4 * MOST_DIMS];
+    MPI_Status statuses[4 * MAX_DIMS];
     MPI_Startall(count, requests);
     MPI_Waitall(count, requests, statuses);
 }
@@ -73,8 +73,8 @@ static shmemx_grid_t grid;
 static shmemx_halo_t halo;
 
 static void declare(const struct lattice *l, double *field) {
-    check(!shmemx_grid_create(SHMEM_TEAM_WORLD, l->ndims, (int[MOST_DIMS]){0}, periodic, NULL, &grid), "grid");
-    shmemx_face_t faces[2 * MOST_DIMS];
+    check(!shmemx_grid_create(SHMEM_TEAM_WORLD, l->ndims, (int[MAX_DIMS]){0}, periodic, NULL, &grid), "grid");
+    shmemx_face_t faces[2 * MAX_DIMS];
     for (int f = 0; f < 2 * l->ndims; f++) {
         int d = f / 2, up = f % 2;
         faces[f] = (shmemx_face_t){.dest = field + corner(l, d, arriving(l, up)),

@@ -3,12 +3,12 @@
 
 #include <pthread.h>
 
-enum { MOST_THREADS = 4, WINDOW = 1024 };
+enum { MAX_THREADS = 4, WINDOW = 1024 };
 /* A variant is an operation, and OWN if each thread has a context to itself. */
 enum { PUT, GET, FETCH_ADD, PUT_QUIET, OWN };
 
 static long (*windows)[WINDOW];
-static shmem_ctx_t own[MOST_THREADS];
+static shmem_ctx_t own[MAX_THREADS];
 static pthread_barrier_t gate;
 static long repeats;
 
@@ -29,7 +29,7 @@ static void *work(void *window) {
 }
 
 static double in_threads(long n, size_t count) {
-    pthread_t threads[MOST_THREADS];
+    pthread_t threads[MAX_THREADS];
     for (size_t i = 0; i < count * WINDOW; i++) windows[i / WINDOW][i % WINDOW] = me;
     repeats = n;
     shmem_barrier_all();
@@ -59,8 +59,8 @@ static double short_lived_context(long n, size_t unused) {
 }
 
 #define BOTH(NAME, OPERATION)                                      \
-    {NAME "-shared", in_threads, OPERATION, {1, MOST_THREADS, 4}}, \
-    {NAME "-own", in_threads, OPERATION + OWN, {1, MOST_THREADS, 4}}
+    {NAME "-shared", in_threads, OPERATION, {1, MAX_THREADS, 4}}, \
+    {NAME "-own", in_threads, OPERATION + OWN, {1, MAX_THREADS, 4}}
 
 static const struct timed_case cases[] = {
     BOTH("p", PUT), BOTH("g", GET), BOTH("fetch-add", FETCH_ADD), BOTH("p-quiet", PUT_QUIET),
@@ -71,8 +71,8 @@ static void set_up(void) {
     int provided;
     shmem_init_thread(SHMEM_THREAD_MULTIPLE, &provided);
     check(provided == SHMEM_THREAD_MULTIPLE, "the library has no threads");
-    windows = symmetric(MOST_THREADS * sizeof *windows);
-    for (int t = 0; t < MOST_THREADS; t++) check(!shmem_ctx_create(0, &own[t]), "a context");
+    windows = symmetric(MAX_THREADS * sizeof *windows);
+    for (int t = 0; t < MAX_THREADS; t++) check(!shmem_ctx_create(0, &own[t]), "a context");
     after_init();
 }
 

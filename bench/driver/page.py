@@ -15,7 +15,7 @@ FOLDER = REPOSITORY / "docs/performance"
 DATA = FOLDER / "results.csv"
 # Runs differ by about this much, so a smaller loss is a tie.
 TIE = 0.9
-MOST_LOSSES, MOST_CLIFFS = 12, 6
+MAX_LOSSES, MAX_CLIFFS = 12, 6
 WORKLOADS = {
     "yardstick": "Common operations",
     "features": "Every family of routines, from 1 byte to 256 MiB",
@@ -115,7 +115,7 @@ def losses(rows: list[Row]) -> str:
     lost, compared = sum(lead < TIE for lead, _ in figures.ranked(rows)), len(figures.ranked(rows))
     heads = ["Suite", "Layout", "Worst of its family", "Our ns", "Lead", "Sizes that lose"]
     count = f"{lost} of {compared:,} comparisons have a lead below {TIE}, in {len(lines)} families. The worst:"
-    return f"{count}\n\n{table(heads, lines[:MOST_LOSSES], 3)}"
+    return f"{count}\n\n{table(heads, lines[:MAX_LOSSES], 3)}"
 
 
 SECTIONS: dict[str, Callable[[list[Row]], str]] = {
@@ -127,7 +127,7 @@ SECTIONS: dict[str, Callable[[list[Row]], str]] = {
     "kernels": kernels,
     "paces": paces,
     "losses": losses,
-    "cliffs": lambda rows: tables.uneven(rows, MOST_CLIFFS),
+    "cliffs": lambda rows: tables.uneven(rows, MAX_CLIFFS),
 }
 
 

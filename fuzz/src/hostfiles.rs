@@ -8,9 +8,9 @@ use oshrun::hosts::{Entry, Kind, MAX_PES, Slots, parse_hostfile, parse_list, ran
 use crate::{check_message, within_memory};
 
 /// Ranges let a short text name the most hosts that a job may have.
-const MOST_MEMORY: usize = 512 << 20;
+const MAX_MEMORY: usize = 512 << 20;
 /// Longer lists are read just once, which keeps the search quick.
-const MOST_ENTRIES_REREAD: usize = 200;
+const MAX_ENTRIES_REREAD: usize = 200;
 
 /// Takes the input for each of the three, and returns how many of them accept it.
 pub fn check(input: &[u8]) -> usize {
@@ -24,7 +24,7 @@ pub fn check(input: &[u8]) -> usize {
         entries.iter().take(4).for_each(check_round_trip);
     }
     if let Some(entries) = &file
-        && entries.len() <= MOST_ENTRIES_REREAD
+        && entries.len() <= MAX_ENTRIES_REREAD
         && str::from_utf8(input).is_ok()
     {
         check_other_spellings(text.strip_prefix('\u{feff}').unwrap_or(&text), entries);
@@ -38,7 +38,7 @@ pub fn check(input: &[u8]) -> usize {
 }
 
 fn accepted<T>(parse: impl FnOnce() -> Result<T>) -> Option<T> {
-    within_memory(MOST_MEMORY, parse).map_err(|error| check_message(&format!("{error:#}"))).ok()
+    within_memory(MAX_MEMORY, parse).map_err(|error| check_message(&format!("{error:#}"))).ok()
 }
 
 fn check_entry(entry: &Entry) {

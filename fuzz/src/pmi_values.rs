@@ -7,7 +7,7 @@ use pmi::{Error, Gather, Speakers, pool, store};
 use crate::check_message;
 
 /// The best that deflate can do.
-const MOST_COMPRESSION: usize = 1032;
+const MAX_COMPRESSION: usize = 1032;
 /// Slurm's limit on a value.
 const LONGEST_PIECE: usize = 1023;
 
@@ -21,8 +21,8 @@ pub fn check(input: &[u8]) -> usize {
     let parts = input.split(|&byte| byte == 0xff).take(40).flat_map(text::pieces).collect();
     [
         is_accepted(pool::parse(input), input.len()),
-        is_accepted(joined.map(|value| vec![value]), MOST_COMPRESSION * input.len()),
-        is_accepted(gather_from(lines), MOST_COMPRESSION * input.len()),
+        is_accepted(joined.map(|value| vec![value]), MAX_COMPRESSION * input.len()),
+        is_accepted(gather_from(lines), MAX_COMPRESSION * input.len()),
         is_accepted(gather_from(parts), input.len()),
     ]
     .into_iter()

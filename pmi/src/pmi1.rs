@@ -56,7 +56,7 @@ impl Client {
 
     /// The reply, or nothing.
     fn greet(&self, greeting: Greeting) -> Result<String, Error> {
-        let patience = match greeting {
+        let timeout = match greeting {
             Greeting::Always => None,
             Greeting::MayBeIgnored => Some(&GREETING_PATIENCE),
             Greeting::Never => return Ok(String::new()),
@@ -64,7 +64,7 @@ impl Client {
         let request = Request::Init { version: 1 };
         self.send(request)?;
         let mut socket = [PollFd::new(self.socket.stream().map_err(lost)?, PollFlags::IN)];
-        if rustix::io::retry_on_intr(|| rustix::event::poll(&mut socket, patience)).map_err(lost)? == 0 {
+        if rustix::io::retry_on_intr(|| rustix::event::poll(&mut socket, timeout)).map_err(lost)? == 0 {
             return Ok(String::new());
         }
         successful(self.receive(request)?.0)

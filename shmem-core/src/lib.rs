@@ -1,20 +1,22 @@
 //! Ferrite's runtime: memory, transports, synchronisation, teams and collectives.
 //!
-//! Calls go one way, down this list:
+//! Each folder is a layer, and uses only those below it in this list:
 //!
 //! 1. [`job`] starts and ends a PE.
-//! 2. [`diagnostics`] makes hang reports and profiles.
-//! 3. [`heap`], [`blocks`], [`exact`], `pairwise`, [`grid`] and [`lock`] coordinate several PEs.
-//! 4. `turn`, `collective` and `team` run collectives.
-//! 5. [`rma`], [`array`](mod@array), [`watch`] and [`wait`] are one PE's puts, gets, atomics and waits.
-//! 6. `remote` and `net` carry out what shared memory cannot, through `shmem-ofi` between hosts.
-//! 7. `pattern`, `copy`, [`atomic`] and [`operator`] move and combine bytes that are mapped here.
-//! 8. `memory` maps the symmetric segments of a host's PEs.
-//! 9. `probe`, `failure`, `stdio`, `threads` and `loader` serve all of these.
+//! 2. [`heap`], `sync` and [`grid`] coordinate several PEs: allocation, locks and pairs, halos.
+//! 3. `team` has the teams and their collectives.
+//! 4. [`rma`] is one PE's puts, gets, atomics and waits.
+//! 5. `net` carries out what shared memory cannot, through `shmem-ofi` between hosts.
+//! 6. `memory` maps the symmetric segments of a host's PEs.
+//! 7. `topology` knows who is where.
+//! 8. [`event`] is what the diagnostic tools observe.
+//! 9. `data` moves and combines bytes that are mapped here.
+//! 10. [`os`] wraps the processor, the loader and the kernel.
 //!
-//! `runtime` holds what a running PE has. A file may use `unsafe` only where it, or its `mod` line, is marked so.
+//! `runtime` holds what a running PE has, and `tuning` every threshold. A file may use `unsafe` only where it, or its `mod`
+//! line, is marked so.
 //!
-//! Misuse is fatal here, with one line that names the PE and the [`Routine`].
+//! What a program may survive is a `Result`. Misuse ends the job, with one line that names the PE and the [`Routine`].
 
 mod data;
 mod error;
@@ -55,7 +57,7 @@ pub use rma::wait;
 pub use rma::wait::watch;
 pub use shmem_settings as settings;
 pub use sync::lock;
-pub use team::{ActiveSet, BadList, BadSplit, CollectiveGuard, Disagreement, NoRoomForTeam, Operation, Team};
+pub use team::{ActiveSet, BadList, BadSplit, CollectiveGuard, Disagreement, NoRoomForTeam, Signature, Team};
 
 /// The name that `shmem_info_get_name` reports.
 pub const VENDOR: &str = "Ferrite";

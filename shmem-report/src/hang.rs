@@ -10,7 +10,7 @@ use crate::{Frame, PeSet, Sites, printable};
 pub const TIMEOUT_STATUS: u8 = 124;
 
 /// PEs at one call site may all have different operands. Only so many of those are shown.
-const MOST_VARIANTS: usize = 4;
+const MAX_VARIANTS: usize = 4;
 
 /// A request for a PE's [`Activity`]s.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -88,8 +88,8 @@ fn by_first_pe(variants: BTreeMap<String, Vec<usize>>) -> Vec<Variant> {
 }
 
 fn lines(call: &str, mut variants: Vec<Variant>) -> Vec<String> {
-    if variants.len() > MOST_VARIANTS {
-        let rest = variants.drain(MOST_VARIANTS - 1..).flat_map(|(_, pes)| pes).collect();
+    if variants.len() > MAX_VARIANTS {
+        let rest = variants.drain(MAX_VARIANTS - 1..).flat_map(|(_, pes)| pes).collect();
         variants.push(("likewise, with other operands".into(), rest));
     }
     let line = |(detail, pes): Variant| {

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-const MOST_RUNS_SHOWN: usize = 8;
+const MAX_RUNS_SHOWN: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PeSet(Vec<Run>);
@@ -51,7 +51,7 @@ impl FromIterator<usize> for PeSet {
 impl Display for PeSet {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(if self.len() == 1 { "PE" } else { "PEs" })?;
-        for (index, &Run { first, step, len }) in self.0.iter().take(MOST_RUNS_SHOWN).enumerate() {
+        for (index, &Run { first, step, len }) in self.0.iter().take(MAX_RUNS_SHOWN).enumerate() {
             let last = first + (len - 1) * step;
             write!(f, "{}{first}", if index == 0 { ' ' } else { ',' })?;
             match (len, step) {
@@ -60,7 +60,7 @@ impl Display for PeSet {
                 _ => write!(f, ",{},...,{last}", first + step)?,
             }
         }
-        match self.0.iter().skip(MOST_RUNS_SHOWN).map(|run| run.len).sum() {
+        match self.0.iter().skip(MAX_RUNS_SHOWN).map(|run| run.len).sum() {
             0usize => Ok(()),
             more => write!(f, " and {more} more"),
         }

@@ -7,7 +7,7 @@
 use std::any::{TypeId, type_name};
 
 use bytemuck::Pod;
-use shmem_core::{CollectiveGuard, Dst, Element, Operation, Operator, Routine, Src, fail};
+use shmem_core::{CollectiveGuard, Dst, Element, Operator, Routine, Signature, Src, fail};
 
 use crate::Team;
 use crate::job::without_unwinding;
@@ -28,7 +28,7 @@ pub(crate) struct Compared {
 }
 
 impl Team<'_> {
-    /// Runs `calls` so that they pair only with calls of the same operation, argument, element type and mode.
+    /// Runs `calls` so that they pair only with calls of the same routine, argument, element type and mode.
     ///
     /// # Safety
     /// Those determine the core's collectives that `calls` makes, and their arguments other than buffers.
@@ -37,12 +37,12 @@ impl Team<'_> {
     pub(crate) unsafe fn checked<T: Pod, M: Allocated, R>(
         &mut self,
         routine: Routine,
-        operation: Operation,
+        signature: Signature,
         argument: usize,
         calls: impl FnOnce(CollectiveGuard) -> R,
     ) -> R {
         // SAFETY: the caller's promise.
-        unsafe { self.labelled::<T, M, R>(routine, operation.with(argument), None, calls) }
+        unsafe { self.labelled::<T, M, R>(routine, signature.with(argument), None, calls) }
     }
 
     /// As `checked`, for calls that apply an operator. A panic in that ends the job on the spot, as unwinding would free
@@ -55,7 +55,7 @@ impl Team<'_> {
     pub(crate) unsafe fn combining<T: Pod>(
         &mut self,
         routine: Routine,
-        operation: Operation,
+        signature: Signature,
         argument: usize,
         op: impl Fn(T, T) -> T,
         calls: impl FnOnce(CollectiveGuard, Operator),
@@ -65,7 +65,7 @@ impl Team<'_> {
         let combine = |out: Dst, a: Src, b: Src| without_unwinding(routine, || out.combine(a, b, &op));
         let calls = |team: CollectiveGuard| calls(team, Operator::new(size_of::<T>(), &combine));
         // SAFETY: the caller's promise.
-        unsafe { self.labelled::<T, Plain, _>(routine, operation.with(argument), id, calls) }
+        unsafe { self.labelled::<T, Plain, _>(routine, signature.with(argument), id, calls) }
     }
 
     #[inline(always)]
@@ -73,7 +73,7 @@ impl Team<'_> {
     unsafe fn labelled<T: Pod, M: Allocated, R>(
         &mut self,
         routine: Routine,
-        operation: Operation,
+        signature: Signature,
         op: Option<OperatorId>,
         calls: impl FnOnce(CollectiveGuard) -> R,
     ) -> R {
@@ -82,9 +82,9 @@ impl Team<'_> {
         let used = self.compared.used.iter().find(|used| (used.0, used.1) == (TypeId::of::<(T, M)>(), op));
         let element = match used {
             Some(&(.., element)) => element,
-            None => self.number::<T, M>(routine, operation, op),
+            None => self.number::<T, M>(routine, signature, op),
         };
-        let label = operation.of(element);
+        let label = signature.of(element);
         // SAFETY: the caller vouches for the calls.
         without_unwinding(routine, || calls(unsafe { self.guard(routine).labelled(&label) }))
     }
@@ -94,16 +94,16 @@ impl Team<'_> {
     fn number<T: Pod, M: Allocated>(
         &mut self,
         routine: Routine,
-        operation: Operation,
+        signature: Signature,
         op: Option<OperatorId>,
     ) -> Element {
         let key = (TypeId::of::<(T, M)>(), op.map(OperatorId::name));
         let number = self.compared.numbered.iter().position(|known| *known == key).unwrap_or_else(|| {
             let by = key.1.as_ref().map_or(String::new(), |name| format!("{name} of "));
             let (mode, size, align, name) = (M::NAME, size_of::<T>(), align_of::<T>(), type_name::<T>());
-            let operation = operation.of(Element::numbered(0));
+            let signature = signature.of(Element::numbered(0));
             let description =
-                format!("{operation} in {mode} elements (size {size}, alignment {align}): {by}type {name}");
+                format!("{signature} in {mode} elements (size {size}, alignment {align}): {by}type {name}");
             self.guard(routine).agree(&description).unwrap_or_else(|error| fail(routine, error));
             if self.compared.numbered.len() == Element::NUMBERS {
                 self.compared = Compared::default();

@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 
 use bytemuck::Pod;
 use shmem_core::blocks::tentatively;
-use shmem_core::{Operation, Routine, heap};
+use shmem_core::{Routine, Signature, heap};
 
 use crate::mode::{Allocated, Plain};
 use crate::reclaim::{Allocation, Kind};
@@ -99,7 +99,7 @@ impl<'job> Team<'job> {
             self.prepare_for(attempt);
             // SAFETY: the length and the alignment are compared, so every member's bounds checks hold for all parts.
             unsafe {
-                let block = self.checked::<T, M, _>(routine, Operation::allocate(bytes), variant, |team| {
+                let block = self.checked::<T, M, _>(routine, Signature::allocate(bytes), variant, |team| {
                     if kind == Kind::World {
                         return attempt.run(|| heap::allocate(team, room, align, zeroed));
                     }
@@ -134,7 +134,7 @@ impl<'job> Team<'job> {
             self.prepare_for(attempt);
             // SAFETY: the element's layout is compared, and each member's length comes with its block, under one label.
             let (allocated, lens) = unsafe {
-                self.checked::<T, M, _>(routine, Operation::group_allocate(0), 0, |team| {
+                self.checked::<T, M, _>(routine, Signature::group_allocate(0), 0, |team| {
                     let allocated = attempt.run(|| team.allocate_group(room_for(len), &mut blocks)).is_ok();
                     if allocated {
                         blocks[me].write_bytes(0, room_for(len));

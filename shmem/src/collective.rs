@@ -1,7 +1,7 @@
 //! Collectives that move data.
 
 use bytemuck::Pod;
-use shmem_core::{Dst, Element, Operation, Routine, Src, Strided};
+use shmem_core::{Dst, Element, Routine, Signature, Src, Strided};
 
 use crate::Team;
 use crate::job::without_unwinding;
@@ -63,7 +63,7 @@ impl Team<'_> {
         }
         // SAFETY: the length and the root are compared.
         unsafe {
-            self.checked::<T, Plain, _>(routine, Operation::broadcast(len), root, |team| {
+            self.checked::<T, Plain, _>(routine, Signature::broadcast(len), root, |team| {
                 team.broadcast(LABELLED, dest, source, root as i32, false)
             })
         }
@@ -86,7 +86,7 @@ impl Team<'_> {
         );
         // SAFETY: `dest` has room for every member's bytes, whose length is compared.
         unsafe {
-            self.checked::<T, Plain, _>(routine, Operation::fcollect(len), 0, |team| {
+            self.checked::<T, Plain, _>(routine, Signature::fcollect(len), 0, |team| {
                 team.fcollect(LABELLED, Dst::of(dest), Src::of(source))
             })
         }
@@ -107,7 +107,7 @@ impl Team<'_> {
         // Under one label, so that the lengths that are added up are the ones that the core then exchanges.
         // SAFETY: members agree on the type, so their parts are whole elements, which fill the room made for them.
         unsafe {
-            self.checked::<T, Plain, _>(routine, Operation::collect(0), 0, |team| {
+            self.checked::<T, Plain, _>(routine, Signature::collect(0), 0, |team| {
                 let (mut joined, mut count) = (Vec::<T>::new(), 0);
                 let make_room = |total: usize| {
                     count = total / size_of::<T>();
@@ -139,7 +139,7 @@ impl Team<'_> {
         let len = block * size_of::<T>();
         // SAFETY: both slices have a block for each member, whose length is compared.
         unsafe {
-            self.checked::<T, Plain, _>(routine, Operation::alltoall(len), 0, |team| {
+            self.checked::<T, Plain, _>(routine, Signature::alltoall(len), 0, |team| {
                 team.alltoall(LABELLED, Dst::of(dest), Src::of(source), len)
             })
         }
@@ -172,7 +172,7 @@ impl Team<'_> {
         let to = checked_stride(dest_stride, total, dest.len());
         // SAFETY: both slices have a block for each member, whose length is compared. The core packs them locally.
         unsafe {
-            self.checked::<T, Plain, _>(routine, Operation::alltoall_strided(count * size_of::<T>()), 0, |team| {
+            self.checked::<T, Plain, _>(routine, Signature::alltoall_strided(count * size_of::<T>()), 0, |team| {
                 team.alltoall_strided(
                     LABELLED,
                     Strided::new(dest.as_mut_ptr(), to, total),
@@ -200,7 +200,7 @@ impl Team<'_> {
         };
         // SAFETY: members agree on the type, so each block is whole elements, which fill the room made for them.
         unsafe {
-            self.checked::<T, Plain, _>(routine, Operation::alltoallv(0), 0, |team| {
+            self.checked::<T, Plain, _>(routine, Signature::alltoallv(0), 0, |team| {
                 team.alltoallv(LABELLED, block_for, make_room)
             });
             came.iter_mut().zip(counts).for_each(|(block, count)| block.set_len(count));

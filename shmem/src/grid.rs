@@ -1,7 +1,7 @@
 //! Cartesian grids of PEs.
 
 use shmem_core::grid::{self, BadGrid};
-use shmem_core::{CollectiveGuard, Operation, Routine};
+use shmem_core::{CollectiveGuard, Routine, Signature};
 
 use crate::mode::Plain;
 use crate::{Error, Team};
@@ -58,7 +58,7 @@ impl<'job> Team<'job> {
         let routine = Routine(&"Team::grid");
         // SAFETY: the core compares the arguments, and has then just made the grid.
         unsafe {
-            Grid::adopt(self.checked::<u64, Plain, _>(routine, Operation::create_grid(0), 0, |team| {
+            Grid::adopt(self.checked::<u64, Plain, _>(routine, Signature::create_grid(0), 0, |team| {
                 grid::Grid::create(team, &dims, &periodic, block)
             }))
         }
@@ -118,7 +118,7 @@ impl<'job, const N: usize> Grid<'job, N> {
         // SAFETY: the core compares the arguments, and has then just made the grid.
         unsafe {
             Self::adopt(
-                self.checked::<u64, _>(routine, Operation::create_grid(0), |team, grid| grid.split(team, &dims)),
+                self.checked::<u64, _>(routine, Signature::create_grid(0), |team, grid| grid.split(team, &dims)),
             )
         }
     }
@@ -131,7 +131,7 @@ impl<'job, const N: usize> Grid<'job, N> {
     pub(crate) unsafe fn checked<T: bytemuck::Pod, R>(
         &mut self,
         routine: Routine,
-        operation: Operation,
+        operation: Signature,
         calls: impl FnOnce(CollectiveGuard, &grid::Grid) -> R,
     ) -> R {
         assert!(self.has_its_team(), "the grid's team was swapped for another");

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
 use bytemuck::Pod;
-use shmem_core::{Operation, Routine, grid};
+use shmem_core::{Routine, Signature, grid};
 
 use crate::tools::enter;
 use crate::{Error, Grid, Section};
@@ -105,7 +105,7 @@ impl<'job, const N: usize> Grid<'job, N> {
                 source_strides: &source.strides,
             });
         }
-        let operation = Operation::create_halo(0);
+        let operation = Signature::create_halo(0);
         // SAFETY: the core compares the faces.
         let core = unsafe {
             self.checked::<T, _>(routine, operation, |team, grid| grid::Halo::create(team, grid, &checked_faces))

@@ -84,9 +84,9 @@ fn run_on<T>(
 /// An error and the chain of its sources, on one line.
 fn with_causes(error: &dyn std::error::Error) -> String {
     /// A chain may be a loop.
-    const MOST_CAUSES: usize = 16;
+    const MAX_CAUSES: usize = 16;
     let mut line = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| cause.source()).take(MOST_CAUSES) {
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).take(MAX_CAUSES) {
         // Many errors show their source themselves.
         let cause = cause.to_string();
         if !line.contains(&cause) {

@@ -1,7 +1,7 @@
 //! Phases: spans between two barriers in which every member has promised what it will not do to an array.
 
 use bytemuck::Pod;
-use shmem_core::{Operation, Routine, rma};
+use shmem_core::{Routine, Signature, rma};
 
 use crate::job::NoUnwinding;
 use crate::mode::{Plain, ReadOnly};
@@ -36,7 +36,7 @@ impl<T: Pod, M> Sym<'_, T, M> {
         team: &mut Team<'job>,
         work: impl FnOnce(&mut [T], &mut Team<'job>) -> R,
     ) -> R {
-        let barriers = [Operation::enter_exclusive, Operation::leave_exclusive];
+        let barriers = [Signature::enter_exclusive, Signature::leave_exclusive];
         self.name().between_barriers(team, Routine(&"Sym::exclusive"), barriers, |team| {
             // SAFETY: every member has completed its accesses and is in this phase, where it has no other way to the
             // array. Shared memory is always initialised, and any bytes are a `T`.
@@ -52,7 +52,7 @@ impl<T: Pod, M> Sym<'_, T, M> {
         team: &mut Team<'job>,
         work: impl FnOnce(Frozen<'_, T, M>, &mut Team<'job>) -> R,
     ) -> R {
-        let barriers = [Operation::enter_frozen, Operation::leave_frozen];
+        let barriers = [Signature::enter_frozen, Signature::leave_frozen];
         self.name().between_barriers(team, Routine(&"Sym::frozen"), barriers, |team| work(Frozen(self), team))
     }
 }
@@ -65,7 +65,7 @@ impl Name {
         self,
         team: &mut Team<'job>,
         routine: Routine,
-        barriers: [fn(usize) -> Operation; 2],
+        barriers: [fn(usize) -> Signature; 2],
         work: impl FnOnce(&mut Team<'job>) -> R,
     ) -> R {
         self.require_team(team);

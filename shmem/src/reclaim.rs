@@ -12,7 +12,7 @@ use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard};
 
 use bytemuck::{Pod, Zeroable};
-use shmem_core::{Operation, Routine, heap, lock};
+use shmem_core::{Routine, Signature, heap, lock};
 
 use crate::job::without_unwinding;
 use crate::{Team, op};
@@ -57,7 +57,7 @@ impl Allocation {
             match self.kind {
                 Kind::World => heap::free(team.guard(routine), self.block),
                 Kind::Team => team.guard(routine).free(self.block),
-                Kind::Uneven => team.guard(routine).labelled(&Operation::group_free(self.name)).free_group(self.block),
+                Kind::Uneven => team.guard(routine).labelled(&Signature::group_free(self.name)).free_group(self.block),
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 use shmem_core::exact::Real;
-use shmem_core::{Dst, Operation, Routine, Src};
+use shmem_core::{Dst, Routine, Signature, Src};
 
 use crate::job::without_unwinding;
 use crate::op::{self, Arithmetic};
@@ -63,7 +63,7 @@ impl Team<'_> {
     #[inline(always)]
     #[track_caller]
     fn reduce_buffers<T: Pod>(&mut self, source: Src, dest: Dst, op: impl Fn(T, T) -> T) {
-        let (routine, operation) = (Routine(&"Team::reduce"), Operation::reduce(source.len()));
+        let (routine, operation) = (Routine(&"Team::reduce"), Signature::reduce(source.len()));
         // SAFETY: the length and the element's size are compared.
         unsafe { self.combining(routine, operation, 0, op, |team, op| team.reduce(dest, source, op)) }
     }
@@ -72,7 +72,7 @@ impl Team<'_> {
     #[track_caller]
     pub fn reduce_in_order<T: Pod>(&mut self, source: &[T], dest: &mut [T], op: impl Fn(T, T) -> T) {
         require_same_len(source, dest);
-        let (routine, operation) = (Routine(&"Team::reduce_in_order"), Operation::reduce_in_order(size_of_val(source)));
+        let (routine, operation) = (Routine(&"Team::reduce_in_order"), Signature::reduce_in_order(size_of_val(source)));
         // SAFETY: the length and the element's size are compared.
         unsafe {
             self.combining(routine, operation, 0, op, |team, op| {
@@ -87,7 +87,7 @@ impl Team<'_> {
     /// If `root` is not a member.
     #[track_caller]
     pub fn reduce_to<T: Pod>(&mut self, root: usize, source: &[T], op: impl Fn(T, T) -> T) -> Option<Vec<T>> {
-        let (routine, operation) = (Routine(&"Team::reduce_to"), Operation::reduce_to(size_of_val(source)));
+        let (routine, operation) = (Routine(&"Team::reduce_to"), Signature::reduce_to(size_of_val(source)));
         let mut result =
             (self.world_pe(root) == self.world_pe(self.me())).then(|| Vec::<T>::with_capacity(source.len()));
         // SAFETY: the root has room for the result, which fills it; the length, the element's size and the root are
@@ -158,7 +158,7 @@ impl Team<'_> {
     #[track_caller]
     fn scan_as<T: Pod>(&mut self, source: &[T], dest: &mut [T], op: impl Fn(T, T) -> T, inclusive: bool) {
         require_same_len(source, dest);
-        let kind = if inclusive { Operation::scan } else { Operation::exclusive_scan };
+        let kind = if inclusive { Signature::scan } else { Signature::exclusive_scan };
         let (routine, operation) = (Routine(&"Team::scan"), kind(size_of_val(source)));
         // SAFETY: the length and the element's size are compared.
         unsafe {

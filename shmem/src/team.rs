@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use shmem_core::{BadList, BadSplit, CollectiveGuard, Operation, Routine, fail, job};
+use shmem_core::{BadList, BadSplit, CollectiveGuard, Routine, Signature, fail, job};
 
 use crate::Error;
 use crate::agreement::Compared;
@@ -243,12 +243,12 @@ impl<'job> Team<'job> {
             .map_err(|_| Error::BadTeam)
     }
 
-    /// A barrier that nobody leaves unless all members give the same operation.
+    /// A barrier that nobody leaves unless all members give the same signature.
     #[inline]
     #[track_caller]
-    pub(crate) fn barrier_as(&mut self, routine: Routine, operation: Operation) {
+    pub(crate) fn barrier_as(&mut self, routine: Routine, signature: Signature) {
         let _call = Call::of_caller(routine);
-        without_unwinding(routine, || self.guard(routine).barrier_as(operation));
+        without_unwinding(routine, || self.guard(routine).barrier_as(signature));
     }
 }
 

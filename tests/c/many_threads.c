@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { IDLE = 1100, BUSY = 2, OVERLAPS = 100000, MOST_CALLS = 5000000 };
+enum { IDLE = 1100, BUSY = 2, OVERLAPS = 100000, MAX_CALLS = 5000000 };
 static pthread_barrier_t idle_have_called, all_are_done;
 static long word;
 static _Atomic long calls, overlaps;
@@ -26,7 +26,7 @@ static void *work(void *argument) {
         const long before = calls;
         shmem_long_p(&word, 1, 0);
         if (calls++ != before && number >= IDLE) overlaps++;
-    } while (number >= IDLE && overlaps < OVERLAPS && calls < MOST_CALLS);
+    } while (number >= IDLE && overlaps < OVERLAPS && calls < MAX_CALLS);
     if (number < IDLE) pthread_barrier_wait(&idle_have_called);
     pthread_barrier_wait(&all_are_done);
     return NULL;

@@ -16,7 +16,7 @@ use crate::event::{self, Event};
 use crate::rma::wait;
 use crate::runtime::Runtime;
 use crate::team::{await_partner, id};
-use crate::{CollectiveGuard, Operation, Routine, fail};
+use crate::{CollectiveGuard, Routine, Signature, fail};
 
 /// What a session keeps of its halos.
 #[derive(Default)]
@@ -74,7 +74,7 @@ struct Part {
 
 impl Message {
     fn add(&mut self, index: usize, face: &Face, buffer: *mut u8, strides: &[isize]) -> Result<(), BadShape> {
-        /// Keeps the arithmetic on slots from overflowing. No host has this much memory.
+        /// Keeps the arithmetic on cells from overflowing. No host has this much memory.
         const MAX_LEN: usize = 1 << 48;
         let step =
             |inner: &mut isize, &count: &usize| Some(std::mem::replace(inner, inner.wrapping_mul(count as isize)));
@@ -183,14 +183,14 @@ impl Halo {
         });
         let (wrapped, [wrapping, unwrapping], messages) =
             agree(team, planned, "lists of shifts", &format!("{shifts:?}"))?;
-        let ([tag], _) = team.vote_and_compare(Operation::create_halo(0), [id::draw(team.runtime)], "");
+        let ([tag], _) = team.vote_and_compare(Signature::create_halo(0), [id::draw(team.runtime)], "");
         team.runtime.halos.free_finished_links();
         let mut links = Vec::new();
         for (rank, [outgoing, incoming]) in messages {
             let link = Link::new(team.peer(routine, rank), tag, outgoing.len, incoming.len);
             // A form is short enough for one message.
             outgoing.parts.iter().for_each(|part| link.peer.send_tagged(tag, 0, bytemuck::cast_slice(&part.form)));
-            link.peer.send_tagged(tag, link.slots_offset() as u64, &[]);
+            link.peer.send_tagged(tag, link.cells_offset() as u64, &[]);
             links.push((rank, Neighbour { link, outgoing, unannounced: false }, incoming));
         }
         // The network's messages take longest, so they leave first.
@@ -204,7 +204,7 @@ impl Halo {
                 }
                 arrivals.push(Arrival { from: Some(neighbours.len()), part });
             }
-            neighbour.link.peer_slots = team.next_message(routine, rank, tag).word as usize;
+            neighbour.link.peer_cells = team.next_message(routine, rank, tag).word as usize;
             neighbours.push(neighbour);
         }
         if let Err(error) = agree(team, matched, "faces", "") {
@@ -266,7 +266,7 @@ impl Halo {
         while let Some(pe) = self.advance(routine) {
             if self.has_sent() {
                 let has_come = || self.advance(routine) != Some(pe);
-                await_partner(runtime, routine, Operation::exchange_halo(0), pe, has_come)
+                await_partner(runtime, routine, Signature::exchange_halo(0), pe, has_come)
                     .unwrap_or_else(|departed| departed.end_job(routine, None));
             } else {
                 // A slow network must not be taken for a neighbour that has skipped the exchange.
@@ -311,7 +311,7 @@ impl Halo {
         self.wait(routine);
         for mut link in self.close() {
             let pe = link.peer.pe;
-            await_partner(runtime, routine, Operation::destroy_halo(0), pe, || link.is_finished())
+            await_partner(runtime, routine, Signature::destroy_halo(0), pe, || link.is_finished())
                 .unwrap_or_else(|departed| departed.end_job(routine, None));
             if link.peer_rounds() != Some(self.round) {
                 started_unequally(routine, pe);
@@ -323,7 +323,7 @@ impl Halo {
 
     fn close(&mut self) -> Vec<Link> {
         let links = Vec::from_iter(self.neighbours.drain(..).map(|neighbour| neighbour.link));
-        // SAFETY: `create` learnt where the peers' slots are, and the links leave the halo here.
+        // SAFETY: `create` learnt where the peers' cells are, and the links leave the halo here.
         links.iter().for_each(|link| unsafe { link.close(self.round) });
         links
     }

@@ -1,7 +1,7 @@
 //! One message each way in every round, between two PEs.
 //!
-//! Each PE has two slots for the other's messages, used in turn. A PE starts a round only after it has the other's
-//! message of the round before, which was sent after the round before that was read. So a slot is always free.
+//! Each PE has two cells for the other's messages, used in turn. A PE starts a round only after it has the other's
+//! message of the round before, which was sent after the round before that was read. So a cell is always free.
 //!
 //! When a PE has finished with a link it *closes* it: it tells the other how many rounds it started, and sends no more.
 
@@ -12,10 +12,10 @@ use crate::net::{Counter, Net};
 use crate::rma::remote::Remote;
 use crate::tuning::HALO_RMA_FROM;
 
-/// A slot starts with the number of its round, in the cache line of the first data.
+/// A cell starts with the number of its round, in the cache line of the first data.
 const HEADER: usize = 16;
-/// The slots follow the word in which a neighbour on this host closes the link.
-const FIRST_SLOT: usize = 128;
+/// The cells follow the word in which a neighbour on this host closes the link.
+const FIRST_CELL: usize = 128;
 /// Beside the number of a PE's last round: it has closed the link.
 const CLOSED: u64 = 1 << 63;
 
@@ -24,9 +24,9 @@ pub struct Link {
     tag: u64,
     send_len: usize,
     receive_len: usize,
-    slots: Buffer,
-    /// The offset of the peer's slots.
-    pub peer_slots: usize,
+    cells: Buffer,
+    /// The offset of the peer's cells.
+    pub peer_cells: usize,
     route: Route,
     /// The last round that the peer's message has come for, and what that tagged message held.
     heard: u64,
@@ -36,7 +36,7 @@ pub struct Link {
 }
 
 enum Route {
-    /// The peer's slot on this host.
+    /// The peer's cell on this host.
     Mapped(usize),
     Network {
         net: &'static Net,
@@ -45,32 +45,32 @@ enum Route {
     },
 }
 
-fn slot_len(len: usize) -> usize {
+fn cell_len(len: usize) -> usize {
     (HEADER + len).next_multiple_of(128)
 }
 
-fn slot_start(round: u64, len: usize) -> usize {
-    FIRST_SLOT + (round & 1) as usize * slot_len(len)
+fn cell_start(round: u64, len: usize) -> usize {
+    FIRST_CELL + (round & 1) as usize * cell_len(len)
 }
 
 impl Link {
     pub fn new(peer: Remote<'static>, tag: u64, send_len: usize, receive_len: usize) -> Self {
         let buffer = |len| Buffer::new(peer.routine, peer.runtime, len);
-        let slots = buffer(FIRST_SLOT + 2 * slot_len(receive_len));
-        for word in [0, slot_start(0, receive_len), slot_start(1, receive_len)] {
+        let cells = buffer(FIRST_CELL + 2 * cell_len(receive_len));
+        for word in [0, cell_start(0, receive_len), cell_start(1, receive_len)] {
             // SAFETY: the word lies in the new block.
-            unsafe { slots.ptr().add(word).cast::<u64>().write(0) };
+            unsafe { cells.ptr().add(word).cast::<u64>().write(0) };
         }
         let route = match peer.net() {
             Some(net) => Route::Network { net, outgoing: buffer(send_len), writes: Counter::default() },
             None => Route::Mapped(peer.runtime.placement.slot_of(peer.pe).expect("the PE is a neighbour")),
         };
         let (heard, tagged, peer_rounds) = (0, Vec::new(), None);
-        Self { peer, tag, send_len, receive_len, slots, peer_slots: 0, route, heard, tagged, peer_rounds }
+        Self { peer, tag, send_len, receive_len, cells, peer_cells: 0, route, heard, tagged, peer_rounds }
     }
 
-    pub fn slots_offset(&self) -> usize {
-        self.slots.offset()
+    pub fn cells_offset(&self) -> usize {
+        self.cells.offset()
     }
 
     pub fn is_mapped(&self) -> bool {
@@ -80,19 +80,19 @@ impl Link {
     /// Has `pack` write the round's message, and sends it. Returns whether `announce` must follow.
     ///
     /// # Safety
-    /// The peer expects `send_len` bytes in `peer_slots`, and the round before is complete.
+    /// The peer expects `send_len` bytes in `peer_cells`, and the round before is complete.
     #[inline]
     pub unsafe fn send(&self, round: u64, pack: impl FnOnce(*mut u8)) -> bool {
-        let (space, slot) = (self.peer.runtime.space, self.peer_slots + slot_start(round, self.send_len));
+        let (space, cell) = (self.peer.runtime.space, self.peer_cells + cell_start(round, self.send_len));
         let len = self.send_len;
-        // SAFETY: the peer's slot is free, and `outgoing` is not used again until its writes are complete.
+        // SAFETY: the peer's cell is free, and `outgoing` is not used again until its writes are complete.
         unsafe {
             match &self.route {
                 &Route::Mapped(neighbour) => {
-                    let slot = space.address(neighbour, slot);
-                    pack(slot.add(HEADER));
+                    let cell = space.address(neighbour, cell);
+                    pack(cell.add(HEADER));
                     // Release pairs with `receive`.
-                    AtomicU64::from_ptr(slot.cast()).store(round, Ordering::Release);
+                    AtomicU64::from_ptr(cell.cast()).store(round, Ordering::Release);
                     space.control(neighbour).wake();
                 }
                 Route::Network { net, outgoing, writes } => {
@@ -101,7 +101,7 @@ impl Link {
                         self.peer.send_tagged(self.tag, round, std::slice::from_raw_parts(outgoing.ptr(), len));
                         return false;
                     }
-                    self.peer.write_to_announce(slot + HEADER, outgoing.ptr(), len - net.tail_len(len), writes);
+                    self.peer.write_to_announce(cell + HEADER, outgoing.ptr(), len - net.tail_len(len), writes);
                     return true;
                 }
             }
@@ -109,7 +109,7 @@ impl Link {
         false
     }
 
-    /// Tells the peer that the round's message is in its slot, but for the tail that comes along.
+    /// Tells the peer that the round's message is in its cell, but for the tail that comes along.
     pub fn announce(&self, round: u64) {
         let Route::Network { net, outgoing, writes } = &self.route else { return };
         // SAFETY: `send` has packed the message there.
@@ -130,7 +130,7 @@ impl Link {
             return true;
         } else if !self.is_mapped() {
             self.take_message();
-        } else if self.load(slot_start(round, self.receive_len)) == round {
+        } else if self.load(cell_start(round, self.receive_len)) == round {
             self.heard = round;
         } else {
             self.note_closing(self.load(0));
@@ -141,7 +141,7 @@ impl Link {
     #[inline]
     fn load(&self, offset: usize) -> u64 {
         // SAFETY: the callers name aligned words of the block. Acquire pairs with `send` and `close`.
-        unsafe { AtomicU64::from_ptr(self.slots.ptr().add(offset).cast()) }.load(Ordering::Acquire)
+        unsafe { AtomicU64::from_ptr(self.cells.ptr().add(offset).cast()) }.load(Ordering::Acquire)
     }
 
     #[inline]
@@ -159,9 +159,9 @@ impl Link {
             (self.heard, self.tagged) = (tagged.word, tagged.data);
             if self.tagged.len() != self.receive_len {
                 let written = self.receive_len.checked_sub(self.tagged.len()).expect("the shapes were compared");
-                // SAFETY: what came is the tail of a message, which ends where the slot's message does.
+                // SAFETY: what came is the tail of a message, which ends where the cell's message does.
                 unsafe {
-                    self.slot_data().add(written).copy_from_nonoverlapping(self.tagged.as_ptr(), self.tagged.len())
+                    self.cell_data().add(written).copy_from_nonoverlapping(self.tagged.as_ptr(), self.tagged.len())
                 };
             }
         }
@@ -169,14 +169,14 @@ impl Link {
     }
 
     #[inline]
-    fn slot_data(&self) -> *mut u8 {
-        self.slots.ptr().wrapping_add(slot_start(self.heard, self.receive_len) + HEADER)
+    fn cell_data(&self) -> *mut u8 {
+        self.cells.ptr().wrapping_add(cell_start(self.heard, self.receive_len) + HEADER)
     }
 
     /// The message that `receive` last reported. It stays until this PE sends again.
     #[inline]
     pub fn message(&self) -> *const u8 {
-        if self.tagged.len() == self.receive_len { self.tagged.as_ptr() } else { self.slot_data() }
+        if self.tagged.len() == self.receive_len { self.tagged.as_ptr() } else { self.cell_data() }
     }
 
     #[inline]
@@ -187,13 +187,13 @@ impl Link {
     /// Tells the peer that this PE has started `rounds`, and sends no more. It waits for nobody.
     ///
     /// # Safety
-    /// `peer_slots` is set, and this is the first call.
+    /// `peer_cells` is set, and this is the first call.
     pub unsafe fn close(&self, rounds: u64) {
         let space = self.peer.runtime.space;
         match self.route {
             Route::Mapped(neighbour) => {
                 // SAFETY: the peer keeps its block until it has seen this word. Release pairs with `load`.
-                unsafe { AtomicU64::from_ptr(space.address(neighbour, self.peer_slots).cast()) }
+                unsafe { AtomicU64::from_ptr(space.address(neighbour, self.peer_cells).cast()) }
                     .store(rounds | CLOSED, Ordering::Release);
                 space.control(neighbour).wake();
             }
@@ -212,9 +212,9 @@ impl Link {
     }
 
     /// # Safety
-    /// The peer writes to the slots no more, our writes are complete, and the link's session is still open.
+    /// The peer writes to the cells no more, our writes are complete, and the link's session is still open.
     pub unsafe fn free(self) {
-        self.slots.free();
+        self.cells.free();
         if let Route::Network { outgoing, .. } = self.route {
             outgoing.free();
         }

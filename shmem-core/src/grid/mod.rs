@@ -17,7 +17,7 @@ pub(crate) use self::halo::Halos;
 pub use self::halo::{Face, Halo};
 use crate::data::pattern::{BadShape, MAX_DIMS};
 use crate::topology::grid as layout;
-use crate::{BadList, CollectiveGuard, Operation, Routine, Team};
+use crate::{BadList, CollectiveGuard, Routine, Signature, Team};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BadGrid {
@@ -156,7 +156,7 @@ fn tiles(block: &[usize], dims: &[usize]) -> Result<(), BadGrid> {
 /// Gives `own` back if every member's is `Ok` and all have the same `arguments`, which are called `name`.
 fn agree<T>(team: CollectiveGuard, own: Result<T, BadGrid>, name: &'static str, arguments: &str) -> Result<T, BadGrid> {
     let refusal = if own.is_ok() { 0 } else { team.runtime.placement.me as u64 + 1 };
-    let ([refusal], comparison) = team.vote_and_compare(Operation::create_grid(0), [refusal], arguments);
+    let ([refusal], comparison) = team.vote_and_compare(Signature::create_grid(0), [refusal], arguments);
     let own = own?;
     match refusal {
         0 => comparison.map(|()| own).map_err(|_| BadGrid::Disagreement(name)),

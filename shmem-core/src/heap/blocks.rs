@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::events;
 use crate::event::Family;
 use crate::runtime::Runtime;
-use crate::team::Operation;
+use crate::team::Signature;
 use crate::tuning::ROUNDS_IN_GAPS;
 use crate::{CollectiveGuard, Ctx, Routine, fail, report};
 
@@ -83,7 +83,7 @@ impl CollectiveGuard<'_> {
         let heap = &self.runtime.space.heap;
         let mine = if size == 0 { 0 } else { heap.lock().allocate_high(size, Family::Group).unwrap_or(NO_ROOM) };
         Ctx::DEFAULT.complete(self.runtime);
-        let all = self.gather_as(Operation::group_allocate(0), mine);
+        let all = self.gather_as(Signature::group_allocate(0), mine);
         assert_eq!(blocks.len(), all.len(), "there is an entry for each member");
         blocks.iter_mut().zip(all).for_each(|(block, address)| *block = address as *mut u8);
         let Some(rank) = blocks.iter().position(|block| block.addr() == NO_ROOM) else { return Ok(()) };
@@ -116,7 +116,7 @@ impl CollectiveGuard<'_> {
             // Members whose gaps alternate would need a round for each gap. Only a full heap is searched to the end.
             if rounds == ROUNDS_IN_GAPS {
                 let mine = self.runtime.space.heap.lock().depth_below_all(size) as u64;
-                let [below_all, _] = self.barrier_with_max(Operation::team_allocate(size), [mine, 0]);
+                let [below_all, _] = self.barrier_with_max(Signature::team_allocate(size), [mine, 0]);
                 if let Ok(address) = self.try_from(size, below_all as usize) {
                     return Some(address);
                 }
@@ -133,7 +133,7 @@ impl CollectiveGuard<'_> {
         let heap = &self.runtime.space.heap;
         let mine = (size > 0).then(|| heap.lock().reserve_high(size, least_depth)).flatten();
         let vote = mine.unwrap_or_else(|| vote_without_room(self.runtime)) as u64;
-        let [deepest, shallowest_inverted] = self.barrier_with_max(Operation::team_allocate(size), [vote, !vote]);
+        let [deepest, shallowest_inverted] = self.barrier_with_max(Signature::team_allocate(size), [vote, !vote]);
         match mine {
             Some(depth) if deepest == !shallowest_inverted => return Ok(heap.lock().confirm_high(depth, Family::Team)),
             Some(depth) => heap.lock().cancel_high(depth),

@@ -8,7 +8,7 @@ use crate::data::copy;
 use crate::event::Family;
 use crate::heap::blocks::{explain_shortage, lacking_pe, not_a_block, vote_without_room};
 use crate::runtime::Runtime;
-use crate::team::Operation;
+use crate::team::Signature;
 use crate::{CollectiveGuard, Routine, fail};
 
 const SYMMETRIC: events::Owners = (Family::Symmetric, None);
@@ -62,7 +62,7 @@ fn retire(world: CollectiveGuard, block: *mut u8) {
     let (routine, runtime) = (world.routine(), world.runtime);
     let offset = block.addr().wrapping_sub(runtime.space.heap_range().start);
     let len = len_of(routine, runtime, block);
-    world.barrier_as(Operation::free(offset));
+    world.barrier_as(Signature::free(offset));
     runtime.teams.active_sets.forget(routine, block.addr()..block.addr() + len);
 }
 
@@ -89,15 +89,15 @@ pub unsafe fn reallocate(world: CollectiveGuard, block: *mut u8, size: usize) ->
 unsafe fn resize(world: CollectiveGuard, block: *mut u8, size: usize) -> Option<usize> {
     let (routine, runtime) = (world.routine(), world.runtime);
     let old_len = len_of(routine, runtime, block);
-    let (heap, operation) = (&runtime.space.heap, Operation::reallocate(size));
+    let (heap, signature) = (&runtime.space.heap, Signature::reallocate(size));
     if size <= old_len {
-        world.barrier_as(operation);
+        world.barrier_as(signature);
         heap.lock().resize(block.addr(), size);
         return Some(block.addr());
     }
     // Growing disturbs nobody, so it can come before the barrier, which then carries the vote.
     let is_stuck = heap.lock().resize(block.addr(), size).is_none();
-    if world.barrier_with_max(operation, [is_stuck.into()]) == [0] {
+    if world.barrier_with_max(signature, [is_stuck.into()]) == [0] {
         return Some(block.addr());
     }
     heap.lock().resize(block.addr(), old_len);
@@ -126,7 +126,7 @@ impl CollectiveGuard<'_> {
     /// # Safety
     /// No PE uses the blocks afterwards.
     pub unsafe fn free_group(self, mine: *mut u8) {
-        self.barrier_as(Operation::group_free(0));
+        self.barrier_as(Signature::group_free(0));
         release(self.routine(), self.runtime, (Family::Group, Some(self)), mine);
     }
 
@@ -136,7 +136,7 @@ impl CollectiveGuard<'_> {
     /// As for `free_group`.
     pub unsafe fn free(self, block: *mut u8) {
         let offset = block.addr().saturating_sub(self.runtime.space.heap_range().start);
-        self.barrier_as(Operation::team_free(offset));
+        self.barrier_as(Signature::team_free(offset));
         release(self.routine(), self.runtime, (Family::Team, Some(self)), block);
     }
 }
@@ -152,7 +152,7 @@ fn release(routine: Routine, runtime: &Runtime, owners @ (family, _): events::Ow
 fn agree(world: CollectiveGuard, size: usize, block: Option<usize>) -> Option<usize> {
     let (routine, runtime) = (world.routine(), world.runtime);
     let mine = block.unwrap_or_else(|| vote_without_room(runtime)) as u64;
-    let [vote] = world.barrier_with_max(Operation::allocate(size), [mine]);
+    let [vote] = world.barrier_with_max(Signature::allocate(size), [mine]);
     match block {
         Some(address) if vote == mine => Some(address),
         _ => give_up(routine, runtime, size, block, vote as usize),

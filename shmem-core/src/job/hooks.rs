@@ -11,7 +11,7 @@ use super::{exit, launcher};
 use crate::memory::{fork, peer_map};
 use crate::os::{dormancy, loader, stdio, threads};
 use crate::runtime::Runtime;
-use crate::team::Operation;
+use crate::team::Signature;
 use crate::{Routine, fail};
 
 unsafe extern "C" {
@@ -153,7 +153,7 @@ extern "C" fn destructor() {
         }
         stdio::flush_standard_streams();
         // SAFETY: a C program may not exit while it is in a collective, and a Rust one is refused above.
-        if unsafe { super::leave(EXIT, Operation::EXIT) } {
+        if unsafe { super::leave(EXIT, Signature::EXIT) } {
             life::apply(Change::LeftAtExit);
         }
     }

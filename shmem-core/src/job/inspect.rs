@@ -13,7 +13,7 @@ use crate::rma::wait::{self, liveness};
 use crate::runtime::Runtime;
 use crate::settings::Settings;
 use crate::team::id::{PROFILE_TAG, TIMEOUT_TAG};
-use crate::{Operation, Routine, Team};
+use crate::{Routine, Signature, Team};
 
 /// A view of this PE, which stays valid between sessions too. PEs have their numbers in the world.
 #[derive(Clone, Copy)]
@@ -124,7 +124,7 @@ impl Inspector {
             self.send(routine, PROFILE_TAG, bytes);
         }
         // SAFETY: the caller's promise, and at that stage the world is in no other collective.
-        unsafe { Team::world(routine).guard(routine) }.barrier_as(Operation::FINALIZE);
+        unsafe { Team::world(routine).guard(routine) }.barrier_as(Signature::FINALIZE);
         all
     }
 

@@ -9,23 +9,23 @@ use crate::memory::control::Fate;
 use crate::rma::wait;
 use crate::rma::wait::liveness::WITHOUT_FINALIZE;
 use crate::runtime::Runtime;
-use crate::team::Operation;
+use crate::team::Signature;
 use crate::{CollectiveGuard, Ctx};
 
 /// Completes all that this PE has started, and tells the others that it has left.
-pub fn pass_last_barrier(world: CollectiveGuard, operation: Operation) {
+pub fn pass_last_barrier(world: CollectiveGuard, signature: Signature) {
     let (routine, runtime) = (world.routine(), world.runtime);
     runtime.teams.quiet_all_contexts(routine);
     event::reach(routine, Stage::Closing);
     Ctx::DEFAULT.quiet(routine);
     drain(runtime, Duration::MAX);
-    let how = if operation == Operation::EXIT { WITHOUT_FINALIZE } else { 0 };
+    let how = if signature == Signature::EXIT { WITHOUT_FINALIZE } else { 0 };
     // Release pairs with the load in `liveness`.
     runtime.control().left.store(runtime.session.load(Relaxed) | how, Release);
     if let Some(net) = &runtime.net {
         net.confirm_all(true);
     }
-    world.last_barrier(operation);
+    world.last_barrier(signature);
     event::reach(routine, Stage::Closed);
     runtime.control().liveness.set(Fate::BetweenSessions);
     // Peers now exit as they please, so a confirmation may be lost with its sender.

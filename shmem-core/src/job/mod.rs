@@ -31,7 +31,7 @@ use crate::event::{self, Observer, Stage};
 use crate::memory::peer_map;
 use crate::os::threads::{self, park_forever};
 use crate::runtime::Runtime;
-use crate::team::Operation;
+use crate::team::Signature;
 use crate::{Routine, Team, fail};
 
 /// Joins the job through `launcher`, or else through whatever started the process, or else starts a job of one PE. Only
@@ -125,7 +125,7 @@ pub unsafe fn finalize(routine: Routine) {
     }
     life::apply(Change::Finalize);
     // SAFETY: the caller's promise.
-    if !unsafe { leave(routine, Operation::FINALIZE) } {
+    if !unsafe { leave(routine, Signature::FINALIZE) } {
         return;
     }
     service::stop_threads(runtime);
@@ -145,10 +145,10 @@ pub unsafe fn finalize(routine: Routine) {
 /// # Safety
 /// No other thread runs a collective on the world.
 #[expect(unsafe_code)]
-unsafe fn leave(routine: Routine, operation: Operation) -> bool {
+unsafe fn leave(routine: Routine, signature: Signature) -> bool {
     launcher::check_mpi(routine);
     // SAFETY: the caller's promise; this thread waits meanwhile.
-    let work = move || leaving::pass_last_barrier(unsafe { Team::world(routine).guard(routine) }, operation);
+    let work = move || leaving::pass_last_barrier(unsafe { Team::world(routine).guard(routine) }, signature);
     if life::this_thread_exits()
         && let Ok(has_left) = threads::run_aside(work, || !life::is_ordered())
     {

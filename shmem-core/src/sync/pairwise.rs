@@ -12,7 +12,7 @@ use crate::rma::wait::{self, Departed};
 use crate::runtime::Runtime;
 use crate::team::id::PAIRS_TAG;
 use crate::team::{BadList, await_partner};
-use crate::{Ctx, Operation, Routine, Team};
+use crate::{Ctx, Routine, Signature, Team};
 
 /// What this PE knows of a neighbour. Relaxed throughout: one thread at a time names a given PE.
 #[derive(Default)]
@@ -90,7 +90,7 @@ impl Meeting<'_> {
 
     #[inline]
     fn await_other(&self) -> Result<(), Departed> {
-        let (runtime, pe, call) = (self.team.runtime, self.team.members.pe(self.rank), Operation::sync_with(0));
+        let (runtime, pe, call) = (self.team.runtime, self.team.members.pe(self.rank), Signature::sync_with(0));
         if let Some((_, pair)) = self.neighbour
             && let (meetings @ 2.., Some([_, theirs])) = (pair.meetings.load(Relaxed), pair.counts.get())
         {

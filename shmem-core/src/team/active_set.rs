@@ -20,7 +20,7 @@ use super::{Team, id};
 use crate::event::{self, Event};
 use crate::runtime::Runtime;
 use crate::topology::members::Members;
-use crate::{Operation, Routine, fail};
+use crate::{Routine, Signature, fail};
 
 const SLOTS: usize = 1024;
 /// A key lies in one of this many slots from its hash on.
@@ -217,7 +217,7 @@ fn create(routine: Routine, start: i32, log_stride: i32, size: i32, psync: *cons
     let tag = id::psync_tag(if is_in_heap || runtime.space.programs.is_one() { offset } else { 0 });
     let max_board_bytes = MAX_BOARD_BYTES.min(runtime.space.layout.scratch / 4);
     let keeps = |draft: &Draft| sets.reserve(key, draft.board_len(), max_board_bytes);
-    let verdict = draft.agree(routine, Operation::active_set(0), tag, keeps);
+    let verdict = draft.agree(routine, Signature::active_set(0), tag, keeps);
     let verdict = verdict.unwrap_or_else(|error| fail(routine, error));
     let (team, cache) = (draft.register(routine, verdict.id), &mut *sets.cache.lock());
     if !verdict.is_unanimous {

@@ -14,7 +14,7 @@ use super::log::{CallLog, Counterpart, SAME_CALLS, canonical};
 use super::{Team, id};
 use crate::net::match_queue::Envelope;
 use crate::runtime::Runtime;
-use crate::{Operation, Routine, fail};
+use crate::{Routine, Signature, fail};
 
 /// The routine of a line about a call that this PE has not made.
 const COLLECTIVES: Routine = Routine(&"collectives");
@@ -72,7 +72,7 @@ pub fn audit_finally(world: &Team) {
 /// Once the session `is_ending`, only the world will make more calls.
 fn check_messages(runtime: &Runtime, is_ending: bool) {
     for Envelope { from, tag, word, stamp } in runtime.match_queue.stamped_envelopes(id::is_inquiry) {
-        let (team, word) = (id::of_tag(tag), word & Operation::WORD);
+        let (team, word) = (id::of_tag(tag), word & Signature::WORD);
         let is_over = is_ending && team != id::WORLD && !id::is_inquiry(tag);
         let log = runtime.teams.logs.lock().by_team.get(&team).cloned();
         match (log.as_deref(), log.as_ref().map(|log| log.counterpart(stamp))) {
@@ -116,7 +116,7 @@ fn check_live_board(team: &Team) {
     let Some(board) = team.board.as_ref().filter(|board| board.is_held_here()) else { return };
     let (step, ours) = board.last_post(0);
     // Relaxed: only this thread uses it.
-    if !Operation::unpack(ours).is_one_way() || team.audited.load(Relaxed) == ours << 8 | u64::from(step) {
+    if !Signature::unpack(ours).is_one_way() || team.audited.load(Relaxed) == ours << 8 | u64::from(step) {
         return;
     }
     let mut have_all_posted = true;

@@ -1,8 +1,8 @@
 //! Where a team's members on one host meet.
 //!
-//! Collectives advance in numbered steps. In each, every member posts a header, which holds the step's number and a
-//! word that names the operation, and perhaps some data. Steps alternate between two slots, and a member posts only
-//! when it has seen everyone's previous header: so data stays readable until its reader posts again.
+//! Collectives advance in numbered steps. In each, every member posts a header, which holds the step's number and the
+//! call's signature, and perhaps some data. Steps alternate between two cells, and a member posts only when it has seen
+//! everyone's previous header: so data stays readable until its reader posts again.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -60,9 +60,9 @@ pub struct Board {
     me: usize,
     /// The most data in one post.
     body: usize,
-    /// The size of a slot in words: its header, and data that is short enough. Two members share one cache line,
+    /// The size of a cell in words: its header, and data that is short enough. Two members share one cache line,
     /// which halves the time of a barrier; more would fight over it.
-    slot_words: usize,
+    cell_words: usize,
     /// This member's last header.
     posted: Cell<u64>,
     /// Members below this index are known to have posted it too.
@@ -72,7 +72,7 @@ pub struct Board {
     block: Option<BoardBlock>,
 }
 
-// SAFETY: only a `Call` uses the cells, and only the holder of the team's guard makes one. The pointer is to atomics.
+// SAFETY: only a `Call` uses the `Cell`s, and only the holder of the team's guard makes one. The pointer is to atomics.
 unsafe impl Sync for Board {}
 // SAFETY: as above.
 unsafe impl Send for Board {}
@@ -85,13 +85,13 @@ pub struct Disagreement {
 }
 
 impl Board {
-    const fn slot_words(members: usize) -> usize {
+    const fn cell_words(members: usize) -> usize {
         if members <= 2 { 2 } else { LINE / 8 }
     }
 
     /// How much of the board must be zero at first.
     const fn headers_len(members: usize) -> usize {
-        (members * 2 * Self::slot_words(members) * 8).next_multiple_of(2 * LINE)
+        (members * 2 * Self::cell_words(members) * 8).next_multiple_of(2 * LINE)
     }
 
     fn body_len(members: usize, is_wide: bool) -> usize {
@@ -124,13 +124,13 @@ impl Board {
     /// # Safety
     /// `base` is aligned to a cache line, and is the start of the headers of a board that stays mapped.
     unsafe fn new(base: *mut u8, members: usize, me: usize, is_wide: bool) -> Self {
-        let slot_words = Self::slot_words(members);
+        let cell_words = Self::cell_words(members);
         Self {
             headers: base.cast(),
             members,
             me,
             body: Self::body_len(members, is_wide),
-            slot_words,
+            cell_words,
             posted: Cell::new(0),
             seen: Cell::new(members),
             pair_data: Default::default(),
@@ -163,32 +163,32 @@ impl Board {
     }
 
     #[inline(always)]
-    fn slot(&self, member: usize, header: u64) -> usize {
+    fn cell(&self, member: usize, header: u64) -> usize {
         assert!(member < self.members);
         member * 2 + (header & 1) as usize
     }
 
     #[inline(always)]
-    fn header(&self, slot: usize) -> *const AtomicU64 {
-        self.headers.wrapping_add(slot * self.slot_words)
+    fn header(&self, cell: usize) -> *const AtomicU64 {
+        self.headers.wrapping_add(cell * self.cell_words)
     }
 
     #[inline(always)]
-    fn data(&self, slot: usize, len: usize) -> Dst<'_> {
-        let start = if len <= (self.slot_words - 1) * 8 {
-            self.header(slot).wrapping_add(1).cast::<u8>()
+    fn data(&self, cell: usize, len: usize) -> Dst<'_> {
+        let start = if len <= (self.cell_words - 1) * 8 {
+            self.header(cell).wrapping_add(1).cast::<u8>()
         } else {
             assert!(len <= self.body);
-            self.headers.cast::<u8>().wrapping_add(Self::headers_len(self.members) + slot * self.body)
+            self.headers.cast::<u8>().wrapping_add(Self::headers_len(self.members) + cell * self.body)
         };
-        // SAFETY: the slot has room for so much.
+        // SAFETY: the cell has room for so much.
         unsafe { Dst::new(start.cast_mut(), len) }
     }
 
     /// For a pair: the copy of a member's short data.
     #[inline(always)]
     fn pair_data(&self, member: usize, len: usize) -> Dst<'_> {
-        // SAFETY: the bytes are those of a cell.
+        // SAFETY: the bytes are those of a `Cell`.
         unsafe { Dst::new(self.pair_data[member].as_ptr(), 8) }.part(0, len)
     }
 
@@ -201,16 +201,16 @@ impl Board {
     #[inline(always)]
     pub fn post(&self, word: u64, len: usize, fill: impl FnOnce(Dst)) {
         let header = self.begin_step(word);
-        let slot = self.slot(self.me, header);
+        let cell = self.cell(self.me, header);
         if self.members == 2 && len <= 8 {
             fill(self.pair_data(self.me, len));
-            // SAFETY: the slot is on the board. Relaxed: the header publishes it.
-            unsafe { &*self.header(slot).add(1) }.store(self.pair_data[self.me].get(), Relaxed);
+            // SAFETY: the cell is on the board. Relaxed: the header publishes it.
+            unsafe { &*self.header(cell).add(1) }.store(self.pair_data[self.me].get(), Relaxed);
         } else {
-            fill(self.data(slot, len));
+            fill(self.data(cell, len));
         }
-        // SAFETY: the slot is on the board. Release pairs with `has_posted`.
-        unsafe { &*self.header(slot) }.store(header, Release);
+        // SAFETY: the cell is on the board. Release pairs with `has_posted`.
+        unsafe { &*self.header(cell) }.store(header, Release);
     }
 
     /// For a pair: as `post`, with one word of data. Returns a poll, which gives the other member's word once it has
@@ -218,10 +218,10 @@ impl Board {
     #[inline(always)]
     pub fn post_word(&self, word: u64, data: u64) -> impl Fn() -> Option<u64> {
         assert!(self.members == 2);
-        // SAFETY: a pair's headers are four slots of two words.
-        let slots = unsafe { &*self.headers.cast::<[[[AtomicU64; 2]; 2]; 2]>() };
+        // SAFETY: a pair's headers are four cells of two words.
+        let cells = unsafe { &*self.headers.cast::<[[[AtomicU64; 2]; 2]; 2]>() };
         let (me, header) = (self.me & 1, self.begin_step(word));
-        let [own, other] = [me, 1 - me].map(|member| &slots[member][header as usize & 1]);
+        let [own, other] = [me, 1 - me].map(|member| &cells[member][header as usize & 1]);
         // Relaxed: the header publishes the data. Its Release pairs with the other member's Acquire below.
         own[1].store(data, Relaxed);
         own[0].store(header, Release);
@@ -249,9 +249,9 @@ impl Board {
             return Ok(true);
         }
         let expected = self.posted.get();
-        let slot = self.header(self.slot(member, expected));
-        // SAFETY: the slot is on the board.
-        let header = unsafe { &*slot }.load(Acquire);
+        let cell = self.header(self.cell(member, expected));
+        // SAFETY: the cell is on the board.
+        let header = unsafe { &*cell }.load(Acquire);
         if header != expected {
             return if header as u8 == expected as u8 {
                 Err(Disagreement { member, word: header >> 8 })
@@ -261,7 +261,7 @@ impl Board {
         }
         if self.members == 2 {
             // SAFETY: as above.
-            self.pair_data[member].set(unsafe { &*slot.add(1) }.load(Relaxed));
+            self.pair_data[member].set(unsafe { &*cell.add(1) }.load(Relaxed));
             self.seen.set(2);
         }
         Ok(true)
@@ -290,15 +290,15 @@ impl Board {
     #[inline(always)]
     pub fn prefetch(&self, member: usize, len: usize) {
         if self.members == 2 && len > 8 {
-            crate::os::cpu::prefetch(self.data(self.slot(member, self.posted.get()), len).ptr());
+            crate::os::cpu::prefetch(self.data(self.cell(member, self.posted.get()), len).ptr());
         }
     }
 
     /// The step and the word of a member's last post. Any thread may ask, but the answer may be stale unless the member has
     /// finished with the board.
     pub fn last_post(&self, member: usize) -> (u8, u64) {
-        // SAFETY: the slots are on the board. Relaxed: the caller has learnt that, or does not rely on it.
-        let [even, odd] = [0, 1].map(|step| unsafe { &*self.header(self.slot(member, step)) }.load(Relaxed));
+        // SAFETY: the cells are on the board. Relaxed: the caller has learnt that, or does not rely on it.
+        let [even, odd] = [0, 1].map(|step| unsafe { &*self.header(self.cell(member, step)) }.load(Relaxed));
         let last = if odd as u8 == (even as u8).wrapping_add(1) { odd } else { even };
         (last as u8, last >> 8)
     }
@@ -314,7 +314,7 @@ impl Board {
         if self.members == 2 && len <= 8 {
             return self.pair_data(member, len).src();
         }
-        self.data(self.slot(member, self.posted.get()), len).src()
+        self.data(self.cell(member, self.posted.get()), len).src()
     }
 }
 

@@ -7,7 +7,7 @@ use super::board::{Board, BoardBlock};
 use super::{Team, audit, id};
 use crate::runtime::Runtime;
 use crate::topology::members::Members;
-use crate::{Operation, Routine, fail};
+use crate::{Routine, Signature, fail};
 
 /// In a vote, beside a team's number, which leaves both bits clear.
 const NO_ROOM: u64 = 1 << 63;
@@ -56,7 +56,7 @@ impl Draft {
     pub fn agree(
         &mut self,
         routine: Routine,
-        operation: Operation,
+        signature: Signature,
         tag: u64,
         consents: impl Fn(&Self) -> bool,
     ) -> Result<Verdict, NoRoomForTeam> {
@@ -67,14 +67,14 @@ impl Draft {
         let id = if ring[0] == self.team.rank { id::draw(self.team.runtime) } else { 0 };
         with_second_try(|| {
             let room = if self.reserve_board() { 0 } else { NO_ROOM };
-            let vote = self.spread(routine, operation, &ring, id | room | if consents(self) { 0 } else { OBJECTION });
+            let vote = self.spread(routine, signature, &ring, id | room | if consents(self) { 0 } else { OBJECTION });
             (vote & NO_ROOM == 0).then_some(Verdict { id: vote & !OBJECTION, is_unanimous: vote & OBJECTION == 0 })
         })
     }
 
     /// Returns the bits that any member has set. In each round the distance round the ring doubles. Every message holds
     /// its sender's list, so nobody finishes unless all have the same.
-    fn spread(&self, routine: Routine, operation: Operation, ring: &[usize], mut bits: u64) -> u64 {
+    fn spread(&self, routine: Routine, signature: Signature, ring: &[usize], mut bits: u64) -> u64 {
         let (team, description) = (&self.team, self.team.members.description());
         let me = ring.iter().position(|&rank| rank == team.rank).expect("the caller is a member");
         for distance in (0..ring.len().next_power_of_two().ilog2()).map(|round| 1 << round) {
@@ -82,7 +82,7 @@ impl Draft {
             let mut list: &[u8] = bytemuck::cast_slice(&description);
             team.peer(routine, to).send_tagged(team.id, bits, list);
             while !list.is_empty() {
-                let message = team.next_message_in(routine, Some(operation.pack().0), from, team.id);
+                let message = team.next_message_in(routine, Some(signature.pack().0), from, team.id);
                 list = list.strip_prefix(&message.data[..]).unwrap_or_else(|| {
                     let (pe, what) = (team.members.pe(from), if team.id & 1 == 0 { "active set" } else { "list" });
                     fail(

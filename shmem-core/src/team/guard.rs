@@ -16,7 +16,7 @@ use crate::event::{self, Event};
 use crate::os::dormancy;
 use crate::runtime::Runtime;
 use crate::tuning::EXACT_SUMS_AT_ONCE;
-use crate::{Ctx, Element, Operation, Operator, Routine, Team};
+use crate::{Ctx, Element, Operator, Routine, Signature, Team};
 
 /// A team on which this thread alone runs collectives, for one routine of the program's. All its methods are
 /// collective, and end the job if the members' calls differ.
@@ -24,8 +24,8 @@ use crate::{Ctx, Element, Operation, Operator, Routine, Team};
 pub struct CollectiveGuard<'a> {
     team: &'a Team,
     routine: Routine,
-    /// What its calls are compared as, in place of their own operations.
-    label: Option<&'a Operation>,
+    /// What its calls are compared as, in place of their own signatures.
+    label: Option<&'a Signature>,
     thread: PhantomData<*const ()>,
 }
 
@@ -67,13 +67,13 @@ impl<'a> CollectiveGuard<'a> {
     /// # Safety
     /// Members with equal labels make equal calls through it.
     #[inline(always)]
-    pub unsafe fn labelled(self, label: &'a Operation) -> Self {
+    pub unsafe fn labelled(self, label: &'a Signature) -> Self {
         Self { label: Some(label), ..self }
     }
 
     #[inline(always)]
-    fn call(self, operation: Operation) -> Call<'a> {
-        Call::new(self.team, self.routine, self.label.copied().unwrap_or(operation))
+    fn call(self, signature: Signature) -> Call<'a> {
+        Call::new(self.team, self.routine, self.label.copied().unwrap_or(signature))
     }
 
     /// The team, for an event.
@@ -94,7 +94,7 @@ impl<'a> CollectiveGuard<'a> {
         }
     }
 
-    /// Tells the tools how much this member gives to a call whose operation does not say.
+    /// Tells the tools how much this member gives to a call whose signature does not say.
     #[inline(always)]
     fn gives(self, bytes: impl FnOnce() -> usize) {
         event::emit(self.routine, || Event::Message { pe: None, bytes: bytes() });
@@ -111,66 +111,66 @@ impl<'a> CollectiveGuard<'a> {
     /// Waits for every member, and orders plain stores.
     #[inline(always)]
     pub fn sync(self) {
-        self.call(Operation::BARRIER).sync_team();
+        self.call(Signature::BARRIER).sync_team();
     }
 
     /// Completes the default context, then waits for every member.
     #[inline(always)]
     pub fn barrier(self) {
-        self.barrier_as(Operation::BARRIER);
+        self.barrier_as(Signature::BARRIER);
     }
 
-    /// A barrier that pairs only with one of the same operation, which is not that of any other collective.
+    /// A barrier that pairs only with one of the same signature, which is not that of any other collective.
     #[inline(always)]
-    pub fn barrier_as(self, operation: Operation) {
+    pub fn barrier_as(self, signature: Signature) {
         Ctx::DEFAULT.complete(self.runtime);
-        self.call(operation).sync_team();
+        self.call(signature).sync_team();
     }
 
     /// The world's last barrier in a session. Afterwards, a call on any team that is still unmatched ends the job.
-    pub(crate) fn last_barrier(self, operation: Operation) {
-        self.barrier_as(operation);
+    pub(crate) fn last_barrier(self, signature: Signature) {
+        self.barrier_as(signature);
         // A PE that exits may have other threads that are still in the middle of calls.
-        if operation == Operation::FINALIZE || dormancy::dormant_threads().is_some() {
+        if signature == Signature::FINALIZE || dormancy::dormant_threads().is_some() {
             audit_finally(self.team);
         }
     }
 
     /// As `barrier_as`, and returns the greatest of the members' values, one by one.
     #[inline]
-    pub(crate) fn barrier_with_max<const N: usize>(self, operation: Operation, mut values: [u64; N]) -> [u64; N] {
+    pub(crate) fn barrier_with_max<const N: usize>(self, signature: Signature, mut values: [u64; N]) -> [u64; N] {
         Ctx::DEFAULT.complete(self.runtime);
         let buffer = Dst::of(&mut values);
-        reduce::reduce(&self.call(operation), buffer, buffer.src(), Operator::max::<u64>());
+        reduce::reduce(&self.call(signature), buffer, buffer.src(), Operator::max::<u64>());
         values
     }
 
     /// Whether all members give the same description of their arguments.
     pub fn agree(self, description: &str) -> Result<(), Disagreement> {
         self.log.set_claim(description);
-        self.vote_and_compare(Operation::agreement(0), [], description).1
+        self.vote_and_compare(Signature::agreement(0), [], description).1
     }
 
-    /// As `agree`, as a step of the call `operation`. It also returns the greatest of the members' votes, one by one.
+    /// As `agree`, as a step of the call with this signature. It also returns the greatest of the members' votes, one by one.
     pub(crate) fn vote_and_compare<const N: usize>(
         self,
-        operation: Operation,
+        signature: Signature,
         mut votes: [u64; N],
         description: &str,
     ) -> ([u64; N], Result<(), Disagreement>) {
-        let comparison = agreement::agree(&self.call(operation), description, &mut votes);
+        let comparison = agreement::agree(&self.call(signature), description, &mut votes);
         (votes, comparison)
     }
 
     /// Every member's value, in order.
     pub fn gather<T: Pod>(self, mine: T) -> Vec<T> {
-        self.gather_as(Operation::fcollect(size_of::<T>()).of(Element::of::<T>()), mine)
+        self.gather_as(Signature::fcollect(size_of::<T>()).of(Element::of::<T>()), mine)
     }
 
-    /// As `gather`, as a step of the call `operation`.
-    pub(crate) fn gather_as<T: Pod>(self, operation: Operation, mine: T) -> Vec<T> {
+    /// As `gather`, as a step of the call with this signature.
+    pub(crate) fn gather_as<T: Pod>(self, signature: Signature, mine: T) -> Vec<T> {
         let (mut all, len) = (vec![mine; self.members.len()], size_of::<T>());
-        collect::concatenate(&self.call(operation), Dst::of(&mut all), Src::of(&[mine]), len, |rank| rank * len);
+        collect::concatenate(&self.call(signature), Dst::of(&mut all), Src::of(&[mine]), len, |rank| rank * len);
         all
     }
 
@@ -182,7 +182,7 @@ impl<'a> CollectiveGuard<'a> {
         let is_root = self.rank == root;
         self.uses(if is_root && !write_root { Dst::EMPTY } else { dest }, if is_root { source } else { Src::EMPTY });
         broadcast::broadcast(
-            &self.call(Operation::broadcast(source.len()).of(element).with(root)),
+            &self.call(Signature::broadcast(source.len()).of(element).with(root)),
             dest,
             source,
             root,
@@ -195,7 +195,7 @@ impl<'a> CollectiveGuard<'a> {
     pub fn fcollect(self, element: Element, dest: Dst, source: Src) {
         let len = source.len();
         self.uses(dest, source);
-        collect::concatenate(&self.call(Operation::fcollect(len).of(element)), dest, source, len, |rank| rank * len);
+        collect::concatenate(&self.call(Signature::fcollect(len).of(element)), dest, source, len, |rank| rank * len);
     }
 
     /// Joins the members' `source`. `dest` is told the sum of their lengths, and returns a buffer for that much.
@@ -207,14 +207,14 @@ impl<'a> CollectiveGuard<'a> {
             dest
         };
         self.uses(Dst::EMPTY, source);
-        collect::collect(&self.call(Operation::collect(0).of(element)), dest, source);
+        collect::collect(&self.call(Signature::collect(0).of(element)), dest, source);
     }
 
     /// Block `i` of `source` goes to member `i`. Blocks are `len` long.
     #[inline(always)]
     pub fn alltoall(self, element: Element, dest: Dst, source: Src, len: usize) {
         self.uses(dest, source);
-        alltoall::alltoall(&self.call(Operation::alltoall(len).of(element)), dest, source, len);
+        alltoall::alltoall(&self.call(Signature::alltoall(len).of(element)), dest, source, len);
     }
 
     /// As `alltoall`, for elements that make equal blocks.
@@ -222,7 +222,7 @@ impl<'a> CollectiveGuard<'a> {
         let len = source.count() / self.members.len() * source.size();
         event::emit(self.routine, || Event::Buffer { name: "dest", bytes: dest.span() });
         event::emit(self.routine, || Event::Buffer { name: "source", bytes: source.span() });
-        alltoall::alltoall_strided(&self.call(Operation::alltoall_strided(len).of(element)), dest, source);
+        alltoall::alltoall_strided(&self.call(Signature::alltoall_strided(len).of(element)), dest, source);
     }
 
     /// Sends `block_for(i)` to member `i`. After that call, `landing(i, len)` is asked once for a place for that
@@ -244,7 +244,7 @@ impl<'a> CollectiveGuard<'a> {
             self.uses(dest, Src::EMPTY);
             Some(dest)
         };
-        alltoallv::alltoallv(&self.call(Operation::alltoallv(0).of(element)), block_for, landing);
+        alltoallv::alltoallv(&self.call(Signature::alltoallv(0).of(element)), block_for, landing);
     }
 
     /// Combines the members' `source`, element by element. Here and below `dest` is as long, and may be the same. The
@@ -252,13 +252,13 @@ impl<'a> CollectiveGuard<'a> {
     #[inline(always)]
     pub fn reduce(self, dest: Dst, source: Src, op: Operator) {
         self.uses(dest, source);
-        reduce::reduce(&self.call(Operation::reduce(source.len()).by(op)), dest, source, op);
+        reduce::reduce(&self.call(Signature::reduce(source.len()).by(op)), dest, source, op);
     }
 
     /// As `reduce`, for an operator that need not commute.
     pub fn reduce_in_order(self, dest: Dst, source: Src, op: Operator) {
         self.uses(dest, source);
-        rooted::reduce_in_order(&self.call(Operation::reduce_in_order(source.len()).by(op)), dest, source, op);
+        rooted::reduce_in_order(&self.call(Signature::reduce_in_order(source.len()).by(op)), dest, source, op);
     }
 
     /// As `reduce`, or with `in_order` as `reduce_in_order`, into the root's `dest` alone.
@@ -266,14 +266,14 @@ impl<'a> CollectiveGuard<'a> {
         let root = self.checked_root(root);
         let dest = if self.rank == root { dest } else { Dst::EMPTY };
         self.uses(dest, source);
-        let call = self.call(Operation::reduce_to(source.len()).by(op).with(root));
+        let call = self.call(Signature::reduce_to(source.len()).by(op).with(root));
         rooted::reduce_to(&call, dest, source, op, root, in_order);
     }
 
     /// Combines the `source` of the members before this one, and if `inclusive` its own. The operator's identity is all
     /// zero bytes, and an element is at most 8 KiB.
     pub fn scan(self, dest: Dst, source: Src, op: Operator, inclusive: bool) {
-        let kind = if inclusive { Operation::scan } else { Operation::exclusive_scan };
+        let kind = if inclusive { Signature::scan } else { Signature::exclusive_scan };
         self.uses(dest, source);
         scan::scan(&self.call(kind(source.len()).by(op)), dest, source, op, inclusive);
     }
@@ -285,8 +285,8 @@ impl<'a> CollectiveGuard<'a> {
         for (first, count) in pieces(width, EXACT_SUMS_AT_ONCE) {
             let mut sums = vec![SumOfTerms::default(); count];
             sums.iter_mut().zip(first..rows.len()).for_each(|(sum, column)| sum.add(&rows[column..], width));
-            // The operation has the whole width, from which the rounds follow.
-            self.total(Operation::exact_sums(width).of(Element::of::<T>()), &mut sums);
+            // The signature has the whole width, from which the rounds follow.
+            self.total(Signature::exact_sums(width).of(Element::of::<T>()), &mut sums);
             results.extend(sums.iter().map(Sum::round::<T>));
         }
         results
@@ -296,14 +296,14 @@ impl<'a> CollectiveGuard<'a> {
     pub fn exact_dot<T: Real>(self, x: &[T], y: &[T]) -> T {
         let mut sum = [SumOfProducts::default()];
         sum[0].add_products(x, y);
-        self.total(Operation::exact_dot(0).of(Element::of::<T>()), &mut sum);
+        self.total(Signature::exact_dot(0).of(Element::of::<T>()), &mut sum);
         sum[0].round()
     }
 
     /// The words of a sum have room for the carries of 2^31 members.
-    fn total<const WORDS: usize>(self, operation: Operation, sums: &mut [Sum<WORDS>]) {
+    fn total<const WORDS: usize>(self, signature: Signature, sums: &mut [Sum<WORDS>]) {
         let buffer = Dst::of(sums);
-        reduce::reduce(&self.call(operation), buffer, buffer.src(), Operator::sum::<i64>());
+        reduce::reduce(&self.call(signature), buffer, buffer.src(), Operator::sum::<i64>());
         sums.iter_mut().for_each(Sum::carry);
     }
 }

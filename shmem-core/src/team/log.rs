@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use crate::rma::wait::Departed;
-use crate::{Operation, Routine, fail};
+use crate::{Routine, Signature, fail};
 
 const DIGEST_BITS: u32 = 16;
 /// How many different calls in a row are remembered. That is more than a sender can run ahead. After a call in which
@@ -60,7 +60,7 @@ pub enum Counterpart {
 
 /// An exit without a finalize pairs with a finalize.
 pub fn canonical(word: u64) -> u64 {
-    if word == Operation::EXIT.pack().0 { Operation::FINALIZE.pack().0 } else { word }
+    if word == Signature::EXIT.pack().0 { Signature::FINALIZE.pack().0 } else { word }
 }
 
 impl CallLog {
@@ -72,7 +72,7 @@ impl CallLog {
         state.digest = (state.digest.rotate_left(23) ^ canonical(word)).wrapping_mul(MIXER);
         let last = state.runs.back().map(|run| run.word);
         if last != Some(word) {
-            let has_met = last.is_some_and(|word| !Operation::unpack(word).is_one_way());
+            let has_met = last.is_some_and(|word| !Signature::unpack(word).is_one_way());
             let kept = if has_met { REMEMBERED_AFTER_MEETING } else { REMEMBERED };
             state.runs.drain(..state.runs.len().saturating_sub(kept));
             state.runs.push_back(Run { first: state.count, word, routine });
@@ -114,19 +114,19 @@ impl CallLog {
 
     /// Describes another member's call.
     pub fn describe(&self, word: u64) -> String {
-        Operation::unpack(word).describe(&self.state.lock().elements)
+        Signature::unpack(word).describe(&self.state.lock().elements)
     }
 
     pub fn describe_own(&self, word: u64) -> String {
-        if Operation::unpack(word).is_agreement() { self.state.lock().claim.clone() } else { self.describe(word) }
+        if Signature::unpack(word).is_agreement() { self.state.lock().claim.clone() } else { self.describe(word) }
     }
 
     /// Ends the job, because this PE made the call `ours` where `pe` made `theirs`.
     pub fn report_mismatch(&self, routine: Routine, ours: u64, pe: usize, theirs: u64) -> ! {
         let (our_text, their_text) = (self.describe_own(ours), self.describe(theirs));
-        match [ours, theirs].map(Operation::unpack) {
-            [_, Operation::EXIT] => Departed { pe, has_finalized: false }.end_job(routine, Some(our_text)),
-            [Operation::EXIT, _] => fail(
+        match [ours, theirs].map(Signature::unpack) {
+            [_, Signature::EXIT] => Departed { pe, has_finalized: false }.end_job(routine, Some(our_text)),
+            [Signature::EXIT, _] => fail(
                 routine,
                 format_args!("this PE left without shmem_finalize while PE {pe} waits in {their_text}: {SAME_CALLS}"),
             ),
@@ -145,7 +145,7 @@ mod tests {
     }
 
     fn broadcast(root: usize) -> u64 {
-        Operation::broadcast(8).with(root).pack().0
+        Signature::broadcast(8).with(root).pack().0
     }
 
     #[test]
@@ -174,7 +174,7 @@ mod tests {
             enter(&log, broadcast(root));
             log
         });
-        for word in [Operation::BARRIER.pack().0, broadcast(2)].into_iter().cycle().take(200) {
+        for word in [Signature::BARRIER.pack().0, broadcast(2)].into_iter().cycle().take(200) {
             assert_ne!(enter(&logs[0], word), enter(&logs[1], word));
         }
         assert!(logs[0].state.lock().runs.len() <= REMEMBERED_AFTER_MEETING + 2);

@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 pub use self::active_set::ActiveSet;
 use self::board::Board;
-pub use self::collective::{Disagreement, Operation};
+pub use self::collective::{Disagreement, Signature};
 pub use self::draft::NoRoomForTeam;
 pub use self::guard::CollectiveGuard;
 use self::log::CallLog;

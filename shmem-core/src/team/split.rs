@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::draft::{Draft, NoRoomForTeam, with_second_try};
 use super::{Team, id};
 use crate::topology::members::Members;
-use crate::{CollectiveGuard, Operation, fail};
+use crate::{CollectiveGuard, Signature, fail};
 
 /// Why a list gives no team.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -56,7 +56,7 @@ impl CollectiveGuard<'_> {
         }
         self.check_list(pes)?;
         let Some(mut draft) = self.draft(&Vec::from_iter(pes.iter().map(|&pe| pe as usize))) else { return Ok(None) };
-        let verdict = draft.agree(self.routine(), Operation::create_team(0), id::lists_tag(self.id), |_| true)?;
+        let verdict = draft.agree(self.routine(), Signature::create_team(0), id::lists_tag(self.id), |_| true)?;
         Ok(Some(draft.register(self.routine(), verdict.id)))
     }
 
@@ -73,7 +73,7 @@ impl CollectiveGuard<'_> {
             size == 1 && exists(start.into()) || size > 1 && stride != 0 && exists(start.into()) && exists(last);
         let ranks = (0..if is_valid { size } else { 0 }).map(|i| (start + i * stride) as usize).collect();
         let arguments = format!("a strided split with start {start}, stride {stride}, size {size}");
-        let [team] = self.split(Operation::split_strided(0), &arguments, [ranks])?;
+        let [team] = self.split(Signature::split_strided(0), &arguments, [ranks])?;
         if is_valid { Ok(team) } else { Err(BadSplit::NoSuchMembers) }
     }
 
@@ -87,30 +87,30 @@ impl CollectiveGuard<'_> {
             }
             _ => Default::default(),
         };
-        let [row, column] = self.split(Operation::split_2d(0), &format!("a split into rows of {xrange} PEs"), lines)?;
+        let [row, column] = self.split(Signature::split_2d(0), &format!("a split into rows of {xrange} PEs"), lines)?;
         row.zip(column).ok_or(BadSplit::NoSuchMembers)
     }
 
     /// The team of the members with the caller's `color`, in order of `key` and then of rank. With no colour the caller
     /// joins none.
     pub fn split_color(self, color: Option<u64>, key: i128) -> Result<Option<Arc<Team>>, NoRoomForTeam> {
-        let (operation, color) = (Operation::split_color(0), color.map_or(-1, i128::from));
-        let all = self.gather_as(operation, [color, key]);
+        let (signature, color) = (Signature::split_color(0), color.map_or(-1, i128::from));
+        let all = self.gather_as(signature, [color, key]);
         let mut ranks: Vec<usize> = (0..all.len()).filter(|&rank| color >= 0 && all[rank][0] == color).collect();
         ranks.sort_by_key(|&rank| all[rank][1]);
-        self.split(operation, "", [ranks]).map(|[team]| team)
+        self.split(signature, "", [ranks]).map(|[team]| team)
     }
 
     /// The team of the first member on each host, in this team's order, if the caller is one.
     pub fn split_leaders(self) -> Result<Option<Arc<Team>>, NoRoomForTeam> {
-        self.split(Operation::split_leaders(0), "", [self.leaders().collect()]).map(|[team]| team)
+        self.split(Signature::split_leaders(0), "", [self.leaders().collect()]).map(|[team]| team)
     }
 
     /// Makes the teams of those `lists` of distinct ranks that hold the caller. Given equal arguments, members whose
     /// lists in one place overlap have the same list there.
     fn split<const N: usize>(
         self,
-        operation: Operation,
+        signature: Signature,
         arguments: &str,
         lists: [Vec<usize>; N],
     ) -> Result<[Option<Arc<Team>>; N], NoRoomForTeam> {
@@ -119,7 +119,7 @@ impl CollectiveGuard<'_> {
         let first_id = with_second_try(|| {
             let lacks_room = !drafts.iter_mut().flatten().all(Draft::reserve_board);
             let ([first_id, anyone_lacks_room], comparison) =
-                self.vote_and_compare(operation, [first_id, lacks_room.into()], arguments);
+                self.vote_and_compare(signature, [first_id, lacks_room.into()], arguments);
             comparison.unwrap_or_else(|error| fail(self.routine(), error));
             (anyone_lacks_room == 0).then_some(first_id)
         })?;

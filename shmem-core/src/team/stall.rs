@@ -16,7 +16,7 @@ use crate::net::Receipt;
 use crate::os::dormancy;
 use crate::rma::wait::{self, Departed};
 use crate::runtime::Runtime;
-use crate::{Operation, Routine, fail};
+use crate::{Routine, Signature, fail};
 
 /// The words of `Control::stall`. The label is 0 unless the PE is stalled, and the others hold while it is.
 const LABEL: usize = 0;
@@ -34,14 +34,14 @@ const EAGER_PERIODS: u32 = 8;
 pub fn await_partner(
     runtime: &Runtime,
     routine: Routine,
-    operation: Operation,
+    signature: Signature,
     pe: usize,
     mut condition: impl FnMut() -> bool,
 ) -> Result<(), Departed> {
     if wait::spin(runtime, &mut condition) {
         return Ok(());
     }
-    let mut stall = Stall::new(Team::world(routine), routine, operation.pack().0);
+    let mut stall = Stall::new(Team::world(routine), routine, signature.pack().0);
     let state = || State::AwaitsPe(pe);
     wait::on_pe_slowly(runtime, routine, &|| pe, &state, &mut condition, &mut |pe| _ = stall.note_period(pe))
 }
@@ -141,15 +141,15 @@ impl<'a> Stall<'a> {
             }
         }
         let (word, size) = (self.read(pe, WORD), self.read(pe, TEAM_SIZE));
-        let is_pairwise = Operation::unpack(self.word).is_pairwise();
-        let theirs = if Operation::unpack(word).is_pairwise() {
-            Operation::unpack(word).to_string()
+        let is_pairwise = Signature::unpack(self.word).is_pairwise();
+        let theirs = if Signature::unpack(word).is_pairwise() {
+            Signature::unpack(word).to_string()
         } else if is_pairwise {
-            format!("{} on a team of {size} PEs", Operation::unpack(word))
+            format!("{} on a team of {size} PEs", Signature::unpack(word))
         } else if self.read(pe, TEAM) == team.id {
             format!("{} on the same team", team.log.describe(word))
         } else {
-            format!("{} on another team, of {size} PEs", Operation::unpack(word))
+            format!("{} on another team, of {size} PEs", Signature::unpack(word))
         };
         let place = if is_pairwise { String::new() } else { format!(" on a team of {} PEs", team.members.len()) };
         let ours = team.log.describe_own(self.word) + &place;

@@ -11,16 +11,16 @@ use std::sync::atomic::{AtomicU8, AtomicU64};
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{Collectives, Counts, Event, MOST_CELLS, Origin, SIZE_CLASSES, SiteCounts};
+use super::{Collectives, Counts, Event, MAX_CELLS, Origin, SIZE_CLASSES, SiteCounts};
 use crate::Frame;
 
 /// The variable through which `oshrun` names the file that it lends a PE, as it does the hang reports' socket.
 pub const VARIABLE: &str = "FERRITE_LEDGER";
 /// Shows that the block is filled in, and by this version of the library.
 pub const MARK: u64 = u32::from_le_bytes(*b"Fe26") as u64 | (size_of::<Ledger>() as u64) << 32;
-pub const MOST_EVENTS: usize = 500_000;
+pub const MAX_EVENTS: usize = 500_000;
 const LONGEST_TEXT: usize = 1024;
-const MOST_SUMS: usize = 1024;
+const MAX_SUMS: usize = 1024;
 
 /// Nanoseconds on a clock that the processes of a host share.
 #[inline]
@@ -87,14 +87,14 @@ pub struct Ledger {
     pub program: Word,
     pub hosts: Word,
     pub own_cell: Word,
-    pub most_events: Word,
+    pub max_events: Word,
     /// The first PE of each cell, and its host.
-    pub cells: Pool<[Word; 2], MOST_CELLS>,
+    pub cells: Pool<[Word; 2], MAX_CELLS>,
     pub teams: Pool<Series, 64>,
     pub texts: Pool<AtomicU8, { 1 << 20 }>,
     pub slots: Pool<Slot, { 1 << 15 }>,
     pub sheets: Pool<Sheet, 1024>,
-    pub events: Pool<Span, MOST_EVENTS>,
+    pub events: Pool<Span, MAX_EVENTS>,
 }
 
 /// One thread's counts of one routine at one call site.
@@ -119,7 +119,7 @@ pub struct Sheet {
     pub current: [Word; 3],
     pub sizes: [Word; SIZE_CLASSES],
     /// By cell: calls, bytes, and time in the queues of locks.
-    pub peers: [[Word; 3]; MOST_CELLS],
+    pub peers: [[Word; 3]; MAX_CELLS],
 }
 
 /// A call on the timeline.
@@ -138,14 +138,14 @@ pub struct Series {
     pub team: Word,
     calls: Word,
     halvings: Word,
-    sums: [Word; MOST_SUMS],
+    sums: [Word; MAX_SUMS],
 }
 
 impl Series {
     /// A team runs one collective at a time.
     pub fn push(&self, time: u64) {
         let calls = self.calls.get();
-        if calls >> self.halvings.get() == MOST_SUMS as u64 {
+        if calls >> self.halvings.get() == MAX_SUMS as u64 {
             for (index, sum) in self.sums.iter().enumerate() {
                 sum.set(self.sums.iter().skip(2 * index).take(2).map(Word::get).sum());
             }
@@ -217,7 +217,7 @@ impl Ledger {
             };
             site.time = site.time.saturating_add(end - start);
             unfinished.push((team, end - start));
-            if self.most_events.get() != 0 {
+            if self.max_events.get() != 0 {
                 events.push(Event {
                     site: slot as usize,
                     thread: thread as u32,
@@ -248,7 +248,7 @@ impl Ledger {
                 .map(|series| series.read(unfinished_on(series.team.get())))
                 .collect(),
             events,
-            events_dropped: self.events.taken.get().saturating_sub(self.most_events.get()),
+            events_dropped: self.events.taken.get().saturating_sub(self.max_events.get()),
         })
     }
 
@@ -267,7 +267,7 @@ impl Ledger {
             let site = Some(owner as u32 as usize).filter(|&site| site < sites)?;
             Some(Event { site, thread: (owner >> 32) as u32, start, time: span.time.get() })
         };
-        self.events.taken().iter().take(self.most_events.get() as usize).filter_map(event).collect()
+        self.events.taken().iter().take(self.max_events.get() as usize).filter_map(event).collect()
     }
 }
 

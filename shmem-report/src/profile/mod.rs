@@ -16,7 +16,7 @@ use self::merge::Profile;
 use crate::{Frame, Sites};
 
 /// The most rows and columns of a heat map. In a larger job, neighbouring PEs share one.
-pub const MOST_CELLS: usize = 256;
+pub const MAX_CELLS: usize = 256;
 /// Class 0 is for empty messages, and class `n` for those of 2^(n-1) bytes to just under twice that.
 pub const SIZE_CLASSES: usize = 65;
 
@@ -91,7 +91,7 @@ pub fn cells(hosts: &[usize]) -> Vec<u8> {
     order.sort_by_key(|&pe| hosts[pe]);
     let mut cells = vec![0; hosts.len()];
     for (position, pe) in order.into_iter().enumerate() {
-        cells[pe] = (position * hosts.len().min(MOST_CELLS) / hosts.len()) as u8;
+        cells[pe] = (position * hosts.len().min(MAX_CELLS) / hosts.len()) as u8;
     }
     cells
 }
@@ -144,6 +144,6 @@ mod tests {
     fn cells_go_host_by_host_and_are_bounded() {
         assert_eq!(cells(&[0, 1, 0, 1, 0]), [0, 3, 1, 4, 2]);
         let many = cells(&[0; 1000]);
-        assert!(many.is_sorted() && many[0] == 0 && usize::from(many[999]) == MOST_CELLS - 1);
+        assert!(many.is_sorted() && many[0] == 0 && usize::from(many[999]) == MAX_CELLS - 1);
     }
 }

@@ -16,8 +16,8 @@ use shmem_core::job::inspect::{self, Inspector};
 use shmem_core::os::stdio::print_line;
 use shmem_core::{Routine, fail};
 use shmem_report::Sites;
-use shmem_report::profile::ledger::{self, Ledger, MARK, MOST_EVENTS, Mapping, now};
-use shmem_report::profile::{self as report, Counts, MOST_CELLS};
+use shmem_report::profile::ledger::{self, Ledger, MARK, MAX_EVENTS, Mapping, now};
+use shmem_report::profile::{self as report, Counts, MAX_CELLS};
 
 pub use self::recorder::{Counting, Recorder, enter, enter_quickly, leave, observe, observe_quickly};
 use crate::{Site, lent};
@@ -32,7 +32,7 @@ struct Profile {
     /// What an empty interval measures.
     clock_cost: u64,
     /// Zero without a timeline.
-    most_events: usize,
+    max_events: usize,
     texts: Mutex<FxHashMap<String, u64>>,
 }
 
@@ -65,21 +65,21 @@ impl Profile {
 
         let hosts: Vec<usize> = (0..pe.pes()).map(|other| pe.host_of(other)).collect();
         let cells = report::cells(&hosts);
-        ledger.cells.take(hosts.len().min(MOST_CELLS));
+        ledger.cells.take(hosts.len().min(MAX_CELLS));
         for (other, &cell) in cells.iter().enumerate().rev() {
             let [first, host] = &ledger.cells.items[usize::from(cell)];
             first.set(other as u64);
             host.set(hosts[other] as u64);
         }
-        let most_events = if pe.settings().timeline == Some(true) { MOST_EVENTS.div_ceil(hosts.len()) } else { 0 };
+        let max_events = if pe.settings().timeline == Some(true) { MAX_EVENTS.div_ceil(hosts.len()) } else { 0 };
         ledger.own_cell.set(cells[pe.me()].into());
         ledger.hosts.set(pe.hosts() as u64);
-        ledger.most_events.set(most_events as u64);
+        ledger.max_events.set(max_events as u64);
         ledger.host_name.set(ledger.store_text(&inspect::host_name()));
         ledger.program.set(ledger.store_text(&std::env::args_os().next().unwrap_or_default().to_string_lossy()));
 
         let clock_cost = (0..16).map(|_| now()).map(|before| now() - before).min().unwrap_or(0);
-        let profile = Self { pe, ledger, folder, cells, clock_cost, most_events, texts: Mutex::default() };
+        let profile = Self { pe, ledger, folder, cells, clock_cost, max_events, texts: Mutex::default() };
         profile.new_slot("other calls", Site::UNKNOWN);
         ledger.started.set(now());
         ledger.mark.set(MARK);

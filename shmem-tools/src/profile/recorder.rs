@@ -297,7 +297,7 @@ impl Recorder {
         sheet.current.iter().zip(timer.outer).for_each(|(word, value)| word.set(value));
         slot.time.add_as(is_shared, time + (timer.weight - 1) * time.min(LONGEST_SAMPLE));
         if slot.weight.get() != NEVER_SAMPLED {
-            let is_sampled = profile.most_events == 0 && !is_shared && time < SHORT && slot.calls.get() >= FIRST_CALLS;
+            let is_sampled = profile.max_events == 0 && !is_shared && time < SHORT && slot.calls.get() >= FIRST_CALLS;
             slot.weight.set(if is_sampled { SAMPLE } else { 1 });
         }
         slot.untimed.set(slot.weight.get().saturating_sub(1));
@@ -312,8 +312,8 @@ impl Recorder {
         if let Some(peak) = profile.pe.peak_heap_now() {
             profile.ledger.peak_heap.set(peak as u64);
         }
-        if profile.most_events > 0
-            && let Some(span) = profile.ledger.events.items[..profile.most_events].get(profile.ledger.events.take(1))
+        if profile.max_events > 0
+            && let Some(span) = profile.ledger.events.items[..profile.max_events].get(profile.ledger.events.take(1))
         {
             span.owner.set((self.thread as u64) << 32 | profile.index_of(slot));
             span.time.set(whole);

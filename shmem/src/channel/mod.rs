@@ -8,14 +8,14 @@ mod sender;
 
 use bytemuck::Pod;
 use shmem_core::wait::chores;
-use shmem_core::{Operation, Routine};
+use shmem_core::{Routine, Signature};
 
 use self::link::Link;
 use self::sender::Receiver;
 pub use self::sender::Sender;
 use crate::{Error, Team};
 
-const BARRIERS: [fn(usize) -> Operation; 2] = [Operation::enter_exchange, Operation::leave_exchange];
+const BARRIERS: [fn(usize) -> Signature; 2] = [Signature::enter_exchange, Signature::leave_exchange];
 
 /// Carries many small messages to handlers on the PEs that own the data, in batches.
 ///

@@ -1,10 +1,10 @@
 /* Grids number their PEs as C arrays do, and their halos deliver what the model does. */
 #include "model.h"
 
-enum { MOST_DIMS = 4, MOST_FACES = 9 };
+enum { MAX_DIMS = 4, MAX_FACES = 9 };
 
 struct view {
-    int ndims, dims[MOST_DIMS], periodic[MOST_DIMS], coords[MOST_DIMS];
+    int ndims, dims[MAX_DIMS], periodic[MAX_DIMS], coords[MAX_DIMS];
     shmem_team_t team;
 };
 
@@ -29,9 +29,9 @@ static int model_neighbour(const struct view *v, const int *shift, int sign) {
 CASE(coordinates_neighbours_and_subgrids) {
     for (int round = 0; round < rounds(40); round++) {
         doing("round %d", round);
-        shmemx_grid_t grid = draw_grid(MOST_DIMS), subgrid;
+        shmemx_grid_t grid = draw_grid(MAX_DIMS), subgrid;
         const struct view v = view_of(grid);
-        int coords[MOST_DIMS], shift[MOST_DIMS], dims[MOST_DIMS];
+        int coords[MAX_DIMS], shift[MAX_DIMS], dims[MAX_DIMS];
         CHECK_EQUAL(shmem_team_n_pes(v.team), n_pes);
         CHECK_EQUAL(shmemx_grid_coords(grid, shmem_team_my_pe(v.team), coords), 0);
         CHECK_SAME(coords, v.coords, v.ndims * sizeof(int));
@@ -108,11 +108,11 @@ static void exchange_and_check(shmemx_halo_t halo, const struct view *v, const s
 
 CASE(halos_deliver_every_face) {
     for (int round = 0; round < rounds(40); round++) {
-        shmemx_grid_t grid = draw_grid(MOST_DIMS);
+        shmemx_grid_t grid = draw_grid(MAX_DIMS);
         const struct view v = view_of(grid);
-        const int count = draw(MOST_FACES + 1);
-        shmemx_face_t faces[MOST_FACES];
-        struct section sections[MOST_FACES];
+        const int count = draw(MAX_FACES + 1);
+        shmemx_face_t faces[MAX_FACES];
+        struct section sections[MAX_FACES];
         for (int f = 0; f < count; f++) {
             const size_t size = draw(2) ? 8 : 1 + draw(40);
             const struct section *s = &sections[f];

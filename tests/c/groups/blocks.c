@@ -19,8 +19,8 @@ enum kind { NONE, SYMMETRIC, TEAM, GROUP, LOCAL };
 struct blocks {
     enum kind kind;
     struct group group;
-    size_t sizes[MOST_PES];
-    void *at[MOST_PES];
+    size_t sizes[MAX_PES];
+    void *at[MAX_PES];
     uint64_t tag;
 };
 
@@ -91,7 +91,7 @@ CASE(random_blocks_stay_apart) {
 
 CASE(one_full_heap_fails_all) {
     const size_t heap = heap_size();
-    void *ptrs[MOST_PES], *hog = me == n_pes - 1 ? shmemx_local_malloc(heap - 8 * MIB) : NULL;
+    void *ptrs[MAX_PES], *hog = me == n_pes - 1 ? shmemx_local_malloc(heap - 8 * MIB) : NULL;
     char *block = shmem_malloc(MIB), *behind = shmem_malloc(64);
     fill(block, MIB, 5);
     shmem_free(behind);
@@ -151,7 +151,7 @@ CASE(freed_pages_go_back_and_are_zero_for_the_other_end) {
 }
 
 CASE(frees_complete_puts_and_atomics_reach_a_block) {
-    long *counters[MOST_PES];
+    long *counters[MAX_PES];
     CHECK_EQUAL(shmemx_group_malloc(SHMEM_TEAM_WORLD, (1 + me) * 100, (void **)counters), 0);
     *counters[me] = 0;
     void *other = shmemx_team_malloc(SHMEM_TEAM_WORLD, 8);

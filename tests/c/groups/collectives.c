@@ -39,8 +39,8 @@ CASE(movement) {
 CASE(alltoallv) {
     for (int round = 0; round < rounds(60); round++) {
         struct group group = draw_group();
-        size_t counts[MOST_PES][MOST_PES], most = draw_length(largest() / 4 / group.size), stride = most + 1;
-        size_t offsets[MOST_PES], reversed[MOST_PES], room[MOST_PES];
+        size_t counts[MAX_PES][MAX_PES], most = draw_length(largest() / 4 / group.size), stride = most + 1;
+        size_t offsets[MAX_PES], reversed[MAX_PES], room[MAX_PES];
         for (int from = 0; from < group.size; from++)
             for (int to = 0; to < group.size; to++) counts[from][to] = draw(4) ? draw(most + 1) : 0;
         int mean = draw(4 * group.size), victim = draw(group.size);

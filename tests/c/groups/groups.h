@@ -5,12 +5,12 @@
 #include "../cases.h"
 #include <shmemx.h>
 
-enum { MOST_PES = 32 };
+enum { MAX_PES = 32 };
 
 /* A team and its model. Outside it `rank` is -1. */
 struct group {
     shmem_team_t team;
-    int size, rank, pes[MOST_PES];
+    int size, rank, pes[MAX_PES];
 };
 
 /* Every PE calls these, to keep its random sequence in step, but only members call the library. */

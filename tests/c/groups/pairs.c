@@ -3,11 +3,11 @@
 
 CASE(random_pairs_see_each_others_puts) {
     /* A partner is at most one meeting ahead, so two slots for each are enough. */
-    long(*notes)[2] = symmetric(n_pes * sizeof *notes), meetings[MOST_PES] = {0};
+    long(*notes)[2] = symmetric(n_pes * sizeof *notes), meetings[MAX_PES] = {0};
     for (int round = 0; round < rounds(30); round++) {
         struct group group = draw_group();
         for (int step = 0; step < 20; step++) {
-            int partners[MOST_PES], count = 0;
+            int partners[MAX_PES], count = 0;
             for (int a = 0; a < group.size; a++)
                 for (int b = a; b < group.size; b++)
                     if (draw(3) == 0 && (a == group.rank || b == group.rank)) partners[count++] = a + b - group.rank;
@@ -39,7 +39,7 @@ SCENARIO(first_meetings_do_not_wait_for_each_other) {
 
 static struct account {
     long lock, balance;
-} *accounts[MOST_PES];
+} *accounts[MAX_PES];
 
 static void add_under_locks(int thread) {
     for (int round = 0; round < rounds(60); round++) {

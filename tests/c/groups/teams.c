@@ -3,14 +3,14 @@
 
 struct group whole_world(void) {
     struct group world = {SHMEM_TEAM_WORLD, n_pes, me, {0}};
-    CHECK(n_pes <= MOST_PES);
+    CHECK(n_pes <= MAX_PES);
     for (int pe = 0; pe < n_pes; pe++) world.pes[pe] = pe;
     return world;
 }
 
 struct group draw_subgroup(const struct group *parent) {
     struct group group = {SHMEM_TEAM_INVALID, 0, -1, {0}};
-    int ranks[MOST_PES], wanted = draw(2) ? parent->size : 1 + (int)draw(parent->size);
+    int ranks[MAX_PES], wanted = draw(2) ? parent->size : 1 + (int)draw(parent->size);
     for (int i = 0; i < parent->size; i++) ranks[i] = i;
     /* Members that keep their order take other paths between hosts. */
     for (int i = draw(3) ? parent->size - 1 : 0; i > 0; i--) {
@@ -33,7 +33,7 @@ struct group draw_group(void) {
 }
 
 void verify_group(const struct group *group) {
-    int gathered[MOST_PES], found = 0;
+    int gathered[MAX_PES], found = 0;
     CHECK_EQUAL(shmem_team_my_pe(group->team), group->rank);
     CHECK_EQUAL(group->team == SHMEM_TEAM_INVALID, group->rank < 0);
     if (group->rank < 0) return;
@@ -64,7 +64,7 @@ CASE(lists_nest_and_split) {
 CASE(colours) {
     for (int round = 0; round < rounds(60); round++) {
         struct group parent = draw_group(), model = {SHMEM_TEAM_INVALID, 0, -1, {0}};
-        int colors[MOST_PES], keys[MOST_PES];
+        int colors[MAX_PES], keys[MAX_PES];
         for (int i = 0; i < parent.size; i++) colors[i] = (int)draw(4) - 1, keys[i] = (int)draw(3) - 1;
         if (parent.rank < 0) continue;
         int color = colors[parent.rank];
@@ -97,7 +97,7 @@ CASE(hosts_and_their_leaders) {
     CHECK(shmemx_host_of(-1) == -1 && shmemx_host_of(n_pes) == -1);
     for (int round = 0; round < rounds(20); round++) {
         struct group parent = draw_group(), leaders = {SHMEM_TEAM_INVALID, 0, -1, {0}};
-        bool is_led[MOST_PES] = {false};
+        bool is_led[MAX_PES] = {false};
         if (parent.rank < 0) continue;
         for (int i = 0; i < parent.size; i++) {
             if (!is_led[shmemx_host_of(parent.pes[i])]) add_member(&leaders, parent.pes[i]);

@@ -11,13 +11,13 @@ void choose_from(uint64_t new_key) {
 size_t pick(size_t bound) { return mix(key, picks++) % bound; }
 
 /* The thresholds that are not powers of two. */
-#define MOST_IN_A_RECORD (61 * KIB - 32 - 56)
+#define MAX_IN_A_RECORD (61 * KIB - 32 - 56)
 static const size_t odd_thresholds[] = {
     56,                   /* Data beside a header on the board. */
     255,                  /* A length in a record's first word. */
     512 - 32 - 56,        /* A small message buffer. */
-    MOST_IN_A_RECORD / 4, /* A strided block in a batch. */
-    MOST_IN_A_RECORD,
+    MAX_IN_A_RECORD / 4, /* A strided block in a batch. */
+    MAX_IN_A_RECORD,
     120 * KIB, /* Whole vectors between two hosts. */
     768 * KIB, /* A third piece. */
 };

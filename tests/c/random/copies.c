@@ -8,7 +8,7 @@ void sync_team(const struct step *step) {
 
 void meet(const struct step *step) {
     /* How many meetings this PE has entered with each other, and how many each has told it of. */
-    static long entered[MOST_PES], told[MOST_PES];
+    static long entered[MAX_PES], told[MAX_PES];
     const struct team *team = step->team;
     int shift = pick(team->size), next = team->pes[(team->rank + shift) % team->size];
     int previous = team->pes[(team->rank + team->size - shift) % team->size];
@@ -50,7 +50,7 @@ static struct call pick_call(const struct step *step) {
     }
 
 /* The tag of what one member gives to another. What goes to all is tagged as going to member 0. */
-static uint64_t block_tag(const struct step *step, int from, int to) { return mix(step->tag, from * MOST_PES + to); }
+static uint64_t block_tag(const struct step *step, int from, int to) { return mix(step->tag, from * MAX_PES + to); }
 
 static void reuse_source(char *source, size_t length, uint64_t tag) {
     CHECK_FILLED(source, length, tag);
@@ -79,7 +79,7 @@ static size_t varied(uint64_t tag, size_t most) { return tag % 4 < 2 ? most : ta
 static void gather(const struct step *step, bool lengths_vary) {
     const struct team *team = step->team;
     struct call call = pick_call(step);
-    size_t most = elements(step, call.size, team->size), lengths[MOST_PES], total = 0;
+    size_t most = elements(step, call.size, team->size), lengths[MAX_PES], total = 0;
     for (int rank = 0; rank < team->size; rank++) {
         lengths[rank] = (lengths_vary ? varied(block_tag(step, rank, 0), most) : most) * call.size;
         total += lengths[rank];
@@ -154,7 +154,7 @@ void alltoallv(const struct step *step) {
     const struct team *team = step->team;
     char *dest = pick_anywhere(DEST, 1), *source = pick_anywhere(SOURCE, 1);
     size_t most = elements(step, 1, team->size), room = most + pick(9);
-    size_t dest_offsets[MOST_PES], dest_counts[MOST_PES], source_offsets[MOST_PES], source_counts[MOST_PES], sent = 0;
+    size_t dest_offsets[MAX_PES], dest_counts[MAX_PES], source_offsets[MAX_PES], source_counts[MAX_PES], sent = 0;
     describe(" of up to %zu bytes each", most);
     for (int rank = 0; rank < team->size; rank++) {
         uint64_t tag = block_tag(step, team->rank, rank);

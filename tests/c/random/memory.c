@@ -1,10 +1,10 @@
 /* The program's buffers, and the memory that a PE uses beyond them. */
 #include "program.h"
 
-#define MOST_LARGEST (16 * MIB)
+#define MAX_LARGEST (16 * MIB)
 #define GUARD 64
 
-static _Alignas(64) char globals[2][MOST_LARGEST + SLACK];
+static _Alignas(64) char globals[2][MAX_LARGEST + SLACK];
 static char *buffers[2][3];
 char *notes[3];
 static size_t memory_at_start;
@@ -32,7 +32,7 @@ static size_t memory_in_use(void) {
 
 void make_buffers(void) {
     size_t length = largest() + SLACK;
-    CHECK(largest() <= MOST_LARGEST && n_pes <= MOST_PES);
+    CHECK(largest() <= MAX_LARGEST && n_pes <= MAX_PES);
     if (notes[0]) return;
     for (enum side side = SOURCE; side <= DEST; side++) {
         buffers[side][HEAP] = shmem_align(64, length);

@@ -6,7 +6,7 @@
  */
 #include "program.h"
 
-#define MOST_WINDOWS 3
+#define MAX_WINDOWS 3
 #define CONTEXTS 3
 
 enum kind { PUT, GET, PUT_STRIDED, GET_STRIDED, ATOMIC, COUNT, PUT_SIGNAL };
@@ -25,7 +25,7 @@ static struct window {
     /* The ranks that lend to this PE and borrow from it, and the model of each window. */
     int target, origin;
     char *start, *borrowed, *lent;
-} windows[MOST_WINDOWS];
+} windows[MAX_WINDOWS];
 static size_t span;
 
 static shmem_ctx_t contexts[CONTEXTS];
@@ -36,7 +36,7 @@ static struct operation pending[64];
 static size_t pending_count, local_bytes;
 
 /* All of a PE's origins add to its counter at once. */
-static uint64_t signals[MOST_WINDOWS], counter;
+static uint64_t signals[MAX_WINDOWS], counter;
 
 static void quiet(int context) {
     shmem_ctx_quiet(contexts[context]);
@@ -246,7 +246,7 @@ static void open_contexts(void) {
 void one_sided(const struct step *step) {
     team = step->team;
     size_t longest = elements(step, 1, 1);
-    int count = longest * MOST_WINDOWS > largest() ? 1 : 1 + pick(MOST_WINDOWS);
+    int count = longest * MAX_WINDOWS > largest() ? 1 : 1 + pick(MAX_WINDOWS);
     size_t operations = pick(longest > 64 * KIB ? 12 : pick(8) ? 30 : 300), counted = 0;
     span = (longest + 512) / 8 * 8;
     describe(": %zu of up to %zu bytes in %d windows", operations, longest, count);

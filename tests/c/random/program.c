@@ -5,9 +5,9 @@
 #include <stdarg.h>
 
 /* What a PE may use beyond the program's buffers, however long they are and however late another PE is. */
-#define MOST_MEMORY (48 * MIB)
-#define MOST_SECONDS_FOR_A_STEP 60
-#define MOST_DEPTH 3
+#define MAX_MEMORY (48 * MIB)
+#define MAX_SECONDS_FOR_A_STEP 60
+#define MAX_DEPTH 3
 
 static const struct kind {
     const char *name;
@@ -28,7 +28,7 @@ static const struct kind {
 };
 
 /* The step's number in each of the nested teams. */
-static int path[MOST_DEPTH + 1], depth;
+static int path[MAX_DEPTH + 1], depth;
 static char description[200];
 
 void describe(const char *format, ...) {
@@ -51,7 +51,7 @@ static void begin(void) {
 }
 
 static void begin_step(const struct team *team, int number, uint64_t key) {
-    alarm(MOST_SECONDS_FOR_A_STEP);
+    alarm(MAX_SECONDS_FOR_A_STEP);
     path[depth] = number;
     description[0] = 0;
     for (int level = 0; level <= depth; level++) describe(level ? ".%d" : "step %d", path[level]);
@@ -88,7 +88,7 @@ static void steps_on_new_teams(const struct team *parent, uint64_t key) {
 static void random_step(const struct team *team, int number, uint64_t key) {
     begin_step(team, number, key);
     maybe_be_late(key);
-    if (!IS_SET(team) && depth < MOST_DEPTH && pick(4) < (depth == 0 ? 3u : 1u)) {
+    if (!IS_SET(team) && depth < MAX_DEPTH && pick(4) < (depth == 0 ? 3u : 1u)) {
         steps_on_new_teams(team, key);
         return;
     }
@@ -105,9 +105,9 @@ CASE(random_steps) {
     struct team all = world();
     for (int number = 0; number < rounds(1000); number++) {
         random_step(&all, number, draw(SIZE_MAX));
-        if (number % 128 == 0) check_memory(MOST_MEMORY);
+        if (number % 128 == 0) check_memory(MAX_MEMORY);
     }
-    check_memory(MOST_MEMORY);
+    check_memory(MAX_MEMORY);
 }
 
 /* Every kind of step on all PEs, at one element below, at and above every threshold. */
@@ -128,7 +128,7 @@ CASE(every_threshold) {
                 take(&kinds[kind], &step);
             }
         }
-        if (threshold(i) >= MIB) check_memory(MOST_MEMORY);
+        if (threshold(i) >= MIB) check_memory(MAX_MEMORY);
     }
 }
 
@@ -151,9 +151,9 @@ static void run_ahead(enum way way, void (*run)(const struct step *), size_t byt
         struct step step = {&teams[0], mix(key, number), .bytes = bytes, .root = root, .sync = teams[0].syncs};
         if (run) take(kind_that_runs(run), &step);
         for (int i = 0; i < count; i++) destroy_team(&teams[i]);
-        if (number % 250 == 0) check_memory(MOST_MEMORY);
+        if (number % 250 == 0) check_memory(MAX_MEMORY);
     }
-    check_memory(MOST_MEMORY);
+    check_memory(MAX_MEMORY);
 }
 
 CASE(short_lived_teams) {

@@ -11,14 +11,14 @@
 
 #include <shmemx.h>
 
-#define MOST_PES 64
+#define MAX_PES 64
 
 struct team {
     const char *origin;
     /* SHMEM_TEAM_INVALID for an active set. */
     shmem_team_t handle;
     /* The members' numbers in the world. `rank` is this PE's place among them, or -1. */
-    int size, rank, pes[MOST_PES];
+    int size, rank, pes[MAX_PES];
     /* An active set's stride, and the first of its SYNCS_OF_A_SET arrays. */
     int log_stride;
     long *syncs;

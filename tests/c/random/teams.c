@@ -48,7 +48,7 @@ static void grid(const struct team *parent, bool whole, struct team teams[2]) {
 
 static struct team by_colour(const struct team *parent, bool whole) {
     struct team team = empty("colour");
-    int colours[MOST_PES], keys[MOST_PES], colour_count = 1 + pick(3), key_count = whole ? 1 : 1 + pick(4);
+    int colours[MAX_PES], keys[MAX_PES], colour_count = 1 + pick(3), key_count = whole ? 1 : 1 + pick(4);
     for (int rank = 0; rank < parent->size; rank++) {
         colours[rank] = whole ? 0 : pick(8) == 0 ? -1 : (int)pick(colour_count);
         keys[rank] = pick(key_count);
@@ -63,7 +63,7 @@ static struct team by_colour(const struct team *parent, bool whole) {
 
 static struct team by_list(const struct team *parent, bool whole) {
     struct team team = empty("list");
-    int ranks[MOST_PES], size = whole ? parent->size : pick_size(parent->size);
+    int ranks[MAX_PES], size = whole ? parent->size : pick_size(parent->size);
     for (int i = 0; i < parent->size; i++) {
         int other = whole ? i : (int)pick(i + 1);
         ranks[i] = i;

@@ -10,7 +10,7 @@
 enum kind { BROADCAST, FCOLLECT, COLLECT, ALLTOALL, ALLTOALLS, REDUCE, INSCAN, EXSCAN, KINDS };
 static const char *const kind_names[] = {"broadcast", "fcollect", "collect", "alltoall",
                                          "alltoalls", "reduce",   "inscan",  "exscan"};
-enum { MARGIN = 16, MOST_STRIDE = 3, GROUPS = 7 };
+enum { MARGIN = 16, MAX_STRIDE = 3, GROUPS = 7 };
 
 /* A team or an active set. The rank is -1 on PEs outside it. */
 struct group {
@@ -49,7 +49,7 @@ static struct group active_set(const char *name, int first, int log_stride) {
 }
 
 static void prepare(void) {
-    size_t room = largest() + (n_pes * MOST_STRIDE + 4 * MARGIN) * sizeof(uint32_t);
+    size_t room = largest() + (n_pes * MAX_STRIDE + 4 * MARGIN) * sizeof(uint32_t);
     sources = symmetric(room);
     dests = symmetric(room);
     groups[0] = from_team("the world", SHMEM_TEAM_WORLD);
@@ -135,8 +135,8 @@ static void run(const struct group *group, enum kind kind, size_t bytes, bool is
     struct call call = {.kind = group->is_active_set && kind > REDUCE ? REDUCE : kind, .tag = draw(SIZE_MAX)};
     if (group->rank < 0) return;
     bool is_gather = FCOLLECT <= kind && kind <= ALLTOALLS;
-    call.dst = kind == ALLTOALLS ? 1 + mix(call.tag, -1) % MOST_STRIDE : 1;
-    call.sst = kind == ALLTOALLS ? 1 + mix(call.tag, -2) % MOST_STRIDE : 1;
+    call.dst = kind == ALLTOALLS ? 1 + mix(call.tag, -1) % MAX_STRIDE : 1;
+    call.sst = kind == ALLTOALLS ? 1 + mix(call.tag, -2) % MAX_STRIDE : 1;
     call.root = mix(call.tag, -3) % group->size;
     call.in_place = !is_gather && mix(call.tag, -4) % 3 == 0;
     size_t unit = 4 * (is_gather ? group->size : 1) * (call.dst > call.sst ? call.dst : call.sst);

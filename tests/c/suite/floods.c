@@ -5,14 +5,14 @@
 #include <sys/socket.h>
 
 /* Keeping the floods that the tests send would take several times as much. */
-#define MOST_GROWTH (32 * MIB)
+#define MAX_GROWTH (32 * MIB)
 
 static char mark(size_t i) { return 1 + i % 101; }
 
 static void verify_growth(size_t before) {
     size_t peak = memory_figure("VmHWM");
     printf("PE %d: peak memory %zu KiB before, %zu KiB after\n", me, before / KIB, peak / KIB);
-    CHECK(peak < before + MOST_GROWTH);
+    CHECK(peak < before + MAX_GROWTH);
 }
 
 /* The first PE puts to the last, each byte once, while that one sleeps. */

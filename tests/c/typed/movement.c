@@ -2,7 +2,7 @@
 #include "types.h"
 
 enum { BROADCAST, COLLECT, FCOLLECT, ALLTOALL, ALLTOALLS, ROUTINES };
-enum { COUNT = 3, DEST_STRIDE = 2, SOURCE_STRIDE = 3, MOST_PES = 16, BYTES = 16 * COUNT * SOURCE_STRIDE * MOST_PES };
+enum { COUNT = 3, DEST_STRIDE = 2, SOURCE_STRIDE = 3, MAX_PES = 16, BYTES = 16 * COUNT * SOURCE_STRIDE * MAX_PES };
 
 static _Alignas(16) char source[BYTES], dest[ROUTINES][BYTES];
 static uint64_t serial;
@@ -12,7 +12,7 @@ static size_t contribution(int rank) { return (rank + 2) % (COUNT + 1); }
 /* `rank` is this PE's number in the group. */
 static void prepare(const char *form, int rank) {
     doing("%s", form);
-    CHECK(n_pes <= MOST_PES);
+    CHECK(n_pes <= MAX_PES);
     fill(source, BYTES, mix(++serial, rank));
     memset(dest, FILLER, sizeof dest);
     shmem_barrier_all();

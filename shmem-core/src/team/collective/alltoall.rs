@@ -22,7 +22,7 @@ pub fn alltoall(call: &Call, dest: Dst, source: Src, len: usize) {
             keep_own();
             return received.copy_from(Src::of(&words).part(8 * other, len));
         }
-        call.post(len, |slot| slot.copy_from(sent));
+        call.post(len, |post| post.copy_from(sent));
         keep_own();
         received.copy_from(call.posted(other, len));
     } else if hosts.count() > 1 && call.needs_pieces(source.len()) && call.anyone(copies_source()) {

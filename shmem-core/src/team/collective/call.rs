@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::observed::Observed;
 use super::staging::{self, Input, Output};
-use super::{Operation, exchange, mismatch, reduce};
+use super::{Signature, exchange, mismatch, reduce};
 use crate::data::buffer::{Dst, Src};
 use crate::event::{self, Event};
 use crate::memory::space::Scratch;
@@ -22,7 +22,7 @@ use crate::{Operator, Routine, Team};
 pub struct Call<'a> {
     pub team: &'a Team,
     pub routine: Routine,
-    /// The packed [`Operation`].
+    /// The packed [`Signature`].
     word: u64,
 }
 
@@ -38,10 +38,10 @@ pub struct Offer<'a> {
 impl<'a> Call<'a> {
     /// For a holder of the team's guard.
     #[inline(always)]
-    pub(in crate::team) fn new(team: &'a Team, routine: Routine, operation: Operation) -> Self {
-        let (word, is_exact) = operation.pack();
+    pub(in crate::team) fn new(team: &'a Team, routine: Routine, signature: Signature) -> Self {
+        let (word, is_exact) = signature.pack();
         if !is_exact {
-            Self::compare_detail(team, routine, operation.pack_detail_alone());
+            Self::compare_detail(team, routine, signature.pack_detail_alone());
         }
         Self::logged(team, routine, word)
     }
@@ -63,7 +63,7 @@ impl<'a> Call<'a> {
     #[inline(never)]
     fn note(team: &Team, routine: Routine, word: u64) {
         if event::is_on() {
-            let (team, bytes) = (&Observed { team, routine }, Operation::unpack(word).bytes());
+            let (team, bytes) = (&Observed { team, routine }, Signature::unpack(word).bytes());
             event::offer(routine, &Event::Collective { team, signature: word, bytes });
         }
         if team.hosts.count() > 1 {
@@ -250,7 +250,7 @@ impl<'a> Call<'a> {
     /// Posts the offsets of some buffers.
     #[inline]
     pub fn show<const N: usize>(&self, offsets: [usize; N]) {
-        self.post(8 * N, |slot| slot.write(offsets));
+        self.post(8 * N, |post| post.write(offsets));
     }
 
     /// Shows buffers if they are reachable as they stand, and returns whether every member's are.
@@ -299,7 +299,7 @@ impl<'a> Call<'a> {
         let shown = (max_len > self.post_len()).then(|| self.input(own));
         match &shown {
             Some(shown) => self.show([shown.offset]),
-            None => self.post(max_len, |slot| slot.copy_from(own)),
+            None => self.post(max_len, |post| post.copy_from(own)),
         }
         Offer { own, max_len, shown }
     }
@@ -324,7 +324,7 @@ impl<'a> Call<'a> {
         'a: 'b,
     {
         let (board, len) = (self.team.board.as_ref(), own.len());
-        self.post(len, |slot| slot.copy_from(own));
+        self.post(len, |post| post.copy_from(own));
         match self.hosts().locals.len() {
             _ if !reads => {}
             2 => _ = self.posted(1 - self.hosts().me, len),

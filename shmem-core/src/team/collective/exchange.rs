@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::call::Call;
-use super::{Operation, mismatch};
+use super::{Signature, mismatch};
 use crate::data::buffer::{Dst, Src};
 use crate::data::pieces::pieces;
 use crate::net::Counter;
@@ -89,8 +89,8 @@ fn send_on(call: &Call, rank: usize, tag: u64, flags: u64, data: Src) {
 
 fn receive_on(call: &Call, rank: usize, tag: u64) -> TaggedMessage {
     let message = call.team.next_message_in(call.routine, Some(call.word()), rank, tag);
-    if (message.word & Operation::WORD, message.stamp) != (call.word(), call.team.log.stamp()) {
-        mismatch::reconcile_message(call, call.team.members.pe(rank), message.word & Operation::WORD, message.stamp);
+    if (message.word & Signature::WORD, message.stamp) != (call.word(), call.team.log.stamp()) {
+        mismatch::reconcile_message(call, call.team.members.pe(rank), message.word & Signature::WORD, message.stamp);
     }
     message
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Operation;
+use super::Signature;
 use super::call::Call;
 use crate::fail;
 use crate::team::audit::audit;
@@ -45,7 +45,7 @@ pub fn reconcile_message(call: &Call, pe: usize, theirs: u64, stamp: u64) {
 
 /// Only its author knows what a comparison of arguments is about.
 fn defer_to_claim(call: &Call, ours: u64, theirs: u64) {
-    if Operation::unpack(theirs).is_agreement() && !Operation::unpack(ours).is_agreement() {
+    if Signature::unpack(theirs).is_agreement() && !Signature::unpack(ours).is_agreement() {
         await_explanation(call);
     }
 }

@@ -13,11 +13,11 @@ pub(super) mod exchange;
 mod long_copies;
 mod mismatch;
 pub(super) mod observed;
-mod operation;
 pub(super) mod reduce;
 pub(super) mod rooted;
 pub(super) mod scan;
+mod signature;
 mod staging;
 
 pub use self::agreement::Disagreement;
-pub use self::operation::Operation;
+pub use self::signature::Signature;

@@ -1,7 +1,7 @@
 //! A team as the diagnostic tools see it during one of its collectives.
 
 use super::call::Call;
-use super::{Operation, agreement, collect};
+use super::{Signature, agreement, collect};
 use crate::data::buffer::{Dst, Src};
 use crate::{Routine, Team, event};
 
@@ -14,7 +14,7 @@ pub struct Observed<'a> {
 impl Observed<'_> {
     /// Such a call pairs with none of the program's.
     fn call(&self, detail: usize) -> Call<'_> {
-        Call::new(self.team, self.routine, Operation::checked(detail))
+        Call::new(self.team, self.routine, Signature::checked(detail))
     }
 }
 

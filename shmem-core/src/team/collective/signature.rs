@@ -28,7 +28,7 @@ const fn ones(bits: u32) -> u64 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Operation {
+pub struct Signature {
     kind: Kind,
     element: Element,
     operator: OperatorName,
@@ -45,7 +45,7 @@ macro_rules! kinds {
 
         const KINDS: &[(Kind, &str)] = &[$((Kind::$kind, $text)),*];
 
-        impl Operation {
+        impl Signature {
             $(#[inline(always)]
             pub const fn $name(detail: usize) -> Self {
                 Self { kind: Kind::$kind, element: Element::NONE, operator: OperatorName::None, argument: 0, detail }
@@ -102,8 +102,8 @@ kinds! {
 
 const _: () = assert!(KINDS.len() <= 1 << KIND_BITS && OperatorName::ALL.len() <= 1 << OPERATOR_BITS);
 
-impl Operation {
-    /// The bits of a word. A letter may carry flags in the others.
+impl Signature {
+    /// The bits of a word. A message may carry flags in the others.
     pub(crate) const WORD: u64 = ones(2 + KIND_BITS + PAYLOAD_BITS);
     pub(crate) const BARRIER: Self = Self::barrier(0);
     pub(crate) const FINALIZE: Self = Self::finalize(0);
@@ -156,7 +156,7 @@ impl Operation {
         (layout << KIND_BITS | self.kind as u64) << PAYLOAD_BITS
     }
 
-    /// The operation of a word that a member sent.
+    /// The signature of a word that a member sent.
     pub(crate) fn unpack(word: u64) -> Self {
         let field = |below: u32, bits: u32| word >> below & ones(bits);
         let kind = KINDS.get(field(PAYLOAD_BITS, KIND_BITS) as usize).map_or(Kind::Unknown, |&(kind, _)| kind);
@@ -216,7 +216,7 @@ impl Operation {
     }
 }
 
-impl Display for Operation {
+impl Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.describe(&[]))
     }
@@ -233,14 +233,14 @@ mod tests {
         let mut seen = HashMap::new();
         let details = [0, 1, 8, (1 << 17) - 2, (1 << 17) - 1, 1 << 17, (1 << 25) - 2, (1 << 25) - 1, 1 << 25, 1 << 47];
         let elements = [Element::NONE, Element::of::<i8>(), Element::numbered(63), Element::sized(1 << 20)];
-        for kind in [Operation::barrier, Operation::broadcast, Operation::create_halo] {
+        for kind in [Signature::barrier, Signature::broadcast, Signature::create_halo] {
             for (detail, argument) in details.into_iter().flat_map(|d| [0, 1, 4095, 4096, 1048575].map(|a| (d, a))) {
                 for (element, operator) in elements.into_iter().flat_map(|e| OperatorName::ALL.map(|o| (e, o))) {
-                    let operation = Operation { operator, ..kind(detail).of(element).with(argument) };
-                    let (word, is_exact) = operation.pack();
-                    assert!(word >> 56 == 0 && (!is_exact || Operation::unpack(word) == operation));
-                    let words = (word, (!is_exact).then(|| operation.pack_detail_alone()));
-                    assert_eq!(seen.insert(words, operation), None, "{operation:?}");
+                    let signature = Signature { operator, ..kind(detail).of(element).with(argument) };
+                    let (word, is_exact) = signature.pack();
+                    assert!(word >> 56 == 0 && (!is_exact || Signature::unpack(word) == signature));
+                    let words = (word, (!is_exact).then(|| signature.pack_detail_alone()));
+                    assert_eq!(seen.insert(words, signature), None, "{signature:?}");
                 }
             }
         }
@@ -248,9 +248,9 @@ mod tests {
 
     #[test]
     fn a_description_names_the_root_the_operator_and_the_type() {
-        let sum = Operation::reduce_to(8).with(3).by(Operator::sum::<f64>());
+        let sum = Signature::reduce_to(8).with(3).by(Operator::sum::<f64>());
         assert_eq!(sum.to_string(), "a reduction of 8 bytes to root 3 (sum of double)");
-        let long = Operation::unpack(Operation::broadcast(1 << 30).of(Element::numbered(0)).pack().0);
+        let long = Signature::unpack(Signature::broadcast(1 << 30).of(Element::numbered(0)).pack().0);
         assert_eq!(long.describe(&["u8".into()]), "a broadcast of 33554431 or more bytes from root 0 (u8)");
     }
 }
