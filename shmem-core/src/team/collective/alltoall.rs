@@ -47,7 +47,8 @@ pub fn alltoall_strided(call: &Call, dest: Strided<Dst>, source: Strided<Src>) {
 #[inline]
 fn whole(call: &Call, dest: Dst, source: Src, len: usize) {
     let (hosts, total) = (call.hosts(), call.size() * len);
-    let block = |rank: usize| dest.part(rank * len, len);
+    // Other members read `source`, so its length is checked before it is shown.
+    let (source, block) = (source.part(0, total), |rank: usize| dest.part(rank * len, len));
     if is_long(call, total) {
         return copy_rows(call, Rows { all: source, count: call.size(), max_len: len }, &block);
     }

@@ -16,7 +16,10 @@ pub fn broadcast(call: &Call, dest: Dst, source: Src, root: usize, write_root: b
     let own_dest = (!is_root || write_root).then_some(dest);
     if call.hosts().count() > 1 {
         between_hosts(call, own_dest, source, root);
-    } else if len > call.post_len() && !write_root && call.show_in_place([own_dest.map_or(source, Dst::src)]) {
+    } else if len > call.post_len()
+        && !write_root
+        && call.show_in_place([own_dest.map_or(source, Dst::src).part(0, len)])
+    {
         with_the_roots_help(call, dest, source, root);
     } else if is_long(call, len) {
         let rows = Rows { all: if is_root { source } else { Src::EMPTY }, count: 1, max_len: len };

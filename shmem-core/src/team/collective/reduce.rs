@@ -80,6 +80,8 @@ pub fn fold_block<'a>(
 
 #[inline(never)]
 fn reduce_long(call: &Call, dest: Dst, source: Src, op: Operator) {
+    // Other members write to `dest`, so its length is checked before it is shown.
+    let dest = dest.part(0, source.len());
     if call.size() == 1 {
         dest.copy_from(source);
     } else if call.hosts().count() > 1 {
