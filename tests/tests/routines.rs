@@ -49,3 +49,11 @@ fn pretend_hosts_follow_their_pattern() {
         Job::new(suite(), layout).arg("placement").run().passes().prints(first_pes);
     }
 }
+
+#[test]
+fn the_debugging_log_names_algorithms_and_not_every_call() {
+    let job = Job::new(suite(), Layout::Split(3, "2,1")).arg("collectives_of_all_sizes").scale(1 << 18, 5);
+    let outcome = job.env("SHMEM_DEBUG", "1").run();
+    outcome.exits_with(0).complains(&["uses recursive doubling between hosts"]).complains(&["uses a binomial tree"]);
+    assert!(outcome.stderr.lines().count() < 1000, "{outcome}");
+}

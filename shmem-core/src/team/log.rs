@@ -39,6 +39,8 @@ struct State {
     elements: Vec<String>,
     /// What this member's latest comparison of arguments says.
     claim: String,
+    /// Those that the debugging log has shown.
+    algorithms: Vec<&'static str>,
 }
 
 /// Equal calls in a row.
@@ -64,6 +66,13 @@ pub fn canonical(word: u64) -> u64 {
 }
 
 impl CallLog {
+    pub fn is_first_use(&self, algorithm: &'static str) -> bool {
+        let algorithms = &mut self.state.lock().algorithms;
+        let is_first = !algorithms.contains(&algorithm);
+        algorithms.extend(is_first.then_some(algorithm));
+        is_first
+    }
+
     pub fn enter(&self, routine: Routine, word: u64) {
         /// Odd, with its bits well mixed: 2^64 over the golden ratio.
         const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;

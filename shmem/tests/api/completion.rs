@@ -3,7 +3,7 @@
 use shmem::testing::Job;
 use shmem::{Lock, Team};
 
-/// The put that each test makes is a batch that would stay in its lane, or a transfer that takes a while.
+/// The put that each test makes is a batch that would stay in its buffer, or a transfer that takes a while.
 const LENS: [usize; 2] = [1, 4 << 20];
 
 #[test]

@@ -68,6 +68,7 @@ fn whole(call: &Call, dest: Dst, source: Src, len: usize) {
 /// For blocks that are too long to be copied whole to working space.
 #[inline(never)]
 fn in_slices(call: &Call, dest: Strided<Dst>, source: Strided<Src>) {
+    call.log_algorithm("slices through working space");
     let max_width = (call.piece_len() / 2 / call.size() / source.size()).max(1);
     for (start, width) in pieces(source.count() / call.size(), max_width) {
         slice(call, dest, source, start, width);
@@ -110,6 +111,7 @@ fn bundles_fit(call: &Call, len: usize) -> bool {
 /// receiver on the other.
 #[inline(never)]
 fn in_bundles<'a>(call: &Call, dest: Dst, source_of: &dyn Fn(usize) -> Src<'a>, len: usize) {
+    call.log_algorithm("a bundle for each pair of hosts");
     let hosts = call.hosts();
     let (row, total) = (hosts.locals.len() * len, hosts.locals.len() * len * call.size());
     let bytes_of = |host: usize| hosts.positions(host).start * row..hosts.positions(host).end * row;

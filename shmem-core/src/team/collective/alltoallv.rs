@@ -85,6 +85,7 @@ fn on_board<'a>(
 
 #[inline(never)]
 fn after_notices<'a>(call: &Call, sent: &[Src<'a>], landing: &mut dyn FnMut(usize, usize) -> Option<Dst<'a>>) {
+    call.log_algorithm("an exchange of lengths before the blocks");
     let (hosts, me, mut shown) = (call.hosts(), call.team.rank, Shown::new(call));
     let neighbours = || call.locals_from_me().skip(1).map(|member| (member, hosts.locals[member].rank));
     let mut outgoing = Vec::from_iter(sent.iter().map(|block| Notice { len: block.len(), offset: 0 }));

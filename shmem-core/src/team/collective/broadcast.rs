@@ -41,6 +41,7 @@ fn publish(call: &Call, from: usize, dest: Option<Dst>, data: Src) {
 /// On one host, a root with nothing to copy for itself takes a share of each other member's copy.
 #[inline(never)]
 fn with_the_roots_help(call: &Call, dest: Dst, source: Src, root: usize) {
+    call.log_algorithm("copies that the root helps with");
     let (len, helped) = (source.len(), share(source.len(), 64, 0, call.size()).end);
     if call.team.rank == root {
         for member in call.locals_from_me().skip(1) {
@@ -68,6 +69,7 @@ fn relay(call: &Call, dest: Option<Dst>, source: Src, root: usize) {
     let node = (hosts.mine + hosts.count() - root_host) % hosts.count();
     let (relay, is_pipelined) = (hosts.local_index(relay_of(node)), len > PIPELINE_CHUNK && call.size() > 2);
     let (parent, children) = if is_pipelined { binary_tree } else { binomial_tree }(node, hosts.count());
+    call.log_algorithm(if is_pipelined { "a pipelined binary tree of hosts" } else { "a binomial tree of hosts" });
     let pass_on = |send: Option<Src>, receive: Option<Dst>| {
         let sends = Vec::from_iter(children.iter().filter_map(|&child| Some((relay_of(child), send?))));
         deliver(call, Flow::OneWay, &sends, parent.map(relay_of).zip(receive).as_slice());

@@ -71,6 +71,16 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Shows in the debugging log the first time that the team uses an algorithm. The short calls within a host are all
+    /// one step on the board, and do not pay for this.
+    #[inline]
+    pub fn log_algorithm(&self, algorithm: &'static str) {
+        if tracing::enabled!(tracing::Level::DEBUG) && self.team.log.is_first_use(algorithm) {
+            let (members, hosts, routine) = (self.size(), self.hosts().count(), self.routine);
+            tracing::debug!(members, hosts, "{routine} uses {algorithm}");
+        }
+    }
+
     #[inline(always)]
     pub fn word(&self) -> u64 {
         self.word

@@ -200,6 +200,7 @@ pub fn exchange_with_other_hosts<'a, 'b>(
     send: &dyn Fn(usize) -> Option<Src<'a>>,
     receive: &dyn Fn(usize) -> Option<Landing<'b>>,
 ) {
+    call.log_algorithm("a message for each member on another host");
     let (members, me) = (call.size(), call.team.rank);
     let is_away = |&rank: &usize| call.team.host_index(rank) != call.hosts().mine;
     for (first, count) in pieces(members - 1, PEERS_AT_ONCE) {
@@ -242,6 +243,7 @@ pub fn doubling_rounds(call: &Call) -> impl DoubleEndedIterator<Item = (usize, u
 
 /// For leaders: gives every host all the parts of `buffer`, of which each has its own.
 pub fn gather_between_hosts(call: &Call, buffer: Dst, edge: &dyn Fn(usize) -> usize) {
+    call.log_algorithm("Bruck's all-gather between hosts");
     let hosts = call.hosts();
     for (distance, count) in doubling_rounds(call) {
         let (to, from) = (host_before(call, distance), host_after(call, distance));
@@ -255,6 +257,7 @@ pub fn gather_between_hosts(call: &Call, buffer: Dst, edge: &dyn Fn(usize) -> us
 /// The part of a barrier that follows the hosts' own.
 #[inline(never)]
 pub fn sync_hosts(call: &Call) {
+    call.log_algorithm("a dissemination barrier between hosts");
     let hosts = call.hosts();
     for (distance, _) in doubling_rounds(call).filter(|_| hosts.me == 0) {
         send_message(call, hosts.leader(host_before(call, distance)), Src::EMPTY);

@@ -26,6 +26,7 @@ pub fn copy_rows<'a>(call: &Call, rows: Rows, wanted: &dyn Fn(usize) -> Dst<'a>)
     if !call.show_in_place([rows.all]) {
         return copy_rows_through_stage(call, rows, my_row, wanted);
     }
+    call.log_algorithm("direct copies within the host");
     let own: usize = call.locals_from_me().map(|member| wanted(member).len()).sum();
     for member in call.locals_from_me() {
         let (to, len) = (wanted(member), wanted(member).len());
@@ -36,6 +37,7 @@ pub fn copy_rows<'a>(call: &Call, rows: Rows, wanted: &dyn Fn(usize) -> Dst<'a>)
 }
 
 fn copy_rows_through_stage<'a>(call: &Call, rows: Rows, my_row: usize, wanted: &dyn Fn(usize) -> Dst<'a>) {
+    call.log_algorithm("copies through working space");
     let (me, row_len) = (call.hosts().me, rows.all.len() / rows.count);
     let piece = (HOST_STAGE / rows.count).max(SHORTEST_STAGED_ROW).min(rows.max_len).next_multiple_of(64);
     let halves = [(); 2].map(|()| call.spare(rows.count * piece));

@@ -97,6 +97,7 @@ fn reduce_long(call: &Call, dest: Dst, source: Src, op: Operator) {
 
 /// On one host, once all have shown their buffers: each member combines its share, and writes it to every member.
 fn in_place(call: &Call, dest: Dst, source: Src, op: Operator) {
+    call.log_algorithm("a share for each member, combined in place");
     let buffers = call.all_shown((source, dest));
     for (start, len) in blocks_of_share(source.len(), op, call.hosts().me, buffers.len()) {
         let result = fold_block(&buffers, 0, (start, len), op);
@@ -108,6 +109,7 @@ fn in_place(call: &Call, dest: Dst, source: Src, op: Operator) {
 /// On one host, for buffers that neighbours cannot reach. Piece by piece, each member stages the terms that the others
 /// combine, combines its own share, and after a second step fetches their results. The stage stays in the cache.
 fn through_stage(call: &Call, dest: Dst, source: Src, op: Operator) {
+    call.log_algorithm("a share for each member, combined in working space");
     let (me, members) = (call.hosts().me, call.size());
     let piece = op.whole_elements(HOST_STAGE).min(source.len());
     // The terms, and then the results.
@@ -141,6 +143,7 @@ fn in_pipeline(call: &Call, dest: Dst, source: Src, op: Operator) {
     if hosts.locals.len() == 1 {
         return chunks.iter().for_each(|&(at, len)| between_hosts(call, dest.part(at, len), source.part(at, len), op));
     }
+    call.log_algorithm("a pipeline through the leaders");
     let (source, dest) = (call.input(source), call.output(dest));
     call.show([source.offset, dest.offset]);
     let buffers = call.all_shown((source.src(), dest.dst()));
@@ -174,6 +177,7 @@ fn between_hosts<'a>(call: &Call, out: Dst<'a>, mut input: Src<'a>, op: Operator
     if travels_whole(len, hosts.count()) {
         return by_doubling(call, out, input, received.dst(), op);
     }
+    call.log_algorithm("a reduce-scatter between hosts");
     // The rounds of a gather in reverse leave each host with the result for its own part.
     let edge = |host: usize| share(len / op.size(), 1, host, hosts.count()).start * op.size();
     for (distance, parts) in doubling_rounds(call).rev() {
@@ -196,6 +200,7 @@ fn between_hosts<'a>(call: &Call, out: Dst<'a>, mut input: Src<'a>, op: Operator
 
 /// Recursive doubling. Hosts beyond the largest power of two first hand their vectors to a partner below it.
 fn by_doubling<'a>(call: &Call, out: Dst<'a>, mut input: Src<'a>, received: Dst, op: Operator) {
+    call.log_algorithm("recursive doubling between hosts");
     let (hosts, mine) = (call.hosts(), call.hosts().mine);
     let exchange = |host: usize, send: Option<Src>, receive: Option<Dst>| {
         let leader = Some(hosts.leader(host));

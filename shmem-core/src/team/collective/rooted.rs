@@ -41,6 +41,7 @@ pub fn reduce_in_order(call: &Call, dest: Dst, source: Src, op: Operator) {
 
 /// `by_host` has each host combine its members first, at its *collector*: the root, or else the leader.
 fn reduce_chunk(call: &Call, dest: Option<Dst>, source: Src, op: Operator, root: usize, by_host: bool) {
+    call.log_algorithm("a tree of partial results");
     let (rank, hosts, root_host) = (call.team.rank, call.hosts(), call.team.host_index(root));
     let collector = |host: usize| if host == root_host { root } else { hosts.leader(host) };
     let collects = !by_host || collector(hosts.mine) == rank;

@@ -76,6 +76,7 @@ fn within_runs(call: &Call, dest: Dst, source: Src, op: Operator, inclusive: boo
 
 /// Leaves in `before` the sum of the `total`s of the earlier runs, in a logarithmic number of steps.
 fn between_runs(call: &Call, tails: &[usize], run: usize, [total, before, received]: [Dst; 3], op: Operator) {
+    call.log_algorithm("a prefix sum by doubling between hosts");
     for distance in (0..tails.len().next_power_of_two().ilog2()).map(|round| 1 << round) {
         let outgoing = tails.get(run + distance).map(|&tail| (tail, total.src()));
         let incoming = tails.get(run.wrapping_sub(distance)).map(|&tail| (tail, received));
