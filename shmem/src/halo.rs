@@ -105,10 +105,10 @@ impl<'job, const N: usize> Grid<'job, N> {
                 source_strides: &source.strides,
             });
         }
-        let operation = Signature::create_halo(0);
+        let signature = Signature::create_halo(0);
         // SAFETY: the core compares the faces.
         let core = unsafe {
-            self.checked::<T, _>(routine, operation, |team, grid| grid::Halo::create(team, grid, &checked_faces))
+            self.checked::<T, _>(routine, signature, |team, grid| grid::Halo::create(team, grid, &checked_faces))
         };
         Ok(Halo { core: core.map_err(Error::of_grid)?, elements, job: PhantomData })
     }

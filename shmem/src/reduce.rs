@@ -63,19 +63,19 @@ impl Team<'_> {
     #[inline(always)]
     #[track_caller]
     fn reduce_buffers<T: Pod>(&mut self, source: Src, dest: Dst, op: impl Fn(T, T) -> T) {
-        let (routine, operation) = (Routine(&"Team::reduce"), Signature::reduce(source.len()));
+        let (routine, signature) = (Routine(&"Team::reduce"), Signature::reduce(source.len()));
         // SAFETY: the length and the element's size are compared.
-        unsafe { self.combining(routine, operation, 0, op, |team, op| team.reduce(dest, source, op)) }
+        unsafe { self.combining(routine, signature, 0, op, |team, op| team.reduce(dest, source, op)) }
     }
 
     /// As [`reduce`](Self::reduce), in the members' order, so the operator need not be commutative.
     #[track_caller]
     pub fn reduce_in_order<T: Pod>(&mut self, source: &[T], dest: &mut [T], op: impl Fn(T, T) -> T) {
         require_same_len(source, dest);
-        let (routine, operation) = (Routine(&"Team::reduce_in_order"), Signature::reduce_in_order(size_of_val(source)));
+        let (routine, signature) = (Routine(&"Team::reduce_in_order"), Signature::reduce_in_order(size_of_val(source)));
         // SAFETY: the length and the element's size are compared.
         unsafe {
-            self.combining(routine, operation, 0, op, |team, op| {
+            self.combining(routine, signature, 0, op, |team, op| {
                 team.reduce_in_order(Dst::of(dest), Src::of(source), op)
             })
         }
@@ -87,14 +87,14 @@ impl Team<'_> {
     /// If `root` is not a member.
     #[track_caller]
     pub fn reduce_to<T: Pod>(&mut self, root: usize, source: &[T], op: impl Fn(T, T) -> T) -> Option<Vec<T>> {
-        let (routine, operation) = (Routine(&"Team::reduce_to"), Signature::reduce_to(size_of_val(source)));
+        let (routine, signature) = (Routine(&"Team::reduce_to"), Signature::reduce_to(size_of_val(source)));
         let mut result =
             (self.world_pe(root) == self.world_pe(self.me())).then(|| Vec::<T>::with_capacity(source.len()));
         // SAFETY: the root has room for the result, which fills it; the length, the element's size and the root are
         // compared.
         unsafe {
             let dest = result.as_mut().map_or(Dst::EMPTY, |result| Dst::new(result.as_mut_ptr(), size_of_val(source)));
-            self.combining(routine, operation, root, op, |team, op| {
+            self.combining(routine, signature, root, op, |team, op| {
                 team.reduce_to(dest, Src::of(source), op, root as i32, false)
             });
             result.iter_mut().for_each(|result| result.set_len(source.len()));
@@ -159,10 +159,10 @@ impl Team<'_> {
     fn scan_as<T: Pod>(&mut self, source: &[T], dest: &mut [T], op: impl Fn(T, T) -> T, inclusive: bool) {
         require_same_len(source, dest);
         let kind = if inclusive { Signature::scan } else { Signature::exclusive_scan };
-        let (routine, operation) = (Routine(&"Team::scan"), kind(size_of_val(source)));
+        let (routine, signature) = (Routine(&"Team::scan"), kind(size_of_val(source)));
         // SAFETY: the length and the element's size are compared.
         unsafe {
-            self.combining(routine, operation, 0, op, |team, op| {
+            self.combining(routine, signature, 0, op, |team, op| {
                 team.scan(Dst::of(dest), Src::of(source), op, inclusive)
             })
         }

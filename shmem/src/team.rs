@@ -248,7 +248,8 @@ impl<'job> Team<'job> {
     #[track_caller]
     pub(crate) fn barrier_as(&mut self, routine: Routine, signature: Signature) {
         let _call = Call::of_caller(routine);
-        without_unwinding(routine, || self.guard(routine).barrier_as(signature));
+        // SAFETY: the signatures of phases label only barriers.
+        without_unwinding(routine, || unsafe { self.guard(routine).labelled(&signature) }.barrier());
     }
 }
 

@@ -122,7 +122,7 @@ impl<'a> CollectiveGuard<'a> {
 
     /// A barrier that pairs only with one of the same signature, which is not that of any other collective.
     #[inline(always)]
-    pub fn barrier_as(self, signature: Signature) {
+    pub(crate) fn barrier_as(self, signature: Signature) {
         Ctx::DEFAULT.complete(self.runtime);
         self.call(signature).sync_team();
     }
