@@ -102,8 +102,12 @@ impl Call {
     }
 
     /// Runs `work` as a call that returns to `return_address`.
+    ///
+    /// # Safety
+    /// `work` drops every `Call` that it makes, or else the thread would keep the `operands` after their end.
     #[inline(always)]
-    pub fn run<R>(routine: Routine, return_address: usize, operands: &Operands, work: impl FnOnce() -> R) -> R {
+    #[expect(unsafe_code)]
+    pub unsafe fn run<R>(routine: Routine, return_address: usize, operands: &Operands, work: impl FnOnce() -> R) -> R {
         let _call = Self::open(routine, Site::Code(return_address), Some(operands));
         work()
     }

@@ -69,6 +69,7 @@ fn actions(block: &Block) -> Result<Vec<Action>, String> {
     match (mark, block.language.as_str()) {
         ("", "sh") => Ok(vec![Action::Run(block.text.clone())]),
         ("" | "figures vary", "console") => dialogue(&block.text, !mark.is_empty()),
+        ("picture", "text") => Ok(Vec::new()),
         ("", _) => Err("nothing runs this block: docs/contributing.md says how to mark it".into()),
         ("file", _) => Ok(vec![Action::Save { name: value.into(), text: block.text.clone() }]),
         ("declarations", "c") => Ok(declarations(&block.text)),
