@@ -213,7 +213,7 @@ fn kinds_of_scan() {
 #[test]
 fn members_of_a_team() {
     differ("gave another list", |w| w.select([0, 1]).is_ok(), |w| w.select([1, 0]).is_ok());
-    differ("xrange 2", |w| w.split_2d(1).is_ok(), |w| w.split_2d(2).is_ok());
+    differ("a split into rows of 2 PEs", |w| w.split_2d(1).is_ok(), |w| w.split_2d(2).is_ok());
     differ("split", |w| w.split(0).size(), |w| w.all_gather_value(0usize));
 }
 
