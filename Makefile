@@ -101,10 +101,11 @@ derived: $(addprefix $(BUILD)/,$(SONAME) libshmem.a shmem.pc shmem-config.cmake 
 	@:
 
 # rustc's own shared libraries hide C symbols and weak aliases, so ours is linked from its archive. The two -u pull in
-# the Rust entry points and the C ones. nodelete: the helper thread and the exit handlers outlive a dlclose.
+# the Rust entry points and the C ones. nodelete: our threads and the exit handlers outlive a dlclose. symbolic: each
+# entry point refers to its own profiling name, which would cost the loader a search at every start.
 $(BUILD)/$(SONAME): $(BUILD)/libferrite.a src/exports.map Makefile
 	$(CC) -shared -o $@ $(GLIBC_LIBS) $(GLIBC_FLAGS) $(LDFLAGS) -Wl,-soname,$(SONAME),--version-script=src/exports.map \
-	    -Wl,--gc-sections,--as-needed,-z,defs,-z,nodelete,-z,relro,-z,now \
+	    -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-z,defs,-z,nodelete,-z,relro,-z,now \
 	    -Wl,-u,pshmem_init,-u,pshmem_pcontrol $< $(SYSTEM_LIBS)
 
 # One object in which only the public symbols are global, so that our copy of Rust's standard library cannot clash with
