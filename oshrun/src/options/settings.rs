@@ -93,6 +93,7 @@ pub(super) fn of_setting(name: &str, value: &OsStr) -> Result<Vec<Given>> {
         }
         ("rmaps", "seq") => vec![Given::new("map-by", Some("seq"))],
         ("rmaps", "mindist" | "resilient") => bail!("the mapper {text} is not supported: use --map-by or --rankfile"),
+        ("ras", "simulator") => bail!("simulated hosts are not supported: drop the setting ras"),
         ("plm", "rsh" | "ssh") => vec![Given::new("launcher", Some("ssh"))],
         ("plm", _) if drops_scheduler => vec![Given::new("launcher", Some("ssh"))],
         ("ras", _) if drops_scheduler => vec![Given::new("rmk", Some("user"))],
@@ -122,6 +123,9 @@ const VARIABLES: [(&str, &[&str]); 8] = [
 pub(super) fn of_environment() -> Result<Vec<(Given, String)>> {
     if variable("HYDRA_MEMBIND").is_some_and(|policy| policy != "none" && policy != "firsttouch") {
         bail!("HYDRA_MEMBIND is not supported: unset it, and put `numactl` before the program");
+    }
+    if variable("HYDRA_CONFIG_FILE").is_some() {
+        bail!("HYDRA_CONFIG_FILE is not supported: unset it, and put the file's options on the command line");
     }
     let mut options = Vec::new();
     let is_setting =

@@ -98,7 +98,9 @@ fn variables_name_hosts_unless_the_command_line_does() {
     ] {
         assert_eq!(layout(with_pretend_hosts(&site, options).env(name, value)), expected, "{name} {options}");
     }
-    for name in ["OMPI_MCA_rmaps_base_mapping_policy", "HYDRA_BINDING", "OMPI_MCA_rmaps_base_pattern"] {
+    for name in
+        ["OMPI_MCA_rmaps_base_mapping_policy", "HYDRA_BINDING", "OMPI_MCA_rmaps_base_pattern", "HYDRA_CONFIG_FILE"]
+    {
         site.oshrun("true").env(name, "shelf").run().exits_with(2).complains(&[name]);
     }
 }
