@@ -4,6 +4,8 @@ use regex_lite::Regex;
 
 /// A number, with any unit of time or size.
 const FIGURE: &str = r"\b(0x[0-9a-f]+|[0-9]+([.,][0-9]+)*)( ?([nuµm]?s|[KMGT]iB|B)\b)?";
+/// `srun` says this when Slurm is still clearing up after the command before.
+const QUEUED: &str = r"(?m)^srun: job [0-9]+ (queued and waiting for|has been allocated) resources$";
 
 pub struct Expected {
     pub output: String,
@@ -14,7 +16,8 @@ pub struct Expected {
 impl Expected {
     /// PEs print in any order, so lines match in any order. `...` stands for any text, and alone for further lines.
     pub fn matches(&self, output: &str) -> bool {
-        let (mut wanted, mut printed) = (self.lines(&self.output), self.lines(output));
+        let output = Regex::new(QUEUED).unwrap().replace_all(output, "");
+        let (mut wanted, mut printed) = (self.lines(&self.output), self.lines(&output));
         let is_open = wanted.iter().any(|line| line == "...");
         wanted.retain(|line| line != "...");
         // The most exact lines choose first.
@@ -42,6 +45,7 @@ fn output_matches_only_as_far_as_the_page_allows() {
     };
     assert!(matches("PE ...\nPE 0", false, "PE  0\nPE 1") && matches("a\n...", false, "b\na"));
     assert!(matches("took 1.5 ms at 0x1f", true, "took 900 µs at 0xa0"));
+    assert!(matches("a", false, "srun: job 3 queued and waiting for resources\na"));
     for (shown, printed) in [("a", "a\na"), ("a\na", "a"), ("a\n...", "b"), ("1 ms", "2 ms"), ("a.c", "abc"), ("", "a")]
     {
         assert!(!matches(shown, false, printed), "{shown:?} matched {printed:?}");
