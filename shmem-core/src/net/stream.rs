@@ -20,6 +20,8 @@ pub struct Stream {
     any_listed: AtomicBool,
     /// Relaxed: a thread's own fences are the ones that bind it.
     fences: AtomicU64,
+    /// Whether RMA has written since the last fence. Relaxed, as `fences` is.
+    has_written: AtomicBool,
     /// RMA operations that a fence waits for, and those that it does not.
     pub writes: Counter,
     pub reads: Counter,
@@ -78,6 +80,7 @@ impl Stream {
             listed: Mutex::default(),
             any_listed: false.into(),
             fences: 0.into(),
+            has_written: false.into(),
             writes: Counter::default(),
             reads: Counter::default(),
         }
@@ -166,6 +169,12 @@ impl Stream {
             }
             is_alone
         })
+    }
+
+    /// Notes an RMA write, which the next fence must put before later messages.
+    #[inline]
+    pub fn note_write(&self) {
+        self.has_written.store(true, Relaxed);
     }
 
     /// Counts a fence. Messages for one target stay in order by themselves, and RMA asks `settle_fenced`.

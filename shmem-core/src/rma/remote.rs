@@ -2,11 +2,11 @@
 #![expect(unsafe_code)]
 
 mod completion;
+mod messages;
 
 use shmem_ofi::RmaAddress;
 
 use crate::data::atomic::Atomic;
-use crate::data::buffer::Src;
 use crate::data::pieces::pieces;
 use crate::net::active_message::KeyReply;
 use crate::net::{ActiveMessage, Counter, Direction, Key, Net, Outgoing, Piece, Stream};
@@ -45,73 +45,6 @@ impl<'a> Remote<'a> {
     #[inline(always)]
     pub fn max_data(self) -> usize {
         self.net().map_or(MAX_MAILBOX_DATA, Net::max_data)
-    }
-
-    /// Has the PE carry out a message, by the next quiet.
-    #[inline(always)]
-    pub unsafe fn post(self, message: ActiveMessage) {
-        // SAFETY: the caller's promise.
-        self.push(unsafe { Outgoing::new(message) }, false)
-    }
-
-    /// As `post`. With `more`, the message waits for another, which the caller posts straight away.
-    #[inline(always)]
-    fn push(self, message: Outgoing, more: bool) {
-        if !self.net().is_some_and(
-            #[inline(always)]
-            |net| self.stream.try_push(net, self.pe, &message, more),
-        ) {
-            self.push_slowly(message, more);
-        }
-    }
-
-    #[cold]
-    fn push_slowly(self, message: Outgoing, more: bool) {
-        match self.net() {
-            Some(net) => wait::progress_until(self.runtime, || self.stream.try_push(net, self.pe, &message, more)),
-            None => self.call_neighbour(&message),
-        }
-    }
-
-    /// Has the PE carry out a message, and waits for that.
-    pub unsafe fn call(self, message: ActiveMessage) {
-        // SAFETY: the caller's promise; a destination stays valid because we wait.
-        let message = unsafe { Outgoing::new(message) };
-        let Some(net) = self.net() else { return self.call_neighbour(&message) };
-        let receipt = wait::progress_until_some(self.runtime, || self.stream.try_call(net, self.pe, &message));
-        wait::progress_until(self.runtime, || receipt.is_settled());
-    }
-
-    fn call_neighbour(self, message: &Outgoing) {
-        let posted = self.runtime.mailbox.post(self.routine, self.slot(), message);
-        self.runtime.space.control(self.slot()).service.ring();
-        wait::progress_until(self.runtime, || posted.is_done());
-        posted.deliver();
-    }
-
-    fn slot(self) -> usize {
-        self.runtime.placement.slot_of(self.pe).expect("the PE is a neighbour")
-    }
-
-    /// Sends a message at once, outside any context. A neighbour carries it out only when it looks for tagged messages.
-    pub fn notify(self, message: Outgoing) {
-        let runtime = self.runtime;
-        match self.net() {
-            Some(net) => drop(wait::progress_until_some(runtime, || net.try_send(self.pe, &message))),
-            None => runtime.mailbox.abandon(runtime.mailbox.post(self.routine, self.slot(), &message)),
-        }
-    }
-
-    /// Sends data to the PE's match queue, in as many tagged messages as it takes. Each carries `word`.
-    pub fn send_tagged(self, tag: u64, word: u64, data: &[u8]) {
-        self.send_stamped(tag, word, 0, Src::of(data))
-    }
-
-    /// As `send_tagged`, for a collective call.
-    pub fn send_stamped(self, tag: u64, word: u64, stamp: u64, data: Src) {
-        for (start, len) in pieces(data.len(), self.max_data()).chain(data.is_empty().then_some((0, 0))) {
-            self.notify(Outgoing::tagged(tag, word, stamp, data.part(start, len)));
-        }
     }
 
     /// The network, if `len` contiguous bytes are better off as RMA.

@@ -70,6 +70,7 @@ impl Remote<'_> {
 
     /// Sees to it that the next quiet confirms the writes just started, which `writes` counts.
     pub fn follow_writes(self, net: &Net, direction: Direction, writes: &Counter) {
+        self.stream.note_write();
         match net.delivery() {
             Delivery::Ordered if direction == Direction::WriteAhead => self.stream.confirm_writes(net, self.pe, true),
             Delivery::Ordered | Delivery::Confirmed => {}
