@@ -229,6 +229,13 @@ FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch(shmem_ctx_t ctx, const uint64
 FERRITE_API size_t shmem_ctx_size_atomic_fetch(shmem_ctx_t ctx, const size_t *source, int pe);
 FERRITE_API ptrdiff_t shmem_ctx_ptrdiff_atomic_fetch(shmem_ctx_t ctx, const ptrdiff_t *source, int pe);
 
+/* Deprecated. */
+FERRITE_API float shmem_float_fetch(const float *source, int pe);
+FERRITE_API double shmem_double_fetch(const double *source, int pe);
+FERRITE_API int shmem_int_fetch(const int *source, int pe);
+FERRITE_API long shmem_long_fetch(const long *source, int pe);
+FERRITE_API long long shmem_longlong_fetch(const long long *source, int pe);
+
 FERRITE_API void shmem_float_atomic_fetch_nbi(float *fetch, const float *source, int pe);
 FERRITE_API void shmem_double_atomic_fetch_nbi(double *fetch, const double *source, int pe);
 FERRITE_API void shmem_int_atomic_fetch_nbi(int *fetch, const int *source, int pe);
@@ -287,63 +294,12 @@ FERRITE_API void shmem_ctx_uint64_atomic_set(shmem_ctx_t ctx, uint64_t *dest, ui
 FERRITE_API void shmem_ctx_size_atomic_set(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
 FERRITE_API void shmem_ctx_ptrdiff_atomic_set(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
 
-FERRITE_API float shmem_float_atomic_swap(float *dest, float value, int pe);
-FERRITE_API double shmem_double_atomic_swap(double *dest, double value, int pe);
-FERRITE_API int shmem_int_atomic_swap(int *dest, int value, int pe);
-FERRITE_API long shmem_long_atomic_swap(long *dest, long value, int pe);
-FERRITE_API long long shmem_longlong_atomic_swap(long long *dest, long long value, int pe);
-FERRITE_API unsigned int shmem_uint_atomic_swap(unsigned int *dest, unsigned int value, int pe);
-FERRITE_API unsigned long shmem_ulong_atomic_swap(unsigned long *dest, unsigned long value, int pe);
-FERRITE_API unsigned long long shmem_ulonglong_atomic_swap(unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API int32_t shmem_int32_atomic_swap(int32_t *dest, int32_t value, int pe);
-FERRITE_API int64_t shmem_int64_atomic_swap(int64_t *dest, int64_t value, int pe);
-FERRITE_API uint32_t shmem_uint32_atomic_swap(uint32_t *dest, uint32_t value, int pe);
-FERRITE_API uint64_t shmem_uint64_atomic_swap(uint64_t *dest, uint64_t value, int pe);
-FERRITE_API size_t shmem_size_atomic_swap(size_t *dest, size_t value, int pe);
-FERRITE_API ptrdiff_t shmem_ptrdiff_atomic_swap(ptrdiff_t *dest, ptrdiff_t value, int pe);
-FERRITE_API float shmem_ctx_float_atomic_swap(shmem_ctx_t ctx, float *dest, float value, int pe);
-FERRITE_API double shmem_ctx_double_atomic_swap(shmem_ctx_t ctx, double *dest, double value, int pe);
-FERRITE_API int shmem_ctx_int_atomic_swap(shmem_ctx_t ctx, int *dest, int value, int pe);
-FERRITE_API long shmem_ctx_long_atomic_swap(shmem_ctx_t ctx, long *dest, long value, int pe);
-FERRITE_API long long shmem_ctx_longlong_atomic_swap(shmem_ctx_t ctx, long long *dest, long long value, int pe);
-FERRITE_API unsigned int shmem_ctx_uint_atomic_swap(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
-FERRITE_API unsigned long shmem_ctx_ulong_atomic_swap(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
-FERRITE_API unsigned long long shmem_ctx_ulonglong_atomic_swap(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API int32_t shmem_ctx_int32_atomic_swap(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
-FERRITE_API int64_t shmem_ctx_int64_atomic_swap(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
-FERRITE_API uint32_t shmem_ctx_uint32_atomic_swap(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
-FERRITE_API uint64_t shmem_ctx_uint64_atomic_swap(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
-FERRITE_API size_t shmem_ctx_size_atomic_swap(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
-FERRITE_API ptrdiff_t shmem_ctx_ptrdiff_atomic_swap(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
-
-FERRITE_API void shmem_float_atomic_swap_nbi(float *fetch, float *dest, float value, int pe);
-FERRITE_API void shmem_double_atomic_swap_nbi(double *fetch, double *dest, double value, int pe);
-FERRITE_API void shmem_int_atomic_swap_nbi(int *fetch, int *dest, int value, int pe);
-FERRITE_API void shmem_long_atomic_swap_nbi(long *fetch, long *dest, long value, int pe);
-FERRITE_API void shmem_longlong_atomic_swap_nbi(long long *fetch, long long *dest, long long value, int pe);
-FERRITE_API void shmem_uint_atomic_swap_nbi(unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
-FERRITE_API void shmem_ulong_atomic_swap_nbi(unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
-FERRITE_API void shmem_ulonglong_atomic_swap_nbi(unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API void shmem_int32_atomic_swap_nbi(int32_t *fetch, int32_t *dest, int32_t value, int pe);
-FERRITE_API void shmem_int64_atomic_swap_nbi(int64_t *fetch, int64_t *dest, int64_t value, int pe);
-FERRITE_API void shmem_uint32_atomic_swap_nbi(uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
-FERRITE_API void shmem_uint64_atomic_swap_nbi(uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
-FERRITE_API void shmem_size_atomic_swap_nbi(size_t *fetch, size_t *dest, size_t value, int pe);
-FERRITE_API void shmem_ptrdiff_atomic_swap_nbi(ptrdiff_t *fetch, ptrdiff_t *dest, ptrdiff_t value, int pe);
-FERRITE_API void shmem_ctx_float_atomic_swap_nbi(shmem_ctx_t ctx, float *fetch, float *dest, float value, int pe);
-FERRITE_API void shmem_ctx_double_atomic_swap_nbi(shmem_ctx_t ctx, double *fetch, double *dest, double value, int pe);
-FERRITE_API void shmem_ctx_int_atomic_swap_nbi(shmem_ctx_t ctx, int *fetch, int *dest, int value, int pe);
-FERRITE_API void shmem_ctx_long_atomic_swap_nbi(shmem_ctx_t ctx, long *fetch, long *dest, long value, int pe);
-FERRITE_API void shmem_ctx_longlong_atomic_swap_nbi(shmem_ctx_t ctx, long long *fetch, long long *dest, long long value, int pe);
-FERRITE_API void shmem_ctx_uint_atomic_swap_nbi(shmem_ctx_t ctx, unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
-FERRITE_API void shmem_ctx_ulong_atomic_swap_nbi(shmem_ctx_t ctx, unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
-FERRITE_API void shmem_ctx_ulonglong_atomic_swap_nbi(shmem_ctx_t ctx, unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
-FERRITE_API void shmem_ctx_int32_atomic_swap_nbi(shmem_ctx_t ctx, int32_t *fetch, int32_t *dest, int32_t value, int pe);
-FERRITE_API void shmem_ctx_int64_atomic_swap_nbi(shmem_ctx_t ctx, int64_t *fetch, int64_t *dest, int64_t value, int pe);
-FERRITE_API void shmem_ctx_uint32_atomic_swap_nbi(shmem_ctx_t ctx, uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
-FERRITE_API void shmem_ctx_uint64_atomic_swap_nbi(shmem_ctx_t ctx, uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
-FERRITE_API void shmem_ctx_size_atomic_swap_nbi(shmem_ctx_t ctx, size_t *fetch, size_t *dest, size_t value, int pe);
-FERRITE_API void shmem_ctx_ptrdiff_atomic_swap_nbi(shmem_ctx_t ctx, ptrdiff_t *fetch, ptrdiff_t *dest, ptrdiff_t value, int pe);
+/* Deprecated. */
+FERRITE_API void shmem_float_set(float *dest, float value, int pe);
+FERRITE_API void shmem_double_set(double *dest, double value, int pe);
+FERRITE_API void shmem_int_set(int *dest, int value, int pe);
+FERRITE_API void shmem_long_set(long *dest, long value, int pe);
+FERRITE_API void shmem_longlong_set(long long *dest, long long value, int pe);
 
 FERRITE_API int shmem_int_atomic_compare_swap(int *dest, int cond, int value, int pe);
 FERRITE_API long shmem_long_atomic_compare_swap(long *dest, long cond, long value, int pe);
@@ -369,6 +325,11 @@ FERRITE_API uint32_t shmem_ctx_uint32_atomic_compare_swap(shmem_ctx_t ctx, uint3
 FERRITE_API uint64_t shmem_ctx_uint64_atomic_compare_swap(shmem_ctx_t ctx, uint64_t *dest, uint64_t cond, uint64_t value, int pe);
 FERRITE_API size_t shmem_ctx_size_atomic_compare_swap(shmem_ctx_t ctx, size_t *dest, size_t cond, size_t value, int pe);
 FERRITE_API ptrdiff_t shmem_ctx_ptrdiff_atomic_compare_swap(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t cond, ptrdiff_t value, int pe);
+
+/* Deprecated. */
+FERRITE_API int shmem_int_cswap(int *dest, int cond, int value, int pe);
+FERRITE_API long shmem_long_cswap(long *dest, long cond, long value, int pe);
+FERRITE_API long long shmem_longlong_cswap(long long *dest, long long cond, long long value, int pe);
 
 FERRITE_API void shmem_int_atomic_compare_swap_nbi(int *fetch, int *dest, int cond, int value, int pe);
 FERRITE_API void shmem_long_atomic_compare_swap_nbi(long *fetch, long *dest, long cond, long value, int pe);
@@ -420,6 +381,11 @@ FERRITE_API void shmem_ctx_uint64_atomic_inc(shmem_ctx_t ctx, uint64_t *dest, in
 FERRITE_API void shmem_ctx_size_atomic_inc(shmem_ctx_t ctx, size_t *dest, int pe);
 FERRITE_API void shmem_ctx_ptrdiff_atomic_inc(shmem_ctx_t ctx, ptrdiff_t *dest, int pe);
 
+/* Deprecated. */
+FERRITE_API void shmem_int_inc(int *dest, int pe);
+FERRITE_API void shmem_long_inc(long *dest, int pe);
+FERRITE_API void shmem_longlong_inc(long long *dest, int pe);
+
 FERRITE_API int shmem_int_atomic_fetch_inc(int *dest, int pe);
 FERRITE_API long shmem_long_atomic_fetch_inc(long *dest, int pe);
 FERRITE_API long long shmem_longlong_atomic_fetch_inc(long long *dest, int pe);
@@ -444,6 +410,11 @@ FERRITE_API uint32_t shmem_ctx_uint32_atomic_fetch_inc(shmem_ctx_t ctx, uint32_t
 FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_inc(shmem_ctx_t ctx, uint64_t *dest, int pe);
 FERRITE_API size_t shmem_ctx_size_atomic_fetch_inc(shmem_ctx_t ctx, size_t *dest, int pe);
 FERRITE_API ptrdiff_t shmem_ctx_ptrdiff_atomic_fetch_inc(shmem_ctx_t ctx, ptrdiff_t *dest, int pe);
+
+/* Deprecated. */
+FERRITE_API int shmem_int_finc(int *dest, int pe);
+FERRITE_API long shmem_long_finc(long *dest, int pe);
+FERRITE_API long long shmem_longlong_finc(long long *dest, int pe);
 
 FERRITE_API void shmem_int_atomic_fetch_inc_nbi(int *fetch, int *dest, int pe);
 FERRITE_API void shmem_long_atomic_fetch_inc_nbi(long *fetch, long *dest, int pe);
@@ -540,6 +511,11 @@ FERRITE_API void shmem_ctx_int64_atomic_xor(shmem_ctx_t ctx, int64_t *dest, int6
 FERRITE_API void shmem_ctx_uint32_atomic_xor(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_ctx_uint64_atomic_xor(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
 
+/* Deprecated. */
+FERRITE_API void shmem_int_add(int *dest, int value, int pe);
+FERRITE_API void shmem_long_add(long *dest, long value, int pe);
+FERRITE_API void shmem_longlong_add(long long *dest, long long value, int pe);
+
 FERRITE_API int shmem_int_atomic_fetch_add(int *dest, int value, int pe);
 FERRITE_API long shmem_long_atomic_fetch_add(long *dest, long value, int pe);
 FERRITE_API long long shmem_longlong_atomic_fetch_add(long long *dest, long long value, int pe);
@@ -609,6 +585,48 @@ FERRITE_API int32_t shmem_ctx_int32_atomic_fetch_xor(shmem_ctx_t ctx, int32_t *d
 FERRITE_API int64_t shmem_ctx_int64_atomic_fetch_xor(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
 FERRITE_API uint32_t shmem_ctx_uint32_atomic_fetch_xor(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_xor(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+
+/* Stores `value`, and returns what was there. */
+FERRITE_API float shmem_float_atomic_swap(float *dest, float value, int pe);
+FERRITE_API double shmem_double_atomic_swap(double *dest, double value, int pe);
+FERRITE_API int shmem_int_atomic_swap(int *dest, int value, int pe);
+FERRITE_API long shmem_long_atomic_swap(long *dest, long value, int pe);
+FERRITE_API long long shmem_longlong_atomic_swap(long long *dest, long long value, int pe);
+FERRITE_API unsigned int shmem_uint_atomic_swap(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmem_ulong_atomic_swap(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmem_ulonglong_atomic_swap(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmem_int32_atomic_swap(int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmem_int64_atomic_swap(int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmem_uint32_atomic_swap(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmem_uint64_atomic_swap(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API size_t shmem_size_atomic_swap(size_t *dest, size_t value, int pe);
+FERRITE_API ptrdiff_t shmem_ptrdiff_atomic_swap(ptrdiff_t *dest, ptrdiff_t value, int pe);
+FERRITE_API float shmem_ctx_float_atomic_swap(shmem_ctx_t ctx, float *dest, float value, int pe);
+FERRITE_API double shmem_ctx_double_atomic_swap(shmem_ctx_t ctx, double *dest, double value, int pe);
+FERRITE_API int shmem_ctx_int_atomic_swap(shmem_ctx_t ctx, int *dest, int value, int pe);
+FERRITE_API long shmem_ctx_long_atomic_swap(shmem_ctx_t ctx, long *dest, long value, int pe);
+FERRITE_API long long shmem_ctx_longlong_atomic_swap(shmem_ctx_t ctx, long long *dest, long long value, int pe);
+FERRITE_API unsigned int shmem_ctx_uint_atomic_swap(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmem_ctx_ulong_atomic_swap(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmem_ctx_ulonglong_atomic_swap(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmem_ctx_int32_atomic_swap(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmem_ctx_int64_atomic_swap(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmem_ctx_uint32_atomic_swap(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmem_ctx_uint64_atomic_swap(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API size_t shmem_ctx_size_atomic_swap(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
+FERRITE_API ptrdiff_t shmem_ctx_ptrdiff_atomic_swap(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
+
+/* Deprecated. */
+FERRITE_API float shmem_float_swap(float *dest, float value, int pe);
+FERRITE_API double shmem_double_swap(double *dest, double value, int pe);
+FERRITE_API int shmem_int_swap(int *dest, int value, int pe);
+FERRITE_API long shmem_long_swap(long *dest, long value, int pe);
+FERRITE_API long long shmem_longlong_swap(long long *dest, long long value, int pe);
+
+/* Deprecated. */
+FERRITE_API int shmem_int_fadd(int *dest, int value, int pe);
+FERRITE_API long shmem_long_fadd(long *dest, long value, int pe);
+FERRITE_API long long shmem_longlong_fadd(long long *dest, long long value, int pe);
 
 FERRITE_API void shmem_int_atomic_fetch_add_nbi(int *fetch, int *dest, int value, int pe);
 FERRITE_API void shmem_long_atomic_fetch_add_nbi(long *fetch, long *dest, long value, int pe);
@@ -680,51 +698,35 @@ FERRITE_API void shmem_ctx_int64_atomic_fetch_xor_nbi(shmem_ctx_t ctx, int64_t *
 FERRITE_API void shmem_ctx_uint32_atomic_fetch_xor_nbi(shmem_ctx_t ctx, uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_ctx_uint64_atomic_fetch_xor_nbi(shmem_ctx_t ctx, uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
 
-/* Deprecated. */
-FERRITE_API float shmem_float_fetch(const float *source, int pe);
-FERRITE_API double shmem_double_fetch(const double *source, int pe);
-FERRITE_API int shmem_int_fetch(const int *source, int pe);
-FERRITE_API long shmem_long_fetch(const long *source, int pe);
-FERRITE_API long long shmem_longlong_fetch(const long long *source, int pe);
-
-/* Deprecated. */
-FERRITE_API void shmem_float_set(float *dest, float value, int pe);
-FERRITE_API void shmem_double_set(double *dest, double value, int pe);
-FERRITE_API void shmem_int_set(int *dest, int value, int pe);
-FERRITE_API void shmem_long_set(long *dest, long value, int pe);
-FERRITE_API void shmem_longlong_set(long long *dest, long long value, int pe);
-
-/* Deprecated. */
-FERRITE_API float shmem_float_swap(float *dest, float value, int pe);
-FERRITE_API double shmem_double_swap(double *dest, double value, int pe);
-FERRITE_API int shmem_int_swap(int *dest, int value, int pe);
-FERRITE_API long shmem_long_swap(long *dest, long value, int pe);
-FERRITE_API long long shmem_longlong_swap(long long *dest, long long value, int pe);
-
-/* Deprecated. */
-FERRITE_API int shmem_int_cswap(int *dest, int cond, int value, int pe);
-FERRITE_API long shmem_long_cswap(long *dest, long cond, long value, int pe);
-FERRITE_API long long shmem_longlong_cswap(long long *dest, long long cond, long long value, int pe);
-
-/* Deprecated. */
-FERRITE_API void shmem_int_inc(int *dest, int pe);
-FERRITE_API void shmem_long_inc(long *dest, int pe);
-FERRITE_API void shmem_longlong_inc(long long *dest, int pe);
-
-/* Deprecated. */
-FERRITE_API int shmem_int_finc(int *dest, int pe);
-FERRITE_API long shmem_long_finc(long *dest, int pe);
-FERRITE_API long long shmem_longlong_finc(long long *dest, int pe);
-
-/* Deprecated. */
-FERRITE_API void shmem_int_add(int *dest, int value, int pe);
-FERRITE_API void shmem_long_add(long *dest, long value, int pe);
-FERRITE_API void shmem_longlong_add(long long *dest, long long value, int pe);
-
-/* Deprecated. */
-FERRITE_API int shmem_int_fadd(int *dest, int value, int pe);
-FERRITE_API long shmem_long_fadd(long *dest, long value, int pe);
-FERRITE_API long long shmem_longlong_fadd(long long *dest, long long value, int pe);
+/* Stores `value`. What was there is in `fetch` after the next quiet. */
+FERRITE_API void shmem_float_atomic_swap_nbi(float *fetch, float *dest, float value, int pe);
+FERRITE_API void shmem_double_atomic_swap_nbi(double *fetch, double *dest, double value, int pe);
+FERRITE_API void shmem_int_atomic_swap_nbi(int *fetch, int *dest, int value, int pe);
+FERRITE_API void shmem_long_atomic_swap_nbi(long *fetch, long *dest, long value, int pe);
+FERRITE_API void shmem_longlong_atomic_swap_nbi(long long *fetch, long long *dest, long long value, int pe);
+FERRITE_API void shmem_uint_atomic_swap_nbi(unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmem_ulong_atomic_swap_nbi(unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmem_ulonglong_atomic_swap_nbi(unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmem_int32_atomic_swap_nbi(int32_t *fetch, int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmem_int64_atomic_swap_nbi(int64_t *fetch, int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmem_uint32_atomic_swap_nbi(uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmem_uint64_atomic_swap_nbi(uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmem_size_atomic_swap_nbi(size_t *fetch, size_t *dest, size_t value, int pe);
+FERRITE_API void shmem_ptrdiff_atomic_swap_nbi(ptrdiff_t *fetch, ptrdiff_t *dest, ptrdiff_t value, int pe);
+FERRITE_API void shmem_ctx_float_atomic_swap_nbi(shmem_ctx_t ctx, float *fetch, float *dest, float value, int pe);
+FERRITE_API void shmem_ctx_double_atomic_swap_nbi(shmem_ctx_t ctx, double *fetch, double *dest, double value, int pe);
+FERRITE_API void shmem_ctx_int_atomic_swap_nbi(shmem_ctx_t ctx, int *fetch, int *dest, int value, int pe);
+FERRITE_API void shmem_ctx_long_atomic_swap_nbi(shmem_ctx_t ctx, long *fetch, long *dest, long value, int pe);
+FERRITE_API void shmem_ctx_longlong_atomic_swap_nbi(shmem_ctx_t ctx, long long *fetch, long long *dest, long long value, int pe);
+FERRITE_API void shmem_ctx_uint_atomic_swap_nbi(shmem_ctx_t ctx, unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmem_ctx_ulong_atomic_swap_nbi(shmem_ctx_t ctx, unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmem_ctx_ulonglong_atomic_swap_nbi(shmem_ctx_t ctx, unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmem_ctx_int32_atomic_swap_nbi(shmem_ctx_t ctx, int32_t *fetch, int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmem_ctx_int64_atomic_swap_nbi(shmem_ctx_t ctx, int64_t *fetch, int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmem_ctx_uint32_atomic_swap_nbi(shmem_ctx_t ctx, uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmem_ctx_uint64_atomic_swap_nbi(shmem_ctx_t ctx, uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmem_ctx_size_atomic_swap_nbi(shmem_ctx_t ctx, size_t *fetch, size_t *dest, size_t value, int pe);
+FERRITE_API void shmem_ctx_ptrdiff_atomic_swap_nbi(shmem_ctx_t ctx, ptrdiff_t *fetch, ptrdiff_t *dest, ptrdiff_t value, int pe);
 
 FERRITE_API void shmem_barrier_all(void);
 
@@ -1305,67 +1307,6 @@ FERRITE_API void shmem_ctx_put128(shmem_ctx_t ctx, void *dest, const void *sourc
 FERRITE_API void shmem_putmem(void *dest, const void *source, size_t nelems, int pe);
 FERRITE_API void shmem_ctx_putmem(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
 
-FERRITE_API void shmem_float_get(float *dest, const float *source, size_t nelems, int pe);
-FERRITE_API void shmem_double_get(double *dest, const double *source, size_t nelems, int pe);
-FERRITE_API void shmem_longdouble_get(long double *dest, const long double *source, size_t nelems, int pe);
-FERRITE_API void shmem_char_get(char *dest, const char *source, size_t nelems, int pe);
-FERRITE_API void shmem_schar_get(signed char *dest, const signed char *source, size_t nelems, int pe);
-FERRITE_API void shmem_short_get(short *dest, const short *source, size_t nelems, int pe);
-FERRITE_API void shmem_int_get(int *dest, const int *source, size_t nelems, int pe);
-FERRITE_API void shmem_long_get(long *dest, const long *source, size_t nelems, int pe);
-FERRITE_API void shmem_longlong_get(long long *dest, const long long *source, size_t nelems, int pe);
-FERRITE_API void shmem_uchar_get(unsigned char *dest, const unsigned char *source, size_t nelems, int pe);
-FERRITE_API void shmem_ushort_get(unsigned short *dest, const unsigned short *source, size_t nelems, int pe);
-FERRITE_API void shmem_uint_get(unsigned int *dest, const unsigned int *source, size_t nelems, int pe);
-FERRITE_API void shmem_ulong_get(unsigned long *dest, const unsigned long *source, size_t nelems, int pe);
-FERRITE_API void shmem_ulonglong_get(unsigned long long *dest, const unsigned long long *source, size_t nelems, int pe);
-FERRITE_API void shmem_int8_get(int8_t *dest, const int8_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_int16_get(int16_t *dest, const int16_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_int32_get(int32_t *dest, const int32_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_int64_get(int64_t *dest, const int64_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_uint8_get(uint8_t *dest, const uint8_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_uint16_get(uint16_t *dest, const uint16_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_uint32_get(uint32_t *dest, const uint32_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_uint64_get(uint64_t *dest, const uint64_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_size_get(size_t *dest, const size_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_ptrdiff_get(ptrdiff_t *dest, const ptrdiff_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_float_get(shmem_ctx_t ctx, float *dest, const float *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_double_get(shmem_ctx_t ctx, double *dest, const double *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_longdouble_get(shmem_ctx_t ctx, long double *dest, const long double *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_char_get(shmem_ctx_t ctx, char *dest, const char *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_schar_get(shmem_ctx_t ctx, signed char *dest, const signed char *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_short_get(shmem_ctx_t ctx, short *dest, const short *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_int_get(shmem_ctx_t ctx, int *dest, const int *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_long_get(shmem_ctx_t ctx, long *dest, const long *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_longlong_get(shmem_ctx_t ctx, long long *dest, const long long *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_uchar_get(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_ushort_get(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_uint_get(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_ulong_get(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_ulonglong_get(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_int8_get(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_int16_get(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_int32_get(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_int64_get(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_uint8_get(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_uint16_get(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_uint32_get(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_uint64_get(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_size_get(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_ptrdiff_get(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, size_t nelems, int pe);
-FERRITE_API void shmem_get8(void *dest, const void *source, size_t nelems, int pe);
-FERRITE_API void shmem_get16(void *dest, const void *source, size_t nelems, int pe);
-FERRITE_API void shmem_get32(void *dest, const void *source, size_t nelems, int pe);
-FERRITE_API void shmem_get64(void *dest, const void *source, size_t nelems, int pe);
-FERRITE_API void shmem_get128(void *dest, const void *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_get8(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_get16(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_get32(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_get64(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_get128(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
-FERRITE_API void shmem_getmem(void *dest, const void *source, size_t nelems, int pe);
-FERRITE_API void shmem_ctx_getmem(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
-
 FERRITE_API void shmem_float_put_nbi(float *dest, const float *source, size_t nelems, int pe);
 FERRITE_API void shmem_double_put_nbi(double *dest, const double *source, size_t nelems, int pe);
 FERRITE_API void shmem_longdouble_put_nbi(long double *dest, const long double *source, size_t nelems, int pe);
@@ -1426,6 +1367,67 @@ FERRITE_API void shmem_ctx_put64_nbi(shmem_ctx_t ctx, void *dest, const void *so
 FERRITE_API void shmem_ctx_put128_nbi(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
 FERRITE_API void shmem_putmem_nbi(void *dest, const void *source, size_t nelems, int pe);
 FERRITE_API void shmem_ctx_putmem_nbi(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
+
+FERRITE_API void shmem_float_get(float *dest, const float *source, size_t nelems, int pe);
+FERRITE_API void shmem_double_get(double *dest, const double *source, size_t nelems, int pe);
+FERRITE_API void shmem_longdouble_get(long double *dest, const long double *source, size_t nelems, int pe);
+FERRITE_API void shmem_char_get(char *dest, const char *source, size_t nelems, int pe);
+FERRITE_API void shmem_schar_get(signed char *dest, const signed char *source, size_t nelems, int pe);
+FERRITE_API void shmem_short_get(short *dest, const short *source, size_t nelems, int pe);
+FERRITE_API void shmem_int_get(int *dest, const int *source, size_t nelems, int pe);
+FERRITE_API void shmem_long_get(long *dest, const long *source, size_t nelems, int pe);
+FERRITE_API void shmem_longlong_get(long long *dest, const long long *source, size_t nelems, int pe);
+FERRITE_API void shmem_uchar_get(unsigned char *dest, const unsigned char *source, size_t nelems, int pe);
+FERRITE_API void shmem_ushort_get(unsigned short *dest, const unsigned short *source, size_t nelems, int pe);
+FERRITE_API void shmem_uint_get(unsigned int *dest, const unsigned int *source, size_t nelems, int pe);
+FERRITE_API void shmem_ulong_get(unsigned long *dest, const unsigned long *source, size_t nelems, int pe);
+FERRITE_API void shmem_ulonglong_get(unsigned long long *dest, const unsigned long long *source, size_t nelems, int pe);
+FERRITE_API void shmem_int8_get(int8_t *dest, const int8_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_int16_get(int16_t *dest, const int16_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_int32_get(int32_t *dest, const int32_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_int64_get(int64_t *dest, const int64_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_uint8_get(uint8_t *dest, const uint8_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_uint16_get(uint16_t *dest, const uint16_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_uint32_get(uint32_t *dest, const uint32_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_uint64_get(uint64_t *dest, const uint64_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_size_get(size_t *dest, const size_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_ptrdiff_get(ptrdiff_t *dest, const ptrdiff_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_float_get(shmem_ctx_t ctx, float *dest, const float *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_double_get(shmem_ctx_t ctx, double *dest, const double *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_longdouble_get(shmem_ctx_t ctx, long double *dest, const long double *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_char_get(shmem_ctx_t ctx, char *dest, const char *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_schar_get(shmem_ctx_t ctx, signed char *dest, const signed char *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_short_get(shmem_ctx_t ctx, short *dest, const short *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_int_get(shmem_ctx_t ctx, int *dest, const int *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_long_get(shmem_ctx_t ctx, long *dest, const long *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_longlong_get(shmem_ctx_t ctx, long long *dest, const long long *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_uchar_get(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_ushort_get(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_uint_get(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_ulong_get(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_ulonglong_get(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_int8_get(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_int16_get(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_int32_get(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_int64_get(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_uint8_get(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_uint16_get(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_uint32_get(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_uint64_get(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_size_get(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_ptrdiff_get(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, size_t nelems, int pe);
+FERRITE_API void shmem_get8(void *dest, const void *source, size_t nelems, int pe);
+FERRITE_API void shmem_get16(void *dest, const void *source, size_t nelems, int pe);
+FERRITE_API void shmem_get32(void *dest, const void *source, size_t nelems, int pe);
+FERRITE_API void shmem_get64(void *dest, const void *source, size_t nelems, int pe);
+FERRITE_API void shmem_get128(void *dest, const void *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_get8(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_get16(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_get32(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_get64(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_get128(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
+FERRITE_API void shmem_getmem(void *dest, const void *source, size_t nelems, int pe);
+FERRITE_API void shmem_ctx_getmem(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
 
 FERRITE_API void shmem_float_get_nbi(float *dest, const float *source, size_t nelems, int pe);
 FERRITE_API void shmem_double_get_nbi(double *dest, const double *source, size_t nelems, int pe);
@@ -1930,66 +1932,6 @@ FERRITE_API void shmem_uint64_wait_until_all_vector(uint64_t *ivars, size_t nele
 FERRITE_API void shmem_size_wait_until_all_vector(size_t *ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values);
 FERRITE_API void shmem_ptrdiff_wait_until_all_vector(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values);
 
-FERRITE_API size_t shmem_short_wait_until_any(short *ivars, size_t nelems, const int *status, int cmp, short cmp_value);
-FERRITE_API size_t shmem_int_wait_until_any(int *ivars, size_t nelems, const int *status, int cmp, int cmp_value);
-FERRITE_API size_t shmem_long_wait_until_any(long *ivars, size_t nelems, const int *status, int cmp, long cmp_value);
-FERRITE_API size_t shmem_longlong_wait_until_any(long long *ivars, size_t nelems, const int *status, int cmp, long long cmp_value);
-FERRITE_API size_t shmem_ushort_wait_until_any(unsigned short *ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value);
-FERRITE_API size_t shmem_uint_wait_until_any(unsigned int *ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value);
-FERRITE_API size_t shmem_ulong_wait_until_any(unsigned long *ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value);
-FERRITE_API size_t shmem_ulonglong_wait_until_any(unsigned long long *ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value);
-FERRITE_API size_t shmem_int32_wait_until_any(int32_t *ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value);
-FERRITE_API size_t shmem_int64_wait_until_any(int64_t *ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value);
-FERRITE_API size_t shmem_uint32_wait_until_any(uint32_t *ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value);
-FERRITE_API size_t shmem_uint64_wait_until_any(uint64_t *ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value);
-FERRITE_API size_t shmem_size_wait_until_any(size_t *ivars, size_t nelems, const int *status, int cmp, size_t cmp_value);
-FERRITE_API size_t shmem_ptrdiff_wait_until_any(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value);
-
-FERRITE_API size_t shmem_short_wait_until_any_vector(short *ivars, size_t nelems, const int *status, int cmp, const short *cmp_values);
-FERRITE_API size_t shmem_int_wait_until_any_vector(int *ivars, size_t nelems, const int *status, int cmp, const int *cmp_values);
-FERRITE_API size_t shmem_long_wait_until_any_vector(long *ivars, size_t nelems, const int *status, int cmp, const long *cmp_values);
-FERRITE_API size_t shmem_longlong_wait_until_any_vector(long long *ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values);
-FERRITE_API size_t shmem_ushort_wait_until_any_vector(unsigned short *ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values);
-FERRITE_API size_t shmem_uint_wait_until_any_vector(unsigned int *ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values);
-FERRITE_API size_t shmem_ulong_wait_until_any_vector(unsigned long *ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values);
-FERRITE_API size_t shmem_ulonglong_wait_until_any_vector(unsigned long long *ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values);
-FERRITE_API size_t shmem_int32_wait_until_any_vector(int32_t *ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values);
-FERRITE_API size_t shmem_int64_wait_until_any_vector(int64_t *ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values);
-FERRITE_API size_t shmem_uint32_wait_until_any_vector(uint32_t *ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values);
-FERRITE_API size_t shmem_uint64_wait_until_any_vector(uint64_t *ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values);
-FERRITE_API size_t shmem_size_wait_until_any_vector(size_t *ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values);
-FERRITE_API size_t shmem_ptrdiff_wait_until_any_vector(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values);
-
-FERRITE_API size_t shmem_short_wait_until_some(short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, short cmp_value);
-FERRITE_API size_t shmem_int_wait_until_some(int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int cmp_value);
-FERRITE_API size_t shmem_long_wait_until_some(long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, long cmp_value);
-FERRITE_API size_t shmem_longlong_wait_until_some(long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, long long cmp_value);
-FERRITE_API size_t shmem_ushort_wait_until_some(unsigned short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned short cmp_value);
-FERRITE_API size_t shmem_uint_wait_until_some(unsigned int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned int cmp_value);
-FERRITE_API size_t shmem_ulong_wait_until_some(unsigned long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long cmp_value);
-FERRITE_API size_t shmem_ulonglong_wait_until_some(unsigned long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long long cmp_value);
-FERRITE_API size_t shmem_int32_wait_until_some(int32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int32_t cmp_value);
-FERRITE_API size_t shmem_int64_wait_until_some(int64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int64_t cmp_value);
-FERRITE_API size_t shmem_uint32_wait_until_some(uint32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint32_t cmp_value);
-FERRITE_API size_t shmem_uint64_wait_until_some(uint64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint64_t cmp_value);
-FERRITE_API size_t shmem_size_wait_until_some(size_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, size_t cmp_value);
-FERRITE_API size_t shmem_ptrdiff_wait_until_some(ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, ptrdiff_t cmp_value);
-
-FERRITE_API size_t shmem_short_wait_until_some_vector(short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const short *cmp_values);
-FERRITE_API size_t shmem_int_wait_until_some_vector(int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int *cmp_values);
-FERRITE_API size_t shmem_long_wait_until_some_vector(long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long *cmp_values);
-FERRITE_API size_t shmem_longlong_wait_until_some_vector(long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long long *cmp_values);
-FERRITE_API size_t shmem_ushort_wait_until_some_vector(unsigned short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned short *cmp_values);
-FERRITE_API size_t shmem_uint_wait_until_some_vector(unsigned int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned int *cmp_values);
-FERRITE_API size_t shmem_ulong_wait_until_some_vector(unsigned long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long *cmp_values);
-FERRITE_API size_t shmem_ulonglong_wait_until_some_vector(unsigned long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long long *cmp_values);
-FERRITE_API size_t shmem_int32_wait_until_some_vector(int32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int32_t *cmp_values);
-FERRITE_API size_t shmem_int64_wait_until_some_vector(int64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int64_t *cmp_values);
-FERRITE_API size_t shmem_uint32_wait_until_some_vector(uint32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint32_t *cmp_values);
-FERRITE_API size_t shmem_uint64_wait_until_some_vector(uint64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint64_t *cmp_values);
-FERRITE_API size_t shmem_size_wait_until_some_vector(size_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const size_t *cmp_values);
-FERRITE_API size_t shmem_ptrdiff_wait_until_some_vector(ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const ptrdiff_t *cmp_values);
-
 FERRITE_API int shmem_short_test_all(short *ivars, size_t nelems, const int *status, int cmp, short cmp_value);
 FERRITE_API int shmem_int_test_all(int *ivars, size_t nelems, const int *status, int cmp, int cmp_value);
 FERRITE_API int shmem_long_test_all(long *ivars, size_t nelems, const int *status, int cmp, long cmp_value);
@@ -2020,6 +1962,36 @@ FERRITE_API int shmem_uint64_test_all_vector(uint64_t *ivars, size_t nelems, con
 FERRITE_API int shmem_size_test_all_vector(size_t *ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values);
 FERRITE_API int shmem_ptrdiff_test_all_vector(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values);
 
+FERRITE_API size_t shmem_short_wait_until_any(short *ivars, size_t nelems, const int *status, int cmp, short cmp_value);
+FERRITE_API size_t shmem_int_wait_until_any(int *ivars, size_t nelems, const int *status, int cmp, int cmp_value);
+FERRITE_API size_t shmem_long_wait_until_any(long *ivars, size_t nelems, const int *status, int cmp, long cmp_value);
+FERRITE_API size_t shmem_longlong_wait_until_any(long long *ivars, size_t nelems, const int *status, int cmp, long long cmp_value);
+FERRITE_API size_t shmem_ushort_wait_until_any(unsigned short *ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value);
+FERRITE_API size_t shmem_uint_wait_until_any(unsigned int *ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value);
+FERRITE_API size_t shmem_ulong_wait_until_any(unsigned long *ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value);
+FERRITE_API size_t shmem_ulonglong_wait_until_any(unsigned long long *ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value);
+FERRITE_API size_t shmem_int32_wait_until_any(int32_t *ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value);
+FERRITE_API size_t shmem_int64_wait_until_any(int64_t *ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value);
+FERRITE_API size_t shmem_uint32_wait_until_any(uint32_t *ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value);
+FERRITE_API size_t shmem_uint64_wait_until_any(uint64_t *ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value);
+FERRITE_API size_t shmem_size_wait_until_any(size_t *ivars, size_t nelems, const int *status, int cmp, size_t cmp_value);
+FERRITE_API size_t shmem_ptrdiff_wait_until_any(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value);
+
+FERRITE_API size_t shmem_short_wait_until_any_vector(short *ivars, size_t nelems, const int *status, int cmp, const short *cmp_values);
+FERRITE_API size_t shmem_int_wait_until_any_vector(int *ivars, size_t nelems, const int *status, int cmp, const int *cmp_values);
+FERRITE_API size_t shmem_long_wait_until_any_vector(long *ivars, size_t nelems, const int *status, int cmp, const long *cmp_values);
+FERRITE_API size_t shmem_longlong_wait_until_any_vector(long long *ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values);
+FERRITE_API size_t shmem_ushort_wait_until_any_vector(unsigned short *ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values);
+FERRITE_API size_t shmem_uint_wait_until_any_vector(unsigned int *ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values);
+FERRITE_API size_t shmem_ulong_wait_until_any_vector(unsigned long *ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values);
+FERRITE_API size_t shmem_ulonglong_wait_until_any_vector(unsigned long long *ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values);
+FERRITE_API size_t shmem_int32_wait_until_any_vector(int32_t *ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values);
+FERRITE_API size_t shmem_int64_wait_until_any_vector(int64_t *ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values);
+FERRITE_API size_t shmem_uint32_wait_until_any_vector(uint32_t *ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values);
+FERRITE_API size_t shmem_uint64_wait_until_any_vector(uint64_t *ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values);
+FERRITE_API size_t shmem_size_wait_until_any_vector(size_t *ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values);
+FERRITE_API size_t shmem_ptrdiff_wait_until_any_vector(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values);
+
 FERRITE_API size_t shmem_short_test_any(short *ivars, size_t nelems, const int *status, int cmp, short cmp_value);
 FERRITE_API size_t shmem_int_test_any(int *ivars, size_t nelems, const int *status, int cmp, int cmp_value);
 FERRITE_API size_t shmem_long_test_any(long *ivars, size_t nelems, const int *status, int cmp, long cmp_value);
@@ -2049,6 +2021,36 @@ FERRITE_API size_t shmem_uint32_test_any_vector(uint32_t *ivars, size_t nelems, 
 FERRITE_API size_t shmem_uint64_test_any_vector(uint64_t *ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values);
 FERRITE_API size_t shmem_size_test_any_vector(size_t *ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values);
 FERRITE_API size_t shmem_ptrdiff_test_any_vector(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values);
+
+FERRITE_API size_t shmem_short_wait_until_some(short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, short cmp_value);
+FERRITE_API size_t shmem_int_wait_until_some(int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int cmp_value);
+FERRITE_API size_t shmem_long_wait_until_some(long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, long cmp_value);
+FERRITE_API size_t shmem_longlong_wait_until_some(long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, long long cmp_value);
+FERRITE_API size_t shmem_ushort_wait_until_some(unsigned short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned short cmp_value);
+FERRITE_API size_t shmem_uint_wait_until_some(unsigned int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned int cmp_value);
+FERRITE_API size_t shmem_ulong_wait_until_some(unsigned long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long cmp_value);
+FERRITE_API size_t shmem_ulonglong_wait_until_some(unsigned long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long long cmp_value);
+FERRITE_API size_t shmem_int32_wait_until_some(int32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int32_t cmp_value);
+FERRITE_API size_t shmem_int64_wait_until_some(int64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int64_t cmp_value);
+FERRITE_API size_t shmem_uint32_wait_until_some(uint32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint32_t cmp_value);
+FERRITE_API size_t shmem_uint64_wait_until_some(uint64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint64_t cmp_value);
+FERRITE_API size_t shmem_size_wait_until_some(size_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, size_t cmp_value);
+FERRITE_API size_t shmem_ptrdiff_wait_until_some(ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, ptrdiff_t cmp_value);
+
+FERRITE_API size_t shmem_short_wait_until_some_vector(short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const short *cmp_values);
+FERRITE_API size_t shmem_int_wait_until_some_vector(int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int *cmp_values);
+FERRITE_API size_t shmem_long_wait_until_some_vector(long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long *cmp_values);
+FERRITE_API size_t shmem_longlong_wait_until_some_vector(long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long long *cmp_values);
+FERRITE_API size_t shmem_ushort_wait_until_some_vector(unsigned short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned short *cmp_values);
+FERRITE_API size_t shmem_uint_wait_until_some_vector(unsigned int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned int *cmp_values);
+FERRITE_API size_t shmem_ulong_wait_until_some_vector(unsigned long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long *cmp_values);
+FERRITE_API size_t shmem_ulonglong_wait_until_some_vector(unsigned long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long long *cmp_values);
+FERRITE_API size_t shmem_int32_wait_until_some_vector(int32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int32_t *cmp_values);
+FERRITE_API size_t shmem_int64_wait_until_some_vector(int64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int64_t *cmp_values);
+FERRITE_API size_t shmem_uint32_wait_until_some_vector(uint32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint32_t *cmp_values);
+FERRITE_API size_t shmem_uint64_wait_until_some_vector(uint64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint64_t *cmp_values);
+FERRITE_API size_t shmem_size_wait_until_some_vector(size_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const size_t *cmp_values);
+FERRITE_API size_t shmem_ptrdiff_wait_until_some_vector(ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const ptrdiff_t *cmp_values);
 
 FERRITE_API size_t shmem_short_test_some(short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, short cmp_value);
 FERRITE_API size_t shmem_int_test_some(int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int cmp_value);
@@ -2219,35 +2221,35 @@ FERRITE_API void shmem_pcontrol(int level, ...);
     default: select(FERRITE_POINTER(first, second), plain, after))
 
 #define shmem_atomic_fetch(...) FERRITE_WITH_CTX(FERRITE_EXTENDED, shmem_, shmem_ctx_, _atomic_fetch, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_fetch(source, ...) FERRITE_OLD_EXTENDED(source, shmem_, _fetch)(source, __VA_ARGS__)
 #define shmem_atomic_fetch_nbi(...) FERRITE_WITH_CTX(FERRITE_EXTENDED, shmem_, shmem_ctx_, _atomic_fetch_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_set(...) FERRITE_WITH_CTX(FERRITE_EXTENDED, shmem_, shmem_ctx_, _atomic_set, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_atomic_swap(...) FERRITE_WITH_CTX(FERRITE_EXTENDED, shmem_, shmem_ctx_, _atomic_swap, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_atomic_swap_nbi(...) FERRITE_WITH_CTX(FERRITE_EXTENDED, shmem_, shmem_ctx_, _atomic_swap_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_set(dest, ...) FERRITE_OLD_EXTENDED(dest, shmem_, _set)(dest, __VA_ARGS__)
 #define shmem_atomic_compare_swap(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_compare_swap, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_cswap(dest, ...) FERRITE_OLD_AMO(dest, shmem_, _cswap)(dest, __VA_ARGS__)
 #define shmem_atomic_compare_swap_nbi(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_compare_swap_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_inc(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_inc, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_inc(dest, ...) FERRITE_OLD_AMO(dest, shmem_, _inc)(dest, __VA_ARGS__)
 #define shmem_atomic_fetch_inc(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_fetch_inc, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_finc(dest, ...) FERRITE_OLD_AMO(dest, shmem_, _finc)(dest, __VA_ARGS__)
 #define shmem_atomic_fetch_inc_nbi(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_fetch_inc_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_add(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_add, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_and(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_and, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_or(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_or, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_xor(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_xor, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_add(dest, ...) FERRITE_OLD_AMO(dest, shmem_, _add)(dest, __VA_ARGS__)
 #define shmem_atomic_fetch_add(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_fetch_add, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_fetch_and(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_and, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_fetch_or(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_or, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_fetch_xor(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_xor, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_atomic_swap(...) FERRITE_WITH_CTX(FERRITE_EXTENDED, shmem_, shmem_ctx_, _atomic_swap, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_swap(dest, ...) FERRITE_OLD_EXTENDED(dest, shmem_, _swap)(dest, __VA_ARGS__)
+#define shmem_fadd(dest, ...) FERRITE_OLD_AMO(dest, shmem_, _fadd)(dest, __VA_ARGS__)
 #define shmem_atomic_fetch_add_nbi(...) FERRITE_WITH_CTX(FERRITE_AMO, shmem_, shmem_ctx_, _atomic_fetch_add_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_fetch_and_nbi(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_and_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_fetch_or_nbi(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_or_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_atomic_fetch_xor_nbi(...) FERRITE_WITH_CTX(FERRITE_BITWISE, shmem_, shmem_ctx_, _atomic_fetch_xor_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_fetch(source, ...) FERRITE_OLD_EXTENDED(source, shmem_, _fetch)(source, __VA_ARGS__)
-#define shmem_set(dest, ...) FERRITE_OLD_EXTENDED(dest, shmem_, _set)(dest, __VA_ARGS__)
-#define shmem_swap(dest, ...) FERRITE_OLD_EXTENDED(dest, shmem_, _swap)(dest, __VA_ARGS__)
-#define shmem_cswap(dest, ...) FERRITE_OLD_AMO(dest, shmem_, _cswap)(dest, __VA_ARGS__)
-#define shmem_inc(dest, ...) FERRITE_OLD_AMO(dest, shmem_, _inc)(dest, __VA_ARGS__)
-#define shmem_finc(dest, ...) FERRITE_OLD_AMO(dest, shmem_, _finc)(dest, __VA_ARGS__)
-#define shmem_add(dest, ...) FERRITE_OLD_AMO(dest, shmem_, _add)(dest, __VA_ARGS__)
-#define shmem_fadd(dest, ...) FERRITE_OLD_AMO(dest, shmem_, _fadd)(dest, __VA_ARGS__)
+#define shmem_atomic_swap_nbi(...) FERRITE_WITH_CTX(FERRITE_EXTENDED, shmem_, shmem_ctx_, _atomic_swap_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_broadcast(team, dest, ...) FERRITE_RMA(dest, shmem_, _broadcast)(team, dest, __VA_ARGS__)
 #define shmem_collect(team, dest, ...) FERRITE_RMA(dest, shmem_, _collect)(team, dest, __VA_ARGS__)
 #define shmem_fcollect(team, dest, ...) FERRITE_RMA(dest, shmem_, _fcollect)(team, dest, __VA_ARGS__)
@@ -2265,8 +2267,8 @@ FERRITE_API void shmem_pcontrol(int level, ...);
 #define shmem_p(...) FERRITE_WITH_CTX(FERRITE_RMA, shmem_, shmem_ctx_, _p, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_g(...) FERRITE_WITH_CTX(FERRITE_RMA, shmem_, shmem_ctx_, _g, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_put(...) FERRITE_WITH_CTX(FERRITE_RMA, shmem_, shmem_ctx_, _put, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_get(...) FERRITE_WITH_CTX(FERRITE_RMA, shmem_, shmem_ctx_, _get, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_put_nbi(...) FERRITE_WITH_CTX(FERRITE_RMA, shmem_, shmem_ctx_, _put_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmem_get(...) FERRITE_WITH_CTX(FERRITE_RMA, shmem_, shmem_ctx_, _get, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_get_nbi(...) FERRITE_WITH_CTX(FERRITE_RMA, shmem_, shmem_ctx_, _get_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_iput(...) FERRITE_WITH_CTX(FERRITE_RMA, shmem_, shmem_ctx_, _iput, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_iget(...) FERRITE_WITH_CTX(FERRITE_RMA, shmem_, shmem_ctx_, _iget, __VA_ARGS__, 0)(__VA_ARGS__)
@@ -2278,14 +2280,14 @@ FERRITE_API void shmem_pcontrol(int level, ...);
 #define shmem_test(ivar, ...) FERRITE_WAIT(ivar, shmem_, _test)((void *)(ivar), __VA_ARGS__)
 #define shmem_wait_until_all(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_all)((void *)(ivars), __VA_ARGS__)
 #define shmem_wait_until_all_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_all_vector)((void *)(ivars), __VA_ARGS__)
-#define shmem_wait_until_any(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_any)((void *)(ivars), __VA_ARGS__)
-#define shmem_wait_until_any_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_any_vector)((void *)(ivars), __VA_ARGS__)
-#define shmem_wait_until_some(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_some)((void *)(ivars), __VA_ARGS__)
-#define shmem_wait_until_some_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_some_vector)((void *)(ivars), __VA_ARGS__)
 #define shmem_test_all(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_all)((void *)(ivars), __VA_ARGS__)
 #define shmem_test_all_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_all_vector)((void *)(ivars), __VA_ARGS__)
+#define shmem_wait_until_any(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_any)((void *)(ivars), __VA_ARGS__)
+#define shmem_wait_until_any_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_any_vector)((void *)(ivars), __VA_ARGS__)
 #define shmem_test_any(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_any)((void *)(ivars), __VA_ARGS__)
 #define shmem_test_any_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_any_vector)((void *)(ivars), __VA_ARGS__)
+#define shmem_wait_until_some(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_some)((void *)(ivars), __VA_ARGS__)
+#define shmem_wait_until_some_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_some_vector)((void *)(ivars), __VA_ARGS__)
 #define shmem_test_some(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_some)((void *)(ivars), __VA_ARGS__)
 #define shmem_test_some_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_some_vector)((void *)(ivars), __VA_ARGS__)
 

@@ -43,6 +43,35 @@ typedef void (*shmemx_abort_t)(int status, void *user);
 /* Sets left[i] to left[i] op right[i], for every i below nelems. It must not call the library. */
 typedef void (*shmemx_operator_t)(void *left, const void *right, size_t nelems, void *user);
 
+/* Member i gets the source_counts[i] elements at source + source_offsets[i]. Its block lands at dest + dest_offsets[i].
+ * dest_counts[i] is the room for it on entry, and its length on return. A block that does not fit is dropped, and then
+ * the result is not 0. Buffers may be any memory. */
+FERRITE_API int shmemx_float_alltoallv(shmem_team_t team, float *dest, const size_t *dest_offsets, size_t *dest_counts, const float *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_double_alltoallv(shmem_team_t team, double *dest, const size_t *dest_offsets, size_t *dest_counts, const double *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_longdouble_alltoallv(shmem_team_t team, long double *dest, const size_t *dest_offsets, size_t *dest_counts, const long double *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_char_alltoallv(shmem_team_t team, char *dest, const size_t *dest_offsets, size_t *dest_counts, const char *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_schar_alltoallv(shmem_team_t team, signed char *dest, const size_t *dest_offsets, size_t *dest_counts, const signed char *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_short_alltoallv(shmem_team_t team, short *dest, const size_t *dest_offsets, size_t *dest_counts, const short *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_int_alltoallv(shmem_team_t team, int *dest, const size_t *dest_offsets, size_t *dest_counts, const int *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_long_alltoallv(shmem_team_t team, long *dest, const size_t *dest_offsets, size_t *dest_counts, const long *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_longlong_alltoallv(shmem_team_t team, long long *dest, const size_t *dest_offsets, size_t *dest_counts, const long long *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_uchar_alltoallv(shmem_team_t team, unsigned char *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned char *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_ushort_alltoallv(shmem_team_t team, unsigned short *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned short *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_uint_alltoallv(shmem_team_t team, unsigned int *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned int *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_ulong_alltoallv(shmem_team_t team, unsigned long *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned long *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_ulonglong_alltoallv(shmem_team_t team, unsigned long long *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned long long *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_int8_alltoallv(shmem_team_t team, int8_t *dest, const size_t *dest_offsets, size_t *dest_counts, const int8_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_int16_alltoallv(shmem_team_t team, int16_t *dest, const size_t *dest_offsets, size_t *dest_counts, const int16_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_int32_alltoallv(shmem_team_t team, int32_t *dest, const size_t *dest_offsets, size_t *dest_counts, const int32_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_int64_alltoallv(shmem_team_t team, int64_t *dest, const size_t *dest_offsets, size_t *dest_counts, const int64_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_uint8_alltoallv(shmem_team_t team, uint8_t *dest, const size_t *dest_offsets, size_t *dest_counts, const uint8_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_uint16_alltoallv(shmem_team_t team, uint16_t *dest, const size_t *dest_offsets, size_t *dest_counts, const uint16_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_uint32_alltoallv(shmem_team_t team, uint32_t *dest, const size_t *dest_offsets, size_t *dest_counts, const uint32_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_uint64_alltoallv(shmem_team_t team, uint64_t *dest, const size_t *dest_offsets, size_t *dest_counts, const uint64_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_size_alltoallv(shmem_team_t team, size_t *dest, const size_t *dest_offsets, size_t *dest_counts, const size_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_ptrdiff_alltoallv(shmem_team_t team, ptrdiff_t *dest, const size_t *dest_offsets, size_t *dest_counts, const ptrdiff_t *source, const size_t *source_offsets, const size_t *source_counts);
+FERRITE_API int shmemx_alltoallvmem(shmem_team_t team, void *dest, const size_t *dest_offsets, size_t *dest_counts, const void *source, const size_t *source_offsets, const size_t *source_counts);
+
 /* Copies a section of `ndims` dimensions, in any order. Along dimension d it has `counts[d]` elements, which are
  * `dst[d]` elements apart in `dest` and `sst[d]` in `source`.
  * The _nb routines return before they are complete. If `request` is NULL, only a quiet tells when they are. */
@@ -250,6 +279,112 @@ FERRITE_API void shmemx_ctx_ptrdiff_get_nd_nb(shmem_ctx_t ctx, ptrdiff_t *dest, 
 FERRITE_API void shmemx_getmem_nd_nb(void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_getmem_nd_nb(shmem_ctx_t ctx, void *dest, const void *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
 
+FERRITE_API void shmemx_float_acc_nd(float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_double_acc_nd(double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_longdouble_acc_nd(long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_char_acc_nd(char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_schar_acc_nd(signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_short_acc_nd(short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int_acc_nd(int *dest, const int *source, int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_long_acc_nd(long *dest, const long *source, long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_longlong_acc_nd(long long *dest, const long long *source, long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uchar_acc_nd(unsigned char *dest, const unsigned char *source, unsigned char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ushort_acc_nd(unsigned short *dest, const unsigned short *source, unsigned short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint_acc_nd(unsigned int *dest, const unsigned int *source, unsigned int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ulong_acc_nd(unsigned long *dest, const unsigned long *source, unsigned long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ulonglong_acc_nd(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int8_acc_nd(int8_t *dest, const int8_t *source, int8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int16_acc_nd(int16_t *dest, const int16_t *source, int16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int32_acc_nd(int32_t *dest, const int32_t *source, int32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_int64_acc_nd(int64_t *dest, const int64_t *source, int64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint8_acc_nd(uint8_t *dest, const uint8_t *source, uint8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint16_acc_nd(uint16_t *dest, const uint16_t *source, uint16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint32_acc_nd(uint32_t *dest, const uint32_t *source, uint32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_uint64_acc_nd(uint64_t *dest, const uint64_t *source, uint64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_size_acc_nd(size_t *dest, const size_t *source, size_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ptrdiff_acc_nd(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_complexf_acc_nd(float _Complex *dest, const float _Complex *source, float _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_complexd_acc_nd(double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_float_acc_nd(shmem_ctx_t ctx, float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_double_acc_nd(shmem_ctx_t ctx, double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_longdouble_acc_nd(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_char_acc_nd(shmem_ctx_t ctx, char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_schar_acc_nd(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_short_acc_nd(shmem_ctx_t ctx, short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int_acc_nd(shmem_ctx_t ctx, int *dest, const int *source, int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_long_acc_nd(shmem_ctx_t ctx, long *dest, const long *source, long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_longlong_acc_nd(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uchar_acc_nd(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ushort_acc_nd(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint_acc_nd(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ulong_acc_nd(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_acc_nd(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int8_acc_nd(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int16_acc_nd(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int32_acc_nd(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_int64_acc_nd(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint8_acc_nd(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint16_acc_nd(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint32_acc_nd(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_uint64_acc_nd(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_size_acc_nd(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_acc_nd(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_complexf_acc_nd(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+FERRITE_API void shmemx_ctx_complexd_acc_nd(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
+
+FERRITE_API void shmemx_float_acc_nd_nb(float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_double_acc_nd_nb(double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longdouble_acc_nd_nb(long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_char_acc_nd_nb(char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_schar_acc_nd_nb(signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_short_acc_nd_nb(short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int_acc_nd_nb(int *dest, const int *source, int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_long_acc_nd_nb(long *dest, const long *source, long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longlong_acc_nd_nb(long long *dest, const long long *source, long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uchar_acc_nd_nb(unsigned char *dest, const unsigned char *source, unsigned char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ushort_acc_nd_nb(unsigned short *dest, const unsigned short *source, unsigned short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint_acc_nd_nb(unsigned int *dest, const unsigned int *source, unsigned int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulong_acc_nd_nb(unsigned long *dest, const unsigned long *source, unsigned long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulonglong_acc_nd_nb(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int8_acc_nd_nb(int8_t *dest, const int8_t *source, int8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int16_acc_nd_nb(int16_t *dest, const int16_t *source, int16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int32_acc_nd_nb(int32_t *dest, const int32_t *source, int32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int64_acc_nd_nb(int64_t *dest, const int64_t *source, int64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint8_acc_nd_nb(uint8_t *dest, const uint8_t *source, uint8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint16_acc_nd_nb(uint16_t *dest, const uint16_t *source, uint16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint32_acc_nd_nb(uint32_t *dest, const uint32_t *source, uint32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint64_acc_nd_nb(uint64_t *dest, const uint64_t *source, uint64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_size_acc_nd_nb(size_t *dest, const size_t *source, size_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ptrdiff_acc_nd_nb(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_complexf_acc_nd_nb(float _Complex *dest, const float _Complex *source, float _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_complexd_acc_nd_nb(double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_float_acc_nd_nb(shmem_ctx_t ctx, float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_double_acc_nd_nb(shmem_ctx_t ctx, double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longdouble_acc_nd_nb(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_char_acc_nd_nb(shmem_ctx_t ctx, char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_schar_acc_nd_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_short_acc_nd_nb(shmem_ctx_t ctx, short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int_acc_nd_nb(shmem_ctx_t ctx, int *dest, const int *source, int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_long_acc_nd_nb(shmem_ctx_t ctx, long *dest, const long *source, long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longlong_acc_nd_nb(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uchar_acc_nd_nb(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ushort_acc_nd_nb(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint_acc_nd_nb(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulong_acc_nd_nb(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulonglong_acc_nd_nb(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int8_acc_nd_nb(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int16_acc_nd_nb(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int32_acc_nd_nb(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int64_acc_nd_nb(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint8_acc_nd_nb(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint16_acc_nd_nb(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint32_acc_nd_nb(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint64_acc_nd_nb(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_size_acc_nd_nb(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ptrdiff_acc_nd_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_complexf_acc_nd_nb(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_complexd_acc_nd_nb(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
+
 /* A put scatters: block i of `source`, of `bsize` elements, goes to `dest + indices[i]`. A get gathers: block i of
  * `dest` comes from `source + indices[i]`. */
 FERRITE_API void shmemx_float_put_indexed(float *dest, const float *source, const size_t *indices, size_t bsize, size_t nblocks, int pe);
@@ -456,219 +591,6 @@ FERRITE_API void shmemx_ctx_ptrdiff_get_indexed_nb(shmem_ctx_t ctx, ptrdiff_t *d
 FERRITE_API void shmemx_getmem_indexed_nb(void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_getmem_indexed_nb(shmem_ctx_t ctx, void *dest, const void *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 
-/* `dest[i] += scale * source[i]`. Each element changes atomically with respect to other accumulates. */
-FERRITE_API void shmemx_float_acc(float *dest, const float *source, float scale, size_t nelems, int pe);
-FERRITE_API void shmemx_double_acc(double *dest, const double *source, double scale, size_t nelems, int pe);
-FERRITE_API void shmemx_longdouble_acc(long double *dest, const long double *source, long double scale, size_t nelems, int pe);
-FERRITE_API void shmemx_char_acc(char *dest, const char *source, char scale, size_t nelems, int pe);
-FERRITE_API void shmemx_schar_acc(signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe);
-FERRITE_API void shmemx_short_acc(short *dest, const short *source, short scale, size_t nelems, int pe);
-FERRITE_API void shmemx_int_acc(int *dest, const int *source, int scale, size_t nelems, int pe);
-FERRITE_API void shmemx_long_acc(long *dest, const long *source, long scale, size_t nelems, int pe);
-FERRITE_API void shmemx_longlong_acc(long long *dest, const long long *source, long long scale, size_t nelems, int pe);
-FERRITE_API void shmemx_uchar_acc(unsigned char *dest, const unsigned char *source, unsigned char scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ushort_acc(unsigned short *dest, const unsigned short *source, unsigned short scale, size_t nelems, int pe);
-FERRITE_API void shmemx_uint_acc(unsigned int *dest, const unsigned int *source, unsigned int scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ulong_acc(unsigned long *dest, const unsigned long *source, unsigned long scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ulonglong_acc(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, size_t nelems, int pe);
-FERRITE_API void shmemx_int8_acc(int8_t *dest, const int8_t *source, int8_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_int16_acc(int16_t *dest, const int16_t *source, int16_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_int32_acc(int32_t *dest, const int32_t *source, int32_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_int64_acc(int64_t *dest, const int64_t *source, int64_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_uint8_acc(uint8_t *dest, const uint8_t *source, uint8_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_uint16_acc(uint16_t *dest, const uint16_t *source, uint16_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_uint32_acc(uint32_t *dest, const uint32_t *source, uint32_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_uint64_acc(uint64_t *dest, const uint64_t *source, uint64_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_size_acc(size_t *dest, const size_t *source, size_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ptrdiff_acc(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_complexf_acc(float _Complex *dest, const float _Complex *source, float _Complex scale, size_t nelems, int pe);
-FERRITE_API void shmemx_complexd_acc(double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_float_acc(shmem_ctx_t ctx, float *dest, const float *source, float scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_double_acc(shmem_ctx_t ctx, double *dest, const double *source, double scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_longdouble_acc(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_char_acc(shmem_ctx_t ctx, char *dest, const char *source, char scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_schar_acc(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_short_acc(shmem_ctx_t ctx, short *dest, const short *source, short scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_int_acc(shmem_ctx_t ctx, int *dest, const int *source, int scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_long_acc(shmem_ctx_t ctx, long *dest, const long *source, long scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_longlong_acc(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_uchar_acc(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_ushort_acc(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_uint_acc(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_ulong_acc(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_ulonglong_acc(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_int8_acc(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_int16_acc(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_int32_acc(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_int64_acc(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_uint8_acc(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_uint16_acc(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_uint32_acc(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_uint64_acc(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_size_acc(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_ptrdiff_acc(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_complexf_acc(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, size_t nelems, int pe);
-FERRITE_API void shmemx_ctx_complexd_acc(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe);
-
-FERRITE_API void shmemx_float_acc_nb(float *dest, const float *source, float scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_double_acc_nb(double *dest, const double *source, double scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_longdouble_acc_nb(long double *dest, const long double *source, long double scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_char_acc_nb(char *dest, const char *source, char scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_schar_acc_nb(signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_short_acc_nb(short *dest, const short *source, short scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int_acc_nb(int *dest, const int *source, int scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_long_acc_nb(long *dest, const long *source, long scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_longlong_acc_nb(long long *dest, const long long *source, long long scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uchar_acc_nb(unsigned char *dest, const unsigned char *source, unsigned char scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ushort_acc_nb(unsigned short *dest, const unsigned short *source, unsigned short scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint_acc_nb(unsigned int *dest, const unsigned int *source, unsigned int scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ulong_acc_nb(unsigned long *dest, const unsigned long *source, unsigned long scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ulonglong_acc_nb(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int8_acc_nb(int8_t *dest, const int8_t *source, int8_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int16_acc_nb(int16_t *dest, const int16_t *source, int16_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int32_acc_nb(int32_t *dest, const int32_t *source, int32_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int64_acc_nb(int64_t *dest, const int64_t *source, int64_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint8_acc_nb(uint8_t *dest, const uint8_t *source, uint8_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint16_acc_nb(uint16_t *dest, const uint16_t *source, uint16_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint32_acc_nb(uint32_t *dest, const uint32_t *source, uint32_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint64_acc_nb(uint64_t *dest, const uint64_t *source, uint64_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_size_acc_nb(size_t *dest, const size_t *source, size_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ptrdiff_acc_nb(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_complexf_acc_nb(float _Complex *dest, const float _Complex *source, float _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_complexd_acc_nb(double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_float_acc_nb(shmem_ctx_t ctx, float *dest, const float *source, float scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_double_acc_nb(shmem_ctx_t ctx, double *dest, const double *source, double scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_longdouble_acc_nb(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_char_acc_nb(shmem_ctx_t ctx, char *dest, const char *source, char scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_schar_acc_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_short_acc_nb(shmem_ctx_t ctx, short *dest, const short *source, short scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int_acc_nb(shmem_ctx_t ctx, int *dest, const int *source, int scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_long_acc_nb(shmem_ctx_t ctx, long *dest, const long *source, long scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_longlong_acc_nb(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uchar_acc_nb(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_ushort_acc_nb(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint_acc_nb(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_ulong_acc_nb(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_ulonglong_acc_nb(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int8_acc_nb(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int16_acc_nb(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int32_acc_nb(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int64_acc_nb(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint8_acc_nb(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint16_acc_nb(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint32_acc_nb(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint64_acc_nb(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_size_acc_nb(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_ptrdiff_acc_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_complexf_acc_nb(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_complexd_acc_nb(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
-
-FERRITE_API void shmemx_float_acc_nd(float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_double_acc_nd(double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_longdouble_acc_nd(long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_char_acc_nd(char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_schar_acc_nd(signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_short_acc_nd(short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_int_acc_nd(int *dest, const int *source, int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_long_acc_nd(long *dest, const long *source, long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_longlong_acc_nd(long long *dest, const long long *source, long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_uchar_acc_nd(unsigned char *dest, const unsigned char *source, unsigned char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ushort_acc_nd(unsigned short *dest, const unsigned short *source, unsigned short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_uint_acc_nd(unsigned int *dest, const unsigned int *source, unsigned int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ulong_acc_nd(unsigned long *dest, const unsigned long *source, unsigned long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ulonglong_acc_nd(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_int8_acc_nd(int8_t *dest, const int8_t *source, int8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_int16_acc_nd(int16_t *dest, const int16_t *source, int16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_int32_acc_nd(int32_t *dest, const int32_t *source, int32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_int64_acc_nd(int64_t *dest, const int64_t *source, int64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_uint8_acc_nd(uint8_t *dest, const uint8_t *source, uint8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_uint16_acc_nd(uint16_t *dest, const uint16_t *source, uint16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_uint32_acc_nd(uint32_t *dest, const uint32_t *source, uint32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_uint64_acc_nd(uint64_t *dest, const uint64_t *source, uint64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_size_acc_nd(size_t *dest, const size_t *source, size_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ptrdiff_acc_nd(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_complexf_acc_nd(float _Complex *dest, const float _Complex *source, float _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_complexd_acc_nd(double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_float_acc_nd(shmem_ctx_t ctx, float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_double_acc_nd(shmem_ctx_t ctx, double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_longdouble_acc_nd(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_char_acc_nd(shmem_ctx_t ctx, char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_schar_acc_nd(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_short_acc_nd(shmem_ctx_t ctx, short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_int_acc_nd(shmem_ctx_t ctx, int *dest, const int *source, int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_long_acc_nd(shmem_ctx_t ctx, long *dest, const long *source, long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_longlong_acc_nd(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_uchar_acc_nd(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_ushort_acc_nd(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_uint_acc_nd(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_ulong_acc_nd(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_ulonglong_acc_nd(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_int8_acc_nd(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_int16_acc_nd(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_int32_acc_nd(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_int64_acc_nd(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_uint8_acc_nd(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_uint16_acc_nd(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_uint32_acc_nd(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_uint64_acc_nd(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_size_acc_nd(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_ptrdiff_acc_nd(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_complexf_acc_nd(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-FERRITE_API void shmemx_ctx_complexd_acc_nd(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe);
-
-FERRITE_API void shmemx_float_acc_nd_nb(float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_double_acc_nd_nb(double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_longdouble_acc_nd_nb(long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_char_acc_nd_nb(char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_schar_acc_nd_nb(signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_short_acc_nd_nb(short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int_acc_nd_nb(int *dest, const int *source, int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_long_acc_nd_nb(long *dest, const long *source, long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_longlong_acc_nd_nb(long long *dest, const long long *source, long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uchar_acc_nd_nb(unsigned char *dest, const unsigned char *source, unsigned char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ushort_acc_nd_nb(unsigned short *dest, const unsigned short *source, unsigned short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint_acc_nd_nb(unsigned int *dest, const unsigned int *source, unsigned int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ulong_acc_nd_nb(unsigned long *dest, const unsigned long *source, unsigned long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ulonglong_acc_nd_nb(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int8_acc_nd_nb(int8_t *dest, const int8_t *source, int8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int16_acc_nd_nb(int16_t *dest, const int16_t *source, int16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int32_acc_nd_nb(int32_t *dest, const int32_t *source, int32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_int64_acc_nd_nb(int64_t *dest, const int64_t *source, int64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint8_acc_nd_nb(uint8_t *dest, const uint8_t *source, uint8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint16_acc_nd_nb(uint16_t *dest, const uint16_t *source, uint16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint32_acc_nd_nb(uint32_t *dest, const uint32_t *source, uint32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_uint64_acc_nd_nb(uint64_t *dest, const uint64_t *source, uint64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_size_acc_nd_nb(size_t *dest, const size_t *source, size_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ptrdiff_acc_nd_nb(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_complexf_acc_nd_nb(float _Complex *dest, const float _Complex *source, float _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_complexd_acc_nd_nb(double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_float_acc_nd_nb(shmem_ctx_t ctx, float *dest, const float *source, float scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_double_acc_nd_nb(shmem_ctx_t ctx, double *dest, const double *source, double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_longdouble_acc_nd_nb(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_char_acc_nd_nb(shmem_ctx_t ctx, char *dest, const char *source, char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_schar_acc_nd_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_short_acc_nd_nb(shmem_ctx_t ctx, short *dest, const short *source, short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int_acc_nd_nb(shmem_ctx_t ctx, int *dest, const int *source, int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_long_acc_nd_nb(shmem_ctx_t ctx, long *dest, const long *source, long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_longlong_acc_nd_nb(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uchar_acc_nd_nb(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_ushort_acc_nd_nb(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint_acc_nd_nb(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_ulong_acc_nd_nb(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_ulonglong_acc_nd_nb(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int8_acc_nd_nb(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int16_acc_nd_nb(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int32_acc_nd_nb(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_int64_acc_nd_nb(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint8_acc_nd_nb(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint16_acc_nd_nb(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint32_acc_nd_nb(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_uint64_acc_nd_nb(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_size_acc_nd_nb(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_ptrdiff_acc_nd_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_complexf_acc_nd_nb(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-FERRITE_API void shmemx_ctx_complexd_acc_nd_nb(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request);
-
 FERRITE_API void shmemx_float_acc_indexed(float *dest, const float *source, float scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmemx_double_acc_indexed(double *dest, const double *source, double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmemx_longdouble_acc_indexed(long double *dest, const long double *source, long double scale, const size_t *indices, size_t bsize, size_t nblocks, int pe);
@@ -775,10 +697,128 @@ FERRITE_API void shmemx_ctx_ptrdiff_acc_indexed_nb(shmem_ctx_t ctx, ptrdiff_t *d
 FERRITE_API void shmemx_ctx_complexf_acc_indexed_nb(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_complexd_acc_indexed_nb(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request);
 
+/* `dest[i] += scale * source[i]`. Each element changes atomically with respect to other accumulates. The
+ * acc_nd and acc_indexed routines do the same for the elements that put_nd and put_indexed would copy. */
+FERRITE_API void shmemx_float_acc(float *dest, const float *source, float scale, size_t nelems, int pe);
+FERRITE_API void shmemx_double_acc(double *dest, const double *source, double scale, size_t nelems, int pe);
+FERRITE_API void shmemx_longdouble_acc(long double *dest, const long double *source, long double scale, size_t nelems, int pe);
+FERRITE_API void shmemx_char_acc(char *dest, const char *source, char scale, size_t nelems, int pe);
+FERRITE_API void shmemx_schar_acc(signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe);
+FERRITE_API void shmemx_short_acc(short *dest, const short *source, short scale, size_t nelems, int pe);
+FERRITE_API void shmemx_int_acc(int *dest, const int *source, int scale, size_t nelems, int pe);
+FERRITE_API void shmemx_long_acc(long *dest, const long *source, long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_longlong_acc(long long *dest, const long long *source, long long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_uchar_acc(unsigned char *dest, const unsigned char *source, unsigned char scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ushort_acc(unsigned short *dest, const unsigned short *source, unsigned short scale, size_t nelems, int pe);
+FERRITE_API void shmemx_uint_acc(unsigned int *dest, const unsigned int *source, unsigned int scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ulong_acc(unsigned long *dest, const unsigned long *source, unsigned long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ulonglong_acc(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_int8_acc(int8_t *dest, const int8_t *source, int8_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_int16_acc(int16_t *dest, const int16_t *source, int16_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_int32_acc(int32_t *dest, const int32_t *source, int32_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_int64_acc(int64_t *dest, const int64_t *source, int64_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_uint8_acc(uint8_t *dest, const uint8_t *source, uint8_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_uint16_acc(uint16_t *dest, const uint16_t *source, uint16_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_uint32_acc(uint32_t *dest, const uint32_t *source, uint32_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_uint64_acc(uint64_t *dest, const uint64_t *source, uint64_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_size_acc(size_t *dest, const size_t *source, size_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ptrdiff_acc(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_complexf_acc(float _Complex *dest, const float _Complex *source, float _Complex scale, size_t nelems, int pe);
+FERRITE_API void shmemx_complexd_acc(double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_float_acc(shmem_ctx_t ctx, float *dest, const float *source, float scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_double_acc(shmem_ctx_t ctx, double *dest, const double *source, double scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_longdouble_acc(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_char_acc(shmem_ctx_t ctx, char *dest, const char *source, char scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_schar_acc(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_short_acc(shmem_ctx_t ctx, short *dest, const short *source, short scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_int_acc(shmem_ctx_t ctx, int *dest, const int *source, int scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_long_acc(shmem_ctx_t ctx, long *dest, const long *source, long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_longlong_acc(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_uchar_acc(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_ushort_acc(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_uint_acc(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_ulong_acc(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_acc(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_int8_acc(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_int16_acc(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_int32_acc(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_int64_acc(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_uint8_acc(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_uint16_acc(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_uint32_acc(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_uint64_acc(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_size_acc(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_acc(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_complexf_acc(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, size_t nelems, int pe);
+FERRITE_API void shmemx_ctx_complexd_acc(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe);
+
+FERRITE_API void shmemx_float_acc_nb(float *dest, const float *source, float scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_double_acc_nb(double *dest, const double *source, double scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longdouble_acc_nb(long double *dest, const long double *source, long double scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_char_acc_nb(char *dest, const char *source, char scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_schar_acc_nb(signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_short_acc_nb(short *dest, const short *source, short scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int_acc_nb(int *dest, const int *source, int scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_long_acc_nb(long *dest, const long *source, long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_longlong_acc_nb(long long *dest, const long long *source, long long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uchar_acc_nb(unsigned char *dest, const unsigned char *source, unsigned char scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ushort_acc_nb(unsigned short *dest, const unsigned short *source, unsigned short scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint_acc_nb(unsigned int *dest, const unsigned int *source, unsigned int scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulong_acc_nb(unsigned long *dest, const unsigned long *source, unsigned long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ulonglong_acc_nb(unsigned long long *dest, const unsigned long long *source, unsigned long long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int8_acc_nb(int8_t *dest, const int8_t *source, int8_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int16_acc_nb(int16_t *dest, const int16_t *source, int16_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int32_acc_nb(int32_t *dest, const int32_t *source, int32_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_int64_acc_nb(int64_t *dest, const int64_t *source, int64_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint8_acc_nb(uint8_t *dest, const uint8_t *source, uint8_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint16_acc_nb(uint16_t *dest, const uint16_t *source, uint16_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint32_acc_nb(uint32_t *dest, const uint32_t *source, uint32_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_uint64_acc_nb(uint64_t *dest, const uint64_t *source, uint64_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_size_acc_nb(size_t *dest, const size_t *source, size_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ptrdiff_acc_nb(ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_complexf_acc_nb(float _Complex *dest, const float _Complex *source, float _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_complexd_acc_nb(double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_float_acc_nb(shmem_ctx_t ctx, float *dest, const float *source, float scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_double_acc_nb(shmem_ctx_t ctx, double *dest, const double *source, double scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longdouble_acc_nb(shmem_ctx_t ctx, long double *dest, const long double *source, long double scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_char_acc_nb(shmem_ctx_t ctx, char *dest, const char *source, char scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_schar_acc_nb(shmem_ctx_t ctx, signed char *dest, const signed char *source, signed char scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_short_acc_nb(shmem_ctx_t ctx, short *dest, const short *source, short scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int_acc_nb(shmem_ctx_t ctx, int *dest, const int *source, int scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_long_acc_nb(shmem_ctx_t ctx, long *dest, const long *source, long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_longlong_acc_nb(shmem_ctx_t ctx, long long *dest, const long long *source, long long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uchar_acc_nb(shmem_ctx_t ctx, unsigned char *dest, const unsigned char *source, unsigned char scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ushort_acc_nb(shmem_ctx_t ctx, unsigned short *dest, const unsigned short *source, unsigned short scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint_acc_nb(shmem_ctx_t ctx, unsigned int *dest, const unsigned int *source, unsigned int scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulong_acc_nb(shmem_ctx_t ctx, unsigned long *dest, const unsigned long *source, unsigned long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ulonglong_acc_nb(shmem_ctx_t ctx, unsigned long long *dest, const unsigned long long *source, unsigned long long scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int8_acc_nb(shmem_ctx_t ctx, int8_t *dest, const int8_t *source, int8_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int16_acc_nb(shmem_ctx_t ctx, int16_t *dest, const int16_t *source, int16_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int32_acc_nb(shmem_ctx_t ctx, int32_t *dest, const int32_t *source, int32_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_int64_acc_nb(shmem_ctx_t ctx, int64_t *dest, const int64_t *source, int64_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint8_acc_nb(shmem_ctx_t ctx, uint8_t *dest, const uint8_t *source, uint8_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint16_acc_nb(shmem_ctx_t ctx, uint16_t *dest, const uint16_t *source, uint16_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint32_acc_nb(shmem_ctx_t ctx, uint32_t *dest, const uint32_t *source, uint32_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_uint64_acc_nb(shmem_ctx_t ctx, uint64_t *dest, const uint64_t *source, uint64_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_size_acc_nb(shmem_ctx_t ctx, size_t *dest, const size_t *source, size_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_ptrdiff_acc_nb(shmem_ctx_t ctx, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_complexf_acc_nb(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
+FERRITE_API void shmemx_ctx_complexd_acc_nb(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
+
 /* Returns 1, and sets the request to SHMEMX_REQUEST_NULL, if its operation is complete here and at its target. */
 FERRITE_API int shmemx_request_test(shmemx_request_t *request);
 
 FERRITE_API void shmemx_request_wait(shmemx_request_t *request);
+
+/* Like its shmem_ namesake, and takes any memory, at any address on each PE. */
+FERRITE_API int shmemx_broadcastmem(shmem_team_t team, void *dest, const void *source, size_t nelems, int pe_root);
+
+/* These three are like their shmem_ namesakes, and take any memory, at any address on each PE. */
+FERRITE_API int shmemx_collectmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
+
+FERRITE_API int shmemx_fcollectmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
+
+FERRITE_API int shmemx_alltoallmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
 
 /* Replaces the zeros of `dims` so that their product is `npes`, as evenly as it can. Unless `extents` is NULL, the
  * grid divides an array of those extents into parts with the least surface. */
@@ -875,44 +915,6 @@ FERRITE_API int shmemx_test_lock_at(long *lock, int pe);
 
 /* Completes the default context first. */
 FERRITE_API void shmemx_clear_lock_at(long *lock, int pe);
-
-/* These four are like their shmem_ namesakes, and take any memory, at any address on each PE. */
-FERRITE_API int shmemx_broadcastmem(shmem_team_t team, void *dest, const void *source, size_t nelems, int pe_root);
-
-FERRITE_API int shmemx_collectmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
-
-FERRITE_API int shmemx_fcollectmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
-
-FERRITE_API int shmemx_alltoallmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
-
-/* Member i gets the source_counts[i] elements at source + source_offsets[i]. Its block lands at dest + dest_offsets[i].
- * dest_counts[i] is the room for it on entry, and its length on return. A block that does not fit is dropped, and then
- * the result is not 0. Buffers may be any memory. */
-FERRITE_API int shmemx_float_alltoallv(shmem_team_t team, float *dest, const size_t *dest_offsets, size_t *dest_counts, const float *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_double_alltoallv(shmem_team_t team, double *dest, const size_t *dest_offsets, size_t *dest_counts, const double *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_longdouble_alltoallv(shmem_team_t team, long double *dest, const size_t *dest_offsets, size_t *dest_counts, const long double *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_char_alltoallv(shmem_team_t team, char *dest, const size_t *dest_offsets, size_t *dest_counts, const char *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_schar_alltoallv(shmem_team_t team, signed char *dest, const size_t *dest_offsets, size_t *dest_counts, const signed char *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_short_alltoallv(shmem_team_t team, short *dest, const size_t *dest_offsets, size_t *dest_counts, const short *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_int_alltoallv(shmem_team_t team, int *dest, const size_t *dest_offsets, size_t *dest_counts, const int *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_long_alltoallv(shmem_team_t team, long *dest, const size_t *dest_offsets, size_t *dest_counts, const long *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_longlong_alltoallv(shmem_team_t team, long long *dest, const size_t *dest_offsets, size_t *dest_counts, const long long *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_uchar_alltoallv(shmem_team_t team, unsigned char *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned char *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_ushort_alltoallv(shmem_team_t team, unsigned short *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned short *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_uint_alltoallv(shmem_team_t team, unsigned int *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned int *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_ulong_alltoallv(shmem_team_t team, unsigned long *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned long *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_ulonglong_alltoallv(shmem_team_t team, unsigned long long *dest, const size_t *dest_offsets, size_t *dest_counts, const unsigned long long *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_int8_alltoallv(shmem_team_t team, int8_t *dest, const size_t *dest_offsets, size_t *dest_counts, const int8_t *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_int16_alltoallv(shmem_team_t team, int16_t *dest, const size_t *dest_offsets, size_t *dest_counts, const int16_t *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_int32_alltoallv(shmem_team_t team, int32_t *dest, const size_t *dest_offsets, size_t *dest_counts, const int32_t *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_int64_alltoallv(shmem_team_t team, int64_t *dest, const size_t *dest_offsets, size_t *dest_counts, const int64_t *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_uint8_alltoallv(shmem_team_t team, uint8_t *dest, const size_t *dest_offsets, size_t *dest_counts, const uint8_t *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_uint16_alltoallv(shmem_team_t team, uint16_t *dest, const size_t *dest_offsets, size_t *dest_counts, const uint16_t *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_uint32_alltoallv(shmem_team_t team, uint32_t *dest, const size_t *dest_offsets, size_t *dest_counts, const uint32_t *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_uint64_alltoallv(shmem_team_t team, uint64_t *dest, const size_t *dest_offsets, size_t *dest_counts, const uint64_t *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_size_alltoallv(shmem_team_t team, size_t *dest, const size_t *dest_offsets, size_t *dest_counts, const size_t *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_ptrdiff_alltoallv(shmem_team_t team, ptrdiff_t *dest, const size_t *dest_offsets, size_t *dest_counts, const ptrdiff_t *source, const size_t *source_offsets, const size_t *source_counts);
-FERRITE_API int shmemx_alltoallvmem(shmem_team_t team, void *dest, const size_t *dest_offsets, size_t *dest_counts, const void *source, const size_t *source_offsets, const size_t *source_counts);
 
 /* The reduce_to routines take any memory, and dest may be source. They leave the result on pe_root alone, whose dest is
  * the only one used, or on every member if it is SHMEMX_ALL_PES. */
@@ -1141,16 +1143,16 @@ FERRITE_API int shmemx_double_exact_dot(shmem_team_t team, double *dest, const d
 #define shmemx_put_nd_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _put_nd_nb, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_get_nd(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_nd, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_get_nd_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_nd_nb, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc_nd(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_nd, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc_nd_nb(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_nd_nb, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_put_indexed(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _put_indexed, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_put_indexed_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _put_indexed_nb, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_get_indexed(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_indexed, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_get_indexed_nb(...) FERRITE_WITH_CTX(FERRITE_RMA, shmemx_, shmemx_ctx_, _get_indexed_nb, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmemx_acc(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmemx_acc_nb(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_nb, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmemx_acc_nd(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_nd, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmemx_acc_nd_nb(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_nd_nb, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_acc_indexed(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_indexed, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_acc_indexed_nb(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_indexed_nb, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_acc_nb(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_nb, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_sum_reduce_to(team, dest, ...) FERRITE_ARITHMETIC(dest, shmemx_, _sum_reduce_to)(team, dest, __VA_ARGS__)
 #define shmemx_prod_reduce_to(team, dest, ...) FERRITE_ARITHMETIC(dest, shmemx_, _prod_reduce_to)(team, dest, __VA_ARGS__)
 #define shmemx_max_reduce_to(team, dest, ...) FERRITE_RMA(dest, shmemx_, _max_reduce_to)(team, dest, __VA_ARGS__)

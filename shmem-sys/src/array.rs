@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use shmem_core::array::{Accumulable, Action, BadShape, Completion, Pattern, Request, Shape, Transfer};
+use shmem_core::array::{Action, BadShape, Completion, Pattern, Request, Shape, Transfer};
 use shmem_core::{Routine, fail};
 
 use crate::arguments::{array, dimensions, require};
@@ -41,11 +41,6 @@ impl Call {
     }
 
     #[inline(never)]
-    unsafe fn contiguous(&self, nelems: usize) {
-        self.run(Ok(Pattern::contiguous(nelems.saturating_mul(self.size))));
-    }
-
-    #[inline(never)]
     unsafe fn strided(&self, ndims: c_int, counts: *const usize, dst: *const isize, sst: *const isize) {
         let (r, ndims) = (self.r, dimensions(self.r, ndims));
         let (dst, sst) = (array(r, "dst", dst, ndims), array(r, "sst", sst, ndims));
@@ -61,6 +56,7 @@ impl Call {
         self.run(Pattern::indexed(self.size, bsize, array(self.r, "indices", indices, nblocks)));
     }
 
+    #[inline(never)]
     unsafe fn run(&self, pattern: Result<Pattern, BadShape>) {
         let &Self { r, action, dest, pe, .. } = self;
         let (pattern, source) = (pattern.unwrap_or_else(|error| fail(r, error)), self.source.cast_mut());
@@ -87,19 +83,20 @@ impl Call {
 /// The _nb routines return before they are complete. If `request` is NULL, only a quiet tells when they are.
 ///
 /// C: `shmemx_{ctx_}{RMA}_(put|get)_nd(|_nb)`, `shmemx_{ctx_}(put|get){MEM}_nd(|_nb)`
+/// C: `shmemx_{ctx_}{ARITHMETIC}_(acc)_nd(|_nb)`
 /// C11: `shmemx_()_nd()`
 pub unsafe fn nd<T>(
     r: Routine,
     ctx: shmem_ctx_t,
     dest: *mut T,
     source: *const T,
+    action: Action,
     ndims: c_int,
     counts: *const usize,
     dst: *const isize,
     sst: *const isize,
     pe: c_int,
     request: *mut shmemx_request_t,
-    action: Action,
 ) {
     Call::new(r, ctx, action, dest, source, pe, request).strided(ndims, counts, dst, sst);
 }
@@ -108,72 +105,40 @@ pub unsafe fn nd<T>(
 /// `dest` comes from `source + indices[i]`.
 ///
 /// C: `shmemx_{ctx_}{RMA}_(put|get)_indexed(|_nb)`, `shmemx_{ctx_}(put|get){MEM}_indexed(|_nb)`
+/// C: `shmemx_{ctx_}{ARITHMETIC}_(acc)_indexed(|_nb)`
 /// C11: `shmemx_()_indexed()`
 pub unsafe fn indexed<T>(
     r: Routine,
     ctx: shmem_ctx_t,
     dest: *mut T,
     source: *const T,
+    action: Action,
     indices: *const usize,
     bsize: usize,
     nblocks: usize,
     pe: c_int,
     request: *mut shmemx_request_t,
-    action: Action,
 ) {
     Call::new(r, ctx, action, dest, source, pe, request).indexed(indices, bsize, nblocks);
 }
 
-/// `dest[i] += scale * source[i]`. Each element changes atomically with respect to other accumulates.
+/// `dest[i] += scale * source[i]`. Each element changes atomically with respect to other accumulates. The
+/// acc_nd and acc_indexed routines do the same for the elements that put_nd and put_indexed would copy.
 ///
-/// C: `shmemx_{ctx_}{ARITHMETIC}_acc(|_nb)`
-/// C11: `shmemx_acc()`
-pub unsafe fn acc<T: Accumulable>(
+/// C: `shmemx_{ctx_}{ARITHMETIC}_(acc)(|_nb)`
+/// C11: `shmemx_()()`
+pub unsafe fn acc<T>(
     r: Routine,
     ctx: shmem_ctx_t,
     dest: *mut T,
     source: *const T,
-    scale: T,
+    action: Action,
     nelems: usize,
     pe: c_int,
     request: *mut shmemx_request_t,
 ) {
-    Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe, request).contiguous(nelems);
-}
-
-/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_nd(|_nb)`
-/// C11: `shmemx_acc_nd()`
-pub unsafe fn acc_nd<T: Accumulable>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    scale: T,
-    ndims: c_int,
-    counts: *const usize,
-    dst: *const isize,
-    sst: *const isize,
-    pe: c_int,
-    request: *mut shmemx_request_t,
-) {
-    Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe, request).strided(ndims, counts, dst, sst);
-}
-
-/// C: `shmemx_{ctx_}{ARITHMETIC}_acc_indexed(|_nb)`
-/// C11: `shmemx_acc_indexed()`
-pub unsafe fn acc_indexed<T: Accumulable>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    scale: T,
-    indices: *const usize,
-    bsize: usize,
-    nblocks: usize,
-    pe: c_int,
-    request: *mut shmemx_request_t,
-) {
-    Call::new(r, ctx, Action::Accumulate(scale.scale()), dest, source, pe, request).indexed(indices, bsize, nblocks);
+    Call::new(r, ctx, action, dest, source, pe, request)
+        .run(Ok(Pattern::contiguous(nelems.saturating_mul(size_of::<T>()))));
 }
 
 /// Returns 1, and sets the request to SHMEMX_REQUEST_NULL, if its operation is complete here and at its target.

@@ -5,19 +5,13 @@ use std::ffi::c_int;
 use shmem_core::operator::{Arithmetic, Operator};
 use shmem_core::{Routine, Team};
 
-use crate::arguments::symmetric;
+use crate::arguments::{dst, src, symmetric};
 use crate::{shmem_team_t, typed};
 
-/// C: `shmem_barrier_all`
+/// C: `shmem_(barrier|sync)_all`
 /// Skipped at exit.
-pub unsafe fn barrier_all(r: Routine) {
-    Team::world(r).guard(r).barrier();
-}
-
-/// C: `shmem_sync_all`
-/// Skipped at exit.
-pub unsafe fn sync_all(r: Routine) {
-    Team::world(r).guard(r).sync();
+pub unsafe fn barrier_all<const SYNC: bool>(r: Routine) {
+    if SYNC { Team::world(r).guard(r).sync() } else { Team::world(r).guard(r).barrier() }
 }
 
 /// C: `shmem_team_sync`
@@ -29,8 +23,11 @@ pub unsafe fn sync(r: Routine, team: shmem_team_t) -> c_int {
 
 /// C: `shmem_{RMA}_broadcast`, `shmem_broadcast{MEM}`
 /// C11: `shmem_broadcast`
+///
+/// Like its shmem_ namesake, and takes any memory, at any address on each PE.
+/// C: `shmemx_broadcast{MEM}`
 #[inline(never)]
-pub unsafe fn broadcast<T: 'static>(
+pub unsafe fn broadcast<T: 'static, const SHMEMX: bool>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
@@ -38,46 +35,23 @@ pub unsafe fn broadcast<T: 'static>(
     nelems: usize,
     pe_root: c_int,
 ) -> c_int {
-    typed::broadcast(team.guard(r), symmetric(r, dest, nelems != 0), source, nelems, pe_root, true)
+    typed::broadcast(team.guard(r), symmetric(r, dest, !SHMEMX && nelems != 0), source, nelems, pe_root, true)
 }
 
-/// C: `shmem_{RMA}_collect`, `shmem_collect{MEM}`
-/// C11: `shmem_collect`
+/// C: `shmem_{RMA}_(collect|fcollect|alltoall)`, `shmem_(collect|fcollect|alltoall){MEM}`
+/// C11: `shmem_()`
+///
+/// These three are like their shmem_ namesakes, and take any memory, at any address on each PE.
+/// C: `shmemx_(collect|fcollect|alltoall){MEM}`
 #[inline(never)]
-pub unsafe fn collect<T: 'static>(
+pub unsafe fn exchange<T: 'static, const FCOLLECT: bool, const ALLTOALL: bool, const SHMEMX: bool>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
     source: *const T,
     nelems: usize,
 ) -> c_int {
-    typed::collect(team.guard(r), symmetric(r, dest, nelems != 0), source, nelems)
-}
-
-/// C: `shmem_{RMA}_fcollect`, `shmem_fcollect{MEM}`
-/// C11: `shmem_fcollect`
-#[inline(never)]
-pub unsafe fn fcollect<T: 'static>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nelems: usize,
-) -> c_int {
-    typed::fcollect(team.guard(r), symmetric(r, dest, nelems != 0), source, nelems)
-}
-
-/// C: `shmem_{RMA}_alltoall`, `shmem_alltoall{MEM}`
-/// C11: `shmem_alltoall`
-#[inline(never)]
-pub unsafe fn alltoall<T: 'static>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nelems: usize,
-) -> c_int {
-    typed::alltoall(team.guard(r), symmetric(r, dest, nelems != 0), source, nelems)
+    typed::exchange::<T, FCOLLECT, ALLTOALL>(team.guard(r), symmetric(r, dest, !SHMEMX && nelems != 0), source, nelems)
 }
 
 /// C: `shmem_{RMA}_alltoalls`, `shmem_alltoalls{MEM}`
@@ -109,28 +83,17 @@ pub unsafe fn reduce<T>(
     typed::reduce(team.guard(r), dest, source, nreduce, op)
 }
 
-/// C: `shmem_{ARITHMETIC}_sum_inscan`
-/// C11: `shmem_sum_inscan`
+/// C: `shmem_{ARITHMETIC}_sum_(inscan|exscan)`
+/// C11: `shmem_sum_()`
 #[inline(never)]
-pub unsafe fn sum_inscan<T: Arithmetic>(
+pub unsafe fn scan<T: Arithmetic, const INSCAN: bool>(
     r: Routine,
     team: shmem_team_t,
     dest: *mut T,
     source: *const T,
     nelems: usize,
 ) -> c_int {
-    typed::scan(team.guard(r), dest, source, nelems, Operator::sum::<T>(), true)
-}
-
-/// C: `shmem_{ARITHMETIC}_sum_exscan`
-/// C11: `shmem_sum_exscan`
-#[inline(never)]
-pub unsafe fn sum_exscan<T: Arithmetic>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nelems: usize,
-) -> c_int {
-    typed::scan(team.guard(r), dest, source, nelems, Operator::sum::<T>(), false)
+    let (team, dest) = (team.guard(r), symmetric(r, dest, nelems != 0));
+    team.scan(dst(r, dest, nelems), src(r, source, nelems), Operator::sum::<T>(), INSCAN);
+    0
 }

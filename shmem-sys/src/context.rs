@@ -104,19 +104,11 @@ pub unsafe fn session_stop(r: Routine, ctx: shmem_ctx_t) {
     }
 }
 
-/// C: `shmem_{ctx_}fence`
+/// C: `shmem_{ctx_}(fence|quiet)`
 #[inline(always)]
-pub unsafe fn fence(r: Routine, ctx: shmem_ctx_t) {
+pub unsafe fn order<const FENCE: bool>(r: Routine, ctx: shmem_ctx_t) {
     if let Some(ctx) = ctx.valid() {
-        ctx.fence(r);
-    }
-}
-
-/// C: `shmem_{ctx_}quiet`
-#[inline(always)]
-pub unsafe fn quiet(r: Routine, ctx: shmem_ctx_t) {
-    if let Some(ctx) = ctx.valid() {
-        ctx.quiet(r);
+        if FENCE { ctx.fence(r) } else { ctx.quiet(r) }
     }
 }
 

@@ -12,6 +12,7 @@
 #![allow(unsafe_op_in_unsafe_fn, non_camel_case_types, clippy::too_many_arguments)]
 
 mod active_set;
+mod alltoallv;
 mod arguments;
 mod array;
 mod atomic;
@@ -24,7 +25,6 @@ mod group;
 mod job;
 mod lock;
 mod memory;
-mod private_movement;
 mod private_reduction;
 mod rma;
 mod signal;
@@ -41,11 +41,11 @@ const _: () = assert!(cfg!(target_pointer_width = "64"), "the table of types is 
 mod exports {
     use std::ffi::{c_char, c_int, c_long, c_void};
 
-    use shmem_core::array::Action;
+    use shmem_core::array::{Accumulable, Action};
     use shmem_core::atomic::Atomic;
     use shmem_core::long_double::LongDouble;
     use shmem_core::operator::{Complex, Operator};
-    use shmem_core::{Ctx, Routine, event};
+    use shmem_core::{ActiveSet, Ctx, Routine, event};
     use shmem_tools::{Call, Operands, ReturnSlot};
 
     use crate::array::{BLOCKING, shmemx_request_t};

@@ -22,10 +22,10 @@ pub unsafe fn g<T: Copy + 'static>(r: Routine, ctx: shmem_ctx_t, source: *const 
     ctx.get(r).get_value(r, source, pe)
 }
 
-/// C: `shmem_{ctx_}{RMA}_put`, `shmem_{ctx_}put{BITS}`, `shmem_{ctx_}put{MEM}`
-/// C11: `shmem_put`
+/// C: `shmem_{ctx_}{RMA}_(put|get)(|_nbi)`, `shmem_{ctx_}(put|get){BITS}(|_nbi)`, `shmem_{ctx_}(put|get){MEM}(|_nbi)`
+/// C11: `shmem_()()`
 #[inline(always)]
-pub unsafe fn put<T: Copy + 'static>(
+pub unsafe fn contiguous<T: Copy + 'static, const GET: bool, const NBI: bool>(
     r: Routine,
     ctx: shmem_ctx_t,
     dest: *mut T,
@@ -33,55 +33,18 @@ pub unsafe fn put<T: Copy + 'static>(
     nelems: usize,
     pe: c_int,
 ) {
-    ctx.get(r).put(r, dest, source, nelems, pe);
+    match (GET, NBI) {
+        (false, false) => ctx.get(r).put(r, dest, source, nelems, pe),
+        (false, true) => ctx.get(r).put_nbi(r, dest, source, nelems, pe),
+        (true, false) => ctx.get(r).get(r, dest, source, nelems, pe),
+        (true, true) => ctx.get(r).get_nbi(r, dest, source, nelems, pe),
+    }
 }
 
-/// C: `shmem_{ctx_}{RMA}_get`, `shmem_{ctx_}get{BITS}`, `shmem_{ctx_}get{MEM}`
-/// C11: `shmem_get`
+/// C: `shmem_{ctx_}{RMA}_i(put|get)`, `shmem_{ctx_}i(put|get){BITS}`
+/// C11: `shmem_i()`
 #[inline(always)]
-pub unsafe fn get<T: Copy + 'static>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    nelems: usize,
-    pe: c_int,
-) {
-    ctx.get(r).get(r, dest, source, nelems, pe);
-}
-
-/// C: `shmem_{ctx_}{RMA}_put_nbi`, `shmem_{ctx_}put{BITS}_nbi`, `shmem_{ctx_}put{MEM}_nbi`
-/// C11: `shmem_put_nbi`
-#[inline(always)]
-pub unsafe fn put_nbi<T: Copy + 'static>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    nelems: usize,
-    pe: c_int,
-) {
-    ctx.get(r).put_nbi(r, dest, source, nelems, pe);
-}
-
-/// C: `shmem_{ctx_}{RMA}_get_nbi`, `shmem_{ctx_}get{BITS}_nbi`, `shmem_{ctx_}get{MEM}_nbi`
-/// C11: `shmem_get_nbi`
-#[inline(always)]
-pub unsafe fn get_nbi<T: Copy + 'static>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    nelems: usize,
-    pe: c_int,
-) {
-    ctx.get(r).get_nbi(r, dest, source, nelems, pe);
-}
-
-/// C: `shmem_{ctx_}{RMA}_iput`, `shmem_{ctx_}iput{BITS}`
-/// C11: `shmem_iput`
-#[inline(always)]
-pub unsafe fn iput<T: Copy + 'static>(
+pub unsafe fn strided<T: Copy + 'static, const GET: bool>(
     r: Routine,
     ctx: shmem_ctx_t,
     dest: *mut T,
@@ -91,29 +54,13 @@ pub unsafe fn iput<T: Copy + 'static>(
     nelems: usize,
     pe: c_int,
 ) {
-    ibput(r, ctx, dest, source, dst, sst, 1, nelems, pe);
+    blocks::<T, GET>(r, ctx, dest, source, dst, sst, 1, nelems, pe);
 }
 
-/// C: `shmem_{ctx_}{RMA}_iget`, `shmem_{ctx_}iget{BITS}`
-/// C11: `shmem_iget`
-#[inline(always)]
-pub unsafe fn iget<T: Copy + 'static>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    dst: isize,
-    sst: isize,
-    nelems: usize,
-    pe: c_int,
-) {
-    ibget(r, ctx, dest, source, dst, sst, 1, nelems, pe);
-}
-
-/// C: `shmem_{ctx_}{RMA}_ibput`, `shmem_{ctx_}ibput{BITS}`
-/// C11: `shmem_ibput`
+/// C: `shmem_{ctx_}{RMA}_ib(put|get)`, `shmem_{ctx_}ib(put|get){BITS}`
+/// C11: `shmem_ib()`
 #[inline(never)]
-pub unsafe fn ibput<T: Copy + 'static>(
+pub unsafe fn blocks<T: Copy + 'static, const GET: bool>(
     r: Routine,
     ctx: shmem_ctx_t,
     dest: *mut T,
@@ -124,24 +71,8 @@ pub unsafe fn ibput<T: Copy + 'static>(
     nblocks: usize,
     pe: c_int,
 ) {
-    let strides = Strides { remote: dst, local: sst, block: bsize, count: nblocks };
-    ctx.get(r).strided(r, Action::Put, dest, source, strides, pe);
-}
-
-/// C: `shmem_{ctx_}{RMA}_ibget`, `shmem_{ctx_}ibget{BITS}`
-/// C11: `shmem_ibget`
-#[inline(never)]
-pub unsafe fn ibget<T: Copy + 'static>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    dst: isize,
-    sst: isize,
-    bsize: usize,
-    nblocks: usize,
-    pe: c_int,
-) {
-    let strides = Strides { remote: sst, local: dst, block: bsize, count: nblocks };
-    ctx.get(r).strided(r, Action::Get, source, dest, strides, pe);
+    let (dest, source) = ((dest.cast_const(), dst), (source, sst));
+    let (action, remote, local) = if GET { (Action::Get, source, dest) } else { (Action::Put, dest, source) };
+    let strides = Strides { remote: remote.1, local: local.1, block: bsize, count: nblocks };
+    ctx.get(r).strided(r, action, remote.0, local.0, strides, pe);
 }

@@ -18,10 +18,10 @@ fn update(r: Routine, sig_op: c_int, signal: u64) -> Signal {
     }
 }
 
-/// C: `shmem_{ctx_}{RMA}_put_signal`, `shmem_{ctx_}put{BITS}_signal`, `shmem_{ctx_}put{MEM}_signal`
-/// C11: `shmem_put_signal`
+/// C: `shmem_{ctx_}{RMA}_put_signal(|_nbi)`, `shmem_{ctx_}put{BITS}_signal(|_nbi)`, `shmem_{ctx_}put{MEM}_signal(|_nbi)`
+/// C11: `shmem_put_signal()`
 #[inline(never)]
-pub unsafe fn put_signal<T: Copy + 'static>(
+pub unsafe fn put_signal<T: Copy + 'static, const NBI: bool>(
     r: Routine,
     ctx: shmem_ctx_t,
     dest: *mut T,
@@ -33,37 +33,14 @@ pub unsafe fn put_signal<T: Copy + 'static>(
     pe: c_int,
 ) {
     let (ctx, len) = (ctx.get(r), nelems.saturating_mul(size_of::<T>()));
-    ctx.put_signal(r, dest.cast(), source.cast(), len, sig_addr, update(r, sig_op, signal), pe, Return::Blocking);
+    let when = if NBI { Return::Early } else { Return::Blocking };
+    ctx.put_signal(r, dest.cast(), source.cast(), len, sig_addr, update(r, sig_op, signal), pe, when);
 }
 
-/// C: `shmem_{ctx_}{RMA}_put_signal_nbi`, `shmem_{ctx_}put{BITS}_signal_nbi`, `shmem_{ctx_}put{MEM}_signal_nbi`
-/// C11: `shmem_put_signal_nbi`
-#[inline(never)]
-pub unsafe fn put_signal_nbi<T: Copy + 'static>(
-    r: Routine,
-    ctx: shmem_ctx_t,
-    dest: *mut T,
-    source: *const T,
-    nelems: usize,
-    sig_addr: *mut u64,
-    signal: u64,
-    sig_op: c_int,
-    pe: c_int,
-) {
-    let (ctx, len) = (ctx.get(r), nelems.saturating_mul(size_of::<T>()));
-    ctx.put_signal(r, dest.cast(), source.cast(), len, sig_addr, update(r, sig_op, signal), pe, Return::Early);
-}
-
-/// C: `shmem_{ctx_}signal_set`
+/// C: `shmem_{ctx_}signal_(set|add)`
 #[inline(always)]
-pub unsafe fn set(r: Routine, ctx: shmem_ctx_t, sig_addr: *mut u64, signal: u64, pe: c_int) {
-    ctx.get(r).atomic(r, Signal::Set(signal).into(), sig_addr, pe);
-}
-
-/// C: `shmem_{ctx_}signal_add`
-#[inline(always)]
-pub unsafe fn add(r: Routine, ctx: shmem_ctx_t, sig_addr: *mut u64, signal: u64, pe: c_int) {
-    ctx.get(r).atomic(r, Signal::Add(signal).into(), sig_addr, pe);
+pub unsafe fn set_or_add<const ADD: bool>(r: Routine, ctx: shmem_ctx_t, sig_addr: *mut u64, signal: u64, pe: c_int) {
+    ctx.get(r).atomic(r, if ADD { Signal::Add(signal) } else { Signal::Set(signal) }.into(), sig_addr, pe);
 }
 
 /// C: `shmem_signal_fetch`

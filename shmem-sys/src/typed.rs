@@ -1,5 +1,5 @@
-//! The collectives on C's arrays, which the routines for teams, for active sets and for private buffers share. They
-//! return 0, because misuse ends the job.
+//! The collectives on C's arrays, which the routines for teams and for active sets share. They return 0,
+//! because misuse ends the job.
 
 use std::ffi::c_int;
 
@@ -22,23 +22,20 @@ pub unsafe fn broadcast<T: 'static>(
     0
 }
 
+/// A collect, unless a flag says otherwise.
 #[inline(always)]
-pub unsafe fn collect<T: 'static>(team: CollectiveGuard, dest: *mut T, source: *const T, count: usize) -> c_int {
-    team.collect(Element::of::<T>(), |total| Dst::new(dest, total), src(team.routine(), source, count));
-    0
-}
-
-#[inline(always)]
-pub unsafe fn fcollect<T: 'static>(team: CollectiveGuard, dest: *mut T, source: *const T, count: usize) -> c_int {
-    let r = team.routine();
-    team.fcollect(Element::of::<T>(), dst(r, dest, for_each_member(team, count)), src(r, source, count));
-    0
-}
-
-#[inline(always)]
-pub unsafe fn alltoall<T: 'static>(team: CollectiveGuard, dest: *mut T, source: *const T, count: usize) -> c_int {
-    let (r, total) = (team.routine(), for_each_member(team, count));
-    team.alltoall(Element::of::<T>(), dst(r, dest, total), src(r, source, total), count * size_of::<T>());
+pub unsafe fn exchange<T: 'static, const FCOLLECT: bool, const ALLTOALL: bool>(
+    team: CollectiveGuard,
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+) -> c_int {
+    let (r, element, total) = (team.routine(), Element::of::<T>(), for_each_member(team, count));
+    match (FCOLLECT, ALLTOALL) {
+        (true, _) => team.fcollect(element, dst(r, dest, total), src(r, source, count)),
+        (_, true) => team.alltoall(element, dst(r, dest, total), src(r, source, total), count * size_of::<T>()),
+        _ => team.collect(element, |total| Dst::new(dest, total), src(r, source, count)),
+    }
     0
 }
 
@@ -63,20 +60,6 @@ pub unsafe fn alltoalls<T: 'static>(
 pub unsafe fn reduce<T>(team: CollectiveGuard, dest: *mut T, source: *const T, count: usize, op: Operator) -> c_int {
     let r = team.routine();
     team.reduce(dst(r, symmetric(r, dest, count != 0), count), src(r, source, count), op);
-    0
-}
-
-#[inline(always)]
-pub unsafe fn scan<T>(
-    team: CollectiveGuard,
-    dest: *mut T,
-    source: *const T,
-    count: usize,
-    op: Operator,
-    inclusive: bool,
-) -> c_int {
-    let r = team.routine();
-    team.scan(dst(r, symmetric(r, dest, count != 0), count), src(r, source, count), op, inclusive);
     0
 }
 

@@ -38,6 +38,26 @@ pub unsafe fn variables<'a, T: Watched>(r: Routine, first: *const T, count: usiz
     std::slice::from_raw_parts(first.cast(), count)
 }
 
+/// What variables are compared with: one value, or in the `_vector` routines an array with one for each.
+pub trait Operand<T> {
+    unsafe fn values<'a>(self, r: Routine, nelems: usize) -> Values<'a, T>;
+}
+
+impl<T> Operand<T> for T {
+    #[inline(always)]
+    unsafe fn values<'a>(self, _: Routine, _: usize) -> Values<'a, T> {
+        Values::Same(self)
+    }
+}
+
+impl<T> Operand<T> for *const T {
+    unsafe fn values<'a>(self, r: Routine, nelems: usize) -> Values<'a, T> {
+        Values::Each(array(r, "cmp_values", self, nelems))
+    }
+}
+
+type Watching<'a, T> = Watch<'a, T, Comparison<'a, T>>;
+
 #[inline(always)]
 unsafe fn watch<'a, T: Watched>(
     r: Routine,
@@ -45,33 +65,17 @@ unsafe fn watch<'a, T: Watched>(
     nelems: usize,
     status: *const c_int,
     cmp: c_int,
-    values: Values<'a, T>,
-) -> Watch<'a, T, Comparison<'a, T>> {
-    let excluded = (!status.is_null()).then(|| array(r, "status", status, nelems));
+    operand: impl Operand<T>,
+) -> Watching<'a, T> {
+    let (values, excluded) =
+        (operand.values(r, nelems), (!status.is_null()).then(|| array(r, "status", status, nelems)));
     let condition = Comparison { compare: comparison(r, cmp), values, excluded };
     Watch { routine: r, variables: variables(r, ivars, nelems), condition }
 }
 
 #[inline(always)]
-pub unsafe fn watch_one<'a, T: Watched>(
-    r: Routine,
-    ivar: *const T,
-    cmp: c_int,
-    value: T,
-) -> Watch<'a, T, Comparison<'a, T>> {
-    watch(r, ivar, 1, std::ptr::null(), cmp, Values::Same(value))
-}
-
-unsafe fn each<'a, T>(r: Routine, cmp_values: *const T, nelems: usize) -> Values<'a, T> {
-    Values::Each(array(r, "cmp_values", cmp_values, nelems))
-}
-
-/// Records what a `_some` routine finds. The array may be uninitialised, so it cannot be a slice.
-unsafe fn record(r: Routine, indices: *mut usize, nelems: usize) -> impl FnMut(usize, usize) {
-    if nelems > 0 {
-        require(r, "indices", indices);
-    }
-    move |position, index| indices.add(position).write(index)
+pub unsafe fn watch_one<'a, T: Watched>(r: Routine, ivar: *const T, cmp: c_int, value: T) -> Watching<'a, T> {
+    watch(r, ivar, 1, std::ptr::null(), cmp, value)
 }
 
 /// C: `shmem_{WAIT}_wait_until`
@@ -88,8 +92,8 @@ pub unsafe fn test<T: Watched>(r: Routine, ivar: *mut T, cmp: c_int, cmp_value: 
     watch_one(r, ivar, cmp, cmp_value).test_at(0).into()
 }
 
-/// C: `shmem_{WAIT}_wait_until_all`
-/// C11: `shmem_wait_until_all`
+/// C: `shmem_{WAIT}_wait_until_all(|_vector)`
+/// C11: `shmem_wait_until_all()`
 #[inline(never)]
 pub unsafe fn wait_until_all<T: Watched>(
     r: Routine,
@@ -97,85 +101,13 @@ pub unsafe fn wait_until_all<T: Watched>(
     nelems: usize,
     status: *const c_int,
     cmp: c_int,
-    cmp_value: T,
+    cmp_value: impl Operand<T>,
 ) {
-    watch(r, ivars, nelems, status, cmp, Values::Same(cmp_value)).wait_all();
+    watch(r, ivars, nelems, status, cmp, cmp_value).wait_all();
 }
 
-/// C: `shmem_{WAIT}_wait_until_all_vector`
-/// C11: `shmem_wait_until_all_vector`
-#[inline(never)]
-pub unsafe fn wait_until_all_vector<T: Watched>(
-    r: Routine,
-    ivars: *mut T,
-    nelems: usize,
-    status: *const c_int,
-    cmp: c_int,
-    cmp_values: *const T,
-) {
-    watch(r, ivars, nelems, status, cmp, each(r, cmp_values, nelems)).wait_all();
-}
-
-/// C: `shmem_{WAIT}_wait_until_any`
-/// C11: `shmem_wait_until_any`
-#[inline(never)]
-pub unsafe fn wait_until_any<T: Watched>(
-    r: Routine,
-    ivars: *mut T,
-    nelems: usize,
-    status: *const c_int,
-    cmp: c_int,
-    cmp_value: T,
-) -> usize {
-    watch(r, ivars, nelems, status, cmp, Values::Same(cmp_value)).wait_any().unwrap_or(NO_INDEX)
-}
-
-/// C: `shmem_{WAIT}_wait_until_any_vector`
-/// C11: `shmem_wait_until_any_vector`
-#[inline(never)]
-pub unsafe fn wait_until_any_vector<T: Watched>(
-    r: Routine,
-    ivars: *mut T,
-    nelems: usize,
-    status: *const c_int,
-    cmp: c_int,
-    cmp_values: *const T,
-) -> usize {
-    watch(r, ivars, nelems, status, cmp, each(r, cmp_values, nelems)).wait_any().unwrap_or(NO_INDEX)
-}
-
-/// C: `shmem_{WAIT}_wait_until_some`
-/// C11: `shmem_wait_until_some`
-#[inline(never)]
-pub unsafe fn wait_until_some<T: Watched>(
-    r: Routine,
-    ivars: *mut T,
-    nelems: usize,
-    indices: *mut usize,
-    status: *const c_int,
-    cmp: c_int,
-    cmp_value: T,
-) -> usize {
-    watch(r, ivars, nelems, status, cmp, Values::Same(cmp_value)).wait_some(record(r, indices, nelems))
-}
-
-/// C: `shmem_{WAIT}_wait_until_some_vector`
-/// C11: `shmem_wait_until_some_vector`
-#[inline(never)]
-pub unsafe fn wait_until_some_vector<T: Watched>(
-    r: Routine,
-    ivars: *mut T,
-    nelems: usize,
-    indices: *mut usize,
-    status: *const c_int,
-    cmp: c_int,
-    cmp_values: *const T,
-) -> usize {
-    watch(r, ivars, nelems, status, cmp, each(r, cmp_values, nelems)).wait_some(record(r, indices, nelems))
-}
-
-/// C: `shmem_{WAIT}_test_all`
-/// C11: `shmem_test_all`
+/// C: `shmem_{WAIT}_test_all(|_vector)`
+/// C11: `shmem_test_all()`
 #[inline(never)]
 pub unsafe fn test_all<T: Watched>(
     r: Routine,
@@ -183,81 +115,45 @@ pub unsafe fn test_all<T: Watched>(
     nelems: usize,
     status: *const c_int,
     cmp: c_int,
-    cmp_value: T,
+    cmp_value: impl Operand<T>,
 ) -> c_int {
-    watch(r, ivars, nelems, status, cmp, Values::Same(cmp_value)).test_all().into()
+    watch(r, ivars, nelems, status, cmp, cmp_value).test_all().into()
 }
 
-/// C: `shmem_{WAIT}_test_all_vector`
-/// C11: `shmem_test_all_vector`
+/// C: `shmem_{WAIT}_(wait_until|test)_any(|_vector)`
+/// C11: `shmem_()_any()`
 #[inline(never)]
-pub unsafe fn test_all_vector<T: Watched>(
+pub unsafe fn any<T: Watched, const TEST: bool>(
     r: Routine,
     ivars: *mut T,
     nelems: usize,
     status: *const c_int,
     cmp: c_int,
-    cmp_values: *const T,
-) -> c_int {
-    watch(r, ivars, nelems, status, cmp, each(r, cmp_values, nelems)).test_all().into()
-}
-
-/// C: `shmem_{WAIT}_test_any`
-/// C11: `shmem_test_any`
-#[inline(never)]
-pub unsafe fn test_any<T: Watched>(
-    r: Routine,
-    ivars: *mut T,
-    nelems: usize,
-    status: *const c_int,
-    cmp: c_int,
-    cmp_value: T,
+    cmp_value: impl Operand<T>,
 ) -> usize {
-    watch(r, ivars, nelems, status, cmp, Values::Same(cmp_value)).test_any().unwrap_or(NO_INDEX)
+    let watch = watch(r, ivars, nelems, status, cmp, cmp_value);
+    if TEST { watch.test_any() } else { watch.wait_any() }.unwrap_or(NO_INDEX)
 }
 
-/// C: `shmem_{WAIT}_test_any_vector`
-/// C11: `shmem_test_any_vector`
+/// C: `shmem_{WAIT}_(wait_until|test)_some(|_vector)`
+/// C11: `shmem_()_some()`
 #[inline(never)]
-pub unsafe fn test_any_vector<T: Watched>(
-    r: Routine,
-    ivars: *mut T,
-    nelems: usize,
-    status: *const c_int,
-    cmp: c_int,
-    cmp_values: *const T,
-) -> usize {
-    watch(r, ivars, nelems, status, cmp, each(r, cmp_values, nelems)).test_any().unwrap_or(NO_INDEX)
-}
-
-/// C: `shmem_{WAIT}_test_some`
-/// C11: `shmem_test_some`
-#[inline(never)]
-pub unsafe fn test_some<T: Watched>(
+pub unsafe fn some<T: Watched, const TEST: bool>(
     r: Routine,
     ivars: *mut T,
     nelems: usize,
     indices: *mut usize,
     status: *const c_int,
     cmp: c_int,
-    cmp_value: T,
+    cmp_value: impl Operand<T>,
 ) -> usize {
-    watch(r, ivars, nelems, status, cmp, Values::Same(cmp_value)).test_some(record(r, indices, nelems))
-}
-
-/// C: `shmem_{WAIT}_test_some_vector`
-/// C11: `shmem_test_some_vector`
-#[inline(never)]
-pub unsafe fn test_some_vector<T: Watched>(
-    r: Routine,
-    ivars: *mut T,
-    nelems: usize,
-    indices: *mut usize,
-    status: *const c_int,
-    cmp: c_int,
-    cmp_values: *const T,
-) -> usize {
-    watch(r, ivars, nelems, status, cmp, each(r, cmp_values, nelems)).test_some(record(r, indices, nelems))
+    let watch = watch(r, ivars, nelems, status, cmp, cmp_value);
+    if nelems > 0 {
+        require(r, "indices", indices);
+    }
+    // The array may be uninitialised, so it cannot be a slice.
+    let record = |position, index| indices.add(position).write(index);
+    if TEST { watch.test_some(record) } else { watch.wait_some(record) }
 }
 
 /// Deprecated.

@@ -5,6 +5,7 @@ use shmem_core::Routine;
 use shmem_core::array::{Accumulable, Action, Completion};
 
 use crate::mode::Summed;
+use crate::sealed::Sealed;
 use crate::{Complex, Error, Part, Section, Sym, Team};
 
 /// A symmetric array that takes accumulates, `element += scale * term`, and is read in phases.
@@ -22,15 +23,11 @@ use crate::{Complex, Error, Part, Section, Sym, Team};
 pub type SymSum<'job, T> = Sym<'job, T, Summed>;
 
 /// The types that can be accumulated: integers up to 64 bits, which wrap around, floats and complex numbers.
-pub trait Number: Pod + Accumulable + sealed::Sealed {}
-
-mod sealed {
-    pub trait Sealed {}
-}
+pub trait Number: Pod + Accumulable + Sealed {}
 
 macro_rules! numbers {
     ($($type:ty),*) => {$(
-        impl sealed::Sealed for $type {}
+        impl Sealed for $type {}
         impl Number for $type {}
     )*};
 }

@@ -8,6 +8,7 @@ pub use shmem_core::rma::Signal;
 use shmem_core::watch::Watched;
 
 use crate::mode::Atomic;
+use crate::sealed::Sealed;
 use crate::tools::{Call, direct};
 use crate::{Error, Part, Sym, Team};
 
@@ -27,18 +28,13 @@ use crate::{Error, Part, Sym, Team};
 pub type SymAtomic<'job, T> = Sym<'job, T, Atomic>;
 
 /// The types that can be atomic: integers and floats of 32 and 64 bits.
-pub trait Word: Pod + shmem_core::atomic::Word + sealed::Sealed {}
+pub trait Word: Pod + shmem_core::atomic::Word + Sealed {}
 
 /// The words that also have arithmetic, bitwise atomics and waits. Sums wrap around.
 pub trait Integer: Word + Watched {}
 
-mod sealed {
-    pub trait Sealed {}
-}
-
 macro_rules! words {
     ($($type:ty $(: $kind:ident)?),*) => {$(
-        impl sealed::Sealed for $type {}
         impl Word for $type {}
         $(impl $kind for $type {})?
     )*};

@@ -117,3 +117,8 @@ pub use strided::Strides;
 pub use sym::Sym;
 pub use team::Team;
 pub use value::SymValue;
+
+/// Keeps other crates from implementing our traits.
+mod sealed {
+    pub trait Sealed {}
+}

@@ -1,5 +1,7 @@
 //! The ways in which an array may be reached. One array has one, so plain and atomic accesses never meet.
 
+use crate::sealed::Sealed;
+
 /// Puts and gets.
 pub enum Plain {}
 
@@ -19,43 +21,24 @@ pub(crate) enum Locking {}
 pub(crate) enum PlacedLocking {}
 
 /// The modes that allow gets: [`Plain`] and [`ReadOnly`].
-pub trait Readable: sealed::Sealed {}
+pub trait Readable: Sealed {}
 
 impl Readable for Plain {}
 impl Readable for ReadOnly {}
 
-mod sealed {
-    pub trait Sealed {}
-    impl Sealed for super::Plain {}
-    impl Sealed for super::Atomic {}
-    impl Sealed for super::Summed {}
-    impl Sealed for super::ReadOnly {}
-    impl Sealed for super::Locking {}
-    impl Sealed for super::PlacedLocking {}
-}
-
 /// The modes that an array can be allocated with: all but [`ReadOnly`]. Members compare their names.
-pub trait Allocated: sealed::Sealed + 'static {
+pub trait Allocated: Sealed + 'static {
     #[doc(hidden)]
     const NAME: &str;
 }
 
-impl Allocated for Plain {
-    const NAME: &str = "plain";
+macro_rules! allocated {
+    ($($mode:ty => $name:literal),*) => {$(
+        impl Sealed for $mode {}
+        impl Allocated for $mode {
+            const NAME: &str = $name;
+        }
+    )*};
 }
-
-impl Allocated for Atomic {
-    const NAME: &str = "atomic";
-}
-
-impl Allocated for Summed {
-    const NAME: &str = "summed";
-}
-
-impl Allocated for Locking {
-    const NAME: &str = "lock";
-}
-
-impl Allocated for PlacedLocking {
-    const NAME: &str = "placed lock";
-}
+allocated!(Plain => "plain", Atomic => "atomic", Summed => "summed", Locking => "lock", PlacedLocking => "placed lock");
+impl Sealed for ReadOnly {}

@@ -54,29 +54,17 @@ impl<'job> Team<'job> {
     /// There is no other handle of the world, and the lifetime ends before the runtime is finalized.
     pub(crate) unsafe fn world(routine: Routine) -> Self {
         IS_AFTER_A_RUN.store(false, Relaxed);
-        let core = shmem_core::Team::world(routine).into();
-        Self {
-            core,
-            compared: Compared::default(),
-            dependents: 0,
-            load: Load::of_world(),
-            is_world: true,
-            job: PhantomData,
-        }
+        Self::new(shmem_core::Team::world(routine), Load::of_world(), true)
     }
 
     /// # Safety
     /// The team is new, and has no other handle.
     pub(crate) unsafe fn adopt(core: &shmem_core::Team) -> Self {
-        let core = core.into();
-        Self {
-            core,
-            compared: Compared::default(),
-            dependents: 0,
-            load: Load::of_new_team(),
-            is_world: false,
-            job: PhantomData,
-        }
+        Self::new(core, Load::of_new_team(), false)
+    }
+
+    fn new(core: &shmem_core::Team, load: Load, is_world: bool) -> Self {
+        Self { core: core.into(), compared: Compared::default(), dependents: 0, load, is_world, job: PhantomData }
     }
 
     /// The core's team, which lives as long as this handle or any of its arrays.

@@ -13,17 +13,17 @@ use bytemuck::{AnyBitPattern, NoUninit, Pod};
 use super::copy;
 use super::pattern::{Dim, Pattern};
 
-/// Bytes that may be read.
 #[derive(Clone, Copy)]
-pub struct Src<'a> {
+pub struct View<'a, const WRITABLE: bool> {
     ptr: *const u8,
     len: usize,
     borrow: PhantomData<&'a [u8]>,
 }
 
+/// Bytes that may be read.
+pub type Src<'a> = View<'a, false>;
 /// Bytes that may be read and written.
-#[derive(Clone, Copy)]
-pub struct Dst<'a>(Src<'a>);
+pub type Dst<'a> = View<'a, true>;
 
 #[cold]
 #[inline(never)]
@@ -31,24 +31,20 @@ fn out_of_bounds() -> ! {
     panic!("a part of a buffer lies outside it")
 }
 
-impl<'a> Src<'a> {
+impl<'a, const WRITABLE: bool> View<'a, WRITABLE> {
     pub const EMPTY: Self = Self { ptr: std::ptr::dangling(), len: 0, borrow: PhantomData };
 
     /// # Safety
-    /// As far as they are read, the bytes are readable for `'a`.
+    /// As far as they are used, the bytes are readable for `'a`. Those of a [`Dst`] are writable too, and any value may be
+    /// left in them.
     #[inline(always)]
     pub unsafe fn new<T>(first: *const T, len: usize) -> Self {
         Self { ptr: first.cast(), len, borrow: PhantomData }
     }
 
     #[inline(always)]
-    pub fn of<T: NoUninit>(values: &'a [T]) -> Self {
-        Self { ptr: values.as_ptr().cast(), len: size_of_val(values), borrow: PhantomData }
-    }
-
-    #[inline(always)]
-    pub fn ptr(self) -> *const u8 {
-        self.ptr
+    pub fn src(self) -> Src<'a> {
+        Src { ptr: self.ptr, len: self.len, borrow: PhantomData }
     }
 
     #[inline(always)]
@@ -80,6 +76,18 @@ impl<'a> Src<'a> {
     pub fn piece(self, start: usize, most: usize) -> Self {
         self.part(start.min(self.len), most.min(self.len.saturating_sub(start)))
     }
+}
+
+impl<'a> Src<'a> {
+    #[inline(always)]
+    pub fn of<T: NoUninit>(values: &'a [T]) -> Self {
+        Self { ptr: values.as_ptr().cast(), len: size_of_val(values), borrow: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn ptr(self) -> *const u8 {
+        self.ptr
+    }
 
     /// The value at the start.
     #[inline(always)]
@@ -92,66 +100,26 @@ impl<'a> Src<'a> {
 impl<'a> From<Dst<'a>> for Src<'a> {
     #[inline(always)]
     fn from(dest: Dst<'a>) -> Self {
-        dest.0
+        dest.src()
     }
 }
 
 impl<'a> Dst<'a> {
-    pub const EMPTY: Self = Self(Src::EMPTY);
-
-    /// # Safety
-    /// As far as they are used, the bytes are writable for `'a`, and any value may be left in them.
-    #[inline(always)]
-    pub unsafe fn new<T>(first: *mut T, len: usize) -> Self {
-        // SAFETY: the caller's promise.
-        Self(unsafe { Src::new(first, len) })
-    }
-
     #[inline(always)]
     pub fn of<T: Pod>(values: &'a mut [T]) -> Self {
-        Self(Src { ptr: values.as_mut_ptr().cast_const().cast(), len: size_of_val(values), borrow: PhantomData })
-    }
-
-    #[inline(always)]
-    pub fn src(self) -> Src<'a> {
-        self.0
+        Self { ptr: values.as_mut_ptr().cast_const().cast(), len: size_of_val(values), borrow: PhantomData }
     }
 
     #[inline(always)]
     pub fn ptr(self) -> *mut u8 {
-        self.0.ptr.cast_mut()
-    }
-
-    #[inline(always)]
-    pub fn len(self) -> usize {
-        self.0.len
-    }
-
-    #[inline(always)]
-    pub fn is_empty(self) -> bool {
-        self.0.is_empty()
-    }
-
-    #[inline(always)]
-    pub fn part(self, start: usize, len: usize) -> Self {
-        Self(self.0.part(start, len))
-    }
-
-    #[inline(always)]
-    pub fn slice(self, bytes: Range<usize>) -> Self {
-        Self(self.0.slice(bytes))
-    }
-
-    #[inline(always)]
-    pub fn piece(self, start: usize, most: usize) -> Self {
-        Self(self.0.piece(start, most))
+        self.ptr.cast_mut()
     }
 
     /// Copies `source` to the start, unless it lies there already.
     #[inline(always)]
     pub fn copy_from<'b>(self, source: impl Into<Src<'b>>) {
         let source = source.into();
-        if self.0.ptr != source.ptr {
+        if self.ptr != source.ptr {
             // SAFETY: both have that many bytes.
             unsafe { copy::bytes(self.part(0, source.len).ptr(), source.ptr, source.len) };
         }
@@ -159,7 +127,7 @@ impl<'a> Dst<'a> {
 
     /// As `copy_from`, for a part of a task that writes `whole` bytes through one cache.
     pub fn stream_from(self, source: Src, whole: usize) {
-        if self.0.ptr != source.ptr {
+        if self.ptr != source.ptr {
             // SAFETY: both have that many bytes.
             unsafe { copy::long(self.part(0, source.len).ptr(), source.ptr, source.len, whole) };
         }
@@ -182,9 +150,9 @@ impl<'a> Dst<'a> {
 
     /// Sets each element to `op` of those of `a` and `b`, with the vector instructions that this CPU has.
     #[inline(always)]
-    pub fn combine<T: AnyBitPattern>(self, a: Src, b: Src, op: impl Fn(T, T) -> T) {
+    pub fn combine<T: Pod>(self, a: Src, b: Src, op: impl Fn(T, T) -> T) {
         let (out, a, b) = (self.ptr().cast(), a.part(0, self.len()).ptr.cast(), b.part(0, self.len()).ptr.cast());
-        // SAFETY: each has that many elements, and any bytes are a `T`.
+        // SAFETY: each has that many elements, and any bytes are a `T`, and a `T` has no padding.
         unsafe {
             match self.len() / size_of::<T>() {
                 1 => each(out, a, b, 1, op),
@@ -302,7 +270,7 @@ impl<'a, B: Into<Src<'a>> + Copy> Strided<B> {
 
 impl<'a> Strided<Dst<'a>> {
     pub fn as_dst(self) -> Option<Dst<'a>> {
-        self.as_src().map(Dst)
+        self.as_src().map(|Src { ptr, len, .. }| Dst { ptr, len, borrow: PhantomData })
     }
 
     /// Copies `source` to the first elements.

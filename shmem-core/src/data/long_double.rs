@@ -35,12 +35,8 @@ impl Arithmetic for LongDouble {
 
 impl PartialOrd for LongDouble {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        match ferrite_long_double_compare(*self, *other) {
-            -1 => Some(Ordering::Less),
-            0 => Some(Ordering::Equal),
-            1 => Some(Ordering::Greater),
-            _ => None,
-        }
+        let sign = ferrite_long_double_compare(*self, *other);
+        (-1..=1).contains(&sign).then(|| sign.cmp(&0))
     }
 }
 

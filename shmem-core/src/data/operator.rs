@@ -3,40 +3,47 @@
 use std::cmp::Ordering;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul};
 
-use bytemuck::AnyBitPattern;
+use bytemuck::{Pod, Zeroable};
 pub use num_complex::Complex;
 
 use super::buffer::{Dst, Src};
 use crate::Element;
 
-macro_rules! operator_names {
-    ($($name:ident $text:expr,)*) => {
+/// Each row gives a constructor and the bound of its `T`, the name that members compare, and the operation on elements.
+macro_rules! operators {
+    ($($function:ident($bound:path) $name:ident $text:literal: $element:ty => $op:expr $(, or $own:expr)?;)*) => {
         /// Which operator a call applies, as members compare it.
         #[derive(Clone, Copy, Debug, PartialEq)]
-        pub(crate) enum OperatorName { $($name),* }
+        pub(crate) enum OperatorName { None, $($name,)* Own }
 
         impl OperatorName {
-            pub const ALL: [Self; [$(Self::$name),*].len()] = [$(Self::$name),*];
+            pub const ALL: [Self; [$($text),*].len() + 2] = [Self::None, $(Self::$name,)* Self::Own];
 
             pub fn text(self) -> Option<&'static str> {
-                match self { $(Self::$name => $text),* }
+                [None, $(Some($text),)* Some("the program's operator")][self as usize]
             }
         }
+
+        impl Operator<'static> {$(
+            #[inline]
+            pub fn $function<T: Pod + $bound>() -> Self {
+                let plain = Self::new(size_of::<$element>(), &|out, a, b| out.combine::<$element>(a, b, $op));
+                Self { name: OperatorName::$name, element: Element::of::<T>(), ..None$(.or($own))?.unwrap_or(plain) }
+            }
+        )*}
     };
 }
 
-operator_names! {
-    None None,
-    Sum Some("sum"),
-    Product Some("product"),
-    Min Some("min"),
-    Max Some("max"),
-    MinLocated Some("minloc"),
-    MaxLocated Some("maxloc"),
-    And Some("and"),
-    Or Some("or"),
-    Xor Some("xor"),
-    Own Some("the program's operator"),
+operators! {
+    sum(Arithmetic) Sum "sum": T => sum, or T::SUM;
+    prod(Arithmetic) Product "product": T => product;
+    min(PartialOrd) Min "min": T => min;
+    max(PartialOrd) Max "max": T => max;
+    minloc(PartialOrd) MinLocated "minloc": Located<T> => |a, b| a.best(b, Ordering::Less);
+    maxloc(PartialOrd) MaxLocated "maxloc": Located<T> => |a, b| a.best(b, Ordering::Greater);
+    and(BitAnd<Output = T>) And "and": T => and;
+    or(BitOr<Output = T>) Or "or": T => or;
+    xor(BitXor<Output = T>) Xor "xor": T => xor;
 }
 
 /// An element-wise operation on arrays of one type.
@@ -72,15 +79,10 @@ impl<'a> Operator<'a> {
     pub(crate) fn whole_elements(self, len: usize) -> usize {
         (len / self.size).max(1) * self.size
     }
-
-    #[inline(always)]
-    fn named<T: 'static>(self, name: OperatorName) -> Self {
-        Self { name, element: Element::of::<T>(), ..self }
-    }
 }
 
 /// A type with sums and products. Integers wrap around.
-pub trait Arithmetic: AnyBitPattern {
+pub trait Arithmetic: Pod {
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
 
@@ -149,83 +151,26 @@ pub fn xor<T: BitXor<Output = T>>(a: T, b: T) -> T {
     a ^ b
 }
 
-/// A value, and where it was found.
-#[derive(Clone, Copy, Debug, PartialEq, AnyBitPattern)]
-#[repr(C)]
+/// A value, and where it was found. It is packed, since a buffer must not be given padding.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
 pub struct Located<T> {
     pub value: T,
     pub location: i64,
 }
 
-impl<T: PartialOrd> Located<T> {
+impl<T: PartialOrd + Copy> Located<T> {
     /// The one whose value compares as `wanted` with the other's. A NaN loses to a number, and among equals the lower
     /// location wins, so the order of the operands does not matter.
     #[inline(always)]
     fn best(self, other: Self, wanted: Ordering) -> Self {
-        let is_number = |value: &T| value.partial_cmp(value).is_some();
-        let other_wins = match other.value.partial_cmp(&self.value) {
+        let (ours, theirs, is_number) = (self.value, other.value, |value: T| value.partial_cmp(&value).is_some());
+        let other_wins = match theirs.partial_cmp(&ours) {
             Some(order) if order.is_ne() => order == wanted,
-            None if is_number(&self.value) != is_number(&other.value) => is_number(&other.value),
+            None if is_number(ours) != is_number(theirs) => is_number(theirs),
             _ => other.location < self.location,
         };
         if other_wins { other } else { self }
-    }
-}
-
-/// An operator on arrays of `$element`, which members know as `$name` of `T`.
-macro_rules! operator {
-    ($name:ident, $element:ty, $op:expr) => {
-        Operator::new(size_of::<$element>(), &|out, a, b| out.combine::<$element>(a, b, $op))
-            .named::<T>(OperatorName::$name)
-    };
-}
-
-impl Operator<'static> {
-    #[inline]
-    pub fn sum<T: Arithmetic>() -> Self {
-        T::SUM.map_or(operator!(Sum, T, sum), |own| own.named::<T>(OperatorName::Sum))
-    }
-
-    #[inline]
-    pub fn prod<T: Arithmetic>() -> Self {
-        operator!(Product, T, product)
-    }
-
-    #[inline]
-    pub fn min<T: PartialOrd + AnyBitPattern>() -> Self {
-        operator!(Min, T, min)
-    }
-
-    #[inline]
-    pub fn max<T: PartialOrd + AnyBitPattern>() -> Self {
-        operator!(Max, T, max)
-    }
-
-    /// Its elements are [`Located`].
-    #[inline]
-    pub fn minloc<T: PartialOrd + AnyBitPattern>() -> Self {
-        operator!(MinLocated, Located<T>, |a, b| a.best(b, Ordering::Less))
-    }
-
-    /// Its elements are [`Located`].
-    #[inline]
-    pub fn maxloc<T: PartialOrd + AnyBitPattern>() -> Self {
-        operator!(MaxLocated, Located<T>, |a, b| a.best(b, Ordering::Greater))
-    }
-
-    #[inline]
-    pub fn and<T: BitAnd<Output = T> + AnyBitPattern>() -> Self {
-        operator!(And, T, and)
-    }
-
-    #[inline]
-    pub fn or<T: BitOr<Output = T> + AnyBitPattern>() -> Self {
-        operator!(Or, T, or)
-    }
-
-    #[inline]
-    pub fn xor<T: BitXor<Output = T> + AnyBitPattern>() -> Self {
-        operator!(Xor, T, xor)
     }
 }
 

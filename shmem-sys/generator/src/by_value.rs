@@ -2,7 +2,7 @@
 //! converts it to its bits, and calls the Rust function that is exported in its place.
 
 use crate::Interface;
-use crate::source::{Family, Routine};
+use crate::source::{Family, Parameter, Routine};
 
 impl Interface {
     /// The text of a header for `shim.c`.
@@ -13,7 +13,7 @@ impl Interface {
 
 impl Routine<'_> {
     pub(crate) fn is_shimmed(&self) -> bool {
-        let mut types = self.family.parameters.iter().map(|p| &p.rust).chain(&self.family.result);
+        let mut types = self.parameters().into_iter().map(|p| p.rust).chain(self.family.result.clone());
         self.element.as_ref().is_some_and(|element| element.rust == "LongDouble") && types.any(|rust| rust == "T")
     }
 }
@@ -21,12 +21,12 @@ impl Routine<'_> {
 fn shim(routine: &Routine) -> String {
     let (name, result) = (&routine.name, routine.family.result.as_deref());
     let signature = |symbol: &str, element: &str| {
-        let parameters: Vec<_> = routine.parameters().map(|p| c_type(Some(&p.rust), element) + " " + &p.name).collect();
+        let parameters: Vec<_> =
+            routine.parameters().iter().map(|p| c_type(Some(&p.rust), element) + " " + &p.name).collect();
         format!("{} {symbol}{name}({})", c_type(result, element), parameters.join(", "))
     };
-    let arguments =
-        routine.parameters().map(|p| if p.rust == "T" { format!("to_bits({})", p.name) } else { p.name.clone() });
-    let call = format!("ferrite_{name}({})", Vec::from_iter(arguments).join(", "));
+    let argument = |p: Parameter| if p.rust == "T" { format!("to_bits({})", p.name) } else { p.name };
+    let call = format!("ferrite_{name}({})", Vec::from_iter(routine.parameters().into_iter().map(argument)).join(", "));
     let body = if result.is_some() { format!("return from_bits({call})") } else { call };
     format!(
         "{};\n{} {{ {body}; }}\nPLAIN_NAME({name});\n",

@@ -3,24 +3,14 @@
 
 use crate::source::{Parameter, Routine};
 
-/// The parts of an exported function, as Rust source.
-pub struct Detour<'a> {
-    pub routine: &'a Routine<'a>,
-    pub symbol: &'a str,
-    pub signature: &'a str,
-    pub callee: &'a str,
-    pub arguments: &'a str,
-}
-
-impl Detour<'_> {
-    /// The start of the exported function: the detour, and the test that leads to it.
-    pub fn source(&self) -> String {
-        let Detour { routine, symbol, signature, callee, arguments } = self;
+impl Routine<'_> {
+    /// The start of the exported function, whose parts are given as Rust source: the detour, and the test that leads to it.
+    pub fn detour(&self, symbol: &str, signature: &str) -> String {
         let Some(test) = self.test() else { return String::new() };
-        let names: Vec<&str> = routine.parameters().map(|parameter| parameter.name.as_str()).collect();
-        let values: String = routine.parameters().map(shown).collect();
-        let blanks = vec!["_"; routine.family.parameters.len()].join(", ");
-        let skip = if routine.family.is_skipped_at_exit {
+        let names: Vec<_> = self.parameters().into_iter().map(|parameter| parameter.name).collect();
+        let values: String = self.parameters().iter().map(shown).collect();
+        let blanks = vec!["_"; self.family.parameters.len()].join(", ");
+        let skip = if self.family.is_skipped_at_exit {
             "if tools::is_in_exit_handler() { return Default::default(); }"
         } else {
             ""
@@ -36,7 +26,9 @@ impl Detour<'_> {
                 }})
             }}
             if {test} {{ return detour({passed}); }}",
-            name = routine.name,
+            name = self.name,
+            callee = self.callee(),
+            arguments = self.arguments(),
             listed = names.join(" "),
             passed = names.join(", "),
         )
@@ -44,15 +36,14 @@ impl Detour<'_> {
 
     /// A routine with a fast path tests for the tools only when that path's own first test has failed.
     fn test(&self) -> Option<String> {
-        let family = self.routine.family;
-        let (module, function) = (&family.module, &family.function);
-        if module == "job" || family.result.as_deref() == Some("!") {
-            return None;
-        }
-        let is_atomic = module == "atomic" || module == "signal" && !function.starts_with("put");
-        let has_pe = self.routine.parameters().any(|parameter| parameter.name == "pe");
-        let has_fast_path = has_pe && (is_atomic || module == "rma" || function == "pointer");
-        Some(if has_fast_path { format!("Ctx::DEFAULT.is_observed({is_atomic}, pe)") } else { "event::is_on()".into() })
+        let is_atomic = self.family.module != "rma" && self.family.function != "pointer";
+        let test =
+            if self.has_fast_path() { &format!("Ctx::DEFAULT.is_observed({is_atomic}, pe)") } else { "event::is_on()" };
+        (self.family.module != "job" && self.family.result.as_deref() != Some("!")).then(|| test.into())
+    }
+
+    pub fn has_fast_path(&self) -> bool {
+        matches!((&*self.family.module, &*self.family.function), ("rma" | "atomic", _) | (_, "pointer" | "set_or_add"))
     }
 }
 

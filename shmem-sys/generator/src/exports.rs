@@ -1,7 +1,6 @@
 //! Writes the exported Rust functions.
 
 use crate::Interface;
-use crate::detour::Detour;
 use crate::source::{Family, Routine};
 
 impl Interface {
@@ -20,19 +19,19 @@ fn export(routine: &Routine) -> String {
         tokens.collect::<Vec<_>>().join(" ")
     };
 
-    let parameters: Vec<_> = routine.parameters().map(|p| format!("{}: {}", p.name, concrete(&p.rust))).collect();
-    let arguments: Vec<_> = family.parameters.iter().map(|p| routine.implied(p).unwrap_or(p.name.clone())).collect();
+    let parameters: Vec<_> =
+        routine.parameters().iter().map(|p| format!("{}: {}", p.name, concrete(&p.rust))).collect();
     let result = family.result.as_deref().map_or(String::new(), |result| format!(" -> {}", concrete(result)));
-    let callee = rust.map_or(family.path(), |rust| format!("{}::<{rust}>", family.path()));
-    let (signature, arguments) = (format!("({}){result}", parameters.join(", ")), arguments.join(", "));
+    let signature = format!("({}){result}", parameters.join(", "));
 
     let is_shimmed = routine.is_shimmed();
     let symbol = if is_shimmed { format!("ferrite_{name}") } else { format!("p{name}") };
     let alias =
         if is_shimmed { "" } else { &format!("std::arch::global_asm!(\".weak {name}\", \".set {name}, {symbol}\");") };
-    let detour =
-        Detour { routine, symbol: &symbol, signature: &signature, callee: &callee, arguments: &arguments }.source();
-    format!(
-        "#[unsafe(no_mangle)] unsafe extern \"C\" fn {symbol}{signature} {{ {detour} {callee}({arguments}) }} {alias}\n"
-    )
+    let body = format!("{} {}({})", routine.detour(&symbol, &signature), routine.callee(), routine.arguments());
+    // A fast path is a few instructions long, and takes a cycle more if it lies across two cache lines. Stable Rust cannot
+    // align a function, but the function's section takes the alignment that any part of the object file asks for.
+    let aligned = format!("std::arch::global_asm!(\".pushsection .text.{symbol}\", \".p2align 6\", \".popsection\");");
+    let aligned = if routine.has_fast_path() { &aligned } else { "" };
+    format!("#[unsafe(no_mangle)] unsafe extern \"C\" fn {symbol}{signature} {{ {body} }} {alias} {aligned}\n")
 }

@@ -67,7 +67,7 @@ fn prototypes(family: &Family, prefix: &str) -> String {
 
 fn prototype(routine: &Routine, prefix: &str) -> String {
     let element = routine.element.as_ref().map_or("", |element| element.c);
-    let parameters: Vec<_> = routine.parameters().map(|p| c_type(&p.rust, element) + &p.name).collect();
+    let parameters: Vec<_> = routine.parameters().iter().map(|p| c_type(&p.rust, element) + &p.name).collect();
     let parameters = if parameters.is_empty() { "void".to_owned() } else { parameters.join(", ") };
     let result = c_type(routine.family.result.as_deref().unwrap_or("c_void"), element);
     let attribute = if routine.family.result.as_deref() == Some("!") { "FERRITE_NORETURN" } else { "FERRITE_API" };
@@ -112,7 +112,7 @@ fn generic(family: &Family) -> Option<String> {
     }
 
     // Parameters after the deciding one stay variadic, as a compound literal's commas would split a named one.
-    let names: Vec<_> = family.parameters.iter().filter(|p| p.rust != "Routine").collect();
+    let names = family.routines()[0].parameters();
     let deciding = names.iter().position(|p| p.rust.ends_with(" T"));
     let deciding = deciding.unwrap_or_else(|| panic!("{} has a generic but no pointer to T", family.path()));
     let leading: String = names[..deciding].iter().map(|p| format!("{}, ", p.name)).collect();

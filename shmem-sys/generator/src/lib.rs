@@ -10,10 +10,13 @@
 //! ```
 //!
 //! - `{RMA}` names a set in `types.rs`: there is a routine for each member, with `T` as that type.
-//! - `{ctx_}` makes two routines. The one without `ctx_` in its name passes the default context as `ctx`.
+//! - `{ctx_}` makes two routines. One without `ctx` in its name passes the default context as `ctx`.
 //! - A parameter of type `Routine` is not seen from C: it gets the routine's name.
 //! - `(max|min)` makes a routine for each choice, for which `()` stands in the `C11:` name. The choice is passed as the
 //!   parameter of type `Operator`, `Action` or `Update`. Of `(|_nb)`, the first routine passes `BLOCKING` as its request.
+//! - A const parameter is true in the routines whose names contain it, as `NBI` is in `shmem_put_nbi`.
+//! - Some types stand for other parameters in C, as an `ActiveSet` does for four: see `Routine::in_c`.
+//! - Text after the names starts another list of them, such as the deprecated ones.
 //! - `C11:` names a generic that selects among the routines of the first name, by the first pointer to `T`.
 //! - Names that start with `shmemx_` go to `shmemx.h`. The rest of the documentation goes to the header too.
 //! - Each routine gets a detour for the diagnostic tools: see `detour.rs`.

@@ -27,6 +27,8 @@ pub struct Family {
     pub is_skipped_at_exit: bool,
     /// What was chosen from each list of alternatives in the names.
     choices: Vec<String>,
+    /// The function's const parameters, in lower case.
+    flags: Vec<String>,
     pub parameters: Vec<Parameter>,
     /// A Rust type, like those of the parameters: tokens with spaces between them.
     pub result: Option<String>,
@@ -43,10 +45,10 @@ pub struct Routine<'a> {
     pub family: &'a Family,
     pub name: String,
     pub element: Option<Type>,
-    default_context: bool,
 }
 
 pub const CONTEXT: &str = "{ctx_}";
+const SKIPPED: &str = "Skipped at exit.";
 
 impl Interface {
     /// Reads the modules in `directory`, in the order of their names.
@@ -63,9 +65,7 @@ impl Interface {
             let file = syn::parse_file(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
             for item in file.items {
                 match item {
-                    Item::Fn(function) => interface
-                        .families
-                        .extend(Family::new(&module, &function).into_iter().flat_map(Family::variants)),
+                    Item::Fn(function) => interface.families.extend(Family::all(&module, &function)),
                     Item::Const(constant) if module == "constants" => {
                         interface.constants.push(Constant::new(&constant))
                     }
@@ -89,11 +89,18 @@ impl Constant {
 }
 
 impl Family {
-    fn new(module: &str, function: &ItemFn) -> Option<Family> {
-        let mut comment = documentation(&function.attrs);
+    /// Text that follows a list of names starts another list.
+    fn all(module: &str, function: &ItemFn) -> Vec<Family> {
+        let is_annotation = |line: &str| ["C: ", "C11: ", SKIPPED].iter().any(|label| line.starts_with(label));
+        let lines = documentation(&function.attrs);
+        let lists = lines.chunk_by(|line, next| !is_annotation(line) || is_annotation(next));
+        lists.filter_map(|lines| Family::new(module, function, lines.into())).flat_map(Family::variants).collect()
+    }
+
+    fn new(module: &str, function: &ItemFn, mut comment: Vec<String>) -> Option<Family> {
         let patterns = take_names(&mut comment, "C: ");
         let generic = take_names(&mut comment, "C11: ").pop();
-        let is_skipped_at_exit = comment.extract_if(.., |line| line == "Skipped at exit.").count() > 0;
+        let is_skipped_at_exit = comment.extract_if(.., |line| line == SKIPPED).count() > 0;
         let parameters = function.sig.inputs.iter().filter_map(|input| match input {
             FnArg::Typed(input) => {
                 let name = tokens(&input.pat).trim_start_matches('_').to_owned();
@@ -113,6 +120,7 @@ impl Family {
             generic,
             is_skipped_at_exit,
             choices: Vec::new(),
+            flags: function.sig.generics.const_params().map(|flag| flag.ident.to_string().to_lowercase()).collect(),
             parameters: parameters.collect(),
             result,
         })
@@ -155,11 +163,9 @@ impl Family {
     pub fn routines(&self) -> Vec<Routine<'_>> {
         let mut routines = Vec::new();
         for pattern in &self.patterns {
-            let optional = pattern.contains(CONTEXT);
-            for infix in if optional { &["", "ctx_"][..] } else { &[""] } {
-                let name = pattern.replace(CONTEXT, infix);
-                let default_context = optional && infix.is_empty();
-                let routine = |name, element| Routine { family: self, name, element, default_context };
+            for infix in if pattern.contains(CONTEXT) { &["", "ctx_"][..] } else { &[""] } {
+                let (name, routine) =
+                    (pattern.replace(CONTEXT, infix), |name, element| Routine { family: self, name, element });
                 match split_at_set(&name) {
                     Some((before, set, after)) => routines.extend(
                         types::members(set)
@@ -175,26 +181,49 @@ impl Family {
 }
 
 impl Routine<'_> {
-    /// The Rust expression for a parameter that C does not pass.
-    pub fn implied(&self, parameter: &Parameter) -> Option<String> {
+    /// The parameters that C passes in place of one of the function's, and the Rust expression that stands for them.
+    fn in_c(&self, Parameter { name, rust }: &Parameter) -> (String, String) {
         let choice = self.family.choices.first().map_or("", String::as_str);
         let capitalised = || choice[..1].to_uppercase() + &choice[1..];
-        match parameter.rust.as_str() {
-            "Routine" => Some(format!("Routine(&{:?})", self.name)),
-            "Operator" => Some(format!("Operator::{choice}::<{}>()", self.element.as_ref()?.rust)),
-            "Action" => Some(format!("Action::{}", capitalised())),
-            "Update < T >" => Some(format!("Atomic::{} as fn(_) -> _", capitalised())),
-            "* mut shmemx_request_t" if self.family.choices.last().is_some_and(String::is_empty) => {
-                Some("BLOCKING".into())
+        let (routine, is_blocking) = (format!("Routine(&{:?})", self.name), !self.name.ends_with("_nb"));
+        let (passed, argument) = match rust.as_str() {
+            "Routine" => ("", routine),
+            "Operator" => ("", format!("Operator::{choice}::<{}>()", self.element.as_ref().map_or("", |t| t.rust))),
+            "Action" if choice == "acc" => ("scale: T", "Action::Accumulate(scale.scale())".into()),
+            "Action" => ("", format!("Action::{}", capitalised())),
+            "Update < T >" => ("", format!("Atomic::{} as fn(_) -> _", capitalised())),
+            "impl Operand < T >" if self.name.ends_with("_vector") => ("cmp_values: * const T", "cmp_values".into()),
+            "impl Operand < T >" => ("cmp_value: T", "cmp_value".into()),
+            "ActiveSet" => {
+                let work = if self.name.ends_with("_to_all") { "pwrk: * mut T, " } else { "" };
+                let passed =
+                    format!("pe_start: c_int, log_pe_stride: c_int, pe_size: c_int, {work}psync: * mut c_long");
+                return (passed, format!("ActiveSet::new({routine}, pe_start, log_pe_stride, pe_size, psync.cast())"));
             }
-            "shmem_ctx_t" if self.default_context => Some("SHMEM_CTX_DEFAULT".to_owned()),
-            _ => None,
-        }
+            "* mut shmemx_request_t" if is_blocking && !self.family.choices.is_empty() => ("", "BLOCKING".into()),
+            "shmem_ctx_t" if !self.name.contains("ctx") => ("", "SHMEM_CTX_DEFAULT".into()),
+            _ => return (format!("{name}: {rust}"), name.clone()),
+        };
+        (passed.into(), argument)
     }
 
     /// The parameters that C passes.
-    pub fn parameters(&self) -> impl Iterator<Item = &Parameter> {
-        self.family.parameters.iter().filter(|parameter| self.implied(parameter).is_none())
+    pub fn parameters(&self) -> Vec<Parameter> {
+        let lists: Vec<_> = self.family.parameters.iter().map(|parameter| self.in_c(parameter).0).collect();
+        let pairs = lists.iter().flat_map(|list| list.split(", ")).filter_map(|parameter| parameter.split_once(": "));
+        pairs.map(|(name, rust)| Parameter { name: name.into(), rust: rust.into() }).collect()
+    }
+
+    /// What the family's function is called with.
+    pub fn arguments(&self) -> String {
+        Vec::from_iter(self.family.parameters.iter().map(|parameter| self.in_c(parameter).1)).join(", ")
+    }
+
+    /// The family's function, with its generic arguments.
+    pub fn callee(&self) -> String {
+        let flags = self.family.flags.iter().map(|flag| self.name.contains(flag).to_string());
+        let arguments: Vec<_> = self.element.iter().map(|element| element.rust.into()).chain(flags).collect();
+        format!("{}::<{}>", self.family.path(), arguments.join(", "))
     }
 }
 

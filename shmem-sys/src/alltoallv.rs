@@ -1,58 +1,11 @@
-//! Extensions: collectives that move data between buffers in any memory.
+//! Extensions: the exchange of blocks of any lengths, between buffers in any memory.
 
 use std::ffi::c_int;
 
 use shmem_core::{Dst, Element, Routine, Src};
 
 use crate::arguments::{bytes, require, status};
-use crate::{shmem_team_t, typed};
-
-/// These four are like their shmem_ namesakes, and take any memory, at any address on each PE.
-///
-/// C: `shmemx_broadcast{MEM}`
-pub unsafe fn broadcast<T: 'static>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nelems: usize,
-    pe_root: c_int,
-) -> c_int {
-    typed::broadcast(team.guard(r), dest, source, nelems, pe_root, true)
-}
-
-/// C: `shmemx_collect{MEM}`
-pub unsafe fn collect<T: 'static>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nelems: usize,
-) -> c_int {
-    typed::collect(team.guard(r), dest, source, nelems)
-}
-
-/// C: `shmemx_fcollect{MEM}`
-pub unsafe fn fcollect<T: 'static>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nelems: usize,
-) -> c_int {
-    typed::fcollect(team.guard(r), dest, source, nelems)
-}
-
-/// C: `shmemx_alltoall{MEM}`
-pub unsafe fn alltoall<T: 'static>(
-    r: Routine,
-    team: shmem_team_t,
-    dest: *mut T,
-    source: *const T,
-    nelems: usize,
-) -> c_int {
-    typed::alltoall(team.guard(r), dest, source, nelems)
-}
+use crate::shmem_team_t;
 
 // Nothing is called plain `shmemx_alltoallv`: bale probes for that name, and would expect Cray's arguments.
 
