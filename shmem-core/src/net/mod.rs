@@ -20,6 +20,7 @@ mod engine;
 pub mod fuzzing;
 #[expect(unsafe_code)]
 mod handler;
+mod ledger;
 #[expect(unsafe_code)]
 pub mod mailbox;
 pub mod match_queue;
@@ -45,6 +46,7 @@ pub use self::aggregation::Sharing;
 pub use self::counter::{Counter, Receipt};
 use self::engine::{Engine, NETWORK};
 pub use self::handler::Handler;
+pub use self::ledger::Ledger;
 use self::pacing::Waits;
 use self::progress::Progress;
 use self::protocol::Header;

@@ -25,6 +25,7 @@ pub struct Stream {
     /// RMA operations that a fence waits for, and those that it does not.
     pub writes: Counter,
     pub reads: Counter,
+    pub rma: super::Ledger,
 }
 
 #[derive(Default)]
@@ -83,6 +84,7 @@ impl Stream {
             has_written: false.into(),
             writes: Counter::default(),
             reads: Counter::default(),
+            rma: Default::default(),
         }
     }
 

@@ -29,11 +29,10 @@ impl From<Signal> for Atomic<u64> {
 }
 
 impl Ctx<'_> {
-    /// A put of `len` bytes, and then an update of `flag` that the target does not see before the data. On a provider that
-    /// does not order writes, even `Return::Early` waits for a large payload, as its signal must.
+    /// [`Self::put_flag`] for a signal of OpenSHMEM's.
     ///
     /// # Safety
-    /// The [contract](crate::rma) holds, with `source` as the local buffer.
+    /// As there.
     #[inline(never)]
     pub unsafe fn put_signal(
         self,
@@ -46,23 +45,46 @@ impl Ctx<'_> {
         pe: i32,
         when: Return,
     ) {
+        // SAFETY: both methods have the same contract.
+        unsafe { self.put_flag(routine, dest, source, len, flag, signal.into(), pe, when) }
+    }
+
+    /// A put of `len` bytes, and then an `update` of `flag` that the target does not see before the data. On a provider
+    /// that does not order writes, even `Return::Early` waits for a large payload, as its flag must.
+    ///
+    /// # Safety
+    /// The [contract](crate::rma) holds, with `source` as the local buffer.
+    #[inline(always)]
+    pub unsafe fn put_flag<T: Word>(
+        self,
+        routine: Routine,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+        flag: *mut T,
+        update: Atomic<T>,
+        pe: i32,
+        when: Return,
+    ) {
+        let (width, words) = (size_of::<T>(), update.to_words());
         // SAFETY: `locate` vouches for the remote side, and the caller for the source.
         unsafe {
             if len > 0 && flag.is_aligned() && self.find_mapped(Use::Transfer, dest, len, pe).is_none() {
-                let transfer = Transfer::contiguous(Action::Put, dest, source, len, pe);
-                if self.is_taken(routine, &transfer, when.into(), Some((flag.addr(), signal.into()))) {
+                // An event's signal has 8 bytes. The tools see a shorter flag as the three operations below.
+                let (transfer, is_signal) = (Transfer::contiguous(Action::Put, dest, source, len, pe), width == 8);
+                if is_signal && self.is_taken(routine, &transfer, when.into(), Some((flag.addr(), words))) {
                     return;
                 }
-                if let Place::Remote(remote, offset) = self.locate(routine, Access::Write, dest.addr(), len, pe)
-                    && let Place::Remote(_, flag) =
-                        self.locate(routine, Access::Atomic, flag.addr(), size_of::<u64>(), pe)
+                if (is_signal || !event::is_on())
+                    && let Place::Remote(remote, offset) = self.locate(routine, Access::Write, dest.addr(), len, pe)
+                    && let Place::Remote(_, flag) = self.locate(routine, Access::Atomic, flag.addr(), width, pe)
                 {
-                    return remote.put_signal(offset, source, len, flag, signal.into(), when);
+                    return remote.put_signal(offset, source, len, flag, words, width, when);
                 }
             }
             self.put(routine, dest, source, len, pe);
             self.fence(routine);
-            self.atomic(routine, signal.into(), flag, pe);
+            self.atomic(routine, update, flag, pe);
         }
     }
 

@@ -25,13 +25,26 @@ pub struct Context {
     members: Members,
     /// `None` in a job with no network.
     stream: Option<Box<Stream>>,
+    keeps_program_order: bool,
     /// For the front end, which may keep here its handle of the team that owns the context.
     pub owner: usize,
 }
 
 impl Context {
     pub(crate) fn new(runtime: &Runtime, members: Members, sharing: Sharing) -> Self {
-        Self { members, stream: runtime.net.is_some().then(|| Box::new(Stream::new(sharing))), owner: 0 }
+        let stream = runtime.net.is_some().then(|| Box::new(Stream::new(sharing)));
+        Self { members, stream, keeps_program_order: false, owner: 0 }
+    }
+
+    /// Makes this PE's accesses to the same bytes of a PE take effect in the order of their calls, with no fence.
+    /// Accesses to different bytes still need one. Within a host it costs nothing, as that order holds there anyway.
+    #[must_use]
+    pub fn in_program_order(mut self) -> Self {
+        self.keeps_program_order = true;
+        if let Some(stream) = &mut self.stream {
+            stream.rma.keeps_order = true;
+        }
+        self
     }
 }
 
@@ -101,6 +114,11 @@ impl<'a> Ctx<'a> {
 
     pub(super) fn id(self) -> ContextId {
         ContextId(self.0.map_or(0, |context| std::ptr::from_ref(context).addr()))
+    }
+
+    /// Whether the context was made with [`Context::in_program_order`].
+    pub fn keeps_program_order(self) -> bool {
+        self.0.is_some_and(|context| context.keeps_program_order)
     }
 
     /// The PE's number in the world, or a number that no PE has.

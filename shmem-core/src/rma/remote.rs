@@ -50,15 +50,16 @@ impl<'a> Remote<'a> {
     /// The network, if `len` contiguous bytes are better off as RMA.
     #[inline(always)]
     pub fn net_for_long(self, len: usize) -> Option<&'a Net> {
-        self.net().filter(|net| len >= net.rma_from(TRANSFER_RMA_FROM))
+        self.net().filter(|net| len >= net.rma_from(TRANSFER_RMA_FROM) && !self.stream.rma.keeps_order)
     }
 
     /// Whether a transfer is better off as RMA.
     #[inline(always)]
     fn prefers_rma(self, len: usize, awaited: bool) -> Option<&'a Net> {
         self.net().filter(|net| {
-            len >= net.rma_from(TRANSFER_RMA_FROM).min(net.max_data())
-                || net.is_direct() && (awaited || self.stream.is_alone(net, self.pe))
+            (len >= net.rma_from(TRANSFER_RMA_FROM).min(net.max_data())
+                || net.is_direct() && (awaited || self.stream.is_alone(net, self.pe)))
+                && !self.stream.rma.keeps_order
         })
     }
 
@@ -83,11 +84,12 @@ impl<'a> Remote<'a> {
         len: usize,
         flag: usize,
         update: Atomic<u64>,
+        width: usize,
         when: Return,
     ) {
         // SAFETY: the caller's promise.
         unsafe {
-            let signal = || self.atomic(flag, update, size_of::<u64>(), None, Return::Early);
+            let signal = || self.atomic(flag, update, width, None, Return::Early);
             if !self.batches_atomics() {
                 self.put(offset, source, len, when);
                 self.stream.count_fence();
@@ -179,6 +181,11 @@ impl<'a> Remote<'a> {
         when: Return,
     ) {
         let (direction, into) = (Direction::Atomic(op), into.unwrap_or_default());
+        let mut when = when;
+        if self.stream.rma.keeps_order {
+            self.stream.count_fence();
+            when = Return::Blocking;
+        }
         // SAFETY: the result is waited for here or by the next quiet.
         let start = |counter: &_| unsafe { self.transfer(net, direction, offset, into, width, counter) };
         self.counted(when, &self.stream.writes, start);
