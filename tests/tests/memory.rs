@@ -100,3 +100,24 @@ fn globals_of_a_program_that_loads_the_library_late() {
         Job::new(&program, layout).arg(prefix().join("lib/libshmem.so")).run().passes();
     }
 }
+
+#[test]
+fn a_late_load_moves_the_globals_only_if_no_thread_would_notice() {
+    let program = compile_with("idle_threads", &["-Wl,--as-needed", "-ldl"]);
+    for thread in ["idle", "asleep"] {
+        Job::new(&program, Layout::OneHost(2)).arg(prefix().join("lib/libshmem.so")).arg(thread).run().passes();
+    }
+}
+
+#[test]
+fn globals_stay_mapped_when_a_library_starts_threads_first() {
+    let library = compile_with("early_threads", &["-shared", "-fPIC", "-Wl,--as-needed"]);
+    let library = library.to_str().unwrap();
+    // Libraries start from the end of the link line, and before a program that holds its own copy of ours.
+    for flags in [["-DPROGRAM", "-lshmem", library], ["-DPROGRAM", "-static-libshmem", library]] {
+        let program = compile_with("early_threads", &flags);
+        for _ in 0..5 {
+            Job::new(&program, Layout::OneHost(3)).timeout(30).run().passes();
+        }
+    }
+}

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossbeam_utils::atomic::AtomicCell;
@@ -15,7 +14,7 @@ use super::image::Image;
 use super::mapping::READ_WRITE;
 use super::segment::{self, Descriptor};
 use super::{limits, residency};
-use crate::os::loader;
+use crate::os::{loader, standstill, threads};
 use crate::{Routine, fail};
 
 pub(super) struct Moved {
@@ -69,22 +68,28 @@ pub fn new_segment() -> io::Result<OwnedFd> {
 pub fn share_variables(fork_is_wrapped: bool) {
     let has_own_c_library = loader::find_map(|executable| Some(executable.is_fully_static())) != Some(false);
     WANTED.store(fork_is_wrapped || !has_own_c_library, Ordering::Relaxed);
-    share();
+    // Before `main`, any other threads are those that libraries have just started.
+    share_if(|| loader::is_starting_program(c"pshmem_init") || disturbs_nobody());
 }
 
-/// Moves the variables unless another thread could write to them meanwhile. If they stay, requests serve them. Variables
-/// whose segment has lost its descriptor move again, to a new one.
+/// Moves the variables if they are not on a segment, or if theirs has lost its descriptor. If they stay, requests serve
+/// them.
 pub fn share() {
-    let alone = || std::fs::metadata("/proc/self/task").is_ok_and(|tasks| tasks.nlink() == 3);
-    if !WANTED.load(Ordering::Relaxed) || segment().is_some() || !alone() {
-        return;
-    }
-    if let Ok(record) = move_variables() {
-        MOVED.store(Some(Box::leak(Box::new(record))));
+    share_if(disturbs_nobody);
+}
+
+/// Whether the running program would not notice that its threads are held and its variables' pages replaced.
+fn disturbs_nobody() -> bool {
+    threads::others_are_idle() && !limits::has_pinned_pages()
+}
+
+fn share_if(may_hold_threads: impl FnOnce() -> bool) {
+    if WANTED.load(Ordering::Relaxed) && segment().is_none() && (threads::count() == Some(1) || may_hold_threads()) {
+        let _ = move_variables();
     }
 }
 
-fn move_variables() -> io::Result<Moved> {
+fn move_variables() -> io::Result<()> {
     let (image, segment) = (Image::of_executable(), new_segment()?);
     let span = image.on_segment();
     if span.len() > limits::file_size() {
@@ -96,13 +101,34 @@ fn move_variables() -> io::Result<Moved> {
             segment::commit(segment.as_fd(), range.start - span.start..range.end - span.start)?;
         }
     }
-    let (pagemap, earlier) = (File::open("/proc/self/pagemap")?, MOVED.load());
-    let record = Moved { segment: Descriptor::kept_for(segment.as_fd())?, image };
+    let pagemap = File::open("/proc/self/pagemap")?;
+    // The record of a move that fails is leaked too: it is made now, as nothing may allocate while threads are held.
+    let record = &*Box::leak(Box::new(Moved { segment: Descriptor::kept_for(segment.as_fd())?, image }));
+    // SAFETY: no other thread runs.
+    let moved = standstill::run(|| unsafe { copy_and_map(record, segment.as_fd(), &pagemap) });
+    let mapped = moved.ok_or(io::ErrorKind::ResourceBusy)??;
+    if let Err(error) = mapped {
+        fail(Routine(&"start-up"), format_args!("cannot share the program's global variables: {error}"));
+    }
+    Ok(())
+}
+
+/// After the outer error the variables are as they were, and after the inner one they may be half moved.
+///
+/// # Safety
+/// No other thread runs.
+unsafe fn copy_and_map(
+    record: &'static Moved,
+    segment: BorrowedFd,
+    pagemap: &File,
+) -> io::Result<rustix::io::Result<()>> {
+    let (image, earlier) = (record.image, MOVED.load());
+    let base = image.on_segment().start;
     // From the first copy to the last mapping nothing may write a global. In a static link that includes our own and
     // the C library's, so the loops make raw system calls and do not allocate.
     let copy = |run: Range<usize>| {
-        // SAFETY: the pages are mapped, and no other thread exists.
-        unsafe { write_memory(segment.as_fd(), run.clone(), run.start - span.start) }
+        // SAFETY: the pages are mapped, and the caller vouches for the threads.
+        unsafe { write_memory(segment, run.clone(), run.start - base) }
     };
     for range in &image.variables {
         if let Some(earlier) = earlier {
@@ -110,19 +136,16 @@ fn move_variables() -> io::Result<Moved> {
         } else {
             let zeroed = image.zeroed_from(range);
             copy(range.start..zeroed)?;
-            residency::for_each_private_run(&pagemap, zeroed..range.end, copy)?;
+            residency::for_each_private_run(pagemap, zeroed..range.end, copy)?;
         }
     }
-    for range in &image.variables {
-        let (flags, offset) = (MapFlags::SHARED | MapFlags::FIXED, (range.start - span.start) as u64);
-        // SAFETY: the new pages hold the same bytes as the old, and this is the only thread.
-        let mapped =
-            unsafe { rustix::mm::mmap(range.start as *mut _, range.len(), READ_WRITE, flags, &segment, offset) };
-        if let Err(error) = mapped {
-            fail(Routine(&"start-up"), format_args!("cannot share the program's global variables: {error}"));
-        }
-    }
-    Ok(record)
+    let mapped = image.variables.iter().try_for_each(|range| {
+        let (flags, offset) = (MapFlags::SHARED | MapFlags::FIXED, (range.start - base) as u64);
+        // SAFETY: the new pages hold the same bytes as the old.
+        unsafe { rustix::mm::mmap(range.start as *mut _, range.len(), READ_WRITE, flags, segment, offset) }.map(drop)
+    });
+    MOVED.store(Some(record));
+    Ok(mapped)
 }
 
 /// Copies bytes of the executable to a segment. The kernel reads them, as a sanitizer would object to its red zones.

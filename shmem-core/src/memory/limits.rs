@@ -69,6 +69,12 @@ pub fn is_strict() -> bool {
     *IS_STRICT.get_or_init(read)
 }
 
+/// Whether the process has pages that are locked, or that a device has pinned.
+pub fn has_pinned_pages() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    ["VmPin:", "VmLck:"].into_iter().any(|name| figure(&status, name).is_some_and(|bytes| bytes > 0))
+}
+
 /// The machine's commit limit, and how much more of it this process should take.
 pub fn commit_limit_and_room() -> Option<(usize, usize)> {
     let figures = std::fs::read_to_string("/proc/meminfo").ok()?;

@@ -90,6 +90,16 @@ impl Object<'_> {
     }
 }
 
+/// For a constructor of the object that holds this code and exports `symbol`: whether the loader is starting the program,
+/// and is not in a `dlopen`. That adds an object to the program's scope only after its constructors, if at all.
+pub fn is_starting_program(symbol: &CStr) -> bool {
+    let here = is_starting_program as fn(_) -> _ as usize;
+    // SAFETY: the handle is the program's own, which is never closed, and the symbol is not used.
+    let is_in_scope =
+        || unsafe { !libc::dlsym(libc::dlopen(std::ptr::null(), libc::RTLD_LAZY), symbol.as_ptr()).is_null() };
+    find_map(|executable| Some(executable.contains(here))) == Some(true) || is_in_scope()
+}
+
 /// The first result of `look`, which sees the executable first.
 pub fn find_map<T>(mut look: impl FnMut(Object) -> Option<T>) -> Option<T> {
     type Visit<'a> = &'a mut dyn FnMut(Object) -> bool;

@@ -14,5 +14,7 @@ pub mod signals;
 #[expect(unsafe_code)]
 pub mod stack;
 #[expect(unsafe_code)]
+pub(crate) mod standstill;
+#[expect(unsafe_code)]
 pub mod stdio;
 pub mod threads;

@@ -85,6 +85,21 @@ pub struct Task {
     pub is_ours: bool,
 }
 
+/// How many threads the process has. It does not allocate.
+pub fn count() -> Option<usize> {
+    (rustix::fs::stat(c"/proc/self/task").ok()?.st_nlink as usize).checked_sub(2)
+}
+
+/// Whether all other threads wait on a futex with no time-out, as idle pools do. A signal cuts no such wait short.
+pub fn others_are_idle() -> bool {
+    let Ok(caller) = std::fs::read_link("/proc/thread-self") else { return false };
+    let folders = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    folders.filter(|folder| Some(&*folder.file_name()) != caller.file_name()).all(|folder| {
+        let call = std::fs::read_to_string(folder.path().join("syscall")).unwrap_or_default();
+        FutexCall::parse(&call).is_some_and(|call| !call.has_timeout)
+    })
+}
+
 pub fn tasks() -> impl Iterator<Item = Task> {
     let folders = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
     folders.filter_map(|folder| {
