@@ -6,6 +6,8 @@ use std::time::Duration;
 
 /// An accumulate adds at most this many bytes in one hold of its target's lock, which is some microseconds of work.
 pub const ACCUMULATED_AT_ONCE: usize = 64 << 10;
+/// Accumulates into different stripes of this length run side by side. One atomic operation locks 64 in a row.
+pub const ACCUMULATOR_STRIPE: usize = 4 << 10;
 /// A wait polls so often before it first yields: a few microseconds on one host, and a few round trips between hosts.
 pub const SPINS: u32 = 256;
 /// A wait yields for this long before it sleeps, so that the cost of waking it is small beside the time waited.
@@ -151,6 +153,9 @@ pub const FAILURE_GRACE: Duration = Duration::from_millis(1500);
 
 // Memory
 
+/// With more neighbours than this, their control blocks get a second mapping, side by side. That costs a system call for
+/// each, and saves a page table or two for each.
+pub const FEW_NEIGHBOURS: usize = 8;
 /// This much freed memory is kept for reuse, because faulting it in again costs more than most uses of it.
 pub const KEPT_FREE_BYTES: usize = 32 << 20;
 /// Working space and the blocks of teams, groups and single PEs tend to come back at once, so this much of them is kept

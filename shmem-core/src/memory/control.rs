@@ -38,7 +38,7 @@ pub struct Control {
     pub sleepers: AtomicU32,
     /// The newest request in the PE's mailbox.
     pub mailbox: CachePadded<crate::os::loom_shim::AtomicU64>,
-    pub accumulator: CachePadded<Accumulator>,
+    pub accumulator: Accumulator,
     /// Used in the leader's block only.
     pub host: CachePadded<HostControl>,
     /// This PE's places in the queues of those locks. They cost no memory until they are used.

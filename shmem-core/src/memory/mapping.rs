@@ -54,6 +54,16 @@ impl Mapping {
         Ok((mapping, start))
     }
 
+    /// Maps `len` bytes from `offset` of each segment, one after another, where they share their page tables.
+    pub fn packed(segments: &[BorrowedFd], offset: usize, len: usize) -> io::Result<Self> {
+        let mut mapping = Self::reserve(None, len * segments.len())?;
+        for (start, &segment) in mapping.addresses().step_by(len).zip(segments) {
+            mapping.fill(start, len, segment, offset)?;
+        }
+        mapping.leave_out_of_core_dumps()?;
+        Ok(mapping)
+    }
+
     /// Maps a segment at the end, if those addresses are free.
     fn extend(&mut self, segment: BorrowedFd, len: usize) -> bool {
         // SAFETY: the address is only a hint, so no existing mapping is replaced.

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::accumulator::Urgency;
 use super::arena::Arena;
 use super::control::Control;
 use super::image::{Image, holds};
@@ -23,7 +24,8 @@ use super::segment::Descriptor;
 use super::sizing::{Cause, Causes};
 use super::{HUGE_PAGE, globals};
 use crate::data::buffer::Dst;
-use crate::tuning::{BRIEFLY_KEPT_FREE_BYTES, MAX_HUGE_BYTES};
+use crate::data::pattern::Pattern;
+use crate::tuning::{BRIEFLY_KEPT_FREE_BYTES, FEW_NEIGHBOURS, MAX_HUGE_BYTES};
 
 /// The parts of a segment, in order and in whole huge pages. The same on every PE.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -42,6 +44,11 @@ impl Layout {
 
     pub fn len(&self) -> usize {
         self.heap_offset() + self.heap
+    }
+
+    /// Whether every PE of the job can load and store at all offsets of its neighbours.
+    pub fn is_all_shared(&self) -> bool {
+        self.globals_shared
     }
 }
 
@@ -63,6 +70,9 @@ pub struct Space {
     _neighbours: Mapping,
     /// Where each slot's offset 0 lies, or for our own slot would lie.
     views: Vec<usize>,
+    _packed_controls: Option<Mapping>,
+    /// Where each slot's control block lies.
+    controls: Vec<usize>,
     /// Each slot's `Image::skew`.
     skews: Vec<usize>,
     my_slot: usize,
@@ -82,6 +92,14 @@ impl Space {
         let (neighbours, first) = Mapping::side_by_side(&others, layout.len())?;
         let mut views: Vec<_> = (0..others.len()).map(|index| first + index * layout.len()).collect();
         views.insert(my_slot, own.start.wrapping_sub(layout.globals));
+        let mut controls: Vec<_> = views.iter().map(|view| view.wrapping_add(layout.globals)).collect();
+        let mut packed_controls = None;
+        if others.len() > FEW_NEIGHBOURS {
+            let len = size_of::<Control>().next_multiple_of(rustix::param::page_size());
+            let packed = packed_controls.insert(Mapping::packed(&others, layout.globals, len)?);
+            controls = packed.addresses().step_by(len).collect();
+            controls.insert(my_slot, own.start);
+        }
         mapping.leave_out_of_core_dumps()?;
         let mapping = Arc::new(mapping);
         neighbours.leave_out_of_core_dumps()?;
@@ -110,6 +128,8 @@ impl Space {
             scratch: Arena::new(mapping, own.start..heap_start, 0, strict(layout.globals)).into(),
             own,
             _neighbours: neighbours,
+            _packed_controls: packed_controls,
+            controls,
             skews: vec![0; views.len()],
             views,
             my_slot,
@@ -224,11 +244,25 @@ impl Space {
     #[inline]
     pub fn control(&self, slot: usize) -> &Control {
         // SAFETY: every segment's scratch space starts with a control block, which holds only atomics.
-        unsafe { &*(self.views[slot].wrapping_add(self.layout.globals) as *const Control) }
+        unsafe { &*(self.controls[slot] as *const Control) }
     }
 
     pub fn own_control(&self) -> &Control {
         self.control(self.my_slot)
+    }
+
+    /// Runs `add` while no other accumulate changes the bytes that `pattern` reaches from a slot's `offset`.
+    #[inline]
+    pub fn accumulate<R>(
+        &self,
+        slot: usize,
+        offset: usize,
+        pattern: Pattern,
+        urgency: Urgency,
+        add: impl FnOnce() -> R,
+    ) -> R {
+        let (below, len) = pattern.remote_extent();
+        self.control(slot).accumulator.with_locked(offset - below..offset - below + len, urgency, add)
     }
 
     /// Words of a slot's scratch space.
