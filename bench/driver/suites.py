@@ -80,6 +80,7 @@ SUITES = {
             heap="1G",
             repeats_all=False,
         ),
+        Suite("used", CASES / "used.c", {NODE: ("*",), CROWDED: COLLECTIVES}, floor=CASES / "used_floor.c"),
         Suite("threads", CASES / "threads.c", PAIRS, rust=("cases", "threads"), repeats_all=False),
         Suite(
             "kernels",

@@ -8,6 +8,12 @@ use std::time::Duration;
 pub const ACCUMULATED_AT_ONCE: usize = 64 << 10;
 /// Accumulates into different stripes of this length run side by side. One atomic operation locks 64 in a row.
 pub const ACCUMULATOR_STRIPE: usize = 4 << 10;
+/// A put of a column asks for its cache lines so many elements early: about as many misses as a core keeps in flight.
+pub const STORES_AHEAD: usize = 16;
+/// A shorter column is done before a neighbour's put can take its lines, so reading it first gains nothing.
+pub const GATHERED_COLUMN: usize = 256;
+/// So much of a column is read at a time: half a first-level cache, and little of a thread's stack.
+pub const COLUMN_ROOM: usize = 16 << 10;
 /// A wait polls so often before it first yields: a few microseconds on one host, and a few round trips between hosts.
 pub const SPINS: u32 = 256;
 /// A wait yields for this long before it sleeps, so that the cost of waking it is small beside the time waited.

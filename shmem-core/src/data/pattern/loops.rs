@@ -1,11 +1,17 @@
 //! The loops that copy or add between the two sides of a pattern, where both are mapped.
 #![expect(unsafe_code)]
 
-use super::Pattern;
+use std::mem::MaybeUninit;
+
 use super::scale::{COMPLEX, FLOAT, INTEGER, Scale};
+use super::{Dim, Pattern, Places};
 use crate::data::copy;
 use crate::data::operator::{Arithmetic, Complex};
+use crate::data::pieces::pieces;
 use crate::os::cpu;
+use crate::tuning::{COLUMN_ROOM, GATHERED_COLUMN, STORES_AHEAD};
+
+const LINE: usize = 64;
 
 impl Pattern<'_> {
     /// Copies from the local side to the remote one.
@@ -14,7 +20,62 @@ impl Pattern<'_> {
     /// Every run of both sides is valid in this process.
     pub(crate) unsafe fn put(self, remote: *mut u8, local: *const u8) {
         // SAFETY: the caller vouches for every run.
-        unsafe { self.copy_runs(remote, local, |far, near| [(far, near)]) }
+        unsafe {
+            match self.places {
+                Places::Strided(&[dim])
+                    if dim.remote.unsigned_abs() >= LINE && dim.count > 2 * STORES_AHEAD && self.run <= 16 =>
+                {
+                    self.put_column(dim, remote, local)
+                }
+                _ => self.copy_runs(remote, local, |far, near| [(far, near)]),
+            }
+        }
+    }
+
+    /// A put of single elements that each go to another cache line.
+    ///
+    /// A column often goes to ghost cells that share lines with the target's own column, while the target does the same to
+    /// us. Reading ours first lets each line move once, where otherwise the two would take it from each other in turn.
+    ///
+    /// # Safety
+    /// As for `put`.
+    #[inline(never)]
+    unsafe fn put_column(self, dim: Dim, remote: *mut u8, local: *const u8) {
+        let run = self.run as isize;
+        // SAFETY: each piece is a part of the column, and fits in the room, where it is written before it is read.
+        unsafe {
+            // A put to this PE may read what it has itself written, if its sides overlap.
+            let are_apart = remote.addr().abs_diff(local.addr()) >= self.remote_extent().1;
+            if dim.local != dim.remote || dim.count < GATHERED_COLUMN || !are_apart {
+                return self.store_ahead(dim, remote, local);
+            }
+            let mut room = MaybeUninit::<[u128; COLUMN_ROOM / 16]>::uninit();
+            for (first, count) in pieces(dim.count, COLUMN_ROOM / self.run) {
+                let ((far, near), room) =
+                    (dim.step(remote, local.cast_mut(), first as isize), room.as_mut_ptr().cast());
+                Pattern::blocks(self.run, &Dim { count, remote: run, ..dim }).put(room, near);
+                self.store_ahead(Dim { count, local: run, ..dim }, far, room);
+            }
+        }
+    }
+
+    /// Stores leave a core in order, so each would wait for its line alone unless later lines were asked for early. No
+    /// line beyond the column is, since its owner may be using it.
+    ///
+    /// # Safety
+    /// As for `put`, with `dim` as the only dimension.
+    unsafe fn store_ahead(self, dim: Dim, remote: *mut u8, local: *const u8) {
+        let head = Dim { count: dim.count.saturating_sub(STORES_AHEAD), ..dim };
+        let tail = Dim { count: dim.count - head.count, ..dim };
+        let (far, near) = dim.step(remote, local.cast_mut(), head.count as isize);
+        // SAFETY: the two parts make up the column.
+        unsafe {
+            Pattern::strided(self.run, &[head]).copy_runs(remote, local, |far, near| {
+                cpu::prefetch_for_write(far.wrapping_offset(STORES_AHEAD as isize * dim.remote));
+                [(far, near)]
+            });
+            Pattern::blocks(self.run, &tail).put(far, near);
+        }
     }
 
     /// As two `put`s in one pass, which is quicker where they share cache lines.
@@ -134,3 +195,23 @@ cpu::vectorised!(
         }
     }
 );
+
+#[cfg(all(test, not(loom)))]
+#[test]
+fn columns_of_any_length_match_a_plain_loop() {
+    let source: Vec<u8> = (0..1u32 << 20).map(|i| (i % 251) as u8).collect();
+    for count in [1, 32, 33, 255, 256, 1025, 2049, 2064, 5000] {
+        for (run, remote, local) in [(8, 72, 72), (16, 64, 64), (3, -100, -100), (8, 80, 8), (4, -64, 0)] {
+            let (mut actual, mut expected) = (vec![0; source.len()], vec![0; source.len()]);
+            let middle = source.len() / 2;
+            for i in 0..count as isize {
+                let [to, from] = [remote, local].map(|stride| middle.strict_add_signed(i * stride));
+                expected[to..][..run].copy_from_slice(&source[from..][..run]);
+            }
+            let dim = Dim { count, remote, local };
+            // SAFETY: the plain loop has shown that all runs lie in the vectors.
+            unsafe { Pattern::blocks(run, &dim).put(actual.as_mut_ptr().add(middle), source.as_ptr().add(middle)) };
+            assert!(actual == expected, "{dim:?}");
+        }
+    }
+}

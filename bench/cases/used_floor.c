@@ -1,0 +1,3 @@
+/* used.c with no library. */
+#define FLOOR
+#include "used.c"
