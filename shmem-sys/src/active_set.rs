@@ -10,6 +10,7 @@ use crate::typed;
 /// Deprecated.
 ///
 /// C: `shmem_(barrier|sync)`
+/// Fortran: `shmem_barrier`
 /// Skipped at exit.
 pub unsafe fn barrier<const SYNC: bool>(r: Routine, set: ActiveSet) {
     if SYNC { set.guard(r).sync() } else { set.guard(r).barrier() }
@@ -18,6 +19,7 @@ pub unsafe fn barrier<const SYNC: bool>(r: Routine, set: ActiveSet) {
 /// Deprecated. Unlike a team's broadcast, this leaves the root's dest alone.
 ///
 /// C: `shmem_broadcast{OLD_BITS}`
+/// Fortran: `shmem_broadcast{F_WORDS}`
 pub unsafe fn broadcast<T: 'static>(
     r: Routine,
     dest: *mut T,
@@ -33,6 +35,7 @@ pub unsafe fn broadcast<T: 'static>(
 /// Deprecated.
 ///
 /// C: `shmem_(collect|fcollect|alltoall){OLD_BITS}`
+/// Fortran: `shmem_(collect|fcollect){F_WORDS}`, `shmem_(alltoall){OLD_BITS}`
 pub unsafe fn exchange<T: 'static, const FCOLLECT: bool, const ALLTOALL: bool>(
     r: Routine,
     dest: *mut T,
@@ -46,6 +49,7 @@ pub unsafe fn exchange<T: 'static, const FCOLLECT: bool, const ALLTOALL: bool>(
 /// Deprecated.
 ///
 /// C: `shmem_alltoalls{OLD_BITS}`
+/// Fortran: `shmem_alltoalls{OLD_BITS}`
 pub unsafe fn alltoalls<T: 'static>(
     r: Routine,
     dest: *mut T,
@@ -62,6 +66,8 @@ pub unsafe fn alltoalls<T: 'static>(
 ///
 /// C: `shmem_{OLD_INTEGER}_(and|or|xor)_to_all`, `shmem_{OLD_ORDERED}_(max|min)_to_all`
 /// C: `shmem_{OLD_ARITHMETIC}_(sum|prod)_to_all`
+/// Fortran: `shmem_{F_LOGIC}_(and|or|xor)_to_all`, `shmem_{F_COMPLEX_BITS}_(xor)_to_all`
+/// Fortran: `shmem_{F_ORDERED}_(max|min)_to_all`, `shmem_{F_ARITHMETIC}_(sum|prod)_to_all`
 #[inline(never)]
 pub unsafe fn to_all<T>(r: Routine, dest: *mut T, source: *const T, nreduce: c_int, set: ActiveSet, op: Operator) {
     let count =

@@ -16,6 +16,7 @@ type Update<T> = fn(T) -> Atomic<T>;
 /// Deprecated.
 /// C: `shmem_{OLD_EXTENDED}_fetch`
 /// C11: `shmem_fetch`
+/// Fortran: `shmem_{F_EXTENDED}_fetch`
 #[inline(always)]
 pub unsafe fn fetch<T: Word>(r: Routine, ctx: shmem_ctx_t, source: *const T, pe: c_int) -> T {
     ctx.get(r).fetch_atomic(r, Atomic::Fetch, source.cast_mut(), pe)
@@ -34,6 +35,7 @@ pub unsafe fn fetch_nbi<T: Word>(r: Routine, ctx: shmem_ctx_t, fetch: *mut T, so
 /// Deprecated.
 /// C: `shmem_{OLD_EXTENDED}_set`
 /// C11: `shmem_set`
+/// Fortran: `shmem_{F_EXTENDED}_set`
 #[inline(always)]
 pub unsafe fn set<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value: T, pe: c_int) {
     ctx.get(r).atomic(r, Atomic::Swap(value), dest, pe);
@@ -45,6 +47,7 @@ pub unsafe fn set<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value: T,
 /// Deprecated.
 /// C: `shmem_{OLD_AMO}_cswap`
 /// C11: `shmem_cswap`
+/// Fortran: `shmem_{F_AMO}_cswap`
 #[inline(always)]
 pub unsafe fn compare_swap<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, cond: T, value: T, pe: c_int) -> T {
     ctx.get(r).fetch_atomic(r, Atomic::CompareSwap { expected: cond, new: value }, dest, pe)
@@ -71,6 +74,7 @@ pub unsafe fn compare_swap_nbi<T: Word>(
 /// Deprecated.
 /// C: `shmem_{OLD_AMO}_inc`
 /// C11: `shmem_inc`
+/// Fortran: `shmem_{F_AMO}_inc`
 #[inline(always)]
 pub unsafe fn inc<T: Word + From<u8>>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, pe: c_int) {
     ctx.get(r).atomic(r, Atomic::Add(T::from(1)), dest, pe);
@@ -82,6 +86,7 @@ pub unsafe fn inc<T: Word + From<u8>>(r: Routine, ctx: shmem_ctx_t, dest: *mut T
 /// Deprecated.
 /// C: `shmem_{OLD_AMO}_finc`
 /// C11: `shmem_finc`
+/// Fortran: `shmem_{F_AMO}_finc`
 #[inline(always)]
 pub unsafe fn fetch_inc<T: Word + From<u8>>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, pe: c_int) -> T {
     ctx.get(r).fetch_atomic(r, Atomic::Add(T::from(1)), dest, pe)
@@ -100,6 +105,7 @@ pub unsafe fn fetch_inc_nbi<T: Word + From<u8>>(r: Routine, ctx: shmem_ctx_t, fe
 /// Deprecated.
 /// C: `shmem_{OLD_AMO}_(add)`
 /// C11: `shmem_()`
+/// Fortran: `shmem_{F_AMO}_(add)`
 #[inline(always)]
 pub unsafe fn update<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value: T, pe: c_int, op: Update<T>) {
     ctx.get(r).atomic(r, op(value), dest, pe);
@@ -115,10 +121,12 @@ pub unsafe fn update<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value:
 /// Deprecated.
 /// C: `shmem_{OLD_EXTENDED}_(swap)`
 /// C11: `shmem_()`
+/// Fortran: `shmem_{F_EXTENDED}_(swap)`, `shmem_{F_DEFAULT}(swap)`
 ///
 /// Deprecated.
 /// C: `shmem_{OLD_AMO}_f(add)`
 /// C11: `shmem_f()`
+/// Fortran: `shmem_{F_AMO}_f(add)`
 #[inline(always)]
 pub unsafe fn fetch_update<T: Word>(
     r: Routine,

@@ -9,6 +9,7 @@ use crate::arguments::{dst, src, symmetric};
 use crate::{shmem_team_t, typed};
 
 /// C: `shmem_(barrier|sync)_all`
+/// Fortran: `shmem_barrier_all`
 /// Skipped at exit.
 pub unsafe fn barrier_all<const SYNC: bool>(r: Routine) {
     if SYNC { Team::world(r).guard(r).sync() } else { Team::world(r).guard(r).barrier() }

@@ -105,6 +105,7 @@ pub unsafe fn session_stop(r: Routine, ctx: shmem_ctx_t) {
 }
 
 /// C: `shmem_{ctx_}(fence|quiet)`
+/// Fortran: `shmem_(fence|quiet)`
 #[inline(always)]
 pub unsafe fn order<const FENCE: bool>(r: Routine, ctx: shmem_ctx_t) {
     if let Some(ctx) = ctx.valid() {

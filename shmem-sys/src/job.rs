@@ -34,6 +34,7 @@ extern "C" fn before_main() {
 }
 
 /// C: `shmem_init`
+/// Fortran: `shmem_init`
 pub unsafe fn init(r: Routine) {
     // A link from an archive keeps the constructor only if something refers to it.
     std::hint::black_box(&CONSTRUCTOR);
@@ -52,6 +53,7 @@ pub unsafe fn init_thread(r: Routine, _requested: c_int, provided: *mut c_int) -
 /// Deprecated.
 ///
 /// C: `start_pes`
+/// Fortran: `start_pes`
 pub unsafe fn start_pes(r: Routine, _npes: c_int) {
     if !job::is_initialized() {
         init(r);
@@ -92,11 +94,13 @@ pub unsafe fn init_callbacks(
 }
 
 /// C: `shmem_finalize`
+/// Fortran: `shmem_finalize`
 pub unsafe fn finalize(r: Routine) {
     job::finalize(r);
 }
 
 /// C: `shmem_global_exit`
+/// Fortran: `shmem_global_exit`
 pub fn global_exit(r: Routine, status: c_int) -> ! {
     job::global_exit(r, status)
 }
@@ -112,23 +116,27 @@ pub unsafe fn query_thread(r: Routine, provided: *mut c_int) {
 }
 
 /// C: `shmem_my_pe`, `_my_pe`
+/// Fortran: `shmem_my_pe`, `my_pe`
 #[inline(always)]
 pub fn my_pe(r: Routine) -> c_int {
     job::my_pe(r)
 }
 
 /// C: `shmem_n_pes`, `_num_pes`
+/// Fortran: `shmem_n_pes`, `num_pes`
 #[inline(always)]
 pub fn n_pes(r: Routine) -> c_int {
     job::n_pes(r)
 }
 
 /// C: `shmem_pe_accessible`
+/// Fortran: `shmem_pe_accessible`
 pub fn pe_accessible(r: Routine, pe: c_int) -> c_int {
     rma::is_pe_accessible(r, pe).into()
 }
 
 /// C: `shmem_info_get_version`
+/// Fortran: `shmem_info_get_version`
 pub unsafe fn info_get_version(r: Routine, major: *mut c_int, minor: *mut c_int) {
     store(r, "major", major, SHMEM_MAJOR_VERSION);
     store(r, "minor", minor, SHMEM_MINOR_VERSION);

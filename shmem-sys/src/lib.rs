@@ -20,12 +20,14 @@ mod collective;
 #[forbid(unsafe_code)]
 pub mod constants;
 mod context;
+mod fortran;
 mod grid;
 mod group;
 mod job;
 mod lock;
 mod memory;
 mod private_reduction;
+mod quad;
 mod rma;
 mod signal;
 mod team;
@@ -38,6 +40,7 @@ pub use team::shmem_team_t;
 
 const _: () = assert!(cfg!(target_pointer_width = "64"), "the table of types is for 64-bit Linux");
 
+#[allow(clippy::unnecessary_cast, reason = "every integer that Fortran passes is cast")]
 mod exports {
     use std::ffi::{c_char, c_int, c_long, c_void};
 
@@ -51,9 +54,11 @@ mod exports {
     use crate::array::{BLOCKING, shmemx_request_t};
     use crate::constants::SHMEM_CTX_DEFAULT;
     use crate::context::{shmem_ctx_session_config_t, shmem_ctx_t};
+    use crate::fortran::StringLength;
     use crate::grid::{shmemx_face_t, shmemx_grid_t, shmemx_halo_t};
     use crate::job::{shmemx_abort_t, shmemx_allgather_t};
     use crate::private_reduction::shmemx_operator_t;
+    use crate::quad::Quad;
     use crate::team::{shmem_team_config_t, shmem_team_t};
     use crate::tools::{self, Shown};
 

@@ -24,6 +24,7 @@ pub unsafe fn g<T: Copy + 'static>(r: Routine, ctx: shmem_ctx_t, source: *const 
 
 /// C: `shmem_{ctx_}{RMA}_(put|get)(|_nbi)`, `shmem_{ctx_}(put|get){BITS}(|_nbi)`, `shmem_{ctx_}(put|get){MEM}(|_nbi)`
 /// C11: `shmem_()()`
+/// Fortran: `shmem_{F_RMA}_(put|get)(|_nbi)`, `shmem_(put|get){F_SIZES}(|_nbi)`
 #[inline(always)]
 pub unsafe fn contiguous<T: Copy + 'static, const GET: bool, const NBI: bool>(
     r: Routine,
@@ -43,6 +44,7 @@ pub unsafe fn contiguous<T: Copy + 'static, const GET: bool, const NBI: bool>(
 
 /// C: `shmem_{ctx_}{RMA}_i(put|get)`, `shmem_{ctx_}i(put|get){BITS}`
 /// C11: `shmem_i()`
+/// Fortran: `shmem_{F_RMA}_i(put|get)`, `shmem_i(put|get){F_SIZES}`
 #[inline(always)]
 pub unsafe fn strided<T: Copy + 'static, const GET: bool>(
     r: Routine,

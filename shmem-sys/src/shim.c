@@ -1,4 +1,4 @@
-/* What Rust cannot say: a long double passed by value, variadics, a weak reference. */
+/* What Rust cannot say: a long double passed by value, quadruple precision, variadics, a weak reference. */
 #include <stddef.h>
 
 #include "long_double.h"
@@ -7,6 +7,20 @@
 
 /* From the generator: the routines that pass a long double by value. */
 #include "by_value.h"
+
+/* The arithmetic of quad.rs. */
+typedef union {
+    bits bits;
+#if LDBL_MANT_DIG == 113
+    long double value;
+#else
+    __float128 value;
+#endif
+} quad;
+#define VALUE(operand) ((quad){.bits = operand}.value)
+bits ferrite_quad_plus(bits a, bits b) { return (quad){.value = VALUE(a) + VALUE(b)}.bits; }
+bits ferrite_quad_times(bits a, bits b) { return (quad){.value = VALUE(a) * VALUE(b)}.bits; }
+int ferrite_quad_less(bits a, bits b) { return VALUE(a) < VALUE(b); }
 
 void pshmem_pcontrol(int level, ...) { (void)level; }
 PLAIN_NAME(shmem_pcontrol);

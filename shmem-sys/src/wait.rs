@@ -80,6 +80,7 @@ pub unsafe fn watch_one<'a, T: Watched>(r: Routine, ivar: *const T, cmp: c_int, 
 
 /// C: `shmem_{WAIT}_wait_until`
 /// C11: `shmem_wait_until`
+/// Fortran: `shmem_{F_AMO}_wait_until`, `shmem_{F_DEFAULT}wait_until`
 #[inline(never)]
 pub unsafe fn wait_until<T: Watched>(r: Routine, ivar: *mut T, cmp: c_int, cmp_value: T) {
     watch_one(r, ivar, cmp, cmp_value).wait_at(0);
@@ -159,6 +160,7 @@ pub unsafe fn some<T: Watched, const TEST: bool>(
 /// Deprecated.
 ///
 /// C: `shmem_{OLD_INTEGER}_wait`
+/// Fortran: `shmem_{F_AMO}_wait`, `shmem_{F_DEFAULT}wait`
 pub unsafe fn old_wait<T: Watched>(r: Routine, ivar: *mut T, cmp_value: T) {
     wait_until(r, ivar, SHMEM_CMP_NE, cmp_value);
 }

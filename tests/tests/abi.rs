@@ -11,6 +11,8 @@ use tempfile::TempDir;
 
 /// The functions of OpenSHMEM 1.6, and the 12 array waits and tests on each of `short` and `unsigned short`.
 const ROUTINES: usize = 1788 + 2 * 12;
+/// Those that Open MPI and Sandia OpenSHMEM have between them.
+const FORTRAN_ROUTINES: usize = 186;
 
 fn output(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
@@ -44,6 +46,9 @@ fn libraries_export_what_the_headers_declare_and_nothing_else() {
         let mut symbols = symbols(flag, library);
         // For fully static links.
         assert_eq!(symbols.remove("__wrap__Fork").is_some(), library == "libshmem.a");
+        let fortran: Vec<_> = symbols.extract_if(.., |name, _| name.ends_with('_')).collect();
+        assert_eq!(fortran.iter().filter(|(_, (kind, _))| kind == "W").count(), FORTRAN_ROUTINES, "{library}");
+        assert_eq!(fortran.len(), 2 * FORTRAN_ROUTINES, "{library}: each has a profiling name");
         let surplus: Vec<_> = symbols.keys().filter(|name| expected.binary_search(name).is_err()).collect();
         let missing: Vec<_> = expected.iter().filter(|&name| !symbols.contains_key(name)).collect();
         assert!(surplus.is_empty() && missing.is_empty(), "{library}: surplus {surplus:?}, missing {missing:?}");

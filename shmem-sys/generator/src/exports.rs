@@ -22,13 +22,20 @@ fn export(routine: &Routine) -> String {
     let parameters: Vec<_> =
         routine.parameters().iter().map(|p| format!("{}: {}", p.name, concrete(&p.rust))).collect();
     let result = family.result.as_deref().map_or(String::new(), |result| format!(" -> {}", concrete(result)));
-    let signature = format!("({}){result}", parameters.join(", "));
+    let c_signature = format!("({}){result}", parameters.join(", "));
+    let (name, signature, prologue) = if family.is_fortran {
+        let (parameters, prologue) = routine.by_reference();
+        (format!("{name}_"), format!("({}){result}", concrete(&parameters)), prologue)
+    } else {
+        (name.clone(), c_signature.clone(), String::new())
+    };
 
     let is_shimmed = routine.is_shimmed();
     let symbol = if is_shimmed { format!("ferrite_{name}") } else { format!("p{name}") };
     let alias =
         if is_shimmed { "" } else { &format!("std::arch::global_asm!(\".weak {name}\", \".set {name}, {symbol}\");") };
-    let body = format!("{} {}({})", routine.detour(&symbol, &signature), routine.callee(), routine.arguments());
+    let body =
+        format!("{prologue} {} {}({})", routine.detour(&symbol, &c_signature), routine.callee(), routine.arguments());
     // A fast path is a few instructions long, and takes a cycle more if it lies across two cache lines. Stable Rust cannot
     // align a function, but the function's section takes the alignment that any part of the object file asks for.
     let aligned = format!("std::arch::global_asm!(\".pushsection .text.{symbol}\", \".p2align 6\", \".popsection\");");

@@ -18,6 +18,7 @@
 //! - Some types stand for other parameters in C, as an `ActiveSet` does for four: see `Routine::in_c`.
 //! - Text after the names starts another list of them, such as the deprecated ones.
 //! - `C11:` names a generic that selects among the routines of the first name, by the first pointer to `T`.
+//! - `Fortran:` names get a final underscore, and take their numbers by reference, as default integers.
 //! - Names that start with `shmemx_` go to `shmemx.h`. The rest of the documentation goes to the header too.
 //! - Each routine gets a detour for the diagnostic tools: see `detour.rs`.
 //! - A line `Skipped at exit.` marks a routine that only meets other PEs or releases something. It does nothing in an exit
@@ -31,6 +32,7 @@
 mod by_value;
 mod detour;
 mod exports;
+mod fortran;
 mod headers;
 mod source;
 mod types;

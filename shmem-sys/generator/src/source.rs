@@ -21,8 +21,9 @@ pub struct Family {
     pub module: String,
     pub function: String,
     pub comment: Vec<String>,
-    /// The names on the `C:` line.
+    /// The names on the `C:` or `Fortran:` line.
     pub patterns: Vec<String>,
+    pub is_fortran: bool,
     pub generic: Option<String>,
     pub is_skipped_at_exit: bool,
     /// What was chosen from each list of alternatives in the names.
@@ -91,15 +92,19 @@ impl Constant {
 impl Family {
     /// Text that follows a list of names starts another list.
     fn all(module: &str, function: &ItemFn) -> Vec<Family> {
-        let is_annotation = |line: &str| ["C: ", "C11: ", SKIPPED].iter().any(|label| line.starts_with(label));
+        let is_annotation =
+            |line: &str| ["C: ", "C11: ", "Fortran: ", SKIPPED].iter().any(|label| line.starts_with(label));
         let lines = documentation(&function.attrs);
         let lists = lines.chunk_by(|line, next| !is_annotation(line) || is_annotation(next));
-        lists.filter_map(|lines| Family::new(module, function, lines.into())).flat_map(Family::variants).collect()
+        let lists = lists.flat_map(|lines| [false, true].map(|is_fortran| (lines, is_fortran)));
+        let families = lists.filter_map(|(lines, is_fortran)| Family::new(module, function, lines.into(), is_fortran));
+        families.flat_map(Family::variants).collect()
     }
 
-    fn new(module: &str, function: &ItemFn, mut comment: Vec<String>) -> Option<Family> {
-        let patterns = take_names(&mut comment, "C: ");
-        let generic = take_names(&mut comment, "C11: ").pop();
+    fn new(module: &str, function: &ItemFn, mut comment: Vec<String>, is_fortran: bool) -> Option<Family> {
+        let (c, fortran) = (take_names(&mut comment, "C: "), take_names(&mut comment, "Fortran: "));
+        let patterns = if is_fortran { fortran } else { c };
+        let generic = take_names(&mut comment, "C11: ").pop().filter(|_| !is_fortran);
         let is_skipped_at_exit = comment.extract_if(.., |line| line == SKIPPED).count() > 0;
         let parameters = function.sig.inputs.iter().filter_map(|input| match input {
             FnArg::Typed(input) => {
@@ -117,6 +122,7 @@ impl Family {
             function: function.sig.ident.to_string(),
             comment,
             patterns,
+            is_fortran,
             generic,
             is_skipped_at_exit,
             choices: Vec::new(),

@@ -13,7 +13,8 @@ pub struct Type {
 /// Name, C type, Rust type, base and sets.
 ///
 /// `RMA`, `AMO`, `EXTENDED`, `BITWISE` (atomics), `WAIT`, `LOGIC` and `ARITHMETIC` (reductions) follow the tables of the
-/// specification, except that `WAIT` keeps the two short types in every routine. `OLD_` sets serve deprecated routines.
+/// specification, except that `WAIT` keeps the two short types in every routine. `OLD_` sets serve deprecated routines,
+/// and `F_` sets Fortran's, where 4 and 8 count bytes.
 #[rustfmt::skip]
 const TABLE: &[[&str; 5]] = &[
     ["float",      "float",              "f32",          "float",      "RMA ARITHMETIC REAL EXTENDED OLD_EXTENDED OLD_ORDERED OLD_ARITHMETIC"],
@@ -42,12 +43,31 @@ const TABLE: &[[&str; 5]] = &[
     ["ptrdiff",    "ptrdiff_t",          "i64",          "long",       "RMA ARITHMETIC WAIT AMO EXTENDED"],
     ["complexf",   "float _Complex",     "Complex<f32>", "complexf",   "ARITHMETIC OLD_ARITHMETIC"],
     ["complexd",   "double _Complex",    "Complex<f64>", "complexd",   "ARITHMETIC OLD_ARITHMETIC"],
-    ["mem",        "void",               "u8",           "mem",        "MEM"],
+    ["mem",        "void",               "u8",           "mem",        "MEM F_SIZES"],
     ["8",          "void",               "u8",           "8",          "BITS"],
     ["16",         "void",               "u16",          "16",         "BITS"],
-    ["32",         "void",               "u32",          "32",         "BITS OLD_BITS"],
-    ["64",         "void",               "u64",          "64",         "BITS OLD_BITS"],
-    ["128",        "void",               "[u64; 2]",     "128",        "BITS"],
+    ["32",         "void",               "u32",          "32",         "BITS OLD_BITS F_SIZES F_WORDS"],
+    ["64",         "void",               "u64",          "64",         "BITS OLD_BITS F_SIZES F_WORDS"],
+    ["128",        "void",               "[u64; 2]",     "128",        "BITS F_SIZES"],
+    ["4",          "",                   "u32",          "",           "F_SIZES F_WORDS"],
+    ["8",          "",                   "u64",          "",           "F_SIZES F_WORDS"],
+    ["character",  "",                   "u8",           "",           "F_RMA"],
+    ["logical",    "",                   "u32",          "",           "F_RMA"],
+    ["integer",    "",                   "i32",          "",           "F_RMA"],
+    ["real",       "",                   "f32",          "",           "F_RMA"],
+    ["double",     "",                   "f64",          "",           "F_RMA"],
+    ["complex",    "",                   "Complex<f32>", "",           "F_RMA"],
+    ["",           "",                   "i32",          "",           "F_DEFAULT"],
+    ["int2",       "",                   "i16",          "",           "F_ARITHMETIC F_ORDERED F_LOGIC"],
+    ["int4",       "",                   "i32",          "",           "F_ARITHMETIC F_ORDERED F_LOGIC F_AMO F_EXTENDED"],
+    ["int8",       "",                   "i64",          "",           "F_ARITHMETIC F_ORDERED F_LOGIC F_AMO F_EXTENDED"],
+    ["real4",      "",                   "f32",          "",           "F_ARITHMETIC F_ORDERED F_EXTENDED"],
+    ["real8",      "",                   "f64",          "",           "F_ARITHMETIC F_ORDERED F_EXTENDED"],
+    ["real16",     "",                   "Quad",         "",           "F_ARITHMETIC F_ORDERED"],
+    ["comp4",      "",                   "Complex<f32>", "",           "F_ARITHMETIC"],
+    ["comp8",      "",                   "Complex<f64>", "",           "F_ARITHMETIC"],
+    ["comp4",      "",                   "u64",          "",           "F_COMPLEX_BITS"],
+    ["comp8",      "",                   "u128",         "",           "F_COMPLEX_BITS"],
 ];
 
 /// The types of a set, in the table's order.
