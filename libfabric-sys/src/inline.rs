@@ -57,11 +57,16 @@ inline! {
     fi_ep_bind(ep: fid_ep, to: *mut fid, flags: u64) -> c_int = fid.ops[bind];
     fi_getname(ep: fid_ep, name: Pointer, len: *mut usize) -> c_int = cm[getname];
     fi_getopt(ep: fid_ep, level: u32, option: u32, value: Pointer, len: *mut usize) -> c_int = ops[getopt];
+    fi_setopt(ep: fid_ep, level: u32, option: u32, value: *const c_void, len: usize) -> c_int = ops[setopt];
 
     fi_recv(ep: fid_ep, buffer: Pointer, len: usize, descriptor: Pointer, from: fi_addr_t, context: Pointer) -> isize
         = msg[recv];
+    fi_recvmsg(ep: fid_ep, message: *const fi_msg, flags: u64) -> isize = msg[recvmsg];
     fi_sendmsg(ep: fid_ep, message: *const fi_msg, flags: u64) -> isize = msg[sendmsg];
     fi_writemsg(ep: fid_ep, message: *const fi_msg_rma, flags: u64) -> isize = rma[writemsg];
+    fi_inject_write(ep: fid_ep, buffer: *const c_void, len: usize, to: fi_addr_t, address: u64, key: u64) -> isize
+        = rma[inject];
+    fi_readmsg(ep: fid_ep, message: *const fi_msg_rma, flags: u64) -> isize = rma[readmsg];
     fi_read(ep: fid_ep, buffer: Pointer, len: usize, descriptor: Pointer, from: fi_addr_t, address: u64, key: u64,
         context: Pointer) -> isize = rma[read];
     fi_fetch_atomic(ep: fid_ep, operand: *const c_void, count: usize, descriptor: Pointer, result: Pointer,

@@ -6,8 +6,8 @@ use std::ptr::{self, null_mut};
 use libfabric_sys::*;
 
 use super::objects::Objects;
-use super::provider::{Class, RmaBy};
-use super::{AtomicOp, Error, Offer, check};
+use super::provider::{Provider, RmaBy};
+use super::{AtomicOp, Error, Offer, check, variables};
 
 /// libfabric sets no bound on names. This is several times the longest in use.
 const MAX_NAME_LEN: usize = 256;
@@ -19,6 +19,8 @@ pub struct Limits {
     pub max_message: usize,
     /// The most bytes in a write or a read.
     pub max_rma: usize,
+    /// The most bytes in a write whose data the provider takes within the call.
+    pub max_inject: usize,
     /// How many sends, writes, reads and atomics may be outstanding.
     pub transmit_depth: usize,
     /// How many receives may be posted.
@@ -29,12 +31,26 @@ pub struct Limits {
     pub local_regions: bool,
     /// A descriptor spares the provider work, even if it does not demand one.
     pub takes_descriptors: bool,
+    /// Registering memory a second time is cheap.
+    pub caches_registrations: bool,
+    /// Operations cost less if they are posted as a burst.
+    pub takes_bursts: bool,
     /// The network is made for HPC, so that a message costs little.
     pub hardware: bool,
     /// Writes and reads do not involve the target's CPU.
     pub hardware_rma: bool,
     /// When the target can be known to have a write's data.
     pub delivery: Delivery,
+    pub order: Order,
+}
+
+/// What cannot overtake the data of an earlier write, of any length, from the same endpoint to the same peer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Order {
+    pub write_after_write: bool,
+    /// So a read's completion proves that the writes before it are in place.
+    pub read_after_write: bool,
+    pub send_after_write: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,22 +72,45 @@ pub struct Address(pub(super) u64);
 /// An endpoint with one completion queue. It makes progress only while it is polled.
 pub struct Endpoint {
     pub(super) objects: Objects,
-    limits: Limits,
+    pub(super) limits: Limits,
+    /// Those that every send, write and read has.
+    pub(super) flags: u64,
+    pub(super) stray_error: Option<Error>,
 }
 
 impl Endpoint {
     /// `peers` is how many addresses are likely to be inserted.
     pub fn open(offer: &Offer, peers: usize) -> Result<Endpoint, Error> {
-        let objects = Objects::open(offer, peers).map_err(|error| Error(format!("{}: {error}", offer.interface)))?;
+        Self::open_with(offer, peers, true)
+    }
+
+    /// An endpoint on which no receive will be posted. Like any, it has a domain of its own, so it shares no lock,
+    /// region or descriptor with another.
+    pub fn open_for_rma(offer: &Offer, peers: usize) -> Result<Endpoint, Error> {
+        Self::open_with(offer, peers, false)
+    }
+
+    fn open_with(offer: &Offer, peers: usize, receives: bool) -> Result<Endpoint, Error> {
+        let objects =
+            Objects::open(offer, peers, receives).map_err(|error| Error(format!("{}: {error}", offer.interface)))?;
         if offer.atomics {
             require_atomics(&objects, offer)?;
         }
         let limits = limits(&objects, offer);
-        Ok(Endpoint { objects, limits })
+        Ok(Endpoint { objects, limits, flags: FI_COMPLETION, stray_error: None })
     }
 
+    #[inline]
     pub fn limits(&self) -> Limits {
         self.limits
+    }
+
+    /// Whether receives are to take many messages each, none of which is longer than `message_len`.
+    pub(super) fn share_receives(&mut self, message_len: usize) -> bool {
+        let (value, len) = (ptr::from_ref(&message_len).cast(), size_of::<usize>());
+        self.objects.may_share_receives
+            // SAFETY: the option is a `size_t`.
+            && unsafe { fi_setopt(self.objects.ep, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, value, len) } == 0
     }
 
     /// What a peer passes to `insert`.
@@ -129,41 +168,52 @@ fn limits(objects: &Objects, offer: &Offer) -> Limits {
     // SAFETY: every `fi_info` has these attributes.
     let largest = unsafe { *info.ep_attr }.max_msg_size;
     let size_option = |name| option(objects, name).filter(|&size| size > 0).unwrap_or(largest);
-    let traits = offer.interface.traits();
+    let (traits, order) = (offer.interface.traits(), order(info, offer));
+    // SAFETY: as above.
+    let inject_size = || option(objects, FI_OPT_INJECT_RMA_SIZE).unwrap_or(unsafe { *info.tx_attr }.inject_size);
     Limits {
         max_message: size_option(FI_OPT_MAX_MSG_SIZE),
         max_rma: size_option(FI_OPT_MAX_RMA_SIZE),
+        max_inject: if traits.injects { inject_size() } else { 0 },
         transmit_depth: objects.transmit_depth(),
         receive_depth: objects.receive_depth(),
         pins: objects.demands(FI_MR_ALLOCATED),
         local_regions: objects.demands(FI_MR_LOCAL),
         takes_descriptors: objects.demands(FI_MR_LOCAL) || traits.is_better_without_mr_local,
+        caches_registrations: traits.caches_registrations && !variables::forbid_caches(),
+        takes_bursts: traits.takes_bursts,
         hardware: traits.class.is_hardware(),
         hardware_rma: match traits.rma_by {
             RmaBy::Adapter => true,
             RmaBy::Processor => false,
-            RmaBy::AdapterUnless(name) => option::<u8>(objects, name) == Some(0),
+            RmaBy::AdapterUnless(names) => {
+                names.iter().filter_map(|&name| option::<u8>(objects, name)).max() == Some(0)
+            }
         },
-        delivery: delivery(info, offer),
+        delivery: delivery(order, &traits),
+        order,
     }
 }
 
-fn delivery(info: &fi_info, offer: &Offer) -> Delivery {
+/// The orders that both the table and the endpoint claim. None is promised for atomics, so a job that leaves those to
+/// the provider has none.
+fn order(info: &fi_info, offer: &Offer) -> Order {
     // SAFETY: every `fi_info` has these attributes.
-    let (order, endpoint) = unsafe { ((*info.tx_attr).msg_order, &*info.ep_attr) };
-    // The bits order only headers. Data follows suit where one thread reads all from one stream. They promise
-    // nothing for atomics.
-    if !offer.atomics
-        && matches!(offer.interface.class(), Class::Stream | Class::LayeredStream)
-        && order & FI_ORDER_SAW != 0
-        && order & (FI_ORDER_WAW | FI_ORDER_RMA_WAW) != 0
-        && endpoint.max_order_waw_size >= endpoint.max_msg_size
-    {
-        Delivery::Ordered
-    } else if !offer.interface.traits().confirms_delivery {
-        if order & FI_ORDER_SAW != 0 { Delivery::Posted } else { Delivery::PostedUnordered }
-    } else {
-        Delivery::Confirmed
+    let endpoint = unsafe { &*info.ep_attr };
+    let bits = if offer.atomics { 0 } else { offer.interface.traits().orders & offer.info.orders() };
+    Order {
+        write_after_write: bits & FI_ORDER_RMA_WAW != 0 && endpoint.max_order_waw_size >= endpoint.max_msg_size,
+        read_after_write: bits & FI_ORDER_RMA_RAW != 0 && endpoint.max_order_raw_size >= endpoint.max_msg_size,
+        send_after_write: bits & FI_ORDER_SAW != 0,
+    }
+}
+
+fn delivery(order: Order, traits: &Provider) -> Delivery {
+    match (traits.confirms_delivery, order.send_after_write) {
+        (true, true) if order.write_after_write => Delivery::Ordered,
+        (true, _) => Delivery::Confirmed,
+        (false, true) => Delivery::Posted,
+        (false, false) => Delivery::PostedUnordered,
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use libfabric_sys::{FI_SOCKADDR, FI_SOCKADDR_IN, FI_SOCKADDR_IN6, fi_info};
+use libfabric_sys::*;
 use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use super::provider::{self, Class, Provider};
 use super::text;
 
 /// One provider on one address of one device.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Interface {
     /// The full name, such as `verbs;ofi_rxm`.
     pub provider: String,
@@ -23,6 +23,10 @@ pub struct Interface {
     pub prefix: u32,
     /// libfabric's name for the network.
     pub fabric: String,
+    /// An RDMA adapter's speed in Gbit/s. It is 0 if that is unknown, or the link is down.
+    pub speed: u32,
+    /// The NUMA node that an RDMA adapter is attached to.
+    pub node: Option<u32>,
 }
 
 impl Interface {
@@ -33,14 +37,32 @@ impl Interface {
         // SAFETY: the caller's promise; in these formats `src_addr` is null or a socket address.
         unsafe {
             let ip = if is_socket { ip_of(info.src_addr.cast()) } else { None };
-            Interface {
+            let mut interface = Interface {
                 provider: text((*info.fabric_attr).prov_name),
                 domain: text((*info.domain_attr).name),
                 ip,
                 prefix: prefixes.iter().find(|(known, _)| Some(*known) == ip).map_or(0, |(_, prefix)| *prefix),
                 fabric: text((*info.fabric_attr).name),
+                ..Interface::default()
+            };
+            if let Some(nic) = info.nic.cast::<fid_nic_fields>().as_ref().filter(|_| interface.is_hardware()) {
+                let link = nic.link_attr.as_ref().filter(|link| link.state != FI_LINK_DOWN);
+                interface.speed = link.map_or(0, |link| (link.speed / 1_000_000_000) as u32);
+                interface.node = nic.bus_attr.as_ref().and_then(node_of);
             }
+            interface
         }
+    }
+
+    /// Whether a user means it by this name.
+    pub(super) fn is_named(&self, name: &str) -> bool {
+        [&self.provider, provider::core(&self.provider)].iter().any(|known| known.eq_ignore_ascii_case(name))
+            || self.traits().has_fabric_named(name)
+    }
+
+    /// Whether a peer that does not answer ends the process.
+    pub fn aborts_on_silence(&self) -> bool {
+        self.traits().aborts_on_silence
     }
 
     pub(super) fn traits(&self) -> Provider {
@@ -115,6 +137,13 @@ impl fmt::Display for Interface {
             None => write!(f, "{} ({})", self.domain, self.provider),
         }
     }
+}
+
+/// The kernel writes -1 where it knows of no node.
+fn node_of(bus: &fi_bus_attr) -> Option<u32> {
+    let fi_bus_attr { bus_type: FI_BUS_PCI, domain_id, bus_id, device_id, function_id } = *bus else { return None };
+    let path = format!("/sys/bus/pci/devices/{domain_id:04x}:{bus_id:02x}:{device_id:02x}.{function_id:x}/numa_node");
+    std::fs::read_to_string(path).ok()?.trim().parse().ok()
 }
 
 /// This host's addresses, each with the length of its subnet's prefix, which libfabric does not report.

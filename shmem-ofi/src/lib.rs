@@ -25,15 +25,17 @@ mod region;
 mod tests;
 #[expect(unsafe_code)]
 mod transfer;
+#[expect(unsafe_code)]
+mod variables;
 
 use std::ffi::{CStr, c_char, c_int};
 
 use libfabric_sys::Library;
 
 pub use buffers::Buffer;
-pub use endpoint::{Address, Delivery, Endpoint, Limits};
+pub use endpoint::{Address, Delivery, Endpoint, Limits, Order};
 pub use interface::Interface;
-pub use offer::{Offer, Query, offers};
+pub use offer::{Offer, Query, offers, offers_for_job};
 pub use plan::plans;
 pub use port::{Event, Incoming, Port, Rma};
 pub use region::{Access, Region, RmaAddress};

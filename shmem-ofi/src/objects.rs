@@ -13,6 +13,8 @@ use super::{Error, check};
 
 /// opx, psm2 and psm3 give `SIZE_MAX` as the depth of their queues.
 const MAX_QUEUE_DEPTH: usize = 1 << 16;
+/// The receive queue of an endpoint that takes no messages. efa keeps a packet buffer for each entry, and needs some.
+const UNUSED_RECEIVE_DEPTH: usize = 256;
 
 /// What is not open is null.
 pub struct Objects {
@@ -24,6 +26,8 @@ pub struct Objects {
     pub cq: *mut fid_cq,
     pub ep: *mut fid_ep,
     pub wait_fd: Option<RawFd>,
+    /// Whether one receive should take many messages. Completions then say where each lies.
+    pub may_share_receives: bool,
     pub regions: FxHashSet<*mut fid_mr>,
 }
 
@@ -31,7 +35,7 @@ pub struct Objects {
 unsafe impl Send for Objects {}
 
 impl Objects {
-    pub fn open(offer: &Offer, peers: usize) -> Result<Objects, Error> {
+    pub fn open(offer: &Offer, peers: usize, receives: bool) -> Result<Objects, Error> {
         let (library, traits) = (offer.info.library, offer.interface.traits());
         let mut this = Objects {
             // SAFETY: it is from this library.
@@ -43,6 +47,7 @@ impl Objects {
             cq: null_mut(),
             ep: null_mut(),
             wait_fd: None,
+            may_share_receives: receives && traits.has_scarce_receives && offer.info.caps() & FI_MULTI_RECV != 0,
             regions: FxHashSet::default(),
         };
         let info = this.info.raw.as_ptr();
@@ -52,6 +57,9 @@ impl Objects {
             // The hint only chose providers that can confirm delivery; each operation says whether it must. Before
             // release 2.1, opx gives a read a completion only if these flags ask for one.
             (*(*info).tx_attr).op_flags = FI_COMPLETION;
+            if !receives {
+                (*(*info).rx_attr).size = this.receive_depth().min(UNUSED_RECEIVE_DEPTH);
+            }
             if traits.is_better_without_mr_local {
                 (*(*info).domain_attr).mr_mode &= !FI_MR_LOCAL;
             }
@@ -83,8 +91,9 @@ impl Objects {
         // SAFETY: the domain is open, and the queue is used only once it is too.
         unsafe {
             let size = self.transmit_depth() + self.receive_depth();
+            let format = if self.may_share_receives { FI_CQ_FORMAT_DATA } else { FI_CQ_FORMAT_MSG };
             let mut open = |wait_obj| {
-                let (format, wait_set) = (FI_CQ_FORMAT_MSG, self.wait_set);
+                let wait_set = self.wait_set;
                 let mut attributes = fi_cq_attr { size, format, wait_obj, wait_set, ..Default::default() };
                 fi_cq_open(self.domain, &mut attributes, &mut self.cq, null_mut())
             };

@@ -102,7 +102,7 @@ mod tests {
                 domain: fields[1].into(),
                 ip: fields.get(2).map(|ip| ip.parse().unwrap()),
                 prefix: fields.get(3).map_or(0, |prefix| prefix.parse().unwrap()),
-                fabric: String::new(),
+                ..Interface::default()
             }
         };
         plans(&hosts.iter().map(|host| host.split(' ').map(parse).collect()).collect::<Vec<_>>(), one_network)

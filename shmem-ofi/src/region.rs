@@ -65,7 +65,7 @@ impl Endpoint {
 
     /// # Safety
     /// The memory stays mapped while it is registered. Where the provider `pins`, its pages are neither released nor
-    /// replaced in that time.
+    /// replaced in that time. For `Access::Remote`, it is a shared mapping if the process ever forks.
     pub unsafe fn register(&mut self, ptr: *mut u8, len: usize, access: Access) -> Result<Region, Error> {
         let objects = &self.objects;
         let rights = match access {
@@ -99,6 +99,12 @@ impl Endpoint {
             }
             Region { mr, descriptor: (*mr).mem_desc, remote: RmaAddress { address, key: (*mr).key } }
         };
+        if access == Access::Remote && objects.demands(FI_MR_ALLOCATED) {
+            // In their fork-safe modes, providers keep registered memory from a child, lest copy-on-write move the
+            // parent's pages. Shared pages never move, and the child needs the variables that lie in them.
+            // SAFETY: this changes only what a child inherits.
+            unsafe { libc::madvise(ptr.cast(), len, libc::MADV_DOFORK) };
+        }
         self.objects.regions.insert(mr);
         Ok(region)
     }

@@ -107,7 +107,7 @@ fn until(mut done: impl FnMut() -> bool) {
 }
 
 /// One offer for each provider, best first.
-fn loopback(atomics: bool) -> Vec<Offer> {
+pub fn loopback(atomics: bool) -> Vec<Offer> {
     let library = std::env::var_os("SHMEM_OFI_LIBRARY");
     let mut found = offers(&Query { library: library.as_deref().map(Path::new), provider: None, atomics }).unwrap();
     found.retain(|offer| {

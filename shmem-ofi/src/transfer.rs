@@ -73,10 +73,14 @@ pub struct Completion {
     pub context: *mut OpContext,
     /// The bytes received, for a receive that succeeded.
     pub len: usize,
+    /// Where they start, for a receive of many messages.
+    pub start: *mut u8,
+    /// Whether such a receive is over.
+    pub releases_buffer: bool,
     pub error: Option<Error>,
 }
 
-// SAFETY: the pointer only names the operation.
+// SAFETY: the pointers only name the operation and its buffer.
 unsafe impl Send for Completion {}
 
 /// Each post gives `Ok(true)` and later exactly one completion, or `Ok(false)`: poll, then try again. A peer that
@@ -95,6 +99,23 @@ impl Endpoint {
         })
     }
 
+    /// Takes messages from any peer, each with a completion, until one `releases_buffer`. It needs `share_receives`.
+    ///
+    /// # Safety
+    /// As for `receive`.
+    pub(super) unsafe fn receive_many(&mut self, buffer: Local, context: *mut OpContext) -> Result<bool, Error> {
+        // SAFETY: the caller's promise.
+        self.posted("fi_recvmsg", unsafe {
+            fi_recvmsg(self.objects.ep, &message(ANY_PEER, buffer, context), FI_COMPLETION | FI_MULTI_RECV)
+        })
+    }
+
+    /// Says whether another post follows straight after each of the next sends, writes and reads.
+    #[inline]
+    pub(super) fn announce_more(&mut self, more: bool) {
+        self.flags = if more { FI_COMPLETION | FI_MORE } else { FI_COMPLETION };
+    }
+
     /// Completes as soon as the buffer may be reused.
     ///
     /// # Safety
@@ -103,9 +124,7 @@ impl Endpoint {
     pub unsafe fn send(&mut self, to: Address, buffer: Local, context: *mut OpContext) -> Result<bool, Error> {
         // SAFETY: the caller's promise.
         self.posted("fi_sendmsg", unsafe {
-            let (msg_iov, desc) = lists(context, buffer);
-            let message = fi_msg { msg_iov, desc, iov_count: 1, addr: to.0, context: context.cast(), data: 0 };
-            fi_sendmsg(self.objects.ep, &message, FI_COMPLETION | FI_INJECT_COMPLETE)
+            fi_sendmsg(self.objects.ep, &message(to.0, buffer, context), self.flags | FI_INJECT_COMPLETE)
         })
     }
 
@@ -122,23 +141,38 @@ impl Endpoint {
         delivered: bool,
         context: *mut OpContext,
     ) -> Result<bool, Error> {
-        let level = if delivered { FI_DELIVERY_COMPLETE } else { FI_INJECT_COMPLETE };
         // SAFETY: the caller's promise.
         self.posted("fi_writemsg", unsafe {
-            let (msg_iov, desc) = lists(context, from);
-            (*context).remote = fi_rma_iov { addr: dest.address, len: from.len, key: dest.key };
-            let message = fi_msg_rma {
-                msg_iov,
-                desc,
-                iov_count: 1,
-                addr: to.0,
-                rma_iov: &raw const (*context).remote,
-                rma_iov_count: 1,
-                context: context.cast(),
-                data: 0,
-            };
-            fi_writemsg(self.objects.ep, &message, FI_COMPLETION | level)
+            fi_writemsg(self.objects.ep, &rma_message(to, from, dest, context), self.flags | level(delivered))
         })
+    }
+
+    /// As `write`, for at most `max_inject` bytes, which the provider takes within the call.
+    ///
+    /// # Safety
+    /// The context is the provider's until the completion is read.
+    #[inline]
+    pub(super) unsafe fn inject(
+        &mut self,
+        to: Address,
+        data: &[u8],
+        dest: RmaAddress,
+        delivered: bool,
+        context: *mut OpContext,
+    ) -> Result<bool, Error> {
+        let from = Local { ptr: data.as_ptr().cast_mut(), len: data.len(), descriptor: std::ptr::null_mut() };
+        let flags = FI_COMPLETION | FI_INJECT | level(delivered);
+        // SAFETY: the caller's promise.
+        self.posted("fi_writemsg", unsafe {
+            fi_writemsg(self.objects.ep, &rma_message(to, from, dest, context), flags)
+        })
+    }
+
+    /// As `inject`, with no completion. Returns whether the provider took it.
+    #[inline]
+    pub(super) fn inject_unreported(&mut self, to: Address, data: &[u8], dest: RmaAddress) -> bool {
+        // SAFETY: the provider reads the data within the call.
+        unsafe { fi_inject_write(self.objects.ep, data.as_ptr().cast(), data.len(), to.0, dest.address, dest.key) == 0 }
     }
 
     /// # Safety
@@ -151,6 +185,11 @@ impl Endpoint {
         source: RmaAddress,
         context: *mut OpContext,
     ) -> Result<bool, Error> {
+        if self.flags & FI_MORE != 0 {
+            // SAFETY: the caller's promise.
+            let code = unsafe { fi_readmsg(self.objects.ep, &rma_message(to, into, source, context), self.flags) };
+            return self.posted("fi_readmsg", code);
+        }
         let (Local { ptr, len, descriptor }, RmaAddress { address, key }) = (into, source);
         // SAFETY: the caller's promise.
         self.posted("fi_read", unsafe {
@@ -194,19 +233,29 @@ impl Endpoint {
     /// Makes progress, for peers' operations too, and appends the completions that are ready.
     #[inline]
     pub fn poll(&mut self, completions: &mut Vec<Completion>) -> Result<(), Error> {
-        let mut entries = [MaybeUninit::<fi_cq_msg_entry>::uninit(); COMPLETIONS_AT_ONCE];
+        let mut entries = [MaybeUninit::<fi_cq_data_entry>::uninit(); COMPLETIONS_AT_ONCE];
         // Release 1.17 takes a stale EAGAIN to mean that a stray connection has more to say, and never closes it.
         // SAFETY: it is this thread's `errno`.
         unsafe { *libc::__errno_location() = 0 };
-        // SAFETY: the queue has this format.
-        match leaks::excused(|| unsafe { fi_cq_read(self.objects.cq, entries.as_mut_ptr().cast(), entries.len()) })
-            as i32
-        {
-            count @ 0.. => completions.extend(entries[..count as usize].iter().map(|entry| {
-                // SAFETY: the provider filled this many.
-                let entry = unsafe { entry.assume_init_ref() };
-                Completion { context: entry.op_context.cast(), len: entry.len, error: None }
-            })),
+        let first = entries.as_mut_ptr().cast::<fi_cq_data_entry>();
+        // SAFETY: the queue has this format, or one that is the start of it.
+        match leaks::excused(|| unsafe { fi_cq_read(self.objects.cq, first.cast(), COMPLETIONS_AT_ONCE) }) as i32 {
+            count @ 0.. => {
+                let has_starts = self.objects.may_share_receives;
+                let stride = if has_starts { size_of::<fi_cq_data_entry>() } else { size_of::<fi_cq_msg_entry>() };
+                // SAFETY: the provider filled this many, and a field is read only where the format has it.
+                completions.extend((0..count as usize).map(|index| unsafe {
+                    let entry = first.byte_add(index * stride);
+                    Completion {
+                        context: (*entry).op_context.cast(),
+                        // A completion may do no more than release a buffer.
+                        len: if (*entry).flags == FI_MULTI_RECV { 0 } else { (*entry).len },
+                        start: if has_starts { (*entry).buf.cast() } else { std::ptr::null_mut() },
+                        releases_buffer: (*entry).flags & FI_MULTI_RECV != 0,
+                        error: None,
+                    }
+                }));
+            }
             code if code == -FI_EAGAIN => {}
             code if code == -(FI_EAVAIL as i32) => completions.extend(self.read_failure()?),
             code => self.check("fi_cq_read", code)?,
@@ -237,11 +286,19 @@ impl Endpoint {
             error.0 += &format!(" ({})", unsafe { text(fi_cq_strerror(self.objects.cq, &entry, &mut [0; 256])) });
         }
         if entry.op_context.is_null() {
-            // A peer's operation on us broke off. That peer, or its launcher, reports it.
+            // Mostly a peer's operation on us broke off, and that peer or its launcher reports it. But rxm also tells
+            // in this way that its whole queue has failed, which leads to a time-out.
             tracing::warn!("{error}");
+            self.stray_error = Some(error);
             return Ok(None);
         }
-        Ok(Some(Completion { context: entry.op_context.cast(), len: 0, error: Some(error) }))
+        let (context, releases_buffer) = (entry.op_context.cast(), entry.flags & FI_MULTI_RECV != 0);
+        Ok(Some(Completion { context, len: 0, start: std::ptr::null_mut(), releases_buffer, error: Some(error) }))
+    }
+
+    /// The last failure that named no operation.
+    pub fn last_stray_error(&self) -> Option<&Error> {
+        self.stray_error.as_ref()
     }
 
     #[inline]
@@ -252,6 +309,33 @@ impl Endpoint {
             code => Err(Error::of_call(self.objects.library(), call, code)),
         }
     }
+}
+
+#[inline]
+fn level(delivered: bool) -> u64 {
+    if delivered { FI_DELIVERY_COMPLETE } else { FI_INJECT_COMPLETE }
+}
+
+/// # Safety
+/// The context is not in use.
+#[inline]
+unsafe fn message(addr: fi_addr_t, buffer: Local, context: *mut OpContext) -> fi_msg {
+    // SAFETY: the caller's promise.
+    let (msg_iov, desc) = unsafe { lists(context, buffer) };
+    fi_msg { msg_iov, desc, iov_count: 1, addr, context: context.cast(), data: 0 }
+}
+
+/// # Safety
+/// The context is not in use.
+#[inline]
+unsafe fn rma_message(peer: Address, local: Local, remote: RmaAddress, context: *mut OpContext) -> fi_msg_rma {
+    // SAFETY: the caller's promise.
+    let ((msg_iov, desc), rma_iov) = unsafe {
+        (*context).remote = fi_rma_iov { addr: remote.address, len: local.len, key: remote.key };
+        (lists(context, local), &raw const (*context).remote)
+    };
+    let (addr, context) = (peer.0, context.cast());
+    fi_msg_rma { msg_iov, desc, iov_count: 1, addr, rma_iov, rma_iov_count: 1, context, data: 0 }
 }
 
 /// Describes `buffer` in the context, as lists of one buffer and one descriptor.

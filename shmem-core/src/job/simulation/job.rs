@@ -44,6 +44,7 @@ fn interfaces(host: usize) -> Vec<Interface> {
         ip: Some([10, network, (host >> 8) as u8, host as u8].into()),
         prefix: 16,
         fabric: format!("10.{network}.0.0/16"),
+        ..Interface::default()
     };
     let tcp = ["tcp", "tcp;ofi_rxm", "sockets"].into_iter().flat_map(|name| [(name, "ib0", 1), (name, "eth0", 2)]);
     [("verbs;ofi_rxm", "mlx5_0", 1)].into_iter().chain(tcp).map(interface).collect()
