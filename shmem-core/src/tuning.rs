@@ -127,6 +127,14 @@ pub const CHUNK_LEN: usize = 1 << 30;
 /// Chunks that the provider pins cost memory, so those are small.
 pub const PINNED_CHUNK_LEN: usize = 16 << 20;
 
+/// A context with more targets than this sends its batches by host. A stencil in three dimensions has 26.
+pub const MAX_DIRECT_TARGETS: usize = 32;
+/// A context that sends by host counts its targets over so many sends, at first and at most. The first is enough to show
+/// that they are many, and the second makes a change of way, with its quiet and its connections, a rare cost.
+pub const WATCHED_SENDS: std::ops::Range<u32> = 64..4096;
+/// A thread that has put this much into one batch has spent as long on fences as one heavy fence takes.
+pub const STREAMING_FROM: usize = 16 << 10;
+
 // The network: when a batch leaves.
 
 /// An operation that comes this long after the last starts a burst.

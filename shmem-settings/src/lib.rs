@@ -90,6 +90,8 @@ settings! {
         "Send all atomics of a job on several hosts through the provider (default: 0, the target's CPU)";
     direct: bool = "SHMEM_OFI_DIRECT", switch,
         "Send lone small puts and gets by RMA, not in batches (default: 1 on RDMA hardware)";
+    by_host: bool = "SHMEM_OFI_BY_HOST", switch,
+        "Send one batch for all PEs of a host (default: 1 while a context has more than 32 targets)";
     network_timeout: Duration = "SHMEM_NETWORK_TIMEOUT", seconds,
         "Seconds without an answer after which a link counts as down; 0 for never (default: 30, never under a debugger)";
     exit_timeout: Duration = "SHMEM_EXIT_TIMEOUT", seconds,

@@ -101,6 +101,8 @@ impl Job<'_> {
                 handler: self.target,
                 directory: Box::new(SharedBook { book, placement }),
                 direct: self.settings.direct,
+                placement,
+                by_host: self.settings.by_host,
             };
             Ok((Net::new(endpoint, config)?, name, book))
         });

@@ -75,7 +75,7 @@ pub struct Space {
     controls: Vec<usize>,
     /// Each slot's `Image::skew`.
     skews: Vec<usize>,
-    my_slot: usize,
+    pub(crate) my_slot: usize,
     pub heap: Mutex<Arena>,
     scratch: Mutex<Arena>,
 }

@@ -1,7 +1,7 @@
 //! The encoding of a batch: active messages, each a whole number of 8-byte words.
 //!
-//! The first word holds an offset (48 bits), a kind (8) and an argument (8). Those that fetch also hold where the
-//! result goes. Only the sender reads that, from its own copy of the batch, when the reply comes.
+//! The first word holds an offset (48 bits), a hint of the length (4), a kind (4) and an argument (8). Those that fetch
+//! also hold where the result goes. Only the sender reads that, from its own copy of the batch, when the reply comes.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -25,6 +25,8 @@ const EXIT: u64 = 8;
 const SECTION: u64 = 9;
 /// As the argument: the length is in the next word.
 const LONG: usize = 255;
+/// The most words of a message whose hint gives its length. A longer one has the hint 0.
+const MAX_HINT: usize = 15;
 const WIDE: u64 = 8;
 const FETCHES: u64 = 16;
 
@@ -73,6 +75,18 @@ pub enum ActiveMessage {
 }
 
 impl ActiveMessage {
+    /// Where in the segment it works, unless it is for the target's process.
+    #[inline(always)]
+    pub fn offset(&self) -> Option<usize> {
+        match *self {
+            Self::Put { offset, .. }
+            | Self::Get { offset, .. }
+            | Self::Atomic { offset, .. }
+            | Self::Section { offset, .. } => Some(offset),
+            _ => None,
+        }
+    }
+
     /// Room enough for the encoded message.
     #[inline(always)]
     pub fn max_len(&self) -> usize {
@@ -102,43 +116,79 @@ impl ActiveMessage {
     /// `to` is aligned and has room for `max_len`, and the message's data is readable.
     #[inline(always)]
     pub unsafe fn encode(&self, to: *mut u8) -> usize {
-        let mut out = Writer(to);
+        // SAFETY: the caller's promise.
+        unsafe { self.encode_labelled(to, 0) }
+    }
+
+    /// As `encode`, and adds to the offset a `label` that names a neighbour of the receiver.
+    ///
+    /// # Safety
+    /// As for `encode`.
+    #[inline(always)]
+    pub unsafe fn encode_labelled(&self, to: *mut u8, label: usize) -> usize {
+        let mut out = Writer(to.wrapping_add(8));
         // SAFETY: no arm writes more than `max_len`.
         unsafe {
-            match *self {
+            let (kind, offset, argument) = match *self {
                 Self::Put { offset, data, len } => {
-                    out.head_with_len(PUT, offset, len);
+                    let argument = out.len(len);
                     copy::bytes(out.data(len), data, len);
+                    (PUT, offset, argument)
                 }
                 Self::Get { offset, into, len } => {
-                    out.head_with_len(GET, offset, len);
+                    let argument = out.len(len);
                     out.words([into as u64]);
+                    (GET, offset, argument)
                 }
                 Self::Atomic { offset, op, width, into } => {
                     let flags = if width == 8 { WIDE } else { 0 } | if into.is_some() { FETCHES } else { 0 };
                     let [value, expected] = op.operands();
-                    out.words([head(ATOMIC, offset, flags | op_code(op)), value]);
+                    out.words([value]);
                     if matches!(op, Atomic::CompareSwap { .. }) {
                         out.words([expected]);
                     }
                     if let Some(into) = into {
                         out.words([into as u64]);
                     }
+                    (ATOMIC, offset, flags | op_code(op))
                 }
                 Self::Tagged { tag, word, stamp, data, len } => {
-                    out.head_with_len(TAGGED, stamp as usize, len);
+                    let argument = out.len(len);
                     out.words([tag, word]);
                     copy::bytes(out.data(len), data, len);
+                    (TAGGED, stamp as usize, argument)
                 }
                 Self::Section { offset, section } => {
-                    out.words([head(SECTION, offset, 0)]);
                     section.encode(out.data(section.len));
+                    (SECTION, offset, 0)
                 }
-                Self::Key { offset, into } => out.words([head(KEY, offset, 0), into as u64]),
-                Self::Exit { status } => out.words([head(EXIT, status as u32 as usize, 0)]),
-            }
+                Self::Key { offset, into } => {
+                    out.words([into as u64]);
+                    (KEY, offset, 0)
+                }
+                Self::Exit { status } => (EXIT, status as u32 as usize, 0),
+            };
+            let len = out.0.addr() - to.addr();
+            let hint = if len / 8 <= MAX_HINT { len as u64 / 8 } else { 0 };
+            to.cast::<u64>().write(((offset + label) as u64) << 16 | hint << 12 | kind << 8 | argument);
+            len
         }
-        out.0.addr() - to.addr()
+    }
+
+    /// Takes the first message off `batch`, and returns its offset. This is quicker than `decode` because it believes the
+    /// sender's hint, so its result may only be used to prefetch.
+    #[inline(always)]
+    pub fn skip(batch: &mut &[u64]) -> Option<usize> {
+        #[inline(never)]
+        fn after_long(mut batch: &[u64]) -> &[u64] {
+            ActiveMessage::decode(&mut batch).map_or(&[], |_| batch)
+        }
+        let first = *batch.first()?;
+        *batch = match first as usize >> 12 & MAX_HINT {
+            0 => after_long(batch),
+            words => batch.get(words..)?,
+        };
+        Some((first >> 16) as usize)
     }
 
     /// Takes the first message off `batch`. `None` means that it is malformed.
@@ -152,7 +202,7 @@ impl ActiveMessage {
         };
         let data = |batch: &mut &[u64], len: usize| Some(batch.split_off(..len.div_ceil(8))?.as_ptr().cast::<u8>());
         let pointer = |batch: &mut &[u64]| words(batch).map(|[address]| address as *mut u8);
-        Some(match first >> 8 & 255 {
+        Some(match first >> 8 & 15 {
             PUT => {
                 let len = len(batch)?;
                 Self::Put { offset, data: data(batch, len)?, len }
@@ -295,11 +345,6 @@ pub unsafe fn deliver(mut batch: &[u64], mut reply: &[u8]) -> Option<()> {
 }
 
 #[inline(always)]
-fn head(kind: u64, offset: usize, argument: u64) -> u64 {
-    (offset as u64) << 16 | kind << 8 | argument
-}
-
-#[inline(always)]
 fn op_code(op: Atomic<u64>) -> u64 {
     match op {
         Atomic::Fetch => 0,
@@ -329,15 +374,14 @@ impl Writer {
         unsafe { self.data(8 * N).cast::<[u64; N]>().write(words) }
     }
 
+    /// Returns the argument that gives a length, and writes the length if that cannot hold it.
     #[inline(always)]
-    unsafe fn head_with_len(&mut self, kind: u64, offset: usize, len: usize) {
-        // SAFETY: there is room.
-        unsafe {
-            self.words([head(kind, offset, len.min(LONG) as u64)]);
-            if len >= LONG {
-                self.words([len as u64]);
-            }
+    unsafe fn len(&mut self, len: usize) -> u64 {
+        if len >= LONG {
+            // SAFETY: there is room.
+            unsafe { self.words([len as u64]) };
         }
+        len.min(LONG) as u64
     }
 
     #[inline(always)]

@@ -3,8 +3,11 @@
 //! Its one [`Producer`] appends without a lock, and a [`Consumer`] takes what is there as a batch. While a buffer is
 //! *armed* the engine knows of it, and will send its messages soon. A producer that finds it unarmed after appending
 //! must tell the engine.
+//!
+//! That handshake needs a fence on both sides, which would double the cost of a put. So a thread that has appended much
+//! since the buffer was armed becomes its *streamer*, and uses light fences. Another thread then disarms the buffer only
+//! once the stream has dried up, with a heavy one.
 
-use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -12,7 +15,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::active_message::{Batch, Outgoing};
-use crate::os::loom_shim::{AtomicBool, AtomicU64, fence};
+use super::producer_lock::ThreadName;
+use crate::os::asymmetric_fence;
+use crate::os::loom_shim::{AtomicU64, fence};
+use crate::tuning::STREAMING_FROM;
+
+/// In place of a streamer's name.
+const UNARMED: u64 = 0;
+const ARMED: u64 = 1;
 
 /// A position in the buffer: bytes of messages in the low half, and bytes of their replies in the high half.
 type Position = u64;
@@ -23,10 +33,12 @@ fn split(position: Position) -> (usize, usize) {
 
 #[repr(align(128))]
 pub struct AggregationBuffer {
+    /// The PE that gets its batches.
     pub pe: usize,
     words: *mut [MaybeUninit<u64>],
     published: AtomicU64,
-    armed: AtomicBool,
+    /// `UNARMED`, `ARMED` or the streamer. Relaxed: fences order it with `published`.
+    state: AtomicU64,
     /// The context's count of fences when the buffer's messages were last known to have been carried out.
     pub clear_at_fence: AtomicU64,
     /// It is locked only under the engine's lock, so nobody waits for it.
@@ -67,21 +79,50 @@ impl AggregationBuffer {
         Consumer { buffer: self, consumed: self.consumed.lock() }
     }
 
-    /// Returns whether it was unarmed. Relaxed: arming and disarming happen under the engine's lock.
+    /// Returns whether it was unarmed. Arming and disarming happen under the engine's lock.
     pub fn arm(&self) -> bool {
         let was_armed = self.is_armed();
-        self.armed.store(true, Relaxed);
+        if !was_armed {
+            self.state.store(ARMED, Relaxed);
+        }
         !was_armed
     }
 
-    /// Follow it with `take`. The fence pairs with that in `push`.
-    pub fn disarm(&self) {
-        self.armed.store(false, Relaxed);
+    /// Disarms it unless another thread is its streamer, and returns whether it did. Follow it with `take`.
+    pub fn try_disarm(&self, caller: ThreadName) -> bool {
+        let disarm = |state| (state == ARMED || state == caller.0).then_some(UNARMED);
+        let is_disarmed = self.state.fetch_update(Relaxed, Relaxed, disarm).is_ok();
+        // Pairs with the fence in `is_still_armed`.
         fence(SeqCst);
+        is_disarmed
+    }
+
+    /// Whether another thread is its streamer, and has added nothing since the last batch.
+    pub fn has_dried_up(&self, caller: ThreadName) -> bool {
+        ![UNARMED, ARMED, caller.0].contains(&self.state.load(Relaxed)) && self.consumer().is_empty()
+    }
+
+    /// Disarms buffers whatever their streamers, with one heavy fence. Any of them may hold messages afterwards.
+    pub fn disarm_all(buffers: &[Arc<Self>]) {
+        buffers.iter().for_each(|buffer| buffer.state.store(UNARMED, Relaxed));
+        // Pairs with the fences in `push` and `is_still_armed`.
+        asymmetric_fence::heavy();
     }
 
     pub fn is_armed(&self) -> bool {
-        self.armed.load(Relaxed)
+        self.state.load(Relaxed) != UNARMED
+    }
+
+    /// For a thread that is not the streamer, and has just published a message that starts `len` bytes in.
+    #[inline]
+    fn is_still_armed(&self, caller: ThreadName, len: usize) -> bool {
+        // Pairs with the fence in `try_disarm`: either we see the buffer unarmed, or the engine sees our message.
+        fence(SeqCst);
+        let state = self.state.load(Relaxed);
+        if state == ARMED && len >= STREAMING_FROM && asymmetric_fence::is_enabled() {
+            let _ = self.state.compare_exchange(ARMED, caller.0, Relaxed, Relaxed);
+        }
+        state != UNARMED
     }
 }
 
@@ -97,17 +138,17 @@ pub struct Producer(Arc<AggregationBuffer>);
 impl Producer {
     pub fn new(pe: usize, capacity: usize) -> Self {
         let words = Box::into_raw(Box::new_uninit_slice(capacity / 8));
-        let (published, armed, clear_at_fence) = (0.into(), false.into(), 0.into());
-        Self(Arc::new(AggregationBuffer { pe, words, published, armed, clear_at_fence, consumed: Mutex::default() }))
+        let (published, state, clear_at_fence) = (0.into(), UNARMED.into(), 0.into());
+        Self(Arc::new(AggregationBuffer { pe, words, published, state, clear_at_fence, consumed: Mutex::default() }))
     }
 
     pub fn buffer(&self) -> &Arc<AggregationBuffer> {
         &self.0
     }
 
-    /// Appends the message if it fits, and then says whether the buffer is armed.
+    /// Appends the message with its `label` if it fits, and then says whether the buffer is armed.
     #[inline(always)]
-    pub fn push(&mut self, message: &Outgoing) -> Option<bool> {
+    pub fn push(&mut self, message: &Outgoing, label: usize, caller: ThreadName) -> Option<bool> {
         let buffer = &*self.0;
         // Relaxed: only the producer writes it.
         let position = buffer.published.load(Relaxed);
@@ -116,12 +157,12 @@ impl Producer {
             return None;
         }
         // SAFETY: there is room, beyond what a consumer reads, and an outgoing message's data is readable.
-        let added = unsafe { message.encode(buffer.words.cast::<u8>().add(len)) };
+        let added = unsafe { message.encode_labelled(buffer.words.cast::<u8>().add(len), label) };
         // Release pairs with `take`.
         buffer.published.store(position + added as u64 + ((message.reply_len() as u64) << 32), Release);
-        // Pairs with the fence in `disarm`: either we see the buffer unarmed, or the engine sees this message.
-        fence(SeqCst);
-        Some(buffer.armed.load(Relaxed))
+        // Pairs with the fence in `disarm_all`: either we see that we are not the streamer, or the engine sees this.
+        asymmetric_fence::light();
+        Some(buffer.state.load(Relaxed) == caller.0 || buffer.is_still_armed(caller, len))
     }
 
     /// Runs `work` as the consumer. If that takes everything, the buffer starts again from the front, which keeps one
@@ -172,65 +213,25 @@ impl Consumer<'_> {
     }
 }
 
-/// Whether several threads may use a context at once.
-#[derive(Clone, Copy)]
-pub struct Sharing(bool);
-
-impl Sharing {
-    pub const THREADS: Self = Self(true);
-
-    /// Spares each operation a lock.
-    ///
-    /// # Safety
-    /// No two operations on a context that is made with the result overlap in time.
-    pub const unsafe fn none() -> Self {
-        Self(false)
-    }
-}
-
-/// Admits one thread at a time to a context's producers: by a spin lock, or on the promise of [`Sharing::none`].
-pub struct ProducerLock<T> {
-    busy: Option<std::sync::atomic::AtomicBool>,
-    value: UnsafeCell<T>,
-}
-
-// SAFETY: `with` is the only way to the value, and it admits one thread at a time.
-unsafe impl<T: Send> Sync for ProducerLock<T> {}
-
-impl<T> ProducerLock<T> {
-    pub fn new(value: T, Sharing(is_shared): Sharing) -> Self {
-        Self { busy: is_shared.then(Default::default), value: value.into() }
-    }
-
-    /// One call is one operation in the sense of [`Sharing::none`]. `work` must not wait for a peer.
-    #[inline(always)]
-    pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
-        // Acquire pairs with the previous holder's release below.
-        while self.busy.as_ref().is_some_and(|busy| busy.swap(true, Acquire)) {
-            std::hint::cold_path();
-            std::thread::yield_now();
-        }
-        // SAFETY: the lock or the promise keeps out all others.
-        let result = work(unsafe { &mut *self.value.get() });
-        if let Some(busy) = &self.busy {
-            busy.store(false, Release);
-        }
-        result
-    }
-}
-
 #[cfg(all(test, loom))]
 #[test]
 fn loom_no_message_is_left_in_an_unarmed_buffer_unnoticed() {
-    loom::model(|| {
-        let mut producer = Producer::new(0, 256);
-        let buffer = producer.buffer().clone();
-        buffer.arm();
-        let thread = loom::thread::spawn(move || [1, 2].map(|status| producer.push(&Outgoing::exit(status)).unwrap()));
-        buffer.disarm();
-        let taken = buffer.consumer().take().words().len();
-        let relied_on_the_engine = thread.join().unwrap();
-        assert!(relied_on_the_engine[taken..].iter().all(|&relied| !relied));
-        assert_eq!(taken + buffer.consumer().take().words().len(), 2);
-    });
+    const PRODUCER: ThreadName = ThreadName(2);
+    for state in [ARMED, PRODUCER.0] {
+        loom::model(move || {
+            let mut producer = Producer::new(0, 256);
+            let buffer = producer.buffer().clone();
+            buffer.state.store(state, Relaxed);
+            let mut push = move |status| producer.push(&Outgoing::exit(status), 0, PRODUCER).unwrap();
+            let thread = loom::thread::spawn(move || [1, 2].map(&mut push));
+            assert_eq!(buffer.try_disarm(ThreadName(3)), state == ARMED);
+            if state != ARMED {
+                AggregationBuffer::disarm_all(std::slice::from_ref(&buffer));
+            }
+            let taken = buffer.consumer().take().words().len();
+            let relied_on_the_engine = thread.join().unwrap();
+            assert!(relied_on_the_engine[taken..].iter().all(|&relied| !relied));
+            assert_eq!(taken + buffer.consumer().take().words().len(), 2);
+        });
+    }
 }

@@ -10,6 +10,7 @@ use shmem_ofi::{Buffer, Event, Port};
 use super::active_message::{Destinations, Outgoing};
 use super::aggregation::{AggregationBuffer, Consumer};
 use super::pacing::QuietGuess;
+use super::producer_lock::ThreadName;
 use super::protocol::{Arrival, Connection, Header};
 use super::regions::Regions;
 use super::transfer::Transfer;
@@ -50,6 +51,8 @@ pub struct Engine {
     /// debugging log shows it each time that it has doubled.
     room_checks: u64,
     logged_checks: u64,
+    /// How many messages have been sent.
+    messages: u64,
     /// After how long a silent peer ends the job. With `None`, no peer's failure does.
     pub timeout: Option<Duration>,
     /// Whether every request asks for a response.
@@ -74,6 +77,7 @@ impl Engine {
             held: 0,
             room_checks: 0,
             logged_checks: 0,
+            messages: 0,
             timeout: None,
             confirms_all: false,
             now: Duration::ZERO,
@@ -97,6 +101,7 @@ impl Engine {
     }
 
     pub fn stop(&mut self) {
+        tracing::debug!(links = self.peers.len(), messages = self.messages, "the network stops");
         // This may run in an exit handler, which has no use for freeing anything.
         std::mem::forget(self.port.take());
     }
@@ -159,6 +164,7 @@ impl Engine {
     fn send(&mut self, pe: usize, header: Header, mut buffer: Buffer, len: usize) {
         buffer[..Header::WORDS].copy_from_slice(&header.words());
         let index = self.index(pe);
+        self.messages += 1;
         self.port().send(index, buffer, Header::LEN + len.next_multiple_of(8));
     }
 
@@ -213,13 +219,24 @@ impl Engine {
         }
     }
 
-    /// Sends and disarms the armed buffers. Those whose windows are full follow as soon as they can.
+    /// Sends the armed buffers, and disarms those that no other thread streams into. Those whose windows are full follow
+    /// as soon as they can.
     pub fn flush(&mut self) {
-        while let Some(buffer) = self.armed.pop_front() {
+        let (caller, mut dried_up) = (ThreadName::current(), Vec::new());
+        for _ in 0..self.armed.len() {
+            let buffer = self.armed.pop_front().expect("the loop has a round for each");
+            if buffer.has_dried_up(caller) {
+                dried_up.push(buffer);
+                continue;
+            }
             let pe = buffer.pe;
             self.peer(pe).held.push_back(buffer);
             self.held += 1;
             self.send_held(pe);
+        }
+        if !dried_up.is_empty() {
+            AggregationBuffer::disarm_all(&dried_up);
+            dried_up.iter().filter(|buffer| !buffer.consumer().is_empty()).for_each(|buffer| self.arm(buffer));
         }
     }
 
@@ -229,7 +246,9 @@ impl Engine {
         while !self.peer(pe).held.is_empty() && self.has_room(pe) {
             let buffer = self.peer(pe).held.pop_front().expect("there is one");
             self.held -= 1;
-            buffer.disarm();
+            if !buffer.try_disarm(ThreadName::current()) {
+                self.armed.push_back(buffer.clone());
+            }
             self.send_batch(&mut buffer.consumer(), false);
         }
     }

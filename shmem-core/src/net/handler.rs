@@ -4,6 +4,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use super::active_message::{ActiveMessage, KeyReply};
 use super::match_queue::{MatchQueue, TaggedMessage};
+use super::segments::Segments;
 use crate::data::copy;
 use crate::memory::space::Space;
 use crate::os::cpu;
@@ -21,7 +22,7 @@ pub struct Handler {
 }
 
 impl Handler {
-    /// Carries out the messages in order, and fills `reply`. Every message is checked against the segment first;
+    /// Carries out the messages in order, and fills `reply`. Every message is checked against its segment first;
     /// `None` means that one was malformed or out of bounds, and that the rest were skipped.
     pub fn execute(
         &self,
@@ -30,23 +31,24 @@ impl Handler {
         mut reply: &mut [u8],
         mut key: impl FnMut(usize) -> KeyReply,
     ) -> Option<()> {
-        let space = self.space;
-        let mut unfetched = batch;
+        let (space, mut segments, mut unfetched) = (self.space, Segments::new(self.space, self.slots), batch);
+        // One by one, scattered atomics would each wait for their miss.
+        for _ in 0..PREFETCHED.min(batch.len()) {
+            prefetch_next(&mut segments, &mut unfetched);
+        }
         while !batch.is_empty() {
-            if unfetched.len() == batch.len() {
-                self.prefetch(&mut unfetched);
-            }
+            prefetch_next(&mut segments, &mut unfetched);
             let message = ActiveMessage::decode(&mut batch)?;
             let result = reply.split_off_mut(..message.reply_len())?;
-            // SAFETY: `checked` vouches for the segment's side, and `decode` and `reply_len` for the other.
+            // SAFETY: `find` vouches for the segment's side, and `decode` and `reply_len` for the other.
             unsafe {
                 match message {
-                    ActiveMessage::Put { offset, data, len } => copy::bytes(space.checked(offset, len)?, data, len),
+                    ActiveMessage::Put { offset, data, len } => copy::bytes(segments.find(offset, len)?, data, len),
                     ActiveMessage::Get { offset, len, .. } => {
-                        copy::bytes(result.as_mut_ptr(), space.checked(offset, len)?, len)
+                        copy::bytes(result.as_mut_ptr(), segments.find(offset, len)?, len)
                     }
                     ActiveMessage::Atomic { offset, op, width, into } => {
-                        let word = space.checked(offset, width).filter(|_| offset & (width - 1) == 0)?;
+                        let word = segments.find(offset, width).filter(|_| offset & (width - 1) == 0)?;
                         if into.is_some() {
                             result.copy_from_slice(&op.apply(word, width, true).to_ne_bytes());
                         } else {
@@ -58,7 +60,10 @@ impl Handler {
                         self.match_queue.deposit(from, tag, TaggedMessage { word, stamp, data });
                     }
                     ActiveMessage::Section { offset, section } => {
-                        section.execute(space, offset, result.as_mut_ptr())?
+                        // A copy goes to the call, so that the original can stay in registers.
+                        let mut copy = segments.clone();
+                        section.execute(&mut copy, offset, result.as_mut_ptr())?;
+                        segments = copy;
                     }
                     ActiveMessage::Key { offset, .. } => result.copy_from_slice(bytemuck::bytes_of(&key(offset))),
                     ActiveMessage::Exit { status } => {
@@ -69,20 +74,18 @@ impl Handler {
             // Keeps the sender's order, which its fences rely on. Pairs with the acquiring loads of the waits.
             fence(Ordering::Release);
         }
+        segments.wake_neighbours();
         Some(())
     }
+}
 
-    /// Takes some messages off `batch`, and starts to fetch their targets. One by one, scattered atomics would each wait
-    /// for their miss.
-    fn prefetch(&self, batch: &mut &[u64]) {
-        for message in std::iter::from_fn(|| ActiveMessage::decode(batch)).take(PREFETCHED) {
-            if let ActiveMessage::Put { offset, .. }
-            | ActiveMessage::Get { offset, .. }
-            | ActiveMessage::Atomic { offset, .. } = message
-            {
-                self.space.checked(offset, 1).inspect(|&target| cpu::prefetch_for_write(target));
-            }
-        }
+/// Takes a message off `batch`, and starts to fetch its target.
+#[inline(always)]
+fn prefetch_next(segments: &mut Segments, batch: &mut &[u64]) {
+    if let Some(place) = ActiveMessage::skip(batch)
+        && let Some(target) = segments.find(place, 1)
+    {
+        cpu::prefetch_for_write(target);
     }
 }
 

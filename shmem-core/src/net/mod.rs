@@ -3,7 +3,8 @@
 //! An [`ActiveMessage`] is one operation, and the target's [`Handler`] carries it out. To a PE on the same host it
 //! travels through the [`mailbox`]. To another host it goes like this:
 //!
-//! 1. A context's [`Stream`] appends it to an `aggregation` buffer for that target, and `pacing` says when that leaves.
+//! 1. A context's [`Stream`] appends it to an `aggregation` buffer for that target or for its host, as its `routes`
+//!    say, and `pacing` says when that leaves.
 //! 2. The `engine`, which is behind one lock, sends the buffer as a request that the `protocol` has numbered.
 //! 3. At the target, whoever makes `progress` passes the request to the handler.
 //!
@@ -18,6 +19,7 @@ mod counter;
 mod engine;
 #[cfg(any(fuzzing, all(test, not(loom))))]
 pub mod fuzzing;
+mod gateways;
 #[expect(unsafe_code)]
 mod handler;
 mod ledger;
@@ -25,11 +27,15 @@ mod ledger;
 pub mod mailbox;
 pub mod match_queue;
 mod pacing;
+#[expect(unsafe_code)]
+mod producer_lock;
 mod progress;
 mod protocol;
 mod regions;
+mod routes;
 #[expect(unsafe_code)]
 pub mod section;
+mod segments;
 mod stream;
 #[expect(unsafe_code)]
 mod transfer;
@@ -42,18 +48,22 @@ use shmem_ofi::{Endpoint, Limits, Port};
 
 pub use self::active_message::{ActiveMessage, Outgoing};
 use self::active_message::{KeyReply, OVERHEAD};
-pub use self::aggregation::Sharing;
 pub use self::counter::{Counter, Receipt};
 use self::engine::{Engine, NETWORK};
+use self::gateways::Gateways;
 pub use self::handler::Handler;
 pub use self::ledger::Ledger;
 use self::pacing::Waits;
+pub use self::producer_lock::Sharing;
 use self::progress::Progress;
 use self::protocol::Header;
 pub use self::regions::Key;
+use self::routes::Map;
 pub use self::stream::Stream;
 pub use self::transfer::{Direction, Piece};
 use crate::fail;
+use crate::os::asymmetric_fence;
+use crate::topology::placement::Placement;
 use crate::tuning::{AGGREGATION_BYTES, MAX_MESSAGE_LEN, MAX_RMA_LEN, MIN_MESSAGE_LEN, RmaFrom};
 
 /// How the engine finds and names its peers.
@@ -74,14 +84,16 @@ pub struct Config {
     pub directory: Box<dyn Directory>,
     /// Whether lone small puts and gets go by RMA. By default they do where that spares the target's CPU.
     pub direct: Option<bool>,
+    pub placement: &'static Placement,
+    /// Whether batches go by host. By default they do for a context that has many targets.
+    pub by_host: Option<bool>,
 }
 
 pub struct Net {
     engine: Mutex<Engine>,
     limits: Limits,
     direct: bool,
-    /// The capacity of an aggregation buffer, and of its reply.
-    batch_len: usize,
+    map: Map,
     waits: Waits,
     progress: Progress,
 }
@@ -90,25 +102,32 @@ impl Net {
     pub fn new(endpoint: Endpoint, config: Config) -> Result<Self, shmem_ofi::Error> {
         let limits = endpoint.limits();
         let direct = config.direct.unwrap_or(limits.hardware_rma);
-        let share = (AGGREGATION_BYTES / config.pes).clamp(MIN_MESSAGE_LEN, MAX_MESSAGE_LEN);
+        asymmetric_fence::enable();
+        let (pes, space) = (config.pes, config.handler.space);
+        let maps_whole_heaps = space.is_shared(space.layout.len() - 1);
+        let gateways = |wish| Gateways::new(config.placement, &space.layout, wish).filter(|_| maps_whole_heaps);
+        // All PEs must come to one length, whatever their settings.
+        let buffers = gateways(None).map_or(pes, |gateways| gateways.most_buffers());
+        let gateways = gateways(config.by_host.or(Some(false)));
+        let share = (AGGREGATION_BYTES / buffers).clamp(MIN_MESSAGE_LEN, MAX_MESSAGE_LEN);
         let message_len = share.min(limits.max_message) / 64 * 64;
         tracing::debug!(?limits, message_len, direct, "an endpoint is open");
         let engine = Engine::new(Port::new(endpoint, message_len)?, config, message_len, limits.pins);
         let progress = Progress::new().unwrap_or_else(|error| {
             fail(NETWORK, format_args!("cannot open a file for the progress thread: {error}: raise ulimit -n"))
         });
-        let batch_len = message_len - Header::LEN;
-        Ok(Self { engine: Mutex::new(engine), limits, direct, batch_len, waits: Waits::new(), progress })
+        let map = Map { pes, batch_len: message_len - Header::LEN, gateways };
+        Ok(Self { engine: Mutex::new(engine), limits, direct, map, waits: Waits::new(), progress })
     }
 
     /// The most data in one active message, or in its reply.
     #[inline]
     pub fn max_data(&self) -> usize {
-        self.batch_len - OVERHEAD
+        self.map.batch_len - OVERHEAD
     }
 
     fn message_len(&self) -> usize {
-        Header::LEN + self.batch_len
+        Header::LEN + self.map.batch_len
     }
 
     /// The most bytes in one [`Piece`].

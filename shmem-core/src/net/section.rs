@@ -2,8 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::segments::Segments;
 use crate::data::pattern::{Action, Dim, MAX_DIMS, Pattern, Scale};
-use crate::memory::space::Space;
+use crate::memory::accumulator::Urgency;
 
 /// The most that a section takes beyond its data and its indices.
 pub const OVERHEAD: usize = size_of::<Head>() + size_of::<[Dim; MAX_DIMS]>();
@@ -97,18 +98,19 @@ impl Section {
     /// # Safety
     /// The batch holds all `len` bytes, and `reply` has room for `reply_len`.
     #[inline(never)]
-    pub unsafe fn execute(self, space: &Space, offset: usize, reply: *mut u8) -> Option<()> {
-        // SAFETY: `checked` vouches for the segment's side, and the caller for the packed one.
+    pub unsafe fn execute(self, segments: &mut Segments, place: usize, reply: *mut u8) -> Option<()> {
+        // SAFETY: `find_around` vouches for the segment's side, and the caller for the packed one.
         unsafe {
             let (head, pattern, data) = self.parts();
             let (below, len) = pattern.remote_extent();
-            let remote = space.checked(offset.checked_sub(below)?, len)?.add(below);
+            let (remote, slot, offset) = segments.find_around(place, below, len)?;
             let carry_out = |pattern: Pattern| {
                 match head.action {
                     PUT => pattern.put(remote, data),
                     GET => pattern.get(remote, reply),
                     ACCUMULATE => {
-                        space.own_control().accumulator.for_request(|| pattern.accumulate(head.scale, remote, data))?
+                        let add = || pattern.accumulate(head.scale, remote, data);
+                        segments.space.accumulate(slot, offset, pattern, Urgency::Request, add)?
                     }
                     _ => return None,
                 }

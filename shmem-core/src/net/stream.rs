@@ -1,15 +1,16 @@
-//! One context's traffic to other hosts: an aggregation buffer for each target, and the counters of its RMA.
+//! One context's traffic to other hosts: its aggregation buffers, and the counters of its RMA.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 
-use super::aggregation::{AggregationBuffer, Consumer, Producer, ProducerLock, Sharing};
+use super::aggregation::{AggregationBuffer, Consumer, Producer};
 use super::engine::Engine;
 use super::pacing::{Pacer, Verdict};
+use super::producer_lock::{ProducerLock, Sharing, ThreadName};
+use super::routes::Routes;
 use super::{Counter, Net, Outgoing, Receipt};
 
 pub struct Stream {
@@ -20,6 +21,9 @@ pub struct Stream {
     any_listed: AtomicBool,
     /// Relaxed: a thread's own fences are the ones that bind it.
     fences: AtomicU64,
+    /// Whether batches go by host, or are about to. It changes under the producers' lock, before the quiet that lets them
+    /// start to and after the one that ends it. Relaxed: the locks that a quiet takes order it with RMA.
+    is_by_host: AtomicBool,
     /// Whether RMA has written since the last fence. Relaxed, as `fences` is.
     has_written: AtomicBool,
     /// RMA operations that a fence waits for, and those that it does not.
@@ -30,14 +34,18 @@ pub struct Stream {
 
 #[derive(Default)]
 struct Producers {
-    by_pe: FxHashMap<usize, Producer>,
+    routes: Routes,
     /// It is made at the first operation.
     pacer: Option<Pacer>,
 }
 
 impl Producers {
     fn get(&mut self, net: &Net, pe: usize) -> &mut Producer {
-        self.by_pe.entry(pe).or_insert_with(|| Producer::new(pe, net.batch_len))
+        self.routes.producer(&net.map, pe).expect("a message for the PE has been pushed")
+    }
+
+    fn for_writes(&mut self, net: &Net, pe: usize) -> &mut Producer {
+        self.routes.open(&net.map, pe, &Outgoing::exit(0)).expect("the stream sends direct").0
     }
 
     fn pacer(&mut self, net: &Net) -> &mut Pacer {
@@ -52,24 +60,24 @@ impl Producers {
         verdict
     }
 
-    /// As `Producer::push`, but first sends a full buffer if the window has room.
+    /// As `Producer::push`, but first makes the route, and sends a full buffer if the window has room.
     fn push_making_room(&mut self, net: &Net, pe: usize, message: &Outgoing) -> Option<bool> {
-        let producer = self.get(net, pe);
-        producer.push(message).or_else(|| {
+        let ((producer, label), caller) = (self.routes.open(&net.map, pe, message)?, ThreadName::current());
+        producer.push(message, label, caller).or_else(|| {
             let is_emptied = net.with_engine(|engine| {
                 if !producer.buffer().consumer().is_empty() {
                     // A sender that streams never waits, so this is where it takes in confirmations and requests.
                     engine.poll();
                 }
                 producer.consume(|consumer, _| {
-                    let may_send = consumer.is_empty() || engine.has_room(pe);
+                    let may_send = consumer.is_empty() || engine.has_room(consumer.pe());
                     if may_send {
                         engine.send_batch(consumer, false);
                     }
                     may_send
                 })
             });
-            is_emptied.then(|| producer.push(message).expect("a message fits in an empty buffer"))
+            is_emptied.then(|| producer.push(message, label, caller).expect("a message fits in an empty buffer"))
         })
     }
 }
@@ -81,6 +89,7 @@ impl Stream {
             listed: Mutex::default(),
             any_listed: false.into(),
             fences: 0.into(),
+            is_by_host: false.into(),
             has_written: false.into(),
             writes: Counter::default(),
             reads: Counter::default(),
@@ -88,19 +97,20 @@ impl Stream {
         }
     }
 
-    /// Adds a message with at most `Net::max_data` to the batch for `pe`, unless the batch and the window are full.
-    /// The message leaves at once, or within a short time. With `more`, the caller pushes another straight away, and
-    /// the two leave together.
+    /// Adds a message with at most `Net::max_data` to the batch for `pe`, unless the batch and the window are full or
+    /// a change is due. The message leaves at once, or within a short time. With `more`, the caller pushes another
+    /// straight away, and the two leave together.
     #[inline(always)]
     pub fn try_push(&self, net: &Net, pe: usize, message: &Outgoing, more: bool) -> bool {
-        self.producers.with(
+        self.producers.with_as(
             #[inline(always)]
-            |producers| match producers.by_pe.get_mut(&pe).and_then(
-                #[inline(always)]
-                |producer| producer.push(message),
-            ) {
-                Some(armed) => armed || more || self.send_or_arm(net, producers, pe),
-                None => self.push_slowly(net, producers, pe, *message, more),
+            |producers, caller| {
+                if let Some((producer, label)) = producers.routes.find(pe, message)
+                    && let Some(armed) = producer.push(message, label, caller)
+                {
+                    return armed || more || self.send_or_arm(net, producers, pe);
+                }
+                self.push_slowly(net, producers, pe, *message, more)
             },
         )
     }
@@ -117,15 +127,46 @@ impl Stream {
         let fences = self.fences.load(Relaxed);
         let at_once = matches!(producers.judge(net, pe, fences), Verdict::Lone | Verdict::Flag);
         self.with_listed(net, producers.get(net, pe), |engine, consumer, buffer| {
-            if at_once && engine.has_room(pe) {
-                let confirm = engine.quiet_guess(pe).guess();
+            if at_once && engine.has_room(buffer.pe) {
+                let confirm = engine.quiet_guess(buffer.pe).guess();
                 engine.send_batch(consumer, confirm);
             } else {
                 engine.arm(buffer);
             }
         });
         producers.pacer(net).mark(net.waits.moment(fences));
+        producers.routes.count_send(&net.map);
         true
+    }
+
+    /// Whether a message for a PE may travel on another connection than RMA does.
+    #[inline]
+    pub fn is_by_host(&self) -> bool {
+        self.is_by_host.load(Relaxed)
+    }
+
+    /// The number of the change of way that keeps the stream from taking messages, if one does. The caller then
+    /// completes the stream, and calls `finish_change`. Several threads may.
+    pub fn begin_change(&self, net: &Net) -> Option<u64> {
+        self.producers.with(|producers| {
+            let change = producers.routes.due_change()?;
+            self.is_by_host.store(true, Relaxed);
+            // A message that was pushed with `more` is not yet among those that a quiet completes.
+            for producer in producers.routes.producers() {
+                self.with_listed(net, producer, |_, _, _| {});
+            }
+            Some(change)
+        })
+    }
+
+    pub fn finish_change(&self, net: &Net, change: u64) {
+        self.producers.with(|producers| {
+            if producers.routes.due_change() == Some(change) {
+                let by_host = producers.routes.change(net.map.gateways.as_ref().expect("there is another way"));
+                self.is_by_host.store(by_host, Relaxed);
+                tracing::debug!(by_host, "a context's batches change their way");
+            }
+        })
     }
 
     /// Puts the producer's buffer among those that a quiet looks at, and runs `work` on it.
@@ -146,8 +187,23 @@ impl Stream {
         })
     }
 
-    fn buffer(&self, pe: usize) -> Option<Arc<AggregationBuffer>> {
-        self.producers.with(|producers| producers.by_pe.get(&pe).map(|producer| producer.buffer().clone()))
+    fn buffer(&self, net: &Net, pe: usize) -> Option<Arc<AggregationBuffer>> {
+        self.producers.with(|producers| Some(producers.routes.producer(&net.map, pe)?.buffer().clone()))
+    }
+
+    /// Whether `pe` may not have carried out all the messages for it. It sends nothing.
+    pub fn has_unsettled(&self, net: &Net, pe: usize) -> bool {
+        self.any_listed.load(Acquire)
+            && self.buffer(net, pe).is_some_and(|buffer| {
+                net.with_engine(|engine| {
+                    let mut consumer = buffer.consumer();
+                    !consumer.is_empty() || !engine.is_settled(buffer.pe, consumer.debts().last())
+                })
+            })
+    }
+
+    pub fn fences(&self) -> u64 {
+        self.fences.load(Relaxed)
     }
 
     /// Sends a message at once, behind the others for `pe`, for a caller that then waits for the receipt.
@@ -155,6 +211,7 @@ impl Stream {
         net.waits.note_wait();
         self.producers.with(|producers| {
             producers.push_making_room(net, pe, message)?;
+            producers.routes.count_send(&net.map);
             let producer = producers.get(net, pe);
             Some(net.with_engine(|engine| producer.consume(|consumer, _| send_all(engine, consumer))))
         })
@@ -164,7 +221,8 @@ impl Stream {
     pub fn is_alone(&self, net: &Net, pe: usize) -> bool {
         let fences = self.fences.load(Relaxed);
         self.producers.with(|producers| {
-            let has_company = producers.by_pe.get(&pe).is_some_and(|producer| producer.buffer().is_armed());
+            let has_company =
+                producers.routes.producer(&net.map, pe).is_some_and(|producer| producer.buffer().is_armed());
             let is_alone = !has_company && producers.judge(net, pe, fences) != Verdict::Batched;
             if is_alone {
                 producers.pacer(net).mark(net.waits.moment(fences));
@@ -189,7 +247,7 @@ impl Stream {
     /// for the confirmation of its RMA writes.
     pub fn settle_fenced(&self, net: &Net, pe: usize, with_writes: bool, wait: impl FnOnce(Receipt)) {
         let fences = self.fences.load(Relaxed);
-        let Some(buffer) = self.buffer(pe).filter(|buffer| buffer.clear_at_fence.load(Acquire) != fences) else {
+        let Some(buffer) = self.buffer(net, pe).filter(|buffer| buffer.clear_at_fence.load(Acquire) != fences) else {
             return;
         };
         wait(net.with_engine(|engine| {
@@ -205,14 +263,14 @@ impl Stream {
     /// Whether a quiet is likely to follow the next write to `pe`, as one followed the last.
     pub fn guess_quiet(&self, net: &Net, pe: usize) -> bool {
         let guess = |engine: &mut Engine, _: &mut Consumer, _: &_| engine.quiet_guess(pe).guess();
-        self.producers.with(|producers| self.with_listed(net, producers.get(net, pe), guess))
+        self.producers.with(|producers| self.with_listed(net, producers.for_writes(net, pe), guess))
     }
 
     /// Makes the next quiet wait for the next request to `pe`, whose confirmation then stands for the writes before
     /// it. With `send_now` an empty one leaves at once.
     pub fn confirm_writes(&self, net: &Net, pe: usize, send_now: bool) {
         self.producers.with(|producers| {
-            self.with_listed(net, producers.get(net, pe), |engine, consumer, _| {
+            self.with_listed(net, producers.for_writes(net, pe), |engine, consumer, _| {
                 consumer.debts().after_writes = engine.next_number(pe);
                 if send_now {
                     engine.send_empty(pe);
@@ -242,7 +300,7 @@ impl Stream {
     /// As `receipts` for one target, in a time that does not grow with the number of others.
     pub fn receipt(&self, net: &Net, pe: usize) -> Option<Receipt> {
         net.waits.note_wait();
-        let buffer = self.buffer(pe)?;
+        let buffer = self.buffer(net, pe)?;
         net.with_engine(|engine| {
             let mut consumer = buffer.consumer();
             consumer.debts().is_listed.then(|| send_for_quiet(engine, &mut consumer))
@@ -261,8 +319,8 @@ impl Stream {
             let mut listed = self.listed.lock();
             listed.retain(|buffer| {
                 let mut consumer = buffer.consumer();
-                let debts = consumer.debts();
-                debts.is_listed = buffer.is_armed() || !engine.is_settled(buffer.pe, debts.last());
+                let (has_messages, debts) = (!consumer.is_empty(), consumer.debts());
+                debts.is_listed = has_messages || buffer.is_armed() || !engine.is_settled(buffer.pe, debts.last());
                 debts.is_listed
             });
             self.any_listed.store(!listed.is_empty(), Release);

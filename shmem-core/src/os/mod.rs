@@ -1,5 +1,6 @@
 //! The processor, the loader, threads and the standard streams.
 
+pub(crate) mod asymmetric_fence;
 #[expect(unsafe_code)]
 pub(crate) mod cpu;
 pub(crate) mod descriptors;

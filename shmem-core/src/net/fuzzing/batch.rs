@@ -9,26 +9,30 @@ use crate::memory::space::{Layout, Space};
 use crate::memory::{HUGE_PAGE, globals};
 use crate::net::Handler;
 use crate::net::active_message::{self, ActiveMessage, KeyReply};
+use crate::net::segments::slot_shift;
 
-const LAYOUT: Layout = Layout { globals: 1 << 30, scratch: HUGE_PAGE, heap: HUGE_PAGE, globals_shared: false };
+pub const LAYOUT: Layout = Layout { globals: 1 << 30, scratch: HUGE_PAGE, heap: HUGE_PAGE, globals_shared: false };
 /// The room for a batch's reply.
 const REPLY: usize = 1024;
 /// Follows each buffer that the code under test writes, in this many words.
 const GUARD: [u64; 8] = [0xa5a5_a5a5_a5a5_a5a5; 8];
+/// The target, and a neighbour for which it is the gateway.
+const SLOTS: usize = 2;
 const SENDER: usize = 3;
 const KEY: KeyReply = [1, 2, 3];
 
 static TARGET: LazyLock<Mutex<Handler>> = LazyLock::new(|| {
-    let segments = [globals::new_segment().unwrap()];
+    let segments = [(); SLOTS].map(|()| globals::new_segment().unwrap());
+    rustix::fs::ftruncate(&segments[1], LAYOUT.len() as u64).unwrap();
     let space = Box::leak(Box::new(Space::map(LAYOUT, 0x30_0000_0000, &segments, 0).unwrap()));
-    Mutex::new(Handler { space, match_queue: Box::leak(Box::default()), slots: 1 })
+    Mutex::new(Handler { space, match_queue: Box::leak(Box::default()), slots: SLOTS })
 });
 
 /// Returns how many messages were carried out. Their offsets count from the start of the model's window, which ends
-/// where the segment does, so that small numbers lie on both sides of the bound.
+/// where each segment does, so that small numbers lie on both sides of the bound.
 pub fn check_batch(input: &[u8]) -> usize {
     let (target, base, mut batch) = (TARGET.lock(), LAYOUT.len() - WINDOW, super::words(input));
-    let first: Vec<u8> = (0..WINDOW).map(|i| (i * 7 + i / 256) as u8).collect();
+    let first: Vec<u8> = (0..SLOTS * WINDOW).map(|i| (i * 7 + i / 256) as u8).collect();
     let mut model = first.clone();
     set_window(&target, &first);
 
@@ -43,8 +47,10 @@ pub fn check_batch(input: &[u8]) -> usize {
         let room = REPLY - replies.len();
         let access = Access::of(message, words);
         let mut must_refuse = message.reply_len() > room;
+        let label = Some((words[0] >> 16) as usize >> slot_shift(&LAYOUT)).filter(|&label| label <= SLOTS).unwrap_or(0);
+        let (origin, in_window) = (label << slot_shift(&LAYOUT), label.saturating_sub(1) * WINDOW..);
         if let Some(access) = &access {
-            let reach = access.reach();
+            let reach = access.reach().start - origin as i128..access.reach().end - origin as i128;
             let is_in_gap = (LAYOUT.globals as i128 / 2..LAYOUT.globals as i128).contains(&reach.start);
             let is_beyond = reach.start >= LAYOUT.len() as i128 || reach.end > LAYOUT.len() as i128;
             must_refuse |= reach.start < 0 || is_in_gap || is_beyond || access.effect == Effect::Invalid;
@@ -63,7 +69,7 @@ pub fn check_batch(input: &[u8]) -> usize {
         }
         assert!(!must_refuse, "{message:?} was carried out");
         let read = match access {
-            Some(access) => access.apply(base, &mut model, &window(&target)),
+            Some(access) => access.apply(origin + base, &mut model[in_window.clone()], &window(&target)[in_window]),
             None => bytemuck::bytes_of(&KEY).to_vec(),
         };
         assert_eq!(window(&target), model, "{message:?}");
@@ -145,16 +151,22 @@ fn encode(message: ActiveMessage) -> Vec<u64> {
     encoded
 }
 
-fn window_start(target: &Handler) -> *mut u8 {
-    (target.space.heap_range().end - WINDOW) as *mut u8
+fn window_start(target: &Handler, slot: usize) -> *mut u8 {
+    target.space.address(slot, LAYOUT.len() - WINDOW)
 }
 
+/// The windows of all slots, end to end.
 fn window(target: &Handler) -> Vec<u8> {
-    // SAFETY: the heap is mapped, and only the holder of the lock on `TARGET` uses it.
-    unsafe { std::slice::from_raw_parts(window_start(target), WINDOW) }.to_vec()
+    // SAFETY: the heaps are mapped, and only the holder of the lock on `TARGET` uses them.
+    (0..SLOTS)
+        .flat_map(|slot| unsafe { std::slice::from_raw_parts(window_start(target, slot), WINDOW) })
+        .copied()
+        .collect()
 }
 
 fn set_window(target: &Handler, bytes: &[u8]) {
-    // SAFETY: as in `window`.
-    unsafe { std::slice::from_raw_parts_mut(window_start(target), WINDOW) }.copy_from_slice(bytes);
+    for (slot, bytes) in bytes.chunks(WINDOW).enumerate() {
+        // SAFETY: as in `window`.
+        unsafe { std::slice::from_raw_parts_mut(window_start(target, slot), WINDOW) }.copy_from_slice(bytes);
+    }
 }

@@ -33,9 +33,17 @@ mod tests {
         prop_oneof![9 => 0u64..9, 1 => extreme]
     }
 
+    /// A place near the end of the target's segment, of its neighbour's, or of one that does not exist.
+    fn place() -> impl Strategy<Value = u64> {
+        let label = prop_oneof![4 => Just(0), 4 => 1u64..3, 1 => Just(3)];
+        let shift = crate::net::segments::slot_shift(&batch::LAYOUT);
+        (label, 0..model::WINDOW as u64 + 9).prop_map(move |(label, offset)| label << shift | offset)
+    }
+
     #[test]
     fn messages_do_what_the_model_does_or_are_refused() {
-        let head = (0..model::WINDOW as u64 + 9, 1u64..9, prop_oneof![0u64..32, Just(255)]);
+        let head =
+            (place(), (0u64..16, 1u64..9).prop_map(|(hint, kind)| hint << 4 | kind), prop_oneof![0u64..32, Just(255)]);
         let message = (head, prop::collection::vec(field(), 1..5))
             .prop_map(|((offset, kind, argument), rest)| [vec![offset << 16 | kind << 8 | argument], rest].concat());
         let batches = prop::collection::vec(message, 1..5).prop_map(|messages| messages.concat());
@@ -44,7 +52,7 @@ mod tests {
 
     #[test]
     fn sections_do_what_the_model_does_or_are_refused() {
-        let head = (0..model::WINDOW as u64, 0u64..4, 0u64..7, field(), prop_oneof![Just(0), field()], 0u64..41);
+        let head = (place(), 0u64..4, 0u64..7, field(), prop_oneof![Just(0), field()], 0u64..41);
         let sections = (head, prop::collection::vec(field(), 0..40)).prop_map(|(head, rest)| {
             let (offset, action, list, run, unit, scale) = head;
             [vec![offset << 16 | 9 << 8, list << 32 | action, run, unit, 0, scale, 3, 3], rest].concat()

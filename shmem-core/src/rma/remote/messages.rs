@@ -3,7 +3,7 @@
 use super::Remote;
 use crate::data::buffer::Src;
 use crate::data::pieces::pieces;
-use crate::net::{ActiveMessage, Outgoing};
+use crate::net::{ActiveMessage, Net, Outgoing};
 use crate::rma::wait;
 
 impl Remote<'_> {
@@ -28,7 +28,7 @@ impl Remote<'_> {
     #[cold]
     fn push_slowly(self, message: Outgoing, more: bool) {
         match self.net() {
-            Some(net) => wait::progress_until(self.runtime, || self.stream.try_push(net, self.pe, &message, more)),
+            Some(net) => self.until_taken(net, || self.stream.try_push(net, self.pe, &message, more).then_some(())),
             None => self.call_neighbour(&message),
         }
     }
@@ -38,8 +38,23 @@ impl Remote<'_> {
         // SAFETY: the caller's promise; a destination stays valid because we wait.
         let message = unsafe { Outgoing::new(message) };
         let Some(net) = self.net() else { return self.call_neighbour(&message) };
-        let receipt = wait::progress_until_some(self.runtime, || self.stream.try_call(net, self.pe, &message));
+        let receipt = self.until_taken(net, || self.stream.try_call(net, self.pe, &message));
         wait::progress_until(self.runtime, || receipt.is_settled());
+    }
+
+    /// Repeats `attempt` until the stream takes its message. A stream that is changing the way that its batches go takes
+    /// none until all that went the old way is complete.
+    fn until_taken<T>(self, net: &Net, mut attempt: impl FnMut() -> Option<T>) -> T {
+        loop {
+            let taken_or_change = || attempt().map(Ok).or_else(|| self.stream.begin_change(net).map(Err));
+            match wait::progress_until_some(self.runtime, taken_or_change) {
+                Ok(taken) => return taken,
+                Err(change) => {
+                    Self::quiet(self.runtime, self.stream);
+                    self.stream.finish_change(net, change);
+                }
+            }
+        }
     }
 
     fn call_neighbour(self, message: &Outgoing) {
