@@ -8,6 +8,7 @@ use shmem_core::{CollectiveGuard, Routine, Team, blocks, fail, heap, job};
 
 use crate::arguments::{array, array_mut, require, status};
 use crate::constants::SHMEM_TEAM_INVALID;
+use crate::memory::{ALIGNMENT, refuse};
 use crate::shmem_team_t;
 
 const NO_TEAM: &str = "the team is SHMEM_TEAM_INVALID: call this only on a team's members";
@@ -106,7 +107,8 @@ pub unsafe fn sync_pes(r: Routine, team: shmem_team_t, npes: c_int, pes: *const 
 /// C: `shmemx_group_malloc`
 pub unsafe fn group_malloc(r: Routine, team: shmem_team_t, bytes: usize, ptrs: *mut *mut c_void) -> c_int {
     let Some(team) = team.valid(r) else { return status(r, Err::<(), _>(NO_TEAM)) };
-    team.guard(r).allocate_group(bytes, array_mut(r, "ptrs", ptrs.cast(), team.n_pes() as usize)).is_err().into()
+    let allocated = team.guard(r).allocate_group(bytes, array_mut(r, "ptrs", ptrs.cast(), team.n_pes() as usize));
+    allocated.map_err(|failure| refuse(r, failure, bytes, ALIGNMENT)).is_err().into()
 }
 
 /// Starts with a barrier of the team. Every member calls it, with NULL if it has no block.
@@ -121,7 +123,8 @@ pub unsafe fn group_free(r: Routine, team: shmem_team_t, mine: *mut c_void) {
 ///
 /// C: `shmemx_team_malloc`
 pub unsafe fn team_malloc(r: Routine, team: shmem_team_t, bytes: usize) -> *mut c_void {
-    team.valid(r).map_or(ptr::null_mut(), |team| team.guard(r).allocate(bytes).cast())
+    let Some(team) = team.valid(r) else { return ptr::null_mut() };
+    team.guard(r).allocate(bytes).map_or_else(|failure| refuse(r, failure, bytes, ALIGNMENT), <*mut u8>::cast)
 }
 
 /// Starts with a barrier of the team.
@@ -141,7 +144,7 @@ unsafe fn owner<'a>(r: Routine, team: shmem_team_t, block: *mut c_void) -> Optio
 ///
 /// C: `shmemx_local_malloc`
 pub fn local_malloc(r: Routine, bytes: usize) -> *mut c_void {
-    blocks::allocate_local(r, bytes).cast()
+    blocks::allocate_local(r, bytes).map_or_else(|failure| refuse(r, failure, bytes, ALIGNMENT), <*mut u8>::cast)
 }
 
 /// C: `shmemx_local_free`

@@ -3,7 +3,8 @@
 use std::ffi::{c_int, c_long, c_void};
 use std::ptr;
 
-use shmem_core::{Routine, Team, fail, heap, rma};
+use shmem_core::blocks::NoRoom;
+use shmem_core::{Routine, Team, fail, heap, report, rma};
 
 use crate::constants::SHMEM_TEAM_WORLD;
 use crate::shmem_team_t;
@@ -11,9 +12,28 @@ use crate::shmem_team_t;
 /// That of C's `max_align_t`.
 pub(crate) const ALIGNMENT: usize = 16;
 
+#[inline(never)]
+unsafe fn allocate(r: Routine, size: usize, alignment: usize, zeroed: bool) -> *mut c_void {
+    let block = heap::allocate(Team::world(r).guard(r), size, alignment, zeroed);
+    block.map_or_else(|failure| refuse(r, failure, size, alignment), <*mut u8>::cast)
+}
+
+/// What C gets for a block that could not be had. The job's first failure also prints a line.
+#[cold]
+pub(crate) fn refuse(r: Routine, failure: NoRoom, size: usize, alignment: usize) -> *mut c_void {
+    match (failure.shortage(r), heap::largest_alignment(r)) {
+        (Some(_), largest) if alignment > largest => {
+            report(r, format_args!("the heap cannot align a block to {alignment} bytes: ask for {largest} at most"));
+        }
+        (Some(shortage), _) => report(r, format_args!("the heap has no room for {size} bytes: {shortage}")),
+        (None, _) => {}
+    }
+    ptr::null_mut()
+}
+
 /// C: `shmem_malloc`, `shmalloc`
 pub unsafe fn malloc(r: Routine, size: usize) -> *mut c_void {
-    heap::allocate(Team::world(r).guard(r), size, ALIGNMENT, false).cast()
+    allocate(r, size, ALIGNMENT, false)
 }
 
 /// All of the heap suits atomics and signals, so the hints change nothing.
@@ -26,7 +46,7 @@ pub unsafe fn malloc_with_hints(r: Routine, size: usize, _hints: c_long) -> *mut
 /// C: `shmem_calloc`
 pub unsafe fn calloc(r: Routine, count: usize, size: usize) -> *mut c_void {
     // A product that overflows fails like any other size that is too large: on every PE, after the barrier.
-    heap::allocate(Team::world(r).guard(r), count.saturating_mul(size), ALIGNMENT, true).cast()
+    allocate(r, count.saturating_mul(size), ALIGNMENT, true)
 }
 
 /// C: `shmem_align`, `shmemalign`
@@ -34,12 +54,13 @@ pub unsafe fn align(r: Routine, alignment: usize, size: usize) -> *mut c_void {
     if size > 0 && !alignment.is_power_of_two() {
         fail(r, format_args!("alignment {alignment} is not a power of two; pass one, before the size"));
     }
-    heap::allocate(Team::world(r).guard(r), size, alignment.max(ALIGNMENT), false).cast()
+    allocate(r, size, alignment.max(ALIGNMENT), false)
 }
 
 /// C: `shmem_realloc`, `shrealloc`
 pub unsafe fn realloc(r: Routine, ptr: *mut c_void, size: usize) -> *mut c_void {
-    heap::reallocate(Team::world(r).guard(r), ptr.cast(), size).cast()
+    let block = heap::reallocate(Team::world(r).guard(r), ptr.cast(), size);
+    block.map_or_else(|failure| refuse(r, failure, size, ALIGNMENT), <*mut u8>::cast)
 }
 
 /// C: `shmem_free`, `shfree`

@@ -3,8 +3,8 @@
 use std::mem::ManuallyDrop;
 
 use bytemuck::Pod;
-use shmem_core::blocks::tentatively;
-use shmem_core::{Routine, Signature, heap};
+use shmem_core::blocks::NoRoom;
+use shmem_core::{Routine, Signature, heap, report};
 
 use crate::mode::{Allocated, Plain};
 use crate::reclaim::{Allocation, Kind};
@@ -101,20 +101,24 @@ impl<'job> Team<'job> {
             unsafe {
                 let block = self.checked::<T, M, _>(routine, Signature::allocate(bytes), variant, |team| {
                     if kind == Kind::World {
-                        return attempt.run(|| heap::allocate(team, room, align, zeroed));
+                        return heap::allocate(team, room, align, zeroed);
                     }
-                    let block = attempt.run(|| team.allocate(room));
-                    if zeroed && !block.is_null() {
+                    let block = team.allocate(room)?;
+                    if zeroed {
                         // The padding of a large alignment would take memory if it were written.
                         Extent::<T>::within(block, len, align).start.write_bytes(0, len);
                         team.sync();
                     }
-                    block
+                    Ok(block)
                 });
-                if !block.is_null() {
-                    let mine = Extent::<T>::within(block, len, align);
-                    let allocation = Allocation { block, room, name: mine.start.addr(), kind };
-                    return Ok(Sym::new(self, mine, allocation, Origin::Even { align }));
+                match block {
+                    Ok(block) => {
+                        let mine = Extent::<T>::within(block, len, align);
+                        let allocation = Allocation { block, room, name: mine.start.addr(), kind };
+                        return Ok(Sym::new(self, mine, allocation, Origin::Even { align }));
+                    }
+                    Err(_) if align > heap::largest_alignment(routine) => return Err(Error::BadAlignment { align }),
+                    Err(failure) => attempt.explain(routine, failure, room),
                 }
             }
         }
@@ -135,8 +139,8 @@ impl<'job> Team<'job> {
             // SAFETY: the element's layout is compared, and each member's length comes with its block, under one label.
             let (allocated, lens) = unsafe {
                 self.checked::<T, M, _>(routine, Signature::group_allocate(0), 0, |team| {
-                    let allocated = attempt.run(|| team.allocate_group(room_for(len), &mut blocks)).is_ok();
-                    if allocated {
+                    let allocated = team.allocate_group(room_for(len), &mut blocks);
+                    if allocated.is_ok() {
                         blocks[me].write_bytes(0, room_for(len));
                     }
                     // Nobody leaves this before every member has cleared its block.
@@ -144,7 +148,9 @@ impl<'job> Team<'job> {
                 })
             };
             longest = lens.iter().copied().fold(0, usize::max);
-            if allocated {
+            if let Err(failure) = allocated {
+                attempt.explain(routine, failure, room_for(len));
+            } else {
                 let extent = |(&block, len)| Extent::<T>::within(block, len, align_of::<T>());
                 let parts: Box<[_]> = blocks.iter().zip(lens).map(extent).collect();
                 let (room, name) = (room_for(longest), parts[0].start.addr());
@@ -173,12 +179,13 @@ enum Attempt {
 }
 
 impl Attempt {
-    /// The core explains a failure on standard error, which is right only if it is final.
-    #[inline(always)]
-    fn run<R>(self, allocate: impl FnOnce() -> R) -> R {
-        match self {
-            Self::First => tentatively(allocate),
-            Self::Last => allocate(),
+    /// The job's first failure that is final prints the limit that it met, which an [`Error`] on another PE cannot know.
+    #[cold]
+    fn explain(self, routine: Routine, failure: NoRoom, bytes: usize) {
+        if self == Self::Last
+            && let Some(shortage) = failure.shortage(routine)
+        {
+            report(routine, format_args!("the heap has no room for {bytes} bytes: {shortage}"));
         }
     }
 }

@@ -10,6 +10,12 @@ pub enum Error {
         /// The most that a member asked for.
         bytes: usize,
     },
+    /// An alignment is more than the whole heap's.
+    #[error("the symmetric heap cannot align an array to {align} bytes: ask for less")]
+    BadAlignment {
+        /// The alignment that was asked for.
+        align: usize,
+    },
     /// This PE's part of a [`Pool`](crate::Pool) is full.
     #[error("this PE's part of the pool has no room for {len} elements: free a block, or give the pool a larger array")]
     PoolFull {

@@ -43,6 +43,17 @@ fn the_first_allocation_that_fails_prints_one_line_for_the_job() {
 }
 
 #[test]
+fn an_impossible_alignment_is_not_blamed_on_the_room() {
+    for layout in LAYOUTS {
+        let job = Job::new(program(), layout).arg("an_alignment_is_impossible").env("SHMEM_SYMMETRIC_SIZE", "16m");
+        has_one_line(
+            job.run().exits_with(0),
+            &["cannot align a block to 1152921504606846976 bytes", "16777216 at most"],
+        );
+    }
+}
+
+#[test]
 fn the_line_says_what_set_the_limit() {
     let limits =
         [("true", "over its"), ("ulimit -v 1048576", "ulimit -v (1 GiB)"), ("ulimit -f 204800", "ulimit -f (")];

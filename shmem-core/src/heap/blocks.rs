@@ -1,7 +1,6 @@
 //! Blocks of one PE, of a group and of a team. They grow from the top of the heap, where they do not move the symmetric
 //! ones. The heap has one address on all PEs, so a block's pointer works in any operation aimed at its PE.
 
-use std::cell::Cell;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,7 +9,7 @@ use crate::event::Family;
 use crate::runtime::Runtime;
 use crate::team::Signature;
 use crate::tuning::ROUNDS_IN_GAPS;
-use crate::{CollectiveGuard, Ctx, Routine, fail, report};
+use crate::{CollectiveGuard, Ctx, Routine, fail};
 
 /// In a vote, instead of a block.
 const NO_ROOM: usize = usize::MAX;
@@ -20,30 +19,12 @@ pub(crate) fn vote_without_room(runtime: &Runtime) -> usize {
     NO_ROOM - runtime.placement.me
 }
 
-/// The PE whose `vote_without_room` this is.
-pub(crate) fn lacking_pe(vote: usize) -> Option<usize> {
-    Some(NO_ROOM - vote).filter(|&pe| pe <= i32::MAX as usize)
+/// The failure that a vote stands for, if it came from `vote_without_room`.
+pub(crate) fn failure_in(vote: usize) -> Option<NoRoom> {
+    Some(NoRoom { pe: (NO_ROOM - vote).try_into().ok()? })
 }
 
-thread_local!(static IS_TENTATIVE: Cell<bool> = const { Cell::new(false) });
-
-/// Runs an allocation whose failure the program will not see, and which so prints no line.
-pub fn tentatively<T>(allocate: impl FnOnce() -> T) -> T {
-    let before = IS_TENTATIVE.replace(true);
-    let result = allocate();
-    IS_TENTATIVE.set(before);
-    result
-}
-
-/// For every PE that learns that `pe` had no room for `size` bytes. The first time, that one says which limit it met.
-#[cold]
-pub(crate) fn explain_shortage(routine: Routine, runtime: &Runtime, size: usize, pe: usize) {
-    if !IS_TENTATIVE.get() && !runtime.space.has_explained_limit.swap(true, Relaxed) && pe == runtime.placement.me {
-        report(routine, format_args!("the heap has no room for {size} bytes: {}", runtime.space.heap_shortage()));
-    }
-}
-
-/// A member could not get its block, so none has one.
+/// A PE could not get its block, so none has one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the heap of PE {pe} has no room for its block: free some, or raise SHMEM_SYMMETRIC_SIZE")]
 pub struct NoRoom {
@@ -51,19 +32,25 @@ pub struct NoRoom {
     pub pe: i32,
 }
 
-/// A block of this PE alone, or null if `size` is 0 or there is no room. It is aligned to 16 bytes, and to 64 if
-/// `size` is a multiple of 64.
-pub fn allocate_local(routine: Routine, size: usize) -> *mut u8 {
+impl NoRoom {
+    /// Which limit the block met, and the cure, for a front end whose program is about to see the failure. Only that PE
+    /// gets it, and only at the first failure that it asks about, so that a job prints one line.
+    #[cold]
+    pub fn shortage(self, routine: Routine) -> Option<String> {
+        let Runtime { space, placement, .. } = Runtime::get(routine);
+        let is_first = !space.has_explained_limit.swap(true, Relaxed);
+        (is_first && self.pe as usize == placement.me).then(|| space.heap_shortage())
+    }
+}
+
+/// A block of this PE alone, or null if `size` is 0. It is aligned to 16 bytes, and to 64 if `size` is a multiple of 64.
+pub fn allocate_local(routine: Routine, size: usize) -> Result<*mut u8, NoRoom> {
     let runtime = Runtime::get(routine);
     if size == 0 {
-        return null_mut();
+        return Ok(null_mut());
     }
-    events::allocate(routine, (Family::Local, None), 0, size, &mut |size| {
-        let block = runtime.space.heap.lock().allocate_high(size, Family::Local);
-        if block.is_none() {
-            explain_shortage(routine, runtime, size, runtime.placement.me);
-        }
-        block
+    events::allocate(routine, (Family::Local, None), 0, size, |size| {
+        runtime.space.heap.lock().allocate_high(size, Family::Local).ok_or(NoRoom { pe: runtime.placement.me as i32 })
     })
 }
 
@@ -71,12 +58,8 @@ impl CollectiveGuard<'_> {
     /// Gives each member a block of its own `size`, aligned like a local one, and fills `blocks`, which has an entry
     /// for each member. An entry is null for size 0, and all are on failure. Ends with a barrier.
     pub fn allocate_group(self, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
-        let mut result = Ok(());
-        events::allocate(self.routine(), (Family::Group, Some(self)), 0, size, &mut |size| {
-            result = self.try_group(size, blocks);
-            result.is_ok().then(|| blocks[self.rank].addr())
-        });
-        result
+        let attempt = |size| self.try_group(size, blocks).map(|()| blocks[self.rank].addr());
+        events::allocate(self.routine(), (Family::Group, Some(self)), 0, size, attempt).map(drop)
     }
 
     fn try_group(self, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
@@ -91,26 +74,26 @@ impl CollectiveGuard<'_> {
             heap.lock().free_high(mine, Family::Group);
         }
         blocks.fill(null_mut());
-        explain_shortage(self.routine(), self.runtime, size, self.members.pe(rank));
         Err(NoRoom { pe: self.members.pe(rank) as i32 })
     }
 
-    /// A block at the same address on every member, aligned like a local one, or null on every member. Ends with a
+    /// A block at the same address on every member, aligned like a local one, or null if `size` is 0. Ends with a
     /// barrier.
-    pub fn allocate(self, size: usize) -> *mut u8 {
-        events::allocate(self.routine(), (Family::Team, Some(self)), 0, size, &mut |size| self.find_place(size))
+    pub fn allocate(self, size: usize) -> Result<*mut u8, NoRoom> {
+        let block = events::allocate(self.routine(), (Family::Team, Some(self)), 0, size, |size| self.find_place(size));
+        if size == 0 { Ok(null_mut()) } else { block }
     }
 
-    fn find_place(self, size: usize) -> Option<usize> {
+    fn find_place(self, size: usize) -> Result<usize, NoRoom> {
         // Each member reserves its first fit. All then try again from the deepest of those, until they coincide.
         let (mut least_depth, mut rounds) = (0, 0);
-        let pe = loop {
+        loop {
             match self.try_from(size, least_depth) {
-                Ok(address) => return Some(address),
+                Ok(address) => return Ok(address),
                 Err(vote) => least_depth = vote,
             }
-            if let Some(pe) = lacking_pe(least_depth) {
-                break pe;
+            if let Some(failure) = failure_in(least_depth) {
+                return Err(failure);
             }
             rounds += 1;
             // Members whose gaps alternate would need a round for each gap. Only a full heap is searched to the end.
@@ -118,14 +101,10 @@ impl CollectiveGuard<'_> {
                 let mine = self.runtime.space.heap.lock().depth_below_all(size) as u64;
                 let [below_all, _] = self.barrier_with_max(Signature::team_allocate(size), [mine, 0]);
                 if let Ok(address) = self.try_from(size, below_all as usize) {
-                    return Some(address);
+                    return Ok(address);
                 }
             }
-        };
-        if size > 0 {
-            explain_shortage(self.routine(), self.runtime, size, pe);
         }
-        None
     }
 
     /// One round, which ends alike on every member: with the block, or with the vote that won.

@@ -6,34 +6,41 @@ mod events;
 
 use crate::data::copy;
 use crate::event::Family;
-use crate::heap::blocks::{explain_shortage, lacking_pe, not_a_block, vote_without_room};
+use crate::heap::blocks::{NoRoom, failure_in, not_a_block, vote_without_room};
 use crate::runtime::Runtime;
 use crate::team::Signature;
 use crate::{CollectiveGuard, Routine, fail};
 
 const SYMMETRIC: events::Owners = (Family::Symmetric, None);
 
-/// A block at the same address on every PE, or null on every PE.
-pub fn allocate(world: CollectiveGuard, size: usize, align: usize, zeroed: bool) -> *mut u8 {
+/// A block at the same address on every PE, or null if `size` is 0. All PEs fail if one does.
+#[inline(always)]
+pub fn allocate(world: CollectiveGuard, size: usize, align: usize, zeroed: bool) -> Result<*mut u8, NoRoom> {
     assert!(world.is_world());
     if size <= world.runtime.zero_unless_observed {
         return allocate_rarely(world, size, align, zeroed);
     }
-    attempt(world, size, align, zeroed).unwrap_or(0) as *mut u8
+    Ok(attempt(world, size, align, zeroed)? as *mut u8)
 }
 
 #[cold]
-fn allocate_rarely(world: CollectiveGuard, size: usize, align: usize, zeroed: bool) -> *mut u8 {
+fn allocate_rarely(world: CollectiveGuard, size: usize, align: usize, zeroed: bool) -> Result<*mut u8, NoRoom> {
     if size == 0 {
-        return std::ptr::null_mut();
+        return Ok(std::ptr::null_mut());
     }
-    events::allocate(world.routine(), SYMMETRIC, 0, size, &mut |size| attempt(world, size, align, zeroed))
+    events::allocate(world.routine(), SYMMETRIC, 0, size, |size| attempt(world, size, align, zeroed))
 }
 
 #[inline(always)]
-fn attempt(world: CollectiveGuard, size: usize, align: usize, zeroed: bool) -> Option<usize> {
+fn attempt(world: CollectiveGuard, size: usize, align: usize, zeroed: bool) -> Result<usize, NoRoom> {
     let heap = &world.runtime.space.heap;
     agree(world, size, align.is_power_of_two().then(|| heap.lock().allocate(size, align, zeroed)).flatten())
+}
+
+/// A block that was to be aligned to more than this has failed for that reason, however much room there is.
+pub fn largest_alignment(routine: Routine) -> usize {
+    let heap = Runtime::get(routine).space.heap_range();
+    1 << heap.start.trailing_zeros().min(heap.len().ilog2())
 }
 
 /// # Safety
@@ -66,39 +73,39 @@ fn retire(world: CollectiveGuard, block: *mut u8) {
     runtime.teams.active_sets.forget(routine, block.addr()..block.addr() + len);
 }
 
-/// Changes a block's size, moving it if need be. On failure it returns null, and the block stays.
+/// Changes a block's size, moving it if need be. On failure the block stays.
 ///
 /// # Safety
 /// The guard is the world's, and if it succeeds no PE uses the old address afterwards.
-pub unsafe fn reallocate(world: CollectiveGuard, block: *mut u8, size: usize) -> *mut u8 {
+pub unsafe fn reallocate(world: CollectiveGuard, block: *mut u8, size: usize) -> Result<*mut u8, NoRoom> {
     if block.is_null() {
         return allocate(world, size, 1, false);
     }
     if size == 0 {
         // SAFETY: the caller's promise.
         unsafe { free(world, block) };
-        return std::ptr::null_mut();
+        return Ok(std::ptr::null_mut());
     }
     // SAFETY: the caller's promise.
-    let resize = &mut |size| unsafe { resize(world, block, size) };
+    let resize = |size| unsafe { resize(world, block, size) };
     events::allocate(world.routine(), SYMMETRIC, block.addr(), size, resize)
 }
 
 /// # Safety
 /// As for `reallocate`.
-unsafe fn resize(world: CollectiveGuard, block: *mut u8, size: usize) -> Option<usize> {
+unsafe fn resize(world: CollectiveGuard, block: *mut u8, size: usize) -> Result<usize, NoRoom> {
     let (routine, runtime) = (world.routine(), world.runtime);
     let old_len = len_of(routine, runtime, block);
     let (heap, signature) = (&runtime.space.heap, Signature::reallocate(size));
     if size <= old_len {
         world.barrier_as(signature);
         heap.lock().resize(block.addr(), size);
-        return Some(block.addr());
+        return Ok(block.addr());
     }
     // Growing disturbs nobody, so it can come before the barrier, which then carries the vote.
     let is_stuck = heap.lock().resize(block.addr(), size).is_none();
     if world.barrier_with_max(signature, [is_stuck.into()]) == [0] {
-        return Some(block.addr());
+        return Ok(block.addr());
     }
     heap.lock().resize(block.addr(), old_len);
     let new = heap.lock().allocate(size, 1, false);
@@ -107,7 +114,7 @@ unsafe fn resize(world: CollectiveGuard, block: *mut u8, size: usize) -> Option<
         unsafe { copy::bytes(new as *mut u8, block, old_len) };
     }
     let new = agree(world, size, new);
-    if new.is_some() {
+    if new.is_ok() {
         runtime.teams.active_sets.forget(routine, block.addr()..block.addr() + old_len);
         heap.lock().free(block.addr());
     }
@@ -149,26 +156,25 @@ fn release(routine: Routine, runtime: &Runtime, owners @ (family, _): events::Ow
 }
 
 /// The barrier that ends an allocation. If any PE got no block, all give theirs back. Otherwise they must be the same.
-fn agree(world: CollectiveGuard, size: usize, block: Option<usize>) -> Option<usize> {
+fn agree(world: CollectiveGuard, size: usize, block: Option<usize>) -> Result<usize, NoRoom> {
     let (routine, runtime) = (world.routine(), world.runtime);
     let mine = block.unwrap_or_else(|| vote_without_room(runtime)) as u64;
     let [vote] = world.barrier_with_max(Signature::allocate(size), [mine]);
     match block {
-        Some(address) if vote == mine => Some(address),
-        _ => give_up(routine, runtime, size, block, vote as usize),
+        Some(address) if vote == mine => Ok(address),
+        _ => Err(give_up(routine, runtime, block, vote as usize)),
     }
 }
 
 #[cold]
-fn give_up(routine: Routine, runtime: &Runtime, size: usize, block: Option<usize>, vote: usize) -> Option<usize> {
-    let Some(pe) = lacking_pe(vote) else {
+fn give_up(routine: Routine, runtime: &Runtime, block: Option<usize>, vote: usize) -> NoRoom {
+    let Some(failure) = failure_in(vote) else {
         fail(routine, "PEs gave different alignments or blocks: give the same arguments on every PE")
     };
-    explain_shortage(routine, runtime, size, pe);
     if let Some(address) = block {
         runtime.space.heap.lock().cancel(address);
     }
-    None
+    failure
 }
 
 fn len_of(routine: Routine, runtime: &Runtime, block: *mut u8) -> usize {

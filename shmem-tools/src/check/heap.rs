@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::{RwLock, RwLockWriteGuard};
 use shmem_core::event::{Attempt, Block, Family, Team};
 use shmem_core::job::inspect::Inspector;
-use shmem_core::{Routine, blocks, fail};
+use shmem_core::{Routine, fail};
 
 use super::poison::{self, Poison};
 use crate::Site;
@@ -107,7 +107,7 @@ impl Heap {
         self.is_live(routine, block);
         let mut attempt = |len| attempt(len).map(|start| [start, start + size, start + len]);
         let padded = if size == 0 { 0 } else { size.saturating_add(RED_ZONE) };
-        let edges @ [start, end, limit] = blocks::tentatively(|| attempt(padded)).or_else(|| {
+        let edges @ [start, end, limit] = attempt(padded).or_else(|| {
             self.give_back(holder, 0);
             self.give_back(Some(me), 0);
             attempt(size)

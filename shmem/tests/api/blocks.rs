@@ -93,7 +93,8 @@ fn arrays_keep_their_alignment_and_elements() {
             array.at(next).write(0, &[next, 1, 2]);
             array.resize(team, 5)?;
             assert_eq!(array.at(next).to_vec(), [next, 1, 2, 0, 0]);
-            assert!(array.resize(team, usize::MAX).is_err() && team.array_aligned::<u8>(1, 1 << 63).is_err());
+            assert!(array.resize(team, usize::MAX).is_err());
+            assert_eq!(team.array_aligned::<u8>(1, 1 << 63).err(), Some(Error::BadAlignment { align: 1 << 63 }));
             array.resize(team, 1)?;
             assert_eq!(array.mine().to_vec(), [me]);
         }

@@ -64,3 +64,9 @@ SCENARIO(a_strict_kernel) {
     }
     shmem_finalize();
 }
+
+SCENARIO(an_alignment_is_impossible) {
+    start();
+    CHECK(!shmem_align((size_t)1 << 60, 8) && shmem_align(4 * MIB, 8));
+    shmem_finalize();
+}
