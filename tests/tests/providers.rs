@@ -102,13 +102,24 @@ fn strict_job(cases: &[&str]) -> Job {
 }
 
 /// The double aborts if the library walks into a quirk of the provider that it passes for.
-#[test]
-fn the_quirks_of_real_providers_are_avoided() {
-    for (name, is_direct) in [("efa", true), ("opx", false), ("psm3", false), ("verbs;ofi_rxm", true)] {
-        let job = strict_job(&["transfers", "ordering", "collectives_of_all_sizes"]).env("STRICT_FABRIC_NAME", name);
-        let outcome = job.env("SHMEM_DEBUG", "1").run();
-        assert!(outcome.exits_with(0).stderr.contains(&format!("direct={is_direct}")), "{outcome}");
-    }
+macro_rules! personalities {
+    ($($test:ident: $name:literal, direct = $is_direct:literal;)*) => {$(
+        #[test]
+        fn $test() {
+            let cases = ["transfers", "ordering", "no_update_is_lost", "progress", "threads", "collectives_of_all_sizes"];
+            let outcome = strict_job(&cases).env("STRICT_FABRIC_NAME", $name).env("SHMEM_DEBUG", "1").run();
+            assert!(outcome.exits_with(0).stderr.contains(concat!("direct=", $is_direct)), "{outcome}");
+        }
+    )*};
+}
+
+personalities! {
+    as_verbs: "verbs", direct = true;
+    as_cxi: "cxi", direct = true;
+    as_efa: "efa", direct = true;
+    as_efa_without_rdma: "efa-emulated", direct = false;
+    as_opx: "opx", direct = false;
+    as_psm3: "psm3", direct = false;
 }
 
 #[test]

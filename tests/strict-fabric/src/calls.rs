@@ -1,228 +1,175 @@
-//! The calls that post operations and read completions.
+//! The calls that post messages and RMA, and those that read completions. Each trusts libfabric's contract.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::ptr;
 
-use libfabric_sys::*;
-
-use crate::adapter::Target;
+use crate::abi::*;
 use crate::memory::Buffer;
 use crate::objects::enter;
-use crate::queues::{Finished, Operation, Work};
-use crate::{MAX_MESSAGE, MAX_RMA};
+use crate::operation::{Flags, Operation, Target, Work};
+use crate::personality::Descriptor;
+use crate::settings::personality;
 
-const TRY_AGAIN: isize = -FI_EAGAIN as isize;
+pub type Pointer = *mut c_void;
 
-fn buffer(start: *const c_void, len: usize, descriptor: *mut c_void) -> Buffer {
-    Buffer { start: start as usize, len, descriptor: descriptor as usize }
+pub fn messages() -> *mut fi_ops_msg {
+    table!(fi_ops_msg: recv = receive, recvmsg = receive_message, send = send, sendmsg = send_message, inject = inject)
 }
 
-fn operation(work: Work, buffer: Buffer, peer: fi_addr_t, context: *mut c_void) -> Operation {
-    Operation { work, buffer, peer, context: context as usize, lists: Vec::new() }
+pub fn rma() -> *mut fi_ops_rma {
+    table!(fi_ops_rma: read = read, readmsg = read_message, write = write, writemsg = write_message, inject = inject_write)
+}
+
+pub fn completions() -> *mut fi_ops_cq {
+    table!(fi_ops_cq: read = read_completions, readerr = read_failure, strerror = describe_failure)
+}
+
+pub fn counters() -> *mut CounterCalls {
+    table!(CounterCalls: read = read_counter, read_errors = read_counter_errors)
+}
+
+pub fn buffer(start: *const c_void, len: usize, descriptor: Pointer) -> Buffer {
+    Buffer { start: start as usize, len, descriptor: descriptor as usize }
 }
 
 /// A list of one, and what it holds now.
 fn list<T>(entry: *const T) -> (Buffer, Vec<u8>) {
-    let list = buffer(entry.cast(), size_of::<T>(), ptr::null_mut());
+    let list = buffer(entry.cast(), if entry.is_null() { 0 } else { size_of::<T>() }, Pointer::default());
     (list, list.load())
 }
 
 /// # Safety
 /// The arguments follow libfabric's contract, as in every function below.
-unsafe fn post(endpoint: *mut fid_ep, operation: Operation) -> isize {
+pub unsafe fn post(endpoint: *mut fid_ep, mut operation: Operation, flags: Flags) -> isize {
+    if personality().mode & FI_ASYNC_IOV == 0 {
+        operation.lists.clear();
+    }
     // SAFETY: the caller's promise.
-    let (node, mut queues) = unsafe { enter(endpoint) };
-    let len = operation.buffer.len;
-    match operation.work {
-        Work::Receive => {}
-        Work::Send => require!(len <= MAX_MESSAGE, "a send of {len} bytes exceeds the limit of {MAX_MESSAGE}"),
-        Work::Write { .. } | Work::Read { .. } => {
-            require!(len <= MAX_RMA, "a transfer of {len} bytes exceeds the limit of {MAX_RMA}")
-        }
-        Work::Atomic { .. } => require!(queues.has_atomics, "an atomic, though FI_ATOMIC was not asked for"),
-    }
-    if queues.post(node, operation) { 0 } else { TRY_AGAIN }
+    let mut call = unsafe { enter(endpoint) };
+    let (endpoint, shared) = call.world.endpoint(call.index);
+    let code = endpoint.post(shared, operation, flags);
+    call.world.hand_over();
+    code
 }
 
-unsafe fn from_message(work: Work, message: &fi_msg, flags: u64) -> Operation {
+unsafe fn from_message(work: Work, message: &fi_msg) -> Operation {
     require!(message.iov_count == 1, "{} buffers exceed the limit of 1", message.iov_count);
-    require!(!message.desc.is_null(), "a local buffer has no descriptor");
-    require!(flags & FI_INJECT == 0, "FI_INJECT exceeds the limit of 0 bytes");
     // SAFETY: libfabric's contract.
-    let source = unsafe { buffer((*message.msg_iov).iov_base, (*message.msg_iov).iov_len, *message.desc) };
+    let (local, descriptor) = unsafe { (*message.msg_iov, message.desc.as_ref().copied().unwrap_or_default()) };
+    let local = buffer(local.iov_base, local.iov_len, descriptor);
     let lists = vec![list(message.msg_iov), list(message.desc)];
-    Operation { lists, ..operation(work, source, message.addr, message.context) }
+    Operation { lists, ..Operation::new(work, message.addr, local, message.context as usize) }
 }
 
-pub unsafe extern "C" fn receive(
-    endpoint: *mut fid_ep,
-    start: *mut c_void,
-    len: usize,
-    descriptor: *mut c_void,
-    peer: fi_addr_t,
-    context: *mut c_void,
-) -> isize {
-    // SAFETY: libfabric's contract.
-    unsafe { post(endpoint, operation(Work::Receive, buffer(start, len, descriptor), peer, context)) }
-}
-
-pub unsafe extern "C" fn send(endpoint: *mut fid_ep, message: *const fi_msg, flags: u64) -> isize {
-    // SAFETY: libfabric's contract.
-    unsafe { post(endpoint, from_message(Work::Send, &*message, flags)) }
-}
-
-pub unsafe extern "C" fn write(endpoint: *mut fid_ep, message: *const fi_msg_rma, flags: u64) -> isize {
+unsafe fn from_rma_message(work: fn(Target) -> Work, message: &fi_msg_rma) -> Operation {
+    let fi_msg_rma { msg_iov, desc, iov_count, addr, rma_iov, rma_iov_count, context, data } = *message;
+    require!(rma_iov_count == 1, "{rma_iov_count} targets exceed the limit of 1");
     // SAFETY: libfabric's contract.
     unsafe {
-        let fi_msg_rma { msg_iov, desc, iov_count, addr, rma_iov, rma_iov_count, context, data } = *message;
-        require!(rma_iov_count == 1, "{rma_iov_count} targets exceed the limit of 1");
-        let target = Target { key: (*rma_iov).key, address: (*rma_iov).addr };
-        let work = Work::Write { target, delivered: flags & FI_DELIVERY_COMPLETE != 0 };
-        let mut operation = from_message(work, &fi_msg { msg_iov, desc, iov_count, addr, context, data }, flags);
-        require!((*rma_iov).len == operation.buffer.len, "a write's source and target differ in length");
+        let work = work(Target { key: (*rma_iov).key, address: (*rma_iov).addr });
+        let mut operation = from_message(work, &fi_msg { msg_iov, desc, iov_count, addr, context, data });
+        require!((*rma_iov).len == operation.len(), "a transfer's source and destination differ in length");
         operation.lists.push(list(rma_iov));
-        post(endpoint, operation)
+        operation
     }
 }
 
-pub unsafe extern "C" fn read(
-    endpoint: *mut fid_ep,
-    start: *mut c_void,
-    len: usize,
-    descriptor: *mut c_void,
-    peer: fi_addr_t,
-    address: u64,
-    key: u64,
-    context: *mut c_void,
-) -> isize {
-    let work = Work::Read { target: Target { key, address } };
-    // SAFETY: libfabric's contract.
-    unsafe { post(endpoint, operation(work, buffer(start, len, descriptor), peer, context)) }
+/// Defines calls that post the operation given, with the flags given.
+macro_rules! posts {
+    ($($name:ident($($argument:ident: $type:ty),*) = $operation:expr, $flags:expr;)*) => {$(
+        unsafe extern "C" fn $name(endpoint: *mut fid_ep, $($argument: $type),*) -> isize {
+            // SAFETY: libfabric's contract.
+            unsafe { post(endpoint, $operation, $flags) }
+        }
+    )*};
+}
+pub(crate) use posts;
+
+posts! {
+    receive(start: Pointer, len: usize, desc: Pointer, peer: fi_addr_t, context: Pointer)
+        = Operation::new(Work::Receive, peer, buffer(start, len, desc), context as usize), Flags::Default;
+    receive_message(message: *const fi_msg, flags: u64) = from_message(Work::Receive, &*message), Flags::Given(flags);
+
+    send(start: *const c_void, len: usize, desc: Pointer, peer: fi_addr_t, context: Pointer)
+        = Operation::new(Work::Send, peer, buffer(start, len, desc), context as usize), Flags::Default;
+    send_message(message: *const fi_msg, flags: u64) = from_message(Work::Send, &*message), Flags::Given(flags);
+    inject(start: *const c_void, len: usize, peer: fi_addr_t)
+        = Operation::new(Work::Send, peer, buffer(start, len, Pointer::default()), 0), Flags::Inject;
+
+    read(start: Pointer, len: usize, desc: Pointer, peer: fi_addr_t, address: u64, key: u64, context: Pointer)
+        = Operation::new(Work::Read(Target { key, address }), peer, buffer(start, len, desc), context as usize),
+        Flags::Default;
+    read_message(message: *const fi_msg_rma, flags: u64) = from_rma_message(Work::Read, &*message), Flags::Given(flags);
+
+    write(start: *const c_void, len: usize, desc: Pointer, peer: fi_addr_t, address: u64, key: u64, context: Pointer)
+        = Operation::new(Work::Write(Target { key, address }), peer, buffer(start, len, desc), context as usize),
+        Flags::Default;
+    write_message(message: *const fi_msg_rma, flags: u64) = from_rma_message(Work::Write, &*message), Flags::Given(flags);
+    inject_write(start: *const c_void, len: usize, peer: fi_addr_t, address: u64, key: u64)
+        = Operation::new(Work::Write(Target { key, address }), peer, buffer(start, len, Pointer::default()), 0),
+        Flags::Inject;
 }
 
-pub unsafe extern "C" fn fetch_atomic(
-    endpoint: *mut fid_ep,
-    operand: *const c_void,
-    count: usize,
-    descriptor: *mut c_void,
-    result: *mut c_void,
-    result_descriptor: *mut c_void,
-    peer: fi_addr_t,
-    address: u64,
-    key: u64,
-    datatype: fi_datatype,
-    op: fi_op,
-    context: *mut c_void,
-) -> isize {
-    require!(op != FI_CSWAP, "FI_CSWAP needs fi_compare_atomic");
-    // SAFETY: libfabric's contract. The operand stands in for the value to compare, which only FI_CSWAP uses.
-    unsafe {
-        compare_atomic(
-            endpoint,
-            operand,
-            count,
-            descriptor,
-            operand,
-            descriptor,
-            result,
-            result_descriptor,
-            peer,
-            address,
-            key,
-            datatype,
-            op,
-            context,
-        )
+unsafe extern "C" fn read_completions(cq: *mut fid_cq, entries: Pointer, room: usize) -> isize {
+    // SAFETY: libfabric's contract.
+    let mut call = unsafe { enter(cq) };
+    let (world, queue) = (&mut *call.world, call.index);
+    world.poll(|endpoint| endpoint.uses(queue));
+    let (size, mut count) = (world.shared.queue(queue).entry_size, 0);
+    while count < room
+        && let Some(completion) = world.complete(queue, false)
+    {
+        // SAFETY: there is room for it, and every format is a start of this one.
+        unsafe { entries.byte_add(count * size).copy_from((&raw const completion.entry).cast(), size) };
+        count += 1;
+    }
+    match world.shared.queue(queue).completions.front() {
+        _ if count > 0 => count as isize,
+        Some(first) if first.error != 0 => -(FI_EAVAIL as isize),
+        Some(_) => 0,
+        None => TRY_AGAIN,
     }
 }
 
-pub unsafe extern "C" fn compare_atomic(
-    endpoint: *mut fid_ep,
-    operand: *const c_void,
-    count: usize,
-    descriptor: *mut c_void,
-    compare: *const c_void,
-    compare_descriptor: *mut c_void,
-    result: *mut c_void,
-    result_descriptor: *mut c_void,
-    peer: fi_addr_t,
-    address: u64,
-    key: u64,
-    datatype: fi_datatype,
-    op: fi_op,
-    context: *mut c_void,
-) -> isize {
-    require!(count == 1, "an atomic on {count} words exceeds the limit of 1");
-    let Some(width) = width(datatype) else { return -libc::EOPNOTSUPP as isize };
-    let (operand, compare) = (buffer(operand, width, descriptor), buffer(compare, width, compare_descriptor));
-    let work = Work::Atomic { target: Target { key, address }, op, operand, compare };
+unsafe extern "C" fn read_failure(cq: *mut fid_cq, entry: *mut fi_cq_err_entry, _flags: u64) -> isize {
     // SAFETY: libfabric's contract.
-    unsafe { post(endpoint, operation(work, buffer(result, width, result_descriptor), peer, context)) }
-}
-
-fn width(datatype: fi_datatype) -> Option<usize> {
-    match datatype {
-        FI_UINT32 => Some(4),
-        FI_UINT64 => Some(8),
-        _ => None,
-    }
-}
-
-pub unsafe extern "C" fn query_atomic(
-    _: *mut fid_domain,
-    datatype: fi_datatype,
-    _: fi_op,
-    attributes: *mut fi_atomic_attr,
-    _flags: u64,
-) -> c_int {
-    let Some(size) = width(datatype) else { return -libc::EOPNOTSUPP };
+    let mut call = unsafe { enter(cq) };
+    let Some(failure) = call.world.complete(call.index, true) else { return TRY_AGAIN };
+    let (op_context, flags) = (failure.entry.context as Pointer, failure.entry.flags);
     // SAFETY: libfabric's contract.
-    unsafe { *attributes = fi_atomic_attr { count: 1, size } };
-    0
-}
-
-pub unsafe extern "C" fn read_completions(cq: *mut fid_cq, entries: *mut c_void, room: usize) -> isize {
-    // SAFETY: libfabric's contract.
-    let (node, mut queues) = unsafe { enter(cq) };
-    queues.progress(node);
-    let count = queues.finished.iter().take(room).take_while(|finished| finished.outcome.is_ok()).count();
-    for index in 0..count {
-        let Some(Finished { operation, outcome: Ok(len) }) = queues.complete() else { unreachable!("it was counted") };
-        let entry = fi_cq_msg_entry { op_context: operation.context as *mut c_void, flags: operation.flag(), len };
-        // SAFETY: there is room for it.
-        unsafe { entries.cast::<fi_cq_msg_entry>().add(index).write(entry) };
-    }
-    match count {
-        0 if queues.finished.is_empty() => TRY_AGAIN,
-        0 => -(FI_EAVAIL as isize),
-        _ => count as isize,
-    }
-}
-
-pub unsafe extern "C" fn read_failure(cq: *mut fid_cq, entry: *mut fi_cq_err_entry, _flags: u64) -> isize {
-    // SAFETY: libfabric's contract.
-    let (_, mut queues) = unsafe { enter(cq) };
-    let Some(&Finished { outcome: Err(err), .. }) = queues.finished.front() else { return TRY_AGAIN };
-    let operation = queues.complete().expect("there is one").operation;
-    let (op_context, flags) = (operation.context as *mut c_void, operation.flag());
-    // SAFETY: libfabric's contract.
-    unsafe { *entry = fi_cq_err_entry { op_context, flags, err, ..Default::default() } };
+    unsafe { *entry = fi_cq_err_entry { op_context, flags, err: failure.error, ..Default::default() } };
     1
 }
 
-pub extern "C" fn describe_failure(
-    _: *mut fid_cq,
-    _: c_int,
-    _: *const c_void,
-    _: *mut c_char,
-    _: usize,
-) -> *const c_char {
+extern "C" fn describe_failure(_: *mut fid_cq, _: c_int, _: *const c_void, _: *mut c_char, _: usize) -> *const c_char {
     c"the peer's endpoint is gone".as_ptr()
 }
 
-pub unsafe extern "C" fn try_wait(fabric: *mut fid_fabric, _: *mut *mut fid, _count: c_int) -> c_int {
-    require!(!crate::exports::passes_for(&[c"psm2", c"psm3"]), "a sleep on a descriptor that no arrival signals");
+unsafe extern "C" fn read_counter(counter: *mut fid) -> u64 {
     // SAFETY: libfabric's contract.
-    let (node, mut queues) = unsafe { enter(fabric) };
-    if queues.arm(node) { 0 } else { -FI_EAGAIN }
+    let mut call = unsafe { enter(counter) };
+    let (world, index) = (&mut *call.world, call.index);
+    world.poll(|endpoint| endpoint.counters.iter().any(|(counter, _)| *counter == index));
+    world.shared.counts.observe(world.shared.counters[index].stamp);
+    world.shared.counters[index].done
+}
+
+unsafe extern "C" fn read_counter_errors(counter: *mut fid) -> u64 {
+    // SAFETY: libfabric's contract.
+    let call = unsafe { enter(counter) };
+    call.world.shared.counters[call.index].failed
+}
+
+pub unsafe extern "C" fn try_wait(_: *mut fid_fabric, queues: *mut *mut fid, count: c_int) -> c_int {
+    require!(personality().descriptor == Descriptor::Works, "a sleep on a descriptor that no arrival signals");
+    for place in 0..count as usize {
+        // SAFETY: libfabric's contract.
+        let mut call = unsafe { enter(*queues.add(place)) };
+        let (world, queue) = (&mut *call.world, call.index);
+        let mut endpoints = world.endpoints.iter().flatten().filter(|endpoint| endpoint.uses(queue));
+        let are_idle = endpoints.all(|endpoint| endpoint.is_idle(&world.shared));
+        if !world.shared.queue(queue).arm(are_idle) {
+            return -FI_EAGAIN;
+        }
+    }
+    0
 }

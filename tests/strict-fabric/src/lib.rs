@@ -1,8 +1,11 @@
 //! A stand-in for libfabric, loaded with `SHMEM_OFI_LIBRARY`, for what TCP forgives and RDMA providers do not.
 //!
-//! Its one provider, `strict`, joins the processes of one network namespace. It demands every registration mode and
-//! context mode, has small limits, refuses posts at random, reads buffers late and keeps no order. A broken rule
-//! aborts the process with a line that starts `strict-fabric:`. `STRICT_FABRIC_SEED` varies the random choices.
+//! Its one provider joins the processes of one network namespace, and has one of the personalities in `personality`.
+//! It takes every liberty that the personality allows, and counts what is asked of it. A broken rule aborts the process
+//! with a line that starts `strict-fabric:`. `settings` lists its variables.
+//!
+//! The source of an operation does an adapter's work itself, in the target's memory, so that work goes on while the
+//! target is stopped. All else travels on sockets, which the target reads only when it polls.
 
 #![expect(unsafe_code)]
 
@@ -15,17 +18,31 @@ macro_rules! require {
     };
 }
 
-mod adapter;
-mod calls;
-mod exports;
-mod memory;
-mod node;
-mod objects;
-mod queues;
+/// Makes a table of calls, with the slots named and the rest empty.
+macro_rules! table {
+    ($type:ident: $($slot:ident = $function:path),*) => {
+        Box::into_raw(Box::new($type { size: size_of::<$type>(), $($slot: Some($function),)* ..Default::default() }))
+    };
+}
 
-const MAX_MESSAGE: usize = 8 << 10;
-const MAX_RMA: usize = 64 << 10;
-const QUEUE_DEPTH: usize = 16;
+mod abi;
+mod atomics;
+mod calls;
+mod completions;
+mod counts;
+mod endpoint;
+mod exports;
+mod info;
+mod memory;
+mod objects;
+mod operation;
+mod personality;
+mod receive;
+mod settings;
+mod target;
+mod transmit;
+mod wire;
+mod world;
 
 fn broken(rule: std::fmt::Arguments) -> ! {
     let line = format!("strict-fabric: {rule}\n");
