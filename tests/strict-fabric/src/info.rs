@@ -153,7 +153,8 @@ pub unsafe extern "C" fn get(
         let mut entry = answer;
         let subnet = if SETTINGS.subnets { format!("{adapter}") } else { String::new() };
         (entry.info.next, entry.info.nic) = (next, nic(adapter));
-        entry.domain.name = forever(domain_name(adapter));
+        entry.domain.name =
+            forever(if provider == personality().provider { domain_name(adapter) } else { "cxi0".into() });
         entry.fabric.name = forever(format!("{}{subnet}", personality().fabric));
         entry.fabric.prov_name = provider.as_ptr().cast_mut();
         entry.publish()

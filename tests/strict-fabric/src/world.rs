@@ -142,8 +142,8 @@ impl World {
         let completion = completions.pop_front_if(|first| (first.error != 0) == is_failure)?;
         self.shared.counts.observe(completion.stamp);
         if let Some(operation) = &completion.ends {
-            operation.require_lists_kept();
             self.shared.contexts.give_back(operation.context);
+            operation.require_lists_kept();
         }
         Some(completion)
     }
