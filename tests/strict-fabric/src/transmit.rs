@@ -164,7 +164,8 @@ impl Endpoint {
                     self.wires.send(wire, &Frame::Hello(self.name), stamp);
                 }
             }
-            while (pace != Pace::Polled || shared.random.u8(..3) != 0)
+            // A count of the user's instructions must not depend on how often it polls in vain.
+            while (pace != Pace::Polled || shared.counts.is_counting() || shared.random.u8(..3) != 0)
                 && let Some(place) = self.choose(shared, peer, pace)
             {
                 self.advance(shared, peer, place, pace);
