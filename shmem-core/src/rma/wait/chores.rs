@@ -1,15 +1,30 @@
 //! Work that a thread must keep doing while it waits for another PE's program, because that PE may be waiting for it.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::rma::nest::Nest;
-use crate::tuning::CHORES_AFTER;
+use crate::tuning::{CHORES_AFTER, DRIVE_AFTER, SLEEP};
 
-thread_local!(static CHORES: Nest = const { Nest::new() });
+thread_local! {
+    static CHORES: Nest = const { Nest::new() };
+    static DRIVEN: Nest = const { Nest::new() };
+}
 
 /// Runs `work`, in whose long waits this thread calls `chore` again and again.
 pub fn with<R>(chore: &dyn Fn(), work: impl FnOnce() -> R) -> R {
     CHORES.with(|chores| chores.holding(chore, work))
+}
+
+/// Runs `work`, in whose waits this thread keeps another library moving by calling `poll`. MPI needs that, as a message
+/// advances only while both its ends are inside it. Unlike a chore, this starts soon, and the wait hardly sleeps.
+#[inline]
+pub fn driving<R>(poll: &dyn Fn(), work: impl FnOnce() -> R) -> R {
+    DRIVEN.with(|driven| driven.holding(poll, work))
+}
+
+/// A library that this thread drives wakes nobody, and may move only one fragment of a message for each poll.
+pub(super) fn longest_sleep() -> Duration {
+    if DRIVEN.with(Nest::is_empty) { SLEEP.end } else { SLEEP.start }
 }
 
 /// Does this thread's chores now, for a program that waits in a loop of its own.
@@ -21,7 +36,14 @@ pub fn run() {
 /// For a wait whose condition is still false. `since` is the wait's own, and starts as `None`.
 #[inline(never)]
 pub(super) fn run_if_due(since: &mut Option<Instant>) {
-    if !CHORES.with(Nest::is_empty) && since.get_or_insert_with(Instant::now).elapsed() > CHORES_AFTER {
+    if CHORES.with(Nest::is_empty) && DRIVEN.with(Nest::is_empty) {
+        return;
+    }
+    let waited = since.get_or_insert_with(Instant::now).elapsed();
+    if waited > DRIVE_AFTER {
+        DRIVEN.with(Nest::call_all);
+    }
+    if waited > CHORES_AFTER {
         run();
     }
 }

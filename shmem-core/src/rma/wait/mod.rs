@@ -226,7 +226,9 @@ fn sleep(runtime: &Runtime, since: Instant, condition: &mut dyn FnMut() -> bool,
         if runtime.exit_handlers_began.get().is_some_and(|&began| now - since.max(began) > EXIT_HANDLER_TIMEOUT) {
             fail(Routine(&"exit handler"), "waits for other PEs");
         }
-        control.waiters.sleep(rings, Some(((now - since) / SLEEP_FRACTION).clamp(SLEEP.start, SLEEP.end)));
+        control
+            .waiters
+            .sleep(rings, Some(((now - since) / SLEEP_FRACTION).clamp(SLEEP.start, chores::longest_sleep())));
         let is_quick = control.waiters.rings() != rings && now.elapsed() < QUICK_WAKE;
         quick_wakes = if is_quick { quick_wakes + 1 } else { 0 };
     }
