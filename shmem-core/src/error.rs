@@ -43,7 +43,7 @@ pub fn use_words(words: Words) {
 }
 
 pub(crate) fn words() -> &'static Words {
-    WORDS.get().unwrap_or(&Words {
+    REPLACED_WORDS.get().or(WORDS.get()).unwrap_or(&Words {
         allocator: "the symmetric heap",
         finalizing: "finishing",
         finalized: "has finished",
@@ -53,6 +53,13 @@ pub(crate) fn words() -> &'static Words {
         too_late: "called after this PE has finished, or in a forked child",
         free: ["all PEs", "its team", "its group", "the routine for local blocks"],
     })
+}
+
+static REPLACED_WORDS: OnceLock<Words> = OnceLock::new();
+
+/// For a front end that starts the job, and whose program may know nothing of the one that gave its words first.
+pub fn replace_words(words: Words) {
+    _ = REPLACED_WORDS.set(words);
 }
 
 /// How a process that has joined a job reports a failure.

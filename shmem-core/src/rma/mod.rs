@@ -19,6 +19,7 @@ pub mod array;
 mod atomics;
 pub(crate) mod context;
 mod events;
+mod near;
 mod nest;
 pub(crate) mod remote;
 pub(crate) mod route;
@@ -27,6 +28,7 @@ pub mod wait;
 
 pub use self::array::Strides;
 pub use self::atomics::Signal;
+pub use self::near::is_near;
 pub use self::remote::Return;
 pub(crate) use self::route::{Access, Place};
 pub use self::route::{is_accessible, is_pe_accessible, pointer, require_symmetric};

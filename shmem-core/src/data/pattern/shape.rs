@@ -29,6 +29,23 @@ impl Shape {
     /// Elements of `size` bytes. Strides count elements, and the order of the dimensions does not matter.
     #[inline]
     pub fn new(size: usize, counts: &[usize], remote: &[isize], local: &[isize]) -> Result<Self, BadShape> {
+        Self::with_unit(size, size, counts, remote, local)
+    }
+
+    /// As `new`, for runs of `len` bytes whose strides count bytes.
+    #[inline]
+    pub fn of_runs(len: usize, counts: &[usize], remote: &[isize], local: &[isize]) -> Result<Self, BadShape> {
+        Self::with_unit(len, 1, counts, remote, local)
+    }
+
+    #[inline(always)]
+    fn with_unit(
+        size: usize,
+        unit: usize,
+        counts: &[usize],
+        remote: &[isize],
+        local: &[isize],
+    ) -> Result<Self, BadShape> {
         if counts.len() > MAX_DIMS {
             return Err(BadShape::TooManyDims(counts.len()));
         } else if remote.len() != counts.len() || local.len() != counts.len() {
@@ -36,7 +53,7 @@ impl Shape {
         }
         let mut shape = Self { run: 0, rank: 0, dims: [Dim::default(); MAX_DIMS] };
         if size != 0 && !counts.contains(&0) {
-            shape.fill(size, counts, remote, local).ok_or(BadShape::TooLarge)?;
+            shape.fill(size, unit, counts, remote, local).ok_or(BadShape::TooLarge)?;
             shape.merge();
         }
         Ok(shape)
@@ -44,12 +61,12 @@ impl Shape {
 
     /// `None` unless the section's bytes, and its span on each side, fit in an `isize`.
     #[inline]
-    fn fill(&mut self, size: usize, counts: &[usize], remote: &[isize], local: &[isize]) -> Option<()> {
+    fn fill(&mut self, size: usize, unit: usize, counts: &[usize], remote: &[isize], local: &[isize]) -> Option<()> {
         self.run = size;
-        let size = isize::try_from(size).ok()?;
+        let (size, unit) = (isize::try_from(size).ok()?, isize::try_from(unit).ok()?);
         let (mut bytes, mut spans) = (size, [size; 2]);
         for ((&count, remote), local) in counts.iter().zip(remote).zip(local).filter(|((count, _), _)| **count > 1) {
-            let dim = Dim { count, remote: remote.checked_mul(size)?, local: local.checked_mul(size)? };
+            let dim = Dim { count, remote: remote.checked_mul(unit)?, local: local.checked_mul(unit)? };
             let count = isize::try_from(count).ok()?;
             bytes = bytes.checked_mul(count)?;
             for (span, stride) in spans.iter_mut().zip([dim.remote, dim.local]) {
