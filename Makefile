@@ -9,6 +9,7 @@
 #
 # The first three install no packages: they print the command for what is missing. The demo, the tests and the benchmarks
 # install what they need, unless SETUP=true is given. PROFILE=quick builds faster and runs slower.
+# ARMCI is built for each MPI that is found, and for the one whose compiler MPICC= names.
 # GLIBC=DIR links against the glibc in that sysroot. FEATURES=portable leaves out the code that is x86-64's alone.
 
 PREFIX ?= /usr/local
@@ -45,6 +46,7 @@ stage:
 	$(CARGO_FLAGS) cargo build --profile $(PROFILE) --target-dir target --features '$(FEATURES)' \
 	    -p ferrite -p oshrun -p ferrite-packaging
 	@$(MAKE) --no-print-directory derived
+	@MPICC='$(MPICC)' AR='$(AR)' LDFLAGS='$(GLIBC_LIBS) $(GLIBC_FLAGS) $(LDFLAGS)' scripts/build-armci $(BUILD) $(SONAME)
 	@$(call install-tree,$(STAGE))
 
 # Under sudo there is seldom a cargo, and what the user has built is installed.
@@ -100,13 +102,13 @@ clean:
 derived: $(addprefix $(BUILD)/,$(SONAME) libshmem.a shmem.pc shmem-config.cmake shmem-config-version.cmake share)
 	@:
 
-# rustc's own shared libraries hide C symbols and weak aliases, so ours is linked from its archive. The two -u pull in
-# the Rust entry points and the C ones. nodelete: our threads and the exit handlers outlive a dlclose. symbolic: each
+# rustc's own shared libraries hide C symbols and weak aliases, so ours is linked from its archive. Each -u pulls in
+# one module of entry points. nodelete: our threads and the exit handlers outlive a dlclose. symbolic: each
 # entry point refers to its own profiling name, which would cost the loader a search at every start.
 $(BUILD)/$(SONAME): $(BUILD)/libferrite.a src/exports.map Makefile
 	$(CC) -shared -o $@ $(GLIBC_LIBS) $(GLIBC_FLAGS) $(LDFLAGS) -Wl,-soname,$(SONAME),--version-script=src/exports.map \
 	    -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-z,defs,-z,nodelete,-z,relro,-z,now \
-	    -Wl,-u,pshmem_init,-u,pshmem_pcontrol $< $(SYSTEM_LIBS)
+	    -Wl,-u,pshmem_init,-u,pshmem_pcontrol,-u,ferrite_ARMCI_Init $< $(SYSTEM_LIBS)
 
 # One object in which only the public symbols are global, so that our copy of Rust's standard library cannot clash with
 # a program's. Section groups are dissolved because a linker would discard ours for another of the same name.
@@ -121,7 +123,7 @@ $(BUILD)/libshmem.a: $(BUILD)/libferrite.a $(BUILD)/$(SONAME)
 $(BUILD)/%: packaging/%.in Cargo.toml Makefile
 	sed 's/@VERSION@/$(VERSION)/; s/@SONAME@/$(SONAME)/; s/@STATIC_FLAGS@/$(STATIC_FLAGS)/' $< > $@
 
-$(BUILD)/share: $(BUILD)/ferrite-packaging Cargo.lock
+$(BUILD)/share: $(BUILD)/ferrite-packaging Cargo.lock include/shmem.h include/shmemx.h
 	rm -rf $@
 	$< $@
 

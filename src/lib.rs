@@ -1,3 +1,4 @@
 //! The static library from which the Makefile links `libshmem.so` and `libshmem.a`.
 
+extern crate armci;
 extern crate shmem_sys;

@@ -49,6 +49,8 @@ fn libraries_export_what_the_headers_declare_and_nothing_else() {
         let fortran: Vec<_> = symbols.extract_if(.., |name, _| name.ends_with('_')).collect();
         assert_eq!(fortran.iter().filter(|(_, (kind, _))| kind == "W").count(), FORTRAN_ROUTINES, "{library}");
         assert_eq!(fortran.len(), 2 * FORTRAN_ROUTINES, "{library}: each has a profiling name");
+        // What libarmci jumps to.
+        symbols.retain(|name, _| !name.to_lowercase().starts_with("ferrite_armci"));
         let surplus: Vec<_> = symbols.keys().filter(|name| expected.binary_search(name).is_err()).collect();
         let missing: Vec<_> = expected.iter().filter(|&name| !symbols.contains_key(name)).collect();
         assert!(surplus.is_empty() && missing.is_empty(), "{library}: surplus {surplus:?}, missing {missing:?}");
