@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use shmem_core::{Routine, lock};
+use shmem_core::{Routine, fail, lock};
 
 use crate::allocate::LINE;
 use crate::mode::{Locking, PlacedLocking};
@@ -11,6 +11,21 @@ use crate::wait::polled;
 use crate::{Error, Sym, Team};
 
 const WORDS_IN_LINE: usize = LINE / size_of::<u64>();
+
+#[cold]
+fn end_job(routine: Routine, error: lock::Error) -> ! {
+    let message = match error {
+        lock::Error::Departed(departed) => departed.end_job(routine, None),
+        lock::Error::NotHeld(address, _) => format!("the lock at {address:#x} was overwritten while a guard held it"),
+        lock::Error::HeldAlready(address, home) => {
+            format!("this thread holds the lock at {address:#x} on PE {home} already: drop its guard first")
+        }
+        lock::Error::TooMany(limit) => {
+            format!("this PE holds {limit} locks, which is the limit: drop some guards first")
+        }
+    };
+    fail(routine, message)
+}
 
 /// A lock that one thread of one PE holds at a time. PEs get it in the order in which they ask.
 ///
@@ -52,7 +67,7 @@ impl<'job> Lock<'job> {
     pub fn lock(&self) -> LockGuard<'_> {
         let (routine, _call) = enter(&"Lock::lock");
         // SAFETY: every PE has the word, and uses it as a lock alone.
-        unsafe { lock::Lock::new(routine, self.word()) }.set().unwrap_or_else(|error| error.end_job(routine));
+        unsafe { lock::Lock::new(routine, self.word()) }.set().unwrap_or_else(|error| end_job(routine, error));
         LockGuard(self)
     }
 
@@ -81,7 +96,7 @@ impl Drop for LockGuard<'_> {
     fn drop(&mut self) {
         let (routine, _call) = enter(&"LockGuard::drop");
         // SAFETY: as in `Lock::lock`.
-        unsafe { lock::Lock::new(routine, self.0.word()) }.clear().unwrap_or_else(|error| error.end_job(routine));
+        unsafe { lock::Lock::new(routine, self.0.word()) }.clear().unwrap_or_else(|error| end_job(routine, error));
     }
 }
 
@@ -120,7 +135,7 @@ impl PlacedLocks<'_> {
         let (word, pe) = self.place(pe, index);
         let (routine, _call) = enter(&"PlacedLocks::lock");
         // SAFETY: the PE has the word, and all use it as a placed lock alone.
-        unsafe { lock::PlacedLock::new(routine, word, pe) }.set().unwrap_or_else(|error| error.end_job(routine));
+        unsafe { lock::PlacedLock::new(routine, word, pe) }.set().unwrap_or_else(|error| end_job(routine, error));
         PlacedGuard { word, pe, locks: PhantomData }
     }
 
@@ -132,7 +147,7 @@ impl PlacedLocks<'_> {
         // SAFETY: as in `lock`.
         let is_taken = unsafe { lock::PlacedLock::new(routine, word, pe) }
             .try_set()
-            .unwrap_or_else(|error| error.end_job(routine));
+            .unwrap_or_else(|error| end_job(routine, error));
         polled(is_taken).then(|| PlacedGuard { word, pe, locks: PhantomData })
     }
 
@@ -166,6 +181,6 @@ impl Drop for PlacedGuard<'_> {
         // SAFETY: as in `PlacedLocks::lock`; the locks are still borrowed.
         unsafe { lock::PlacedLock::new(routine, self.word, self.pe) }
             .clear()
-            .unwrap_or_else(|error| error.end_job(routine));
+            .unwrap_or_else(|error| end_job(routine, error));
     }
 }

@@ -34,25 +34,6 @@ pub enum Error {
     TooMany(usize),
 }
 
-impl Error {
-    /// Ends the job, for a front end whose programs cannot go on.
-    #[cold]
-    pub fn end_job(self, routine: Routine) -> ! {
-        let message = match self {
-            Self::Departed(departed) => departed.end_job(routine, None),
-            Self::NotHeld(address, home) => {
-                let home = home.map_or(String::new(), |pe| format!(" on PE {pe}"));
-                format!("this PE does not hold the lock at {address:#x}{home}: set it first")
-            }
-            Self::HeldAlready(address, home) => {
-                format!("this thread holds the lock at {address:#x} on PE {home} already: clear it first")
-            }
-            Self::TooMany(limit) => format!("this PE holds {limit} locks, which is the limit: clear some first"),
-        };
-        fail(routine, message)
-    }
-}
-
 /// The queue's algorithm, on whatever holds its tail and nodes. A *link* names a node, and is never zero.
 trait Queue {
     /// The link to the caller's node.
