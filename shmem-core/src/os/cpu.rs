@@ -88,8 +88,9 @@ mod arch {
     /// The ranges are valid and do not overlap.
     #[inline]
     pub unsafe fn try_copy(to: *mut u8, from: *const u8, len: usize, whole: usize) -> bool {
-        /// Both ranges fit in the first-level cache up to the one length, and in no cache from the other.
-        const EDGES: [usize; 2] = [16 << 10, 32 << 20];
+        /// Above the one length `rep movsb` wins, as it does not fetch lines that it overwrites from their last reader's
+        /// cache. No cache holds the other.
+        const EDGES: [usize; 2] = [4 << 10, 32 << 20];
         // Processors before those with VBMI2 slow down when they use 512-bit vectors.
         if !is_x86_feature_detected!("avx512vbmi2") {
             return false;
