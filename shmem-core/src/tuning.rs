@@ -51,6 +51,26 @@ pub const FEW_VARIABLES: usize = 8;
 pub const WIDE_BOARD: usize = 512 << 10;
 /// The most room in one post of such a board.
 pub const WIDE_BODY: usize = 32 << 10;
+/// A member that holds many boards in levels gives further ones so little room, which still takes a split's vote.
+pub const NARROW_BODY: usize = 256;
+/// When a host's leader holds many boards, so many other members are asked to hold a new one before it is refused.
+pub const HOLDERS_ASKED: u64 = 8;
+/// Up to so many members on a host read each other's posts. Their misses overlap, which beats the misses in series of levels.
+pub const FLAT_MEMBERS: usize = 16;
+/// The most parts in a group of a host's levels. They take turns at one cache line, and one member then reads a line of each.
+pub const FAN_IN: usize = 8;
+/// From this length on, copying takes longer than the further steps in which members share it, or cross between nodes once.
+pub const LARGE_PAYLOAD: usize = 32 << 10;
+/// A broadcast passes through a stage of this length in each NUMA node, which stays in the last-level cache.
+pub const NODE_STAGE: usize = 1 << 20;
+/// Where PEs share cores, one member combines a whole group's vectors of up to this length sooner than all take a step.
+pub const CROWDED_FOLD: usize = 64 << 10;
+/// Teams with the same members share their tables, if they are among so many lists that a PE has used last.
+pub const REMEMBERED_LISTS: usize = 8;
+/// From this length on, members write blocks to each other, as a step to find that they cannot then costs little.
+pub const WRITTEN_BLOCK: usize = 8 << 10;
+/// Among more members a collect's parts are read, since readers under one cache then share each miss.
+pub const WRITTEN_COLLECT_MEMBERS: usize = 4;
 /// Work within a host goes in blocks of this length, which stay in the first-level cache.
 pub const FOLDED_BLOCK: usize = 8 << 10;
 /// Up to this many bytes over all members of a host, each member combines everything itself, which saves a step.

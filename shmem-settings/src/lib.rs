@@ -98,6 +98,8 @@ settings! {
         "Seconds that a PE has for its exit handlers and output after shmem_global_exit; 0 for no limit (default: 20)";
     split_hosts: Vec<usize> = "SHMEM_SPLIT_HOSTS", counts,
         "Treat one machine as several hosts with this many PEs each, such as 2,1,3, to test the network path";
+    split_nodes: Vec<Vec<usize>> = "SHMEM_SPLIT_NODES", nested_counts,
+        "Pretend NUMA nodes with this many PEs under each of their caches, such as 2,1/3, to test collectives in levels";
     check: bool = "SHMEM_CHECK", switch, "Stop at the first misuse of a C routine, and show the call (oshrun --check)";
     reorder: u64 = "SHMEM_REORDER", seed,
         "With this seed, delay and reorder operations as far as the specification allows (oshrun --reorder)";
@@ -193,6 +195,12 @@ fn counts(text: &str) -> Parsed<Vec<usize>> {
     })
 }
 
+fn nested_counts(text: &str) -> Parsed<Vec<Vec<usize>>> {
+    unless_empty(text, "PE counts for each cache, with a slash between NUMA nodes, such as 2,1/3", || {
+        text.split('/').map(|node| counts(node).ok().flatten()).collect()
+    })
+}
+
 /// The standard's form: a decimal number, then optionally k, m, g or t, after which anything is ignored.
 fn size(text: &str) -> Parsed<usize> {
     unless_empty(text, "a number with an optional k, m, g or t, such as 512M, up to 32T", || {
@@ -246,5 +254,7 @@ mod tests {
         assert_eq!(counts("2, 1,3"), Ok(Some(vec![2, 1, 3])));
         assert_eq!(counts(""), Ok(None));
         assert!(counts("2,0").is_err() && counts("2,,1").is_err());
+        assert_eq!(nested_counts("2,1/3"), Ok(Some(vec![vec![2, 1], vec![3]])));
+        assert!(nested_counts("2/").is_err() && nested_counts("2/0").is_err());
     }
 }

@@ -40,8 +40,13 @@ const DEADLOCKS: &[Mistake] = &[
 ];
 
 fn are_reported(layout: Layout, odd_pe: usize, count: usize, mistakes: &[Mistake]) {
+    are_reported_in_levels(layout, "", odd_pe, count, mistakes);
+}
+
+/// `nodes` is the value of `SHMEM_SPLIT_NODES`.
+fn are_reported_in_levels(layout: Layout, nodes: &str, odd_pe: usize, count: usize, mistakes: &[Mistake]) {
     for (mistake, words) in mistakes {
-        let job = Job::new(program(), layout).args(["mismatch", mistake]);
+        let job = Job::new(program(), layout).args(["mismatch", mistake]).env("SHMEM_SPLIT_NODES", nodes);
         let outcome = job.env("ODD_PE", odd_pe.to_string()).env("COUNT", count.to_string()).timeout(40).run();
         outcome.exits_with(1).complains(words);
         assert!(!outcome.stdout.contains("went on"), "{outcome}");
@@ -52,6 +57,24 @@ fn are_reported(layout: Layout, odd_pe: usize, count: usize, mistakes: &[Mistake
 fn mismatches_on_one_host() {
     are_reported(Layout::OneHost(2), 1, 1, ARGUMENTS);
     are_reported(Layout::OneHost(5), 0, 100_000, ARGUMENTS);
+}
+
+#[test]
+fn mismatches_and_deadlocks_in_levels() {
+    are_reported_in_levels(Layout::OneHost(5), "2,1/2", 4, 1, ARGUMENTS);
+    are_reported_in_levels(Layout::OneHost(5), "2,1/2", 2, 100_000, ARGUMENTS);
+    are_reported_in_levels(Layout::Split(5, "4,1"), "2/2", 3, 1, &DEADLOCKS[..1]);
+    let last_call = ("skip_of_the_last_call", &["calls a broadcast of 8 bytes", "shmem_finalize"][..]);
+    are_reported_in_levels(Layout::OneHost(4), "2/2", 1, 1, &[DEADLOCKS[0], last_call]);
+}
+
+#[test]
+fn a_pe_that_leaves_is_missed_in_levels() {
+    let job = Job::new(program(), Layout::OneHost(5)).env("SHMEM_SPLIT_NODES", "2,1/2").timeout(40);
+    job.arg("a_member_that_leaves")
+        .run()
+        .exits_with(1)
+        .complains(&["PE 3 ", "while this PE waits for it in a reduction"]);
 }
 
 #[test]
@@ -99,9 +122,9 @@ fn a_skip_that_nobody_waits_for() {
 
 #[test]
 fn long_waits_of_correct_programs_go_on() {
-    for layout in [Layout::OneHost(4), Layout::Split(4, "2,1,1")] {
+    for (layout, nodes) in [(Layout::OneHost(4), ""), (Layout::OneHost(4), "2/2"), (Layout::Split(4, "2,1,1"), "")] {
         let cases = ["threads_that_cross", "a_chain_of_waits", "threads_that_a_signal_wakes"];
-        Job::new(program(), layout).args(cases).run().passes();
+        Job::new(program(), layout).args(cases).env("SHMEM_SPLIT_NODES", nodes).run().passes();
     }
 }
 
@@ -115,7 +138,10 @@ fn threads_of_a_program_that_is_named_after_the_library_are_its_own() {
 
 #[test]
 fn a_pe_that_has_not_finalized_is_never_blamed() {
-    Job::new(program(), Layout::OneHost(10)).arg("members_that_finalize_one_by_one").run().passes();
+    for nodes in ["", "3,2/4"] {
+        let job = Job::new(program(), Layout::OneHost(10)).env("SHMEM_SPLIT_NODES", nodes);
+        job.arg("members_that_finalize_one_by_one").run().passes();
+    }
 }
 
 /// `ulimit -f` limits a PE's segment, and so leaves it 8 MiB of working space and about twice that of heap.

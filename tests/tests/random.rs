@@ -80,3 +80,29 @@ fn random_steps_on_a_provider_that_keeps_no_order() {
         job.env("SHMEM_OFI_LIBRARY", library).env("TEST_PINNED", (5 * 16 * MIB).to_string())
     });
 }
+
+/// Pretended NUMA nodes and caches put every team with three PEs on a host in levels.
+mod in_levels {
+    use super::*;
+
+    #[test]
+    fn uneven_caches_and_nodes() {
+        let levels = |job: Job| job.env("SHMEM_SPLIT_NODES", "2,1/1,2");
+        run("random_steps", Layout::OneHost(6), 2 * MIB, 20, levels);
+        run("every_threshold", Layout::OneHost(4), MIB, 25, levels);
+        run("short_lived_teams", Layout::OneHost(5), 64 * KIB, 5, levels);
+    }
+
+    /// The levels then have another order than the ranks, which an operator that does not commute would show.
+    #[test]
+    fn pes_that_are_dealt_to_nodes() {
+        run("random_steps", Layout::OneHost(5), MIB, 25, |job| job.env("SHMEM_SPLIT_NODES", "1/1"));
+    }
+
+    #[test]
+    fn beside_flat_hosts() {
+        let levels = |job: Job| job.env("SHMEM_SPLIT_NODES", "1/2");
+        run("random_steps", Layout::Split(7, "4,2,1"), 2 * MIB, 20, levels);
+        run("every_threshold", Layout::Split(6, "2,1"), MIB, 10, levels);
+    }
+}

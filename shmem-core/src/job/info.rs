@@ -1,6 +1,7 @@
 //! The round in which the job learns its shape. Each leader sums up its PEs' `PeInfo`, and makes the `JobInfo` from all
 //! hosts' summaries.
 
+use std::cell::Cell;
 use std::hash::Hash;
 use std::os::unix::fs::MetadataExt;
 
@@ -12,10 +13,9 @@ use super::rounds::Rounds;
 use super::terms::hash;
 use crate::memory::program::{Program, Programs};
 use crate::memory::sizing::{Needs, Plan};
-use crate::settings::Settings;
+use crate::settings::{Environment, Settings};
 use crate::topology::placement::{HostMap, Placement};
-
-type Cores = [u64; 16];
+use crate::topology::sites::{Cores, Sites};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PeInfo {
@@ -147,10 +147,16 @@ impl JobInfo {
         surroundings: impl FnOnce() -> Surroundings,
     ) -> (Self, Placement) {
         let (me, size, neighbours) = (rounds.rank, rounds.size, rounds.neighbours.pes.clone());
-        let sum_up = |members: Vec<PeInfo>| Summary::new(surroundings(), &neighbours, &members);
-        let info = rounds.consult(pe_info, sum_up, |hosts| Self::new(&hosts, me, size));
+        // Other hosts have no use for the sites, so they are no part of the summary.
+        let sites = Cell::new(Sites::default());
+        let sum_up = |members: Vec<PeInfo>| {
+            let pretended = Environment::default().split_nodes().ok().flatten();
+            sites.set(Sites::find(&Vec::from_iter(members.iter().map(|pe| pe.cores)), pretended.as_deref()));
+            Summary::new(surroundings(), &neighbours, &members)
+        };
+        let (info, sites) = rounds.consult(pe_info, sum_up, |hosts| (Self::new(&hosts, me, size), sites.take()));
         let info = info.unwrap_or_else(|line| rounds.fail_together(line));
-        let placement = Placement::new(&info.hosts, me, size);
+        let placement = Placement::new(&info.hosts, sites, me, size);
         rounds.know_leaders(&placement.leaders);
         (info, placement)
     }

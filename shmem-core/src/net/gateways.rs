@@ -76,7 +76,11 @@ pub(super) mod tests {
     pub const LAYOUT: Layout = Layout { globals: 1 << 21, scratch: 1 << 21, heap: 1 << 30, globals_shared: false };
 
     pub fn gateways(host_of: &[u32], me: usize, wish: Option<bool>) -> Option<Gateways> {
-        Gateways::new(Box::leak(Box::new(Placement::new(&HostMap::new(host_of), me, host_of.len()))), &LAYOUT, wish)
+        Gateways::new(
+            Box::leak(Box::new(Placement::new(&HostMap::new(host_of), Default::default(), me, host_of.len()))),
+            &LAYOUT,
+            wish,
+        )
     }
 
     pub fn blocks(sizes: &[usize]) -> Vec<u32> {

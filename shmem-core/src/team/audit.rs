@@ -10,6 +10,8 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::board::Board;
+use super::collective::exchange::MAY_STAY_UNREAD;
 use super::log::{CallLog, Counterpart, SAME_CALLS, canonical};
 use super::{Team, id};
 use crate::net::match_queue::Envelope;
@@ -55,14 +57,14 @@ pub fn audit(runtime: &Runtime) {
 /// As `audit`, and looks at the boards of live teams too, which takes longer.
 pub fn audit_in_background(runtime: &Runtime) {
     audit(runtime);
-    runtime.teams.for_each(check_live_board);
+    runtime.teams.for_each_held(check_live_board);
 }
 
 /// For the end of a session, once every PE has made its last call: whatever is left over was skipped by somebody.
 pub fn audit_finally(world: &Team) {
     world.runtime.mailbox.serve_all();
     check_messages(world.runtime, true);
-    world.runtime.teams.for_each(|team| {
+    world.runtime.teams.for_each_held(|team| {
         if !team.is_world() {
             check_last_posts(team);
         }
@@ -72,13 +74,14 @@ pub fn audit_finally(world: &Team) {
 /// Once the session `is_ending`, only the world will make more calls.
 fn check_messages(runtime: &Runtime, is_ending: bool) {
     for Envelope { from, tag, word, stamp } in runtime.match_queue.stamped_envelopes(id::is_inquiry) {
-        let (team, word) = (id::of_tag(tag), word & Signature::WORD);
+        let (team, must_be_read, word) = (id::of_tag(tag), word & MAY_STAY_UNREAD == 0, word & Signature::WORD);
         let is_over = is_ending && team != id::WORLD && !id::is_inquiry(tag);
         let log = runtime.teams.logs.lock().by_team.get(&team).cloned();
         match (log.as_deref(), log.as_ref().map(|log| log.counterpart(stamp))) {
             (Some(log), Some(Counterpart::Call(routine, ours))) if canonical(ours) != canonical(word) => {
                 log.report_mismatch(routine, ours, from, word)
             }
+            _ if !must_be_read => {}
             (Some(log), Some(Counterpart::Never)) => skipped(log, from, word, "destroys the team"),
             _ if is_over => skipped(&log.unwrap_or_default(), from, word, "calls shmem_finalize"),
             _ => {}
@@ -90,11 +93,16 @@ fn skipped(log: &CallLog, pe: usize, word: u64, instead: &str) -> ! {
     fail(COLLECTIVES, format_args!("this PE {instead}, but PE {pe} calls {}: {SAME_CALLS}", log.describe(word)))
 }
 
-/// For a host's leader, once no member will post again: all must have ended with the same step.
+/// The team's board, if it is this PE's to check. On one that was given up, members have stopped at different steps.
+fn held_board(team: &Team) -> Option<&Board> {
+    team.board.as_ref().filter(|board| board.is_held_here() && board.why_given_up().is_none())
+}
+
+/// For a board's holder, once no member will post again: all must have ended with the same step.
 pub(super) fn check_last_posts(team: &Team) {
-    let Some(board) = team.board.as_ref().filter(|board| board.is_held_here()) else { return };
-    let (our_step, ours) = board.last_post(0);
-    for (member, local) in team.hosts.locals.iter().enumerate().skip(1) {
+    let Some(board) = held_board(team) else { return };
+    let (our_step, ours) = board.last_post(team.hosts.me);
+    for (member, local) in team.hosts.locals.iter().enumerate() {
         let ((step, theirs), pe) = (board.last_post(member), team.members.pe(local.rank));
         match step.wrapping_sub(our_step) as i8 {
             0 if canonical(ours) == canonical(theirs) => {}
@@ -111,22 +119,22 @@ pub(super) fn check_last_posts(team: &Team) {
     }
 }
 
-/// For a host's leader whose last call was one in which members need not look at each other's posts.
+/// For a board's holder whose last call was one in which members need not look at each other's posts.
 fn check_live_board(team: &Team) {
-    let Some(board) = team.board.as_ref().filter(|board| board.is_held_here()) else { return };
-    let (step, ours) = board.last_post(0);
+    let Some(board) = held_board(team) else { return };
+    let (step, ours) = board.last_post(team.hosts.me);
     // Relaxed: only this thread uses it.
     if !Signature::unpack(ours).is_one_way() || team.audited.load(Relaxed) == ours << 8 | u64::from(step) {
         return;
     }
     let mut have_all_posted = true;
-    for (member, local) in team.hosts.locals.iter().enumerate().skip(1) {
+    for (member, local) in team.hosts.locals.iter().enumerate() {
         let (their_step, theirs) = board.last_post(member);
         have_all_posted &= their_step == step;
         // Steps are numbered modulo 256, so a look at a busy board can mislead. After a mismatch nobody posts again.
         let stands = |_| {
             std::thread::sleep(Duration::from_millis(1));
-            [board.last_post(0), board.last_post(member)] == [(step, ours), (step, theirs)]
+            [board.last_post(team.hosts.me), board.last_post(member)] == [(step, ours), (step, theirs)]
         };
         if their_step == step && theirs != ours && (0..8).all(stands) {
             team.log.report_mismatch(COLLECTIVES, ours, team.members.pe(local.rank), theirs);

@@ -1,19 +1,23 @@
-//! The making of a team. Each host's leader sets a board aside, the members vote on whether all could, and the leaders
+//! The making of a team. A member on each host sets a board aside, the members vote on whether all could, and the holders
 //! then tell their hosts where the boards are. The vote also keeps a PE from running ahead through short-lived teams.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
+
+use rustc_hash::FxBuildHasher;
 
 use super::board::{Board, BoardBlock};
 use super::{Team, audit, id};
 use crate::runtime::Runtime;
 use crate::topology::members::Members;
+use crate::tuning::{FAN_IN, HOLDERS_ASKED};
 use crate::{Routine, Signature, fail};
 
 /// In a vote, beside a team's number, which leaves both bits clear.
 const NO_ROOM: u64 = 1 << 63;
 const OBJECTION: u64 = 1;
 
-/// A host's leader could not set a board aside, so no member has the team.
+/// No member that was asked on some host could set a board aside, so nobody has the team.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a host's working space has no room for another team: destroy some teams, or run fewer PEs on each host")]
 pub struct NoRoomForTeam;
@@ -21,7 +25,18 @@ pub struct NoRoomForTeam;
 /// A team that has no number and no board yet.
 pub struct Draft {
     team: Team,
+    /// The index among this host's members of the one that is to hold the board.
+    holder: usize,
     block: Option<BoardBlock>,
+}
+
+/// Who is asked to hold the board on each host.
+#[derive(Clone, Copy)]
+pub enum Holder {
+    /// The leader, if it does not hold many yet. Boards that lie together share their page tables.
+    LeaderIfLight,
+    /// The member with this index, modulo their number.
+    Member(u64),
 }
 
 /// What the members of a draft have agreed on among themselves.
@@ -33,7 +48,7 @@ pub struct Verdict {
 impl Draft {
     /// The caller is one of `members`.
     pub fn new(runtime: &'static Runtime, members: Members) -> Self {
-        Self { team: Team::new(runtime, members), block: None }
+        Self { team: Team::new(runtime, members), holder: 0, block: None }
     }
 
     pub fn board_len(&self) -> usize {
@@ -41,13 +56,15 @@ impl Draft {
     }
 
     /// Returns whether this member has what it needs.
-    pub fn reserve_board(&mut self) -> bool {
+    pub fn reserve_board(&mut self, holder: Holder) -> bool {
         let Team { runtime, hosts, .. } = &self.team;
-        if hosts.me != 0 || hosts.locals.len() == 1 || self.block.is_some() {
+        self.block = None;
+        self.holder = if let Holder::Member(index) = holder { index as usize % hosts.locals.len() } else { 0 };
+        if hosts.me != self.holder || hosts.locals.len() == 1 {
             return true;
         }
         runtime.teams.reclaim_boards();
-        self.block = BoardBlock::reserve(runtime, hosts.locals.len());
+        self.block = BoardBlock::reserve(runtime, hosts, matches!(holder, Holder::Member(_)));
         self.block.is_some()
     }
 
@@ -65,10 +82,11 @@ impl Draft {
         let mut ring: Vec<usize> = (0..self.team.members.len()).collect();
         ring.sort_unstable_by_key(|&rank| self.team.members.pe(rank));
         let id = if ring[0] == self.team.rank { id::draw(self.team.runtime) } else { 0 };
-        with_second_try(|| {
-            let room = if self.reserve_board() { 0 } else { NO_ROOM };
+        until_there_is_room(|holder| {
+            let room = if self.reserve_board(holder) { 0 } else { NO_ROOM };
             let vote = self.spread(routine, signature, &ring, id | room | if consents(self) { 0 } else { OBJECTION });
-            (vote & NO_ROOM == 0).then_some(Verdict { id: vote & !OBJECTION, is_unanimous: vote & OBJECTION == 0 })
+            let id = vote & !(NO_ROOM | OBJECTION);
+            if vote & NO_ROOM == 0 { Ok(Verdict { id, is_unanimous: vote & OBJECTION == 0 }) } else { Err(id) }
         })
     }
 
@@ -99,15 +117,19 @@ impl Draft {
     /// Every member calls this with the same `id`, once all are known to have reserved their boards.
     pub fn finish(self, routine: Routine, id: u64) -> Team {
         let mut team = Team { id, ..self.team };
-        let (runtime, locals) = (team.runtime, &team.hosts.locals);
-        if locals.len() > 1 {
-            let place = if let Some(place) = self.block.as_ref().map(BoardBlock::place) {
-                locals[1..].iter().for_each(|local| team.peer(routine, local.rank).send_tagged(id, place as u64, &[]));
-                place
-            } else {
-                team.next_message(routine, locals[0].rank, id).word as usize
+        let (hosts, count) = (&team.hosts, team.hosts.locals.len());
+        if count > 1 {
+            // The place goes down a tree from the holder, so that nobody touches the memory of many neighbours.
+            let node = (hosts.me + count - self.holder) % count;
+            let rank_at = |node: usize| hosts.locals[(self.holder + node) % count].rank;
+            let place = match &self.block {
+                Some(block) => block.place(),
+                None => team.next_message(routine, rank_at((node - 1) / FAN_IN), id).word as usize,
             };
-            team.board = Some(Board::join(runtime, locals[0].slot, place, locals.len(), team.hosts.me, self.block));
+            for child in (node * FAN_IN + 1..count).take(FAN_IN) {
+                team.peer(routine, rank_at(child)).send_tagged(id, place as u64, &[]);
+            }
+            team.board = Some(Board::join(team.runtime, hosts, self.holder, place, self.block));
         }
         audit::watch(&team);
         team
@@ -121,7 +143,11 @@ impl Draft {
     }
 }
 
-/// A leader may have looked for room before the other members had destroyed their last team. They have by the vote.
-pub fn with_second_try<T>(mut vote: impl FnMut() -> Option<T>) -> Result<T, NoRoomForTeam> {
-    vote().or_else(vote).ok_or(NoRoomForTeam)
+/// Repeats a `vote` with other holders until it finds room on every host. If it does not, it gives the new team's number,
+/// from which all members work out whom to ask next. By then each has also let go of the teams that it destroyed before.
+pub fn until_there_is_room<T>(mut vote: impl FnMut(Holder) -> Result<T, u64>) -> Result<T, NoRoomForTeam> {
+    vote(Holder::LeaderIfLight).or_else(|id| {
+        let first = FxBuildHasher.hash_one(id) >> 1;
+        (first..first + HOLDERS_ASKED).find_map(|index| vote(Holder::Member(index)).ok()).ok_or(NoRoomForTeam)
+    })
 }

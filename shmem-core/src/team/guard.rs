@@ -6,14 +6,18 @@ use std::ops::Deref;
 use bytemuck::Pod;
 
 use super::audit::audit_finally;
+use super::board::Seat;
 use super::collective::call::Call;
 use super::collective::observed::Observed;
-use super::collective::{Disagreement, agreement, alltoall, alltoallv, broadcast, collect, reduce, rooted, scan};
+use super::collective::{
+    Disagreement, agreement, alltoall, alltoallv, broadcast, collect, reduce, rooted, scan, try_sync,
+};
 use crate::data::buffer::{Dst, Src, Strided};
 use crate::data::exact::{Real, Sum, SumOfProducts, SumOfTerms};
 use crate::data::pieces::pieces;
 use crate::event::{self, Event};
 use crate::os::dormancy;
+use crate::rma::wait::Departed;
 use crate::runtime::Runtime;
 use crate::tuning::EXACT_SUMS_AT_ONCE;
 use crate::{Ctx, Element, Operator, Routine, Signature, Team};
@@ -22,11 +26,37 @@ use crate::{Ctx, Element, Operator, Routine, Signature, Team};
 /// collective, and end the job if the members' calls differ.
 #[derive(Clone, Copy)]
 pub struct CollectiveGuard<'a> {
-    team: &'a Team,
+    team: OwnTeam<'a>,
     routine: Routine,
     /// What its calls are compared as, in place of their own signatures.
     label: Option<&'a Signature>,
-    thread: PhantomData<*const ()>,
+}
+
+/// The part of a guard that stands for its promise. Only a guard makes one, and it cannot leave the thread.
+#[derive(Clone, Copy)]
+pub struct OwnTeam<'a>(&'a Team, PhantomData<*const ()>);
+
+impl<'a> OwnTeam<'a> {
+    #[inline(always)]
+    pub(super) fn get(self) -> &'a Team {
+        self.0
+    }
+
+    /// `None` if no other member is on this host.
+    #[inline(always)]
+    pub(super) fn seat(self) -> Option<&'a Seat> {
+        // SAFETY: the caller of `Team::guard` has promised that only this thread runs the team's collectives.
+        self.0.board.as_ref().map(|board| unsafe { board.seat() })
+    }
+}
+
+impl Deref for OwnTeam<'_> {
+    type Target = Team;
+
+    #[inline(always)]
+    fn deref(&self) -> &Team {
+        self.0
+    }
 }
 
 impl Team {
@@ -35,7 +65,7 @@ impl Team {
     /// collective on the team.
     #[inline(always)]
     pub unsafe fn guard(&self, routine: Routine) -> CollectiveGuard<'_> {
-        CollectiveGuard { team: self, routine, label: None, thread: PhantomData }
+        CollectiveGuard { team: OwnTeam(self, PhantomData), routine, label: None }
     }
 
     /// Completes and frees the contexts of a team that was created, and lets go of it. It waits for no other member.
@@ -52,7 +82,7 @@ impl Deref for CollectiveGuard<'_> {
 
     #[inline(always)]
     fn deref(&self) -> &Team {
-        self.team
+        self.team.0
     }
 }
 
@@ -120,6 +150,14 @@ impl<'a> CollectiveGuard<'a> {
         self.barrier_as(Signature::BARRIER);
     }
 
+    /// As `barrier`, with which it pairs. If a member has left the job without arriving, it returns that on every member
+    /// that calls it, and without waiting for the others. The team is then good for nothing but to be destroyed with the
+    /// session, so it must not be the world.
+    pub fn try_barrier(self) -> Result<(), Departed> {
+        Ctx::DEFAULT.complete(self.runtime);
+        try_sync::try_sync(&self.call(Signature::BARRIER))
+    }
+
     /// A barrier that pairs only with one of the same signature, which is not that of any other collective.
     #[inline(always)]
     pub(crate) fn barrier_as(self, signature: Signature) {
@@ -132,7 +170,7 @@ impl<'a> CollectiveGuard<'a> {
         self.barrier_as(signature);
         // A PE that exits may have other threads that are still in the middle of calls.
         if signature == Signature::FINALIZE || dormancy::dormant_threads().is_some() {
-            audit_finally(self.team);
+            audit_finally(self.team.0);
         }
     }
 

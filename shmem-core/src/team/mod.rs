@@ -35,7 +35,7 @@ use crate::net::Sharing;
 use crate::net::match_queue::TaggedMessage;
 use crate::rma::context::{Context, Contexts};
 use crate::rma::remote::Remote;
-use crate::rma::wait;
+use crate::rma::wait::{self, Bed, Departed};
 use crate::runtime::Runtime;
 use crate::topology::hosts::Hosts;
 use crate::topology::members::Members;
@@ -65,7 +65,7 @@ pub struct Team {
 impl Team {
     /// One that has no number and no board yet. The caller is one of `members`.
     fn new(runtime: &'static Runtime, members: Members) -> Self {
-        let hosts = Hosts::new(&members, runtime.placement);
+        let hosts = runtime.teams.hosts_of(&members, runtime.placement);
         Self {
             runtime,
             id: 0,
@@ -114,24 +114,16 @@ impl Team {
         Remote { routine, runtime: self.runtime, stream: &self.runtime.stream, pe: self.members.pe(rank) }
     }
 
-    /// Waits for something that the PE `pe` brings about. `call` is the word of the collective call that waits, if one
-    /// does.
-    #[inline(always)]
-    pub(crate) fn await_member(
+    /// The later stages of a wait for something that the PE `pe` brings about. `call` is the word of the collective call
+    /// that waits, if one does.
+    fn await_long(
         &self,
         routine: Routine,
         call: Option<u64>,
-        pe: impl Fn() -> usize,
-        mut condition: impl FnMut() -> bool,
-    ) {
-        // The copies keep the closures in registers while this spins.
-        if !wait::spin(self.runtime, &mut condition) {
-            self.await_long(routine, call, &{ pe }, &mut { condition });
-        }
-    }
-
-    #[inline(never)]
-    fn await_long(&self, routine: Routine, call: Option<u64>, pe: &dyn Fn() -> usize, holds: &mut dyn FnMut() -> bool) {
+        bed: Option<Bed>,
+        pe: &dyn Fn() -> Option<usize>,
+        holds: &mut dyn FnMut() -> bool,
+    ) -> Result<(), Departed> {
         let state = move || {
             let members = (0..self.members.len()).map(|rank| self.members.pe(rank)).collect();
             State::InCollective { team: self.id, members }
@@ -144,9 +136,12 @@ impl Team {
                 self.inquire(routine, pe, word);
             }
         };
-        if let Err(departed) = wait::on_pe_slowly(self.runtime, routine, pe, &state, holds, &mut each_period) {
-            departed.end_job(routine, call.map(|word| self.log.describe_own(word)));
-        }
+        wait::on_pe_slowly(self.runtime, routine, bed, pe, &state, holds, &mut each_period)
+    }
+
+    /// For a wait that cannot go on without a member. `call` is as for `await_long`.
+    fn end_job_without(&self, departed: Departed, routine: Routine, call: Option<u64>) -> ! {
+        departed.end_job(routine, call.map(|word| self.log.describe_own(word)))
     }
 
     /// Tells a member which call this PE is in. Its audit compares that with its own.
@@ -161,15 +156,28 @@ impl Team {
         self.next_message_in(routine, None, rank, tag)
     }
 
-    /// `call` is as for `await_member`.
+    /// `call` is as for `await_long`.
     pub(crate) fn next_message_in(&self, routine: Routine, call: Option<u64>, rank: usize, tag: u64) -> TaggedMessage {
+        let message = self.try_next_message(routine, call, rank, tag);
+        message.unwrap_or_else(|departed| self.end_job_without(departed, routine, call))
+    }
+
+    fn try_next_message(
+        &self,
+        routine: Routine,
+        call: Option<u64>,
+        rank: usize,
+        tag: u64,
+    ) -> Result<TaggedMessage, Departed> {
         let (runtime, pe, mut message) = (self.runtime, self.members.pe(rank), None);
-        let has_come = || {
+        let mut has_come = || {
             message = runtime.take_message(pe, tag);
             message.is_some()
         };
-        self.await_member(routine, call, || pe, has_come);
-        message.expect("the wait ended")
+        if !wait::spin(runtime, &mut has_come) {
+            self.await_long(routine, call, None, &|| Some(pe), &mut has_come)?;
+        }
+        Ok(message.expect("the wait ended"))
     }
 
     /// Names the element type that the members have given this number, for the line that reports a mismatch.

@@ -1,5 +1,6 @@
 //! All that a PE knows about teams. It owns those of a session, so that the last finalize can release them.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
@@ -8,11 +9,15 @@ use rustc_hash::FxHashMap;
 
 use super::active_set::ActiveSets;
 use super::audit::{self, Logs};
+use super::board::Board;
 use super::collective::exchange::RunAhead;
-use super::draft::{Draft, NoRoomForTeam};
+use super::draft::{Draft, Holder, NoRoomForTeam};
 use super::{Team, id};
 use crate::runtime::Runtime;
+use crate::topology::hosts::Hosts;
 use crate::topology::members::Members;
+use crate::topology::placement::Placement;
+use crate::tuning::REMEMBERED_LISTS;
 use crate::{Routine, fail};
 
 #[derive(Default)]
@@ -21,6 +26,10 @@ pub struct Teams {
     predefined: OnceLock<[Team; 2]>,
     /// Every other team, by its address.
     created: Mutex<FxHashMap<usize, Arc<Team>>>,
+    /// Those of them whose boards this PE holds, so that the audit need not go through all.
+    holding: Mutex<FxHashMap<usize, Arc<Team>>>,
+    /// The lists that were used last, by their descriptions. The newest comes first.
+    lists: Mutex<VecDeque<(Vec<u32>, Hosts)>>,
     /// Destroyed teams whose boards this PE holds for other members.
     retired: Mutex<Vec<Arc<Team>>>,
     pub(crate) active_sets: ActiveSets,
@@ -42,7 +51,7 @@ impl Teams {
         let neighbours = || runtime.placement.neighbours.iter().map(|&pe| pe as u32).collect();
         let make = |pes, id| {
             let mut draft = Draft::new(runtime, Members::new(pes));
-            if !draft.reserve_board() {
+            if !draft.reserve_board(Holder::Member(0)) {
                 fail(routine, NoRoomForTeam);
             }
             draft.finish(routine, id)
@@ -63,9 +72,21 @@ impl Teams {
         self.predefined.get().expect("a session has been opened")
     }
 
+    /// Tables take some bytes for each member, so many teams of the same members share them.
+    pub(super) fn hosts_of(&self, members: &Members, placement: &Placement) -> Hosts {
+        let (lists, description) = (&mut *self.lists.lock(), members.description());
+        let known = lists.iter().position(|(list, _)| *list == description).and_then(|index| lists.remove(index));
+        lists.truncate(REMEMBERED_LISTS - 1);
+        lists.push_front(known.unwrap_or_else(|| (description, Hosts::new(members, placement))));
+        lists[0].1.clone()
+    }
+
     pub(super) fn insert(&self, team: Team) -> Arc<Team> {
         let team = Arc::new(team);
         self.created.lock().insert(Arc::as_ptr(&team).addr(), team.clone());
+        if team.board.as_ref().is_some_and(Board::is_held_here) {
+            self.holding.lock().insert(Arc::as_ptr(&team).addr(), team.clone());
+        }
         team
     }
 
@@ -82,7 +103,10 @@ impl Teams {
         team.contexts.clear();
         audit::note_destruction(&team);
         match &team.board {
-            Some(board) if board.is_held_here() => self.retired.lock().push(team),
+            Some(board) if board.is_held_here() => {
+                self.holding.lock().remove(&Arc::as_ptr(&team).addr());
+                self.retired.lock().push(team);
+            }
             Some(board) => board.leave(),
             None => {}
         }
@@ -98,10 +122,10 @@ impl Teams {
         self.created.lock().values().cloned().collect()
     }
 
-    /// Visits the teams that exist, and those whose boards still do. It keeps others from making or destroying any.
-    pub(super) fn for_each(&self, mut visit: impl FnMut(&Team)) {
+    /// Visits the predefined teams, and all whose boards this PE holds. It keeps others from making or destroying those.
+    pub(super) fn for_each_held(&self, mut visit: impl FnMut(&Team)) {
         self.predefined.get().into_iter().flatten().for_each(&mut visit);
-        self.created.lock().values().for_each(|team| visit(team));
+        self.holding.lock().values().for_each(|team| visit(team));
         self.retired.lock().iter().for_each(|team| visit(team));
     }
 

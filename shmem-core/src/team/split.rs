@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::draft::{Draft, NoRoomForTeam, with_second_try};
+use super::draft::{Draft, NoRoomForTeam, until_there_is_room};
 use super::{Team, id};
 use crate::topology::members::Members;
 use crate::{CollectiveGuard, Signature, fail};
@@ -116,12 +116,12 @@ impl CollectiveGuard<'_> {
     ) -> Result<[Option<Arc<Team>>; N], NoRoomForTeam> {
         let mut drafts = lists.each_ref().map(|ranks| self.draft(ranks));
         let first_id = if self.rank == 0 { id::draw_several(self.runtime, N * self.members.len()) } else { 0 };
-        let first_id = with_second_try(|| {
-            let lacks_room = !drafts.iter_mut().flatten().all(Draft::reserve_board);
+        let first_id = until_there_is_room(|holder| {
+            let lacks_room = !drafts.iter_mut().flatten().all(|draft| draft.reserve_board(holder));
             let ([first_id, anyone_lacks_room], comparison) =
                 self.vote_and_compare(signature, [first_id, lacks_room.into()], arguments);
             comparison.unwrap_or_else(|error| fail(self.routine(), error));
-            (anyone_lacks_room == 0).then_some(first_id)
+            if anyone_lacks_room == 0 { Ok(first_id) } else { Err(first_id) }
         })?;
         // A team's first member and its place among the lists give it a number that no other has.
         let id_of = |place: usize| id::nth(self.runtime, first_id, lists[place][0] * N + place);

@@ -43,7 +43,9 @@ pub fn await_partner(
     }
     let mut stall = Stall::new(Team::world(routine), routine, signature.pack().0);
     let state = || State::AwaitsPe(pe);
-    wait::on_pe_slowly(runtime, routine, &|| pe, &state, &mut condition, &mut |pe| _ = stall.note_period(pe))
+    wait::on_pe_slowly(runtime, routine, None, &|| Some(pe), &state, &mut condition, &mut |pe| {
+        _ = stall.note_period(pe)
+    })
 }
 
 /// A long wait in the call `word`.

@@ -1,25 +1,29 @@
 //! A team's members, grouped by host.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::levels::Levels;
 use super::members::Members;
 use crate::topology::placement::Placement;
 
-/// Hosts are indexed in order of their first member, who leads them.
+/// Hosts are indexed in order of their first member, who leads them. Clones share their tables.
+#[derive(Clone)]
 pub struct Hosts {
     /// All ranks, host by host. A rank's index here is its *position*.
-    pub ranks: Vec<u32>,
+    pub ranks: Arc<[u32]>,
     /// Where each host starts in `ranks`, and the end.
-    starts: Vec<u32>,
-    indexes: FxHashMap<usize, usize>,
+    starts: Arc<[u32]>,
+    indexes: Arc<FxHashMap<usize, usize>>,
     pub mine: usize,
     /// Whether every position is its rank.
     pub in_order: bool,
     /// The members on this host, in order, and the caller's index among them.
-    pub locals: Vec<Local>,
+    pub locals: Arc<[Local]>,
     pub me: usize,
+    pub levels: Option<Arc<Levels>>,
 }
 
 pub struct Local {
@@ -40,14 +44,17 @@ impl Hosts {
         ranks.sort_by_key(|&rank| index_of[rank as usize]);
         let start = |host| ranks.partition_point(|&rank| index_of[rank as usize] < host) as u32;
         let local = |rank| placement.slot_of(members.pe(rank)).map(|slot| Local { rank, slot });
-        let locals: Vec<Local> = (0..members.len()).filter_map(local).collect();
+        let locals: Arc<[Local]> = (0..members.len()).filter_map(local).collect();
+        let me = locals.iter().position(|local| local.slot == placement.my_slot).expect("the caller is a member");
+        let sites = Vec::from_iter(locals.iter().map(|local| placement.sites.of(local.slot)));
         Self {
             starts: (0..=indexes.len()).map(start).collect(),
             mine: indexes[&placement.host_of(placement.me)],
             in_order: ranks.is_sorted(),
-            me: locals.iter().position(|local| local.slot == placement.my_slot).expect("the caller is a member"),
-            ranks,
-            indexes,
+            me,
+            levels: Levels::new(&sites, me, placement.sites.are_pretended).map(Arc::new),
+            ranks: ranks.into(),
+            indexes: indexes.into(),
             locals,
         }
     }

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::sites::Sites;
+
 /// The hosts of all PEs, in a few bytes for any regular layout. Hosts are numbered in order of their first PE.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct HostMap {
@@ -45,10 +47,12 @@ pub struct Placement {
     pub my_slot: usize,
     /// The first PE of each host.
     pub leaders: Vec<usize>,
+    /// Those of this host's PEs.
+    pub sites: Sites,
 }
 
 impl Placement {
-    pub fn new(map: &HostMap, me: usize, pes: usize) -> Self {
+    pub fn new(map: &HostMap, sites: Sites, me: usize, pes: usize) -> Self {
         let host_of = map.expand(pes);
         let neighbours: Vec<usize> = (0..pes).filter(|&pe| host_of[pe] == host_of[me]).collect();
         let mut leaders = Vec::new();
@@ -57,7 +61,7 @@ impl Placement {
                 leaders.push(pe);
             }
         }
-        Self { me, my_slot: neighbours.partition_point(|&pe| pe < me), host_of, neighbours, leaders }
+        Self { me, my_slot: neighbours.partition_point(|&pe| pe < me), host_of, neighbours, leaders, sites }
     }
 
     #[inline]

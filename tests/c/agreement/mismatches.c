@@ -67,3 +67,11 @@ SCENARIO(mismatch) {
     shmem_barrier_all();
     shmem_finalize();
 }
+
+SCENARIO(a_member_that_leaves) {
+    static long one = 1, sum;
+    start();
+    const shmem_team_t team = reversed_team();
+    if (me != 3) shmem_long_sum_reduce(team, &sum, &one, 1);
+    shmem_finalize();
+}

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use super::{attentive, slowly, spin};
+use super::{Bed, attentive, slowly, spin};
 use crate::error::words;
 use crate::event::hang::State;
 use crate::memory::control::Control;
@@ -24,6 +24,15 @@ pub struct Departed {
 }
 
 impl Departed {
+    /// As a word that is never 0.
+    pub(crate) fn pack(self) -> usize {
+        (self.pe + 1) << 1 | usize::from(self.has_finalized)
+    }
+
+    pub(crate) fn unpack(word: usize) -> Option<Self> {
+        Some(Self { pe: (word >> 1).checked_sub(1)?, has_finalized: word & 1 != 0 })
+    }
+
     /// For a caller that cannot go on. `call` describes the collective call that waits, if one does.
     #[cold]
     pub fn end_job(self, routine: Routine, call: Option<String>) -> ! {
@@ -52,28 +61,30 @@ pub fn on_pe(
     if spin(runtime, &mut condition) {
         return Ok(());
     }
-    on_pe_slowly(runtime, routine, &move || pe, &state, &mut condition, &mut |_| {})
+    on_pe_slowly(runtime, routine, None, &move || Some(pe), &state, &mut condition, &mut |_| {})
 }
 
-/// As `on_pe`, for a caller that has spun already. The awaited PE may change meanwhile. Until this PE leaves too,
+/// As `on_pe`, for a caller that has spun already. The awaited PE may change meanwhile, and is `None` while the wait is about
+/// to end whatever the programs do. Until this PE leaves too,
 /// `each_period` is called with the awaited one whenever that has been found to be still in the job.
 #[inline(never)]
 pub fn on_pe_slowly(
     runtime: &Runtime,
     routine: Routine,
-    pe: &dyn Fn() -> usize,
+    bed: Option<Bed>,
+    pe: &dyn Fn() -> Option<usize>,
     state: &dyn Fn() -> State,
     condition: &mut dyn FnMut() -> bool,
     each_period: &mut dyn FnMut(usize),
 ) -> Result<(), Departed> {
     let has_left = |left: u64| left & !WITHOUT_FINALIZE == runtime.session.load(Relaxed);
     let (mut condition, mut quiet_since) = (attentive(routine, state, condition), None);
-    while !slowly(runtime, LIVENESS_PERIOD, &mut quiet_since, &mut condition) {
+    while !slowly(runtime, bed, LIVENESS_PERIOD, &mut quiet_since, &mut condition) {
         // A PE that is leaving expects the others to, and they may be gone at any moment.
         if has_left(runtime.control().left.load(Relaxed)) {
             continue;
         }
-        let awaited = pe();
+        let Some(awaited) = pe() else { continue };
         let left = control_word(runtime, routine, awaited, |control| &control.left);
         if !has_left(left) {
             each_period(awaited);
@@ -84,7 +95,7 @@ pub fn on_pe_slowly(
         runtime.mailbox.serve_all();
         if condition() {
             break;
-        } else if pe() == awaited {
+        } else if pe() == Some(awaited) {
             return Err(Departed { pe: awaited, has_finalized: left & WITHOUT_FINALIZE == 0 });
         }
     }

@@ -14,6 +14,7 @@ pub(crate) mod liveness;
 pub mod watch;
 mod yields;
 
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -23,12 +24,22 @@ pub use self::liveness::Departed;
 pub(crate) use self::liveness::{on_pe, on_pe_slowly};
 use crate::event::hang::{self, State};
 use crate::event::{self, Event};
+use crate::memory::control::Bell;
 use crate::net::Net;
 use crate::runtime::Runtime;
 use crate::tuning::{
     EXIT_HANDLER_TIMEOUT, MAX_PES_THAT_SKIP_YIELDS, QUICK_WAKE, QUICK_WAKES, SLEEP, SLEEP_FRACTION, SPINS, YIELD_FOR,
 };
 use crate::{Routine, fail};
+
+/// Where a thread sleeps that waits for one event with other PEs.
+#[derive(Clone, Copy)]
+pub(crate) struct Bed<'a> {
+    /// Counts it, so that whoever brings the event about knows whether to wake anybody.
+    pub sleepers: &'a AtomicU32,
+    /// Wakes them all with one system call. Without it, each sleeps on its own PE's.
+    pub bell: Option<&'a Bell>,
+}
 
 /// Returns once `condition` holds.
 #[inline]
@@ -41,7 +52,7 @@ pub fn until(routine: Routine, condition: impl FnMut() -> bool) {
 pub(crate) fn until_as(routine: Routine, state: impl Fn() -> State, mut condition: impl FnMut() -> bool) {
     let runtime = Runtime::get(routine);
     if !spin(runtime, &mut condition) {
-        slowly(runtime, Duration::MAX, &mut None, &mut attentive(routine, state, condition));
+        slowly(runtime, None, Duration::MAX, &mut None, &mut attentive(routine, state, condition));
     }
 }
 
@@ -82,7 +93,7 @@ pub(crate) fn progress_until(runtime: &Runtime, condition: impl FnMut() -> bool)
 /// Returns whether `condition` came to hold. The limit is rough, and is first looked at after some milliseconds.
 #[inline]
 pub(crate) fn progress_for(runtime: &Runtime, limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
-    spin(runtime, &mut condition) || slowly(runtime, limit, &mut None, &mut condition)
+    spin(runtime, &mut condition) || slowly(runtime, None, limit, &mut None, &mut condition)
 }
 
 /// Repeats `attempt` until it gives a value.
@@ -127,6 +138,7 @@ fn spin_up_to(runtime: &Runtime, max_spins: u32, mut condition: impl FnMut() -> 
 #[inline(never)]
 fn slowly(
     runtime: &Runtime,
+    bed: Option<Bed>,
     limit: Duration,
     quiet_since: &mut Option<Instant>,
     condition: &mut dyn FnMut() -> bool,
@@ -148,7 +160,7 @@ fn slowly(
             }
             return true;
         };
-        if sleep(runtime, since, condition, &expired) {
+        if sleep(runtime, bed, since, condition, &expired) {
             return true;
         }
         if expired() {
@@ -201,35 +213,41 @@ fn yield_unless_costly(runtime: &Runtime) -> Option<Instant> {
 }
 
 /// Sleeps until the condition holds or the limit passes, or steady traffic makes it worth polling again.
-fn sleep(runtime: &Runtime, since: Instant, condition: &mut dyn FnMut() -> bool, expired: &dyn Fn() -> bool) -> bool {
+fn sleep(
+    runtime: &Runtime,
+    bed: Option<Bed>,
+    since: Instant,
+    condition: &mut dyn FnMut() -> bool,
+    expired: &dyn Fn() -> bool,
+) -> bool {
     let control = runtime.control();
     if let Some(net) = &runtime.net {
         net.hand_over();
     }
     // Relaxed: a waker that misses these counts only leaves us to the time-out.
-    let counts = [&control.sleepers, &runtime.space.control(0).host.sleepers];
-    counts.iter().for_each(|count| _ = count.fetch_add(1, Relaxed));
+    let counts = [Some(&control.sleepers), Some(&runtime.space.control(0).host.sleepers), bed.map(|bed| bed.sleepers)];
+    counts.iter().flatten().for_each(|count| _ = count.fetch_add(1, Relaxed));
+    let bell = bed.and_then(|bed| bed.bell).unwrap_or(&control.waiters);
     let (mut quick_wakes, fell_asleep) = (0, Instant::now());
     defer! {
-        counts.iter().for_each(|count| _ = count.fetch_sub(1, Relaxed));
+        counts.iter().flatten().for_each(|count| _ = count.fetch_sub(1, Relaxed));
         yields::note_sleep(fell_asleep.elapsed());
     }
     loop {
-        let (rings, now) = (control.waiters.rings(), Instant::now());
+        let (rings, own_rings, now) = (bell.rings(), control.waiters.rings(), Instant::now());
         if condition() {
             return true;
         }
-        if expired() || quick_wakes == QUICK_WAKES {
+        if expired() || quick_wakes >= QUICK_WAKES {
             return false;
         }
         hang::answer(None, || State::Waiting);
         if runtime.exit_handlers_began.get().is_some_and(|&began| now - since.max(began) > EXIT_HANDLER_TIMEOUT) {
             fail(Routine(&"exit handler"), "waits for other PEs");
         }
-        control
-            .waiters
-            .sleep(rings, Some(((now - since) / SLEEP_FRACTION).clamp(SLEEP.start, chores::longest_sleep())));
-        let is_quick = control.waiters.rings() != rings && now.elapsed() < QUICK_WAKE;
-        quick_wakes = if is_quick { quick_wakes + 1 } else { 0 };
+        bell.sleep(rings, Some(((now - since) / SLEEP_FRACTION).clamp(SLEEP.start, chores::longest_sleep())));
+        // On a bed's bell the PE's own rings wake nobody, so one sleep may have seen many.
+        let traffic = control.waiters.rings().wrapping_sub(own_rings);
+        quick_wakes = if now.elapsed() < QUICK_WAKE * traffic { quick_wakes + traffic } else { 0 };
     }
 }

@@ -2,11 +2,12 @@
 
 use super::call::Call;
 use super::exchange::{Flow, deliver, exchange_with_other_hosts, host_after, host_before};
-use super::long_copies::{Rows, copy_rows, is_long};
+use super::long_copies::{Rows, copy_rows, is_long, try_write_to_all};
 use crate::data::buffer::{Dst, Src, Strided};
 use crate::data::pieces::pieces;
+use crate::memory::space::Scratch;
 use crate::team::board::BODY;
-use crate::tuning::{BUNDLED_BLOCK, PEERS_AT_ONCE};
+use crate::tuning::{BUNDLED_BLOCK, PEERS_AT_ONCE, WRITTEN_BLOCK};
 
 /// Block `i` of `source` goes to member `i`. Blocks are `len` long.
 #[inline(always)]
@@ -49,20 +50,42 @@ fn whole(call: &Call, dest: Dst, source: Src, len: usize) {
     let (hosts, total) = (call.hosts(), call.size() * len);
     // Other members read `source`, so its length is checked before it is shown.
     let (source, block) = (source.part(0, total), |rank: usize| dest.part(rank * len, len));
+    if len >= WRITTEN_BLOCK && total > call.post_len() && hosts.count() == 1 {
+        let block_for = |rank: usize| source.part(rank * len, len);
+        if try_write_to_all(call, dest.part(0, total), call.team.rank * len, &block_for) {
+            return;
+        }
+    }
     if is_long(call, total) {
         return copy_rows(call, Rows { all: source, count: call.size(), max_len: len }, &block);
     }
-    let offer = call.offer(source, total);
     if hosts.count() > 1 {
         if hosts.count() < call.size() && len <= BUNDLED_BLOCK && bundles_fit(call, len) {
-            return in_bundles(call, dest, &|member| call.offered(&offer, member, total), len);
+            return in_bundles(call, dest, source, len);
         }
+    } else if call.board_levels().is_some() && total <= call.post_len() {
+        return on_sheet(call, dest, source, len);
+    }
+    let offer = call.offer(source, total);
+    if hosts.count() > 1 {
         exchange_with_other_hosts(call, &|rank| Some(source.part(rank * len, len)), &|rank| Some(block(rank).into()));
     }
     for member in call.locals_from_me() {
         block(hosts.locals[member].rank).copy_from(call.offered(&offer, member, total).part(call.team.rank * len, len));
     }
     call.withdraw(offer);
+}
+
+/// On one host with many members. Their sources lie side by side, on far fewer pages than in their posts.
+#[inline(never)]
+fn on_sheet(call: &Call, dest: Dst, source: Src, len: usize) {
+    let (seat, me, total) = (call.seat(), call.team.rank, source.len());
+    call.post(0, |_| seat.sheet().part(me * total, total).copy_from(source));
+    call.await_all();
+    let sheet = seat.sheet();
+    for rank in 0..call.size() {
+        dest.part(rank * len, len).copy_from(sheet.part(rank * total + me * len, len));
+    }
 }
 
 /// For blocks that are too long to be copied whole to working space.
@@ -110,24 +133,38 @@ fn bundles_fit(call: &Call, len: usize) -> bool {
 /// Leaders exchange one bundle for each pair of hosts. It has a row for each sender on the one, with a block for each
 /// receiver on the other.
 #[inline(never)]
-fn in_bundles<'a>(call: &Call, dest: Dst, source_of: &dyn Fn(usize) -> Src<'a>, len: usize) {
+fn in_bundles(call: &Call, dest: Dst, source: Src, len: usize) {
     call.log_algorithm("a bundle for each pair of hosts");
     let hosts = call.hosts();
     let (row, total) = (hosts.locals.len() * len, hosts.locals.len() * len * call.size());
     let bytes_of = |host: usize| hosts.positions(host).start * row..hosts.positions(host).end * row;
     let buffers = (hosts.me == 0).then(|| call.spare(2 * total));
-    if let Some([incoming, outgoing]) = buffers.as_ref().map(|both| [0, total].map(|half| both.dst().part(half, total)))
-    {
-        let sources: Vec<_> = (0..hosts.locals.len()).map(source_of).collect();
+    // The first half of the buffers is for incoming bundles, which that of the own host is too.
+    let pack = |both: Dst, member: usize, source: Src| {
         for host in 0..hosts.count() {
-            let (bundle, mut next) = (if host == hosts.mine { incoming } else { outgoing }.slice(bytes_of(host)), 0);
-            for source in &sources {
-                for &rank in &hosts.ranks[hosts.positions(host)] {
-                    bundle.part(next, len).copy_from(source.part(rank as usize * len, len));
-                    next += len;
-                }
+            let bundle = both.part(if host == hosts.mine { 0 } else { total }, total).slice(bytes_of(host));
+            let ranks = &hosts.ranks[hosts.positions(host)];
+            for (index, &rank) in ranks.iter().enumerate() {
+                bundle.part((member * ranks.len() + index) * len, len).copy_from(source.part(rank as usize * len, len));
             }
         }
+    };
+    let offer;
+    if call.shares_packing(total) {
+        call.show([buffers.as_ref().map_or(0, Scratch::offset)]);
+        call.await_all();
+        pack(call.shown::<1>(0, 2 * total)[0], hosts.me, source);
+        call.sync_host();
+    } else {
+        // The offers stand until the step below, which their owners cannot finish before the leader takes it.
+        offer = call.offer(source, source.len());
+        if let Some(both) = &buffers {
+            (0..hosts.locals.len())
+                .for_each(|member| pack(both.dst(), member, call.offered(&offer, member, source.len())));
+        }
+    }
+    if let Some([incoming, outgoing]) = buffers.as_ref().map(|both| [0, total].map(|half| both.dst().part(half, total)))
+    {
         for (first, count) in pieces(hosts.count() - 1, PEERS_AT_ONCE) {
             let distances = || first + 1..=first + count;
             let to = distances().map(|distance| host_after(call, distance));

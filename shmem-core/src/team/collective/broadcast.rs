@@ -1,5 +1,6 @@
 //! Broadcast.
 
+use super::by_node::{self, NodeCopy};
 use super::call::{Call, share};
 use super::exchange::{Flow, deliver};
 use super::long_copies::{Rows, copy_rows, is_long};
@@ -16,26 +17,28 @@ pub fn broadcast(call: &Call, dest: Dst, source: Src, root: usize, write_root: b
     let own_dest = (!is_root || write_root).then_some(dest);
     if call.hosts().count() > 1 {
         between_hosts(call, own_dest, source, root);
-    } else if len > call.post_len()
-        && !write_root
-        && call.show_in_place([own_dest.map_or(source, Dst::src).part(0, len)])
-    {
-        with_the_roots_help(call, dest, source, root);
-    } else if is_long(call, len) {
-        let rows = Rows { all: if is_root { source } else { Src::EMPTY }, count: 1, max_len: len };
-        copy_rows(call, rows, &|member| own_dest.filter(|_| member == root).unwrap_or(Dst::EMPTY));
+    } else if len > call.post_len() {
+        long_on_one_host(call, own_dest, source, root, write_root);
     } else {
-        publish(call, root, own_dest, source);
+        call.publish_to(root, own_dest, source);
     }
 }
 
-#[inline(always)]
-fn publish(call: &Call, from: usize, dest: Option<Dst>, data: Src) {
-    call.publish(from, data, data.len(), |data| {
-        if let Some(dest) = dest {
-            dest.copy_from(data);
-        }
-    });
+#[inline(never)]
+fn long_on_one_host(call: &Call, dest: Option<Dst>, source: Src, root: usize, write_root: bool) {
+    let len = source.len();
+    // Among many members the root's help is small, and it would have to map a page of each.
+    let may_help = !write_root && call.board_levels().is_none();
+    if by_node::crossing(call, len).is_some() {
+        by_node::broadcast(call, root, dest, source);
+    } else if may_help && call.show_in_place([dest.map_or(source, Dst::src).part(0, len)]) {
+        with_the_roots_help(call, dest.unwrap_or(Dst::EMPTY), source, root);
+    } else if is_long(call, len) {
+        let rows = Rows { all: if call.team.rank == root { source } else { Src::EMPTY }, count: 1, max_len: len };
+        copy_rows(call, rows, &|member| dest.filter(|_| member == root).unwrap_or(Dst::EMPTY));
+    } else {
+        call.publish_to(root, dest, source);
+    }
 }
 
 /// On one host, a root with nothing to copy for itself takes a share of each other member's copy.
@@ -82,8 +85,9 @@ fn relay(call: &Call, dest: Option<Dst>, source: Src, root: usize) {
             pass_on(None, landing);
             pass_on(Some(data), None);
         }
-        return publish(call, relay, dest, data);
+        return by_node::broadcast(call, relay, dest, data);
     }
+    let node_copy = |offset| by_node::crossing(call, len).map(|levels| NodeCopy::new(call, levels, relay, offset, len));
     if hosts.me == relay {
         let (input, output) = (is_root.then(|| call.input(source)), landing.map(|landing| call.output(landing)));
         let (data, offset) = match (&input, &output) {
@@ -91,13 +95,16 @@ fn relay(call: &Call, dest: Option<Dst>, source: Src, root: usize) {
             (_, Some(output)) => (output.dst().src(), output.offset),
             _ => unreachable!("every member but the root has a destination"),
         };
-        let mut previous = None;
+        let (copy, mut previous) = (node_copy(offset), None);
         for (start, len) in pieces(len, PIPELINE_CHUNK) {
             pass_on(
                 previous.replace(data.part(start, len)),
                 output.as_ref().map(|output| output.dst().part(start, len)),
             );
             call.show([offset]);
+        }
+        if copy.is_some() {
+            call.post(0, |_| {});
         }
         pass_on(previous, None);
         if let Some(dest) = dest.filter(|_| is_root) {
@@ -106,9 +113,24 @@ fn relay(call: &Call, dest: Option<Dst>, source: Src, root: usize) {
         return call.sync_host();
     }
     let dest = landing.expect("the root is its host's relay");
+    if let Some(copy) = node_copy(0) {
+        return follow_by_node(call, dest, &copy);
+    }
     for (start, chunk_len) in pieces(len, PIPELINE_CHUNK) {
         call.post(0, |_| {});
         dest.part(start, chunk_len).copy_from(call.shown::<1>(relay, len)[0].part(start, chunk_len));
+    }
+    call.sync_host();
+}
+
+/// In each of the relay's steps, and one more, members bring a chunk to their node and copy the one before it.
+fn follow_by_node(call: &Call, dest: Dst, copy: &NodeCopy) {
+    let mut previous = 0..0;
+    for chunk in pieces(copy.src().len(), PIPELINE_CHUNK).chain([(0, 0)]).map(|(start, len)| start..start + len) {
+        call.sync_host();
+        copy.fetch(chunk.clone());
+        dest.slice(previous.clone()).copy_from(copy.src().slice(previous));
+        previous = chunk;
     }
     call.sync_host();
 }

@@ -1,4 +1,4 @@
-//! One collective call in progress, and its steps on the host's board.
+//! One collective call in progress, and how it passes data over the host's board.
 //!
 //! In a step, every member on the host *posts* and may then read what the others have posted. Short data travels in the
 //! post itself. For more, a member *shows* where the data lies, and the others copy it from there; a further step then
@@ -8,19 +8,19 @@ use std::ops::Range;
 
 use super::observed::Observed;
 use super::staging::{self, Input, Output};
-use super::{Signature, exchange, mismatch, reduce};
+use super::{Signature, exchange, reduce};
 use crate::data::buffer::{Dst, Src};
 use crate::event::{self, Event};
 use crate::memory::space::Scratch;
-use crate::rma::wait;
-use crate::team::board::{Board, Disagreement};
+use crate::team::guard::OwnTeam;
 use crate::topology::hosts::Hosts;
-use crate::tuning::{COLLECTIVE_PIECE, PIECES_IN_SCRATCH};
-use crate::{Operator, Routine, Team};
+use crate::topology::levels::Levels;
+use crate::tuning::{COLLECTIVE_PIECE, CORES_OF_A_CACHE, LARGE_PAYLOAD, PIECES_IN_SCRATCH};
+use crate::{Operator, Routine};
 
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
-    pub team: &'a Team,
+    pub team: OwnTeam<'a>,
     pub routine: Routine,
     /// The packed [`Signature`].
     word: u64,
@@ -36,9 +36,8 @@ pub struct Offer<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// For a holder of the team's guard.
     #[inline(always)]
-    pub(in crate::team) fn new(team: &'a Team, routine: Routine, signature: Signature) -> Self {
+    pub(in crate::team) fn new(team: OwnTeam<'a>, routine: Routine, signature: Signature) -> Self {
         let (word, is_exact) = signature.pack();
         if !is_exact {
             Self::compare_detail(team, routine, signature.pack_detail_alone());
@@ -48,12 +47,12 @@ impl<'a> Call<'a> {
 
     /// A barrier of its own costs little beside a length that does not fit the word.
     #[cold]
-    fn compare_detail(team: &'a Team, routine: Routine, word: u64) {
+    fn compare_detail(team: OwnTeam<'a>, routine: Routine, word: u64) {
         Self::logged(team, routine, word).sync_team();
     }
 
     #[inline(always)]
-    fn logged(team: &'a Team, routine: Routine, word: u64) -> Self {
+    fn logged(team: OwnTeam<'a>, routine: Routine, word: u64) -> Self {
         if team.notes_calls {
             Self::note(team, routine, word);
         }
@@ -61,7 +60,7 @@ impl<'a> Call<'a> {
     }
 
     #[inline(never)]
-    fn note(team: &Team, routine: Routine, word: u64) {
+    fn note(team: OwnTeam, routine: Routine, word: u64) {
         if event::is_on() {
             let (team, bytes) = (&Observed { team, routine }, Signature::unpack(word).bytes());
             event::offer(routine, &Event::Collective { team, signature: word, bytes });
@@ -88,7 +87,7 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub fn hosts(&self) -> &'a Hosts {
-        &self.team.hosts
+        &self.team.get().hosts
     }
 
     /// The number of members.
@@ -135,109 +134,28 @@ impl<'a> Call<'a> {
         Output::new(self.routine, self.team.runtime.space, buffer)
     }
 
-    /// The most data in one post.
+    /// The levels, if every step on the board goes through them.
     #[inline(always)]
-    pub fn post_len(&self) -> usize {
-        self.team.board.as_ref().map_or(usize::MAX, Board::body)
+    pub fn board_levels(&self) -> Option<&'a Levels> {
+        self.team.seat().filter(|seat| seat.has_levels()).and_then(|_| self.hosts().levels.as_deref())
     }
 
-    /// Ends the job, unless the member's other word pairs with ours. Then it returns true.
-    #[inline(always)]
-    fn excuse(&self, board: &Board, Disagreement { member, word }: Disagreement) -> bool {
-        mismatch::reconcile_post(self, board.word(), self.pe_of_local(member), word);
-        true
+    /// The levels, if a payload of `len` bytes is large enough to follow them on any board.
+    #[inline]
+    pub fn large_levels(&self, len: usize) -> Option<&'a Levels> {
+        self.hosts().levels.as_deref().filter(|_| len >= LARGE_PAYLOAD)
     }
 
-    fn pe_of_local(&self, member: usize) -> usize {
-        self.team.members.pe(self.hosts().locals[member].rank)
+    /// Whether the members on this host should share the packing of `len` bytes, in place of their leader.
+    #[inline]
+    pub fn shares_packing(&self, len: usize) -> bool {
+        self.team.seat().is_some_and(|seat| seat.has_levels() || len >= LARGE_PAYLOAD)
     }
 
-    /// Takes the next step on the board. This and the methods below do nothing for a member alone on its host.
-    #[inline(always)]
-    pub fn post(&self, len: usize, fill: impl FnOnce(Dst)) {
-        let Some(board) = &self.team.board else { return };
-        self.await_all();
-        board.post(self.word, len, fill);
-        if wait::anyone_sleeps(self.team.runtime) {
-            self.wake_locals_if_last(board);
-        }
-    }
-
-    /// A step in which a team of two on one host swaps a word or less, with none of the general steps' bookkeeping.
-    /// Returns both words in the members' order. For any other team or length it does nothing, and returns `None`.
-    #[inline(always)]
-    pub fn swap_words(&self, own: Src) -> Option<[u64; 2]> {
-        let board = self.team.board.as_ref().filter(|_| self.size() == 2 && own.len() <= 8)?;
-        let (me, mut mine, mut theirs) = (self.hosts().me, [0u64], None);
-        Dst::of(&mut mine).copy_from(own);
-        self.await_all();
-        let poll = board.post_word(self.word, mine[0]);
-        if wait::anyone_sleeps(self.team.runtime) {
-            self.wake_locals_if_last(board);
-        }
-        wait::spin(self.team.runtime, || {
-            theirs = poll();
-            theirs.is_some()
-        });
-        let theirs = theirs.unwrap_or_else(|| self.late_word(1 - me));
-        Some(if me == 0 { [mine[0], theirs] } else { [theirs, mine[0]] })
-    }
-
-    #[inline(never)]
-    fn late_word(&self, member: usize) -> u64 {
-        self.posted(member, 8).read()
-    }
-
-    /// Most sleepers wait for every member, so only the last to post wakes them.
-    #[cold]
-    fn wake_locals_if_last(&self, board: &Board) {
-        // Pairs with the same fence of another member: of two that post at once, one at least sees the other.
-        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-        if board.missing(|other| self.excuse(board, other)).is_none() {
-            self.wake_locals();
-        }
-    }
-
-    #[cold]
-    fn wake_locals(&self) {
-        self.hosts().locals.iter().for_each(|local| self.team.runtime.space.control(local.slot).wake());
-    }
-
-    /// Waits until every member on this host has posted the current step.
-    #[inline(always)]
-    pub fn await_all(&self) {
-        let Some(board) = self.team.board.as_ref().filter(|board| !board.is_complete()) else { return };
-        self.team.await_member(
-            self.routine,
-            Some(self.word),
-            move || self.pe_of_local(board.awaited()),
-            #[inline(always)]
-            move || board.missing(|other| self.excuse(board, other)).is_none(),
-        );
-    }
-
-    /// Waits for a member's post in the current step, and returns its `len` bytes.
-    #[inline(always)]
-    pub fn posted(&self, member: usize, len: usize) -> Src<'a> {
-        let board = self.team.board.as_ref().expect("the host has other members");
-        self.team.await_member(
-            self.routine,
-            Some(self.word),
-            move || self.pe_of_local(member),
-            #[inline(always)]
-            move || {
-                board.prefetch(member, len);
-                board.has_posted(member).unwrap_or_else(|other| self.excuse(board, other))
-            },
-        );
-        board.posted_data(member, len)
-    }
-
-    /// A barrier of the members on this host.
-    #[inline(always)]
-    pub fn sync_host(&self) {
-        self.post(0, |_| {});
-        self.await_all();
+    /// How many members write through this one's last-level cache.
+    pub fn cache_members(&self) -> usize {
+        let known = self.hosts().levels.as_ref().and_then(|levels| levels.cache_members);
+        known.unwrap_or(self.hosts().locals.len().min(CORES_OF_A_CACHE))
     }
 
     #[inline(always)]
@@ -327,13 +245,13 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Posts data of at most `BODY` bytes, and waits for that of every member on this host.
+    /// Posts data of at most `post_len` bytes, and waits for that of every member on this host.
     #[inline(always)]
     pub fn post_and_read_all<'b>(&self, own: Src<'b>, reads: bool) -> impl Iterator<Item = Src<'b>>
     where
         'a: 'b,
     {
-        let (board, len) = (self.team.board.as_ref(), own.len());
+        let (seat, len) = (self.team.seat(), own.len());
         self.post(len, |post| post.copy_from(own));
         match self.hosts().locals.len() {
             _ if !reads => {}
@@ -341,7 +259,7 @@ impl<'a> Call<'a> {
             _ => self.await_all(),
         }
         let members = if reads { self.hosts().locals.len() } else { 0 };
-        (0..members).map(move |member| board.map_or(own, |board| board.posted_data(member, len)))
+        (0..members).map(move |member| seat.map_or(own, |seat| seat.posted_data(member, len)))
     }
 
     /// Waits, if need be, until nobody reads the offers.
@@ -358,11 +276,21 @@ impl<'a> Call<'a> {
         let is_mine = self.hosts().me == from;
         let offer = self.offer(if is_mine { data } else { Src::EMPTY }, len);
         // The others wait for this member alone.
-        if is_mine && self.team.board.is_some() && wait::anyone_sleeps(self.team.runtime) {
-            self.wake_locals();
+        if is_mine {
+            self.wake_any_sleepers();
         }
         read(self.offered(&offer, from, len));
         self.withdraw(offer);
+    }
+
+    /// Copies the `data` of the member `from` to the `dest` of each that has one. All give data of the same length.
+    #[inline(always)]
+    pub fn publish_to(&self, from: usize, dest: Option<Dst>, data: Src) {
+        self.publish(from, data, data.len(), |data| {
+            if let Some(dest) = dest {
+                dest.copy_from(data);
+            }
+        });
     }
 }
 

@@ -19,12 +19,14 @@ use crate::data::buffer::{Dst, Src};
 use crate::data::pieces::pieces;
 use crate::net::Counter;
 use crate::net::match_queue::TaggedMessage;
-use crate::rma::wait;
+use crate::rma::wait::{self, Departed};
 use crate::team::id::replies_tag;
 use crate::tuning::{EAGER_MESSAGE_COST, EXCHANGE_RMA_FROM, ONE_WAY_RMA_FROM, PEERS_AT_ONCE, RUN_AHEAD};
 
 /// Beside a message's word: the sender waits to hear that it has been read.
 const ACKNOWLEDGE: u64 = 1 << 63;
+/// Beside a message's word: it is no mistake if the receiver never reads it, as it may have left or given the team up.
+pub const MAY_STAY_UNREAD: u64 = 1 << 62;
 
 /// The cost of the one-way eager messages that each PE has been sent, on any team, since it last acknowledged one.
 #[derive(Default)]
@@ -88,7 +90,11 @@ fn send_on(call: &Call, rank: usize, tag: u64, flags: u64, data: Src) {
 }
 
 fn receive_on(call: &Call, rank: usize, tag: u64) -> TaggedMessage {
-    let message = call.team.next_message_in(call.routine, Some(call.word()), rank, tag);
+    compared(call, rank, call.team.next_message_in(call.routine, Some(call.word()), rank, tag))
+}
+
+/// Ends the job unless the message belongs to this call.
+fn compared(call: &Call, rank: usize, message: TaggedMessage) -> TaggedMessage {
     if (message.word & Signature::WORD, message.stamp) != (call.word(), call.team.log.stamp()) {
         mismatch::reconcile_message(call, call.team.members.pe(rank), message.word & Signature::WORD, message.stamp);
     }
@@ -254,6 +260,17 @@ pub fn gather_between_hosts(call: &Call, buffer: Dst, edge: &dyn Fn(usize) -> us
     }
 }
 
+/// A barrier's message, from a leader that may know that the barrier will never end.
+pub fn tell_arrival(call: &Call, rank: usize, outcome: Result<(), Departed>) {
+    send_on(call, rank, call.team.id, MAY_STAY_UNREAD, Src::of(outcome.err().map(Departed::pack).as_slice()));
+}
+
+pub fn hear_arrival(call: &Call, rank: usize) -> Result<(), Departed> {
+    let message = call.team.try_next_message(call.routine, Some(call.word()), rank, call.team.id)?;
+    let news = compared(call, rank, message).data;
+    Departed::unpack(if news.is_empty() { 0 } else { Src::of(&news).read() }).map_or(Ok(()), Err)
+}
+
 /// The part of a barrier that follows the hosts' own.
 #[inline(never)]
 pub fn sync_hosts(call: &Call) {
@@ -261,7 +278,9 @@ pub fn sync_hosts(call: &Call) {
     let hosts = call.hosts();
     for (distance, _) in doubling_rounds(call).filter(|_| hosts.me == 0) {
         send_message(call, hosts.leader(host_before(call, distance)), Src::EMPTY);
-        receive_message(call, hosts.leader(host_after(call, distance)));
+        if let Err(departed) = hear_arrival(call, hosts.leader(host_after(call, distance))) {
+            call.team.end_job_without(departed, call.routine, Some(call.word()));
+        }
     }
     call.publish(0, Src::EMPTY, 0, |_| {});
 }

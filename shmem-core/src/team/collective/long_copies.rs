@@ -3,7 +3,7 @@
 
 use super::call::Call;
 use crate::data::buffer::{Dst, Src};
-use crate::tuning::{CORES_OF_A_CACHE, HOST_STAGE, SHORTEST_STAGED_ROW};
+use crate::tuning::{HOST_STAGE, SHORTEST_STAGED_ROW};
 
 /// What a member gives: one row for everybody, or a row for each member. No member's rows are longer than `max_len`.
 #[derive(Clone, Copy)]
@@ -19,6 +19,23 @@ pub fn is_long(call: &Call, total: usize) -> bool {
     total > HOST_STAGE && call.hosts().count() == 1 && call.size() > 1
 }
 
+/// On one host, writes `block_for` each member at `start` in its `dest`, which is as long on all. Where the data is then used,
+/// that beats reading it. Returns false, after a step, unless all can reach every `dest`.
+#[inline(never)]
+pub fn try_write_to_all<'a>(call: &Call, dest: Dst, start: usize, block_for: &dyn Fn(usize) -> Src<'a>) -> bool {
+    if !call.show_in_place([dest.src()]) {
+        return false;
+    }
+    call.log_algorithm("direct writes within the host");
+    let (me, whole) = (call.hosts().me, dest.len().saturating_mul(call.cache_members()));
+    for member in call.locals_from_me().skip(1).chain([me]) {
+        let (to, block) = (if member == me { dest } else { call.shown::<1>(member, dest.len())[0] }, block_for(member));
+        to.part(start, block.len()).stream_from(block, whole);
+    }
+    call.sync_host();
+    true
+}
+
 /// Copies the row that each member has for this one into the buffer that `wanted` gives for that member.
 #[inline(never)]
 pub fn copy_rows<'a>(call: &Call, rows: Rows, wanted: &dyn Fn(usize) -> Dst<'a>) {
@@ -31,7 +48,7 @@ pub fn copy_rows<'a>(call: &Call, rows: Rows, wanted: &dyn Fn(usize) -> Dst<'a>)
     for member in call.locals_from_me() {
         let (to, len) = (wanted(member), wanted(member).len());
         let all = if member == me { rows.all } else { call.shown::<1>(member, rows.count * len)[0].src() };
-        to.stream_from(all.part(my_row * len, len), own * call.size().min(CORES_OF_A_CACHE));
+        to.stream_from(all.part(my_row * len, len), own * call.cache_members());
     }
     call.sync_host();
 }

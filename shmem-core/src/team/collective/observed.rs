@@ -3,11 +3,12 @@
 use super::call::Call;
 use super::{Signature, agreement, collect};
 use crate::data::buffer::{Dst, Src};
-use crate::{Routine, Team, event};
+use crate::team::guard::OwnTeam;
+use crate::{Routine, event};
 
 /// It is made only by a holder of the team's guard, and lent only for the length of an event.
 pub struct Observed<'a> {
-    pub(in crate::team) team: &'a Team,
+    pub(in crate::team) team: OwnTeam<'a>,
     pub(in crate::team) routine: Routine,
 }
 

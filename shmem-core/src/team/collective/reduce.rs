@@ -1,14 +1,17 @@
 //! Reduction to all members. Each element is combined in one fixed order, so all get the same bits on every run.
-//! Operators must be associative and commutative, but on one host the order of the ranks is kept.
+//! Operators must be associative and commutative, but on one host the order of the ranks is kept if its levels have it.
 
 use std::ops::Range;
 
+use super::by_node;
 use super::call::{Call, share};
 use super::exchange::{Flow, deliver, doubling_rounds, gather_between_hosts, host_after, host_before, ring_parts};
+use super::fold_levels::{self, Readers};
 use crate::Operator;
 use crate::data::buffer::{Dst, Src, StackRoom};
-use crate::data::pieces::pieces;
+use crate::data::pieces::{pieces, pieces_or_nothing};
 use crate::team::board::BODY;
+use crate::topology::levels::Levels;
 use crate::tuning::{FOLDED_BLOCK, HOST_STAGE, PIPELINE_CHUNK, REDUNDANT_FOLD, WHOLE_VECTORS, WHOLE_VECTORS_OF_TWO};
 
 /// `dest` may be `source`.
@@ -23,6 +26,9 @@ pub fn reduce(call: &Call, dest: Dst, source: Src, op: Operator) {
 #[inline(never)]
 fn reduce_any(call: &Call, dest: Dst, source: Src, op: Operator) {
     let (hosts, len) = (call.hosts(), source.len());
+    if let Some(levels) = call.board_levels() {
+        return in_levels(call, levels, dest, source, op);
+    }
     if len > BODY || len * hosts.locals.len() > REDUNDANT_FOLD && hosts.count() == 1 {
         return reduce_long(call, dest, source, op);
     }
@@ -35,6 +41,34 @@ fn reduce_any(call: &Call, dest: Dst, source: Src, op: Operator) {
         between_hosts(call, dest, dest.src(), op);
     }
     call.publish(0, dest.src(), len, |result| dest.copy_from(result));
+}
+
+#[inline(never)]
+fn in_levels(call: &Call, levels: &Levels, dest: Dst, source: Src, op: Operator) {
+    if call.hosts().count() == 1 {
+        return fold_levels::combine(call, levels, Readers::All(dest), source, op);
+    }
+    for (start, len) in pieces_or_nothing(source.len(), op.whole_elements(call.piece_len())) {
+        for (at, len) in chunks(len, op) {
+            let (dest, is_leader) = (dest.part(start + at, len), call.hosts().me == 0);
+            fold_levels::combine(
+                call,
+                levels,
+                Readers::One(is_leader.then_some(dest)),
+                source.part(start + at, len),
+                op,
+            );
+            if is_leader {
+                between_hosts(call, dest, dest.src(), op);
+            }
+            by_node::broadcast(call, 0, Some(dest), dest.src());
+        }
+    }
+}
+
+/// The parts of a piece that leaders combine at a time, whatever each does within its host.
+fn chunks(len: usize, op: Operator) -> impl Iterator<Item = (usize, usize)> {
+    pieces_or_nothing(len, op.whole_elements(2 * PIPELINE_CHUNK))
 }
 
 /// Whether leaders exchange whole vectors of this length.
@@ -80,12 +114,20 @@ pub fn fold_block<'a>(
 
 #[inline(never)]
 fn reduce_long(call: &Call, dest: Dst, source: Src, op: Operator) {
+    match call.large_levels(source.len()) {
+        Some(levels) => in_levels(call, levels, dest, source, op),
+        None => reduce_flat(call, dest, source, op),
+    }
+}
+
+/// Combines each host's members in the order of their ranks, at any length.
+pub fn reduce_flat(call: &Call, dest: Dst, source: Src, op: Operator) {
     // Other members write to `dest`, so its length is checked before it is shown.
     let dest = dest.part(0, source.len());
     if call.size() == 1 {
         dest.copy_from(source);
     } else if call.hosts().count() > 1 {
-        for (start, len) in pieces(source.len(), op.whole_elements(call.piece_len())) {
+        for (start, len) in pieces_or_nothing(source.len(), op.whole_elements(call.piece_len())) {
             in_pipeline(call, dest.part(start, len), source.part(start, len), op);
         }
     } else if call.show_in_place([source, dest.src()]) {
@@ -111,7 +153,7 @@ fn in_place(call: &Call, dest: Dst, source: Src, op: Operator) {
 fn through_stage(call: &Call, dest: Dst, source: Src, op: Operator) {
     call.log_algorithm("a share for each member, combined in working space");
     let (me, members) = (call.hosts().me, call.size());
-    let piece = op.whole_elements(HOST_STAGE).min(source.len());
+    let piece = op.whole_elements(HOST_STAGE.min(source.len()));
     // The terms, and then the results.
     let stage = call.spare(2 * piece);
     let mut stages = vec![stage.dst(); members];
@@ -139,7 +181,7 @@ fn through_stage(call: &Call, dest: Dst, source: Src, op: Operator) {
 /// A pipeline of three stages: members combine a chunk into their leader's `dest`, the leaders combine the one before
 /// it, and members copy the one before that. A step on the board parts a chunk's stages.
 fn in_pipeline(call: &Call, dest: Dst, source: Src, op: Operator) {
-    let (hosts, chunks) = (call.hosts(), Vec::from_iter(pieces(source.len(), op.whole_elements(2 * PIPELINE_CHUNK))));
+    let (hosts, chunks) = (call.hosts(), Vec::from_iter(chunks(source.len(), op)));
     if hosts.locals.len() == 1 {
         return chunks.iter().for_each(|&(at, len)| between_hosts(call, dest.part(at, len), source.part(at, len), op));
     }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::broadcast::broadcast;
 use super::call::Call;
 use super::exchange::{Flow, deliver};
-use super::reduce::{blocks_of_share, fold, fold_block, reduce, travels_whole};
+use super::fold_levels::{self, Readers};
+use super::reduce::{blocks_of_share, fold, fold_block, reduce, reduce_flat, travels_whole};
 use crate::Operator;
 use crate::data::buffer::{Dst, Src};
 use crate::data::pieces::pieces_or_nothing;
@@ -16,13 +17,12 @@ use crate::tuning::PIPELINE_CHUNK;
 /// unless `in_order`.
 #[inline]
 pub fn reduce_to(call: &Call, dest: Dst, source: Src, op: Operator, root: usize, in_order: bool) {
-    if call.hosts().count() == 1 && source.len() <= BODY {
-        return combine_on_host(call, dest, source, op, root);
+    if call.hosts().count() == 1 && source.len() <= BODY.min(call.post_len()) {
+        return combine_on_host(call, dest, source, op, root, in_order);
     }
-    let by_host = !in_order || call.hosts().in_order;
     for (start, len) in pieces_or_nothing(source.len(), op.whole_elements(PIPELINE_CHUNK.min(call.piece_len()))) {
         let dest = (call.team.rank == root).then(|| dest.part(start, len));
-        reduce_chunk(call, dest, source.part(start, len), op, root, by_host);
+        reduce_chunk(call, dest, source.part(start, len), op, root, in_order);
     }
 }
 
@@ -33,14 +33,16 @@ pub fn reduce_in_order(call: &Call, dest: Dst, source: Src, op: Operator) {
     if hosts.count() == 1
         || hosts.in_order && hosts.count().is_power_of_two() && travels_whole(source.len(), hosts.count())
     {
-        return reduce(call, dest, source, op);
+        let levels_keep_it = hosts.levels.as_ref().is_none_or(|levels| levels.in_order);
+        return if levels_keep_it { reduce(call, dest, source, op) } else { reduce_flat(call, dest, source, op) };
     }
     reduce_to(call, dest, source, op, 0, true);
     broadcast(call, dest, dest.src(), 0, false);
 }
 
-/// `by_host` has each host combine its members first, at its *collector*: the root, or else the leader.
-fn reduce_chunk(call: &Call, dest: Option<Dst>, source: Src, op: Operator, root: usize, by_host: bool) {
+/// If the order allows, each host first combines its members at its *collector*: the root, or else the leader.
+fn reduce_chunk(call: &Call, dest: Option<Dst>, source: Src, op: Operator, root: usize, in_order: bool) {
+    let by_host = !in_order || call.hosts().in_order;
     call.log_algorithm("a tree of partial results");
     let (rank, hosts, root_host) = (call.team.rank, call.hosts(), call.team.host_index(root));
     let collector = |host: usize| if host == root_host { root } else { hosts.leader(host) };
@@ -50,7 +52,7 @@ fn reduce_chunk(call: &Call, dest: Option<Dst>, source: Src, op: Operator, root:
     let total = spare.as_ref().map(|spare| spare.dst()).or(apart).unwrap_or(Dst::EMPTY);
     let mut so_far = source;
     if by_host && hosts.locals.len() > 1 {
-        combine_on_host(call, total, source, op, hosts.local_index(collector(hosts.mine)));
+        combine_on_host(call, total, source, op, hosts.local_index(collector(hosts.mine)), in_order);
         so_far = total.src();
     }
     if !by_host {
@@ -65,9 +67,12 @@ fn reduce_chunk(call: &Call, dest: Option<Dst>, source: Src, op: Operator, root:
 }
 
 /// Combines this host's sources into the `total` of the local member `collector`, which if long is not its source.
-fn combine_on_host(call: &Call, total: Dst, source: Src, op: Operator, collector: usize) {
+fn combine_on_host(call: &Call, total: Dst, source: Src, op: Operator, collector: usize, in_order: bool) {
     let (me, len) = (call.hosts().me, source.len());
-    if len <= BODY {
+    if let Some(levels) = call.board_levels().or(call.large_levels(len)).filter(|levels| levels.in_order || !in_order) {
+        return fold_levels::combine(call, levels, Readers::One((me == collector).then_some(total)), source, op);
+    }
+    if len <= BODY.min(call.post_len()) {
         let terms = call.post_and_read_all(source, me == collector);
         if me == collector {
             fold(total, terms, op);

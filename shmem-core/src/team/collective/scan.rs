@@ -13,7 +13,7 @@ use crate::tuning::{FOLDED_BLOCK, REDUNDANT_FOLD};
 /// `dest` may be `source`. The operator's identity must be all zero bytes, and an element is at most `FOLDED_BLOCK`.
 pub fn scan(call: &Call, dest: Dst, source: Src, op: Operator, inclusive: bool) {
     let (is_local, len) = (call.hosts().count() == 1, source.len());
-    if is_local && len <= BODY && len * call.size() <= REDUNDANT_FOLD {
+    if is_local && len <= BODY.min(call.post_len()) && len * call.size() <= REDUNDANT_FOLD {
         let count = call.team.rank + usize::from(inclusive);
         let terms = call.post_and_read_all(source, count > 0);
         return if count == 0 { dest.zero() } else { fold(dest, terms.take(count), op) };
