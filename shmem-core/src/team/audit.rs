@@ -14,6 +14,7 @@ use super::board::Board;
 use super::collective::exchange::MAY_STAY_UNREAD;
 use super::log::{CallLog, Counterpart, SAME_CALLS, canonical};
 use super::{Team, id};
+use crate::error::words;
 use crate::net::match_queue::Envelope;
 use crate::runtime::Runtime;
 use crate::{Routine, Signature, fail};
@@ -83,7 +84,7 @@ fn check_messages(runtime: &Runtime, is_ending: bool) {
             }
             _ if !must_be_read => {}
             (Some(log), Some(Counterpart::Never)) => skipped(log, from, word, "destroys the team"),
-            _ if is_over => skipped(&log.unwrap_or_default(), from, word, "calls shmem_finalize"),
+            _ if is_over => skipped(&log.unwrap_or_default(), from, word, &format!("calls {}", words().finalizing)),
             _ => {}
         }
     }
@@ -101,19 +102,17 @@ fn held_board(team: &Team) -> Option<&Board> {
 /// For a board's holder, once no member will post again: all must have ended with the same step.
 pub(super) fn check_last_posts(team: &Team) {
     let Some(board) = held_board(team) else { return };
+    let ends = || format!("destroys the team or calls {}", words().finalizing);
     let (our_step, ours) = board.last_post(team.hosts.me);
     for (member, local) in team.hosts.locals.iter().enumerate() {
         let ((step, theirs), pe) = (board.last_post(member), team.members.pe(local.rank));
         match step.wrapping_sub(our_step) as i8 {
             0 if canonical(ours) == canonical(theirs) => {}
             0 => team.log.report_mismatch(COLLECTIVES, ours, pe, theirs),
-            1.. => skipped(&team.log, pe, theirs, "destroys the team or calls shmem_finalize"),
+            1.. => skipped(&team.log, pe, theirs, &ends()),
             _ => fail(
                 COLLECTIVES,
-                format_args!(
-                    "this PE calls {}, but PE {pe} destroys the team or calls shmem_finalize: {SAME_CALLS}",
-                    team.log.describe_own(ours)
-                ),
+                format_args!("this PE calls {}, but PE {pe} {}: {SAME_CALLS}", team.log.describe_own(ours), ends()),
             ),
         }
     }

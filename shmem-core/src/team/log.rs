@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
+use crate::error::words;
 use crate::rma::wait::Departed;
 use crate::{Routine, Signature, fail};
 
@@ -137,7 +138,10 @@ impl CallLog {
             [_, Signature::EXIT] => Departed { pe, has_finalized: false }.end_job(routine, Some(our_text)),
             [Signature::EXIT, _] => fail(
                 routine,
-                format_args!("this PE left without shmem_finalize while PE {pe} waits in {their_text}: {SAME_CALLS}"),
+                format_args!(
+                    "this PE left without {} while PE {pe} waits in {their_text}: {SAME_CALLS}",
+                    words().finalizing
+                ),
             ),
             _ => fail(routine, format_args!("this PE calls {our_text}, but PE {pe} calls {their_text}: {SAME_CALLS}")),
         }

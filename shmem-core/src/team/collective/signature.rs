@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 
 use crate::Element;
 use crate::data::operator::{Operator, OperatorName};
+use crate::error::words;
 
 /// A word has 56 bits: a layout, a kind, and this many that the layout divides.
 const PAYLOAD_BITS: u32 = 48;
@@ -54,10 +55,10 @@ macro_rules! kinds {
     };
 }
 
-// The detail takes the place of `#`.
+// The detail takes the place of `#`. A finalize has the name that the front end gives it.
 kinds! {
     Barrier barrier "a barrier",
-    Finalize finalize "shmem_finalize",
+    Finalize finalize "",
     Allocate allocate "an allocation of # bytes",
     Reallocate reallocate "a reallocation to # bytes",
     Free free "a free of the block at heap offset #",
@@ -202,6 +203,7 @@ impl Signature {
         let more = if self.pack().1 { "" } else { " or more" };
         let mut text = KINDS[self.kind as usize].1.replace('#', &format!("{}{more}", self.detail));
         match self.kind {
+            Kind::Finalize => text += words().finalizing,
             _ if self.element == Element::NONE && self.argument == 0 => {}
             Kind::Broadcast => text += &format!(" from root {}", self.argument),
             Kind::ReduceTo => text += &format!(" to root {}", self.argument),
