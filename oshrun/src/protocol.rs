@@ -133,10 +133,11 @@ pub enum ToRoot {
         /// It was a relay that tried, so the root may fare better.
         by_relay: bool,
     },
-    /// The CPUs of a PE, if it is bound.
+    /// The CPUs of a PE, if it is bound, and the RDMA adapter that it will take, if any.
     Placed {
         rank: usize,
         cpus: Option<String>,
+        adapter: Option<String>,
     },
     Output {
         rank: usize,

@@ -1,7 +1,9 @@
 //! A host's ways onto a network, in a form that other hosts can compare with theirs.
 
 use std::fmt;
+use std::fs::DirEntry;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::path::Path;
 
 use libfabric_sys::*;
 use nix::ifaddrs::{InterfaceAddress, getifaddrs};
@@ -119,8 +121,19 @@ impl Interface {
             }
     }
 
+    /// Whether the two could serve one job side by side, each on an adapter of its own.
+    pub(super) fn is_like(&self, other: &Interface) -> bool {
+        let kind = |of: &Interface| (of.row(), of.ip.map(|ip| ip.is_ipv4()), of.is_loopback(), of.speed);
+        self.provider == other.provider && kind(self) == kind(other)
+    }
+
+    /// Its place in the table of providers.
+    pub(super) fn row(&self) -> Option<usize> {
+        provider::find(&self.provider, &self.fabric)
+    }
+
     /// Whether the two reach each other with no router.
-    pub(super) fn shares_subnet(&self, other: &Interface) -> bool {
+    pub fn shares_subnet(&self, other: &Interface) -> bool {
         let common_bits = match (self.ip, other.ip) {
             (Some(IpAddr::V4(ours)), Some(IpAddr::V4(theirs))) => (ours.to_bits() ^ theirs.to_bits()).leading_zeros(),
             (Some(IpAddr::V6(ours)), Some(IpAddr::V6(theirs))) => (ours.to_bits() ^ theirs.to_bits()).leading_zeros(),
@@ -137,6 +150,19 @@ impl fmt::Display for Interface {
             None => write!(f, "{} ({})", self.domain, self.provider),
         }
     }
+}
+
+/// An RDMA adapter that the kernel shows as ready, whether or not libfabric can drive it.
+pub fn active_adapter() -> Option<String> {
+    let entries = |folder: &Path| std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let is_active =
+        |port: DirEntry| std::fs::read_to_string(port.path().join("state")).is_ok_and(|state| state.starts_with("4:"));
+    let verbs = entries(Path::new("/sys/class/infiniband"))
+        .filter(|device| entries(&device.path().join("ports")).any(is_active));
+    verbs
+        .chain(entries(Path::new("/sys/class/cxi")))
+        .map(|device| device.file_name().to_string_lossy().into_owned())
+        .min()
 }
 
 /// The kernel writes -1 where it knows of no node.

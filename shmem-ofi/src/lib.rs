@@ -1,4 +1,4 @@
-//! libfabric, as much of it as the runtime uses: choosing a provider and an interface, and one reliable endpoint.
+//! libfabric, as much of it as the runtime uses: choosing a provider and adapters, and reliable endpoints on them.
 //!
 //! This crate reduces what differs between providers to [`Limits`], and knows nothing of the rest of the runtime.
 
@@ -10,6 +10,7 @@ mod endpoint;
 mod interface;
 #[expect(unsafe_code)]
 mod leaks;
+mod locality;
 #[expect(unsafe_code)]
 mod objects;
 #[expect(unsafe_code)]
@@ -17,7 +18,10 @@ mod offer;
 mod plan;
 #[expect(unsafe_code)]
 mod port;
+#[expect(unsafe_code)]
+mod probe;
 mod provider;
+mod rails;
 #[expect(unsafe_code)]
 mod region;
 #[cfg(test)]
@@ -34,10 +38,13 @@ use libfabric_sys::Library;
 
 pub use buffers::Buffer;
 pub use endpoint::{Address, Delivery, Endpoint, Limits, Order};
-pub use interface::Interface;
+pub use interface::{Interface, active_adapter};
+pub use locality::Locality;
 pub use offer::{Offer, Query, offers, offers_for_job};
-pub use plan::plans;
+pub use plan::{adapters, plans};
 pub use port::{Event, Incoming, Port, Rma};
+pub use probe::{Callee, Probe};
+pub use rails::{Findings, Networks};
 pub use region::{Access, Region, RmaAddress};
 pub use transfer::{AtomicOp, Completion, Local, OpContext};
 

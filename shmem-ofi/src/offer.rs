@@ -31,6 +31,13 @@ pub struct Offer {
     pub(super) atomics: bool,
 }
 
+impl Offer {
+    /// libfabric's, with the major number in the upper 16 bits.
+    pub fn release(&self) -> u32 {
+        self.info.library.version
+    }
+}
+
 /// An owned `fi_info`, or a list of them.
 pub(super) struct Info {
     pub library: Library,

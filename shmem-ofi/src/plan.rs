@@ -1,5 +1,6 @@
 //! Choosing an interface on each host so that all reach each other.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use rustc_hash::FxHashMap;
@@ -18,7 +19,7 @@ type Plan = Vec<usize>;
 ///
 /// `one_network` says that all the "hosts" share a network namespace, so that no port need face the outside.
 /// Equal arguments give equal plans. There are none if the hosts have no provider or usable address in common.
-pub fn plans(hosts: &[Vec<Interface>], one_network: bool) -> Vec<Plan> {
+pub fn plans<'a>(hosts: &'a [Vec<Interface>], one_network: bool) -> Vec<Plan> {
     let candidates = if one_network { inward(hosts) } else { outward(hosts) };
     let Some(first_host) = candidates.first() else { return Vec::new() };
 
@@ -28,10 +29,14 @@ pub fn plans(hosts: &[Vec<Interface>], one_network: bool) -> Vec<Plan> {
         let on_one_subnet = ours().filter_map(|ours| on_subnet_of(ours, &candidates));
         let routed = ours().flat_map(|ours| ROUTED_CHOICES.map(|choice| routed(ours, choice, &candidates))).flatten();
 
-        // Where one provider cannot get through, another on the same addresses will not either.
-        let addresses = |plan: &Plan| -> Vec<_> {
-            let interfaces = plan.iter().zip(hosts).map(|(&index, host)| &host[index]);
-            interfaces.map(|chosen| (chosen.ip, &chosen.domain)).collect()
+        // Where one provider cannot get through, another on the same addresses will not either. And a plan is tried
+        // on all the adapters that are like its own.
+        let addresses = |plan: &Plan| -> Vec<BTreeSet<_>> {
+            let address = |of: &'a Interface| (of.ip, &of.domain, of.ip.is_none().then(|| of.row()));
+            let of_host = |(&chosen, host): (&usize, &'a Vec<Interface>)| {
+                adapters(host, chosen).into_iter().map(|index| address(&host[index])).collect()
+            };
+            plan.iter().zip(hosts).map(of_host).collect()
         };
         let mut tried = Vec::new();
         let fresh = on_one_subnet.chain(routed.filter(|_| !one_network)).filter(|plan| {
@@ -45,6 +50,22 @@ pub fn plans(hosts: &[Vec<Interface>], one_network: bool) -> Vec<Plan> {
         all.extend(fresh.take(most));
     }
     all
+}
+
+/// The chosen interface of a host, and then one on each of its other adapters that is of the same kind and speed.
+pub fn adapters(host: &[Interface], chosen: usize) -> Vec<usize> {
+    let mut found = vec![chosen];
+    if host[chosen].traits().lists_adapters {
+        let mut alike: Vec<usize> = (0..host.len()).filter(|&index| host[index].is_like(&host[chosen])).collect();
+        // An adapter with several addresses takes one on the same subnet.
+        alike.sort_by_key(|&index| !host[index].shares_subnet(&host[chosen]));
+        for index in alike {
+            if found.iter().all(|&known| host[known].domain != host[index].domain) {
+                found.push(index);
+            }
+        }
+    }
+    found
 }
 
 /// For each host, the interfaces that it may use, with their indexes.
@@ -133,6 +154,26 @@ mod tests {
         let (a, b) = ("cxi,cxi0 tcp,eth0,10.0.0.1/24", "cxi,cxi0 tcp,eth0,10.0.0.2/24");
         assert_eq!(plan(&[a, b], false), [[0, 0], [1, 1]]);
         assert_eq!(plan(&[a, b, "tcp,eth0,10.0.0.3/24"], false), [[1, 1, 0]]);
+    }
+
+    #[test]
+    fn the_adapters_of_one_kind_make_one_plan() {
+        let host = |last| format!("cxi,cxi0 cxi,cxi1 cxi,cxi2 cxi,cxi3 tcp,eth0,10.0.0.{last}/24");
+        assert_eq!(plan(&[&host(1), &host(2)], false), [[0, 0], [4, 4]]);
+    }
+
+    #[test]
+    fn a_slower_adapter_or_another_fabric_has_a_plan_of_its_own() {
+        let efa = |domain: &str, fabric: &str, speed| Interface {
+            provider: "efa".into(),
+            domain: domain.into(),
+            fabric: fabric.into(),
+            speed,
+            ..Default::default()
+        };
+        let host = vec![efa("a", "efa", 100), efa("b", "efa", 100), efa("c", "efa", 25), efa("a", "efa-direct", 100)];
+        assert_eq!(adapters(&host, 1), [1, 0]);
+        assert_eq!(plans(&[host.clone(), host], false), [[0, 0], [2, 2], [3, 3]]);
     }
 
     #[test]

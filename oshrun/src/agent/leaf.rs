@@ -185,6 +185,8 @@ impl<'a> Leaf<'a> {
         // Before hwloc changes the environment.
         let spawner = Spawner::new(setup, self.host)?;
         let assignment = binding::assign(&tasks.binding, tasks.ranks.len())?;
+        let shows_adapters = setup.show_placement && tasks.ranks.len() < setup.size;
+        let adapters = if shows_adapters { spawner.adapters(assignment.as_deref()) } else { Vec::new() };
         for (index, &rank) in tasks.ranks.iter().enumerate() {
             let folder = &tasks.program(index).folder;
             if index == 0 || *folder != tasks.program(index - 1).folder {
@@ -192,7 +194,8 @@ impl<'a> Leaf<'a> {
             }
             let cpus = assignment.as_ref().map(|all| &all[index]);
             if setup.show_placement {
-                self.parent.link.send(&ToRoot::Placed { rank, cpus: cpus.map(binding::describe) });
+                let adapter = adapters.get(index).cloned();
+                self.parent.link.send(&ToRoot::Placed { rank, cpus: cpus.map(binding::describe), adapter });
             }
             let process = spawner.spawn(index, cpus).map_err(children::name_limit)?;
             let eager = rank == 0 && setup.show_prompts;

@@ -80,6 +80,19 @@ impl<'a> Spawner<'a> {
         Ok(Spawner { setup, tasks: &host.tasks, environment, file_limit: FileLimit::lift()?, failures: io::pipe()? })
     }
 
+    /// The RDMA adapter that each PE will take if all answer, or none. `oshinfo` finds out, in the PEs' environment, as
+    /// libfabric would bring threads into the agent.
+    pub fn adapters(&self, assignment: Option<&[Cpus]>) -> Vec<String> {
+        let Ok(own_path) = std::env::current_exe() else { return Vec::new() };
+        let cpus = |index: usize| assignment.map_or(String::new(), |all| binding::list(&all[index]));
+        let mut command = Command::new(own_path.with_file_name("oshinfo"));
+        command.env_clear().envs(&self.environment).envs(self.tasks.variables(0));
+        let output = command.arg("--adapters-for").args((0..self.tasks.ranks.len()).map(cpus)).output();
+        let lines =
+            output.ok().filter(|output| output.status.success()).map(|output| output.stdout).unwrap_or_default();
+        String::from_utf8_lossy(&lines).lines().map(String::from).collect()
+    }
+
     /// Starts the host's PE number `index`.
     pub fn spawn(&self, index: usize, cpus: Option<&Cpus>) -> io::Result<Process> {
         let (pmi, their_pmi) = UnixStream::pair()?;

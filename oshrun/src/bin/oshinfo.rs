@@ -8,15 +8,19 @@ use clap::Parser;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use oshrun::options::InfoOptions;
 use shmem_core::{VENDOR, job};
-use shmem_ofi::{Interface, Query};
+use shmem_ofi::{Interface, Locality, Query};
 use shmem_settings::{self as settings, Settings};
 
 const MIB: u64 = 1 << 20;
 
 fn main() -> ExitCode {
-    InfoOptions::parse();
+    let options = InfoOptions::parse();
     let (settings, mut page) = (Settings::read(), String::new());
-    describe(&mut page, settings.as_ref().ok()).expect("a string takes any text");
+    match &settings {
+        Ok(settings) if !options.adapters_for.is_empty() => adapters_for(&mut page, settings, &options.adapters_for),
+        _ => describe(&mut page, settings.as_ref().ok()),
+    }
+    .expect("a string takes any text");
     // A reader such as `head` may leave early.
     let _ = std::io::stdout().write_all(page.as_bytes());
     settings::misspellings().chain(settings.as_ref().err().cloned()).for_each(|line| eprintln!("oshinfo: {line}"));
@@ -30,28 +34,75 @@ fn describe(page: &mut String, settings: Option<&Settings>) -> fmt::Result {
     limits(page, chosen.is_some_and(|chosen| chosen.is_hardware()))
 }
 
+fn interfaces(settings: &Settings) -> Result<Vec<Interface>, shmem_ofi::Error> {
+    let (library, provider) = (settings.library.as_deref(), settings.provider.as_deref());
+    let offers = shmem_ofi::offers(&Query { library, provider, atomics: settings.provider_atomics == Some(true) })?;
+    Ok(offers.into_iter().map(|offer| offer.interface).collect())
+}
+
+/// The adapters that a job would try first: those that its PEs would share out, and those on other subnets.
+fn chosen(interfaces: &Vec<Interface>) -> Option<(Vec<&Interface>, Vec<&Interface>)> {
+    let first = shmem_ofi::plans(std::slice::from_ref(interfaces), false).first()?[0];
+    let adapters = shmem_ofi::adapters(interfaces, first).into_iter().map(|index| &interfaces[index]);
+    Some(adapters.partition(|adapter| adapter.shares_subnet(&interfaces[first])))
+}
+
+/// A line for each PE, or none without RDMA.
+fn adapters_for(page: &mut String, settings: &Settings, pes: &[String]) -> fmt::Result {
+    let interfaces = interfaces(settings).unwrap_or_default();
+    let Some((adapters, _)) = chosen(&interfaces).filter(|(adapters, _)| adapters[0].is_hardware()) else {
+        return Ok(());
+    };
+    let pes: Vec<Vec<usize>> =
+        pes.iter().map(|cpus| cpus.split(',').filter_map(|cpu| cpu.parse().ok()).collect()).collect();
+    let nodes: Vec<_> = adapters.iter().map(|adapter| adapter.node).collect();
+    let ranked = Locality::of_this_host().rank_adapters(&nodes, &pes);
+    ranked.iter().try_for_each(|ranked| writeln!(page, "{}", adapters[ranked[0]].domain))
+}
+
+fn with_place(adapter: &Interface) -> String {
+    let speed = if adapter.speed > 0 { format!(", {} Gbit/s", adapter.speed) } else { String::new() };
+    let node = adapter.node.map(|node| format!(", NUMA node {node}")).unwrap_or_default();
+    format!("{adapter}{speed}{node}")
+}
+
 /// Returns the interface that would be tried first.
 fn networks(page: &mut String, settings: &Settings) -> Result<Option<Interface>, fmt::Error> {
     writeln!(page, "\nProviders and interfaces, best first (a job on one host uses shared memory, and none of these)")?;
-    let (library, provider) = (settings.library.as_deref(), settings.provider.as_deref());
-    let offers = match shmem_ofi::offers(&Query { library, provider, atomics: settings.provider_atomics == Some(true) })
-    {
-        Ok(offers) => offers,
+    let interfaces = match interfaces(settings) {
+        Ok(interfaces) => interfaces,
         Err(error) => return writeln!(page, "  warning: jobs cannot span hosts: {error}").map(|()| None),
     };
-    let interfaces: Vec<Interface> = offers.into_iter().map(|offer| offer.interface).collect();
-    interfaces.iter().try_for_each(|interface| writeln!(page, "  {interface}"))?;
+    let is_named = settings.provider.is_some();
+    interfaces.iter().try_for_each(|interface| writeln!(page, "  {}", with_place(interface)))?;
+    if !is_named
+        && !interfaces[0].is_hardware()
+        && let Some(adapter) = shmem_ofi::active_adapter()
+    {
+        writeln!(
+            page,
+            "  warning: this host has the RDMA adapter {adapter}, but libfabric has no usable provider for it"
+        )?;
+        writeln!(page, "    it needs that provider built in, access to the device, and no FI_PROVIDER that hides it")?;
+    }
     if interfaces[0].uses_tcp() {
         congestion_control(page)?;
     }
-    let Some(plan) = shmem_ofi::plans(std::slice::from_ref(&interfaces), false).into_iter().next() else {
+    let Some((shared, apart)) = chosen(&interfaces) else {
         writeln!(page, "  Chosen: none, because this host has only loopback, which no other host can reach")?;
         return Ok(None);
     };
-    let chosen = &interfaces[plan[0]];
-    let reason =
-        if provider.is_some() { "SHMEM_OFI_PROVIDER names it" } else { &format!("it offers {}", chosen.merit()) };
+    let chosen = shared[0];
+    let reason = if is_named { "SHMEM_OFI_PROVIDER names it" } else { &format!("it offers {}", chosen.merit()) };
     writeln!(page, "  Chosen: {chosen}, because {reason}")?;
+    let names =
+        |adapters: &[&Interface]| Vec::from_iter(adapters.iter().map(|adapter| adapter.domain.as_str())).join(", ");
+    if shared.len() > 1 {
+        writeln!(page, "  Each PE takes the nearest of {}, and by turns among equals", names(&shared))?;
+    }
+    if !apart.is_empty() {
+        writeln!(page, "  Long transfers also use those on other subnets: {}", names(&apart))?;
+    }
     writeln!(page, "  A job takes another if its hosts do not all have this one, or cannot reach each other on it")?;
     Ok(Some(chosen.clone()))
 }

@@ -29,7 +29,11 @@ pub use program::ProgramOptions;
 /// Prints Ferrite's version and settings, this host's networks, and the limits that matter.
 #[derive(Parser)]
 #[command(name = "oshinfo", version)]
-pub struct InfoOptions;
+pub struct InfoOptions {
+    /// For an agent: prints only the adapter of each PE, given as its CPUs between commas.
+    #[arg(long, hide = true, num_args = 1..)]
+    pub adapters_for: Vec<String>,
+}
 
 /// Runs an OpenSHMEM program on this host, on the hosts given, or on those that a scheduler has allocated.
 #[derive(Debug, Parser)]

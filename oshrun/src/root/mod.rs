@@ -189,9 +189,10 @@ impl Root {
                     self.output.say(&line);
                 }
             }
-            ToRoot::Placed { rank, cpus } => {
+            ToRoot::Placed { rank, cpus, adapter } => {
                 let cpus = cpus.map_or("not bound".into(), |cpus| format!("CPUs {cpus}"));
-                self.output.say(&format!("{}: {cpus}", self.placement.describe(rank)));
+                let adapter = adapter.map(|adapter| format!("; adapter {adapter}")).unwrap_or_default();
+                self.output.say(&format!("{}: {cpus}{adapter}", self.placement.describe(rank)));
             }
             ToRoot::Output { rank, stream, bytes } => self.output.write(rank, stream, bytes),
             ToRoot::Batch(batch) => {

@@ -38,9 +38,22 @@ pub struct SharedBook {
     pub placement: &'static Placement,
 }
 
+/// What a PE puts in the book: the names of its rails' endpoints.
+pub fn entry_of_rails(names: &[Vec<u8>]) -> Vec<u8> {
+    postcard::to_stdvec(names).expect("they can be encoded")
+}
+
+impl SharedBook {
+    /// The name of a PE's endpoint on this rail, if it has one.
+    pub fn rail(&self, pe: usize, rail: usize) -> Option<Vec<u8>> {
+        let names: Vec<&[u8]> = postcard::from_bytes(self.book.wait().endpoint(pe)).expect("the PE encoded them");
+        names.get(rail).map(|name| name.to_vec())
+    }
+}
+
 impl Directory for SharedBook {
     fn endpoint(&self, pe: usize) -> Vec<u8> {
-        self.book.wait().endpoint(pe).to_vec()
+        SharedBook::rail(self, pe, 0).expect("every PE has an endpoint")
     }
 
     fn describe(&self, pe: usize) -> String {

@@ -57,8 +57,23 @@ pub struct JobInfo {
     pub debugged: bool,
     /// The cores of all this host's PEs.
     pub cores: Cores,
-    /// The interface that this host takes in each attempt to connect the job, as an index into its leader's.
-    pub interfaces: Vec<usize>,
+    pub interfaces: Choices,
+}
+
+/// The ways to connect the job, in the order in which they are tried.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Choices {
+    pub all: Vec<Choice>,
+    /// Why none is RDMA, if some host has an adapter.
+    pub lack: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Choice {
+    /// This host's adapters, as indexes into its leader's interfaces.
+    pub adapters: Vec<usize>,
+    /// Whether any host has several.
+    pub needs_survey: bool,
 }
 
 /// What tells a PE's host from the others in its network namespace.
@@ -187,12 +202,13 @@ impl JobInfo {
             crowded: machines.values().any(|(cores, pes)| *pes > count(cores)),
             debugged: hosts.iter().any(|host| host.debugged),
             cores: hosts[own_host].cores,
-            interfaces: if hosts.len() > 1 { choose_interfaces(hosts, own_host)? } else { Vec::new() },
+            interfaces: if hosts.len() > 1 { choose_interfaces(hosts, own_host)? } else { Choices::default() },
         })
     }
 }
 
-fn choose_interfaces(hosts: &[Summary], own_host: usize) -> Result<Vec<usize>, String> {
+fn choose_interfaces(hosts: &[Summary], own_host: usize) -> Result<Choices, String> {
+    let leaders: Vec<usize> = hosts.iter().map(|host| host.steps[0].0).collect();
     let one_network = hosts.iter().all(|host| host.surroundings.network == hosts[0].surroundings.network);
     let hosts: Vec<Vec<Interface>> = hosts.iter().map(|host| host.surroundings.interfaces.clone()).collect();
     let plans = shmem_ofi::plans(&hosts, one_network);
@@ -200,5 +216,18 @@ fn choose_interfaces(hosts: &[Summary], own_host: usize) -> Result<Vec<usize>, S
         let (first, other) = (&hosts[0], hosts.iter().rfind(|other| **other != hosts[0]).unwrap_or(&hosts[0]));
         return Err(format!("the hosts have no network in common: one has {}, and another {}", first[0], other[0]));
     }
-    Ok(plans.iter().map(|plan| plan[own_host]).collect())
+    let choice = |plan: &Vec<usize>| Choice {
+        adapters: shmem_ofi::adapters(&hosts[own_host], plan[own_host]),
+        needs_survey: hosts.iter().zip(plan).any(|(host, &chosen)| shmem_ofi::adapters(host, chosen).len() > 1),
+    };
+    let lack = if hosts[0][plans[0][0]].is_hardware() { None } else { explain_lack(&hosts, &leaders) };
+    Ok(Choices { all: plans.iter().map(choice).collect(), lack })
+}
+
+fn explain_lack(hosts: &[Vec<Interface>], leaders: &[usize]) -> Option<String> {
+    let best = hosts.iter().map(|host| &host[0]).find(|best| best.is_hardware())?;
+    Some(match hosts.iter().position(|host| host.iter().all(|theirs| theirs.provider != best.provider)) {
+        Some(host) => format!("the host of PE {} has no {}: run oshinfo there", leaders[host], best.provider),
+        None => format!("the hosts have no addresses for {} that lead to each other", best.provider),
+    })
 }

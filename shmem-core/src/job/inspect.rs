@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+pub use super::connect::{Network, network};
 pub use super::ending::abort;
 pub use crate::error::host_name;
 pub use crate::memory::limits::{file_size as file_size_limit, memory as memory_limit};

@@ -18,6 +18,7 @@ mod service;
 #[cfg(all(test, not(loom)))]
 mod simulation;
 mod start;
+mod survey;
 mod terms;
 
 use std::sync::atomic::Ordering::Relaxed;

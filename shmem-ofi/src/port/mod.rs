@@ -79,7 +79,6 @@ pub struct Port<T> {
     /// Whether new operations join `burst`, for `release` to post.
     is_holding: bool,
     burst: VecDeque<Box<Operation<T>>>,
-    #[expect(clippy::vec_box, reason = "they are posted as boxes")]
     spare: Vec<Box<Operation<T>>>,
     /// How many more operations the provider's transmit queue takes.
     transmit_room: usize,

@@ -90,6 +90,11 @@ pub fn mask(cpus: &Cpus) -> Vec<libc::c_ulong> {
     mask
 }
 
+/// "0,1,2,3,8".
+pub fn list(cpus: &Cpus) -> String {
+    Vec::from_iter(cpus.numbers.iter().map(usize::to_string)).join(",")
+}
+
 /// "0-3,8".
 pub fn describe(cpus: &Cpus) -> String {
     let runs = cpus.numbers.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
