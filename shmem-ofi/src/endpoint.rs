@@ -39,6 +39,8 @@ pub struct Limits {
     pub hardware: bool,
     /// Writes and reads do not involve the target's CPU.
     pub hardware_rma: bool,
+    /// Reads may be posted. Otherwise gets go in batches.
+    pub reads: bool,
     /// When the target can be known to have a write's data.
     pub delivery: Delivery,
     pub order: Order,
@@ -190,6 +192,7 @@ fn limits(objects: &Objects, offer: &Offer) -> Limits {
                 names.iter().filter_map(|&name| option::<u8>(objects, name)).max() == Some(0)
             }
         },
+        reads: traits.reads_safely,
         delivery: delivery(order, &traits),
         order,
     }

@@ -28,6 +28,7 @@ pub struct Objects {
     pub wait_fd: Option<RawFd>,
     /// Whether one receive should take many messages. Completions then say where each lies.
     pub may_share_receives: bool,
+    must_be_closed: bool,
     pub regions: FxHashSet<*mut fid_mr>,
 }
 
@@ -48,6 +49,7 @@ impl Objects {
             ep: null_mut(),
             wait_fd: None,
             may_share_receives: receives && traits.has_scarce_receives && offer.info.caps() & FI_MULTI_RECV != 0,
+            must_be_closed: traits.must_be_closed,
             regions: FxHashSet::default(),
         };
         let info = this.info.raw.as_ptr();
@@ -116,6 +118,15 @@ impl Objects {
             } else {
                 fi_wait(self.wait_set, 0) == -FI_ETIMEDOUT
             }
+        }
+    }
+
+    /// Closes no more than would otherwise outlive the process.
+    pub fn abandon(self) {
+        let this = std::mem::ManuallyDrop::new(self);
+        if this.must_be_closed {
+            // SAFETY: it is open, and never used again.
+            unsafe { fi_close(this.ep.cast()) };
         }
     }
 

@@ -1,7 +1,7 @@
 //! The one table of what each provider offloads, orders and gets wrong, as far as libfabric's attributes do not tell.
 //!
-//! No other code asks for a provider's name. The paths are in <https://github.com/ofiwg/libfabric>, as of release 2.6
-//! unless another is named.
+//! No other code asks for a provider's name. The paths are in <https://github.com/ofiwg/libfabric>, on its main branch
+//! after release 2.6 unless another is named.
 
 use libfabric_sys::*;
 
@@ -77,6 +77,10 @@ pub struct Provider {
     /// Whether `FI_LOCAL_COMM` makes it open an `shm` endpoint too, which takes away its descriptor and leaves a file
     /// in /dev/shm. Without that capability it still reaches its own host, through the adapter.
     pub opens_shm: bool,
+    /// Whether it leaves a file in /dev/shm unless its endpoint is closed, and closes one in bounded time.
+    pub must_be_closed: bool,
+    /// Whether a read may be posted while other operations are queued.
+    pub reads_safely: bool,
     /// Whether it has the atomics that it claims.
     pub has_atomics: bool,
     /// Whether it aborts the process when a peer does not answer, so that no other provider can be tried after it.
@@ -122,6 +126,8 @@ const fn row(core: &'static str, class: Class) -> Provider {
         has_scarce_receives: false,
         is_better_without_mr_local: false,
         opens_shm: false,
+        must_be_closed: false,
+        reads_safely: true,
         has_atomics: true,
         aborts_on_silence: false,
         needs_wait_set_before: 0,
@@ -220,7 +226,8 @@ const PROVIDERS: &[Provider] = &[
     Provider { fabric: "efa-direct", is_better_without_mr_local: false, opens_shm: false, variables: None, ..EFA },
     // prov/opx/src/fi_opx_rma.c sends RMA as packets that the target's polling handles, and fi_opx_info.c orders only
     // atomics. Before release 2.1, a read completes only if `op_flags` asks, as it does on every endpoint of ours.
-    Provider { rma_by: RmaBy::Processor, ..row("opx", Class::Hardware) },
+    // fi_opx_ep.c removes its shared memory only on closing, after it has sent lost packets again for a fixed time.
+    Provider { rma_by: RmaBy::Processor, must_be_closed: true, ..row("opx", Class::Hardware) },
     psm("psm2", Class::Hardware),
     row("gni", Class::Hardware),
     VERBS,
@@ -237,7 +244,9 @@ const PROVIDERS: &[Provider] = &[
     Provider { fabric: "UDP", ..psm("psm3", Class::Sockets) },
     // fi_udp(7) and fi_rxd(7): reliability is the layer's software.
     row("udp", Class::Datagram),
-    Provider { layer: "ofi_rxd", ..row("", Class::Datagram) },
+    // In prov/rxd/src/rxd_cq.c, `rxd_progress_tx_list` stops at a read. A later post then overtakes the queue, and both
+    // wait for ever.
+    Provider { layer: "ofi_rxd", reads_safely: false, ..row("", Class::Datagram) },
     // fi_shm(7).
     row("shm", Class::Local),
     row("sm2", Class::Local),

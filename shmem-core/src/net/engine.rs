@@ -103,7 +103,9 @@ impl Engine {
     pub fn stop(&mut self) {
         tracing::debug!(links = self.peers.len(), messages = self.messages, "the network stops");
         // This may run in an exit handler, which has no use for freeing anything.
-        std::mem::forget(self.port.take());
+        if let Some(port) = self.port.take() {
+            port.abandon();
+        }
     }
 
     /// The PE's index in `peers`.

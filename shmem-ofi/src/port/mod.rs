@@ -138,6 +138,14 @@ impl<T> Port<T> {
         }
     }
 
+    /// Ends a port that may be busy, as at the end of the process. It frees nothing, and closes the endpoint only for a
+    /// provider that would leave a file behind.
+    pub fn abandon(self) {
+        let mut this = ManuallyDrop::new(self);
+        // SAFETY: the port is not used again.
+        unsafe { ManuallyDrop::take(&mut this.endpoint) }.objects.abandon();
+    }
+
     #[inline]
     pub fn limits(&self) -> Limits {
         self.endpoint.limits()
