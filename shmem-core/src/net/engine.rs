@@ -399,7 +399,11 @@ impl Engine {
             self.transmit(pe);
         }
         if let Some(pe) = silent {
-            self.note_failure(pe, format_args!("no answer for {} s (SHMEM_NETWORK_TIMEOUT)", timeout.as_secs_f64()));
+            let mut cause = format!("no answer for {} s (SHMEM_NETWORK_TIMEOUT)", timeout.as_secs_f64());
+            if let Some(error) = self.port().last_stray_error() {
+                cause += &format!("; libfabric last said: {error}");
+            }
+            self.note_failure(pe, cause);
         }
         let (cause, deadline) = self.failure.as_ref()?;
         (silent.is_some() || *deadline < self.now).then(|| cause.clone())
