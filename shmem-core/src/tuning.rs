@@ -125,6 +125,18 @@ pub const ONE_WAY_RMA_FROM: RmaFrom = RmaFrom { hardware: 16 << 10, software: 38
 pub const HALO_RMA_FROM: RmaFrom = RmaFrom { hardware: 16 << 10, software: usize::MAX };
 /// Where local buffers must be registered, copying one of up to this length costs less than registering it.
 pub const MAX_BOUNCED_LEN: usize = 8 << 10;
+/// From this length a transfer is striped over the adapters. One of 200 Gbit/s takes 10 µs for it, beside which the
+/// round trip that may be needed to order the stripes is short.
+pub const STRIPES_FROM: usize = 256 << 10;
+/// Stripes are multiples of this, so that no word and few pages are split between two adapters.
+pub const STRIPE_UNIT: usize = 4 << 10;
+/// A rail with nothing under way is polled at every so many polls of the network, as a peer may be connecting to it.
+pub const IDLE_RAIL_POLLS: usize = 16;
+/// At most so many endpoints serve the private contexts of a PE's threads. Each takes queues of the adapter, and on
+/// some networks a connection to every peer that it reaches.
+pub const MAX_THREAD_LANES: usize = 16;
+/// A thread polls its own endpoint so often, which is several round trips, before it joins the common wait.
+pub const LANE_POLLS: u32 = 1024;
 
 // The network: sizes and flow control.
 
@@ -148,6 +160,8 @@ pub const MAX_RMA_LEN: usize = 4 << 20;
 pub const CHUNK_LEN: usize = 1 << 30;
 /// Chunks that the provider pins cost memory, so those are small.
 pub const PINNED_CHUNK_LEN: usize = 16 << 20;
+/// A block of this length is registered whole when it is allocated. The keys of a shorter one take at most two requests.
+pub const WHOLE_BLOCK_FROM: usize = PINNED_CHUNK_LEN;
 
 /// A context with more targets than this sends its batches by host. A stencil in three dimensions has 26.
 pub const MAX_DIRECT_TARGETS: usize = 32;

@@ -71,12 +71,17 @@ pub enum Event<'a> {
     Life(Stage),
 }
 
-/// The address of a context, or 0 for the default one.
+/// The address of a context, or 0 for the default one. The lowest bit is set if it keeps program order.
 #[derive(Clone, Copy, PartialEq)]
 pub struct ContextId(pub(crate) usize);
 
 impl ContextId {
     pub const DEFAULT: Self = Self(0);
+
+    /// Whether its accesses to the same bytes take effect in the order of their calls, with no fence.
+    pub fn keeps_program_order(self) -> bool {
+        self.0 & 1 != 0
+    }
 }
 
 /// When the local side of an operation is the program's again.

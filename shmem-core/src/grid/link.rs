@@ -3,6 +3,10 @@
 //! Each PE has two cells for the other's messages, used in turn. A PE starts a round only after it has the other's
 //! message of the round before, which was sent after the round before that was read. So a cell is always free.
 //!
+//! Between hosts whose adapters keep writes in order, the sender writes the cell and then the number of its round, as on
+//! one host, so the receiver's CPU has nothing to do before it waits. Elsewhere, and until the key has come, a tagged
+//! message carries the data or announces them.
+//!
 //! When a PE has finished with a link it *closes* it: it tells the other how many rounds it started, and sends no more.
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -73,6 +77,12 @@ impl Link {
         self.cells.offset()
     }
 
+    /// Notes what the peer's `cells_offset` has returned.
+    pub fn set_peer_cells(&mut self, offset: usize) {
+        self.peer_cells = offset;
+        self.peer.seek_keys(offset..offset + FIRST_CELL + 2 * cell_len(self.send_len));
+    }
+
     pub fn is_mapped(&self) -> bool {
         matches!(self.route, Route::Mapped(_))
     }
@@ -97,6 +107,9 @@ impl Link {
                 }
                 Route::Network { net, outgoing, writes } => {
                     pack(outgoing.ptr());
+                    if self.peer.try_write_flagged(cell + HEADER, outgoing.ptr(), len, (cell, round), writes) {
+                        return false;
+                    }
                     if len <= net.max_data() && len < net.rma_from(HALO_RMA_FROM) {
                         self.peer.send_tagged(self.tag, round, std::slice::from_raw_parts(outgoing.ptr(), len));
                         return false;
@@ -128,12 +141,13 @@ impl Link {
     pub fn receive(&mut self, round: u64) -> bool {
         if self.heard == round {
             return true;
-        } else if !self.is_mapped() {
-            self.take_message();
         } else if self.load(cell_start(round, self.receive_len)) == round {
             self.heard = round;
-        } else {
+            self.tagged.clear();
+        } else if self.is_mapped() {
             self.note_closing(self.load(0));
+        } else {
+            self.take_message();
         }
         self.heard == round
     }
@@ -184,7 +198,7 @@ impl Link {
         self.peer_rounds
     }
 
-    /// Tells the peer that this PE has started `rounds`, and sends no more. It waits for nobody.
+    /// Tells the peer that this PE has started `rounds`, and sends no more. It waits for no PE's program.
     ///
     /// # Safety
     /// `peer_cells` is set, and this is the first call.
@@ -197,7 +211,10 @@ impl Link {
                     .store(rounds | CLOSED, Ordering::Release);
                 space.control(neighbour).wake();
             }
-            Route::Network { .. } => self.peer.send_tagged(self.tag, rounds | CLOSED, &[]),
+            // The peer frees its cells on this message, so it must not overtake a write to them.
+            Route::Network { ref writes, .. } => {
+                self.peer.tell_after(writes, || self.peer.send_tagged(self.tag, rounds | CLOSED, &[]))
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 
 pub mod blocks;
 mod events;
+pub(crate) mod registration;
 
 use crate::data::copy;
 use crate::event::Family;

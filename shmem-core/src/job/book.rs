@@ -56,6 +56,10 @@ impl Directory for SharedBook {
         SharedBook::rail(self, pe, 0).expect("every PE has an endpoint")
     }
 
+    fn rail(&self, pe: usize, rail: usize) -> Option<Vec<u8>> {
+        SharedBook::rail(self, pe, rail)
+    }
+
     fn describe(&self, pe: usize) -> String {
         format!("PE {pe} on {}", self.book.wait().hosts.lines().nth(self.placement.host_of(pe)).unwrap_or_default())
     }

@@ -168,10 +168,11 @@ impl Job<'_> {
             let config = Config {
                 me: placement.me,
                 pes: placement.pes(),
-                is_leader: placement.my_slot == 0,
                 secret: self.terms.secret,
                 handler: self.target,
-                directory: Box::new(SharedBook { book, placement }),
+                directory: std::sync::Arc::new(SharedBook { book, placement }),
+                offer: offer.clone(),
+                rails,
                 direct: self.settings.direct,
                 placement,
                 by_host: self.settings.by_host,

@@ -63,9 +63,10 @@ pub enum ActiveMessage {
         data: *const u8,
         len: usize,
     },
-    /// Asks for the RMA key of the chunk that starts at `offset`.
+    /// Asks for the RMA key of the chunk that starts at `offset`, on one of the target's rails.
     Key {
         offset: usize,
+        rail: u8,
         into: *mut KeyReply,
     },
     /// `shmem_global_exit`, for the target and its neighbours.
@@ -162,9 +163,9 @@ impl ActiveMessage {
                     section.encode(out.data(section.len));
                     (SECTION, offset, 0)
                 }
-                Self::Key { offset, into } => {
+                Self::Key { offset, rail, into } => {
                     out.words([into as u64]);
-                    (KEY, offset, 0)
+                    (KEY, offset, rail.into())
                 }
                 Self::Exit { status } => (EXIT, status as u32 as usize, 0),
             };
@@ -232,7 +233,7 @@ impl ActiveMessage {
                 data(batch, section.len)?;
                 Self::Section { offset, section }
             }
-            KEY => Self::Key { offset, into: pointer(batch)?.cast() },
+            KEY => Self::Key { offset, rail: argument as u8, into: pointer(batch)?.cast() },
             EXIT => Self::Exit { status: offset as i32 },
             _ => return None,
         })

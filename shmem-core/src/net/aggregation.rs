@@ -39,8 +39,6 @@ pub struct AggregationBuffer {
     published: AtomicU64,
     /// `UNARMED`, `ARMED` or the streamer. Relaxed: fences order it with `published`.
     state: AtomicU64,
-    /// The context's count of fences when the buffer's messages were last known to have been carried out.
-    pub clear_at_fence: AtomicU64,
     /// It is locked only under the engine's lock, so nobody waits for it.
     consumed: Mutex<Consumed>,
 }
@@ -56,17 +54,8 @@ struct Consumed {
 pub struct Debts {
     /// The number of the last request that held messages from the buffer.
     pub last_request: u64,
-    /// The number of the first request, sent or not, that follows the context's last unconfirmed RMA write.
-    pub after_writes: u64,
     /// Whether the buffer is in its stream's list of those that a quiet looks at.
     pub is_listed: bool,
-}
-
-impl Debts {
-    /// The request whose confirmation completes all that has been taken or written.
-    pub fn last(&self) -> u64 {
-        self.last_request.max(self.after_writes)
-    }
 }
 
 // SAFETY: the producer writes only beyond `published`, and a consumer reads only below it.
@@ -138,8 +127,8 @@ pub struct Producer(Arc<AggregationBuffer>);
 impl Producer {
     pub fn new(pe: usize, capacity: usize) -> Self {
         let words = Box::into_raw(Box::new_uninit_slice(capacity / 8));
-        let (published, state, clear_at_fence) = (0.into(), UNARMED.into(), 0.into());
-        Self(Arc::new(AggregationBuffer { pe, words, published, state, clear_at_fence, consumed: Mutex::default() }))
+        let (published, state) = (0.into(), UNARMED.into());
+        Self(Arc::new(AggregationBuffer { pe, words, published, state, consumed: Mutex::default() }))
     }
 
     pub fn buffer(&self) -> &Arc<AggregationBuffer> {

@@ -9,6 +9,7 @@ use shmem_ofi::{Buffer, Event, Port};
 
 use super::active_message::{Destinations, Outgoing};
 use super::aggregation::{AggregationBuffer, Consumer};
+use super::lanes::Lanes;
 use super::pacing::QuietGuess;
 use super::producer_lock::ThreadName;
 use super::protocol::{Arrival, Connection, Header};
@@ -38,6 +39,7 @@ pub struct Engine {
     config: Config,
     message_len: usize,
     regions: Regions,
+    lanes: &'static Lanes,
     /// In the order of first use, which is how the port numbers them.
     peers: Vec<Peer>,
     /// For each PE, 0 or one more than its index in `peers`.
@@ -64,11 +66,18 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(port: Port<Transfer>, config: Config, message_len: usize, pins: bool) -> Self {
+    pub fn new(
+        port: Port<Transfer>,
+        config: Config,
+        message_len: usize,
+        regions: Regions,
+        lanes: &'static Lanes,
+    ) -> Self {
         Self {
             port: Some(port),
             message_len,
-            regions: Regions::new(&config, pins),
+            regions,
+            lanes,
             peers: Vec::new(),
             peer_numbers: vec![0; config.pes],
             config,
@@ -106,11 +115,12 @@ impl Engine {
         if let Some(port) = self.port.take() {
             port.abandon();
         }
+        self.lanes.stop();
     }
 
     /// The PE's index in `peers`.
     #[inline]
-    fn index(&mut self, pe: usize) -> usize {
+    pub fn index(&mut self, pe: usize) -> usize {
         if self.peer_numbers[pe] == 0 {
             self.add_peer(pe);
         }
@@ -147,7 +157,10 @@ impl Engine {
     }
 
     pub fn has_unsent(&self) -> bool {
-        self.has_armed() || self.held > 0 || self.port.as_ref().is_some_and(Port::has_backlog)
+        self.has_armed()
+            || self.held > 0
+            || self.port.as_ref().is_some_and(Port::has_backlog)
+            || self.lanes.has_backlog()
     }
 
     /// Whether another request may go to `pe`. If not, a response is due.
@@ -282,25 +295,34 @@ impl Engine {
     }
 
     /// Counts an RMA operation on `pe`, which `start` gives to the port, with the port's number for the peer.
-    pub fn start_transfer(&mut self, pe: usize, written: usize, start: impl FnOnce(&mut Port<Transfer>, usize)) {
+    #[inline(always)]
+    pub fn start_transfer(
+        &mut self,
+        pe: usize,
+        written: usize,
+        start: impl FnOnce(&mut Port<Transfer>, &mut Regions, usize),
+    ) {
         let index = self.index(pe);
-        start(self.port(), index);
+        let (port, regions) = self.port_and_regions();
+        start(port, regions, index);
         self.transfers += 1;
         self.peers[index].connection.transfer_started();
-        self.show_life(pe, written);
+        self.show_life(index, written);
     }
 
     fn finish_transfer(&mut self, index: usize, transfer: Transfer) {
         let read = transfer.finish(self.port());
         self.transfers -= 1;
         self.peers[index].connection.transfer_finished();
-        self.show_life(self.peers[index].pe, read);
+        self.show_life(index, read);
     }
 
     /// Signs of life go between writes as they are queued, and between reads as they complete.
-    fn show_life(&mut self, pe: usize, len: usize) {
-        self.peer(pe).connection.count_unseen(len);
-        self.transmit(pe);
+    #[inline]
+    fn show_life(&mut self, index: usize, len: usize) {
+        if self.peers[index].connection.count_unseen(len) {
+            self.transmit(self.peers[index].pe);
+        }
     }
 
     /// Handles completions, and retries what was held up. Returns whether anything completed.
@@ -320,7 +342,7 @@ impl Engine {
         if let Some((index, error)) = self.port().take_failure() {
             self.note_failure(index.map_or(self.config.me, |index| self.peers[index].pe), error);
         }
-        is_busy
+        self.lanes.poll() | is_busy
     }
 
     /// A message without the job's secret is dropped.
@@ -363,8 +385,10 @@ impl Engine {
             Some(buffer) => &mut bytemuck::cast_slice_mut(&mut buffer[Header::WORDS..])[..reply_len],
             None => &mut [],
         };
-        let (port, regions) = self.port_and_regions();
-        handler.execute(from, batch, reply, |offset| regions.key_reply(port, offset))?;
+        let (lanes, (port, regions)) = (self.lanes, self.port_and_regions());
+        let key =
+            |rail, offset| if rail == 0 { regions.key_reply(port, offset) } else { lanes.key_reply(rail, offset) };
+        handler.execute(from, batch, reply, key)?;
         let header = self.peer(from).connection.carried_out();
         if let Some(buffer) = response {
             self.send(from, header, buffer, reply_len);
@@ -404,6 +428,9 @@ impl Engine {
                 cause += &format!("; libfabric last said: {error}");
             }
             self.note_failure(pe, cause);
+        }
+        if let Some((pe, cause)) = self.lanes.watch(timeout) {
+            self.note_failure(pe.unwrap_or(self.config.me), cause);
         }
         let (cause, deadline) = self.failure.as_ref()?;
         (silent.is_some() || *deadline < self.now).then(|| cause.clone())

@@ -29,7 +29,7 @@ impl Handler {
         from: usize,
         mut batch: &[u64],
         mut reply: &mut [u8],
-        mut key: impl FnMut(usize) -> KeyReply,
+        mut key: impl FnMut(usize, usize) -> KeyReply,
     ) -> Option<()> {
         let (space, mut segments, mut unfetched) = (self.space, Segments::new(self.space, self.slots), batch);
         // One by one, scattered atomics would each wait for their miss.
@@ -65,7 +65,9 @@ impl Handler {
                         section.execute(&mut copy, offset, result.as_mut_ptr())?;
                         segments = copy;
                     }
-                    ActiveMessage::Key { offset, .. } => result.copy_from_slice(bytemuck::bytes_of(&key(offset))),
+                    ActiveMessage::Key { offset, rail, .. } => {
+                        result.copy_from_slice(bytemuck::bytes_of(&key(rail.into(), offset)))
+                    }
                     ActiveMessage::Exit { status } => {
                         (0..self.slots).for_each(|slot| space.control(slot).order_exit(status))
                     }
@@ -130,7 +132,7 @@ mod tests {
         };
         proptest!(config, |(batch in prop_oneof![prop::collection::vec(word(), 1..12), section()])| {
             let mut reply = [7; 300];
-            target.execute(0, &batch, &mut reply[..256], |_| [0; 3]);
+            target.execute(0, &batch, &mut reply[..256], |_, _| [0; 3]);
             prop_assert_eq!(&reply[256..], &[7; 44]);
         });
         let put = |offset: usize| {
@@ -139,7 +141,7 @@ mod tests {
             let len = unsafe {
                 ActiveMessage::Put { offset, data: [1; 8].as_ptr(), len: 8 }.encode(batch.as_mut_ptr().cast())
             };
-            target.execute(0, &batch[..len / 8], &mut [], |_| [0; 3])
+            target.execute(0, &batch[..len / 8], &mut [], |_, _| [0; 3])
         };
         assert_eq!([put(LAYOUT.len() - 8), put(LAYOUT.len() - 7), put(LAYOUT.globals - 8)], [Some(()), None, None]);
     }

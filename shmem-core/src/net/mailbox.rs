@@ -114,7 +114,7 @@ impl Mailbox {
             let ((header, batch, reply), slot) = (request(link), (link >> 48) as usize);
             let from = self.neighbours[slot];
             // SAFETY: the reply is ours to write until the request is marked done.
-            if self.handler.execute(from, batch, unsafe { &mut *reply }, |_| [0; 3]).is_none() {
+            if self.handler.execute(from, batch, unsafe { &mut *reply }, |_, _| [0; 3]).is_none() {
                 fail(
                     Routine(&"request"),
                     format_args!("PE {from} named memory that this PE lacks: run one program on all PEs"),

@@ -8,6 +8,9 @@
 //! 2. The `engine`, which is behind one lock, sends the buffer as a request that the `protocol` has numbered.
 //! 3. At the target, whoever makes `progress` passes the request to the handler.
 //!
+//! RMA runs beside that. A stream's [`ledger`] tells what is open with each PE, `keys` and `regions` hold the peers' and
+//! our own registered memory, and `transfer` starts an operation on the engine's endpoint or on one of the `lanes`.
+//!
 //! Nothing here blocks. What cannot be done now is refused, and the caller waits and tries again.
 
 #[expect(unsafe_code)]
@@ -22,7 +25,9 @@ pub mod fuzzing;
 mod gateways;
 #[expect(unsafe_code)]
 mod handler;
-mod ledger;
+mod keys;
+mod lanes;
+pub mod ledger;
 #[expect(unsafe_code)]
 pub mod mailbox;
 pub mod match_queue;
@@ -31,6 +36,7 @@ mod pacing;
 mod producer_lock;
 mod progress;
 mod protocol;
+#[expect(unsafe_code)]
 mod regions;
 mod routes;
 #[expect(unsafe_code)]
@@ -41,35 +47,42 @@ mod stream;
 mod transfer;
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use shmem_ofi::{Endpoint, Limits, Port};
+use shmem_ofi::{Delivery, Endpoint, Limits, Offer, Order, Port};
 
+use self::active_message::OVERHEAD;
 pub use self::active_message::{ActiveMessage, Outgoing};
-use self::active_message::{KeyReply, OVERHEAD};
 pub use self::counter::{Counter, Receipt};
 use self::engine::{Engine, NETWORK};
 use self::gateways::Gateways;
 pub use self::handler::Handler;
-pub use self::ledger::Ledger;
+use self::keys::Keys;
+pub use self::keys::Window;
+pub use self::lanes::Lane;
+use self::lanes::{Lanes, Outfit};
+use self::ledger::Ledger;
 use self::pacing::Waits;
 pub use self::producer_lock::Sharing;
 use self::progress::Progress;
 use self::protocol::Header;
-pub use self::regions::Key;
+use self::regions::{Chunks, Regions};
 use self::routes::Map;
 pub use self::stream::Stream;
-pub use self::transfer::{Direction, Piece};
+pub use self::transfer::{Direction, Path, Piece};
 use crate::fail;
 use crate::os::asymmetric_fence;
 use crate::topology::placement::Placement;
-use crate::tuning::{AGGREGATION_BYTES, MAX_MESSAGE_LEN, MAX_RMA_LEN, MIN_MESSAGE_LEN, RmaFrom};
+use crate::tuning::{AGGREGATION_BYTES, MAX_MESSAGE_LEN, MAX_RMA_LEN, MIN_MESSAGE_LEN, RmaFrom, TRANSFER_RMA_FROM};
 
 /// How the engine finds and names its peers.
-pub trait Directory: Send {
+pub trait Directory: Send + Sync {
     /// The name of the PE's endpoint.
     fn endpoint(&self, pe: usize) -> Vec<u8>;
+    /// The name of its endpoint on a rail, if it has that one. Rail 0 is the same as `endpoint`.
+    fn rail(&self, pe: usize, rail: usize) -> Option<Vec<u8>>;
     /// The PE and its host, for error messages.
     fn describe(&self, pe: usize) -> String;
 }
@@ -77,11 +90,13 @@ pub trait Directory: Send {
 pub struct Config {
     pub me: usize,
     pub pes: usize,
-    /// Whether this PE speaks for its host about a limit that all its PEs have.
-    pub is_leader: bool,
     pub secret: u64,
     pub handler: Handler,
-    pub directory: Box<dyn Directory>,
+    pub directory: Arc<dyn Directory>,
+    /// The adapter that the endpoint is on, for threads to open their own there.
+    pub offer: Offer,
+    /// Endpoints on further adapters, from rail 1 on.
+    pub rails: Vec<Endpoint>,
     /// Whether lone small puts and gets go by RMA. By default they do where that spares the target's CPU.
     pub direct: Option<bool>,
     pub placement: &'static Placement,
@@ -93,15 +108,22 @@ pub struct Net {
     engine: Mutex<Engine>,
     limits: Limits,
     direct: bool,
+    /// The length from which a transfer goes by RMA, whatever else its context does.
+    long_from: usize,
+    pub keys: Keys,
+    lanes: &'static Lanes,
+    chunks: Chunks,
+    /// Where the neighbours' segments are mapped.
+    neighbours: Range<usize>,
     map: Map,
     waits: Waits,
     progress: Progress,
 }
 
 impl Net {
-    pub fn new(endpoint: Endpoint, config: Config) -> Result<Self, shmem_ofi::Error> {
+    pub fn new(endpoint: Endpoint, mut config: Config) -> Result<Self, shmem_ofi::Error> {
         let limits = endpoint.limits();
-        let direct = config.direct.unwrap_or(limits.hardware_rma);
+        let direct = config.direct.unwrap_or(limits.hardware_rma) && limits.reads;
         asymmetric_fence::enable();
         let (pes, space) = (config.pes, config.handler.space);
         let maps_whole_heaps = space.is_shared(space.layout.len() - 1);
@@ -112,12 +134,24 @@ impl Net {
         let share = (AGGREGATION_BYTES / buffers).clamp(MIN_MESSAGE_LEN, MAX_MESSAGE_LEN);
         let message_len = share.min(limits.max_message) / 64 * 64;
         tracing::debug!(?limits, message_len, direct, "an endpoint is open");
-        let engine = Engine::new(Port::new(endpoint, message_len)?, config, message_len, limits.pins);
+        let (chunks, neighbours) =
+            (Chunks { space, pins: limits.pins }, transfer::neighbours_addresses(&config.handler));
+        // On another endpoint than the messages', only a completion or a read can show that a write is in place.
+        let proves_writes = limits.delivery == Delivery::Confirmed || limits.order.read_after_write;
+        let offer = (limits.hardware_rma && proves_writes).then(|| config.offer.clone());
+        let outfit = Outfit { chunks, directory: config.directory.clone(), buffer_len: message_len, pes, offer };
+        let lanes = &*Box::leak(Box::new(Lanes::new(outfit, std::mem::take(&mut config.rails))?));
+        let engine =
+            Engine::new(Port::new(endpoint, message_len)?, config, message_len, Regions::new(chunks), lanes).into();
         let progress = Progress::new().unwrap_or_else(|error| {
             fail(NETWORK, format_args!("cannot open a file for the progress thread: {error}: raise ulimit -n"))
         });
         let map = Map { pes, batch_len: message_len - Header::LEN, gateways };
-        Ok(Self { engine: Mutex::new(engine), limits, direct, map, waits: Waits::new(), progress })
+        let (keys, waits) = (Keys::new(chunks), Waits::new());
+        let mut net =
+            Self { engine, limits, direct, long_from: 0, keys, lanes, chunks, neighbours, map, waits, progress };
+        net.long_from = net.rma_from(TRANSFER_RMA_FROM).min(net.max_data());
+        Ok(net)
     }
 
     /// The most data in one active message, or in its reply.
@@ -126,8 +160,10 @@ impl Net {
         self.map.batch_len - OVERHEAD
     }
 
-    fn message_len(&self) -> usize {
-        Header::LEN + self.map.batch_len
+    /// Whether a put or get of this length goes by RMA, whatever else its context does.
+    #[inline(always)]
+    pub fn is_long(&self, len: usize) -> bool {
+        len >= self.long_from
     }
 
     /// The most bytes in one [`Piece`].
@@ -159,8 +195,29 @@ impl Net {
     }
 
     #[inline]
-    pub fn delivery(&self) -> shmem_ofi::Delivery {
+    pub fn delivery(&self) -> Delivery {
         self.limits.delivery
+    }
+
+    #[inline]
+    pub fn order(&self) -> Order {
+        self.limits.order
+    }
+
+    /// Whether the provider can be given reads. If not, gets go in batches.
+    pub fn takes_reads(&self) -> bool {
+        self.limits.reads
+    }
+
+    /// Whether the network is made for HPC. All PEs agree on that.
+    pub fn is_hardware(&self) -> bool {
+        self.limits.hardware
+    }
+
+    /// Whether RMA needs nothing of its target's CPU.
+    #[inline]
+    pub fn has_hardware_rma(&self) -> bool {
+        self.limits.hardware_rma
     }
 
     /// Sends one message that belongs to no context, unless the window is full.
@@ -181,18 +238,6 @@ impl Net {
     /// Asks every peer to confirm what it has been sent.
     pub fn receipts(&self) -> Vec<Receipt> {
         self.with_engine(Engine::receipts)
-    }
-
-    /// The chunk of the segment around `offset`, and how `pe` has registered it.
-    pub fn key(&self, pe: usize, offset: usize) -> (Range<usize>, Key) {
-        let mut engine = self.lock();
-        let regions = engine.port_and_regions().1;
-        let chunk = regions.chunk_around(offset).expect("the offset is in the segment");
-        (chunk.clone(), regions.key(pe, chunk.start))
-    }
-
-    pub fn learn_key(&self, pe: usize, chunk_start: usize, reply: KeyReply) -> Key {
-        self.lock().port_and_regions().1.learn_key(pe, chunk_start, reply)
     }
 
     /// From now on a failed or silent peer ends the job, or with `None` is ignored.

@@ -36,6 +36,10 @@ impl Sharing {
     pub const unsafe fn none() -> Self {
         Self(false)
     }
+
+    pub(super) fn is_shared(self) -> bool {
+        self.0
+    }
 }
 
 /// In place of the favoured thread's name.

@@ -1,96 +1,138 @@
-//! Registers the segment with the provider, a chunk at a time, when RMA first needs each one. Keeps the peers' keys.
+//! The parts of the segment that are registered with one endpoint: each large block whole, and the rest a chunk at a
+//! time, when RMA first needs it.
 
+use std::collections::BTreeMap;
+use std::ffi::c_void;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use shmem_ofi::{Port, Region, RmaAddress};
+use shmem_ofi::{Access, Buffer, Local, Port, Region, RmaAddress};
 
 use super::active_message::KeyReply;
 use super::engine::NETWORK;
-use super::transfer::register_chunk;
-use super::{Config, Handler};
 use crate::memory::space::Space;
-use crate::report;
 use crate::tuning::{CHUNK_LEN, PINNED_CHUNK_LEN};
+use crate::{fail, report};
 
-/// What is known of a chunk of a peer's segment.
+/// How every PE divides its segment.
 #[derive(Clone, Copy)]
-pub enum Key {
-    /// The peer has not been asked yet.
-    Unknown,
-    /// The peer could not register it.
-    Refused,
-    /// RMA reaches its first byte here.
-    At(RmaAddress),
-}
-
-pub struct Regions {
+pub struct Chunks {
     pub space: &'static Space,
-    pins: bool,
-    /// Where the neighbours' segments are mapped.
-    neighbours: Range<usize>,
-    /// Whether the user is still to be told if a registration fails.
-    will_warn: bool,
-    /// By the start of the chunk. `None` where registration failed, as under a low `ulimit -l`: batches serve there.
-    chunks: FxHashMap<usize, Option<Region>>,
-    /// By the PE and the start of the chunk.
-    keys: FxHashMap<(usize, usize), Key>,
+    /// Whether the provider pins what is registered.
+    pub pins: bool,
 }
 
-impl Regions {
-    pub fn new(config: &Config, pins: bool) -> Self {
-        let Handler { space, slots, .. } = config.handler;
-        let scratches = (0..slots).map(|slot| space.address(slot, space.layout.globals).addr());
-        let starts =
-            scratches.filter(|&scratch| space.offset(scratch, 1).is_none()).map(|at| at - space.layout.globals);
-        let neighbours = starts.clone().min().unwrap_or(0)..starts.max().map_or(0, |last| last + space.layout.len());
-        let (chunks, keys) = Default::default();
-        Self { space, pins, neighbours, will_warn: config.is_leader, chunks, keys }
-    }
-
-    /// Whether the provider must not see this address. A neighbour may give its pages back, and a provider's cache of
-    /// registrations, which watches only its own process, would go on using the old ones.
-    pub fn is_off_limits(&self, address: usize) -> bool {
-        self.pins && self.neighbours.contains(&address)
-    }
-
+impl Chunks {
     /// The offsets of the chunk that holds `offset`.
-    pub fn chunk_around(&self, offset: usize) -> Option<Range<usize>> {
+    pub fn around(self, offset: usize) -> Option<Range<usize>> {
         let (part, len) = (self.space.part_around(offset)?, if self.pins { PINNED_CHUNK_LEN } else { CHUNK_LEN });
         let start = offset - (offset - part.start) % len;
         Some(start..part.end.min(start + len))
     }
 
-    pub fn region<T>(&mut self, port: &mut Port<T>, chunk: Range<usize>) -> Option<&Region> {
-        let register = || match register_chunk(port, self.space, chunk.clone(), self.pins)? {
-            Ok(region) => Some(region),
-            Err(error) => {
+    /// Whether the chunk at `start` lies wholly within these offsets.
+    pub fn is_within(self, start: usize, offsets: &Range<usize>) -> bool {
+        offsets.contains(&start) && self.around(start).is_some_and(|chunk| chunk.end <= offsets.end)
+    }
+}
+
+static HAS_EXPLAINED: AtomicBool = AtomicBool::new(false);
+
+struct Registration {
+    region: Region,
+    end: usize,
+    /// Keeps the pages in place for a provider that pins them.
+    _pin: Option<()>,
+}
+
+pub struct Regions {
+    chunks: Chunks,
+    /// By their first offsets. A chunk is `None` if it was refused, as under a low `ulimit -l`: batches serve there.
+    by_chunk: FxHashMap<usize, Option<Registration>>,
+    by_block: BTreeMap<usize, Registration>,
+    /// Where a read puts a byte that nobody wants.
+    sink: Option<Buffer>,
+}
+
+impl Regions {
+    pub fn new(chunks: Chunks) -> Self {
+        Self { chunks, by_chunk: FxHashMap::default(), by_block: BTreeMap::new(), sink: None }
+    }
+
+    /// `None` means that the segment has no such offsets.
+    fn register<T>(&self, port: &mut Port<T>, offsets: Range<usize>) -> Option<Result<Registration, shmem_ofi::Error>> {
+        let Chunks { space, pins } = self.chunks;
+        let start = space.checked(offsets.start, offsets.len())?;
+        let pin = pins.then(|| space.set_pinned(start.addr()..start.addr() + offsets.len(), true));
+        // SAFETY: the segment stays mapped, and the pin keeps its pages in place until after the deregistration.
+        let region = unsafe { port.register(start, offsets.len(), Access::Remote) };
+        Some(region.map(|region| Registration { region, end: offsets.end, _pin: pin }))
+    }
+
+    fn chunk<T>(&mut self, port: &mut Port<T>, chunk: Range<usize>) -> Option<&Region> {
+        if !self.by_chunk.contains_key(&chunk.start) {
+            let registration = self.register(port, chunk.clone())?;
+            if let Err(error) = &registration {
                 tracing::warn!(%error, ?chunk, "no RMA for this chunk");
-                if std::mem::take(&mut self.will_warn) {
-                    report(
-                        NETWORK,
-                        format_args!("some memory is copied and not reached by RDMA, which is slower: {error}"),
-                    );
+                // The PEs of a host have the same limit, so the first to meet it speaks for all. Relaxed: it guards
+                // nothing else.
+                if self.chunks.space.my_slot == 0 && !HAS_EXPLAINED.swap(true, Relaxed) {
+                    let line = format_args!("some memory is copied and not reached by RDMA, which is slower: {error}");
+                    report(NETWORK, line);
                 }
-                None
             }
-        };
-        self.chunks.entry(chunk.start).or_insert_with(register).as_ref()
+            self.by_chunk.insert(chunk.start, registration.ok());
+        }
+        self.by_chunk[&chunk.start].as_ref().map(|registration| &registration.region)
     }
 
     /// The answer to a peer that asks for the key of the chunk around `offset`.
     pub fn key_reply<T>(&mut self, port: &mut Port<T>, offset: usize) -> KeyReply {
-        let region = self.chunk_around(offset).and_then(|chunk| self.region(port, chunk));
+        let region = self.chunks.around(offset).and_then(|chunk| self.chunk(port, chunk));
         region.map(Region::remote).map_or([0; 3], |remote| [1, remote.address, remote.key])
     }
 
-    pub fn key(&self, pe: usize, chunk_start: usize) -> Key {
-        self.keys.get(&(pe, chunk_start)).copied().unwrap_or(Key::Unknown)
+    /// The descriptor of a local buffer that lies in one block or chunk.
+    pub fn descriptor<T>(&mut self, port: &mut Port<T>, address: usize, len: usize) -> Option<*mut c_void> {
+        let offset = self.chunks.space.offset(address, len)?;
+        if let Some((_, block)) = self.by_block.range(..=offset).next_back()
+            && offset + len <= block.end
+        {
+            return Some(block.region.descriptor());
+        }
+        let chunk = self.chunks.around(offset).filter(|chunk| offset + len <= chunk.end)?;
+        self.chunk(port, chunk).map(Region::descriptor)
     }
 
-    pub fn learn_key(&mut self, pe: usize, chunk_start: usize, [exists, address, key]: KeyReply) -> Key {
-        let key = if exists == 0 { Key::Refused } else { Key::At(RmaAddress { address, key }) };
-        self.keys.insert((pe, chunk_start), key);
-        key
+    #[inline]
+    pub fn sink<T>(&mut self, port: &mut Port<T>) -> Local {
+        self.sink.get_or_insert_with(|| port.buffer(8).unwrap_or_else(|error| fail(NETWORK, error))).local(1)
+    }
+
+    /// Registers a block whole, unless the blocks would then take more than `budget` bytes.
+    pub fn add_block<T>(&mut self, port: &mut Port<T>, block: Range<usize>, budget: usize) -> Option<RmaAddress> {
+        let taken: usize = self.by_block.iter().map(|(start, block)| block.end - start).sum();
+        if taken + block.len() > budget {
+            return None;
+        }
+        let registration = self.register(port, block.clone())?;
+        tracing::debug!(?block, error = ?registration.as_ref().err(), "registers a block whole");
+        Some(self.by_block.entry(block.start).or_insert(registration.ok()?).region.remote())
+    }
+
+    /// Deregisters the blocks that start within these offsets, and with `chunks_too` the chunks that lie within them.
+    ///
+    /// # Safety
+    /// No operation uses those bytes, and no peer will use those keys.
+    pub unsafe fn remove<T>(&mut self, port: &mut Port<T>, offsets: &Range<usize>, chunks_too: bool) {
+        let chunks = self.chunks;
+        let blocks = self.by_block.extract_if(offsets.clone(), |_, _| true).map(|(_, block)| block);
+        let inner = self.by_chunk.extract_if(|&start, _| chunks_too && chunks.is_within(start, offsets));
+        for registration in blocks.chain(inner.filter_map(|(_, chunk)| chunk)) {
+            // SAFETY: the caller's promise. The pin is dropped afterwards.
+            unsafe { port.deregister(registration.region) };
+        }
     }
 }

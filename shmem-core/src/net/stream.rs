@@ -1,4 +1,4 @@
-//! One context's traffic to other hosts: its aggregation buffers, and the counters of its RMA.
+//! One context's traffic to other hosts: its aggregation buffers, and the ledger of its RMA.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -11,7 +11,7 @@ use super::engine::Engine;
 use super::pacing::{Pacer, Verdict};
 use super::producer_lock::{ProducerLock, Sharing, ThreadName};
 use super::routes::Routes;
-use super::{Counter, Net, Outgoing, Receipt};
+use super::{Ledger, Net, Outgoing, Receipt};
 
 pub struct Stream {
     producers: ProducerLock<Producers>,
@@ -24,12 +24,7 @@ pub struct Stream {
     /// Whether batches go by host, or are about to. It changes under the producers' lock, before the quiet that lets them
     /// start to and after the one that ends it. Relaxed: the locks that a quiet takes order it with RMA.
     is_by_host: AtomicBool,
-    /// Whether RMA has written since the last fence. Relaxed, as `fences` is.
-    has_written: AtomicBool,
-    /// RMA operations that a fence waits for, and those that it does not.
-    pub writes: Counter,
-    pub reads: Counter,
-    pub rma: super::Ledger,
+    pub rma: Ledger,
 }
 
 #[derive(Default)]
@@ -42,10 +37,6 @@ struct Producers {
 impl Producers {
     fn get(&mut self, net: &Net, pe: usize) -> &mut Producer {
         self.routes.producer(&net.map, pe).expect("a message for the PE has been pushed")
-    }
-
-    fn for_writes(&mut self, net: &Net, pe: usize) -> &mut Producer {
-        self.routes.open(&net.map, pe, &Outgoing::exit(0)).expect("the stream sends direct").0
     }
 
     fn pacer(&mut self, net: &Net) -> &mut Pacer {
@@ -90,10 +81,7 @@ impl Stream {
             any_listed: false.into(),
             fences: 0.into(),
             is_by_host: false.into(),
-            has_written: false.into(),
-            writes: Counter::default(),
-            reads: Counter::default(),
-            rma: Default::default(),
+            rma: Ledger::new(sharing),
         }
     }
 
@@ -193,15 +181,16 @@ impl Stream {
 
     /// Whether `pe` may not have carried out all the messages for it. It sends nothing.
     pub fn has_unsettled(&self, net: &Net, pe: usize) -> bool {
-        self.any_listed.load(Acquire)
+        self.has_messages()
             && self.buffer(net, pe).is_some_and(|buffer| {
                 net.with_engine(|engine| {
                     let mut consumer = buffer.consumer();
-                    !consumer.is_empty() || !engine.is_settled(buffer.pe, consumer.debts().last())
+                    !consumer.is_empty() || !engine.is_settled(buffer.pe, consumer.debts().last_request)
                 })
             })
     }
 
+    #[inline]
     pub fn fences(&self) -> u64 {
         self.fences.load(Relaxed)
     }
@@ -217,66 +206,10 @@ impl Stream {
         })
     }
 
-    /// Whether an operation for `pe` is alone, and so may go by RMA.
-    pub fn is_alone(&self, net: &Net, pe: usize) -> bool {
-        let fences = self.fences.load(Relaxed);
-        self.producers.with(|producers| {
-            let has_company =
-                producers.routes.producer(&net.map, pe).is_some_and(|producer| producer.buffer().is_armed());
-            let is_alone = !has_company && producers.judge(net, pe, fences) != Verdict::Batched;
-            if is_alone {
-                producers.pacer(net).mark(net.waits.moment(fences));
-            }
-            is_alone
-        })
-    }
-
-    /// Notes an RMA write, which the next fence must put before later messages.
-    #[inline]
-    pub fn note_write(&self) {
-        self.has_written.store(true, Relaxed);
-    }
-
-    /// Counts a fence. Messages for one target stay in order by themselves, and RMA asks `settle_fenced`.
+    /// Counts a fence. Messages for one target stay in order by themselves, and RMA compares the count with its ledger.
     #[inline]
     pub fn count_fence(&self) {
         self.fences.fetch_add(1, Relaxed);
-    }
-
-    /// If a fence has come since the last call for `pe`, has `wait` wait for the messages to it, and `with_writes` also
-    /// for the confirmation of its RMA writes.
-    pub fn settle_fenced(&self, net: &Net, pe: usize, with_writes: bool, wait: impl FnOnce(Receipt)) {
-        let fences = self.fences.load(Relaxed);
-        let Some(buffer) = self.buffer(net, pe).filter(|buffer| buffer.clear_at_fence.load(Acquire) != fences) else {
-            return;
-        };
-        wait(net.with_engine(|engine| {
-            let mut consumer = buffer.consumer();
-            engine.send_batch(&mut consumer, true);
-            let debts = consumer.debts();
-            engine.receipt(pe, if with_writes { debts.last() } else { debts.last_request })
-        }));
-        // Release pairs with the load above, in another thread of a shared context.
-        buffer.clear_at_fence.store(fences, Release);
-    }
-
-    /// Whether a quiet is likely to follow the next write to `pe`, as one followed the last.
-    pub fn guess_quiet(&self, net: &Net, pe: usize) -> bool {
-        let guess = |engine: &mut Engine, _: &mut Consumer, _: &_| engine.quiet_guess(pe).guess();
-        self.producers.with(|producers| self.with_listed(net, producers.for_writes(net, pe), guess))
-    }
-
-    /// Makes the next quiet wait for the next request to `pe`, whose confirmation then stands for the writes before
-    /// it. With `send_now` an empty one leaves at once.
-    pub fn confirm_writes(&self, net: &Net, pe: usize, send_now: bool) {
-        self.producers.with(|producers| {
-            self.with_listed(net, producers.for_writes(net, pe), |engine, consumer, _| {
-                consumer.debts().after_writes = engine.next_number(pe);
-                if send_now {
-                    engine.send_empty(pe);
-                }
-            })
-        })
     }
 
     /// Makes the next operation leave at once, unless it joins a batch.
@@ -286,7 +219,13 @@ impl Stream {
 
     #[inline]
     pub fn is_quiet(&self) -> bool {
-        !self.any_listed.load(Acquire) && self.writes.is_zero() && self.reads.is_zero()
+        !self.has_messages() && !self.rma.is_open()
+    }
+
+    /// Whether any messages may be unconfirmed.
+    #[inline]
+    pub fn has_messages(&self) -> bool {
+        self.any_listed.load(Acquire)
     }
 
     /// Sends the messages for all targets, and returns their receipts.
@@ -320,7 +259,8 @@ impl Stream {
             listed.retain(|buffer| {
                 let mut consumer = buffer.consumer();
                 let (has_messages, debts) = (!consumer.is_empty(), consumer.debts());
-                debts.is_listed = has_messages || buffer.is_armed() || !engine.is_settled(buffer.pe, debts.last());
+                debts.is_listed =
+                    has_messages || buffer.is_armed() || !engine.is_settled(buffer.pe, debts.last_request);
                 debts.is_listed
             });
             self.any_listed.store(!listed.is_empty(), Release);
@@ -335,5 +275,5 @@ fn send_for_quiet(engine: &mut Engine, consumer: &mut Consumer) -> Receipt {
 
 fn send_all(engine: &mut Engine, consumer: &mut Consumer) -> Receipt {
     engine.send_batch(consumer, true);
-    engine.receipt(consumer.pe(), consumer.debts().last())
+    engine.receipt(consumer.pe(), consumer.debts().last_request)
 }

@@ -1,15 +1,17 @@
-//! Reads, writes and atomics that the provider carries out.
+//! Reads, writes and atomics that the provider carries out, on the engine's endpoint or on a [`Lane`].
 
-use std::ffi::c_void;
 use std::ops::Range;
+use std::ptr::null_mut;
 
-use shmem_ofi::{Access, AtomicOp, Buffer, Local, Port, Region, Rma, RmaAddress};
+use rustix::process::{Resource, getrlimit};
+use shmem_ofi::{AtomicOp, Buffer, Local, Port, Rma, RmaAddress};
 
-use super::engine::Engine;
-use super::{Counter, Net};
+use super::engine::NETWORK;
+use super::regions::Regions;
+use super::{Counter, Handler, Lane, Net, Receipt};
 use crate::data::atomic::{self, Atomic};
 use crate::data::copy;
-use crate::memory::space::Space;
+use crate::fail;
 use crate::tuning::{MAX_BOUNCED_LEN, MAX_TRANSFERS};
 
 /// Where the provider leaves an atomic's result, after its two operands.
@@ -18,141 +20,276 @@ const RESULT: usize = 16;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
     Read,
-    /// It completes when the provider says that the data is delivered.
-    Write,
-    /// It completes when the source is free.
-    WriteAhead,
-    /// As `Write`, from a copy, so the source is free at once. It must fit in a batch.
-    WriteCopy,
+    /// It completes when the source is free or, with `delivered`, when the provider says that the data has arrived.
+    Write {
+        delivered: bool,
+    },
+    /// As `Write`, but the source is free at once. It must fit in a batch.
+    WriteCopy {
+        delivered: bool,
+    },
     /// The local buffer takes the result, unless it is null.
     Atomic(Atomic<u64>),
 }
 
-/// One operation, within one chunk and the provider's limit.
-pub struct Piece<'a> {
+/// Where operations go, and who counts them.
+#[derive(Clone, Copy)]
+pub struct Path<'a> {
     pub pe: usize,
+    /// `None` is the engine's endpoint.
+    pub lane: Option<&'a Lane>,
+    pub counter: &'a Counter,
+}
+
+/// One operation, within one key's window and the provider's limit.
+#[derive(Clone, Copy)]
+pub struct Piece {
     pub direction: Direction,
     pub local: *mut u8,
     pub len: usize,
     pub remote: RmaAddress,
-    pub counter: &'a Counter,
 }
-
-/// The provider cannot use a piece's local buffer.
-pub struct CannotRegister;
 
 /// What is left to do when an operation completes.
 pub struct Transfer {
-    direction: Direction,
-    /// The caller's buffer.
-    ptr: *mut u8,
-    len: usize,
-    /// What the provider uses in place of that.
-    bounce: Option<Buffer>,
-    /// A registration made for this operation alone.
-    region: Option<Region>,
     counter: Counter,
+    /// How many bytes it reads.
+    read: usize,
+    atomic: Option<Box<Fetch>>,
+}
+
+/// The words of an atomic, and where its result goes.
+struct Fetch {
+    words: Buffer,
+    into: *mut u8,
+    width: usize,
 }
 
 // SAFETY: the caller of `try_start` keeps its buffer valid for whichever thread sees the completion.
-unsafe impl Send for Transfer {}
+unsafe impl Send for Fetch {}
+
+impl Transfer {
+    #[inline]
+    fn new(counter: &Counter, read: usize) -> Self {
+        counter.count_up();
+        Self { counter: counter.clone(), read, atomic: None }
+    }
+
+    /// Stores the result, and returns how many bytes were read. The port gives a transfer back only once it is complete.
+    #[inline]
+    pub(super) fn finish(self, port: &mut Port<Self>) -> usize {
+        if let Some(fetch) = self.atomic {
+            if !fetch.into.is_null() {
+                // SAFETY: the caller's buffer is valid until the counter falls, and the result is as long.
+                unsafe { copy::bytes(fetch.into, fetch.words.as_ptr().cast::<u8>().add(RESULT), fetch.width) };
+            }
+            port.give_back(fetch.words);
+        }
+        self.counter.count_down();
+        self.read
+    }
+}
+
+/// Where the neighbours' segments are mapped.
+pub(super) fn neighbours_addresses(&Handler { space, slots, .. }: &Handler) -> Range<usize> {
+    let scratches = (0..slots).map(|slot| space.address(slot, space.layout.globals).addr());
+    let starts = scratches.filter(|&scratch| space.offset(scratch, 1).is_none()).map(|at| at - space.layout.globals);
+    starts.clone().min().unwrap_or(0)..starts.max().map_or(0, |last| last + space.layout.len())
+}
 
 impl Net {
-    /// Starts an RMA operation. `None` means that too many are under way.
+    /// Has `start` give the port an operation that writes so many bytes, unless it `needs_room` and there is none.
+    #[inline(always)]
+    fn on_port(
+        &self,
+        path: Path,
+        written: usize,
+        needs_room: bool,
+        start: impl FnOnce(&mut Port<Transfer>, &mut Regions, usize),
+    ) -> bool {
+        let Some(lane) = path.lane else {
+            return self.with_engine(
+                #[inline(always)]
+                |engine| {
+                    let may_start = !needs_room || engine.transfers() < MAX_TRANSFERS;
+                    if may_start {
+                        engine.start_transfer(path.pe, written, start);
+                    }
+                    may_start
+                },
+            );
+        };
+        let mut may_start = false;
+        let has_new_backlog = lane.with_peer(path.pe, |port, regions, peer, has_room| {
+            may_start = !needs_room || has_room;
+            if may_start {
+                start(port, regions, peer);
+            }
+            may_start
+        });
+        if has_new_backlog {
+            // Giving up the engine's lock wakes the progress thread if something is unsent.
+            self.with_engine(|_| ());
+        }
+        may_start
+    }
+
+    /// Starts an RMA operation, unless too many are under way or its counter is being drained.
     ///
     /// # Safety
-    /// The piece's local buffer stays valid until its counter is zero.
-    pub unsafe fn try_start(&self, piece: &Piece) -> Option<Result<(), CannotRegister>> {
+    /// The piece's local buffer stays valid until the counter is zero, or for a `WriteCopy` until the call returns.
+    #[inline(always)]
+    pub unsafe fn try_start(&self, path: Path, piece: Piece) -> bool {
+        let written = if piece.direction == Direction::Read { 0 } else { piece.len };
+        !path.counter.is_draining()
+            && self.on_port(
+                path,
+                written,
+                true,
+                #[inline(always)]
+                // SAFETY: the caller's promise.
+                |port, regions, peer| unsafe {
+                    self.post(port, regions, peer, piece, Transfer::new(path.counter, piece.len - written))
+                },
+            )
+    }
+
+    #[inline(always)]
+    unsafe fn post(
+        &self,
+        port: &mut Port<Transfer>,
+        regions: &mut Regions,
+        peer: usize,
+        piece: Piece,
+        token: Transfer,
+    ) {
+        let Piece { direction, local: ptr, len, remote } = piece;
+        // SAFETY: as for `try_start`, whose counter falls when the port returns the token.
+        unsafe {
+            let rma = match direction {
+                Direction::Read => Rma::Read,
+                Direction::Write { delivered } => Rma::Write { delivered },
+                Direction::WriteCopy { delivered } => {
+                    return port.write_now(peer, std::slice::from_raw_parts(ptr, len), remote, delivered, token);
+                }
+                Direction::Atomic(op) => return post_atomic(port, peer, op, piece, token),
+            };
+            // A neighbour may give its pages back, and a provider's cache of registrations, which watches only its own
+            // process, would go on using the old ones.
+            if self.neighbours.contains(&ptr.addr()) && self.limits.pins {
+                std::hint::cold_path();
+                tracing::debug!(len, "a neighbour's memory is copied");
+                return port.start_copied(peer, rma, ptr, len, remote, token);
+            }
+            let wants_descriptor = len > MAX_BOUNCED_LEN && self.limits.takes_descriptors;
+            let descriptor = if wants_descriptor { regions.descriptor(port, ptr.addr(), len) } else { None };
+            port.start(peer, rma, Local { ptr, len, descriptor: descriptor.unwrap_or(null_mut()) }, remote, token);
+        }
+    }
+
+    /// Writes a few bytes with no completion at all, if the provider takes them now.
+    #[inline(always)]
+    pub fn try_inject(&self, pe: usize, lane: Option<&Lane>, data: &[u8], remote: RmaAddress) -> bool {
+        let Some(lane) = lane else {
+            let mut engine = self.lock();
+            let peer = engine.index(pe);
+            return engine.port().inject_write(peer, data, remote);
+        };
+        let mut is_taken = false;
+        lane.with_peer(pe, |port, _, peer, _| {
+            is_taken = port.inject_write(peer, data, remote);
+            false
+        });
+        is_taken
+    }
+
+    /// Reads a byte for the sake of the read's completion. It is never refused, as a quiet may be waiting for it.
+    #[inline]
+    pub fn read_behind(&self, path: Path, remote: RmaAddress) {
+        self.on_port(path, 0, false, |port, regions, peer| {
+            let sink = regions.sink(port);
+            // SAFETY: the sink is the port's for ever, and nobody reads it.
+            unsafe { port.start(peer, Rma::Read, sink, remote, Transfer::new(path.counter, 0)) }
+        });
+    }
+
+    /// The number of the next request on the PE's own connection. With `send_now`, an empty one takes it at once.
+    pub fn next_request(&self, pe: usize, send_now: bool) -> u64 {
         self.with_engine(|engine| {
-            let has_room = engine.transfers() < MAX_TRANSFERS && !piece.counter.is_draining();
-            // SAFETY: the caller's promise.
-            has_room.then(|| unsafe { self.start(engine, piece) })
+            let number = engine.next_number(pe);
+            if send_now {
+                engine.send_empty(pe);
+            }
+            number
         })
     }
 
-    unsafe fn start(&self, engine: &mut Engine, piece: &Piece) -> Result<(), CannotRegister> {
-        let &Piece { pe, direction, local: ptr, len, remote, counter } = piece;
-        let (mut local, mut bounce, mut region) = (Local { ptr, len, descriptor: std::ptr::null_mut() }, None, None);
-        let needs_region = self.limits.local_regions;
-        // SAFETY: the bounce buffer has room for what is copied, and the caller vouches for its own.
-        unsafe {
-            if let Direction::Atomic(op) = direction {
-                local = bounce.insert(engine.buffer(RESULT + 8)).local(RESULT + 8);
-                for (i, operand) in op.operands().into_iter().enumerate() {
-                    atomic::deliver(local.ptr.add(8 * i), len, operand);
+    /// Asks for the confirmation of a request that `next_request` has numbered.
+    pub fn confirmation(&self, pe: usize, number: u64) -> Receipt {
+        self.with_engine(|engine| engine.receipt(pe, number))
+    }
+
+    /// The rails that can carry stripes for these offsets of the PE now. It prepares the others for a later transfer,
+    /// so that none waits for a key or a connection.
+    pub fn ready_rails(&self, pe: usize, offsets: &Range<usize>) -> Vec<&'static Lane> {
+        // The first byte of the working space is never freed, so reading it at any later time is harmless.
+        let lasting = self.chunks.space.layout.globals;
+        let is_ready = |rail: &&Lane| {
+            let has_answered = rail.has_answered(pe);
+            if has_answered.is_none() {
+                if !rail.reaches(pe) {
+                    return false;
                 }
-            } else if direction == Direction::WriteCopy
-                || needs_region && len <= MAX_BOUNCED_LEN.min(self.message_len())
-            {
-                local = bounce.insert(engine.buffer(len)).local(len);
-                if direction != Direction::Read {
-                    copy::bytes(local.ptr, ptr, len);
+                if self.seek_keys(pe, rail.rail, lasting..lasting + 1)
+                    && let Some(window) = self.keys.known(pe, rail.rail, lasting)
+                {
+                    let path = Path { pe, lane: Some(rail), counter: &Counter::default() };
+                    self.read_behind(path, window.address(lasting));
                 }
-            } else if engine.port_and_regions().1.is_off_limits(ptr.addr()) {
-                return Err(CannotRegister);
-            } else if self.limits.takes_descriptors {
-                let own = needs_region.then_some(&mut region);
-                local.descriptor = descriptor(engine, local, direction, own).ok_or(CannotRegister)?;
             }
-        }
-        counter.count_up();
-        let (rma, written) = match direction {
-            Direction::Read => (Rma::Read, 0),
-            Direction::Write | Direction::WriteCopy => (Rma::Write { delivered: true }, len),
-            Direction::WriteAhead => (Rma::Write { delivered: false }, len),
-            Direction::Atomic(op) => (Rma::Atomic { op: provider_op(op), width: len }, len),
+            self.seek_keys(pe, rail.rail, offsets.clone()) && has_answered == Some(true)
         };
-        let transfer = Transfer { direction, ptr, len, bounce, region, counter: counter.clone() };
-        // SAFETY: the transfer owns the bounce buffer, and the caller's stays valid until `finish` counts down.
-        engine.start_transfer(pe, written, |port, peer| unsafe { port.start(peer, rma, local, remote, transfer) });
-        Ok(())
+        self.lanes.rails.iter().filter(is_ready).collect()
+    }
+
+    /// Registers a block of our own whole, if the adapter carries out RMA and pinning it leaves memory to spare.
+    pub fn register_block(&self, offsets: Range<usize>) -> Option<RmaAddress> {
+        // Buffers and chunks need locked memory too.
+        let lockable = getrlimit(Resource::Memlock).current.map_or(usize::MAX, |limit| limit as usize / 2);
+        let budget = if self.limits.pins { self.chunks.space.layout.scratch.min(lockable) } else { usize::MAX };
+        let mut engine = self.limits.hardware_rma.then(|| self.lock())?;
+        let (port, regions) = engine.port_and_regions();
+        regions.add_block(port, offsets, budget)
+    }
+
+    /// Does [`Regions::remove`] on every endpoint.
+    ///
+    /// # Safety
+    /// As there.
+    pub unsafe fn deregister(&self, offsets: &Range<usize>, chunks_too: bool) {
+        // SAFETY: the caller's promise.
+        let remove = |port: &mut _, regions: &mut Regions| unsafe { regions.remove(port, offsets, chunks_too) };
+        self.lanes.iter().for_each(|lane| lane.with_regions(remove));
+        let mut engine = self.lock();
+        let (port, regions) = engine.port_and_regions();
+        remove(port, regions);
     }
 }
 
-/// The descriptor of a buffer: its chunk's if it lies in one, else that of a new registration in `own`, or null.
-///
 /// # Safety
-/// The buffer stays valid while `own` is registered.
-unsafe fn descriptor(
-    engine: &mut Engine,
-    Local { ptr, len, .. }: Local,
-    direction: Direction,
-    own: Option<&mut Option<Region>>,
-) -> Option<*mut c_void> {
-    let (port, regions) = engine.port_and_regions();
-    if let Some(offset) = regions.space.offset(ptr.addr(), len) {
-        let chunk = regions.chunk_around(offset)?;
-        if offset + len <= chunk.end {
-            return regions.region(port, chunk).map(Region::descriptor);
+/// As for `Net::try_start`.
+#[inline(never)]
+unsafe fn post_atomic(port: &mut Port<Transfer>, peer: usize, op: Atomic<u64>, piece: Piece, mut token: Transfer) {
+    let words = port.buffer(RESULT + 8).unwrap_or_else(|error| fail(NETWORK, error));
+    let (local, width) = (words.local(RESULT + 8), piece.len);
+    token.atomic = Some(Box::new(Fetch { words, into: piece.local, width }));
+    // SAFETY: the buffer has room for the operands, and the token owns it.
+    unsafe {
+        for (i, operand) in op.operands().into_iter().enumerate() {
+            atomic::deliver(local.ptr.add(8 * i), width, operand);
         }
+        port.start(peer, Rma::Atomic { op: provider_op(op), width }, local, piece.remote, token);
     }
-    let Some(own) = own else { return Some(std::ptr::null_mut()) };
-    let access = if direction == Direction::Read { Access::Local } else { Access::Source };
-    // SAFETY: the caller's promise.
-    Some(own.insert(unsafe { port.register(ptr, len, access) }.ok()?).descriptor())
-}
-
-/// Opens a chunk of our segment to RMA. `None` means that the segment has no such offsets.
-pub fn register_chunk<T>(
-    port: &mut Port<T>,
-    space: &'static Space,
-    chunk: Range<usize>,
-    pins: bool,
-) -> Option<Result<Region, shmem_ofi::Error>> {
-    let start = space.checked(chunk.start, chunk.len())?;
-    let set_pinned = |is_pinned| {
-        if pins {
-            space.set_pinned(start.addr()..start.addr() + chunk.len(), is_pinned);
-        }
-    };
-    // Pages must not be given back while the provider pins them, so the promise comes first.
-    set_pinned(true);
-    // SAFETY: the segment stays mapped, and pinned pages stay in place.
-    let region = unsafe { port.register(start, chunk.len(), Access::Remote) };
-    if region.is_err() {
-        set_pinned(false);
-    }
-    Some(region)
 }
 
 fn provider_op(op: Atomic<u64>) -> AtomicOp {
@@ -164,30 +301,5 @@ fn provider_op(op: Atomic<u64>) -> AtomicOp {
         Atomic::Or(_) => AtomicOp::Or,
         Atomic::Xor(_) => AtomicOp::Xor,
         Atomic::CompareSwap { .. } => AtomicOp::CompareSwap,
-    }
-}
-
-impl Transfer {
-    /// Stores the result, and returns how many bytes were read. The port gives a transfer back only once it is complete.
-    pub(super) fn finish(self, port: &mut Port<Self>) -> usize {
-        let Self { direction, ptr, len, bounce, region, counter } = self;
-        if let Some(region) = region {
-            // SAFETY: the only operation that used it is complete.
-            unsafe { port.deregister(region) };
-        }
-        if let Some(bounce) = bounce {
-            let result = bounce.as_ptr().cast::<u8>();
-            // SAFETY: the caller's buffer is valid until the counter falls, and the result is as long.
-            unsafe {
-                match direction {
-                    Direction::Read => copy::bytes(ptr, result, len),
-                    Direction::Atomic(_) if !ptr.is_null() => copy::bytes(ptr, result.add(RESULT), len),
-                    _ => {}
-                }
-            }
-            port.give_back(bounce);
-        }
-        counter.count_down();
-        if direction == Direction::Read { len } else { 0 }
     }
 }

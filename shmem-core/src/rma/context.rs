@@ -113,12 +113,9 @@ impl<'a> Ctx<'a> {
     pub const DEFAULT: Self = Self(None, PhantomData);
 
     pub(super) fn id(self) -> ContextId {
-        ContextId(self.0.map_or(0, |context| std::ptr::from_ref(context).addr()))
-    }
-
-    /// Whether the context was made with [`Context::in_program_order`].
-    pub fn keeps_program_order(self) -> bool {
-        self.0.is_some_and(|context| context.keeps_program_order)
+        ContextId(
+            self.0.map_or(0, |context| std::ptr::from_ref(context).addr() | usize::from(context.keeps_program_order)),
+        )
     }
 
     /// The PE's number in the world, or a number that no PE has.

@@ -1,19 +1,26 @@
 //! Operations on memory that is not mapped here, and the choice between active messages and RMA.
+//!
+//! | Operation | Route |
+//! |---|---|
+//! | A long put or get | RMA, in `long` |
+//! | A small one that is alone, where the adapter carries out RMA | RMA, in `lone` |
+//! | Anything else | An active message, in `messages` |
+//!
+//! `completion` keeps the routes in order, and completes them.
 #![expect(unsafe_code)]
 
 mod completion;
+mod lone;
+mod long;
 mod messages;
 
-use shmem_ofi::RmaAddress;
-
+use self::completion::{Next, Way};
+use crate::Routine;
 use crate::data::atomic::Atomic;
 use crate::data::pieces::pieces;
-use crate::net::active_message::KeyReply;
-use crate::net::{ActiveMessage, Counter, Direction, Key, Net, Outgoing, Piece, Stream};
-use crate::rma::wait;
+use crate::net::{ActiveMessage, Net, Outgoing, Stream};
 use crate::runtime::Runtime;
-use crate::tuning::{MAX_MAILBOX_DATA, TRANSFER_RMA_FROM};
-use crate::{Routine, fail};
+use crate::tuning::MAX_MAILBOX_DATA;
 
 /// When an operation returns.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,36 +54,22 @@ impl<'a> Remote<'a> {
         self.net().map_or(MAX_MAILBOX_DATA, Net::max_data)
     }
 
-    /// The network, if `len` contiguous bytes are better off as RMA.
-    #[inline(always)]
-    pub fn net_for_long(self, len: usize) -> Option<&'a Net> {
-        self.net().filter(|net| len >= net.rma_from(TRANSFER_RMA_FROM) && !self.stream.rma.keeps_order)
-    }
-
-    /// Whether a transfer is better off as RMA.
-    #[inline(always)]
-    fn prefers_rma(self, len: usize, awaited: bool) -> Option<&'a Net> {
-        self.net().filter(|net| {
-            (len >= net.rma_from(TRANSFER_RMA_FROM).min(net.max_data())
-                || net.is_direct() && (awaited || self.stream.is_alone(net, self.pe)))
-                && !self.stream.rma.keeps_order
-        })
-    }
-
     #[inline(always)]
     pub unsafe fn put(self, offset: usize, source: *const u8, len: usize, when: Return) {
         // SAFETY: the caller's promise.
         unsafe {
-            match self.prefers_rma(len, false) {
-                Some(net) => self.put_by_rma(net, offset, source, len, when),
-                None if len <= self.max_data() => self.post(ActiveMessage::Put { offset, data: source, len }),
-                None => self.transfer_in_batches(Direction::Write, offset, source.cast_mut(), len),
+            match self.net() {
+                Some(net) if net.is_long(len) => self.put_by_rma(net, offset, source, len, when),
+                Some(net) if net.is_direct() && self.try_put_alone(net, offset, source, len) => {}
+                None if len > MAX_MAILBOX_DATA => self.post_in_batches(false, offset, source.cast_mut(), len),
+                _ => self.post(ActiveMessage::Put { offset, data: source, len }),
             }
         }
     }
 
-    /// A put, and then `update` of the word at `flag`. If the put fits in a batch, both travel there, and nothing
-    /// waits for the one before it sends the other.
+    /// A put, and then `update` of the `width` bytes at `flag`. Where writes keep their order, a lone put or a long one
+    /// is followed by a write that sets the flag. Otherwise a put that fits in a batch travels there with its signal, so
+    /// that nothing waits for the one before it sends the other.
     pub unsafe fn put_signal(
         self,
         offset: usize,
@@ -90,41 +83,30 @@ impl<'a> Remote<'a> {
         // SAFETY: the caller's promise.
         unsafe {
             let signal = || self.atomic(flag, update, width, None, Return::Early);
-            if !self.batches_atomics() {
+            let Some(net) = self.net().filter(|_| self.batches_atomics()) else {
                 self.put(offset, source, len, when);
-                self.stream.count_fence();
-            } else if len <= self.max_data() {
+                Self::fence(self.runtime, self.stream);
+                return signal();
+            };
+            // An adapter stores an aligned word whole, which is as atomic against a processor as a swap is.
+            let value = match update {
+                Atomic::Swap(value) if completion::writes_flags(net) => Some(value),
+                _ => None,
+            };
+            if len > net.max_data() || value.is_some() && net.is_long(len) {
+                self.put_by_rma(net, offset, source, len, when);
+            } else if !(value.is_some() && self.try_put_alone(net, offset, source, len)) {
                 self.push(Outgoing::new(ActiveMessage::Put { offset, data: source, len }), true);
                 return signal();
-            } else {
-                self.put(offset, source, len, when);
             }
-            self.tell_after(&self.stream.writes, signal);
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn put_by_rma(self, net: &Net, offset: usize, source: *const u8, len: usize, when: Return) {
-        let (direction, when) = match when {
-            Return::Early => (Direction::Write, when),
-            Return::Blocking if len <= net.max_data() => (Direction::WriteCopy, Return::Early),
-            Return::Blocking => (self.blocking_write(net), when),
-        };
-        self.counted(when, &self.stream.writes, |counter| {
-            // SAFETY: the source is copied, or waited for here or by the next quiet.
-            unsafe { self.transfer(net, direction, offset, source.cast_mut(), len, counter) };
-            self.follow_writes(net, direction, counter);
-        });
-    }
-
-    /// Has `start` start RMA. A blocking operation gets a counter of its own and is waited for. Another is left to the
-    /// stream's `counter`.
-    #[inline]
-    fn counted(self, when: Return, counter: &Counter, start: impl FnOnce(&Counter)) {
-        let own = (when == Return::Blocking).then(Counter::default);
-        start(own.as_ref().unwrap_or(counter));
-        if let Some(own) = own {
-            wait::progress_until(self.runtime, || own.is_zero());
+            if let Some(value) = value {
+                let (wide, narrow) = (value.to_ne_bytes(), (value as u32).to_ne_bytes());
+                if self.try_write_flag(net, flag, if width == wide.len() { &wide } else { &narrow }) {
+                    return;
+                }
+            }
+            self.make_way(net, &Next { way: Way::Message, offsets: flag..flag + width, is_flag: true });
+            signal();
         }
     }
 
@@ -133,20 +115,14 @@ impl<'a> Remote<'a> {
         let message = ActiveMessage::Get { offset, into: dest, len };
         // SAFETY: the caller's promise.
         unsafe {
-            match self.prefers_rma(len, when == Return::Blocking) {
-                Some(net) => self.get_by_rma(net, dest, offset, len, when),
-                None if len > self.max_data() => self.transfer_in_batches(Direction::Read, offset, dest, len),
-                None if when == Return::Blocking => self.call(message),
-                None => self.post(message),
+            match self.net() {
+                Some(net) if net.is_long(len) => self.get_by_rma(net, dest, offset, len, when),
+                Some(net) if net.is_direct() && self.try_get_alone(net, dest, offset, len, when) => {}
+                None if len > MAX_MAILBOX_DATA => self.post_in_batches(true, offset, dest, len),
+                _ if when == Return::Blocking => self.call(message),
+                _ => self.post(message),
             }
         }
-    }
-
-    #[inline(never)]
-    unsafe fn get_by_rma(self, net: &Net, dest: *mut u8, offset: usize, len: usize, when: Return) {
-        // SAFETY: the destination is waited for here or by the next quiet.
-        let read = |counter: &_| unsafe { self.transfer(net, Direction::Read, offset, dest, len, counter) };
-        self.counted(when, &self.stream.reads, read);
     }
 
     /// Reads a word by a message, which needs no registered memory.
@@ -168,27 +144,6 @@ impl<'a> Remote<'a> {
                 (None, Return::Early) => self.post(message),
             }
         }
-    }
-
-    #[inline(never)]
-    unsafe fn provider_atomic(
-        self,
-        net: &Net,
-        offset: usize,
-        op: Atomic<u64>,
-        width: usize,
-        into: Option<*mut u8>,
-        when: Return,
-    ) {
-        let (direction, into) = (Direction::Atomic(op), into.unwrap_or_default());
-        let mut when = when;
-        if self.stream.rma.keeps_order {
-            self.stream.count_fence();
-            when = Return::Blocking;
-        }
-        // SAFETY: the result is waited for here or by the next quiet.
-        let start = |counter: &_| unsafe { self.transfer(net, direction, offset, into, width, counter) };
-        self.counted(when, &self.stream.writes, start);
     }
 
     /// The network, if its provider carries out all atomics, even those within a host.
@@ -214,84 +169,14 @@ impl<'a> Remote<'a> {
         }
     }
 
-    /// Starts a write for `tell_after` to announce, and counts it in `writes`. The announcement must follow soon: a
-    /// provider may replace a broken connection unasked, and then only a gap in the requests shows the loss.
-    ///
-    /// # Safety
-    /// The PE is on another host, the range lies in its segment, and the source stays valid until `writes` is zero.
-    pub unsafe fn write_to_announce(self, offset: usize, source: *const u8, len: usize, writes: &Counter) {
-        let net = self.net().expect("the PE is on another host");
-        // SAFETY: the caller vouches for both sides.
-        unsafe { self.transfer(net, Self::announced_write(net), offset, source.cast_mut(), len, writes) }
-    }
-
-    /// Starts RMA, in pieces that respect chunks and the provider's limit, and counts them in `counter`. What cannot be
-    /// registered goes in batches, and is complete on return.
-    pub unsafe fn transfer(
-        self,
-        net: &Net,
-        direction: Direction,
-        offset: usize,
-        local: *mut u8,
-        len: usize,
-        counter: &Counter,
-    ) {
-        let (runtime, mut done) = (self.runtime, 0);
-        if offset < runtime.space.layout.globals && !runtime.runs_our_program(self.pe) {
-            // The PE gave us this offset, as for a collective's buffer. We do not know the chunks of its variables.
-            // SAFETY: the caller's promise.
-            return unsafe { self.transfer_in_batches(direction, offset, local, len) };
-        }
-        self.before_rma(net);
-        while done < len {
-            let (offset, local) = (offset + done, local.wrapping_add(done));
-            let (in_chunk, remote) = self.key(net, offset);
-            let len = (len - done).min(in_chunk).min(net.max_rma());
-            let piece = remote.map(|remote| Piece { pe: self.pe, direction, local, len, remote, counter });
-            // SAFETY: the caller's promise.
-            unsafe {
-                if piece.is_none_or(|piece| wait::progress_until_some(runtime, || net.try_start(&piece)).is_err()) {
-                    tracing::debug!(pe = self.pe, len, "memory that cannot be registered goes in batches");
-                    self.transfer_in_batches(direction, offset, local, len);
-                }
-            }
-            done += len;
-        }
-    }
-
-    /// How much of its chunk lies from `offset` on, and its address for RMA. The first use of a chunk asks the PE.
-    fn key(self, net: &Net, offset: usize) -> (usize, Option<RmaAddress>) {
-        let (chunk, mut key) = net.key(self.pe, offset);
-        if matches!(key, Key::Unknown) {
-            let mut reply: KeyReply = [0; 3];
-            // SAFETY: we wait for the reply.
-            let question = unsafe { Outgoing::new(ActiveMessage::Key { offset: chunk.start, into: &raw mut reply }) };
-            let receipt = wait::progress_until_some(self.runtime, || net.try_send(self.pe, &question));
-            wait::progress_until(self.runtime, || receipt.is_settled());
-            key = net.learn_key(self.pe, chunk.start, reply);
-            tracing::debug!(pe = self.pe, ?chunk, by_rma = matches!(key, Key::At(_)), "the route to a chunk");
-        }
-        let Key::At(start) = key else { return (chunk.end - offset, None) };
-        (chunk.end - offset, Some(RmaAddress { address: start.address + (offset - chunk.start) as u64, ..start }))
-    }
-
+    /// Posts a get or else a put, in as many messages as it takes.
     #[inline(never)]
-    unsafe fn transfer_in_batches(self, direction: Direction, offset: usize, local: *mut u8, total: usize) {
+    unsafe fn post_in_batches(self, is_get: bool, offset: usize, local: *mut u8, total: usize) {
         for (start, len) in pieces(total, self.max_data()) {
             let (offset, local) = (offset + start, local.wrapping_add(start));
-            let message = match direction {
-                Direction::Read => ActiveMessage::Get { offset, into: local, len },
-                Direction::Atomic(_) => fail(
-                    self.routine,
-                    format_args!(
-                        "PE {} cannot register memory for SHMEM_OFI_ATOMICS: raise ulimit -l, or unset it",
-                        self.pe
-                    ),
-                ),
-                _ => ActiveMessage::Put { offset, data: local, len },
-            };
-            // SAFETY: the caller's promise; the last message is waited for, and they settle in order.
-            unsafe { if start + len == total { self.call(message) } else { self.post(message) } }
+            let get = ActiveMessage::Get { offset, into: local, len };
+            // SAFETY: the caller's promise.
+            unsafe { self.post(if is_get { get } else { ActiveMessage::Put { offset, data: local, len } }) }
         }
     }
 }

@@ -2,6 +2,7 @@
 #![expect(unsafe_code)]
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
 use super::array::{Action, Pattern, Request, Strides, Transfer};
@@ -10,13 +11,13 @@ use super::{Access, Place};
 use crate::data::copy;
 use crate::data::pattern::Dim;
 use crate::event::Completion;
+use crate::memory::accumulator::Urgency;
 use crate::memory::peer_map::Use;
 use crate::net::ActiveMessage;
 use crate::net::section::{self, Head};
-use crate::net::{Counter, Direction, Receipt};
 use crate::os::cpu;
 use crate::runtime::Runtime;
-use crate::tuning::ACCUMULATED_AT_ONCE;
+use crate::tuning::{ACCUMULATED_AT_ONCE, TRANSFER_RMA_FROM};
 use crate::{Ctx, Routine};
 
 impl Ctx<'_> {
@@ -206,89 +207,74 @@ impl<'a> Ctx<'a> {
     /// The [contract](crate::rma) holds. The local side of the pattern is the local buffer, and is valid until `when` says.
     pub unsafe fn transfer(self, routine: Routine, transfer: &Transfer, when: Completion) -> Request {
         // SAFETY: both methods have the same contract.
-        let issued = unsafe { self.issue(routine, transfer, when) };
+        let request = unsafe { self.issue(routine, transfer, when) };
         if when == Completion::ByRequest {
             // As in `quiet`, for an operation on mapped memory, which is complete already.
             fence(Ordering::SeqCst);
         }
-        match (issued, when) {
-            (Some((remote, rma)), Completion::ByRequest) => return Request { receipt: receipt(remote), rma },
-            (Some((remote, rma)), Completion::OnReturn) => {
-                let receipt = (transfer.action == Action::Get && rma.is_none()).then(|| receipt(remote)).flatten();
-                Request { receipt, rma }.wait(routine);
-            }
-            _ => {}
-        }
-        Request::default()
+        request
     }
 
-    /// Carries out the transfer if its memory is mapped. Else starts it, and returns its target and any RMA.
+    /// Carries out the transfer if its memory is mapped, and else sends it.
     #[inline]
-    unsafe fn issue(
-        self,
-        routine: Routine,
-        transfer: &Transfer,
-        when: Completion,
-    ) -> Option<(Remote<'a>, Option<Counter>)> {
+    unsafe fn issue(self, routine: Routine, transfer: &Transfer, when: Completion) -> Request {
         let &Transfer { action, remote, local, pattern, pe } = transfer;
         let runtime = Runtime::get(routine);
         if pattern.is_empty() || self.is_taken(routine, transfer, when, None) {
-            return None;
+            return Request::default();
         }
         let (below, len) = pattern.remote_extent();
         let access = if action == Action::Get { Access::Read } else { Access::Write };
         // SAFETY: `locate` vouches for the remote side, and the caller for the local one.
         unsafe {
             match (self.locate(routine, access, remote.addr().saturating_sub(below), len, pe), action) {
-                (Place::Remote(remote, lowest), _) => return Some((remote, send(remote, lowest + below, transfer))),
+                (Place::Remote(remote, lowest), _) => {
+                    return send(remote, lowest + below, lowest..lowest + len, transfer, when);
+                }
                 (Place::Mapped(lowest), Action::Put) => pattern.put(lowest.add(below), local),
                 (Place::Mapped(lowest), Action::Get) => pattern.get(lowest.add(below), local),
                 (Place::Mapped(lowest), Action::Accumulate(scale)) => {
                     let slot = runtime.placement.slot_of(self.world_pe(pe) as usize).expect("the PE is a neighbour");
-                    let (lock, first) = (&runtime.space.control(slot).accumulator, lowest.add(below));
+                    let (space, first) = (runtime.space, lowest.add(below));
+                    let offset = space.offset(remote.addr(), 1).expect("the address is symmetric");
                     pattern.pieces(ACCUMULATED_AT_ONCE, &mut |far, near, piece| {
-                        lock.for_neighbour(|| piece.accumulate(scale, first.offset(far), local.offset(near)));
+                        let add = || piece.accumulate(scale, first.offset(far), local.offset(near));
+                        space.accumulate(slot, offset.wrapping_add_signed(far), piece, Urgency::Neighbour, add);
                     });
                 }
             }
         }
-        None
+        Request::default()
     }
 }
 
 /// Long runs go by RMA, and anything else in active messages that each hold as much of the pattern as fits.
 ///
 /// # Safety
-/// As for `Ctx::transfer`. The remote side, from `offset`, lies in the PE's segment.
+/// As for `Ctx::transfer`. The remote side starts at `offset`, and lies within `offsets` of the PE's segment.
 #[inline(never)]
-unsafe fn send(remote: Remote, offset: usize, transfer: &Transfer) -> Option<Counter> {
+unsafe fn send(remote: Remote, offset: usize, offsets: Range<usize>, transfer: &Transfer, when: Completion) -> Request {
     let &Transfer { action, local, pattern, .. } = transfer;
-    let by_rma = remote.net_for_long(pattern.run());
-    let (net, direction, counter) = match (by_rma, action) {
-        (Some(net), Action::Put) => (net, Direction::Write, remote.stream.writes.part()),
-        (Some(net), Action::Get) => (net, Direction::Read, remote.stream.reads.part()),
-        _ => {
-            pattern.pieces(remote.max_data() - section::OVERHEAD, &mut |remote_start, local_start, piece| {
-                let head = Head::new(action, piece, local.wrapping_offset(local_start));
-                let (offset, section) = (offset.wrapping_add_signed(remote_start), head.section(piece));
-                // SAFETY: posting encodes the message, and the caller vouches for the local side.
-                unsafe { remote.post(ActiveMessage::Section { offset, section }) };
-            });
-            return None;
-        }
-    };
-    // SAFETY: the caller vouches for the local side until the counter falls.
-    pattern.each_run(|remote_start, local_start| unsafe {
-        let (offset, local) = (offset.wrapping_add_signed(remote_start), local.offset(local_start));
-        remote.transfer(net, direction, offset, local, pattern.run(), &counter);
-    });
-    if action == Action::Put {
-        remote.follow_writes(net, direction, &counter);
+    if let Some(net) = remote.net()
+        && matches!(action, Action::Put | Action::Get)
+        && pattern.run() >= net.rma_from(TRANSFER_RMA_FROM)
+    {
+        // SAFETY: the caller's promise.
+        return unsafe { remote.section_by_rma(net, offset, offsets, transfer, when) };
     }
-    Some(counter)
-}
-
-/// Sends what the context holds for the PE. A neighbour has carried out its messages already.
-fn receipt(remote: Remote) -> Option<Receipt> {
-    remote.stream.receipt(remote.net()?, remote.pe)
+    remote.before_messages(offsets);
+    pattern.pieces(remote.max_data() - section::OVERHEAD, &mut |remote_start, local_start, piece| {
+        let head = Head::new(action, piece, local.wrapping_offset(local_start));
+        let (offset, section) = (offset.wrapping_add_signed(remote_start), head.section(piece));
+        // SAFETY: posting encodes the message, and the caller vouches for the local side.
+        unsafe { remote.post(ActiveMessage::Section { offset, section }) };
+    });
+    // Asking for a receipt sends what the context holds for the PE. A neighbour has carried out its messages already.
+    let request = || Request { receipt: remote.net().and_then(|net| remote.stream.receipt(net, remote.pe)), rma: None };
+    match when {
+        Completion::ByRequest => return request(),
+        Completion::OnReturn if action == Action::Get => request().wait(remote.routine),
+        _ => {}
+    }
+    Request::default()
 }

@@ -2,7 +2,8 @@
 //!
 //! Puts, accumulates, non-blocking gets and atomics that return nothing wait in a queue, each with a random time at which
 //! a thread carries it out. A fence only keeps later times from falling before earlier ones, for each context and target.
-//! A quiet carries out its context's operations at once, in the order of their times.
+//! A quiet carries out its context's operations at once, in the order of their times. A context that keeps program
+//! order is left alone.
 
 #[expect(unsafe_code)]
 mod operation;
@@ -117,6 +118,9 @@ impl Reorderer {
     }
 
     fn hold(&'static self, routine: Routine, site: Site, route: Route, parts: impl FnOnce() -> Option<Parts>) -> bool {
+        if route.context.keeps_program_order() {
+            return false;
+        }
         let mut queue = self.queue.lock();
         if !queue.hold(routine, site, route, parts) {
             return false;

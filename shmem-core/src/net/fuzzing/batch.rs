@@ -100,7 +100,7 @@ pub fn check_batch(input: &[u8]) -> usize {
 fn execute(target: &Handler, batch: &[u64], room: usize) -> (Option<()>, Vec<u8>) {
     let guard = bytemuck::bytes_of(&GUARD);
     let mut reply = [&vec![0; room], guard].concat();
-    let outcome = target.execute(SENDER, batch, &mut reply[..room], |_| KEY);
+    let outcome = target.execute(SENDER, batch, &mut reply[..room], |_, _| KEY);
     assert_eq!(&reply[room..], guard, "the reply has overflowed");
     (outcome, reply)
 }

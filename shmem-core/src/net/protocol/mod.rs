@@ -186,13 +186,16 @@ impl<F> Connection<F> {
     }
 
     /// Counts bytes of RMA. Its target sees nothing of it, while the answers that the target awaits queue behind the
-    /// data. So now and then `poll_transmit` gives it a sign of life.
-    pub fn count_unseen(&mut self, len: usize) {
+    /// data. So now and then `poll_transmit` gives it a sign of life. Returns whether one is due.
+    #[inline]
+    pub fn count_unseen(&mut self, len: usize) -> bool {
         self.unseen += len;
-        if self.unseen >= MAX_RMA_LEN {
+        let is_due = self.unseen >= MAX_RMA_LEN;
+        if is_due {
             self.unseen = 0;
             self.want_confirmation(self.sent + 1);
         }
+        is_due
     }
 
     /// Call this now and then, with the time on any clock. It wants everything confirmed, and returns when the

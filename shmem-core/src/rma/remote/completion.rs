@@ -1,124 +1,422 @@
-//! Completion and order between hosts. Only this file knows what a provider's [`Delivery`] means.
+//! Completion and order between hosts. Only this file knows what a provider's [`Delivery`] and `Order` mean.
 //!
-//! Active messages from one context to one PE are carried out in order, and a receipt tells when. RMA runs beside them,
-//! and what its completion proves differs:
+//! Active messages from one context to one PE are carried out in order, and a receipt tells when. RMA runs beside them.
+//! A write is known to be in place in one of three ways:
 //!
-//! | `Delivery` | A message may follow a write | A write is known to be in place |
+//! | [`Proving`] | Where | The proof |
 //! |---|---|---|
-//! | `Ordered` | At once | At its completion, or for a `WriteAhead` when the next request is confirmed |
-//! | `Confirmed` | After the write's completion | At its completion |
-//! | `Posted` | After the write's completion | When a request that was sent after it is confirmed |
-//! | `PostedUnordered` | After the write's completion | When a request that was sent after its completion is confirmed |
+//! | `Completion` | `Confirmed` and `Ordered` | Its completion, or if it went *ahead* the confirmation of a request behind it |
+//! | `Read` | `Posted`, if reads follow writes | The completion of a read behind it |
+//! | `Request` | Otherwise | The confirmation of a request that cannot have overtaken it |
+//!
+//! A fence waits for nothing. The next operation on a PE waits for what it could overtake, unless the provider keeps
+//! that order. In a context that keeps program order, an overlap with RMA that is under way acts as a fence too, and so
+//! does any message that may not have been carried out.
+
+use std::ops::Range;
 
 use shmem_ofi::Delivery;
 
 use super::Remote;
-use crate::net::{Counter, Direction, Net, Receipt, Stream};
+use crate::net::ledger::{Account, Proof};
+use crate::net::{ActiveMessage, Counter, Lane, Net, Path, Receipt, Stream};
 use crate::rma::wait;
 use crate::runtime::Runtime;
+use crate::tuning::LANE_POLLS;
 
-/// Whether nothing that is issued after an RMA write can overtake it.
-#[inline]
-fn keeps_order(runtime: &Runtime) -> bool {
-    runtime.net.as_ref().is_some_and(|net| net.delivery() == Delivery::Ordered)
+#[derive(Clone, Copy, PartialEq)]
+enum Proving {
+    Completion,
+    Read,
+    Request,
 }
 
-/// Returns once nothing that is issued next can overtake the `writes`.
-#[inline]
-fn order_after(runtime: &Runtime, writes: &Counter) {
-    if !writes.is_zero() && !keeps_order(runtime) {
-        wait::progress_until(runtime, writes.drain());
+#[inline(always)]
+fn proving(net: &Net) -> Proving {
+    match net.delivery() {
+        Delivery::Confirmed | Delivery::Ordered => Proving::Completion,
+        Delivery::Posted | Delivery::PostedUnordered if net.order().read_after_write => Proving::Read,
+        Delivery::Posted | Delivery::PostedUnordered => Proving::Request,
     }
+}
+
+/// Whether a write can be proved with no message, and so by itself on any endpoint.
+#[inline(always)]
+pub(super) fn proves_writes(net: &Net) -> bool {
+    proving(net) != Proving::Request
+}
+
+/// Whether a write's completion tells nothing that the read behind it will not. It then needs none.
+#[inline(always)]
+pub(super) fn proves_by_reading(net: &Net) -> bool {
+    proving(net) == Proving::Read
+}
+
+/// Whether a word that is written straight after some data can serve as their flag.
+#[inline]
+pub(super) fn writes_flags(net: &Net) -> bool {
+    net.has_hardware_rma() && net.is_direct() && net.order().write_after_write && proves_writes(net)
+}
+
+/// Whether a write that a message will announce must ask for its delivery, which the message then waits for.
+pub(super) fn is_announced_after_delivery(net: &Net) -> bool {
+    !net.order().send_after_write
+}
+
+/// How an operation travels, as far as order goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Way {
+    Message,
+    Read,
+    Write,
+    /// Stripes and the provider's atomics keep no order with anything.
+    Loose,
+}
+
+/// An operation that is about to start.
+pub(super) struct Next {
+    pub way: Way,
+    pub offsets: Range<usize>,
+    /// Whether it follows all the context's writes and messages to the PE, as if a fence had come.
+    pub is_flag: bool,
+}
+
+#[inline]
+fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
+#[inline]
+fn cover(a: &Range<usize>, b: Range<usize>) -> Range<usize> {
+    a.start.min(b.start)..a.end.max(b.end)
+}
+
+/// Waits for RMA. A thread with a lane of its own polls that for a while first, which takes no lock that others want.
+#[inline]
+pub(super) fn await_rma(runtime: &Runtime, lane: Option<&Lane>, mut is_done: impl FnMut() -> bool) {
+    let Some(lane) = lane else { return wait::progress_until(runtime, is_done) };
+    let mut poll = || {
+        is_done() || {
+            lane.poll();
+            is_done()
+        }
+    };
+    if runtime.crowded || !(0..LANE_POLLS).any(|_| poll()) {
+        wait::progress_until(runtime, poll);
+    }
+}
+
+/// What an operation must wait for.
+impl Remote<'_> {
+    /// Whether the provider keeps an operation behind the account's writes.
+    #[inline(always)]
+    fn follows_writes(self, net: &Net, account: &Account, way: Way) -> bool {
+        let order = net.order();
+        !account.is_loose
+            && match way {
+                Way::Message => order.send_after_write && account.lane.is_none() && !self.stream.is_by_host(),
+                Way::Read => order.read_after_write,
+                Way::Write => order.write_after_write,
+                Way::Loose => false,
+            }
+    }
+
+    #[inline(always)]
+    fn would_overtake_writes(self, net: &Net, account: &Account, next: &Next) -> bool {
+        account.has_writes()
+            && (next.is_flag
+                || account.oldest_write != self.stream.fences()
+                || self.stream.rma.keeps_order && overlap(&account.written, &next.offsets))
+            && !self.follows_writes(net, account, next.way)
+    }
+
+    #[inline(always)]
+    fn would_overtake_reads(self, account: &Account, next: &Next) -> bool {
+        self.stream.rma.keeps_order
+            && next.way != Way::Read
+            && !account.reads.is_zero()
+            && overlap(&account.read, &next.offsets)
+    }
+
+    /// Whether the operation must wait for RMA before it starts.
+    #[inline(always)]
+    pub(super) fn would_overtake_rma(self, net: &Net, account: &Account, next: &Next) -> bool {
+        self.would_overtake_writes(net, account, next) || self.would_overtake_reads(account, next)
+    }
+
+    /// Whether RMA must wait for the context's messages before it starts.
+    #[inline(always)]
+    pub(super) fn would_overtake_messages(self, net: &Net, account: &mut Account, next: &Next) -> bool {
+        let fences = self.stream.fences();
+        if !(next.is_flag || self.stream.rma.keeps_order || account.messages_clear_at != fences) {
+            return false;
+        }
+        // A neighbour, which only the provider's atomics reach this way, has carried out its messages already.
+        let has_unsettled = self.net().is_some() && self.stream.has_unsettled(net, self.pe);
+        if !has_unsettled {
+            account.messages_clear_at = fences;
+        }
+        has_unsettled
+    }
+
+    /// Waits for all that the operation must follow and could overtake.
+    #[inline(never)]
+    pub(super) fn make_way(self, net: &Net, next: &Next) {
+        let (ledger, fences) = (&self.stream.rma, self.stream.fences());
+        let (writes, reads, messages) = ledger.with(net, self.pe, |account| {
+            let messages = next.way != Way::Message && self.would_overtake_messages(net, account, next);
+            (self.would_overtake_writes(net, account, next), self.would_overtake_reads(account, next), messages)
+        });
+        if writes || reads || messages {
+            let mut awaited = Awaited::default();
+            if messages {
+                awaited.receipts.extend(self.stream.receipt(net, self.pe));
+            }
+            ledger.with(net, self.pe, |account| awaited.add(net, self.pe, account, writes, reads));
+            awaited.wait(self.runtime);
+        }
+        if messages {
+            ledger.with(net, self.pe, |account| account.messages_clear_at = fences);
+        }
+    }
+
+    /// Comes before each message of the context. Unless RMA is under way that the message might overtake, it is one test.
+    #[inline(always)]
+    pub(super) fn before_message(self, message: &ActiveMessage) {
+        if self.stream.rma.holds_messages() {
+            std::hint::cold_path();
+            let offsets = match *message {
+                ActiveMessage::Put { offset, len, .. }
+                | ActiveMessage::Get { offset, len, .. }
+                | ActiveMessage::Atomic { offset, width: len, .. } => offset..offset + len,
+                // Whoever sends a section has made way for all its bytes.
+                _ => return,
+            };
+            self.before_messages(offsets);
+        }
+    }
+
+    /// As `before_message`, for any number that lie within these offsets.
+    #[inline(never)]
+    pub fn before_messages(self, offsets: Range<usize>) {
+        let (ledger, next) = (&self.stream.rma, Next { way: Way::Message, offsets, is_flag: false });
+        if ledger.holds_messages()
+            && let Some(net) = self.net()
+            && ledger.with_existing(self.pe, |account| self.would_overtake_rma(net, account, &next)) == Some(true)
+        {
+            self.make_way(net, &next);
+        }
+    }
+}
+
+/// What an operation leaves for later ones to wait for.
+impl Remote<'_> {
+    /// Comes before each write or provider's atomic of the context starts.
+    #[inline(always)]
+    pub(super) fn book_write(self, net: &Net, account: &mut Account, offsets: Range<usize>, is_loose: bool) {
+        if account.has_writes() {
+            (account.written, account.is_loose) = (cover(&account.written, offsets), account.is_loose || is_loose);
+        } else {
+            (account.written, account.is_loose, account.oldest_write) = (offsets, is_loose, self.stream.fences());
+        }
+        self.stream.rma.open(!self.follows_writes(net, account, Way::Message));
+    }
+
+    /// Comes after a write has started on the account's own lane.
+    #[inline(always)]
+    pub(super) fn note_written(net: &Net, account: &mut Account, offset: usize) {
+        if proves_by_reading(net) {
+            (account.proof, account.last_write) = (Proof::Read, offset);
+        }
+    }
+
+    /// Comes before each read starts that a quiet must complete.
+    #[inline(always)]
+    pub(super) fn book_read(self, account: &mut Account, offsets: Range<usize>) {
+        account.read = if account.reads.is_zero() { offsets } else { cover(&account.read, offsets) };
+        self.stream.rma.open(false);
+    }
+
+    /// Whether a blocking put from its caller's buffer goes ahead. Unless a quiet is about to wait for the delivery
+    /// anyway, the put need not, where a request behind it can stand for that.
+    pub(super) fn goes_ahead(self, net: &Net) -> bool {
+        let expects_quiet = |account: &mut Account| {
+            if matches!(account.proof, Proof::None) {
+                account.proof = Proof::Guessed;
+            }
+            account.quiet_guess.guess()
+        };
+        net.delivery() == Delivery::Ordered && !self.stream.rma.with(net, self.pe, expects_quiet)
+    }
+
+    /// Sees to it that the next quiet proves the writes just started, which `writes` counts.
+    pub(super) fn follow_writes(self, net: &Net, went_ahead: bool, writes: &Counter) {
+        if proving(net) == Proving::Request && !net.order().send_after_write {
+            wait::progress_until(self.runtime, writes.drain());
+        }
+        if went_ahead || proving(net) == Proving::Request {
+            self.stream.rma.with(net, self.pe, |account| {
+                account.proof = Proof::Request(net.next_request(self.pe, went_ahead));
+                self.stream.rma.open(!self.follows_writes(net, account, Way::Message));
+            });
+        }
+        // What comes next is often the flag for these writes, and costs little beside them.
+        self.stream.hurry(net);
+    }
+
+    /// Has `writes`, which counts the writes just started, fall only once they are in place.
+    pub(super) fn prove_in(self, net: &Net, writes: &Counter) {
+        match proving(net) {
+            Proving::Completion => {}
+            Proving::Read => {
+                self.stream.rma.with(net, self.pe, |account| read_behind(net, self.pe, account, Some(writes)))
+            }
+            Proving::Request => Self::quiet_pes(self.runtime, self.stream, [self.pe]),
+        }
+    }
+}
+
+/// A key that is gone belonged to a block that has been freed, so the writes have been seen to be in place.
+#[inline]
+fn read_behind(net: &Net, pe: usize, account: &mut Account, counter: Option<&Counter>) {
+    if let Some(remote) = account.address(net, pe, account.last_write, 1) {
+        net.read_behind(Path { pe, lane: account.lane, counter: counter.unwrap_or(&account.writes) }, remote);
+    }
+    account.proof = Proof::None;
+}
+
+/// Starts what proves the account's writes. They are in place once its counter is zero and any receipt is settled.
+#[inline]
+fn ask_for_proof(net: &Net, pe: usize, account: &mut Account) -> Option<Receipt> {
+    match account.proof {
+        Proof::None => {}
+        Proof::Guessed => {
+            account.quiet_guess.learn(true);
+            account.proof = Proof::None;
+        }
+        Proof::Read => read_behind(net, pe, account, None),
+        Proof::Request(number) => {
+            account.quiet_guess.learn(true);
+            account.proof = Proof::Asked(net.confirmation(pe, number));
+        }
+        Proof::Asked(_) => {}
+    }
+    if let Proof::Asked(receipt) = &account.proof { Some(receipt.clone()) } else { None }
+}
+
+/// Some of a context's operations.
+#[derive(Default)]
+struct Awaited {
+    receipts: Vec<Receipt>,
+    counters: Vec<Counter>,
+    lane: Option<&'static Lane>,
+}
+
+impl Awaited {
+    fn add(&mut self, net: &Net, pe: usize, account: &mut Account, writes: bool, reads: bool) {
+        if writes {
+            self.receipts.extend(ask_for_proof(net, pe, account));
+        }
+        let counters = [(writes, &account.writes), (reads, &account.reads)];
+        self.counters
+            .extend(counters.into_iter().filter(|(is_wanted, c)| *is_wanted && !c.is_zero()).map(|(_, c)| c.clone()));
+        self.lane = account.lane;
+    }
+
+    fn wait(self, runtime: &Runtime) {
+        self.counters.iter().for_each(|counter| await_rma(runtime, self.lane, counter.drain()));
+        await_receipts(runtime, self.receipts);
+    }
+}
+
+#[inline]
+fn await_receipts(runtime: &Runtime, mut receipts: Vec<Receipt>) {
+    wait::progress_until(runtime, || {
+        while receipts.pop_if(|receipt| receipt.is_settled()).is_some() {}
+        receipts.is_empty()
+    });
 }
 
 /// Write, then tell the target.
 impl Remote<'_> {
-    /// The quickest kind of write that `tell_after` can announce.
-    pub(super) fn announced_write(net: &Net) -> Direction {
-        if net.delivery() == Delivery::Ordered { Direction::WriteAhead } else { Direction::Write }
-    }
-
-    /// Calls `tell`, which sends the PE a message or an atomic, once that will find the `writes` in place.
+    /// Calls `tell`, which sends the PE a tagged message, once that will find the announced `writes` in place.
     #[inline]
     pub fn tell_after(self, writes: &Counter, tell: impl FnOnce()) {
-        order_after(self.runtime, writes);
+        if !self.can_tell_now(writes) {
+            wait::progress_until(self.runtime, writes.drain());
+        }
         tell();
     }
 
     /// Whether `tell_after` would not wait. A sender with other writes to start does those first if it would.
     pub fn can_tell_now(self, writes: &Counter) -> bool {
-        writes.is_zero() || keeps_order(self.runtime)
+        writes.is_zero() || !writes.is_loose()
     }
 }
 
 /// Fence and quiet.
 impl Remote<'_> {
-    /// How a blocking put writes from its caller's buffer. Unless a quiet is about to wait for the delivery anyway, the
-    /// put need not, where a request behind it can stand for that.
-    pub(super) fn blocking_write(self, net: &Net) -> Direction {
-        let goes_ahead = net.delivery() == Delivery::Ordered && !self.stream.guess_quiet(net, self.pe);
-        if goes_ahead { Direction::WriteAhead } else { Direction::Write }
-    }
-
-    /// Waits for the messages that a fence puts before an RMA operation.
-    pub(super) fn before_rma(self, net: &Net) {
-        let with_writes = net.delivery() != Delivery::Ordered;
-        self.stream.settle_fenced(net, self.pe, with_writes, |receipt| {
-            wait::progress_until(self.runtime, || receipt.is_settled())
-        });
-    }
-
-    /// Sees to it that the next quiet confirms the writes just started, which `writes` counts.
-    pub fn follow_writes(self, net: &Net, direction: Direction, writes: &Counter) {
-        self.stream.note_write();
-        match net.delivery() {
-            Delivery::Ordered if direction == Direction::WriteAhead => self.stream.confirm_writes(net, self.pe, true),
-            Delivery::Ordered | Delivery::Confirmed => {}
-            Delivery::Posted => self.stream.confirm_writes(net, self.pe, false),
-            Delivery::PostedUnordered => {
-                wait::progress_until(self.runtime, writes.drain());
-                self.stream.confirm_writes(net, self.pe, false);
-            }
-        }
-        if !net.is_direct() {
-            // What comes next is often the flag for these writes, and costs little beside them.
-            self.stream.hurry(net);
-        }
-    }
-
-    /// Messages keep their order by themselves, and later RMA waits for them in `before_rma`.
     #[inline]
     pub fn fence(runtime: &Runtime, stream: &Stream) {
         stream.count_fence();
-        order_after(runtime, &stream.writes);
+        stream.rma.note_fence();
+        if runtime.provider_atomics
+            && stream.rma.is_open()
+            && let Some(net) = &runtime.net
+        {
+            // An atomic may be on its way to a neighbour, and what follows it there is a plain store.
+            complete_rma(runtime, net, stream, Vec::new());
+        }
     }
 
     /// Completes the stream's messages and RMA.
     #[inline(never)]
     pub fn quiet(runtime: &Runtime, stream: &Stream) {
         let Some(net) = &runtime.net else { return };
-        await_completion(runtime, stream, stream.receipts(net));
-        stream.tidy(net);
+        let has_messages = stream.has_messages();
+        let receipts = if has_messages { stream.receipts(net) } else { Vec::new() };
+        if stream.rma.is_open() {
+            complete_rma(runtime, net, stream, receipts);
+        } else {
+            await_receipts(runtime, receipts);
+        }
+        if has_messages {
+            stream.tidy(net);
+        }
     }
 
-    /// Completes the stream's messages for `pes`, and all its RMA.
+    /// Completes the stream's messages and RMA for `pes`, and waits for no other PE.
     #[inline(never)]
     pub fn quiet_pes(runtime: &Runtime, stream: &Stream, pes: impl IntoIterator<Item = usize>) {
         let Some(net) = &runtime.net else { return };
-        let receipts: Vec<_> = pes.into_iter().filter_map(|pe| stream.receipt(net, pe)).collect();
+        let (mut awaited, has_messages, is_open) = (Awaited::default(), stream.has_messages(), stream.rma.is_open());
+        for pe in pes {
+            if has_messages {
+                awaited.receipts.extend(stream.receipt(net, pe));
+            }
+            if is_open {
+                stream.rma.with_existing(pe, |account| awaited.add(net, pe, account, true, true));
+            }
+        }
         // Tidying walks all the open targets, which a loop of quiets over many targets must not do each time.
-        let covers_most = 2 * receipts.len() >= stream.open_targets(net);
-        await_completion(runtime, stream, receipts);
+        let covers_most = has_messages && 2 * awaited.receipts.len() >= stream.open_targets(net);
+        awaited.wait(runtime);
         if covers_most {
             stream.tidy(net);
+        }
+        if is_open {
+            stream.rma.close();
         }
     }
 }
 
-fn await_completion(runtime: &Runtime, stream: &Stream, mut receipts: Vec<Receipt>) {
-    let (written, read) = (stream.writes.drain(), stream.reads.drain());
-    wait::progress_until(runtime, || {
-        while receipts.pop_if(|receipt| receipt.is_settled()).is_some() {}
-        receipts.is_empty() && written() && read()
-    });
+/// Waits for all the stream's RMA, and for the `receipts`.
+#[inline]
+fn complete_rma(runtime: &Runtime, net: &Net, stream: &Stream, mut receipts: Vec<Receipt>) {
+    let lane = stream.rma.each_unproved(|pe, account| receipts.extend(ask_for_proof(net, pe, account)));
+    await_rma(runtime, lane, stream.rma.all.drain());
+    if !receipts.is_empty() {
+        await_receipts(runtime, receipts);
+    }
+    stream.rma.close();
 }

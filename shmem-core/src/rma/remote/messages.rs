@@ -17,6 +17,7 @@ impl Remote<'_> {
     /// As `post`. With `more`, the message waits for another, which the caller posts straight away.
     #[inline(always)]
     pub(super) fn push(self, message: Outgoing, more: bool) {
+        self.before_message(&message);
         if !self.net().is_some_and(
             #[inline(always)]
             |net| self.stream.try_push(net, self.pe, &message, more),
@@ -38,6 +39,7 @@ impl Remote<'_> {
         // SAFETY: the caller's promise; a destination stays valid because we wait.
         let message = unsafe { Outgoing::new(message) };
         let Some(net) = self.net() else { return self.call_neighbour(&message) };
+        self.before_message(&message);
         let receipt = self.until_taken(net, || self.stream.try_call(net, self.pe, &message));
         wait::progress_until(self.runtime, || receipt.is_settled());
     }
