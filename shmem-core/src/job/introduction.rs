@@ -2,6 +2,9 @@
 
 use std::io;
 
+use tracing_subscriber::filter::dynamic_filter_fn;
+use tracing_subscriber::prelude::*;
+
 use crate::os::stdio::print_line;
 use crate::settings::{self, Settings};
 
@@ -20,8 +23,14 @@ pub fn introduce(settings: &Settings, rank: usize) {
         let writer = move || LogLine(rank);
         let logs = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(writer).without_time();
         // A Rust program may have its own subscriber.
-        let _ = logs.try_init();
+        let _ = logs.finish().with(dynamic_filter_fn(|_, _| has_thread_locals())).try_init();
     }
+}
+
+/// `exit` destroys its thread's locals before it runs the handlers, and the log's formatter panics without its own.
+fn has_thread_locals() -> bool {
+    thread_local!(static WITNESS: String = const { String::new() });
+    WITNESS.try_with(|_| ()).is_ok()
 }
 
 /// Tags each log line with the PE.

@@ -110,7 +110,6 @@ impl Engine {
     }
 
     pub fn stop(&mut self) {
-        tracing::debug!(links = self.peers.len(), messages = self.messages, "the network stops");
         // This may run in an exit handler, which has no use for freeing anything.
         if let Some(port) = self.port.take() {
             port.abandon();
@@ -266,6 +265,10 @@ impl Engine {
             }
             self.send_batch(&mut buffer.consumer(), false);
         }
+    }
+
+    pub fn log_totals(&self) {
+        tracing::debug!(connections = self.peers.len(), messages = self.messages, "the network's totals");
     }
 
     pub fn next_number(&mut self, pe: usize) -> u64 {

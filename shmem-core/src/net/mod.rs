@@ -242,7 +242,11 @@ impl Net {
 
     /// From now on a failed or silent peer ends the job, or with `None` is ignored.
     pub fn set_timeout(&self, timeout: Option<Duration>) {
-        self.lock().timeout = timeout;
+        let mut engine = self.lock();
+        engine.timeout = timeout;
+        if timeout.is_none() {
+            engine.log_totals();
+        }
     }
 
     /// Sets whether peers confirm each request as it arrives, which they must if they may exit straight after it.
