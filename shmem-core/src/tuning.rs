@@ -196,6 +196,9 @@ pub const MIN_LISTEN: Duration = Duration::from_millis(10);
 pub const MAX_LISTEN: Duration = Duration::from_millis(100);
 /// How often in a row a provider may refuse to let it sleep and yet have nothing to show, before it stands by.
 pub const MAX_IDLE_POLLS: u32 = 8;
+/// How often it polls between two sleeps if there is no descriptor. Such providers do a step of their work in each poll
+/// and show no completion for it, and psm3 looks at its sockets only in every 20th.
+pub const BLIND_POLLS: u32 = 32;
 /// How often it has requests confirmed and checks the time-outs.
 pub const WATCH_PERIOD: Duration = Duration::from_millis(250);
 /// A peer's death shows first as a broken connection. The launcher gets this long to tell the true cause.

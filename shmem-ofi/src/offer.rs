@@ -81,9 +81,9 @@ impl Drop for Info {
     }
 }
 
-/// As `offers`, for a PE with this many peers on other hosts. It first gives libfabric's variables their defaults.
-pub fn offers_for_job(query: &Query, peers: usize) -> Result<Vec<Offer>, Error> {
-    let defaults = variables::set_defaults(peers);
+/// As `offers`, for a job of this many PEs. It first gives libfabric's variables their defaults.
+pub fn offers_for_job(query: &Query, pes: usize) -> Result<Vec<Offer>, Error> {
+    let defaults = variables::set_defaults(pes);
     let found = offers(query);
     let is_offered = |core| found.iter().flatten().any(|offer| provider::core(&offer.interface.provider) == core);
     let suspects: Vec<_> = defaults.iter().filter(|set| set.variable.may_hide && !is_offered(set.provider)).collect();

@@ -97,7 +97,7 @@ pub struct Provider {
 /// A default for one of libfabric's variables.
 pub struct Variable {
     pub name: &'static str,
-    /// The value for a PE with this many peers on other hosts, if it needs one.
+    /// The value for a job of this many PEs, if it needs one.
     pub value: fn(usize) -> Option<String>,
     /// Other variables, any of which shows that the user has decided otherwise.
     pub unless: &'static [&'static str],
@@ -195,10 +195,10 @@ const VERBS: Provider = Provider {
         &[
             // prov/rxm/src/rxm_init.c posts 2 MiB of receives for each connection, or with this 64 MiB for all. It
             // costs a job that talks to few peers more than it saves, and not every adapter can share receives.
-            Variable { may_hide: true, ..variable("FI_OFI_RXM_USE_SRX", |peers| (peers > 64).then(|| "1".into())) },
+            Variable { may_hide: true, ..variable("FI_OFI_RXM_USE_SRX", |pes| (pes > 64).then(|| "1".into())) },
             // prov/rxm/src/rxm_ep.c gives its completion queue 128 or 256 entries for each of this many peers, and for
             // 1,024 by default. The upper bound keeps the queue to 2 Mi entries.
-            variable("FI_UNIVERSE_SIZE", |peers| Some(peers.clamp(16, 8192).to_string())),
+            variable("FI_UNIVERSE_SIZE", |pes| Some(pes.clamp(16, 8192).to_string())),
         ],
     )),
     ..row("verbs", Class::Hardware)

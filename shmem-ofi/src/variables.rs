@@ -12,18 +12,18 @@ pub struct Setting {
     pub value: String,
 }
 
-/// What a PE with this many peers on other hosts would set.
-fn wanted(peers: usize, exists: impl Fn(&str) -> bool, is_set: impl Fn(&str) -> bool) -> Vec<Setting> {
+/// What a job of this many PEs would set.
+fn wanted(pes: usize, exists: impl Fn(&str) -> bool, is_set: impl Fn(&str) -> bool) -> Vec<Setting> {
     let is_open = |variable: &Variable| !is_set(variable.name) && !variable.unless.iter().any(|name| is_set(name));
     provider::variables()
         .filter(|(_, file, variable)| is_open(variable) && exists(file))
-        .filter_map(|(provider, _, variable)| Some(Setting { provider, variable, value: (variable.value)(peers)? }))
+        .filter_map(|(provider, _, variable)| Some(Setting { provider, variable, value: (variable.value)(pes)? }))
         .collect()
 }
 
 /// Sets the defaults. Providers read them when they load and again as endpoints open, so they stay.
-pub fn set_defaults(peers: usize) -> Vec<Setting> {
-    let defaults = wanted(peers, |file| Path::new(file).exists(), |name| std::env::var_os(name).is_some());
+pub fn set_defaults(pes: usize) -> Vec<Setting> {
+    let defaults = wanted(pes, |file| Path::new(file).exists(), |name| std::env::var_os(name).is_some());
     for Setting { variable, value, .. } in &defaults {
         tracing::debug!("{}={value} by default", variable.name);
         // SAFETY: this races only with a thread of the program that reads the environment during start-up. Providers
@@ -50,8 +50,8 @@ pub fn forbid_caches() -> bool {
 mod tests {
     use super::*;
 
-    fn defaults(peers: usize, files: &[&str], set: &[&str]) -> Vec<String> {
-        let wanted = wanted(peers, |file| files.contains(&file), |name| set.contains(&name));
+    fn defaults(pes: usize, files: &[&str], set: &[&str]) -> Vec<String> {
+        let wanted = wanted(pes, |file| files.contains(&file), |name| set.contains(&name));
         wanted.iter().map(|default| format!("{}={}", default.variable.name, default.value)).collect()
     }
 

@@ -24,9 +24,9 @@ const FIRST_WAIT: Duration = Duration::from_millis(1500);
 /// provider allows 2 s for each of two look-ups.
 const FIRST_WAIT_ON_RDMA: Duration = Duration::from_secs(5);
 
-pub fn offers(routine: Routine, settings: &Settings, atomics: bool, peers: usize) -> Vec<Offer> {
+pub fn offers(routine: Routine, settings: &Settings, atomics: bool, pes: usize) -> Vec<Offer> {
     let query = Query { library: settings.library.as_deref(), provider: settings.provider.as_deref(), atomics };
-    shmem_ofi::offers_for_job(&query, peers).unwrap_or_else(|error| fail(routine, error))
+    shmem_ofi::offers_for_job(&query, pes).unwrap_or_else(|error| fail(routine, error))
 }
 
 /// How this PE reaches other hosts.

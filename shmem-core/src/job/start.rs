@@ -44,8 +44,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     let (mut rounds, terms) = Rounds::open(routine, &launcher::LAUNCHER, &settings, info::own_host(&settings, rank));
     let slots = rounds.neighbours.pes.len();
     let provider_atomics = terms.provider_atomics && slots < size;
-    let offers =
-        if slots < size { connect::offers(routine, &settings, provider_atomics, size - slots) } else { Vec::new() };
+    let offers = if slots < size { connect::offers(routine, &settings, provider_atomics, size) } else { Vec::new() };
     let surroundings = || Surroundings::new(offers.iter().map(|offer| offer.interface.clone()).collect());
     let (info, placement) = JobInfo::agree(&mut rounds, pe_info, surroundings);
     let placement = leak(placement);

@@ -31,7 +31,9 @@ use super::alarm::Alarm;
 use super::engine::{Engine, NETWORK};
 use crate::fail;
 use crate::os::threads;
-use crate::tuning::{FLUSH_PERIOD, MAX_IDLE_POLLS, MAX_LISTEN, MAX_STAND_BY, MIN_LISTEN, MIN_STAND_BY, WATCH_PERIOD};
+use crate::tuning::{
+    BLIND_POLLS, FLUSH_PERIOD, MAX_IDLE_POLLS, MAX_LISTEN, MAX_STAND_BY, MIN_LISTEN, MIN_STAND_BY, WATCH_PERIOD,
+};
 
 /// What the program's threads and the progress thread tell each other. The atomics are hints, and relaxed: the
 /// engine's lock orders what they describe.
@@ -294,11 +296,12 @@ impl Thread<'_> {
                 fail(NETWORK, cause);
             }
         }
-        let (is_busy, has_unsent) = (engine.poll(), engine.has_unsent());
+        let network = engine.port().wait_fd();
+        let polls = if network.is_none() && program == Program::Computes { BLIND_POLLS } else { 1 };
+        let (is_busy, has_unsent) = ((0..polls).any(|_| engine.poll()), engine.has_unsent());
         if is_busy {
             self.active = self.now;
         }
-        let network = engine.port().wait_fd();
         let may_listen =
             program != Program::HandlesTraffic && if network.is_some() { engine.port().may_sleep() } else { !is_busy };
         progress.has_armed.store(engine.has_armed(), Relaxed);
