@@ -13,7 +13,7 @@ use crate::topology::placement::Placement;
 /// How to reach every PE. Only leaders get its pages from the launcher; it then lies in their scratch space for the host.
 #[derive(Serialize, Deserialize)]
 pub struct Book<'a> {
-    /// The endpoints' names, each `name_len` long.
+    /// Each PE's entry, padded to `name_len`.
     names: &'a [u8],
     name_len: usize,
     /// A line for each host, with its name and interface.
@@ -43,21 +43,14 @@ pub fn entry_of_rails(names: &[Vec<u8>]) -> Vec<u8> {
     postcard::to_stdvec(names).expect("they can be encoded")
 }
 
-impl SharedBook {
-    /// The name of a PE's endpoint on this rail, if it has one.
-    pub fn rail(&self, pe: usize, rail: usize) -> Option<Vec<u8>> {
-        let names: Vec<&[u8]> = postcard::from_bytes(self.book.wait().endpoint(pe)).expect("the PE encoded them");
-        names.get(rail).map(|name| name.to_vec())
-    }
-}
-
 impl Directory for SharedBook {
     fn endpoint(&self, pe: usize) -> Vec<u8> {
-        SharedBook::rail(self, pe, 0).expect("every PE has an endpoint")
+        self.rail(pe, 0).expect("every PE has an endpoint")
     }
 
     fn rail(&self, pe: usize, rail: usize) -> Option<Vec<u8>> {
-        SharedBook::rail(self, pe, rail)
+        let names: Vec<&[u8]> = postcard::from_bytes(self.book.wait().endpoint(pe)).expect("the PE encoded them");
+        names.get(rail).map(|name| name.to_vec())
     }
 
     fn describe(&self, pe: usize) -> String {
