@@ -15,6 +15,7 @@ use crate::memory::space::Space;
 use crate::net::mailbox::Mailbox;
 use crate::net::match_queue::{MatchQueue, TaggedMessage};
 use crate::net::{Net, Stream};
+use crate::rma::requests::Requests;
 use crate::settings::Settings;
 use crate::sync::lock::Nodes;
 use crate::sync::pairwise::Pair;
@@ -28,6 +29,8 @@ pub(crate) struct Runtime {
     pub space: &'static Space,
     pub match_queue: &'static MatchQueue,
     pub mailbox: Mailbox,
+    /// Present once a front end serves requests.
+    pub requests: OnceLock<Requests>,
     /// Present in a job of several hosts.
     pub net: Option<Net>,
     /// Whether an operation may be incomplete when its call returns: between hosts, or because a tool has taken it.

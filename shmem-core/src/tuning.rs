@@ -148,6 +148,12 @@ pub const AGGREGATION_BYTES: usize = 32 << 20;
 pub const MIN_MESSAGE_LEN: usize = 4 << 10;
 /// The most data in one active message to a PE on this host, which takes that much of the sender's scratch space.
 pub const MAX_MAILBOX_DATA: usize = 256 << 10;
+/// How long a request waits for a neighbour to look, before a thread there is woken. It is about what the waking costs.
+pub const REQUEST_PATIENCE: Duration = Duration::from_micros(20);
+/// Posted requests leave once they fill about half a message.
+pub const POSTED_BYTES: usize = 32 << 10;
+/// A PE that has posted this much to another waits for it, which bounds the memory of a target that serves slowly.
+pub const UNCONFIRMED_BYTES: usize = 2 << 20;
 /// How many requests to one peer may be unsettled. It bounds what the peer must buffer for each sender.
 pub const WINDOW: u64 = 16;
 /// While this many bytes of send and receive buffers are in use, only idle connections may send.

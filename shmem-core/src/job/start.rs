@@ -84,6 +84,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
         teams: Default::default(),
         halos: Default::default(),
         lock_nodes: Default::default(),
+        requests: Default::default(),
         pairs: Default::default(),
         session: 0.into(),
         starter,

@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::inbox::{self, Inbox};
+
 pub struct TaggedMessage {
     /// Names the sender's operation.
     pub word: u64,
@@ -28,10 +30,14 @@ pub struct MatchQueue {
     queues: Mutex<FxHashMap<(usize, u64), VecDeque<TaggedMessage>>>,
     /// Spares a poller the lock. Relaxed: the lock orders the messages.
     messages: AtomicUsize,
+    pub inbox: Inbox,
 }
 
 impl MatchQueue {
     pub fn deposit(&self, from: usize, tag: u64, message: TaggedMessage) {
+        if tag == inbox::TAG {
+            return self.inbox.deposit(from, message);
+        }
         let mut queues = self.queues.lock();
         queues.entry((from, tag)).or_default().push_back(message);
         self.messages.fetch_add(1, Ordering::Relaxed);

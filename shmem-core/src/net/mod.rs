@@ -25,6 +25,7 @@ pub mod fuzzing;
 mod gateways;
 #[expect(unsafe_code)]
 mod handler;
+pub mod inbox;
 mod keys;
 mod lanes;
 pub mod ledger;

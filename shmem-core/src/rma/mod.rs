@@ -22,6 +22,7 @@ mod events;
 mod near;
 mod nest;
 pub(crate) mod remote;
+pub mod requests;
 pub(crate) mod route;
 mod transfer;
 pub mod wait;

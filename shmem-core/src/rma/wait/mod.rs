@@ -61,10 +61,12 @@ pub(crate) fn until_as(routine: Routine, state: impl Fn() -> State, mut conditio
 fn attentive(routine: Routine, state: impl Fn() -> State, mut condition: impl FnMut() -> bool) -> impl FnMut() -> bool {
     event::emit(routine, || Event::Wait);
     let mut since = None;
+    let attendant = crate::rma::requests::Attendant::new();
     move || {
         let holds = condition();
         if !holds {
             hang::answer(Some(routine), &state);
+            attendant.serve();
             chores::run_if_due(&mut since);
         }
         holds
