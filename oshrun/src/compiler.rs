@@ -1,4 +1,4 @@
-//! `oshcc` and `oshc++`: the system's compiler, with the flags that find this installation.
+//! `oshcc`, `oshc++`, `oshfort` and `oshcaf`: the system's compiler, with the flags that find this installation.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -11,10 +11,13 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use clap::{Arg, ArgAction, ValueEnum, ValueHint};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     C,
     Cxx,
+    /// With OpenSHMEM's routines.
+    Fortran,
+    Coarrays,
 }
 
 /// Keeps a forked child from writing to its parent's copy of the C library's variables.
@@ -51,6 +54,23 @@ impl Language {
         match self {
             Language::C => ("oshcc", "SHMEM_CC", "cc"),
             Language::Cxx => ("oshc++", "SHMEM_CXX", "c++"),
+            Language::Fortran => ("oshfort", "SHMEM_FC", "gfortran"),
+            Language::Coarrays => ("oshcaf", "SHMEM_FC", "gfortran"),
+        }
+    }
+
+    /// The flags for compiling that come before the user's, and those that come after them and so override them.
+    fn compile_flags(self, compiler: &[OsString]) -> [&'static [&'static str]; 2] {
+        let name = |word| Path::new(word).file_name().unwrap_or_default().to_string_lossy();
+        match self {
+            Language::C | Language::Cxx => [&["-fno-plt"], &[]],
+            // shpalloc takes a Cray pointer, and programs give one routine arrays of several types.
+            Language::Fortran if compiler.iter().any(|word| name(word).contains("gfortran")) => {
+                [&["-fno-plt", "-fcray-pointer", "-fallow-argument-mismatch"], &[]]
+            }
+            Language::Fortran => [&[], &[]],
+            // Build systems add -fcoarray=single for any gfortran.
+            Language::Coarrays => [&["-fno-plt"], &["-fcoarray=lib"]],
         }
     }
 
@@ -63,7 +83,10 @@ impl Language {
         });
         let rest = Arg::new("ARGUMENTS").num_args(0..).value_hint(ValueHint::AnyPath).help("Passed to the compiler");
         clap::Command::new(name)
-            .about("Compiles and links an OpenSHMEM program")
+            .about(match self {
+                Language::Coarrays => "Compiles and links a Fortran program that uses coarrays",
+                _ => "Compiles and links an OpenSHMEM program",
+            })
             .long_about(format!(
                 "Runs {default}, or the compiler that {variable} or O{variable} names, with the flags that find the \
                  Ferrite in whose bin folder this command lies. Its own options take one dash or two."
@@ -75,8 +98,8 @@ impl Language {
 }
 
 pub fn run(language: Language) -> ExitCode {
-    let (name, variable, default) = language.names();
-    match compile(variable, default) {
+    let (name, ..) = language.names();
+    match compile(language) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{name}: {error:#}");
@@ -85,7 +108,8 @@ pub fn run(language: Language) -> ExitCode {
     }
 }
 
-fn compile(variable: &str, default: &str) -> Result<()> {
+fn compile(language: Language) -> Result<()> {
+    let (_, variable, default) = language.names();
     let executable = env::current_exe().context("cannot find this program's own path")?;
     let prefix = executable.ancestors().nth(2).context("this program is not in a bin folder")?;
     // Open MPI's name for the variable has an O in front.
@@ -104,16 +128,20 @@ fn compile(variable: &str, default: &str) -> Result<()> {
         let fully_static = has(&["-static", "-static-pie"]);
         let mut flags = link_flags(prefix, fully_static || ours.contains(&Flag::StaticLibshmem));
         flags.extend(fully_static.then(|| WRAP_FORK.into()));
+        if language == Language::Coarrays {
+            flags.splice(..0, crate::gfortran::link_flags(&compiler, variable, &arguments)?);
+        }
         flags
     } else {
         Vec::new()
     };
 
-    let compile = vec![joined("-I", &prefix.join("include")), "-fno-plt".into()];
+    let [first, last] = language.compile_flags(&compiler).map(|flags| Vec::from_iter(flags.iter().map(OsString::from)));
+    let compile = [vec![joined("-I", &prefix.join("include"))], first].concat();
     let words = match show {
-        Some(Flag::ShowCompileFlags) => compile,
+        Some(Flag::ShowCompileFlags) => [compile, last].concat(),
         Some(Flag::ShowLinkFlags) => link,
-        _ => [compiler, compile, arguments, link].concat(),
+        _ => [compiler, compile, arguments, last, link].concat(),
     };
     if show.is_some() {
         return print_words(&words);

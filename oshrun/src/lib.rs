@@ -10,6 +10,7 @@ mod children;
 pub mod compiler;
 mod events;
 pub mod framing;
+mod gfortran;
 pub mod hosts;
 mod lines;
 mod link;

@@ -1,0 +1,5 @@
+use oshrun::compiler::{self, Language};
+
+fn main() -> std::process::ExitCode {
+    compiler::run(Language::Coarrays)
+}
