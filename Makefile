@@ -23,6 +23,7 @@ BUILD := target/$(PROFILE)
 STAGE := target/stage
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 SONAME := libshmem.so.$(firstword $(subst ., ,$(VERSION)))
+GFORTRAN_ENTRIES := $(foreach version,12 15 16,libshmem_gfortran$(version).a)
 SYSTEM_LIBS := -lpthread -ldl -lm
 # As oshcc does it: without the wrapper, a fully static program's forked child would write to its parent's C library.
 STATIC_FLAGS := -Wl,--wrap=_Fork,--undefined=_Fork $(SYSTEM_LIBS)
@@ -99,7 +100,7 @@ headers:
 clean:
 	rm -rf target dist
 
-derived: $(addprefix $(BUILD)/,$(SONAME) libshmem.a shmem.pc shmem-config.cmake shmem-config-version.cmake share)
+derived: $(addprefix $(BUILD)/,$(SONAME) libshmem.a $(GFORTRAN_ENTRIES) shmem.pc shmem-config.cmake shmem-config-version.cmake share)
 	@:
 
 # rustc's own shared libraries hide C symbols and weak aliases, so ours is linked from its archive. Each -u pulls in
@@ -108,7 +109,7 @@ derived: $(addprefix $(BUILD)/,$(SONAME) libshmem.a shmem.pc shmem-config.cmake 
 $(BUILD)/$(SONAME): $(BUILD)/libferrite.a src/exports.map Makefile
 	$(CC) -shared -o $@ $(GLIBC_LIBS) $(GLIBC_FLAGS) $(LDFLAGS) -Wl,-soname,$(SONAME),--version-script=src/exports.map \
 	    -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-z,defs,-z,nodelete,-z,relro,-z,now \
-	    -Wl,-u,pshmem_init,-u,pshmem_pcontrol,-u,ferrite_ARMCI_Init $< $(SYSTEM_LIBS)
+	    -Wl,-u,pshmem_init,-u,pshmem_pcontrol,-u,ferrite_ARMCI_Init,-u,ferrite_caf_init $< $(SYSTEM_LIBS)
 
 # One object in which only the public symbols are global, so that our copy of Rust's standard library cannot clash with
 # a program's. Section groups are dissolved because a linker would discard ours for another of the same name.
@@ -119,6 +120,11 @@ $(BUILD)/libshmem.a: $(BUILD)/libferrite.a $(BUILD)/$(SONAME)
 	$(LD) -r --gc-sections --force-group-allocation -u pshmem_init -o $(BUILD)/shmem.o $(BUILD)/public.ld $<
 	$(OBJCOPY) --keep-global-symbols=$(BUILD)/public.txt -R .llvmbc -R .llvmcmd $(BUILD)/shmem.o
 	$(AR) rcs $@ $(BUILD)/shmem.o
+
+# The names by which one range of gfortran's versions calls the coarray runtime. Building them takes no gfortran.
+$(BUILD)/libshmem_gfortran%.a: coarray/entries.c Makefile
+	$(CC) -O2 -fPIC -fno-plt -Wall -Wextra $(if $(FERRITE_WERROR),-Werror) -DGFORTRAN=$* -c -o $(@:.a=.o) $<
+	$(AR) rcs $@ $(@:.a=.o)
 
 $(BUILD)/%: packaging/%.in Cargo.toml Makefile
 	sed 's/@VERSION@/$(VERSION)/; s/@SONAME@/$(SONAME)/; s/@STATIC_FLAGS@/$(STATIC_FLAGS)/' $< > $@

@@ -42,6 +42,32 @@ pub fn use_words(words: Words) {
     _ = WORDS.set(words);
 }
 
+static SPEAKS_OF_IMAGES: OnceLock<()> = OnceLock::new();
+
+/// As [`replace_words`], and from now on messages say "image 1" for "PE 0", as Fortran does.
+pub fn speak_of_images(words: Words) {
+    replace_words(words);
+    _ = SPEAKS_OF_IMAGES.set(());
+}
+
+fn in_images(line: &str) -> String {
+    let (mut rest, mut result) = (line, String::new());
+    while let Some((before, after)) = rest.split_once(" PE") {
+        let number = after.strip_prefix(' ').and_then(|text| text.split(|c: char| !c.is_ascii_digit()).next());
+        result += before;
+        rest = after;
+        if let Some((digits, pe)) = number.and_then(|digits| Some((digits, digits.parse::<u64>().ok()?))) {
+            result += &format!(" image {}", pe + 1);
+            rest = &after[1 + digits.len()..];
+        } else if after.starts_with(|c: char| c.is_ascii_uppercase()) {
+            result += " PE";
+        } else {
+            result += if before.ends_with(" a") { "n image" } else { " image" };
+        }
+    }
+    result + rest
+}
+
 pub(crate) fn words() -> &'static Words {
     REPLACED_WORDS.get().or(WORDS.get()).unwrap_or(&Words {
         allocator: "the symmetric heap",
@@ -91,7 +117,8 @@ pub fn report(routine: Routine, message: impl Display) {
 
 pub(crate) fn error_line(routine: Routine, message: &dyn Display) -> String {
     let pe = REPORTER.get().map(|reporter| reporter.pe).or_else(pmi::rank_hint).unwrap_or(0);
-    format!("ferrite: PE {pe} on {}: {routine}: {message}", host_name())
+    let line = format!("ferrite: PE {pe} on {}: {routine}: {message}", host_name());
+    if SPEAKS_OF_IMAGES.get().is_some() { in_images(&line) } else { line }
 }
 
 fn fail_with(routine: Routine, message: &dyn Display) -> ! {
@@ -110,4 +137,13 @@ pub(crate) fn report_panics() {
     if cfg!(panic = "abort") {
         std::panic::set_hook(Box::new(|panic| fail(Routine(&"panic"), panic.to_string().replace('\n', " "))));
     }
+}
+
+#[cfg(all(test, not(loom)))]
+#[test]
+fn images_count_from_one() {
+    assert_eq!(
+        in_images("x: PE 9 on h: PE 0, a PE and all PEs wait for this PE in PERFORM"),
+        "x: image 10 on h: image 1, an image and all images wait for this image in PERFORM"
+    );
 }

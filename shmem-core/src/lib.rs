@@ -44,7 +44,7 @@ pub use data::exact;
 pub use data::long_double;
 pub use data::operator;
 pub use data::operator::Operator;
-pub use error::{Routine, Words, fail, replace_words, report, use_words};
+pub use error::{Routine, Words, fail, replace_words, report, speak_of_images, use_words};
 pub use heap::blocks;
 pub use memory::allocator;
 pub use net::Sharing;

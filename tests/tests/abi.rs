@@ -51,6 +51,8 @@ fn libraries_export_what_the_headers_declare_and_nothing_else() {
         assert_eq!(fortran.len(), 2 * FORTRAN_ROUTINES, "{library}: each has a profiling name");
         // What libarmci jumps to.
         symbols.retain(|name, _| !name.to_lowercase().starts_with("ferrite_armci"));
+        // What oshcaf's entries lead to.
+        symbols.retain(|name, _| !name.starts_with("ferrite_caf_"));
         let surplus: Vec<_> = symbols.keys().filter(|name| expected.binary_search(name).is_err()).collect();
         let missing: Vec<_> = expected.iter().filter(|&name| !symbols.contains_key(name)).collect();
         assert!(surplus.is_empty() && missing.is_empty(), "{library}: surplus {surplus:?}, missing {missing:?}");

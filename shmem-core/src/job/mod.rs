@@ -31,6 +31,7 @@ pub use self::life::{ExitRefusal, is_in_exit_handler, is_ordered as is_exiting};
 use crate::event::{self, Observer, Stage};
 use crate::memory::peer_map;
 use crate::os::threads::{self, park_forever};
+use crate::rma::wait::liveness;
 use crate::runtime::Runtime;
 use crate::team::Signature;
 use crate::{Routine, Team, fail};
@@ -171,6 +172,13 @@ pub fn my_pe(routine: Routine) -> i32 {
 #[inline]
 pub fn n_pes(routine: Routine) -> i32 {
     Runtime::get(routine).placement.pes() as i32
+}
+
+/// Whether a PE of the job has begun its last finalize, or has exited. All that it has sent has then arrived.
+pub fn has_left(routine: Routine, pe: i32) -> bool {
+    let runtime = Runtime::get(routine);
+    let left = liveness::control_word(runtime, routine, pe as usize, |control| &control.left);
+    left & !liveness::WITHOUT_FINALIZE == runtime.session.load(Relaxed)
 }
 
 /// The host that a PE is on, if it exists. Hosts are numbered from 0, in order of their first PE.
