@@ -267,6 +267,20 @@ impl<'a> Outgoing<'a> {
         Self(ActiveMessage::Exit { status }, PhantomData)
     }
 
+    /// A copy for a call that is not inlined. It is made field by field, since a plain one would keep the original in
+    /// memory, on the paths that make no call too.
+    #[inline(always)]
+    pub fn for_call(&self) -> Self {
+        use ActiveMessage::{Atomic, Get, Put};
+        let message = match self.0 {
+            Put { offset, data, len } => Put { offset, data, len },
+            Get { offset, into, len } => Get { offset, into, len },
+            Atomic { offset, op, width, into } => Atomic { offset, op, width, into },
+            other => other,
+        };
+        Self(message, PhantomData)
+    }
+
     /// Makes a batch of this one message at the start of `to`, which must have room for `max_len`.
     #[inline]
     pub fn encode_alone<'b>(&self, to: &'b mut [u64]) -> Batch<'b> {

@@ -102,7 +102,7 @@ impl AggregationBuffer {
         self.state.load(Relaxed) != UNARMED
     }
 
-    /// For a thread that is not the streamer, and has just published a message that starts `len` bytes in.
+    /// For a thread that is not the streamer, and has just published a message after `len` bytes of others and their replies.
     #[inline]
     fn is_still_armed(&self, caller: ThreadName, len: usize) -> bool {
         // Pairs with the fence in `try_disarm`: either we see the buffer unarmed, or the engine sees our message.
@@ -151,7 +151,7 @@ impl Producer {
         buffer.published.store(position + added as u64 + ((message.reply_len() as u64) << 32), Release);
         // Pairs with the fence in `disarm_all`: either we see that we are not the streamer, or the engine sees this.
         asymmetric_fence::light();
-        Some(buffer.state.load(Relaxed) == caller.0 || buffer.is_still_armed(caller, len))
+        Some(buffer.state.load(Relaxed) == caller.0 || buffer.is_still_armed(caller, len + reply_len))
     }
 
     /// Runs `work` as the consumer. If that takes everything, the buffer starts again from the front, which keeps one
@@ -186,6 +186,11 @@ impl Consumer<'_> {
     /// Relaxed: `take` acquires the messages.
     pub fn is_empty(&self) -> bool {
         self.buffer.published.load(Relaxed) == self.consumed.taken
+    }
+
+    /// Whether any message that has not been taken has a reply. Relaxed is as in `is_empty`.
+    pub fn fetches(&self) -> bool {
+        split(self.buffer.published.load(Relaxed) - self.consumed.taken).1 > 0
     }
 
     /// The messages that have not been taken yet.

@@ -1,5 +1,7 @@
 //! Drives the protocol: moves bytes between aggregation buffers, each peer's [`Connection`], the handler and the port.
 
+mod watch;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,8 +18,8 @@ use super::protocol::{Arrival, Connection, Header};
 use super::regions::Regions;
 use super::transfer::Transfer;
 use super::{Config, Receipt};
-use crate::os::{descriptors, threads};
-use crate::tuning::{FAILURE_GRACE, MAX_BYTES_IN_FLIGHT, WATCH_PERIOD};
+use crate::os::threads;
+use crate::tuning::MAX_BYTES_IN_FLIGHT;
 use crate::{Routine, fail};
 
 pub const NETWORK: Routine = Routine(&"network");
@@ -237,6 +239,7 @@ impl Engine {
     /// as soon as they can.
     pub fn flush(&mut self) {
         let (caller, mut dried_up) = (ThreadName::current(), Vec::new());
+        self.port().hold();
         for _ in 0..self.armed.len() {
             let buffer = self.armed.pop_front().expect("the loop has a round for each");
             if buffer.has_dried_up(caller) {
@@ -248,6 +251,7 @@ impl Engine {
             self.held += 1;
             self.send_held(pe);
         }
+        self.port().release();
         if !dried_up.is_empty() {
             AggregationBuffer::disarm_all(&dried_up);
             dried_up.iter().filter(|buffer| !buffer.consumer().is_empty()).for_each(|buffer| self.arm(buffer));
@@ -277,6 +281,10 @@ impl Engine {
 
     pub fn is_settled(&mut self, pe: usize, number: u64) -> bool {
         self.peer(pe).connection.settled() >= number
+    }
+
+    pub fn awaits_replies(&mut self, pe: usize) -> bool {
+        self.peer(pe).connection.awaits_replies()
     }
 
     /// A receipt for our requests to `pe` up to `number`, which may be the next. If no response is due, asks for one.
@@ -397,45 +405,5 @@ impl Engine {
             self.send(from, header, buffer, reply_len);
         }
         Some(())
-    }
-
-    #[cold]
-    fn note_failure(&mut self, pe: usize, cause: impl std::fmt::Display) {
-        if self.failure.is_none() && self.timeout.is_some() {
-            let (peer, us) = (self.config.directory.describe(pe), self.config.directory.describe(self.config.me));
-            let line = descriptors::explain_failure(self.config.pes, &us, &peer, &cause)
-                .unwrap_or_else(|| format!("the link from {us} to {peer} is down: {cause}"));
-            self.failure = Some((line, self.now + FAILURE_GRACE));
-        }
-    }
-
-    /// Call this every `WATCH_PERIOD`. It has all requests confirmed, and returns the cause if the job must end.
-    pub fn watch(&mut self) -> Option<String> {
-        let timeout = self.timeout?;
-        self.now += WATCH_PERIOD;
-        if self.room_checks > 2 * self.logged_checks {
-            self.logged_checks = self.room_checks;
-            tracing::debug!(links = self.peers.len(), room_checks = self.room_checks, "the network's work so far");
-        }
-        let mut silent = None;
-        for index in 0..self.peers.len() {
-            let Peer { pe, ref mut connection, .. } = self.peers[index];
-            if connection.watch(self.now, timeout).is_some_and(|deadline| deadline <= self.now) {
-                silent.get_or_insert(pe);
-            }
-            self.transmit(pe);
-        }
-        if let Some(pe) = silent {
-            let mut cause = format!("no answer for {} s (SHMEM_NETWORK_TIMEOUT)", timeout.as_secs_f64());
-            if let Some(error) = self.port().last_stray_error() {
-                cause += &format!("; libfabric last said: {error}");
-            }
-            self.note_failure(pe, cause);
-        }
-        if let Some((pe, cause)) = self.lanes.watch(timeout) {
-            self.note_failure(pe.unwrap_or(self.config.me), cause);
-        }
-        let (cause, deadline) = self.failure.as_ref()?;
-        (silent.is_some() || *deadline < self.now).then(|| cause.clone())
     }
 }

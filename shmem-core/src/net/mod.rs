@@ -131,7 +131,7 @@ impl Net {
         let gateways = |wish| Gateways::new(config.placement, &space.layout, wish).filter(|_| maps_whole_heaps);
         // All PEs must come to one length, whatever their settings.
         let buffers = gateways(None).map_or(pes, |gateways| gateways.most_buffers());
-        let gateways = gateways(config.by_host.or(Some(false)));
+        let gateways = gateways(config.by_host);
         let share = (AGGREGATION_BYTES / buffers).clamp(MIN_MESSAGE_LEN, MAX_MESSAGE_LEN);
         let message_len = share.min(limits.max_message) / 64 * 64;
         tracing::debug!(?limits, message_len, direct, "an endpoint is open");

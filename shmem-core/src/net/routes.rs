@@ -48,7 +48,10 @@ impl Routes {
     /// The route, if it is known and open.
     #[inline(always)]
     pub fn find(&mut self, pe: usize, message: &ActiveMessage) -> Option<Route<'_>> {
-        let [number, label] = *self.table.get(pe).filter(|_| message.offset().unwrap_or(0) >= self.floor)?;
+        if message.offset().unwrap_or(0) < self.floor {
+            return None;
+        }
+        let [number, label] = *self.table.get(pe)?;
         Some((self.producers.get_mut((number as usize).wrapping_sub(1))?, (label as usize) << self.slot_shift))
     }
 

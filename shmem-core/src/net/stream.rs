@@ -98,7 +98,7 @@ impl Stream {
                 {
                     return armed || more || self.send_or_arm(net, producers, pe);
                 }
-                self.push_slowly(net, producers, pe, *message, more)
+                self.push_slowly(net, producers, pe, message.for_call(), more)
             },
         )
     }
@@ -232,7 +232,11 @@ impl Stream {
     pub fn receipts(&self, net: &Net) -> Vec<Receipt> {
         net.waits.note_wait();
         net.with_engine(|engine| {
-            self.listed.lock().iter().map(|buffer| send_for_quiet(engine, &mut buffer.consumer())).collect()
+            engine.port().hold();
+            let receipts =
+                self.listed.lock().iter().map(|buffer| send_for_quiet(engine, &mut buffer.consumer())).collect();
+            engine.port().release();
+            receipts
         })
     }
 
@@ -243,6 +247,19 @@ impl Stream {
         net.with_engine(|engine| {
             let mut consumer = buffer.consumer();
             consumer.debts().is_listed.then(|| send_for_quiet(engine, &mut consumer))
+        })
+    }
+
+    /// Whether all that is open is messages in the buffer that one for `pe` would join, and none of them has a
+    /// result that is still to be stored here.
+    pub fn is_open_only_to(&self, net: &Net, pe: usize) -> bool {
+        if !self.has_messages() || self.rma.is_open() {
+            return false;
+        }
+        let Some(buffer) = self.buffer(net, pe) else { return false };
+        net.with_engine(|engine| {
+            let is_only = matches!(&self.listed.lock()[..], [only] if Arc::ptr_eq(only, &buffer));
+            is_only && !buffer.consumer().fetches() && !engine.awaits_replies(buffer.pe)
         })
     }
 

@@ -194,6 +194,12 @@ impl<'a> Ctx<'a> {
         }
     }
 
+    /// Whether the default context has operations open, and a message to `pe` would be carried out after them all.
+    pub(crate) fn default_is_open_only_to(runtime: &Runtime, pe: usize) -> bool {
+        let is_plain = !event::is_on() && !runtime.provider_atomics && JOINED.with(Nest::is_empty);
+        is_plain && runtime.net.as_ref().is_some_and(|net| runtime.stream.is_open_only_to(net, pe))
+    }
+
     #[inline]
     fn complete_stream(self, runtime: &Runtime) {
         event::emit(Routine(&"a quiet"), || Event::Quiet { context: self.id(), pes: None });

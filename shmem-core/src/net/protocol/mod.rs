@@ -100,6 +100,10 @@ impl<F> Connection<F> {
         self.fetching.front().map_or(self.confirmed, |(number, _)| self.confirmed.min(number - 1))
     }
 
+    pub fn awaits_replies(&self) -> bool {
+        !self.fetching.is_empty()
+    }
+
     /// Whether another request may go. While buffers are `scarce`, the window is one request. After a refusal,
     /// `poll_transmit` sees to it that a response will come.
     pub fn has_room(&mut self, scarce: bool) -> bool {

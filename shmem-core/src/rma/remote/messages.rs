@@ -22,7 +22,7 @@ impl Remote<'_> {
             #[inline(always)]
             |net| self.stream.try_push(net, self.pe, &message, more),
         ) {
-            self.push_slowly(message, more);
+            self.push_slowly(message.for_call(), more);
         }
     }
 
@@ -35,9 +35,13 @@ impl Remote<'_> {
     }
 
     /// Has the PE carry out a message, and waits for that.
+    #[inline(always)]
     pub unsafe fn call(self, message: ActiveMessage) {
         // SAFETY: the caller's promise; a destination stays valid because we wait.
-        let message = unsafe { Outgoing::new(message) };
+        self.send_and_wait(unsafe { Outgoing::new(message) }.for_call())
+    }
+
+    fn send_and_wait(self, message: Outgoing) {
         let Some(net) = self.net() else { return self.call_neighbour(&message) };
         self.before_message(&message);
         let receipt = self.until_taken(net, || self.stream.try_call(net, self.pe, &message));

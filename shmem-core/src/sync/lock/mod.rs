@@ -3,6 +3,7 @@
 //! One half of the word is the tail of the queue, on the lock's home PE. The other is this PE's node. A waiter watches
 //! only its own memory, and a free lock is zero everywhere.
 
+mod behind;
 mod placed;
 
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -135,7 +136,9 @@ impl Lock {
     /// Completes the default context first. The atomic that passes the lock on orders our stores.
     #[inline(always)]
     pub fn clear(self) -> Result<(), Error> {
-        Ctx::DEFAULT.complete(self.0.runtime);
+        if self.0.runtime.defers_operations && Self(self.0).complete_and_release_behind()? {
+            return Ok(());
+        }
         if self.release()? { Ok(()) } else { Err(Error::NotHeld(self.0.tail.addr(), None)) }
     }
 
