@@ -47,6 +47,7 @@ pub use data::operator::Operator;
 pub use error::{Routine, Words, fail, replace_words, report, speak_of_images, use_words};
 pub use heap::blocks;
 pub use memory::allocator;
+pub use memory::huge::describe_huge_pages;
 pub use net::Sharing;
 #[cfg(fuzzing)]
 pub use net::fuzzing;

@@ -38,6 +38,8 @@ pub(crate) struct Runtime {
     /// The greatest `usize` while a tool is on. So where a fast path must test for a size of 0 or a null pointer anyway, a
     /// comparison with this tests for the tools too.
     pub zero_unless_observed: usize,
+    /// The same, and also the greatest on an RDMA network, where the heap registers its large blocks.
+    pub zero_unless_heap_has_hooks: usize,
     /// How long a link may be silent before it counts as down.
     pub network_timeout: Duration,
     /// The default context's.

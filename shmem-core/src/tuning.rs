@@ -228,5 +228,9 @@ pub const UPKEEP_PERIOD: Duration = Duration::from_millis(200);
 /// it costs a small part of what the program's own touches do, however much memory is reserved or sparsely used.
 pub const MIN_LOOKS: usize = 32;
 pub const FAULTS_FOR_A_LOOK: usize = 4;
+/// Each request for huge pages interrupts other cores, so one covers up to this many. Allocations wait for it meanwhile.
+pub const PROMOTED_AT_ONCE: usize = 8;
+/// Variables move back to private memory only while no more of them is in use, as the move forgets their NUMA nodes.
+pub const MAX_UNSHARED_BYTES: usize = 16 << 20;
 /// After so many rounds without a common gap, a team's allocation tries the place below all its members' blocks.
 pub const ROUNDS_IN_GAPS: usize = 4;

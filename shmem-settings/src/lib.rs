@@ -26,6 +26,13 @@ const ALIASES: [(&str, &str); 6] = [
     ("SHMEM_SYMMETRIC_HEAP_SIZE", "SHMEM_SYMMETRIC_SIZE"),
 ];
 
+/// Where huge pages come from, if not from wherever the kernel gives them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HugePages {
+    Advise,
+    Hugetlbfs,
+}
+
 /// One row of the table.
 pub struct Setting {
     pub name: &'static str,
@@ -81,6 +88,10 @@ macro_rules! settings {
 settings! {
     symmetric_size: usize = "SHMEM_SYMMETRIC_SIZE", size,
         "Limit of each PE's heap, such as 512M (default: the host's memory over its PEs)";
+    huge_pages: HugePages = "SHMEM_HUGE_PAGES", huge_pages,
+        "hugetlbfs takes the heap from that pool; advise gets only the huge pages of Linux before 6.1 (default: auto)";
+    share_globals: bool = "SHMEM_SHARE_GLOBALS", switch,
+        "Let the PEs of a host map each other's global variables; with 0 they reach them by slow requests (default: 1)";
     version: () = "SHMEM_VERSION", present, "Print the library's version at start-up";
     info: () = "SHMEM_INFO", present, "Print these settings at start-up";
     debug: () = "SHMEM_DEBUG", present, "Log what the library does, tagged by PE";
@@ -175,6 +186,15 @@ fn switch(text: &str) -> Parsed<bool> {
         "0" | "no" | "false" | "off" => Some(false),
         _ => None,
     })
+}
+
+fn huge_pages(text: &str) -> Parsed<HugePages> {
+    match text.to_ascii_lowercase().as_str() {
+        "" | "auto" => Ok(None),
+        "advise" => Ok(Some(HugePages::Advise)),
+        "hugetlbfs" => Ok(Some(HugePages::Hugetlbfs)),
+        _ => Err("auto, advise or hugetlbfs"),
+    }
 }
 
 fn seconds(text: &str) -> Parsed<Duration> {

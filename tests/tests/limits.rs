@@ -89,6 +89,61 @@ fn a_limit_that_allows_no_start_is_named_once() {
     }
 }
 
+/// Neighbours map about 80 MiB of each heap.
+#[test]
+fn under_ulimit_v_a_heap_outgrows_what_neighbours_map() {
+    for layout in [Layout::OneHost(8), Layout::Split(9, "8,1")] {
+        let outcome = after("ulimit -v 2097152", layout).arg("blocks_beyond_the_neighbours_views").run();
+        outcome.exits_with(0).prints("passed").complains(&["neighbours map only"]).complains(&["too few addresses"]);
+        assert_eq!(outcome.stderr.lines().count(), 2, "{outcome}");
+    }
+}
+
+#[test]
+fn under_ulimit_v_a_chosen_heap_splits_the_host_only_if_it_must() {
+    for (size, neighbours) in [("400m", "2"), ("200m", "6")] {
+        let job = after("ulimit -v 2097152", Layout::OneHost(6)).args(["hosts_have_so_many_pes", neighbours]);
+        job.env("SHMEM_SYMMETRIC_SIZE", size).run().passes();
+    }
+}
+
+#[test]
+fn a_pool_that_is_too_small_is_named() {
+    let job = Job::new(program(), Layout::OneHost(2)).arg("the_pool_runs_out").env("SHMEM_HUGE_PAGES", "hugetlbfs");
+    let has_pool = Path::new("/sys/kernel/mm/hugepages/hugepages-2048kB").exists();
+    has_one_line(job.run().exits_with(i32::from(!has_pool)), &["hugetlbfs", "unset SHMEM_HUGE_PAGES"]);
+}
+
+#[test]
+fn huge_pages_are_asked_for_as_the_kernel_gives_them() {
+    if !have(&["root", "unshare"]) {
+        return;
+    }
+    let folder = TempDir::new().unwrap();
+    fs::create_dir_all(folder.path().join("huge")).unwrap();
+    fs::create_dir_all(folder.path().join("nodes")).unwrap();
+    fs::write(folder.path().join("huge/hpage_pmd_size"), "2097152\n").unwrap();
+    fs::write(folder.path().join("huge/enabled"), "[always] madvise never\n").unwrap();
+    let mounts = [("huge", "/sys/kernel/mm/transparent_hugepage"), ("nodes", "/sys/devices/system/node")];
+    for (mode, setting, way) in [
+        ("never", "auto", "collapse"),
+        ("advise", "advise", "advice"),
+        ("never", "advise", "none"),
+        ("deny", "", "none"),
+    ] {
+        fs::write(folder.path().join("huge/shmem_enabled"), format!("always [{mode}] force\n")).unwrap();
+        for layout in [Layout::Alone, Layout::OneHost(2), Layout::Split(3, "2,1")] {
+            let job = with_stand_ins(folder.path(), &mounts, layout).args(["huge_pages_come_by", way]);
+            job.env("SHMEM_HUGE_PAGES", setting).run().passes();
+        }
+    }
+}
+
+#[test]
+fn an_accumulate_does_not_wait_for_one_into_another_part() {
+    Job::new(program(), Layout::OneHost(3)).arg("an_accumulate_is_held_up").timeout(20).run().passes();
+}
+
 #[test]
 fn too_few_descriptors_for_a_host_name_ulimit() {
     // Which call is the first to find the table full depends on the limit.

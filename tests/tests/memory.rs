@@ -102,6 +102,13 @@ fn globals_of_a_program_that_loads_the_library_late() {
 }
 
 #[test]
+fn a_setting_keeps_the_globals_private() {
+    let program = compile_with("limits", &["-rdynamic"]);
+    let job = Job::new(program, Layout::OneHost(2)).arg("variables_are_private");
+    job.env("SHMEM_SHARE_GLOBALS", "0").run().passes();
+}
+
+#[test]
 fn a_late_load_moves_the_globals_only_if_no_thread_would_notice() {
     let program = compile_with("idle_threads", &["-Wl,--as-needed", "-ldl"]);
     for thread in ["idle", "asleep"] {

@@ -4,7 +4,7 @@
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::events;
+use super::{events, registration};
 use crate::event::Family;
 use crate::runtime::Runtime;
 use crate::team::Signature;
@@ -58,7 +58,12 @@ impl CollectiveGuard<'_> {
     /// Gives each member a block of its own `size`, aligned like a local one, and fills `blocks`, which has an entry
     /// for each member. An entry is null for size 0, and all are on failure. Ends with a barrier.
     pub fn allocate_group(self, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
-        let attempt = |size| self.try_group(size, blocks).map(|()| blocks[self.rank].addr());
+        let attempt = |size| {
+            self.try_group(size, blocks)?;
+            let mine = blocks[self.rank].addr();
+            registration::share_group(self, mine..mine + size);
+            Ok(mine)
+        };
         events::allocate(self.routine(), (Family::Group, Some(self)), 0, size, attempt).map(drop)
     }
 
@@ -80,7 +85,11 @@ impl CollectiveGuard<'_> {
     /// A block at the same address on every member, aligned like a local one, or null if `size` is 0. Ends with a
     /// barrier.
     pub fn allocate(self, size: usize) -> Result<*mut u8, NoRoom> {
-        let block = events::allocate(self.routine(), (Family::Team, Some(self)), 0, size, |size| self.find_place(size));
+        let block = events::allocate(self.routine(), (Family::Team, Some(self)), 0, size, |size| {
+            let address = self.find_place(size)?;
+            registration::share(self, address..address + size);
+            Ok(address)
+        });
         if size == 0 { Ok(null_mut()) } else { block }
     }
 

@@ -5,6 +5,8 @@ pub mod blocks;
 mod events;
 pub(crate) mod registration;
 
+use std::ops::Range;
+
 use crate::data::copy;
 use crate::event::Family;
 use crate::heap::blocks::{NoRoom, failure_in, not_a_block, vote_without_room};
@@ -18,7 +20,7 @@ const SYMMETRIC: events::Owners = (Family::Symmetric, None);
 #[inline(always)]
 pub fn allocate(world: CollectiveGuard, size: usize, align: usize, zeroed: bool) -> Result<*mut u8, NoRoom> {
     assert!(world.is_world());
-    if size <= world.runtime.zero_unless_observed {
+    if size <= world.runtime.zero_unless_heap_has_hooks {
         return allocate_rarely(world, size, align, zeroed);
     }
     Ok(attempt(world, size, align, zeroed)? as *mut u8)
@@ -29,7 +31,11 @@ fn allocate_rarely(world: CollectiveGuard, size: usize, align: usize, zeroed: bo
     if size == 0 {
         return Ok(std::ptr::null_mut());
     }
-    events::allocate(world.routine(), SYMMETRIC, 0, size, |size| attempt(world, size, align, zeroed))
+    events::allocate(world.routine(), SYMMETRIC, 0, size, |size| {
+        let address = attempt(world, size, align, zeroed)?;
+        registration::share(world, address..address + size);
+        Ok(address)
+    })
 }
 
 #[inline(always)]
@@ -47,31 +53,35 @@ pub fn largest_alignment(routine: Routine) -> usize {
 /// # Safety
 /// The guard is the world's, and no PE uses the block afterwards.
 pub unsafe fn free(world: CollectiveGuard, block: *mut u8) {
-    if block.addr() <= world.runtime.zero_unless_observed {
-        return free_rarely(world, block);
+    if block.addr() <= world.runtime.zero_unless_heap_has_hooks {
+        // SAFETY: the caller's promise.
+        return unsafe { free_rarely(world, block) };
     }
     retire(world, block);
     world.runtime.space.heap.lock().free(block.addr());
 }
 
 #[cold]
-fn free_rarely(world: CollectiveGuard, block: *mut u8) {
+unsafe fn free_rarely(world: CollectiveGuard, block: *mut u8) {
     if !block.is_null() {
-        retire(world, block);
+        let addresses = retire(world, block);
+        // SAFETY: the caller makes the promise of `free`.
+        unsafe { registration::revoke(world, addresses) };
         if !events::takes_free(world.routine(), SYMMETRIC, block) {
             world.runtime.space.heap.lock().free(block.addr());
         }
     }
 }
 
-/// Waits until no PE uses a block.
+/// Waits until no PE uses a block, and returns its addresses.
 #[inline(always)]
-fn retire(world: CollectiveGuard, block: *mut u8) {
+fn retire(world: CollectiveGuard, block: *mut u8) -> Range<usize> {
     let (routine, runtime) = (world.routine(), world.runtime);
     let offset = block.addr().wrapping_sub(runtime.space.heap_range().start);
     let len = len_of(routine, runtime, block);
     world.barrier_as(Signature::free(offset));
     runtime.teams.active_sets.forget(routine, block.addr()..block.addr() + len);
+    block.addr()..block.addr() + len
 }
 
 /// Changes a block's size, moving it if need be. On failure the block stays.
@@ -98,14 +108,18 @@ unsafe fn resize(world: CollectiveGuard, block: *mut u8, size: usize) -> Result<
     let (routine, runtime) = (world.routine(), world.runtime);
     let old_len = len_of(routine, runtime, block);
     let (heap, signature) = (&runtime.space.heap, Signature::reallocate(size));
+    // SAFETY: each call follows a barrier, after which the caller's promise holds.
+    let register_again = || unsafe { registration::resize(world, block.addr(), old_len, size) };
     if size <= old_len {
         world.barrier_as(signature);
+        register_again();
         heap.lock().resize(block.addr(), size);
         return Ok(block.addr());
     }
     // Growing disturbs nobody, so it can come before the barrier, which then carries the vote.
     let is_stuck = heap.lock().resize(block.addr(), size).is_none();
     if world.barrier_with_max(signature, [is_stuck.into()]) == [0] {
+        register_again();
         return Ok(block.addr());
     }
     heap.lock().resize(block.addr(), old_len);
@@ -115,9 +129,12 @@ unsafe fn resize(world: CollectiveGuard, block: *mut u8, size: usize) -> Result<
         unsafe { copy::bytes(new as *mut u8, block, old_len) };
     }
     let new = agree(world, size, new);
-    if new.is_ok() {
+    if let Ok(new) = new {
+        // SAFETY: the caller's promise.
+        unsafe { registration::revoke(world, block.addr()..block.addr() + old_len) };
         runtime.teams.active_sets.forget(routine, block.addr()..block.addr() + old_len);
         heap.lock().free(block.addr());
+        registration::share(world, new..new + size);
     }
     new
 }
@@ -135,6 +152,10 @@ impl CollectiveGuard<'_> {
     /// No PE uses the blocks afterwards.
     pub unsafe fn free_group(self, mine: *mut u8) {
         self.barrier_as(Signature::group_free(0));
+        if self.runtime.net.is_some() {
+            // SAFETY: the caller's promise.
+            unsafe { registration::revoke_group(self, self.addresses_of(mine)) };
+        }
         release(self.routine(), self.runtime, (Family::Group, Some(self)), mine);
     }
 
@@ -145,7 +166,16 @@ impl CollectiveGuard<'_> {
     pub unsafe fn free(self, block: *mut u8) {
         let offset = block.addr().saturating_sub(self.runtime.space.heap_range().start);
         self.barrier_as(Signature::team_free(offset));
+        if self.runtime.net.is_some() {
+            // SAFETY: the caller's promise.
+            unsafe { registration::revoke(self, self.addresses_of(block)) };
+        }
         release(self.routine(), self.runtime, (Family::Team, Some(self)), block);
+    }
+
+    /// Those of a team's or a group's block, or none if no such block starts there.
+    fn addresses_of(self, block: *mut u8) -> Range<usize> {
+        block.addr()..block.addr() + self.runtime.space.heap.lock().high_len_of(block.addr()).unwrap_or(0)
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::ending::{self, EXIT};
 use super::life::{self, Change};
 use super::{exit, launcher};
-use crate::memory::{fork, peer_map};
+use crate::memory::{fork, numa, peer_map};
 use crate::os::{dormancy, loader, stdio, threads};
 use crate::runtime::Runtime;
 use crate::team::Signature;
@@ -46,6 +46,7 @@ struct Note {
 extern "C" fn before_main() {
     refuse_second_copy();
     pmi::note_inheritance();
+    numa::note_cpus();
     if pmi::rank_hint().is_some() {
         // A launcher's pipe would make it fully buffered, and a PE that crashed would lose what it had printed.
         stdio::buffer_output_by_line();

@@ -138,6 +138,8 @@ pub unsafe fn finalize(routine: Routine) {
     runtime.halos.close_session();
     runtime.lock_nodes.lock().close_session(runtime.control());
     runtime.teams.close_session();
+    // SAFETY: the caller's promise.
+    unsafe { crate::heap::registration::close_session(runtime) };
     runtime.space.heap.lock().clear();
 }
 

@@ -44,19 +44,28 @@ impl<'a> Rounds<'a> {
         let neighbours = Neighbours::none();
         let mut rounds = Self { routine, rank, size, neighbours, launcher, leaders: None, all_gathers: Cell::new(0) };
         if size == 1 {
-            return (rounds, Terms::new(settings));
+            return (rounds, Terms::new(settings, size));
         }
-        let own_terms = (rank == 0).then(|| encode(&Stamped::new(&Terms::new(settings))));
+        let own_terms = (rank == 0).then(|| encode(&Stamped::new(&Terms::new(settings, size))));
         let said = rounds.all_gather(Speakers::Known(&[0]), own_terms.as_deref(), true);
         let stamped: Stamped = rounds.decode(said.first().map_or(&[], Vec::as_slice));
         let terms: Terms = stamped.open(0).unwrap_or_else(|line| fail(routine, line));
 
-        let arrival = Arrival::new(routine, terms.meeting_place(host), terms.secret, rank);
-        // A PE that has failed to arrive comes too: the usher may know the cause, and can tell it only after the fence.
-        rounds.call(|launcher| launcher.all_gather(&Gather::SILENT));
-        let neighbours = arrival.and_then(Arrival::meet);
-        rounds.neighbours = neighbours.unwrap_or_else(|error| fail(routine, rendezvous::explain(&error, size)));
+        rounds.meet(&terms, &host);
+        if let Some(grouping) = terms.grouping {
+            let part = grouping.host_of(rounds.neighbours.my_slot, rounds.neighbours.pes.len());
+            rounds.meet(&terms, (&host, part));
+        }
         (rounds, terms)
+    }
+
+    /// Makes the PEs that give the same `host` this one's neighbours. Every PE of the job takes part.
+    fn meet(&mut self, terms: &Terms, host: impl Hash) {
+        let arrival = Arrival::new(self.routine, terms.meeting_place(host), terms.secret, self.rank);
+        // A PE that has failed to arrive comes too: the usher may know the cause, and can tell it only after the fence.
+        self.call(|launcher| launcher.all_gather(&Gather::SILENT));
+        let neighbours = arrival.and_then(Arrival::meet);
+        self.neighbours = neighbours.unwrap_or_else(|error| fail(self.routine, rendezvous::explain(&error, self.size)));
     }
 
     pub fn know_leaders(&mut self, leaders: &[usize]) {

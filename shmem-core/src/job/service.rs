@@ -52,8 +52,6 @@ fn serve(runtime: &'static Runtime) {
         exit::obey_any_order(runtime);
         runtime.mailbox.serve();
     };
-    // Pages that a network card may pin are left as they are.
-    let pins = runtime.net.as_ref().is_some_and(|net| net.pins());
     let (mut promoter, mut last_upkeep) = (Promoter::new(runtime.space), Instant::now());
     let mut loss_noticed = None;
     loop {
@@ -67,9 +65,7 @@ fn serve(runtime: &'static Runtime) {
             super::launcher::watch_mpi();
             watch_neighbour(runtime, &mut loss_noticed);
             runtime.space.trim_if_idle();
-            if !pins {
-                promoter.run(urgent_work);
-            }
+            promoter.run(urgent_work);
             last_upkeep = Instant::now();
         }
         control.service.sleep(rings, Some(UPKEEP_PERIOD));

@@ -1,7 +1,7 @@
 //! Builds the runtime, once in a process's life.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use super::rounds::Rounds;
 use super::{Exit, Starter, connect, ending, hooks, launcher, life, service};
 use crate::event::{self, Stage};
 use crate::memory::space::Space;
-use crate::memory::{fork, globals, rendezvous};
+use crate::memory::views::Sources;
+use crate::memory::{fork, globals, rendezvous, segment};
 use crate::net::Handler;
 use crate::net::mailbox::Mailbox;
 use crate::net::{Sharing, Stream};
@@ -43,16 +44,18 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     let pe_info = PeInfo::new(&settings);
     let (mut rounds, terms) = Rounds::open(routine, &launcher::LAUNCHER, &settings, info::own_host(&settings, rank));
     let slots = rounds.neighbours.pes.len();
+    if slots == 1 {
+        globals::unshare_if_faster();
+    }
     let provider_atomics = terms.provider_atomics && slots < size;
     let offers = if slots < size { connect::offers(routine, &settings, provider_atomics, size) } else { Vec::new() };
     let surroundings = || Surroundings::new(offers.iter().map(|offer| offer.interface.clone()).collect());
     let (info, placement) = JobInfo::agree(&mut rounds, pe_info, surroundings);
     let placement = leak(placement);
-    let segments = own_segment()
-        .and_then(|own| rounds.neighbours.exchange_segments(own))
-        .unwrap_or_else(|error| fail(routine, rendezvous::explain(&error, slots)));
-    let space = leak(map_space(&rounds, &info, &segments, placement.my_slot));
-    drop(segments);
+    let space = leak(map_space(&rounds, &info));
+    if rank == 0 && slots > 1 {
+        space.warn_of_far_blocks();
+    }
     fork::guard_heap(space);
     // Relaxed: a round of start-up, or the first barrier, comes before any use.
     space.control(placement.my_slot).cores.iter().zip(info.cores).for_each(|(word, bits)| word.store(bits, Relaxed));
@@ -68,9 +71,11 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     };
     drop(rounds);
     let timeout = settings.network_timeout.or((!info.debugged).then_some(DEFAULT_NETWORK_TIMEOUT));
+    let heap_has_hooks = settings.watches_calls() || net.as_ref().is_some_and(|net| net.is_hardware());
     let runtime = leak(Runtime {
         defers_operations: net.is_some() || settings.watches_calls(),
         zero_unless_observed: if settings.watches_calls() { usize::MAX } else { 0 },
+        zero_unless_heap_has_hooks: if heap_has_hooks { usize::MAX } else { 0 },
         settings,
         placement,
         space,
@@ -102,12 +107,33 @@ fn own_segment() -> io::Result<OwnedFd> {
     globals::segment().map_or_else(globals::new_segment, |segment| segment.try_clone_to_owned())
 }
 
+fn own_pool(rounds: &Rounds) -> OwnedFd {
+    segment::new_pool().unwrap_or_else(|error| {
+        rounds.fail_together(format_args!("cannot have pages of 2 MiB from hugetlbfs: {error}: unset SHMEM_HUGE_PAGES"))
+    })
+}
+
 /// Proposes an address and a size for the heap, and votes, until every PE can map it.
-fn map_space(rounds: &Rounds, info: &JobInfo, segments: &[OwnedFd], my_slot: usize) -> Space {
-    let (routine, mut plan) = (rounds.routine, info.plan);
+fn map_space(rounds: &Rounds, info: &JobInfo) -> Space {
+    let (routine, mut plan, neighbours) = (rounds.routine, info.plan, &rounds.neighbours);
+    let exchange = |own: io::Result<OwnedFd>| {
+        let all = own.and_then(|own| neighbours.exchange_segments(own));
+        all.unwrap_or_else(|error| fail(routine, rendezvous::explain(&error, neighbours.pes.len())))
+    };
+    let segments = &exchange(own_segment());
+    let _allowance =
+        plan.uses_pool.then(|| scopeguard::guard(Allowance::for_job(segments.len()), Allowance::give_back));
+    let pools = if plan.uses_pool { exchange(Ok(own_pool(rounds))) } else { Vec::new() };
+    let mut sources = Sources {
+        segments: segments.iter().map(AsFd::as_fd).collect(),
+        pools: pools.iter().map(AsFd::as_fd).collect(),
+        my_slot: neighbours.my_slot,
+        far: 0..0,
+    };
     loop {
+        sources.far = plan.far();
         for heap_start in HEAP_STARTS {
-            let space = Space::map(plan.layout, heap_start, segments, my_slot);
+            let space = Space::map_from(plan.layout, heap_start, &sources);
             let vote = match &space {
                 // No other address or size would help.
                 Err(error) if error.kind() == io::ErrorKind::QuotaExceeded => fail(routine, error),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::memory::sizing::Grouping;
 use crate::settings::{DEFAULT_NETWORK_TIMEOUT, Settings};
 
 /// The version, and a hash of the runtime's sources. PEs read each other's memory and messages with no translation, so
@@ -48,16 +49,18 @@ pub struct Terms {
     pub provider_atomics: bool,
     /// How long hosts may take to reach each other.
     pub timeout: Duration,
+    pub grouping: Option<Grouping>,
 }
 
 impl Terms {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, pes: usize) -> Self {
         let timeout = settings.network_timeout.unwrap_or(DEFAULT_NETWORK_TIMEOUT);
         Self {
             seed: random(),
             secret: random(),
             provider_atomics: settings.provider_atomics == Some(true),
             timeout: if timeout.is_zero() { Duration::MAX } else { timeout },
+            grouping: Grouping::of_this_process(settings, pes),
         }
     }
 

@@ -47,16 +47,6 @@ impl Accumulator {
         for_each_word(&offsets, |word, stripes| _ = self.0[word].held.fetch_sub(stripes, Release));
         result
     }
-
-    /// Runs `add` with all locked, for a PE that has the memory mapped.
-    pub fn for_neighbour<R>(&self, add: impl FnOnce() -> R) -> R {
-        self.with_locked(0..usize::MAX, Urgency::Neighbour, add)
-    }
-
-    /// Runs `add` with all locked, for an active message that has arrived.
-    pub fn for_request<R>(&self, add: impl FnOnce() -> R) -> R {
-        self.with_locked(0..usize::MAX, Urgency::Request, add)
-    }
 }
 
 /// Visits the words of these offsets in ascending order, each once and with its stripes.

@@ -70,6 +70,11 @@ impl Allocator {
         long.filter_map(|(&(len, start), seen)| (!std::mem::replace(seen, true)).then_some(start..start + len))
     }
 
+    /// Has `new_gaps` report every gap again.
+    pub(crate) fn renew_gaps(&mut self) {
+        self.gaps_by_len.values_mut().for_each(|seen| *seen = false);
+    }
+
     /// The best fit that ends at or below `limit`. `align` is a power of two.
     pub fn allocate(&mut self, len: usize, align: usize, limit: usize) -> Option<usize> {
         let len = len.checked_next_multiple_of(GRAIN)?;

@@ -10,8 +10,9 @@ use rustc_hash::FxHashMap;
 
 use super::HUGE_PAGE;
 use super::allocator::{Allocator, GRAIN};
+use super::backing::{Backing, Refusal};
 use super::mapping::Mapping;
-use super::pages::{Pages, Strict, bytes, touched_pages, whole_pages};
+use super::pages::{Pages, bytes, touched_pages, whole_pages};
 use crate::event::Family;
 use crate::tuning::{BRIEFLY_KEPT_FREE_BYTES, KEPT_FREE_BYTES};
 
@@ -44,8 +45,6 @@ pub struct Arena {
     idle: bool,
     /// The most that the two ends have taken together.
     pub peak: usize,
-    /// Whether the kernel's commit limit has refused a block that had room, since the field was last cleared.
-    pub commit_refused: bool,
 }
 
 impl Arena {
@@ -53,15 +52,15 @@ impl Arena {
         mapping: Arc<Mapping>,
         addresses: Range<usize>,
         huge_bytes: usize,
-        strict: Option<Strict>,
+        backing: Option<Backing>,
     ) -> Self {
         Self {
             allocator: Allocator::new(huge_bytes > 0),
             high: Allocator::default(),
             high_blocks: FxHashMap::default(),
             untouched: 0..addresses.len(),
-            plain_below: if strict.is_some() { 0 } else { HUGE_PAGE },
-            pages: Pages::new(mapping, addresses.start, huge_bytes, strict),
+            plain_below: if backing.is_some() { 0 } else { HUGE_PAGE },
+            pages: Pages::new(mapping, addresses.start, huge_bytes, backing),
             addresses,
             freed: 0,
             all_freed: 0,
@@ -70,7 +69,6 @@ impl Arena {
             regretted: 0,
             idle: true,
             peak: 0,
-            commit_refused: false,
         }
     }
 
@@ -81,10 +79,58 @@ impl Arena {
         }
         let start = self.allocator.allocate(len, align.max(natural_alignment(len)), self.low_limit())?;
         if zeroed && !self.zero(start..start + len) || !self.back_low(start..start + len) {
-            self.allocator.free(start);
-            return self.refuse(start..start + len);
+            return self.allocate_again(start..start + len, align, zeroed);
         }
         Some(self.addresses.start + start)
+    }
+
+    /// For a block whose pages were refused. It moves past the edge that it straddles, and gets one more try when the
+    /// pages that were kept for reuse have gone. Its place is the same on PEs that need no such try.
+    #[cold]
+    fn allocate_again(&mut self, mut block: Range<usize>, align: usize, zeroed: bool) -> Option<usize> {
+        let (len, align) = (block.len(), align.max(natural_alignment(block.len())));
+        let (mut floor, mut has_trimmed) = (None, false);
+        loop {
+            self.allocator.free(block.start);
+            floor = self.edge_or_retry(block, &mut has_trimmed)?.or(floor);
+            let start = match floor {
+                Some(floor) => self.allocator.allocate_from(floor, len, align, self.low_limit())?,
+                None => self.allocator.allocate(len, align, self.low_limit())?,
+            };
+            block = start..start + len;
+            if (!zeroed || self.zero(block.clone())) && self.back_low(block.clone()) {
+                return Some(self.addresses.start + start);
+            }
+        }
+    }
+
+    /// For a block that was refused and is free again. `None` means that no other try would help. Else it gives the edge
+    /// that the block straddled, if that was the reason.
+    #[cold]
+    fn edge_or_retry(&mut self, block: Range<usize>, has_trimmed: &mut bool) -> Option<Option<usize>> {
+        if self.pages.refusal.take_if(|refusal| *refusal == Refusal::Straddles).is_some() {
+            return Some(self.far_start());
+        }
+        self.give_back_charged(block);
+        (self.pages.refusal == Some(Refusal::AddressSpace) && !std::mem::replace(has_trimmed, true)).then_some(None)
+    }
+
+    /// The offset from which neighbours do not map the arena. A block lies wholly on one side, so the first byte of an
+    /// access tells whether all are mapped.
+    fn far_start(&self) -> Option<usize> {
+        self.pages.backing.as_ref().filter(|backing| !backing.far.is_empty()).map(|backing| bytes(&backing.far).start)
+    }
+
+    /// Why a block that had room was refused, if that has happened since the last call.
+    pub(super) fn take_refusal(&mut self) -> Option<Refusal> {
+        self.pages.refusal.take()
+    }
+
+    /// Has the first block that neighbours do not map print a line.
+    pub(super) fn warn_of_far_blocks(&mut self) {
+        if let Some(backing) = &mut self.pages.backing {
+            backing.will_warn = true;
+        }
     }
 
     /// The length of the block at `address`, if one starts there.
@@ -121,12 +167,16 @@ impl Arena {
     /// Changes a block's length where it is, if there is room.
     pub fn resize(&mut self, address: usize, len: usize) -> Option<()> {
         let (start, old) = (address - self.addresses.start, self.len_of(address)?);
+        if self.far_start().is_some_and(|edge| start < edge && len > edge - start) {
+            return None;
+        }
         self.allocator.resize(start, len, self.low_limit())?;
         if len <= old {
             self.count_freed(old - len, KEPT_FREE_BYTES);
         } else if !self.back_low(start + old..start + len) {
             self.allocator.resize(start, old, self.low_limit());
-            return self.refuse(start + old..start + len);
+            self.give_back_charged(start + old..start + len);
+            return None;
         }
         Some(())
     }
@@ -151,19 +201,13 @@ impl Arena {
 
     /// The address of a new high block.
     pub fn allocate_high(&mut self, len: usize, owner: Family) -> Option<usize> {
-        let align = natural_alignment(len);
-        let depth = self.high.allocate(len.checked_next_multiple_of(align)?, align, self.high_limit())?;
-        self.commit_high(depth)?;
+        let depth = self.place_high(len, None)?;
         Some(self.confirm_high(depth, owner))
     }
 
     /// The depth of the first fit from `least_depth` on. It is held until confirmed or cancelled.
     pub fn reserve_high(&mut self, len: usize, least_depth: usize) -> Option<usize> {
-        let align = natural_alignment(len);
-        let depth =
-            self.high.allocate_from(least_depth, len.checked_next_multiple_of(align)?, align, self.high_limit())?;
-        self.commit_high(depth)?;
-        Some(depth)
+        self.place_high(len, Some(least_depth))
     }
 
     /// The least depth from which this PE has no high block, for a block of `len`.
@@ -179,14 +223,25 @@ impl Arena {
         }
     }
 
-    /// Makes sure that the pages of a reservation can be had, or else cancels it.
-    fn commit_high(&mut self, depth: usize) -> Option<()> {
-        let block = self.reserved(depth);
-        if self.pages.commit(touched_pages(&block)) {
-            return Some(());
+    /// The depth of a reservation whose pages can be had: the best fit, or the first from `least_depth` on.
+    #[inline]
+    fn place_high(&mut self, len: usize, mut least_depth: Option<usize>) -> Option<usize> {
+        let align = natural_alignment(len);
+        let (len, mut has_trimmed) = (len.checked_next_multiple_of(align)?, false);
+        loop {
+            let depth = match least_depth {
+                Some(least) => self.high.allocate_from(least, len, align, self.high_limit())?,
+                None => self.high.allocate(len, align, self.high_limit())?,
+            };
+            let block = self.at_depths(depth..depth + len);
+            if self.pages.commit(touched_pages(&block)) {
+                return Some(depth);
+            }
+            self.high.free(depth);
+            if let Some(edge) = self.edge_or_retry(block, &mut has_trimmed)? {
+                least_depth = Some(self.at_depths(0..0).end - edge);
+            }
         }
-        self.high.free(depth);
-        self.refuse(block)
     }
 
     /// Makes a reservation a block, and returns its address.
@@ -205,6 +260,11 @@ impl Arena {
 
     fn reserved(&self, depth: usize) -> Range<usize> {
         self.at_depths(depth..depth + self.high.len_of(depth).expect("the block is reserved"))
+    }
+
+    /// As `len_of`, for a high block.
+    pub fn high_len_of(&self, address: usize) -> Option<usize> {
+        self.high.len_of(self.high_blocks.get(&address)?.0)
     }
 
     pub fn owner_of(&self, address: usize) -> Option<Family> {
@@ -241,10 +301,25 @@ impl Arena {
         self.trim();
     }
 
-    /// Promises that the pages of these addresses stay as they are, or withdraws the promise.
-    pub fn set_pinned(&mut self, addresses: Range<usize>, is_pinned: bool) {
+    /// Makes the arena's pages among these addresses huge, and keeps them as they are until `unpin`.
+    pub(super) fn pin(&mut self, addresses: Range<usize>) {
+        if let Some(pages) = self.pages_among(addresses) {
+            self.pages.pin(pages);
+        }
+    }
+
+    pub(super) fn unpin(&mut self, addresses: Range<usize>) {
+        if self.pages_among(addresses).is_some_and(|pages| self.pages.unpin(pages)) {
+            self.allocator.renew_gaps();
+            self.high.renew_gaps();
+            self.trim();
+        }
+    }
+
+    fn pages_among(&self, addresses: Range<usize>) -> Option<Range<usize>> {
         let offset = |address: usize| address.clamp(self.addresses.start, self.addresses.end) - self.addresses.start;
-        self.pages.set_pinned(touched_pages(&(offset(addresses.start)..offset(addresses.end))), is_pinned);
+        let offsets = offset(addresses.start)..offset(addresses.end);
+        (!offsets.is_empty()).then(|| touched_pages(&offsets))
     }
 
     /// The offset of the first huge page from `offset` on that is in use and still made of small ones.
@@ -253,11 +328,10 @@ impl Arena {
         ends.iter().find_map(|end| self.pages.first_small(whole_pages(end))).map(|page| page * HUGE_PAGE)
     }
 
-    /// Makes the page at `address` a huge one, unless its block has been freed meanwhile.
-    pub fn promote(&mut self, address: usize) {
-        if !self.is_free(address) {
-            self.pages.promote((address - self.addresses.start) / HUGE_PAGE);
-        }
+    /// Makes the pages at these addresses huge ones, unless their blocks have been freed meanwhile.
+    pub fn promote(&mut self, addresses: Range<usize>) {
+        let in_use = addresses.step_by(HUGE_PAGE).filter(|&address| !self.is_free(address));
+        self.pages.promote(in_use.map(|address| (address - self.addresses.start) / HUGE_PAGE).collect());
     }
 
     /// As `back`, and moves the edge of the untouched range.
@@ -296,9 +370,11 @@ impl Arena {
         }
         let again = self.pages.take(pages.clone());
         let untouched = block.end.min(self.untouched.end).saturating_sub(block.start.max(self.untouched.start));
-        self.count_taken(block.len().saturating_sub(again.max(untouched)), again);
+        // Far pages take addresses that the program may need, so a loop does not get to keep them.
+        let regrettable = if self.far_start().is_some_and(|edge| block.start >= edge) { 0 } else { again };
+        self.count_taken(block.len().saturating_sub(again.max(untouched)), regrettable);
         if block.len() >= HUGE_PAGE {
-            self.pages.make_huge(pages);
+            self.pages.prepare_large(pages);
         }
         true
     }
@@ -320,14 +396,6 @@ impl Arena {
         self.pages.zero(block.start..block.end.min(self.untouched.start), KEPT_FREE_BYTES);
         self.pages.zero(block.start.max(self.untouched.end)..block.end, KEPT_FREE_BYTES);
         true
-    }
-
-    /// For a block that the commit limit refused, and that is free again.
-    #[cold]
-    fn refuse<T>(&mut self, block: Range<usize>) -> Option<T> {
-        self.commit_refused = true;
-        self.give_back_charged(block);
-        None
     }
 
     /// Gives back what was charged for a block that never came into use. A trim leaves the untouched range alone.
@@ -390,44 +458,4 @@ fn natural_alignment(len: usize) -> usize {
 }
 
 #[cfg(all(test, not(loom)))]
-mod tests {
-    use std::os::fd::AsFd;
-
-    use super::*;
-    use crate::memory::globals::new_segment;
-    use crate::memory::residency::is_full;
-
-    fn arena(pages: usize, huge_pages: usize) -> Arena {
-        let (len, segment) = (pages * HUGE_PAGE, new_segment().unwrap());
-        rustix::fs::ftruncate(&segment, len as u64).unwrap();
-        let mut mapping = Mapping::reserve(None, len + HUGE_PAGE).unwrap();
-        let start = mapping.addresses().start.next_multiple_of(HUGE_PAGE);
-        mapping.fill(start, len, segment.as_fd(), 0).unwrap();
-        Arena::new(mapping.into(), start..start + len, huge_pages * HUGE_PAGE, None)
-    }
-
-    #[test]
-    fn large_blocks_get_huge_pages_up_to_the_limit_and_again_after_a_release() {
-        let mut arena = arena(20, 6);
-        for _ in 0..2 {
-            arena.allocate(4 * HUGE_PAGE, 1, false).unwrap();
-            assert_eq!(arena.pages.huge_count(), 4);
-            arena.clear();
-            assert_eq!(arena.pages.huge_count(), 0);
-        }
-        let counts = [4, 4].map(|pages| arena.allocate(pages * HUGE_PAGE, 1, false).map(|_| arena.pages.huge_count()));
-        assert_eq!(counts, [Some(4), Some(6)]);
-    }
-
-    #[test]
-    fn a_page_stays_only_while_it_is_pinned() {
-        let mut arena = arena(4, 0);
-        let block = arena.allocate(HUGE_PAGE, 1, false).unwrap();
-        arena.pages.zero(0..HUGE_PAGE, KEPT_FREE_BYTES);
-        for is_pinned in [true, false] {
-            arena.set_pinned(block..block + HUGE_PAGE, is_pinned);
-            arena.clear();
-            assert_eq!(is_full(block), is_pinned);
-        }
-    }
-}
+mod tests;

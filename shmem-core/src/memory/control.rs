@@ -2,7 +2,7 @@
 
 mod liveness;
 
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -53,6 +53,8 @@ pub struct HostControl {
     pub failed: AtomicU32,
     /// Whether a PE has called `shmem_global_exit`.
     pub exit_is_called: AtomicU32,
+    /// Whether a PE has said that memory cannot be registered.
+    pub has_explained_pins: AtomicBool,
 }
 
 impl Control {

@@ -2,15 +2,84 @@
 //! copy-on-write view of the heap, which costs the same whatever the heap's size.
 
 use std::cell::Cell;
+use std::io;
+use std::ops::Range;
 use std::ptr::null_mut;
 
 use crossbeam_utils::atomic::AtomicCell;
-use rustix::mm::{MapFlags, MremapFlags};
+use rustix::mm::{Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 
+use super::HUGE_PAGE;
 use super::globals::{MOVED, Moved};
-use super::mapping::READ_WRITE;
+use super::mapping::{READ_WRITE, resident};
+use super::segment::Descriptor;
 use super::space::Space;
+use crate::os::standstill;
 use crate::{Routine, fail};
+
+/// How a child gets its view of the heap.
+pub enum PrivateHeap {
+    /// The address of the first page of a copy-on-write mapping. It can grow into the whole mapping when the segment's
+    /// descriptor is long gone, and until then takes no addresses to speak of.
+    FirstPage(usize),
+    /// For a heap from hugetlbfs, whose mappings cannot grow, or one with holes, which is mapped a step at a time.
+    File { file: &'static Descriptor, offset: usize, has_holes: bool },
+}
+
+impl PrivateHeap {
+    pub fn new((file, offset): (&'static Descriptor, usize), is_from_pool: bool, has_holes: bool) -> io::Result<Self> {
+        let Some(segment) = file.get().filter(|_| !is_from_pool && !has_holes) else {
+            return Ok(Self::File { file, offset, has_holes });
+        };
+        let (page, flags) = (rustix::param::page_size(), MapFlags::PRIVATE | MapFlags::NORESERVE);
+        // SAFETY: a new mapping disturbs nothing.
+        unsafe {
+            let start = rustix::mm::mmap(null_mut(), page, ProtFlags::READ, flags, segment, offset as u64)?;
+            rustix::mm::madvise(start, page, Advice::LinuxDontDump)?;
+            Ok(Self::FirstPage(start.addr()))
+        }
+    }
+
+    /// Takes the place of the shared mapping at `heap`, and lets the process write to the parts `in_use`.
+    ///
+    /// # Safety
+    /// `heap` maps the file from the offset on. The process has one thread, and does not call this again.
+    unsafe fn replace(&self, heap: Range<usize>, in_use: [Range<usize>; 2]) -> io::Result<()> {
+        let is_mapped = |address: usize| resident(address..address + 1, &mut [0]).is_some();
+        // SAFETY: the same bytes come back at the same addresses.
+        unsafe {
+            match *self {
+                Self::FirstPage(page) => {
+                    // Both mappings at once might exceed `ulimit -v`.
+                    rustix::mm::munmap(heap.start as *mut _, heap.len())?;
+                    let (len, flags) = (rustix::param::page_size(), MremapFlags::MAYMOVE);
+                    rustix::mm::mremap_fixed(page as *mut _, len, heap.len(), flags, heap.start as *mut _)?;
+                    for part in in_use {
+                        // A strict kernel may refuse the charge. A child that only calls `exec` must not fail for that.
+                        let _ = rustix::mm::mprotect(
+                            part.start as _,
+                            part.len(),
+                            MprotectFlags::READ | MprotectFlags::WRITE,
+                        );
+                    }
+                }
+                Self::File { file, offset, has_holes } => {
+                    let (file, step) = (file.get(), if has_holes { HUGE_PAGE } else { heap.len() });
+                    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED;
+                    for start in heap.clone().step_by(step).filter(|&start| is_mapped(start)) {
+                        let (offset, start) = ((offset + start - heap.start) as u64, start as *mut _);
+                        // What cannot be mapped again is missing in the child, which may only want to call `exec`.
+                        match file.map(|file| rustix::mm::mmap(start, step, READ_WRITE, flags, file, offset)) {
+                            Some(Ok(_)) => rustix::mm::madvise(start, step, Advice::LinuxDontDump)?,
+                            _ => rustix::mm::munmap(start, step)?,
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
 
 /// The space whose heap this process shares. A static, because fork handlers have no argument.
 static SPACE: AtomicCell<Option<&Space>> = AtomicCell::new(None);
@@ -84,13 +153,26 @@ fn take_own_variables() {
     let snapshot = SNAPSHOT.replace(null_mut());
     for range in &image.variables {
         let (from, len) = (snapshot.wrapping_add(range.start - image.on_segment().start).cast(), range.len());
-        // SAFETY: the child has one thread, and the snapshot holds the variables as they were at the fork.
+        // SAFETY: no other thread has run since the snapshot of the variables was taken.
         let swap = || unsafe { rustix::mm::mremap_fixed(from, len, len, MremapFlags::MAYMOVE, range.start as *mut _) };
         if snapshot.is_null() || swap().is_err() {
             fail(Routine(&"fork"), "no memory for the child's copy of the global variables");
         }
     }
     MOVED.store(None);
+}
+
+/// Moves the variables back to private memory, as if this process were its own child. Returns whether it has.
+pub(super) fn unshare_variables() -> bool {
+    let swap = || {
+        before_fork();
+        let has_snapshot = !SNAPSHOT.get().is_null();
+        if has_snapshot {
+            take_own_variables();
+        }
+        has_snapshot
+    };
+    standstill::run(swap) == Some(true)
 }
 
 /// In a fully static program the C library's variables are shared too, and its `fork` resets them in the child before

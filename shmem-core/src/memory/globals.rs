@@ -5,16 +5,20 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use crossbeam_utils::atomic::AtomicCell;
 use rustix::fs::{MemfdFlags, OFlags};
 use rustix::mm::MapFlags;
 
+use super::huge::{AtTouch, Support};
 use super::image::Image;
-use super::mapping::READ_WRITE;
+use super::mapping::{READ_WRITE, ask_for_huge_pages};
 use super::segment::{self, Descriptor};
-use super::{limits, residency};
+use super::{HUGE_PAGE, fork, limits, residency};
 use crate::os::{loader, standstill, threads};
+use crate::settings::Environment;
+use crate::tuning::MAX_UNSHARED_BYTES;
 use crate::{Routine, fail};
 
 pub(super) struct Moved {
@@ -67,7 +71,8 @@ pub fn new_segment() -> io::Result<OwnedFd> {
 /// can give it a copy. So they stay where they are unless the link has routed `fork` through us.
 pub fn share_variables(fork_is_wrapped: bool) {
     let has_own_c_library = loader::find_map(|executable| Some(executable.is_fully_static())) != Some(false);
-    WANTED.store(fork_is_wrapped || !has_own_c_library, Ordering::Relaxed);
+    let is_allowed = Environment::default().share_globals() != Ok(Some(false));
+    WANTED.store(is_allowed && (fork_is_wrapped || !has_own_c_library), Ordering::Relaxed);
     // Before `main`, any other threads are those that libraries have just started.
     share_if(|| loader::is_starting_program(c"pshmem_init") || disturbs_nobody());
 }
@@ -110,7 +115,33 @@ fn move_variables() -> io::Result<()> {
     if let Err(error) = mapped {
         fail(Routine(&"start-up"), format_args!("cannot share the program's global variables: {error}"));
     }
+    if would_have_huge_pages(image) && Support::get().at_touch == AtTouch::Advised {
+        image.variables.iter().cloned().for_each(ask_for_huge_pages);
+    }
     Ok(())
+}
+
+/// Whether the variables would get huge pages in private memory.
+fn would_have_huge_pages(image: &Image) -> bool {
+    image.span().len() >= HUGE_PAGE && Support::get().has_private
+}
+
+/// For a PE that has no neighbours: moves the variables back to private memory, if only there can they get huge pages.
+pub fn unshare_if_faster() {
+    let Some(segment) = segment() else { return };
+    let is_little_used =
+        || rustix::fs::fstat(segment).is_ok_and(|file| file.st_blocks as usize <= MAX_UNSHARED_BYTES / 512);
+    // A thread that we have just started has yet to take its name, and a pool may still spin.
+    let may_move = || {
+        (0..10).any(|attempt| {
+            std::thread::sleep(attempt * Duration::from_micros(500));
+            disturbs_nobody()
+        })
+    };
+    let is_faster = would_have_huge_pages(Image::of_executable()) && !Support::get().has_any();
+    if is_faster && is_little_used() && may_move() && fork::unshare_variables() {
+        let _ = rustix::fs::ftruncate(segment, 0);
+    }
 }
 
 /// After the outer error the variables are as they were, and after the inner one they may be half moved.

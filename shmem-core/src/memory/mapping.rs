@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 
-use rustix::mm::{MapFlags, MprotectFlags, MremapFlags, ProtFlags};
+use rangemap::RangeSet;
+use rustix::mm::{MapFlags, ProtFlags};
 
 use super::HUGE_PAGE;
 use super::image::holds;
@@ -16,9 +17,36 @@ const MADV_COLLAPSE: libc::c_int = 25;
 
 /// A range of addresses that is unmapped on drop. Other processes write to it, so its bytes are reached only through raw
 /// pointers and atomics.
-pub struct Mapping(Range<usize>);
+pub struct Mapping(Range<usize>, Kind);
+
+#[derive(PartialEq)]
+enum Kind {
+    Whole,
+    /// Other mappings hold its ends, and what is between them is mapped only while it is in use.
+    Sparse,
+}
 
 impl Mapping {
+    /// The sparse mapping from one to the other, which lie far from where the kernel puts mappings by itself.
+    pub fn spanning(first: &Self, last: &Self) -> Self {
+        Self(first.0.start..last.0.end, Kind::Sparse)
+    }
+
+    /// Maps a part of a sparse mapping, unless something is there.
+    pub fn fill_hole(&self, addresses: Range<usize>, segment: BorrowedFd, offset: usize) -> io::Result<()> {
+        assert!(self.1 == Kind::Sparse && holds(&self.0, addresses.start, addresses.len()));
+        let mut part = Self::reserve(Some(addresses.start), addresses.len())?;
+        part.fill(addresses.start, addresses.len(), segment, offset)?;
+        std::mem::forget(part);
+        Ok(())
+    }
+
+    /// Unmaps what `fill_hole` has mapped.
+    pub fn make_hole(&self, addresses: Range<usize>) {
+        assert!(self.1 == Kind::Sparse && holds(&self.0, addresses.start, addresses.len()));
+        drop(Self(addresses, Kind::Whole));
+    }
+
     /// Reserves addresses at `start`, or anywhere.
     pub fn reserve(start: Option<usize>, len: usize) -> io::Result<Self> {
         let place = if start.is_some() { MapFlags::FIXED_NOREPLACE } else { MapFlags::empty() };
@@ -26,7 +54,7 @@ impl Mapping {
             (start.map_or(null_mut(), |start| start as *mut _), MapFlags::PRIVATE | MapFlags::NORESERVE);
         // SAFETY: no existing mapping is replaced.
         let actual = unsafe { rustix::mm::mmap_anonymous(hint, len, ProtFlags::empty(), flags | place) }? as usize;
-        let mapping = Self(actual..actual + len);
+        let mapping = Self(actual..actual + len, Kind::Whole);
         // Old kernels and valgrind take the address as a hint.
         if start.is_some_and(|start| start != actual) { Err(io::ErrorKind::AddrInUse.into()) } else { Ok(mapping) }
     }
@@ -42,7 +70,7 @@ impl Mapping {
         // Mapping into free addresses takes a third less time than splitting a reservation, and a host does it for every
         // pair of PEs. So the first reservation only finds room, which another thread may then take.
         let start = reserve()?.1;
-        let mut mapping = Self(start..start);
+        let mut mapping = Self(start..start, Kind::Whole);
         if segments.iter().all(|&segment| mapping.extend(segment, len)) {
             return Ok((mapping, start));
         }
@@ -73,7 +101,7 @@ impl Mapping {
                 self.0.end += len;
                 return true;
             }
-            Ok(elsewhere) => drop(Self(elsewhere..elsewhere + len)),
+            Ok(elsewhere) => drop(Self(elsewhere..elsewhere + len, Kind::Whole)),
             Err(_) => {}
         }
         false
@@ -86,7 +114,8 @@ impl Mapping {
     /// Fills a part of the reservation from `segment`.
     pub fn fill(&mut self, start: usize, len: usize, segment: BorrowedFd, offset: usize) -> io::Result<()> {
         assert!(holds(&self.0, start, len));
-        let flags = MapFlags::SHARED | MapFlags::FIXED;
+        // A file in hugetlbfs would otherwise claim all its pages at once.
+        let flags = MapFlags::SHARED | MapFlags::FIXED | MapFlags::NORESERVE;
         // SAFETY: the range is reserved and not yet in use.
         unsafe { rustix::mm::mmap(start as *mut _, len, READ_WRITE, flags, segment, offset as u64) }?;
         Ok(())
@@ -106,6 +135,13 @@ impl Mapping {
         }
     }
 
+    /// Brings the page at `address` into memory, on any kernel.
+    pub fn touch(&self, address: usize) {
+        assert!(self.0.contains(&address));
+        // SAFETY: the range is ours, and the value is not used.
+        unsafe { (address as *const u8).read_volatile() };
+    }
+
     pub fn zero(&self, addresses: Range<usize>) {
         // Even an empty fill is slow at an address that has no page.
         if !addresses.is_empty() {
@@ -116,10 +152,33 @@ impl Mapping {
     }
 }
 
-/// Replaces the pages at this aligned address by one that holds the same bytes, where the kernel can.
-pub fn collapse(address: usize) {
-    // SAFETY: it changes no bytes.
-    unsafe { libc::madvise(address as *mut _, HUGE_PAGE, MADV_COLLAPSE) };
+/// Gives advice that changes no byte, and returns whether it was taken.
+fn hint(addresses: Range<usize>, advice: libc::c_int) -> bool {
+    // SAFETY: the callers below pass only such advice.
+    unsafe { libc::madvise(addresses.start as *mut _, addresses.len(), advice) == 0 }
+}
+
+/// The kernel checks that it knows the advice before it finds the range empty.
+pub fn knows_collapse() -> bool {
+    hint(0..0, MADV_COLLAPSE)
+}
+
+/// Makes these huge pages, each numbered by its address, out of their small ones, where they have any and the kernel can.
+/// Each call of the kernel drains lists on all of the machine's cores, so one covers a whole run.
+pub fn collapse(pages: impl Iterator<Item = usize>) {
+    for run in RangeSet::from_iter(pages.map(|page| page..page + 1)) {
+        hint(run.start * HUGE_PAGE..run.end * HUGE_PAGE, MADV_COLLAPSE);
+    }
+}
+
+/// Asks that the first touch of these addresses bring a huge page.
+pub fn ask_for_huge_pages(addresses: Range<usize>) {
+    hint(addresses, libc::MADV_HUGEPAGE);
+}
+
+/// Brings the page at `address` into memory, from Linux 5.14 on.
+pub fn populate(address: usize) {
+    hint(address..address + 1, libc::MADV_POPULATE_READ);
 }
 
 /// For each page, a byte of `flags` that is odd if the page is in memory.
@@ -131,44 +190,10 @@ pub fn resident(pages: Range<usize>, flags: &mut [u8]) -> Option<&[u8]> {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and whoever used it is gone.
-        let _ = unsafe { rustix::mm::munmap(self.0.start as *mut _, self.0.len()) };
-    }
-}
-
-/// The first page of a copy-on-write mapping of a segment. It can grow into the whole mapping when the segment's
-/// descriptor is long gone, and until then takes no addresses to speak of.
-pub struct PrivateView(Mapping);
-
-impl PrivateView {
-    pub fn new(segment: BorrowedFd, offset: usize) -> io::Result<Self> {
-        let (page, flags) = (rustix::param::page_size(), MapFlags::PRIVATE | MapFlags::NORESERVE);
-        // SAFETY: a new mapping disturbs nothing.
-        let start = unsafe { rustix::mm::mmap(null_mut(), page, ProtFlags::READ, flags, segment, offset as u64) }?;
-        let mapping = Mapping(start.addr()..start.addr() + page);
-        mapping.leave_out_of_core_dumps()?;
-        Ok(Self(mapping))
-    }
-
-    /// Takes the place of the shared mapping at `addresses`, and lets the process write to the parts `in_use`.
-    ///
-    /// # Safety
-    /// `addresses` map the segment from the view's offset on. The process has one thread, and neither calls this again
-    /// nor drops the view.
-    pub unsafe fn replace(&self, addresses: Range<usize>, in_use: [Range<usize>; 2]) -> io::Result<()> {
-        let (Mapping(page), start) = (&self.0, addresses.start as *mut _);
-        // SAFETY: the same bytes come back at the same addresses.
-        unsafe {
-            // Both mappings at once might exceed `ulimit -v`.
-            rustix::mm::munmap(start, addresses.len())?;
-            rustix::mm::mremap_fixed(page.start as *mut _, page.len(), addresses.len(), MremapFlags::MAYMOVE, start)?;
-            for part in in_use {
-                // A strict kernel may refuse the charge. A child that only calls `exec` must not fail for that.
-                let _ =
-                    rustix::mm::mprotect(part.start as *mut _, part.len(), MprotectFlags::READ | MprotectFlags::WRITE);
-            }
+        if self.1 == Kind::Whole {
+            // SAFETY: the mapping is ours, and whoever used it is gone.
+            let _ = unsafe { rustix::mm::munmap(self.0.start as *mut _, self.0.len()) };
         }
-        Ok(())
     }
 }
 
@@ -182,7 +207,7 @@ fn a_mapping_is_not_extended_over_another() {
     other.zero(start..start + HUGE_PAGE);
     assert!(start.is_multiple_of(HUGE_PAGE) && super::residency::is_full(start + HUGE_PAGE));
 
-    let mut empty = Mapping(start..start);
+    let mut empty = Mapping(start..start, Kind::Whole);
     assert!(!empty.extend(super::globals::new_segment().unwrap().as_fd(), HUGE_PAGE));
     assert!(empty.addresses().is_empty() && super::residency::is_full(start));
 }

@@ -83,7 +83,7 @@ pub unsafe fn open(space: &Space, placement: &Placement, cpu_atomics: bool) {
     let one_program = slots.iter().all(|&slot| space.programs.are_same(placement.me, placement.neighbours[slot]));
     let largest = space.image.variables.iter().max_by_key(|range| range.len());
     let variables = largest.filter(|_| space.layout.globals_shared && one_program);
-    for (i, range) in [Some(&space.heap_range()), variables].into_iter().flatten().enumerate() {
+    for (i, range) in [Some(&space.near_heap()), variables].into_iter().flatten().enumerate() {
         map.ranges[i] = (range.start, range.len() - MARGIN);
         let offset = space.offset(range.start, 1).expect("the range is symmetric");
         for (distances, &slot) in map.distances.iter_mut().zip(&slots) {

@@ -1,15 +1,17 @@
 //! Gives huge pages to memory that did not get them at the start: large variables, and blocks past the heap's cap.
-//! Only ranges whose small pages are all in use are promoted, so it commits nothing.
+//! Only ranges whose small pages are all in use are promoted, so it commits nothing, and only if they lie on one
+//! NUMA node, so it moves nothing.
 
 use rangemap::RangeSet;
 
-use super::HUGE_PAGE;
+use super::huge::Support;
 use super::mapping::collapse;
 use super::pages::{bytes, whole_pages};
 use super::residency::is_full;
 use super::space::Space;
+use super::{HUGE_PAGE, globals, numa};
 use crate::os::process::page_faults;
-use crate::tuning::{FAULTS_FOR_A_LOOK, MIN_LOOKS};
+use crate::tuning::{FAULTS_FOR_A_LOOK, MIN_LOOKS, PROMOTED_AT_ONCE};
 
 /// Sweeps the segment in order of offset, over as many runs as that takes.
 pub struct Promoter {
@@ -26,26 +28,29 @@ pub struct Promoter {
 impl Promoter {
     pub fn new(space: &'static Space) -> Self {
         let base = space.image.on_segment().start;
-        let shared = space.image.variables.iter().filter(|_| space.layout.globals_shared);
+        let shared = space.image.variables.iter().filter(|_| globals::segment().is_some());
         let pages = shared.map(whole_pages).filter(|pages| !pages.is_empty()).map(|pages| bytes(&pages));
         let variables = pages.map(|addresses| addresses.start - base..addresses.end - base).collect();
         Self { space, variables, faults: 0, position: 0, sweeps_due: 0 }
     }
 
-    /// Calls `pause` after each page, so that the caller can see to what is urgent.
+    /// Calls `pause` after each run of pages, so that the caller can see to what is urgent.
     pub fn run(&mut self, pause: impl Fn()) {
+        if !Support::get().can_collapse {
+            return;
+        }
         let before = std::mem::replace(&mut self.faults, page_faults());
         if self.faults != before {
             self.sweeps_due = if self.position == 0 { 1 } else { 2 };
         }
         let mut looks = MIN_LOOKS + (self.faults - before) / FAULTS_FOR_A_LOOK;
         while self.sweeps_due > 0 && looks > 0 {
-            let Some(offset) = self.next_small_page() else {
+            let Some(offset) = self.next_small_page(self.position) else {
                 (self.position, self.sweeps_due) = (0, self.sweeps_due - 1);
                 continue;
             };
-            if self.promote_if_full(offset) {
-                self.position = offset + HUGE_PAGE;
+            if let Some(end) = self.promote_from(offset) {
+                self.position = end;
             } else {
                 // What was never touched is skipped at once.
                 let next = offset + HUGE_PAGE;
@@ -56,29 +61,32 @@ impl Promoter {
         }
     }
 
-    fn next_small_page(&self) -> Option<usize> {
-        let (position, heap_offset) = (self.position, self.space.layout.heap_offset());
+    fn next_small_page(&self, position: usize) -> Option<usize> {
+        let heap_offset = self.space.layout.heap_offset();
         match self.variables.overlapping(position..usize::MAX).next() {
             Some(run) => Some(run.start.max(position)),
             None => Some(heap_offset + self.space.heap.lock().next_small_page(position.saturating_sub(heap_offset))?),
         }
     }
 
-    fn promote_if_full(&mut self, offset: usize) -> bool {
+    /// Promotes the pages from `offset` on that are ready for it, if there are any, and returns their end.
+    fn promote_from(&mut self, offset: usize) -> Option<usize> {
         let in_heap = offset.checked_sub(self.space.layout.heap_offset());
         let address = match in_heap {
             Some(offset) => self.space.heap_range().start + offset,
             None => self.space.image.on_segment().start + offset,
         };
-        if !is_full(address) {
-            return false;
-        }
+        let is_ready = |&step: &usize| {
+            let is_small = step == 0 || self.next_small_page(offset + step) == Some(offset + step);
+            is_small && is_full(address + step) && !numa::is_spread(address + step)
+        };
+        let len = (0..PROMOTED_AT_ONCE).map(|page| page * HUGE_PAGE).take_while(is_ready).last()? + HUGE_PAGE;
         if in_heap.is_some() {
-            self.space.heap.lock().promote(address);
+            self.space.heap.lock().promote(address..address + len);
         } else {
-            collapse(address);
-            self.variables.remove(offset..offset + HUGE_PAGE);
+            collapse(whole_pages(&(address..address + len)));
+            self.variables.remove(offset..offset + len);
         }
-        true
+        Some(offset + len)
     }
 }

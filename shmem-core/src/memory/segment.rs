@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use parking_lot::Mutex;
-use rustix::fs::{FallocateFlags, SeekFrom};
+use rustix::fs::{FallocateFlags, MemfdFlags, SeekFrom};
 use rustix::io::Errno;
 
 use super::HUGE_PAGE;
@@ -17,8 +17,8 @@ pub struct Descriptor {
     identity: (u64, u64),
 }
 
-/// The variables' move and each attempt to map the segment share one descriptor, which is never closed.
-static LAST_KEPT: Mutex<Option<&'static Descriptor>> = Mutex::new(None);
+/// The variables' move and each attempt to map a file share one descriptor, which is never closed.
+static KEPT: Mutex<Vec<&'static Descriptor>> = Mutex::new(Vec::new());
 
 fn identity(fd: BorrowedFd) -> io::Result<(u64, u64)> {
     let status = rustix::fs::fstat(fd)?;
@@ -28,12 +28,13 @@ fn identity(fd: BorrowedFd) -> io::Result<(u64, u64)> {
 impl Descriptor {
     /// A descriptor of this segment, which is opened only if none is kept already.
     pub fn kept_for(segment: BorrowedFd) -> io::Result<&'static Self> {
-        let (wanted, mut last) = (identity(segment)?, LAST_KEPT.lock());
-        if let Some(kept) = last.filter(|kept| kept.identity == wanted && kept.get().is_some()) {
+        let (wanted, mut all) = (identity(segment)?, KEPT.lock());
+        if let Some(kept) = all.iter().find(|kept| kept.identity == wanted && kept.get().is_some()) {
             return Ok(kept);
         }
         let fd = segment.try_clone_to_owned()?;
-        Ok(last.insert(Box::leak(Box::new(Self { fd, identity: wanted }))))
+        all.push(Box::leak(Box::new(Self { fd, identity: wanted })));
+        Ok(all[all.len() - 1])
     }
 
     /// The descriptor, unless the program has closed or replaced it.
@@ -60,7 +61,14 @@ impl Descriptor {
     }
 }
 
-/// Charges these bytes of a segment against the commit limit now, so that no later touch can fail.
+/// A file in hugetlbfs, to take the place of a segment's heap.
+pub fn new_pool() -> io::Result<OwnedFd> {
+    // A clone lies above the standard streams.
+    rustix::fs::memfd_create("ferrite-heap", MemfdFlags::CLOEXEC | MemfdFlags::HUGETLB | MemfdFlags::HUGE_2MB)?
+        .try_clone()
+}
+
+/// Charges these bytes of a segment against the commit limit or the pool now, so that no later touch can fail.
 pub fn commit(segment: BorrowedFd, offsets: Range<usize>) -> io::Result<()> {
     // A signal undoes the whole call, so a long one would never end under a profiler's timer.
     for start in offsets.clone().step_by(HUGE_PAGE) {

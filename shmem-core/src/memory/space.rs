@@ -5,7 +5,6 @@
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -14,18 +13,19 @@ use serde::{Deserialize, Serialize};
 
 use super::accumulator::Urgency;
 use super::arena::Arena;
+use super::backing::Backing;
 use super::control::Control;
+use super::fork::PrivateHeap;
 use super::image::{Image, holds};
-use super::limits::{self, Size};
-use super::mapping::{Mapping, PrivateView};
-use super::pages::Strict;
+use super::limits::Size;
 use super::program::Programs;
 use super::segment::Descriptor;
 use super::sizing::{Cause, Causes};
-use super::{HUGE_PAGE, globals};
+use super::views::{Sources, Views};
+use super::{HUGE_PAGE, globals, numa};
 use crate::data::buffer::Dst;
 use crate::data::pattern::Pattern;
-use crate::tuning::{BRIEFLY_KEPT_FREE_BYTES, FEW_NEIGHBOURS, MAX_HUGE_BYTES};
+use crate::tuning::{BRIEFLY_KEPT_FREE_BYTES, MAX_HUGE_BYTES};
 
 /// The parts of a segment, in order and in whole huge pages. The same on every PE.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -45,11 +45,6 @@ impl Layout {
     pub fn len(&self) -> usize {
         self.heap_offset() + self.heap
     }
-
-    /// Whether every PE of the job can load and store at all offsets of its neighbours.
-    pub fn is_all_shared(&self) -> bool {
-        self.globals_shared
-    }
 }
 
 pub struct Space {
@@ -63,16 +58,13 @@ pub struct Space {
     /// The offset of the copy of each range of `Image::relocated`, which is the same on PEs that run one program.
     constant_copies: Vec<usize>,
     /// For a forked child.
-    pub(super) private_heap: PrivateView,
+    pub(super) private_heap: PrivateHeap,
     variables_start: usize,
     /// Our scratch space and heap, at the same addresses on every PE. The arenas keep them mapped.
     own: Range<usize>,
-    _neighbours: Mapping,
-    /// Where each slot's offset 0 lies, or for our own slot would lie.
-    views: Vec<usize>,
-    _packed_controls: Option<Mapping>,
-    /// Where each slot's control block lies.
-    controls: Vec<usize>,
+    views: Views,
+    /// The offsets that neighbours do not map, to save addresses. Requests serve them.
+    far: Range<usize>,
     /// Each slot's `Image::skew`.
     skews: Vec<usize>,
     pub(crate) my_slot: usize,
@@ -81,39 +73,33 @@ pub struct Space {
 }
 
 impl Space {
-    /// Maps the heap at `heap_start`, and the neighbours' `segments` anywhere.
+    /// As `map_from`, with all of each segment mapped.
+    #[cfg(any(test, fuzzing))]
     pub fn map(layout: Layout, heap_start: usize, segments: &[impl AsFd], my_slot: usize) -> io::Result<Self> {
-        let own_segment = segments[my_slot].as_fd();
-        let mut mapping = Mapping::reserve(Some(heap_start - layout.scratch), layout.scratch + layout.heap)?;
-        let own = mapping.addresses();
-        mapping.fill(own.start, own.len(), own_segment, layout.globals)?;
-        let mut others: Vec<_> = segments.iter().map(AsFd::as_fd).collect();
-        others.remove(my_slot);
-        let (neighbours, first) = Mapping::side_by_side(&others, layout.len())?;
-        let mut views: Vec<_> = (0..others.len()).map(|index| first + index * layout.len()).collect();
-        views.insert(my_slot, own.start.wrapping_sub(layout.globals));
-        let mut controls: Vec<_> = views.iter().map(|view| view.wrapping_add(layout.globals)).collect();
-        let mut packed_controls = None;
-        if others.len() > FEW_NEIGHBOURS {
-            let len = size_of::<Control>().next_multiple_of(rustix::param::page_size());
-            let packed = packed_controls.insert(Mapping::packed(&others, layout.globals, len)?);
-            controls = packed.addresses().step_by(len).collect();
-            controls.insert(my_slot, own.start);
-        }
-        mapping.leave_out_of_core_dumps()?;
-        let mapping = Arc::new(mapping);
-        neighbours.leave_out_of_core_dumps()?;
+        let segments = segments.iter().map(AsFd::as_fd).collect();
+        Self::map_from(layout, heap_start, &Sources { segments, pools: Vec::new(), my_slot, far: 0..0 })
+    }
+
+    /// Maps the heap at `heap_start`, and the neighbours' segments anywhere.
+    pub fn map_from(layout: Layout, heap_start: usize, sources: &Sources) -> io::Result<Self> {
+        let (my_slot, far) = (sources.my_slot, &sources.far);
+        let (own_segment, pool) = (sources.segments[my_slot], sources.pools.get(my_slot).copied());
+        let views = Views::map(&layout, heap_start, sources)?;
+        let (mapping, own) = (views.own.clone(), views.own.addresses());
         rustix::fs::ftruncate(own_segment, layout.len() as u64)?;
-        let private_heap = PrivateView::new(own_segment, layout.heap_offset())?;
         let segment = Descriptor::kept_for(own_segment)?;
-        let strict = |offset| limits::is_strict().then_some(Strict { segment, offset });
+        let heap_file = match pool {
+            Some(pool) => {
+                rustix::fs::ftruncate(pool, layout.heap as u64)?;
+                (Descriptor::kept_for(pool)?, 0)
+            }
+            None => (segment, layout.heap_offset()),
+        };
+        let private_heap = PrivateHeap::new(heap_file, pool.is_some(), !far.is_empty())?;
+        let backing = Backing::new(&mapping, heap_start, heap_file, pool.is_some(), far);
         // Scratch is sized from the PE's share of the memory, whatever the heap's limit.
-        let heap = Arena::new(
-            mapping.clone(),
-            heap_start..own.end,
-            MAX_HUGE_BYTES.min(layout.scratch / 2),
-            strict(layout.heap_offset()),
-        );
+        let heap = Arena::new(mapping.clone(), heap_start..own.end, MAX_HUGE_BYTES.min(layout.scratch / 2), backing);
+        let backing = Backing::new(&mapping, own.start, (segment, layout.globals), false, &(0..0));
         let image = Image::of_executable().clone();
         let mut space = Self {
             layout,
@@ -125,16 +111,17 @@ impl Space {
             segment,
             constant_copies: Vec::new(),
             private_heap,
-            scratch: Arena::new(mapping, own.start..heap_start, 0, strict(layout.globals)).into(),
+            scratch: Arena::new(mapping, own.start..heap_start, 0, backing).into(),
             own,
-            _neighbours: neighbours,
-            _packed_controls: packed_controls,
-            controls,
-            skews: vec![0; views.len()],
+            far: layout.heap_offset() + far.start..layout.heap_offset() + far.end,
+            skews: vec![0; views.starts.len()],
             views,
             my_slot,
             heap: heap.into(),
         };
+        if globals::segment().is_some() {
+            space.image.variables.iter().cloned().for_each(numa::follow_policy);
+        }
         space.keep_scratch(size_of::<Control>(), align_of::<Control>())?;
         space.control(my_slot).skew.store(space.image.skew(), Relaxed);
         space.copy_relocated_constants(own_segment)?;
@@ -161,8 +148,10 @@ impl Space {
         let scratch = self.scratch.get_mut();
         match scratch.allocate(len, align, false) {
             Some(address) => Ok(address - self.own.start + self.layout.globals),
-            None if scratch.commit_refused => Err(io::Error::new(io::ErrorKind::QuotaExceeded, commit_refusal())),
-            None => Err(io::ErrorKind::OutOfMemory.into()),
+            None => Err(match scratch.take_refusal() {
+                Some(refusal) => io::Error::new(io::ErrorKind::QuotaExceeded, refusal.to_string()),
+                None => io::ErrorKind::OutOfMemory.into(),
+            }),
         }
     }
 
@@ -227,16 +216,32 @@ impl Space {
     /// Whether neighbours can load and store at this offset.
     #[inline]
     pub fn is_shared(&self, offset: usize) -> bool {
-        offset >= self.layout.globals || self.layout.globals_shared
+        if offset < self.layout.globals { self.layout.globals_shared } else { !self.far.contains(&offset) }
+    }
+
+    /// Whether neighbours can load and store all over each other's heaps. The same on every PE.
+    pub fn shares_whole_heap(&self) -> bool {
+        self.far.is_empty()
+    }
+
+    /// The addresses from the heap's start that neighbours map.
+    pub fn near_heap(&self) -> Range<usize> {
+        let heap = self.heap_range();
+        if self.far.is_empty() { heap } else { heap.start..heap.start + self.far.start - self.layout.heap_offset() }
+    }
+
+    /// Has this PE print a line when the heap first outgrows what neighbours map.
+    pub fn warn_of_far_blocks(&self) {
+        self.heap.lock().warn_of_far_blocks();
     }
 
     /// Where a slot's offset lies in this process. For another slot than ours, the offset must be shared.
     #[inline]
     pub fn address(&self, slot: usize, offset: usize) -> *mut u8 {
         let start = match offset < self.layout.globals {
-            false => self.views[slot],
+            false => self.views.starts[slot],
             true if slot == self.my_slot => self.variables_start,
-            true => self.views[slot] + self.skews[slot],
+            true => self.views.starts[slot] + self.skews[slot],
         };
         start.wrapping_add(offset) as *mut u8
     }
@@ -244,11 +249,7 @@ impl Space {
     #[inline]
     pub fn control(&self, slot: usize) -> &Control {
         // SAFETY: every segment's scratch space starts with a control block, which holds only atomics.
-        unsafe { &*(self.controls[slot] as *const Control) }
-    }
-
-    pub fn own_control(&self) -> &Control {
-        self.control(self.my_slot)
+        unsafe { &*(self.views.controls[slot] as *const Control) }
     }
 
     /// Runs `add` while no other accumulate changes the bytes that `pattern` reaches from a slot's `offset`.
@@ -280,16 +281,15 @@ impl Space {
         parts.chain(rest).find(|part| part.contains(&offset))
     }
 
-    /// Promises that the pages of these addresses are never given back or replaced, or withdraws the promise.
-    pub fn set_pinned(&self, addresses: Range<usize>, is_pinned: bool) {
-        self.heap.lock().set_pinned(addresses.clone(), is_pinned);
-        self.scratch.lock().set_pinned(addresses, is_pinned);
+    pub(super) fn arenas(&self) -> [&Mutex<Arena>; 2] {
+        [&self.heap, &self.scratch]
     }
 
     /// Gives back freed pages that have not been reused since the last call.
     pub fn trim_if_idle(&self) {
-        self.heap.lock().trim_if_idle();
-        self.scratch.lock().trim_if_idle();
+        for arena in self.arenas() {
+            arena.lock().trim_if_idle();
+        }
     }
 
     /// A block that neighbours and other hosts can reach, for the runtime's own use. Its bytes are arbitrary.
@@ -315,19 +315,10 @@ impl Space {
 
 fn shortage(arena: &Mutex<Arena>, size: usize, cause: Cause) -> String {
     let mut arena = arena.lock();
-    if std::mem::take(&mut arena.commit_refused) {
-        return commit_refusal();
+    if let Some(refusal) = arena.take_refusal() {
+        return refusal.to_string();
     }
     format!("the limit is {}, set by {cause}, with {} taken: {}", Size(size), Size(arena.taken()), cause.cure())
-}
-
-fn commit_refusal() -> String {
-    let (limit, room) = limits::commit_limit_and_room().unwrap_or_default();
-    format!(
-        "with vm.overcommit_memory=2, this host can spare only {} of its commit limit of {}: use less memory on each host, or have vm.overcommit_ratio raised",
-        Size(room),
-        Size(limit)
-    )
 }
 
 /// A block of scratch space, freed on drop.

@@ -127,7 +127,7 @@ impl Net {
         let direct = config.direct.unwrap_or(limits.hardware_rma) && limits.reads;
         asymmetric_fence::enable();
         let (pes, space) = (config.pes, config.handler.space);
-        let maps_whole_heaps = space.is_shared(space.layout.len() - 1);
+        let maps_whole_heaps = space.shares_whole_heap();
         let gateways = |wish| Gateways::new(config.placement, &space.layout, wish).filter(|_| maps_whole_heaps);
         // All PEs must come to one length, whatever their settings.
         let buffers = gateways(None).map_or(pes, |gateways| gateways.most_buffers());

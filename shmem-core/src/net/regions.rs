@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
@@ -12,6 +11,7 @@ use shmem_ofi::{Access, Buffer, Local, Port, Region, RmaAddress};
 
 use super::active_message::KeyReply;
 use super::engine::NETWORK;
+use crate::memory::pin::Pin;
 use crate::memory::space::Space;
 use crate::tuning::{CHUNK_LEN, PINNED_CHUNK_LEN};
 use crate::{fail, report};
@@ -38,13 +38,11 @@ impl Chunks {
     }
 }
 
-static HAS_EXPLAINED: AtomicBool = AtomicBool::new(false);
-
 struct Registration {
     region: Region,
     end: usize,
     /// Keeps the pages in place for a provider that pins them.
-    _pin: Option<()>,
+    _pin: Option<Pin>,
 }
 
 pub struct Regions {
@@ -65,7 +63,7 @@ impl Regions {
     fn register<T>(&self, port: &mut Port<T>, offsets: Range<usize>) -> Option<Result<Registration, shmem_ofi::Error>> {
         let Chunks { space, pins } = self.chunks;
         let start = space.checked(offsets.start, offsets.len())?;
-        let pin = pins.then(|| space.set_pinned(start.addr()..start.addr() + offsets.len(), true));
+        let pin = pins.then(|| space.pin(start.addr()..start.addr() + offsets.len()));
         // SAFETY: the segment stays mapped, and the pin keeps its pages in place until after the deregistration.
         let region = unsafe { port.register(start, offsets.len(), Access::Remote) };
         Some(region.map(|region| Registration { region, end: offsets.end, _pin: pin }))
@@ -78,7 +76,7 @@ impl Regions {
                 tracing::warn!(%error, ?chunk, "no RMA for this chunk");
                 // The PEs of a host have the same limit, so the first to meet it speaks for all. Relaxed: it guards
                 // nothing else.
-                if self.chunks.space.my_slot == 0 && !HAS_EXPLAINED.swap(true, Relaxed) {
+                if !self.chunks.space.control(0).host.has_explained_pins.swap(true, Relaxed) {
                     let line = format_args!("some memory is copied and not reached by RDMA, which is slower: {error}");
                     report(NETWORK, line);
                 }

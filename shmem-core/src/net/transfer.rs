@@ -256,7 +256,7 @@ impl Net {
     pub fn register_block(&self, offsets: Range<usize>) -> Option<RmaAddress> {
         // Buffers and chunks need locked memory too.
         let lockable = getrlimit(Resource::Memlock).current.map_or(usize::MAX, |limit| limit as usize / 2);
-        let budget = if self.limits.pins { self.chunks.space.layout.scratch.min(lockable) } else { usize::MAX };
+        let budget = if self.limits.pins { self.chunks.space.pin_budget().min(lockable) } else { usize::MAX };
         let mut engine = self.limits.hardware_rma.then(|| self.lock())?;
         let (port, regions) = engine.port_and_regions();
         regions.add_block(port, offsets, budget)

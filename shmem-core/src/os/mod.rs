@@ -9,6 +9,8 @@ pub(crate) mod dormancy;
 pub mod loader;
 pub(crate) mod loom_shim;
 #[expect(unsafe_code)]
+pub(crate) mod numa;
+#[expect(unsafe_code)]
 pub(crate) mod process;
 #[expect(unsafe_code)]
 pub mod signals;

@@ -90,13 +90,15 @@ pub fn count() -> Option<usize> {
     (rustix::fs::stat(c"/proc/self/task").ok()?.st_nlink as usize).checked_sub(2)
 }
 
-/// Whether all other threads wait on a futex with no time-out, as idle pools do. A signal cuts no such wait short.
+/// Whether all other threads but ours wait on a futex with no time-out, as idle pools do. A signal cuts no such wait short.
 pub fn others_are_idle() -> bool {
     let Ok(caller) = std::fs::read_link("/proc/thread-self") else { return false };
     let folders = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
     folders.filter(|folder| Some(&*folder.file_name()) != caller.file_name()).all(|folder| {
-        let call = std::fs::read_to_string(folder.path().join("syscall")).unwrap_or_default();
-        FutexCall::parse(&call).is_some_and(|call| !call.has_timeout)
+        let read = |file| std::fs::read_to_string(folder.path().join(file));
+        // A thread that has just ended has no name any more.
+        read("comm").ok().is_none_or(|name| name.starts_with(NAME_PREFIX))
+            || read("syscall").ok().and_then(|call| FutexCall::parse(&call)).is_some_and(|call| !call.has_timeout)
     })
 }
 

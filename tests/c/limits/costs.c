@@ -2,19 +2,70 @@
 #include "../cases.h"
 
 #include <shmemx.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
-static long madvise_calls, mincore_calls;
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
 
-/* These stand before the C library's functions, and count the calls of Ferrite. */
+static long madvise_calls, mincore_calls, collapses, collapsed_bytes, advised_bytes;
+
+/* These stand before the C library's functions, and count the calls of Ferrite. On any kernel a collapse succeeds. */
 int madvise(void *start, size_t length, int advice) {
     __atomic_fetch_add(&madvise_calls, 1, __ATOMIC_RELAXED);
+    if (advice == MADV_HUGEPAGE) __atomic_fetch_add(&advised_bytes, length, __ATOMIC_RELAXED);
+    if (advice == MADV_COLLAPSE) {
+        __atomic_fetch_add(&collapses, length > 0, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&collapsed_bytes, length, __ATOMIC_RELAXED);
+        return 0;
+    }
     return syscall(SYS_madvise, start, length, advice);
 }
 
 int mincore(void *start, size_t length, unsigned char *pages) {
     __atomic_fetch_add(&mincore_calls, 1, __ATOMIC_RELAXED);
     return syscall(SYS_mincore, start, length, pages);
+}
+
+static char large_variable[8 * MIB];
+
+static bool is_private(const void *address) {
+    char line[400], access[5] = "";
+    FILE *maps = fopen("/proc/self/maps", "r");
+    for (uintptr_t start = 0, end = 0; (uintptr_t)address >= end;)
+        CHECK(fgets(line, sizeof line, maps) && sscanf(line, "%lx-%lx %4s", &start, &end, access) == 3);
+    fclose(maps);
+    return access[3] == 'p';
+}
+
+/* The argument is "collapse", "advice" or "none". Private memory would get huge pages unasked. */
+SCENARIO(huge_pages_come_by) {
+    bool by_collapse = strcmp(argument, "collapse") == 0, by_advice = strcmp(argument, "advice") == 0;
+    large_variable[MIB] = 5;
+    start();
+    CHECK_EQUAL(advised_bytes >= (long)sizeof large_variable, by_advice);
+    /* With no neighbour to share them with, the variables go where they get huge pages. */
+    bool is_alone = shmem_team_n_pes(SHMEM_TEAM_SHARED) == 1;
+    CHECK_EQUAL(is_private(&large_variable[4 * MIB]), is_alone && !by_collapse && !by_advice);
+    CHECK_EQUAL(shmem_char_g(&large_variable[MIB], right), 5);
+
+    long before = advised_bytes;
+    char *block = shmem_malloc(32 * MIB);
+    CHECK_EQUAL(advised_bytes - before, by_advice ? 32 * MIB : 0);
+    CHECK_EQUAL(collapses, by_collapse);
+    CHECK_EQUAL(collapsed_bytes, by_collapse ? 32 * MIB : 0);
+    /* A small page would keep a huge one from coming later. */
+    CHECK_EQUAL(resident_bytes(block, 32 * MIB) > 0, by_collapse || by_advice);
+    shmem_finalize();
+}
+
+SCENARIO(variables_are_private) {
+    large_variable[MIB] = 5;
+    start();
+    CHECK(is_private(large_variable + MIB) && !shmem_ptr(large_variable, right));
+    CHECK_EQUAL(shmem_char_g(&large_variable[MIB], right), 5);
+    shmem_finalize();
 }
 
 enum { ARRAYS = 12 };

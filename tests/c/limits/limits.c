@@ -70,3 +70,10 @@ SCENARIO(an_alignment_is_impossible) {
     CHECK(!shmem_align((size_t)1 << 60, 8) && shmem_align(4 * MIB, 8));
     shmem_finalize();
 }
+
+/* Pages of hugetlbfs are taken when they are allocated, so a lack of them is no SIGBUS. */
+SCENARIO(the_pool_runs_out) {
+    start();
+    for (char *block; (block = shmem_malloc(64 * MIB));) shmem_char_p(block + 63 * MIB, 1, right);
+    shmem_finalize();
+}
