@@ -135,7 +135,8 @@ pub const IDLE_RAIL_POLLS: usize = 16;
 /// At most so many endpoints serve the private contexts of a PE's threads. Each takes queues of the adapter, and on
 /// some networks a connection to every peer that it reaches.
 pub const MAX_THREAD_LANES: usize = 16;
-/// A thread polls its own endpoint so often, which is several round trips, before it joins the common wait.
+/// A thread polls its own endpoint, or for a solo operation, so often before it joins the common wait. That is several
+/// round trips.
 pub const LANE_POLLS: u32 = 1024;
 
 // The network: sizes and flow control.

@@ -243,24 +243,31 @@ impl Endpoint {
             count @ 0.. => {
                 let has_starts = self.objects.may_share_receives;
                 let stride = if has_starts { size_of::<fi_cq_data_entry>() } else { size_of::<fi_cq_msg_entry>() };
-                // SAFETY: the provider filled this many, and a field is read only where the format has it.
-                completions.extend((0..count as usize).map(|index| unsafe {
-                    let entry = first.byte_add(index * stride);
-                    Completion {
-                        context: (*entry).op_context.cast(),
-                        // A completion may do no more than release a buffer.
-                        len: if (*entry).flags == FI_MULTI_RECV { 0 } else { (*entry).len },
-                        start: if has_starts { (*entry).buf.cast() } else { std::ptr::null_mut() },
-                        releases_buffer: (*entry).flags & FI_MULTI_RECV != 0,
-                        error: None,
-                    }
-                }));
+                // SAFETY: the provider filled this many.
+                completions.extend((0..count as usize).map(|index| unsafe { self.completion_of(first.byte_add(index * stride)) }));
             }
             code if code == -FI_EAGAIN => {}
             code if code == -(FI_EAVAIL as i32) => completions.extend(self.read_failure()?),
             code => self.check("fi_cq_read", code)?,
         }
         Ok(())
+    }
+
+    /// # Safety
+    /// The provider has filled the entry, in the queue's format.
+    #[inline]
+    pub(super) unsafe fn completion_of(&self, entry: *const fi_cq_data_entry) -> Completion {
+        // SAFETY: the caller's promise, and a field is read only where the format has it.
+        unsafe {
+            Completion {
+                context: (*entry).op_context.cast(),
+                // A completion may do no more than release a buffer.
+                len: if (*entry).flags == FI_MULTI_RECV { 0 } else { (*entry).len },
+                start: if self.objects.may_share_receives { (*entry).buf.cast() } else { std::ptr::null_mut() },
+                releases_buffer: (*entry).flags & FI_MULTI_RECV != 0,
+                error: None,
+            }
+        }
     }
 
     #[cold]

@@ -16,6 +16,7 @@ use super::pacing::QuietGuess;
 use super::producer_lock::ThreadName;
 use super::protocol::{Arrival, Connection, Header};
 use super::regions::Regions;
+use super::solo::Solo;
 use super::transfer::Transfer;
 use super::{Config, Receipt};
 use crate::os::threads;
@@ -42,6 +43,7 @@ pub struct Engine {
     message_len: usize,
     regions: Regions,
     lanes: &'static Lanes,
+    pub solo: Solo,
     /// In the order of first use, which is how the port numbers them.
     peers: Vec<Peer>,
     /// For each PE, 0 or one more than its index in `peers`.
@@ -80,6 +82,7 @@ impl Engine {
             message_len,
             regions,
             lanes,
+            solo: Solo::default(),
             peers: Vec::new(),
             peer_numbers: vec![0; config.pes],
             config,

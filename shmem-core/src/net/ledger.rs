@@ -22,7 +22,12 @@ pub struct Ledger {
     /// Whether RMA has started that no quiet has seen complete. `close` releases and `is_open` acquires, for a quiet
     /// that another thread completed.
     is_open: AtomicBool,
-    /// Whether some of that is a write that a message could overtake, and whether a message may have to wait for some
+    /// Whether the engine has a solo put of this context, which is in no account. It changes under the engine's lock, and
+    /// is ordered as `is_open` is. A put that is handed over sets that before it clears this.
+    has_solo: AtomicBool,
+    /// Whether the context's operations may go solo. Relaxed: the engine's lock orders the shortcuts.
+    has_shortcuts: AtomicBool,
+    /// Whether some RMA is a write that a message could overtake, and whether a message may have to wait for some
     /// of it. Relaxed: a thread's own operations and fences are the ones that bind it.
     has_loose_writes: AtomicBool,
     holds_messages: AtomicBool,
@@ -106,6 +111,11 @@ impl Account {
         !self.writes.is_zero() || self.lacks_proof()
     }
 
+    /// That of the last `address`.
+    pub fn window(&self) -> &Window {
+        &self.window.0
+    }
+
     /// Where RMA reaches `len` bytes of the PE, if one known key covers them. It seldom takes a lock.
     #[inline]
     pub fn address(&mut self, net: &Net, pe: usize, offset: usize, len: usize) -> Option<RmaAddress> {
@@ -125,6 +135,8 @@ impl Ledger {
             keeps_order: false,
             is_shared: sharing.is_shared(),
             is_open: false.into(),
+            has_solo: false.into(),
+            has_shortcuts: false.into(),
             has_loose_writes: false.into(),
             holds_messages: false.into(),
             // An account's first burst is number 0, which is so over already.
@@ -195,9 +207,28 @@ impl Ledger {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_open(&self) -> bool {
-        self.is_open.load(Acquire)
+        self.has_solo() || self.is_open.load(Acquire)
+    }
+
+    #[inline(always)]
+    pub fn has_solo(&self) -> bool {
+        self.has_solo.load(Acquire)
+    }
+
+    #[inline(always)]
+    pub(super) fn set_solo(&self, has_solo: bool) {
+        self.has_solo.store(has_solo, Release);
+    }
+
+    #[inline(always)]
+    pub fn has_shortcuts(&self) -> bool {
+        self.has_shortcuts.load(Relaxed)
+    }
+
+    pub fn note_shortcut(&self) {
+        self.has_shortcuts.store(true, Relaxed);
     }
 
     #[inline]

@@ -43,6 +43,8 @@ mod routes;
 #[expect(unsafe_code)]
 pub mod section;
 mod segments;
+#[expect(unsafe_code)]
+pub mod solo;
 mod stream;
 #[expect(unsafe_code)]
 mod transfer;

@@ -72,6 +72,18 @@ impl Progress {
         })
     }
 
+    /// Whether a thread wants the engine's lock in order to send.
+    #[inline(always)]
+    pub(super) fn has_senders(&self) -> bool {
+        self.senders.load(Relaxed) > 0
+    }
+
+    /// Notes that a poll of the program's has found something. The caller has the engine's lock.
+    #[inline(always)]
+    pub(super) fn note_traffic(&self) {
+        self.busy_polls.store(self.busy_polls.load(Relaxed) + 1, Relaxed);
+    }
+
     /// Sleeps until the bell, the time-out or one of at most two `sources`, and returns whether it was a source.
     fn sleep(&self, sources: &[BorrowedFd], timeout: Duration) -> bool {
         let mut fds = [0; 3].map(|_| PollFd::new(&self.bell, PollFlags::IN));
@@ -119,6 +131,12 @@ impl Net {
         }
     }
 
+    #[cold]
+    pub(super) fn poll_and_unlock(&self, mut engine: MutexGuard<Engine>) {
+        engine.poll();
+        self.unlock(engine);
+    }
+
     /// Handles what has arrived, unless another thread is at it. Returns whether there was anything.
     pub fn poll(&self) -> bool {
         self.poll_in(None)
@@ -134,13 +152,13 @@ impl Net {
         /// After this many idle polls, or 4 busy ones, the alarm may be near.
         const LOOK_EVERY: u64 = 64;
         let progress = &self.progress;
-        if progress.senders.load(Relaxed) > 0 {
+        if progress.has_senders() {
             return false;
         }
         let Some(mut engine) = self.engine.try_lock() else { return false };
         let is_busy = engine.poll();
         if is_busy {
-            progress.busy_polls.store(progress.busy_polls.load(Relaxed) + 1, Relaxed);
+            progress.note_traffic();
         }
         // A waiter's idle polls count too, as RMA leaves its target no completion.
         let weight = if is_busy { LOOK_EVERY / 4 } else { wait.is_some().into() };

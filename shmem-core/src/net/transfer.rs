@@ -70,7 +70,7 @@ unsafe impl Send for Fetch {}
 
 impl Transfer {
     #[inline]
-    fn new(counter: &Counter, read: usize) -> Self {
+    pub(super) fn new(counter: &Counter, read: usize) -> Self {
         counter.count_up();
         Self { counter: counter.clone(), read, atomic: None }
     }
@@ -271,6 +271,7 @@ impl Net {
         let remove = |port: &mut _, regions: &mut Regions| unsafe { regions.remove(port, offsets, chunks_too) };
         self.lanes.iter().for_each(|lane| lane.with_regions(remove));
         let mut engine = self.lock();
+        engine.solo.forget_shortcuts();
         let (port, regions) = engine.port_and_regions();
         remove(port, regions);
     }

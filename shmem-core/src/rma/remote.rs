@@ -3,7 +3,7 @@
 //! | Operation | Route |
 //! |---|---|
 //! | A long put or get | RMA, in `long` |
-//! | A small one that is alone, where the adapter carries out RMA | RMA, in `lone` |
+//! | A small one that is alone, where the adapter carries out RMA | RMA, in `lone`, or in `solo` if nothing else is open |
 //! | Anything else | An active message, in `messages` |
 //!
 //! `completion` keeps the routes in order, and completes them.
@@ -13,6 +13,7 @@ mod completion;
 mod lone;
 mod long;
 mod messages;
+pub mod solo;
 
 use self::completion::{Next, Way};
 use crate::Routine;

@@ -49,10 +49,12 @@ impl Ctx<'_> {
         #[inline(never)]
         unsafe fn general<T: Copy>(source: *const T, pe: i32, ctx: Ctx, routine: Routine) -> T {
             let mut value = MaybeUninit::<T>::uninit();
-            let dest = value.as_mut_ptr().cast();
+            let (dest, len) = (value.as_mut_ptr().cast(), size_of::<T>());
             // SAFETY: the get fills the value.
             unsafe {
-                get_general(dest, source.cast(), size_of::<T>(), pe, ctx, routine, Return::Blocking);
+                if !ctx.soloist().is_some_and(|soloist| soloist.try_get(dest, source.addr(), len, ctx.world_pe(pe))) {
+                    get_located(dest, source.cast(), len, pe, ctx, routine, Return::Blocking);
+                }
                 value.assume_init()
             }
         }
@@ -69,6 +71,12 @@ impl Ctx<'_> {
 
     #[inline(always)]
     unsafe fn put_located(self, routine: Routine, dest: *mut u8, source: *const u8, len: usize, pe: i32, when: Return) {
+        if let Some(soloist) = self.soloist()
+            // SAFETY: the caller vouches for the source.
+            && soloist.try_put(dest.addr(), unsafe { std::slice::from_raw_parts(source, len) }, self.world_pe(pe))
+        {
+            return;
+        }
         if self.is_taken(routine, &Transfer::contiguous(Action::Put, dest, source, len, pe), when.into(), None) {
             return;
         }
@@ -185,6 +193,17 @@ unsafe fn put_general(dest: *mut u8, source: *const u8, len: usize, pe: i32, ctx
 
 #[inline(never)]
 unsafe fn get_general(dest: *mut u8, source: *const u8, len: usize, pe: i32, ctx: Ctx, routine: Routine, when: Return) {
+    let soloist = ctx.soloist().filter(|_| when == Return::Blocking);
+    // SAFETY: the caller vouches for the destination.
+    unsafe {
+        if !soloist.is_some_and(|soloist| soloist.try_get(dest, source.addr(), len, ctx.world_pe(pe))) {
+            get_located(dest, source, len, pe, ctx, routine, when);
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn get_located(dest: *mut u8, source: *const u8, len: usize, pe: i32, ctx: Ctx, routine: Routine, when: Return) {
     if len == 0 {
         return nothing_to_move(routine);
     }

@@ -3,6 +3,7 @@
 //! Operations for one peer reach the provider in the order of the calls. Once the port has seen its busiest moment, an
 //! operation allocates nothing, unless it is so long that it is copied in pieces.
 
+mod express;
 mod inbox;
 mod private;
 mod queue;
@@ -14,6 +15,7 @@ use std::collections::VecDeque;
 use std::mem::{ManuallyDrop, replace};
 use std::os::fd::BorrowedFd;
 
+use self::express::Express;
 use self::inbox::Inbox;
 pub use self::inbox::Incoming;
 use self::private::{Memory, Token};
@@ -73,6 +75,7 @@ pub struct Port<T> {
     has_lent_fd: Cell<bool>,
     pool: Pool,
     inbox: Inbox,
+    express: Express<T>,
     peers: Vec<Peer<T>>,
     /// The peers that have a backlog.
     stalled: VecDeque<usize>,
@@ -110,8 +113,10 @@ impl<T> Port<T> {
     }
 
     fn with_inbox(mut endpoint: Endpoint, buffer_len: usize, inbox: Inbox) -> Result<Self, Error> {
+        let mut pool = Pool::new(&mut endpoint, buffer_len)?;
         Ok(Self {
-            pool: Pool::new(&mut endpoint, buffer_len)?,
+            express: Express::new(&mut pool, &mut endpoint)?,
+            pool,
             transmit_room: endpoint.limits().transmit_depth,
             endpoint: ManuallyDrop::new(endpoint),
             has_lent_fd: Cell::new(false),
@@ -277,7 +282,10 @@ impl<T> Port<T> {
     /// Makes progress, and returns whether anything completed. Then call `next_event` until it has none, and `resume`.
     #[inline]
     pub fn poll(&mut self) -> bool {
-        assert!(self.completions.is_empty());
+        if !self.completions.is_empty() {
+            // `await_express` has come across it.
+            return true;
+        }
         if let Err(error) = self.endpoint.poll(&mut self.completions) {
             self.fail(None, error);
         }
@@ -323,7 +331,11 @@ impl<T> Port<T> {
 
     /// Ends an operation that is no receive. If that ends an RMA operation, returns its peer and token.
     #[inline]
-    fn complete(&mut self, Completion { context, error, .. }: Completion) -> Option<(usize, T)> {
+    fn complete(&mut self, completion: Completion) -> Option<(usize, T)> {
+        if self.express.has(completion.context) {
+            return self.complete_express(completion);
+        }
+        let Completion { context, error, .. } = completion;
         if context.is_null() {
             return None;
         }

@@ -121,6 +121,56 @@ CASE(pe_quiet_completes_fetches_and_counts_within_the_team) {
     CHECK(got == right && fetched == right);
 }
 
+static long lone_words[2], *lone_block;
+
+/* Writes one word in several ways, mostly with nothing else open, and reads it back. */
+static void write_alone(int thread) {
+    long *word = thread == 0 ? lone_block : &lone_words[thread - 1];
+    for (long value = 1; value <= rounds(2000); value++) {
+        uint64_t choice = mix(value, thread);
+        if (choice % 8 == 0) shmem_long_atomic_set(word, value, right);
+        else shmem_long_p(word, value, right);
+        int next = choice / 8 % 4;
+        if (next == 0) shmem_fence();
+        else if (next == 1) shmem_pe_quiet(&right, 1);
+        else shmem_quiet();
+        if (next != 0) CHECK_EQUAL(shmem_long_g(word, right), value);
+    }
+    shmem_quiet();
+}
+
+CASE(lone_operations_keep_their_order) {
+    lone_block = symmetric(sizeof *lone_block);
+    write_alone(0);
+    in_threads(3, write_alone);
+}
+
+/* Where a large block is registered whole, no key of a freed block may be used again. */
+CASE(large_blocks_come_and_go) {
+    shmem_ctx_t ctx;
+    CHECK_EQUAL(shmem_ctx_create(0, &ctx), 0);
+    for (long round = 1; round <= 3; round++) {
+        size_t count = (16 + round) * MIB / sizeof(long);
+        long *block = shmem_malloc(count * sizeof *block), *last = &block[count - 1];
+        for (int step = 0; step < 2; step++) {
+            for (long value = 1; value <= 3; value++) {
+                shmem_long_p(last, round * value, right);
+                shmem_quiet();
+                CHECK_EQUAL(shmem_long_g(last, right), round * value);
+            }
+            if (step == 1) break;
+            count = round == 2 ? count / 2 : count + MIB / sizeof(long);
+            block = shmem_realloc(block, count * sizeof *block), last = &block[count - 1];
+        }
+        /* This put is seen to arrive, and is completed only after the free. */
+        shmem_ctx_long_p(ctx, last, -round, right);
+        shmem_long_wait_until(last, SHMEM_CMP_EQ, -round);
+        shmem_free(block);
+        shmem_ctx_quiet(ctx);
+    }
+    shmem_ctx_destroy(ctx);
+}
+
 CASE(words_arrive_whole) {
     long *word = symmetric(sizeof *word), last = 0x0101010101010101;
     for (int i = 0; i < rounds(50000); i++) {

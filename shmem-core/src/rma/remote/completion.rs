@@ -162,8 +162,8 @@ impl Remote<'_> {
     /// Waits for all that the operation must follow and could overtake.
     #[inline(never)]
     pub(super) fn make_way(self, net: &Net, next: &Next) {
-        let (ledger, fences) = (&self.stream.rma, self.stream.fences());
-        let (writes, reads, messages) = ledger.with(net, self.pe, |account| {
+        let fences = self.stream.fences();
+        let (writes, reads, messages) = self.with_account(net, |account| {
             let messages = next.way != Way::Message && self.would_overtake_messages(net, account, next);
             (self.would_overtake_writes(net, account, next), self.would_overtake_reads(account, next), messages)
         });
@@ -172,11 +172,11 @@ impl Remote<'_> {
             if messages {
                 awaited.receipts.extend(self.stream.receipt(net, self.pe));
             }
-            ledger.with(net, self.pe, |account| awaited.add(net, self.pe, account, writes, reads));
+            self.with_account(net, |account| awaited.add(net, self.pe, account, writes, reads));
             awaited.wait(self.runtime);
         }
         if messages {
-            ledger.with(net, self.pe, |account| account.messages_clear_at = fences);
+            self.with_account(net, |account| account.messages_clear_at = fences);
         }
     }
 
@@ -246,7 +246,7 @@ impl Remote<'_> {
             }
             account.quiet_guess.guess()
         };
-        net.delivery() == Delivery::Ordered && !self.stream.rma.with(net, self.pe, expects_quiet)
+        net.delivery() == Delivery::Ordered && !self.with_account(net, expects_quiet)
     }
 
     /// Sees to it that the next quiet proves the writes just started, which `writes` counts.
@@ -255,7 +255,7 @@ impl Remote<'_> {
             wait::progress_until(self.runtime, writes.drain());
         }
         if went_ahead || proving(net) == Proving::Request {
-            self.stream.rma.with(net, self.pe, |account| {
+            self.with_account(net, |account| {
                 account.proof = Proof::Request(net.next_request(self.pe, went_ahead));
                 self.stream.rma.open(!self.follows_writes(net, account, Way::Message));
             });
@@ -269,7 +269,7 @@ impl Remote<'_> {
         match proving(net) {
             Proving::Completion => {}
             Proving::Read => {
-                self.stream.rma.with(net, self.pe, |account| read_behind(net, self.pe, account, Some(writes)))
+                self.with_account(net, |account| read_behind(net, self.pe, account, Some(writes)))
             }
             Proving::Request => Self::quiet_pes(self.runtime, self.stream, [self.pe]),
         }
@@ -358,6 +358,7 @@ impl Remote<'_> {
 impl Remote<'_> {
     #[inline]
     pub fn fence(runtime: &Runtime, stream: &Stream) {
+        Self::book_solo(runtime, stream);
         stream.count_fence();
         stream.rma.note_fence();
         if runtime.provider_atomics
@@ -373,6 +374,14 @@ impl Remote<'_> {
     #[inline(never)]
     pub fn quiet(runtime: &Runtime, stream: &Stream) {
         let Some(net) = &runtime.net else { return };
+        if !(stream.rma.has_solo() && Self::quiet_solo(runtime, net, stream)) {
+            Self::quiet_in_general(runtime, net, stream);
+        }
+    }
+
+    #[inline(never)]
+    fn quiet_in_general(runtime: &Runtime, net: &Net, stream: &Stream) {
+        Self::book_solo(runtime, stream);
         let has_messages = stream.has_messages();
         let receipts = if has_messages { stream.receipts(net) } else { Vec::new() };
         if stream.rma.is_open() {
@@ -389,6 +398,7 @@ impl Remote<'_> {
     #[inline(never)]
     pub fn quiet_pes(runtime: &Runtime, stream: &Stream, pes: impl IntoIterator<Item = usize>) {
         let Some(net) = &runtime.net else { return };
+        Self::book_solo(runtime, stream);
         let (mut awaited, has_messages, is_open) = (Awaited::default(), stream.has_messages(), stream.rma.is_open());
         for pe in pes {
             if has_messages {

@@ -1,4 +1,4 @@
-//! The short path: a small put or get that goes by RMA, so that its target's CPU has nothing to do.
+//! A small put or get that goes by RMA, so that its target's CPU has nothing to do.
 //!
 //! A *burst* is what a context does between two waits. Its first small operation for each PE goes this way, and so does
 //! one more that a fence has put behind it, which is likely to be a flag. The rest go in batches. Nothing here
@@ -80,15 +80,17 @@ impl Remote<'_> {
     pub(super) unsafe fn try_put_alone(self, net: &Net, offset: usize, source: *const u8, len: usize) -> bool {
         // SAFETY: the caller vouches for the source.
         let data = unsafe { std::slice::from_raw_parts(source, len) };
-        let outcome = self.stream.rma.with(
-            net,
-            self.pe,
+        let outcome = self.with_account(net,
             #[inline(always)]
             |account| {
                 if !(self.is_alone(net, &mut account.burst) && proves_writes(net)) {
                     return Outcome::Batched;
                 }
+                let was_quiet = self.stream.is_quiet();
                 let outcome = self.write_small(net, account, offset, data, false);
+                if was_quiet && matches!(outcome, Outcome::Started) {
+                    self.make_shortcut(net, account, offset);
+                }
                 account.burst.is_batched = matches!(outcome, Outcome::Batched);
                 outcome
             },
@@ -102,7 +104,7 @@ impl Remote<'_> {
 
     /// Writes a flag straight behind all that the context has for the PE, unless it would have to wait for that.
     pub(super) fn try_write_flag(self, net: &Net, offset: usize, flag: &[u8]) -> bool {
-        let outcome = self.stream.rma.with(net, self.pe, |account| self.write_small(net, account, offset, flag, true));
+        let outcome = self.with_account(net, |account| self.write_small(net, account, offset, flag, true));
         matches!(outcome, Outcome::Started)
     }
 
@@ -118,9 +120,7 @@ impl Remote<'_> {
     ) -> bool {
         let (is_awaited, next) =
             (when == Return::Blocking, Next { way: Way::Read, offsets: offset..offset + len, is_flag: false });
-        let outcome = self.stream.rma.with(
-            net,
-            self.pe,
+        let outcome = self.with_account(net,
             #[inline(always)]
             |account| {
                 if !(is_awaited || self.is_alone(net, &mut account.burst)) {
@@ -134,6 +134,9 @@ impl Remote<'_> {
                     }
                 };
                 let own = if is_awaited {
+                    if self.stream.is_quiet() && proves_writes(net) {
+                        self.make_shortcut(net, account, offset);
+                    }
                     Some(account.awaited.borrow_or_new())
                 } else {
                     self.book_read(account, next.offsets.clone());

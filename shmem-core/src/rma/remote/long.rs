@@ -46,7 +46,7 @@ impl<'a> Operation<'a> {
             _ => Way::Loose,
         };
         remote.make_way(net, &Next { way, offsets, is_flag: false });
-        let (counter, lane) = remote.stream.rma.with(net, remote.pe, |account| {
+        let (counter, lane) = remote.with_account(net, |account| {
             let whole = if direction == Direction::Read { &account.reads } else { &account.writes };
             (if own_counter { whole.part() } else { whole.clone() }, account.lane)
         });
@@ -113,7 +113,7 @@ impl<'a> Operation<'a> {
             if !self.is_booked {
                 return start();
             }
-            remote.stream.rma.with(net, remote.pe, |account| {
+            remote.with_account(net, |account| {
                 if is_write {
                     remote.book_write(net, account, offset..offset + len, rail.is_some() || is_atomic);
                 } else {
