@@ -234,3 +234,40 @@ fn loading_leaves_signals_alone() {
     };
     assert_eq!(handler, libc::SIG_DFL);
 }
+
+/// A provider in its fork-safe mode gives the advice that this test gives.
+#[test]
+fn a_forked_child_keeps_pinned_symmetric_memory() {
+    let mut endpoint = Endpoint::open(&loopback(false)[0], 1).unwrap();
+    let mut memory = memmap2::MmapMut::map_anon(MEMORY).unwrap();
+    memory.advise(memmap2::Advice::DontFork).unwrap();
+    let start = memory.as_mut_ptr();
+    let is_withheld = || {
+        let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+        let holds_start = |line: &str| {
+            let bounds = line.split(['-', ' ']).map_while(|word| usize::from_str_radix(word, 16).ok());
+            matches!(bounds.collect::<Vec<_>>()[..], [low, high] if (low..high).contains(&start.addr()))
+        };
+        let flags = maps.lines().skip_while(|line| !holds_start(line)).find(|line| line.starts_with("VmFlags"));
+        flags.unwrap().contains(" dc")
+    };
+    assert!(is_withheld());
+    // SAFETY: the endpoint owns these attributes, and the region is closed before the memory is unmapped.
+    unsafe {
+        (*endpoint.objects.info().domain_attr).mr_mode |= libfabric_sys::FI_MR_ALLOCATED;
+        let region = endpoint.register(start, MEMORY, Access::Remote).unwrap();
+        assert!(!is_withheld());
+        endpoint.deregister(region);
+    }
+}
+
+#[test]
+fn efa_direct_is_named_by_its_fabric() {
+    let on = |provider: &str, fabric: &str| Interface {
+        provider: provider.into(),
+        fabric: fabric.into(),
+        ..Default::default()
+    };
+    assert!(on("efa", "efa-direct").is_named("efa-direct") && on("efa", "efa-direct").is_named("efa"));
+    assert!(!on("efa", "efa").is_named("efa-direct") && !on("psm3", "TCP-10.0.0.0/8").is_named("tcp"));
+}

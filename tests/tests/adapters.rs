@@ -134,3 +134,26 @@ fn a_providers_variable_gets_a_default_unless_the_user_has_set_it() {
         assert!(!outcome.exits_with(0).stderr.contains("FI_CXI_RX_MATCH_MODE"), "{outcome}");
     }
 }
+
+#[test]
+fn long_transfers_are_right_over_rails_on_separate_subnets() {
+    let job = on("verbs", 3, Job::new(suite(), Layout::Split(3, "2,1"))).env("STRICT_FABRIC_SUBNETS", "1");
+    job.args(["all_sizes", "ordering"]).scale((1 << 20) + 40, 5).run().passes();
+}
+
+#[test]
+fn a_private_buffer_that_the_adapter_cannot_pin_is_copied() {
+    for provider in ["cxi", "efa"] {
+        let job = on(provider, 1, Job::new(suite(), Layout::PAIR)).env("STRICT_FABRIC_NO_IMPLICIT_PINS", "1");
+        let outcome = job.arg("transfers").scale((1 << 20) + 40, 2).env("SHMEM_DEBUG", "1").run();
+        outcome.exits_with(0).complains(&["a local buffer that the provider refuses is copied"]);
+    }
+}
+
+#[test]
+fn three_receives_take_a_flood_on_cxi() {
+    let job = on("cxi", 1, Job::new(suite(), Layout::Split(3, "1,1,1"))).args(["flood_from_all_to_all", "200000"]);
+    let outcome = job.env("STRICT_FABRIC_COUNTS", "1").run();
+    let counts = outcome.exits_with(0).stderr.split_whitespace().filter(|word| word.starts_with("receives="));
+    assert!(counts.eq(["receives=3"; 3]), "{outcome}");
+}
