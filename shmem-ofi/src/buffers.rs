@@ -60,7 +60,8 @@ impl DerefMut for Buffer {
 pub fn slab(endpoint: &mut Endpoint, count: usize, len: usize) -> Result<impl Iterator<Item = Buffer> + use<>, Error> {
     let mut map = memmap2::MmapMut::map_anon(count * len).map_err(|error| Error(format!("mmap: {error}")))?;
     let (start, mut descriptor) = (map.as_mut_ptr(), std::ptr::null_mut());
-    if endpoint.limits().takes_descriptors {
+    // A provider that pins by itself then finds these pinned already, when it can pin no more.
+    if endpoint.limits().takes_descriptors || endpoint.limits().pins {
         // SAFETY: it stays mapped if this succeeds.
         descriptor = unsafe { endpoint.register(start, count * len, Access::Local) }?.descriptor();
     }
