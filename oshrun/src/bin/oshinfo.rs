@@ -31,6 +31,8 @@ fn describe(page: &mut String, settings: Option<&Settings>) -> fmt::Result {
     writeln!(page, "{VENDOR} {}, OpenSHMEM 1.6\n\nSettings", env!("CARGO_PKG_VERSION"))?;
     settings::describe().lines().try_for_each(|line| writeln!(page, "  {line}"))?;
     let chosen = settings.map(|settings| networks(page, settings)).transpose()?.flatten();
+    writeln!(page, "\nHuge pages")?;
+    shmem_core::describe_huge_pages().lines().try_for_each(|line| writeln!(page, "  {line}"))?;
     limits(page, chosen.is_some_and(|chosen| chosen.is_hardware()))
 }
 
@@ -131,7 +133,12 @@ fn limits(page: &mut String, pins_memory: bool) -> fmt::Result {
             locked,
             "RDMA pins memory, and what it cannot pin is copied",
         ),
-        ("address space (ulimit -v)", Resource::RLIMIT_AS, 3 * memory, "the default heap shrinks to fit"),
+        (
+            "address space (ulimit -v)",
+            Resource::RLIMIT_AS,
+            3 * memory,
+            "neighbours map only part of each other's heaps, and reach the rest slowly",
+        ),
         ("file size (ulimit -f)", Resource::RLIMIT_FSIZE, 2 * memory, "it also limits each PE's heap and variables"),
         (
             "open files (ulimit -n)",
