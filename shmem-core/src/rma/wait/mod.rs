@@ -28,7 +28,8 @@ use crate::memory::control::Bell;
 use crate::net::Net;
 use crate::runtime::Runtime;
 use crate::tuning::{
-    EXIT_HANDLER_TIMEOUT, MAX_PES_THAT_SKIP_YIELDS, QUICK_WAKE, QUICK_WAKES, SLEEP, SLEEP_FRACTION, SPINS, YIELD_FOR,
+    COSTLY_YIELD, EXIT_HANDLER_TIMEOUT, MAX_PES_THAT_SKIP_YIELDS, QUICK_WAKE, QUICK_WAKES, SLEEP, SLEEP_FRACTION,
+    SPINS, YIELD_FOR,
 };
 use crate::{Routine, fail};
 
@@ -134,6 +135,24 @@ fn spin_up_to(runtime: &Runtime, max_spins: u32, mut condition: impl FnMut() -> 
     true
 }
 
+/// Spins for about as long as a yield takes, even where PEs share cores. Returns whether the condition came to hold.
+pub(crate) fn spin_briefly(mut condition: impl FnMut() -> bool) -> bool {
+    (0..SPINS / 4).any(|_| {
+        std::hint::spin_loop();
+        condition()
+    })
+}
+
+/// Yields at most `turns` times while the condition holds, and stops once a yield has lost the core to something that computes.
+pub(crate) fn yield_while(runtime: &Runtime, turns: usize, condition: impl Fn() -> bool) {
+    for _ in (0..turns).take_while(|_| condition()) {
+        let before = Instant::now();
+        if yield_unless_costly(runtime).is_none_or(|after| after - before > COSTLY_YIELD) {
+            return;
+        }
+    }
+}
+
 /// The later stages: polls, then sleeps, and polls again if traffic comes. Returns false once `limit` has passed.
 ///
 /// `quiet_since` then tells since when nothing has happened. Given that again, the next call goes straight back to sleep.
@@ -147,6 +166,12 @@ fn slowly(
 ) -> bool {
     if let Some(net) = &runtime.net {
         net.flush();
+    } else if runtime.crowded && !may_skip_yields(runtime) {
+        // Among PEs that take turns, one yield ends most waits, so the clock is not read for it.
+        std::thread::yield_now();
+        if condition() {
+            return true;
+        }
     }
     let started = (limit != Duration::MAX).then(Instant::now);
     let expired = || started.is_some_and(|started| started.elapsed() > limit);
@@ -211,7 +236,11 @@ fn poll(runtime: &Runtime, condition: &mut dyn FnMut() -> bool, expired: &dyn Fn
 
 /// Returns the time after the yield, or `None` if yields are being skipped.
 fn yield_unless_costly(runtime: &Runtime) -> Option<Instant> {
-    yields::unless_costly(runtime.placement.neighbours.len() <= MAX_PES_THAT_SKIP_YIELDS)
+    yields::unless_costly(may_skip_yields(runtime))
+}
+
+fn may_skip_yields(runtime: &Runtime) -> bool {
+    runtime.placement.neighbours.len() <= MAX_PES_THAT_SKIP_YIELDS
 }
 
 /// Sleeps until the condition holds or the limit passes, or steady traffic makes it worth polling again.

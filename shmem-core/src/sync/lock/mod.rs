@@ -56,6 +56,8 @@ trait Queue {
     fn clear_own_node(&self);
     fn set_bits_in_node(&self, link: u32, bits: u32);
     fn read_own_node(&self) -> u32;
+    /// Follows the passing of the lock to a waiter.
+    fn make_way(&self);
     /// Waits for a value of the caller's node. It fails only if it is told whose node is to bring that about.
     fn await_own_node(&self, from: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error>;
 
@@ -96,8 +98,11 @@ trait Queue {
         }
         if node & NEXT != 0 {
             self.set_bits_in_node(node & NEXT, GRANTED);
+            self.clear_own_node();
+            self.make_way();
+        } else {
+            self.clear_own_node();
         }
-        self.clear_own_node();
         Ok(true)
     }
 }
@@ -213,6 +218,11 @@ impl Queue for Lock {
         }
     }
 
+    #[inline(always)]
+    fn make_way(&self) {
+        self.0.make_way();
+    }
+
     #[inline(never)]
     fn await_own_node(&self, pe: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error> {
         self.0.await_node(self.own_node(), None, pe.map(|pe| pe as usize - 1), accept)
@@ -248,19 +258,43 @@ impl PlacedLock {
         let Self { routine, runtime, tail, .. } = self;
         let mut value = 0;
         // Acquire pairs with the atomic that granted the lock.
-        let accepted = || {
+        let mut accepted = || {
             value = node.load(Ordering::Acquire);
             accept(value)
         };
         let state = || State::AwaitsLock { address: tail.addr(), home, behind: pe };
+        if let Some(pe) = pe {
+            event::emit(routine, || Event::Queued { behind: pe });
+        }
         match pe {
-            Some(pe) => {
-                event::emit(routine, || Event::Queued { behind: pe });
-                wait::on_pe(runtime, routine, pe, state, accepted).map_err(Error::Departed)?;
-            }
+            // The other PE is likely to be running. To yield now would let every PE of this core queue up behind it.
+            _ if self.has_convoys() && wait::spin_briefly(&mut accepted) => {}
+            Some(pe) => wait::on_pe(runtime, routine, pe, state, accepted).map_err(Error::Departed)?,
             None => wait::until_as(routine, state, accepted),
         }
         Ok(value)
+    }
+
+    /// Where PEs share cores, a queue in order of arrival waits at each place for its PE to be scheduled. It then never
+    /// empties, as each PE is back before the next has run.
+    #[inline(always)]
+    fn has_convoys(self) -> bool {
+        self.runtime.crowded && !self.runtime.defers_operations
+    }
+
+    /// Leaves the core to the PEs in the queue until that is empty, for as many turns as they can need.
+    #[inline(always)]
+    fn make_way(self) {
+        if self.has_convoys() {
+            self.yield_to_queue();
+        }
+    }
+
+    #[cold]
+    fn yield_to_queue(self) {
+        wait::yield_while(self.runtime, self.runtime.placement.neighbours.len(), || {
+            self.update_tail(Atomic::Fetch) != 0
+        });
     }
 
     #[inline(always)]
@@ -313,6 +347,7 @@ mod tests {
         fn set_bits_in_node(&self, pe: u32, bits: u32) {
             self.update(pe, Atomic::Or(bits));
         }
+        fn make_way(&self) {}
         fn await_own_node(&self, _: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error> {
             loop {
                 let node = self.read_own_node();
