@@ -76,13 +76,11 @@ fn whole(call: &Call, dest: Dst, source: Src, len: usize) {
     call.withdraw(offer);
 }
 
-/// On one host with many members. Their sources lie side by side, on far fewer pages than in their posts.
+/// On one host with many members.
 #[inline(never)]
 fn on_sheet(call: &Call, dest: Dst, source: Src, len: usize) {
-    let (seat, me, total) = (call.seat(), call.team.rank, source.len());
-    call.post(0, |_| seat.sheet().part(me * total, total).copy_from(source));
-    call.await_all();
-    let sheet = seat.sheet();
+    let (me, total) = (call.team.rank, source.len());
+    let sheet = call.post_on_sheet(me * total, source);
     for rank in 0..call.size() {
         dest.part(rank * len, len).copy_from(sheet.part(rank * total + me * len, len));
     }

@@ -262,6 +262,14 @@ impl<'a> Call<'a> {
         (0..members).map(move |member| seat.map_or(own, |seat| seat.posted_data(member, len)))
     }
 
+    /// Takes a step in which each member puts its data at its own `start` on the sheet, and returns that once all have. The
+    /// data then fills far fewer cache lines and pages than in their posts.
+    pub fn post_on_sheet(&self, start: usize, own: Src) -> Src<'a> {
+        self.post(0, |_| self.seat().sheet().part(start, own.len()).copy_from(own));
+        self.await_all();
+        self.seat().sheet().src()
+    }
+
     /// Waits, if need be, until nobody reads the offers.
     #[inline(always)]
     pub fn withdraw(&self, offer: Offer) {

@@ -72,9 +72,7 @@ fn long_on_one_host(call: &Call, dest: Dst, source: Src, max_len: usize, edge: E
 fn in_levels(call: &Call, levels: &Levels, dest: Dst, source: Src, edge: Edges) {
     let (seat, me, total) = (call.seat(), call.team.rank, edge(call.size()));
     if total <= seat.sheet().len() && by_node::crossing(call, total).is_none() {
-        call.post(0, |_| seat.sheet().slice(edge(me)..edge(me + 1)).copy_from(source));
-        call.await_all();
-        return dest.copy_from(seat.sheet().part(0, total));
+        return dest.copy_from(call.post_on_sheet(edge(me), source).part(0, total));
     }
     let stages = Stages::new(call, levels, stage_len(call).min(total));
     for Slice { start, width, edges } in slices(call, edge) {

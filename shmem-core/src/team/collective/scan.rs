@@ -15,6 +15,9 @@ pub fn scan(call: &Call, dest: Dst, source: Src, op: Operator, inclusive: bool) 
     let (is_local, len) = (call.hosts().count() == 1, source.len());
     if is_local && len <= BODY.min(call.post_len()) && len * call.size() <= REDUNDANT_FOLD {
         let count = call.team.rank + usize::from(inclusive);
+        if call.board_levels().is_some() {
+            return on_sheet(call, dest, source, op, count);
+        }
         let terms = call.post_and_read_all(source, count > 0);
         return if count == 0 { dest.zero() } else { fold(dest, terms.take(count), op) };
     }
@@ -22,6 +25,13 @@ pub fn scan(call: &Call, dest: Dst, source: Src, op: Operator, inclusive: bool) 
         let scan = if is_local { within_runs } else { between_hosts };
         scan(call, dest.part(start, len), source.part(start, len), op, inclusive);
     }
+}
+
+/// On one host with many members, combines the first `count` sources.
+#[inline(never)]
+fn on_sheet(call: &Call, dest: Dst, source: Src, op: Operator, count: usize) {
+    let (sheet, len) = (call.post_on_sheet(call.team.rank * source.len(), source), source.len());
+    if count == 0 { dest.zero() } else { fold(dest, (0..count).map(|rank| sheet.part(rank * len, len)), op) }
 }
 
 fn between_hosts(call: &Call, dest: Dst, source: Src, op: Operator, inclusive: bool) {
