@@ -53,7 +53,7 @@ pub const WIDE_BOARD: usize = 512 << 10;
 pub const WIDE_BODY: usize = 32 << 10;
 /// A member that holds many boards in levels gives further ones so little room, which still takes a split's vote.
 pub const NARROW_BODY: usize = 256;
-/// When a host's leader holds many boards, so many other members are asked to hold a new one before it is refused.
+/// When the usual holder has many boards, so many other members are asked to hold a new one before it is refused.
 pub const HOLDERS_ASKED: u64 = 8;
 /// Up to so many members on a host read each other's posts. Their misses overlap, which beats the misses in series of levels.
 pub const FLAT_MEMBERS: usize = 16;

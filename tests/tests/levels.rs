@@ -27,7 +27,6 @@ fn one_of_256_pes_pays_little_for_the_others() {
     for name in ["calls of all", "bytes of all"] {
         assert!(figure(&many, name) * 32 <= 3 * figure(&few, name) * 256, "{many}\n{few}");
     }
-    println!("{many}\n{few}");
 }
 
 #[test]

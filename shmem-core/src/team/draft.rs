@@ -28,15 +28,17 @@ pub struct Draft {
     /// The index among this host's members of the one that is to hold the board.
     holder: usize,
     block: Option<BoardBlock>,
+    /// The board's place, if the vote has told it to all members.
+    pub voted_place: Option<usize>,
 }
 
 /// Who is asked to hold the board on each host.
 #[derive(Clone, Copy)]
-pub enum Holder {
-    /// The leader, if it does not hold many yet. Boards that lie together share their page tables.
-    LeaderIfLight,
-    /// The member with this index, modulo their number.
-    Member(u64),
+pub struct Holder {
+    /// Among the host's members, modulo their number.
+    pub index: u64,
+    /// If not, it refuses when it holds many boards already.
+    pub is_needed: bool,
 }
 
 /// What the members of a draft have agreed on among themselves.
@@ -48,23 +50,28 @@ pub struct Verdict {
 impl Draft {
     /// The caller is one of `members`.
     pub fn new(runtime: &'static Runtime, members: Members) -> Self {
-        Self { team: Team::new(runtime, members), holder: 0, block: None }
+        Self { team: Team::new(runtime, members), holder: 0, block: None, voted_place: None }
     }
 
     pub fn board_len(&self) -> usize {
         self.block.as_ref().map_or(0, BoardBlock::len)
     }
 
+    /// Where the board lies on the member that holds it, and on the others 0.
+    pub fn own_place(&self) -> usize {
+        self.block.as_ref().map_or(0, BoardBlock::place)
+    }
+
     /// Returns whether this member has what it needs.
     pub fn reserve_board(&mut self, holder: Holder) -> bool {
         let Team { runtime, hosts, .. } = &self.team;
         self.block = None;
-        self.holder = if let Holder::Member(index) = holder { index as usize % hosts.locals.len() } else { 0 };
+        self.holder = holder.index as usize % hosts.locals.len();
         if hosts.me != self.holder || hosts.locals.len() == 1 {
             return true;
         }
         runtime.teams.reclaim_boards();
-        self.block = BoardBlock::reserve(runtime, hosts, matches!(holder, Holder::Member(_)));
+        self.block = BoardBlock::reserve(runtime, hosts, holder.is_needed);
         self.block.is_some()
     }
 
@@ -82,7 +89,7 @@ impl Draft {
         let mut ring: Vec<usize> = (0..self.team.members.len()).collect();
         ring.sort_unstable_by_key(|&rank| self.team.members.pe(rank));
         let id = if ring[0] == self.team.rank { id::draw(self.team.runtime) } else { 0 };
-        until_there_is_room(|holder| {
+        until_there_is_room(0, |holder| {
             let room = if self.reserve_board(holder) { 0 } else { NO_ROOM };
             let vote = self.spread(routine, signature, &ring, id | room | if consents(self) { 0 } else { OBJECTION });
             let id = vote & !(NO_ROOM | OBJECTION);
@@ -115,24 +122,29 @@ impl Draft {
     }
 
     /// Every member calls this with the same `id`, once all are known to have reserved their boards.
-    pub fn finish(self, routine: Routine, id: u64) -> Team {
-        let mut team = Team { id, ..self.team };
-        let (hosts, count) = (&team.hosts, team.hosts.locals.len());
-        if count > 1 {
-            // The place goes down a tree from the holder, so that nobody touches the memory of many neighbours.
-            let node = (hosts.me + count - self.holder) % count;
-            let rank_at = |node: usize| hosts.locals[(self.holder + node) % count].rank;
-            let place = match &self.block {
-                Some(block) => block.place(),
-                None => team.next_message(routine, rank_at((node - 1) / FAN_IN), id).word as usize,
-            };
-            for child in (node * FAN_IN + 1..count).take(FAN_IN) {
-                team.peer(routine, rank_at(child)).send_tagged(id, place as u64, &[]);
-            }
-            team.board = Some(Board::join(team.runtime, hosts, self.holder, place, self.block));
+    pub fn finish(mut self, routine: Routine, id: u64) -> Team {
+        self.team.id = id;
+        if self.team.hosts.locals.len() > 1 {
+            let place = self.voted_place.unwrap_or_else(|| self.spread_place(routine));
+            self.team.board = Some(Board::join(self.team.runtime, &self.team.hosts, self.holder, place, self.block));
         }
-        audit::watch(&team);
-        team
+        audit::watch(&self.team);
+        self.team
+    }
+
+    /// The place goes down a tree from the holder, so that nobody touches the memory of many neighbours.
+    fn spread_place(&self, routine: Routine) -> usize {
+        let (team, locals) = (&self.team, &self.team.hosts.locals);
+        let node = (team.hosts.me + locals.len() - self.holder) % locals.len();
+        let rank_at = |node: usize| locals[(self.holder + node) % locals.len()].rank;
+        let place = match node {
+            0 => self.own_place(),
+            _ => team.next_message(routine, rank_at((node - 1) / FAN_IN), team.id).word as usize,
+        };
+        for child in (node * FAN_IN + 1..locals.len()).take(FAN_IN) {
+            team.peer(routine, rank_at(child)).send_tagged(team.id, place as u64, &[]);
+        }
+        place
     }
 
     /// As `finish`, for a team that lasts until it is destroyed or the session ends.
@@ -143,11 +155,13 @@ impl Draft {
     }
 }
 
-/// Repeats a `vote` with other holders until it finds room on every host. If it does not, it gives the new team's number,
-/// from which all members work out whom to ask next. By then each has also let go of the teams that it destroyed before.
-pub fn until_there_is_room<T>(mut vote: impl FnMut(Holder) -> Result<T, u64>) -> Result<T, NoRoomForTeam> {
-    vote(Holder::LeaderIfLight).or_else(|id| {
+/// Repeats a `vote` with other holders than the `usual` one until it finds room on every host. If it does not, it gives the
+/// new team's number, from which all members work out whom to ask next. By then each has also let go of the teams that it
+/// destroyed before.
+pub fn until_there_is_room<T>(usual: u64, mut vote: impl FnMut(Holder) -> Result<T, u64>) -> Result<T, NoRoomForTeam> {
+    vote(Holder { index: usual, is_needed: false }).or_else(|id| {
         let first = FxBuildHasher.hash_one(id) >> 1;
-        (first..first + HOLDERS_ASKED).find_map(|index| vote(Holder::Member(index)).ok()).ok_or(NoRoomForTeam)
+        let mut others = (first..first + HOLDERS_ASKED).map(|index| Holder { index, is_needed: true });
+        others.find_map(|holder| vote(holder).ok()).ok_or(NoRoomForTeam)
     })
 }

@@ -58,6 +58,9 @@ pub struct Team {
     notes_calls: bool,
     /// The last of this member's posts that the audit has compared with all others.
     audited: AtomicU64,
+    /// Who was last asked to hold the board of a team that is split from this one. Boards that lie together share their page
+    /// tables. Relaxed: only the holder of the guard uses it.
+    last_holder: AtomicU64,
     num_contexts: AtomicI32,
     contexts: Contexts,
 }
@@ -76,6 +79,7 @@ impl Team {
             board: None,
             log: Default::default(),
             audited: 0.into(),
+            last_holder: 0.into(),
             num_contexts: 0.into(),
             contexts: Default::default(),
         }

@@ -51,7 +51,7 @@ impl Teams {
         let neighbours = || runtime.placement.neighbours.iter().map(|&pe| pe as u32).collect();
         let make = |pes, id| {
             let mut draft = Draft::new(runtime, Members::new(pes));
-            if !draft.reserve_board(Holder::Member(0)) {
+            if !draft.reserve_board(Holder { index: 0, is_needed: true }) {
                 fail(routine, NoRoomForTeam);
             }
             draft.finish(routine, id)

@@ -2,6 +2,7 @@
 //! arguments, numbers the new teams, and tells all if a host has no room. A list needs only the PEs that it names.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::draft::{Draft, NoRoomForTeam, until_there_is_room};
 use super::{Team, id};
@@ -116,13 +117,20 @@ impl CollectiveGuard<'_> {
     ) -> Result<[Option<Arc<Team>>; N], NoRoomForTeam> {
         let mut drafts = lists.each_ref().map(|ranks| self.draft(ranks));
         let first_id = if self.rank == 0 { id::draw_several(self.runtime, N * self.members.len()) } else { 0 };
-        let first_id = until_there_is_room(|holder| {
+        // With one board for all members, the vote can carry its place, which saves a tree of messages.
+        let has_one_board = N == 1 && self.hosts.count() == 1 && lists[0].len() == self.members.len();
+        let (first_id, place) = until_there_is_room(self.last_holder.load(Relaxed), |holder| {
+            self.last_holder.store(holder.index, Relaxed);
             let lacks_room = !drafts.iter_mut().flatten().all(|draft| draft.reserve_board(holder));
-            let ([first_id, anyone_lacks_room], comparison) =
-                self.vote_and_compare(signature, [first_id, lacks_room.into()], arguments);
+            let place = drafts[0].as_ref().map_or(0, Draft::own_place) as u64;
+            let ([first_id, anyone_lacks_room, place], comparison) =
+                self.vote_and_compare(signature, [first_id, lacks_room.into(), place], arguments);
             comparison.unwrap_or_else(|error| fail(self.routine(), error));
-            if anyone_lacks_room == 0 { Ok(first_id) } else { Err(first_id) }
+            if anyone_lacks_room == 0 { Ok((first_id, place as usize)) } else { Err(first_id) }
         })?;
+        if let Some(draft) = &mut drafts[0] {
+            draft.voted_place = has_one_board.then_some(place);
+        }
         // A team's first member and its place among the lists give it a number that no other has.
         let id_of = |place: usize| id::nth(self.runtime, first_id, lists[place][0] * N + place);
         Ok(std::array::from_fn(|place| Some(drafts[place].take()?.register(self.routine(), id_of(place)))))
