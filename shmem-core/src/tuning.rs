@@ -57,6 +57,8 @@ pub const NARROW_BODY: usize = 256;
 pub const HOLDERS_ASKED: u64 = 8;
 /// Up to so many members on a host read each other's posts. Their misses overlap, which beats the misses in series of levels.
 pub const FLAT_MEMBERS: usize = 16;
+/// The same under `SHMEM_SPLIT_NODES`. A small job then has boards in levels, and flat ones whose large payloads use levels.
+pub const PRETENDED_FLAT_MEMBERS: usize = 3;
 /// The most parts in a group of a host's levels. They take turns at one cache line, and one member then reads a line of each.
 pub const FAN_IN: usize = 8;
 /// From this length on, copying takes longer than the further steps in which members share it, or cross between nodes once.

@@ -81,7 +81,7 @@ fn random_steps_on_a_provider_that_keeps_no_order() {
     });
 }
 
-/// Pretended NUMA nodes and caches put every team with three PEs on a host in levels.
+/// Pretended NUMA nodes and caches put every team with four PEs on a host in levels, and the large payloads of three.
 mod in_levels {
     use super::*;
 
@@ -97,6 +97,12 @@ mod in_levels {
     #[test]
     fn pes_that_are_dealt_to_nodes() {
         run("random_steps", Layout::OneHost(5), MIB, 25, |job| job.env("SHMEM_SPLIT_NODES", "1/1"));
+    }
+
+    #[test]
+    fn large_payloads_on_a_flat_board() {
+        run("random_steps", Layout::OneHost(3), 2 * MIB, 20, |job| job.env("SHMEM_SPLIT_NODES", "2/1"));
+        run("random_steps", Layout::Split(4, "3,1"), 2 * MIB, 20, |job| job.env("SHMEM_SPLIT_NODES", "1/1"));
     }
 
     #[test]

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::sites::Site;
-use crate::tuning::{FAN_IN, FLAT_MEMBERS};
+use crate::tuning::{FAN_IN, FLAT_MEMBERS, PRETENDED_FLAT_MEMBERS};
 
 /// The tree as one member sees it.
 pub struct Levels {
@@ -37,9 +37,9 @@ pub struct Group {
 }
 
 impl Levels {
-    /// `None` where the flat algorithms are best for every call. Pretended sites are there to test the others.
+    /// `None` where the flat algorithms are best for every call.
     pub fn new(sites: &[Site], me: usize, are_pretended: bool) -> Option<Self> {
-        let on_board = sites.len() > if are_pretended { 2 } else { FLAT_MEMBERS };
+        let on_board = sites.len() > if are_pretended { PRETENDED_FLAT_MEMBERS } else { FLAT_MEMBERS };
         if !on_board && sites.iter().all(|site| site.node == sites[0].node) {
             return None;
         }
