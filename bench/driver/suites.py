@@ -13,7 +13,7 @@ from pathlib import Path
 
 from .figures import split_case
 from .hosts import BENCH, CLUSTER, CROWDED, NET, NODE, REPOSITORY, Layout
-from .libraries import FERRITE, FLOOR, RUST, SETTINGS, Library
+from .libraries import FERRITE, FLOOR, RUST, SETTINGS, Library, debian_open_mpi
 
 CASES, BUILT = BENCH / "cases", REPOSITORY / "target/bench"
 COLLECTIVES = ("barrier", "sync*", "broadcast*", "*collect*", "alltoall*", "sum*", "scan", "lock", "malloc-free")
@@ -21,6 +21,7 @@ COLLECTIVES = ("barrier", "sync*", "broadcast*", "*collect*", "alltoall*", "sum*
 LARGEST_WHEN_CROWDED = 2 << 20
 # Between hosts these would cost a time-out in every run.
 HANG_OPEN_MPI = ("ring-test",)
+MPIS = ("openmpi", "mpich")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Suite:
     repeats_all: bool = True
     # Whether the driver times the whole job, for a program that does not time itself.
     whole_job: bool = False
+    # Whether Ferrite runs it as ARMCI, which Open MPI builds and launches.
+    is_armci: bool = False
 
     def runs(self, case: str, layout: Layout) -> bool:
         family, size = split_case(case)
@@ -54,11 +57,13 @@ class Suite:
         return any(fnmatchcase(family, pattern) for pattern in self.layouts[layout])
 
 
-def on_mpi(source: str, *libraries: str) -> dict[str, tuple[str | None, list[str]]]:
-    return {
-        mpi: (None, ["-DPEER", str(CASES / source), *(f"-l{library}-{mpi}" for library in libraries)])
-        for mpi in ("openmpi", "mpich")
-    }
+def on_mpi(source: str) -> dict[str, tuple[str | None, list[str]]]:
+    return {mpi: (None, ["-DPEER", str(CASES / source)]) for mpi in MPIS}
+
+
+def on_global_arrays(mpi: str, *armci: str) -> list[str]:
+    """The arguments that link the system's Global Arrays with an ARMCI."""
+    return [str(CASES / "armci.c"), f"-lga-{mpi}", *armci, f"-lscalapack-{mpi}", "-llapack", "-lblas", "-lgfortran"]
 
 
 def everywhere(*when_crowded: str) -> dict[Layout, tuple[str, ...]]:
@@ -67,6 +72,9 @@ def everywhere(*when_crowded: str) -> dict[Layout, tuple[str, ...]]:
 
 PAIRS: dict[Layout, tuple[str, ...]] = {NODE: ("*",), NET: ("*",)}
 COARRAYS = ["-fcoarray=lib", str(CASES / "coarrays.f90"), "-x", "c", str(CASES / "with_mpi.h"), "-lcaf_openmpi"]
+ON_ARMCI_MPI: dict[str, tuple[str | None, list[str]]] = {
+    mpi: (None, on_global_arrays(mpi, f"-larmci-{mpi}")) for mpi in MPIS
+}
 SUITES = {
     suite.name: suite
     for suite in (
@@ -91,9 +99,7 @@ SUITES = {
             patience=3,
         ),
         Suite("private", CASES / "private.c", PAIRS, on_mpi("private.c"), rust=("cases", "private"), repeats_all=False),
-        Suite(
-            "armci", CASES / "armci.c", PAIRS, on_mpi("armci.c", "armci"), rust=("cases", "armci"), repeats_all=False
-        ),
+        Suite("armci", CASES / "armci.c", PAIRS, ON_ARMCI_MPI, repeats_all=False, is_armci=True),
         Suite("coarrays", CASES / "coarrays.c", PAIRS, {"openmpi": ("mpifort.openmpi", COARRAYS)}, repeats_all=False),
         Suite("halo", CASES / "halo.c", PAIRS, on_mpi("halo.c"), floor=CASES / "halo_floor.c", rust=("cases", "halo")),
         Suite(
@@ -141,11 +147,19 @@ def compile_c(command: list[str]) -> Path | None:
     return path
 
 
-def build_for_ferrite(source: Path, ferrite: Library) -> Path:
+def as_armci(ferrite: Library) -> tuple[Library, list[str]]:
+    """A Ferrite as the ARMCI beneath Global Arrays, and the arguments that build the suite on it."""
+    folder = Path(ferrite.compiler).parent.parent / "lib/armci-openmpi/lib"
+    library = Library(ferrite.name, "mpicc.openmpi", debian_open_mpi, is_ferrite=True)
+    return library, on_global_arrays("openmpi", str(folder / "libarmci.so"), f"-Wl,-rpath,{folder}")
+
+
+def build_for_ferrite(source: Path, ferrite: Library, arguments: list[str] | None = None) -> Path:
     warnings = ["-Wall", "-Wextra", "-Wno-missing-field-initializers"]
     if "FERRITE_WERROR" in os.environ:
         warnings.append("-Werror")
-    return compile_c([ferrite.compiler, *warnings, str(source)]) or sys.exit(f"bench: {source} does not compile")
+    command = [ferrite.compiler, *warnings, *(arguments or [str(source)])]
+    return compile_c(command) or sys.exit(f"bench: {source} does not compile")
 
 
 @cache
@@ -160,6 +174,9 @@ def peer_command(suite: Suite, peer: Library) -> list[str] | None:
     if peer.name in suite.mpi_peers:
         compiler, arguments = suite.mpi_peers[peer.name]
         return [compiler or peer.compiler, "-w", *arguments]
+    if peer.is_ferrite and suite.is_armci:
+        library, arguments = as_armci(peer)
+        return [library.compiler, "-w", *arguments]
     if peer.is_ferrite or (peer.compiler.endswith("oshcc") and not suite.mpi_peers):
         return [peer.compiler, "-w", str(suite.source)]
     return None
@@ -173,13 +190,15 @@ def programs(suite: Suite, ferrite: Library, peers: list[Library], with_rust: bo
     """Builds what runs the suite. The first has every case. A peer that cannot be built is left out."""
     built, cases = [], list(suite.cases)
     if suite.source:
-        path = build_for_ferrite(suite.source, ferrite)
+        ours, our_arguments = as_armci(ferrite) if suite.is_armci else (ferrite, None)
+        path = build_for_ferrite(suite.source, ours, our_arguments)
         cases = cases or listed(path)
-        built.append(Program(FERRITE, ferrite, path, cases))
+        built.append(Program(FERRITE, ours, path, cases))
         for peer in peers:
             if (command := peer_command(suite, peer)) and (theirs := compile_c(command)):
                 can_list = peer.name not in suite.mpi_peers and not suite.cases
-                built.append(Program(peer.name, peer, theirs, listed(theirs) if can_list else cases))
+                library = as_armci(peer)[0] if peer.is_ferrite and suite.is_armci else peer
+                built.append(Program(peer.name, library, theirs, listed(theirs) if can_list else cases))
             elif command:
                 print(f"bench: going on without {peer.name} in {suite.name}", file=sys.stderr)
     if suite.floor:

@@ -1,6 +1,6 @@
-//! Sections, scattered elements and halos.
+//! Scattered elements and halos.
 
-use shmem::{Face, Section, Team, quiet};
+use shmem::{Face, Team, quiet};
 
 use crate::timing::{timed, timed_on_zero};
 use crate::{Arrays, me_and_far};
@@ -37,19 +37,6 @@ fn on_doubles(
     shared.free(world);
     sums.free(world);
     took
-}
-
-/// `index` chooses one of the sections of `sections.h`.
-pub fn section<const ACTION: u8>(world: &mut Team, _: &mut Arrays, n: usize, index: usize) -> f64 {
-    let tile = |rows, columns| Section::of([1, 1024, 1024], [0..1, 0..rows, 0..columns]);
-    let cube = Section::of([100, 100, 100], [0..16, 0..16, 0..16]);
-    let section = [tile(8, 8), tile(64, 64), tile(512, 512), tile(1024, 1), cube][index];
-    let last = (0..3).map(|d| (section.counts[d] - 1) * section.strides[d] as usize).sum();
-    on_doubles(world, ACTION, [n, 1 << 20], &[(0, 0), (last, last)], |(shared, sums), private| match ACTION {
-        PUT => shared.write_section(&section, private, &section),
-        GET => shared.read_section(&section, private, &section),
-        _ => sums.accumulate_section(&section, 2.0, private, &section),
-    })
 }
 
 pub fn indexed<const ACTION: u8>(world: &mut Team, _: &mut Arrays, n: usize, count: usize) -> f64 {

@@ -7,12 +7,11 @@ use crate::{KIB, MIB, atomics, collective, one_sided, threads};
 /// A name, and the case with its argument. In a sweep, the argument is the size over that number.
 pub type Suite = &'static [(&'static str, Case, usize)];
 
-pub const SUITES: [(&str, Suite); 6] = [
+pub const SUITES: [(&str, Suite); 5] = [
     ("yardstick", YARDSTICK),
     ("features", FEATURES),
     ("private", PRIVATE),
     ("threads", THREADS),
-    ("armci", ARMCI),
     ("halo", HALO),
 ];
 
@@ -127,24 +126,6 @@ const THREADS: Suite = &[
     ("p-quiet-shared", Plain(threads::in_threads::<{ threads::PUT_QUIET }, false>), 1),
     ("p-quiet-own", Plain(threads::in_threads::<{ threads::PUT_QUIET }, true>), 1),
     ("context-create", Plain(threads::short_lived_context), 0),
-];
-
-const ARMCI: Suite = &[
-    ("put-8x8", Plain(arrays::section::<PUT>), 0),
-    ("put-64x64", Plain(arrays::section::<PUT>), 1),
-    ("put-512x512", Plain(arrays::section::<PUT>), 2),
-    ("put-1x1024", Plain(arrays::section::<PUT>), 3),
-    ("put-16x16x16", Plain(arrays::section::<PUT>), 4),
-    ("get-8x8", Plain(arrays::section::<GET>), 0),
-    ("get-64x64", Plain(arrays::section::<GET>), 1),
-    ("get-512x512", Plain(arrays::section::<GET>), 2),
-    ("get-1x1024", Plain(arrays::section::<GET>), 3),
-    ("get-16x16x16", Plain(arrays::section::<GET>), 4),
-    ("acc-8x8", Plain(arrays::section::<ACC>), 0),
-    ("acc-64x64", Plain(arrays::section::<ACC>), 1),
-    ("acc-512x512", Plain(arrays::section::<ACC>), 2),
-    ("acc-1x1024", Plain(arrays::section::<ACC>), 3),
-    ("acc-16x16x16", Plain(arrays::section::<ACC>), 4),
 ];
 
 const HALO: Suite = &[
