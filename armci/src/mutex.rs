@@ -53,7 +53,10 @@ impl Mutexes {
             Error::HeldAlready(..) => {
                 fail(r, format_args!("this thread holds mutex {mutex} of rank {proc}: unlock it first"))
             }
-            other => other.end_job(r),
+            Error::Departed(departed) => departed.end_job(r, None),
+            Error::TooMany(limit) => {
+                fail(r, format_args!("this rank holds {limit} mutexes, which is the limit: unlock some first"))
+            }
         })
     }
 

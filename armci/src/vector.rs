@@ -12,8 +12,10 @@ use crate::transfer::{self, Return};
 
 /// Segments of up to this length are packed and go as one pattern: the copy costs less than a lock or a header for each.
 const SHORT_SEGMENT: usize = 256;
-/// So many are packed at a time, which keeps them and their indices in the cache.
-const PACKED_AT_ONCE: usize = 2048;
+/// A packed get waits for its own round trip, which only so many segments repay.
+const MANY_SEGMENTS: usize = 64;
+/// So many are packed at a time: enough to fill several batches, and few enough to stay in the cache.
+const PACKED_AT_ONCE: usize = 16 << 10;
 
 /// An `armci_giov_t`: `count` segments of `bytes` each.
 #[repr(C)]
@@ -37,14 +39,16 @@ pub unsafe fn vector(r: Routine, op: Operation, list: *const Segments, len: c_in
         }
         let sources = array(r, "src_ptr_array", segments.sources, count);
         let dests = array(r, "dst_ptr_array", segments.dests, count);
-        let is_packed = match op.action {
-            Action::Get => false,
-            Action::Put => !rma::is_near(dests[0].cast(), proc),
-            Action::Accumulate(_) => true,
+        let (remotes, locals) = op.sides(sources, dests);
+        let is_far = !rma::is_near(remotes[0].cast(), proc);
+        let gains_by_packing = match op.action {
+            Action::Get => is_far && matches!(when, Return::Blocking) && count >= MANY_SEGMENTS,
+            Action::Put => is_far && count > 1,
+            Action::Accumulate(_) => count > 1,
         };
-        if is_packed && run <= SHORT_SEGMENT && count > 1 {
-            for (sources, dests) in sources.chunks(PACKED_AT_ONCE).zip(dests.chunks(PACKED_AT_ONCE)) {
-                scatter(r, op.action, sources, dests, run, proc);
+        if gains_by_packing && run <= SHORT_SEGMENT {
+            for (remotes, locals) in remotes.chunks(PACKED_AT_ONCE).zip(locals.chunks(PACKED_AT_ONCE)) {
+                move_packed(r, op.action, remotes, locals, run, proc);
             }
         } else {
             for (&source, &dest) in sources.iter().zip(dests) {
@@ -55,20 +59,34 @@ pub unsafe fn vector(r: Routine, op: Operation, list: *const Segments, len: c_in
     completion::wait(r, &raw mut own)
 }
 
-/// Puts or accumulates segments of `run` bytes, in their order. The sources are free on return.
-unsafe fn scatter(r: Routine, action: Action, sources: &[*mut c_void], dests: &[*mut c_void], run: usize, pe: c_int) {
-    let mut packed = Vec::<u8>::with_capacity(sources.len() * run);
-    let local = packed.as_mut_ptr();
-    for (index, &source) in sources.iter().enumerate() {
-        require(r, "an entry of src_ptr_array", source);
-        // Global Arrays scatters single elements, and a copy of a known length is one instruction.
-        match run {
-            8 => local.add(8 * index).copy_from_nonoverlapping(source.cast(), 8),
-            _ => local.add(run * index).copy_from_nonoverlapping(source.cast(), run),
+/// Moves segments of `run` bytes, in their order. The local ones are free on return.
+unsafe fn move_packed(
+    r: Routine,
+    action: Action,
+    remotes: &[*mut c_void],
+    locals: &[*mut c_void],
+    run: usize,
+    pe: c_int,
+) {
+    let mut buffer = Vec::<u8>::with_capacity(locals.len() * run);
+    let packed = buffer.as_mut_ptr();
+    let copy_each = || {
+        for (index, &local) in locals.iter().enumerate() {
+            require(r, "a segment's local address", local);
+            let (slot, local) = (packed.add(index * run), local.cast::<u8>());
+            let (dest, source) = if action == Action::Get { (local, slot) } else { (slot, local) };
+            // Global Arrays moves single elements, and a copy of a known length is one instruction.
+            if run == 8 { dest.copy_from_nonoverlapping(source, 8) } else { dest.copy_from_nonoverlapping(source, run) }
         }
+    };
+    if action != Action::Get {
+        copy_each();
     }
-    let remote = dests.iter().copied().min().expect("there are segments").cast::<u8>();
-    let indices = Vec::from_iter(dests.iter().map(|dest| dest.addr() - remote.addr()));
+    let remote = remotes.iter().copied().min().expect("there are segments").cast::<u8>();
+    let indices = Vec::from_iter(remotes.iter().map(|segment| segment.addr() - remote.addr()));
     let pattern = Pattern::indexed(1, run, &indices).unwrap_or_else(|cause| fail(r, cause));
-    transfer::start(r, &Transfer { action, remote, local, pattern, pe }, Return::Blocking);
+    transfer::start(r, &Transfer { action, remote, local: packed, pattern, pe }, Return::Blocking);
+    if action == Action::Get {
+        copy_each();
+    }
 }

@@ -142,6 +142,7 @@ fn misuse_ends_the_job_in_armcis_words() {
         ("unlock", ["ARMCI_Unlock", "does not hold mutex 0 of rank 1"]),
         ("freed", ["armci_msg_group_barrier", "the group was freed"]),
         ("family", ["ARMCI_Free_local", "free it with ARMCI_Free or"]),
+        ("leave", ["ferrite: ", "ARMCI_Finalize"]),
         ("mismatch", ["ferrite: ", "a barrier"]),
     ] {
         let outcome = MPICH.scenario(2, &["mistake", mistake]).run();

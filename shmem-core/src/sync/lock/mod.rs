@@ -35,17 +35,6 @@ pub enum Error {
     TooMany(usize),
 }
 
-impl Error {
-    /// Ends the job, for an error that the front end has no words for.
-    #[cold]
-    pub fn end_job(self, routine: Routine) -> ! {
-        match self {
-            Self::Departed(departed) => departed.end_job(routine, None),
-            other => fail(routine, format_args!("{other:?}")),
-        }
-    }
-}
-
 /// The queue's algorithm, on whatever holds its tail and nodes. A *link* names a node, and is never zero.
 trait Queue {
     /// The link to the caller's node.
