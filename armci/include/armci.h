@@ -22,7 +22,7 @@ typedef long armci_size_t;
 
 int ARMCI_Init(void);
 int ARMCI_Init_args(int *argc, char ***argv);
-/* Any thread may call ARMCI, whatever the level. Groups, messages and long waits call MPI on the caller's thread. */
+/* `level` is MPI's, if ARMCI starts that. Any thread may make one-sided calls, whatever the level. */
 int ARMCI_Init_thread(int level);
 int ARMCI_Init_thread_comm(int level, MPI_Comm comm);
 /* Only the ranks of `comm` call it, and they become the world. It returns 1, which Global Arrays takes as success. */

@@ -27,10 +27,14 @@ static void abort_job(int status) {
     if (!has_mpi_ended()) MPI_Abort(MPI_COMM_WORLD, status);
 }
 
-/* A probe that finds nothing advances all of MPI's messages. */
+/* A probe that finds nothing advances all of MPI's messages. At the lower levels only the main thread may make one. */
 static void progress(void) {
-    int found;
-    if (!has_mpi_ended()) MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, ferrite_own_comm, &found, MPI_STATUS_IGNORE);
+    int level, is_main, found;
+    if (has_mpi_ended()) return;
+    MPI_Query_thread(&level);
+    MPI_Is_thread_main(&is_main);
+    if (is_main || level >= MPI_THREAD_SERIALIZED)
+        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, ferrite_own_comm, &found, MPI_STATUS_IGNORE);
 }
 
 /* The program may finalize MPI itself, at any time. A rank that fails must not wait for the others. */
@@ -49,8 +53,6 @@ static void start(const char *routine, int *argc, char ***argv, int level, MPI_C
         mpi_starter = getpid();
         on_exit(end_mpi, NULL);
     }
-    if (comm == MPI_COMM_NULL)
-        ferrite_armci_refuse(routine, "the communicator is MPI_COMM_NULL: call this only on the communicator's ranks");
     ARMCI_Group world = {.unused_comm = MPI_COMM_NULL, .id = WORLD_GROUP};
     require_success(routine, MPI_Comm_dup(comm, &world.comm));
     require_success(routine, MPI_Comm_dup(comm, &ferrite_own_comm));
@@ -58,6 +60,17 @@ static void start(const char *routine, int *argc, char ***argv, int level, MPI_C
     MPI_Comm_size(comm, &world.size);
     ferrite_ARMCI_Init(&(struct mpi){world.rank, world.size, allgather, abort_job, progress});
     ferrite_default_group = ferrite_world_group = world;
+}
+
+/* The ranks outside a second communicator would otherwise be awaited in the next collective. */
+static void start_on(const char *routine, int level, MPI_Comm comm) {
+    int likeness = MPI_IDENT;
+    if (comm == MPI_COMM_NULL)
+        ferrite_armci_refuse(routine, "the communicator is MPI_COMM_NULL: call this only on the communicator's ranks");
+    if (depth > 0) MPI_Comm_compare(comm, ferrite_world_group.comm, &likeness);
+    if (likeness != MPI_IDENT && likeness != MPI_CONGRUENT)
+        ferrite_armci_refuse(routine, "ARMCI is running on other ranks: make this the first init, or create a group");
+    start(routine, NULL, NULL, level, comm);
 }
 
 ROUTINE(int, ARMCI_Init, (void)) {
@@ -76,12 +89,12 @@ ROUTINE(int, ARMCI_Init_thread, (int level)) {
 }
 
 ROUTINE(int, ARMCI_Init_thread_comm, (int level, MPI_Comm comm)) {
-    start("ARMCI_Init_thread_comm", NULL, NULL, level, comm);
+    start_on("ARMCI_Init_thread_comm", level, comm);
     return 0;
 }
 
 ROUTINE(int, ARMCI_Init_mpi_comm, (MPI_Comm comm)) {
-    start("ARMCI_Init_mpi_comm", NULL, NULL, MPI_THREAD_FUNNELED, comm);
+    start_on("ARMCI_Init_mpi_comm", MPI_THREAD_FUNNELED, comm);
     return 1;
 }
 

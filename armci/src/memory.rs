@@ -3,15 +3,16 @@
 use std::ffi::{c_int, c_long, c_void};
 
 use shmem_core::blocks::{self, NoRoom};
-use shmem_core::{Routine, heap, report};
+use shmem_core::{Routine, event, heap, report};
 
 use crate::arguments::{length, require};
 use crate::group::{self, Group};
 use crate::session::Session;
 
 /// The core starts a block of whole cache lines on one. Global Arrays adds some bytes to each array, which would undo that.
+/// The tools get the true size, or they would miss a short overrun.
 fn in_whole_lines(r: Routine, bytes: c_long) -> usize {
-    length(r, "bytes", bytes).next_multiple_of(64)
+    length(r, "bytes", bytes).next_multiple_of(if event::is_on() { 1 } else { 64 })
 }
 
 /// The program sees the failure and may go on. Only the first in a job prints a line.

@@ -29,8 +29,8 @@ pub struct Mpi {
 /// Lasts from the first `ARMCI_Init` to the last `ARMCI_Finalize`. OpenSHMEM's session may be longer.
 pub struct Session {
     mpi: Mpi,
-    /// Keeps one rank's operations on a location in order.
-    context: Context,
+    /// Keeps one rank's operations on a location in order. The world owns it, so a rank that just exits completes it too.
+    context: &'static Context,
     /// Whether `SHMEM_REORDER` holds operations back.
     pub is_reordered: bool,
     pub requests: Requests,
@@ -81,7 +81,7 @@ impl Session {
 
     #[inline]
     pub fn ctx(&self) -> Ctx<'_> {
-        Ctx::from(&self.context)
+        Ctx::from(self.context)
     }
 
     /// Runs `work`, which waits for other ranks. One of them may be inside MPI, waiting for a message that this rank has
@@ -120,7 +120,8 @@ pub unsafe fn open(r: Routine, mpi: Mpi) {
     let launcher = Some(pmi::from_callbacks(callbacks));
     chores::driving(&|| (mpi.progress)(), || job::init(r, launcher, shmem_tools::OBSERVER));
     node::set_place(mpi.rank, mpi.size);
-    let context = Team::world(r).new_context(Sharing::THREADS).in_program_order();
+    let world = Team::world(r);
+    let context = &*world.contexts().insert(world.new_context(Sharing::THREADS).in_program_order());
     let is_reordered = Inspector::get(r).settings().reorder.is_some();
     let (requests, groups, mutexes) = Default::default();
     SESSION.store(Some(Box::leak(Box::new(Session { mpi, context, is_reordered, requests, groups, mutexes }))));
@@ -131,11 +132,11 @@ pub unsafe fn close(r: Routine) {
     let session = Session::get(r);
     // An exit handler may finalize on the way out of a job that has ended.
     if job::is_initialized() && !job::is_exiting() {
-        session.ctx().quiet(r);
+        Team::world(r).contexts().destroy(r, session.context);
         session.groups.destroy_all(r);
     }
-    session.driving_mpi(|| job::finalize(r));
     SESSION.store(None);
+    session.driving_mpi(|| job::finalize(r));
     drop(Box::from_raw(std::ptr::from_ref(session).cast_mut()));
 }
 

@@ -118,7 +118,7 @@ fn calls_keep_their_order_on_rdma() {
 fn jobs_start_on_any_communicator_again_and_beside_openshmem() {
     for mpi in [OPEN_MPI, MPICH].into_iter().filter(|mpi| mpi.is_installed()) {
         passes(&mpi.scenario(4, &["sub_communicators"]).env("SHMEM_SPLIT_HOSTS", "1,1").run());
-        passes(&mpi.scenario(2, &["sessions"]).run());
+        passes(&mpi.scenario(2, &["sessions"]).env("SHMEM_SPLIT_HOSTS", "1,1").run());
         for first in ["armci", "shmem"] {
             passes(&mpi.scenario(2, &["with_openshmem", first]).env("SHMEM_SPLIT_HOSTS", "1,1").run());
         }
@@ -143,6 +143,7 @@ fn misuse_ends_the_job_in_armcis_words() {
         ("freed", ["armci_msg_group_barrier", "the group was freed"]),
         ("family", ["ARMCI_Free_local", "free it with ARMCI_Free or"]),
         ("leave", ["ferrite: ", "ARMCI_Finalize"]),
+        ("world", ["ARMCI_Init_mpi_comm", "running on other ranks"]),
         ("mismatch", ["ferrite: ", "a barrier"]),
     ] {
         let outcome = MPICH.scenario(2, &["mistake", mistake]).run();

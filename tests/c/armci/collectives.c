@@ -192,6 +192,10 @@ SCENARIO(sessions) {
         pass_ranks_round();
         ARMCI_Finalize(), ARMCI_Finalize();
     }
+    /* The last one is never finalized, and has a put under way at exit. */
+    static char data[MIB];
+    ARMCI_Init();
+    ARMCI_NbPut(data, blocks_of(MIB)[right], MIB, right, NULL);
 }
 
 /* The argument says which library starts first. It ends first too, and the other goes on. */

@@ -21,6 +21,7 @@ SCENARIO(mistake) {
     MISTAKE("unlock") ARMCI_Unlock(0, 1);
     MISTAKE("freed") copy = group, ARMCI_Group_free(&group), armci_msg_group_barrier(&copy);
     MISTAKE("family") ARMCI_Free_local(blocks[0]);
+    MISTAKE("world") ARMCI_Init_mpi_comm(MPI_COMM_SELF);
     MISTAKE("mismatch") armci_msg_lgop(local, 1, "+");
     MISTAKE("error") ARMCI_Error("the basis set\nis missing", 7);
     MISTAKE("leave") ARMCI_Finalize();

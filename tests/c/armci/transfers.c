@@ -198,6 +198,31 @@ static void mutexes_exclude(void) {
     free_blocks(blocks);
 }
 
+static char **of_threads;
+
+static void work_in_thread(int thread) {
+    enum { PART = 16 * KIB };
+    long *ones = malloc(PART * 8), *got = malloc(PART * 8), *far = (long *)of_threads[right] + thread * PART;
+    for (int i = 0; i < PART; i++) ones[i] = 1;
+    for (int round = 1; round <= 20; round++) {
+        const int words = round % 2 ? 1 : PART;
+        armci_hdl_t handle;
+        ARMCI_INIT_HANDLE(&handle);
+        ARMCI_Acc(ARMCI_ACC_LNG, ones, ones, far, PART * 8, right);
+        ARMCI_NbGet(far, got, words * 8, right, &handle);
+        ARMCI_Wait(&handle);
+        CHECK(got[0] == round && got[words - 1] == round);
+        if (thread == 0) ARMCI_AllFence();
+    }
+    free(ones), free(got);
+}
+
+static void threads_keep_their_own_order(void) {
+    of_threads = blocks_of(3 * 128 * KIB);
+    in_threads(3, work_in_thread);
+    free_blocks(of_threads);
+}
+
 static void sections_pack_and_unpack(void) {
     short cube[4][5][6], packed[3][2][4], copy[4][5][6] = {0};
     fill(cube, sizeof cube, 1);
@@ -221,6 +246,7 @@ SCENARIO(transfers) {
     STEP(flags_follow_their_data);
     STEP(a_fence_completes_at_the_target);
     STEP(mutexes_exclude);
+    STEP(threads_keep_their_own_order);
     STEP(sections_pack_and_unpack);
     end_ranks();
 }
