@@ -35,8 +35,8 @@ pub const QUICK_WAKE: Duration = Duration::from_micros(200);
 pub const QUICK_WAKES: u32 = 8;
 /// A wait starts its thread's chores after this long. A shorter one is likely to end by itself, and a chore may cost memory.
 pub const CHORES_AFTER: Duration = Duration::from_millis(10);
-/// A wait starts to drive MPI after this long. A poll of MPI may be a system call, which would slow a barrier that is prompt.
-pub const DRIVE_AFTER: Duration = Duration::from_micros(100);
+/// How often a wait drives MPI. A poll of that may be a system call, which would delay the requests that the waiter serves.
+pub const DRIVE_PERIOD: Duration = Duration::from_micros(50);
 /// How often a waiter asks whether the awaited PE has left. Between hosts each question is a round trip.
 pub const LIVENESS_PERIOD: Duration = Duration::from_millis(250);
 /// How long an exit handler may wait for other PEs once a global exit is ending them.

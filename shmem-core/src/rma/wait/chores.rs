@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::rma::nest::Nest;
-use crate::tuning::{CHORES_AFTER, DRIVE_AFTER, SLEEP};
+use crate::tuning::{CHORES_AFTER, DRIVE_PERIOD, SLEEP};
 
 thread_local! {
     static CHORES: Nest = const { Nest::new() };
@@ -33,17 +33,25 @@ pub fn run() {
     CHORES.with(Nest::call_all);
 }
 
-/// For a wait whose condition is still false. `since` is the wait's own, and starts as `None`.
+/// When a wait began, and when it last drove a library.
+pub(super) struct Clock {
+    began: Instant,
+    drove: Instant,
+}
+
+/// For a wait whose condition is still false. `clock` is the wait's own, and starts as `None`.
 #[inline(never)]
-pub(super) fn run_if_due(since: &mut Option<Instant>) {
+pub(super) fn run_if_due(clock: &mut Option<Clock>) {
     if CHORES.with(Nest::is_empty) && DRIVEN.with(Nest::is_empty) {
         return;
     }
-    let waited = since.get_or_insert_with(Instant::now).elapsed();
-    if waited > DRIVE_AFTER {
+    let now = Instant::now();
+    let clock = clock.get_or_insert(Clock { began: now, drove: now });
+    if now - clock.drove > DRIVE_PERIOD {
+        clock.drove = now;
         DRIVEN.with(Nest::call_all);
     }
-    if waited > CHORES_AFTER {
+    if now - clock.began > CHORES_AFTER {
         run();
     }
 }
