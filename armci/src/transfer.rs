@@ -98,6 +98,7 @@ pub unsafe fn run(
     match op.action {
         Action::Put if is_quick => Ctx::DEFAULT.put(r, remote, local, len, pe),
         Action::Get if is_quick => Ctx::DEFAULT.get(r, local, remote, len, pe),
+        Action::Accumulate(scale) if is_quick && rma::accumulate_if_near(scale, remote, local, len, pe) => {}
         action => start(r, &Transfer { action, remote, local, pattern: Pattern::contiguous(len), pe }, when),
     }
 }

@@ -13,7 +13,7 @@ enum { WORDS = 2 << 20, ROWS = 1024, COLUMNS = 2100 };
 #define SCALE 2.0
 
 static int vector, matrix, counter;
-static double private[WORDS];
+static double *private;
 
 /* An ARMCI may keep some of MPI's ranks for itself. */
 static long longest(long time) {
@@ -152,6 +152,7 @@ static void set_up(void) {
     GA_Initialize();
     me = GA_Nodeid(), npes = GA_Nnodes();
     check(MA_init(C_DBL, 1 << 20, 1 << 20), "Global Arrays' allocator");
+    private = calloc(WORDS, sizeof *private);
     vector = NGA_Create(C_DBL, 1, (int[]){npes * WORDS}, "vector", (int[]){WORDS});
     matrix = NGA_Create(C_DBL, 2, (int[]){npes * ROWS, COLUMNS}, "matrix", (int[]){ROWS, COLUMNS});
     counter = NGA_Create(C_LONG, 1, &npes, "counter", (int[]){1});
