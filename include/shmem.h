@@ -3,6 +3,11 @@
 #ifndef FERRITE_SHMEM_H
 #define FERRITE_SHMEM_H
 
+/* The extensions of the language that are used here should not count against a strict program. */
+#if defined(__GNUC__) && __INCLUDE_LEVEL__ > 0
+#pragma GCC system_header
+#endif
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -32,6 +37,28 @@
 extern "C" {
 #endif
 
+/* A ferrite_T_variable is a pointer to T, which may also be volatile. The union lets a profiler declare it either way. */
+#if defined(__GNUC__) && !defined(__cplusplus)
+#define FERRITE_VARIABLE(T) union __attribute__((__transparent_union__)) { T *plain; volatile T *old; volatile void *any; }
+#else
+#define FERRITE_VARIABLE(T) T *
+#endif
+typedef FERRITE_VARIABLE(int) ferrite_int_variable;
+typedef FERRITE_VARIABLE(int16_t) ferrite_int16_variable;
+typedef FERRITE_VARIABLE(int32_t) ferrite_int32_variable;
+typedef FERRITE_VARIABLE(int64_t) ferrite_int64_variable;
+typedef FERRITE_VARIABLE(long long) ferrite_longlong_variable;
+typedef FERRITE_VARIABLE(long) ferrite_long_variable;
+typedef FERRITE_VARIABLE(ptrdiff_t) ferrite_ptrdiff_variable;
+typedef FERRITE_VARIABLE(short) ferrite_short_variable;
+typedef FERRITE_VARIABLE(size_t) ferrite_size_variable;
+typedef FERRITE_VARIABLE(uint32_t) ferrite_uint32_variable;
+typedef FERRITE_VARIABLE(uint64_t) ferrite_uint64_variable;
+typedef FERRITE_VARIABLE(unsigned int) ferrite_uint_variable;
+typedef FERRITE_VARIABLE(unsigned long long) ferrite_ulonglong_variable;
+typedef FERRITE_VARIABLE(unsigned long) ferrite_ulong_variable;
+typedef FERRITE_VARIABLE(unsigned short) ferrite_ushort_variable;
+
 typedef struct ferrite_context *shmem_ctx_t;
 typedef struct ferrite_team *shmem_team_t;
 
@@ -58,6 +85,15 @@ typedef struct {
 /* Hints for allocation. */
 #define SHMEM_MALLOC_ATOMICS_REMOTE 1
 #define SHMEM_MALLOC_SIGNAL_REMOTE 2
+
+/* Open MPI's hints, which change nothing either. */
+#define SHMEM_HINT_NONE 0
+#define SHMEM_HINT_LOW_LAT_MEM 4
+#define SHMEM_HINT_HIGH_BW_MEM 8
+#define SHMEM_HINT_NEAR_NIC_MEM 16
+#define SHMEM_HINT_PSYNC 32
+#define SHMEM_HINT_PWORK 64
+#define SHMEM_HINT_ATOMICS SHMEM_MALLOC_ATOMICS_REMOTE
 
 /* Teams. */
 #define SHMEM_TEAM_INVALID ((shmem_team_t)0)
@@ -114,53 +150,68 @@ typedef struct {
 #define _SHMEM_BCAST_SYNC_SIZE SHMEM_BCAST_SYNC_SIZE
 #define _SHMEM_COLLECT_SYNC_SIZE SHMEM_COLLECT_SYNC_SIZE
 #define _SHMEM_REDUCE_SYNC_SIZE SHMEM_REDUCE_SYNC_SIZE
+#define _SHMEM_ALLTOALL_SYNC_SIZE SHMEM_ALLTOALL_SYNC_SIZE
+#define _SHMEM_ALLTOALLS_SYNC_SIZE SHMEM_ALLTOALLS_SYNC_SIZE
 #define _SHMEM_REDUCE_MIN_WRKDATA_SIZE SHMEM_REDUCE_MIN_WRKDATA_SIZE
 
-/* Deprecated. */
+/* Waits for the PEs of an active set. The barrier first completes the default context. The active set is `pe_size` PEs
+ * from `pe_start` on, 2^`log_pe_stride` apart. All of them call this with the same `psync`, a symmetric array of
+ * SHMEM_SYNC_SIZE. Deprecated: use shmem_team_sync. */
 FERRITE_API void shmem_barrier(int pe_start, int log_pe_stride, int pe_size, long *psync);
 
-/* Deprecated. */
 FERRITE_API void shmem_sync(int pe_start, int log_pe_stride, int pe_size, long *psync);
 
-/* Deprecated. Unlike a team's broadcast, this leaves the root's dest alone. */
+/* Copies `nelems` elements from one PE of an active set to the others. `pe_root` counts within the set, and its `dest` is
+ * left alone. The active set is `pe_size` PEs from `pe_start` on, 2^`log_pe_stride` apart. All of them call this with the
+ * same `psync`, a symmetric array of SHMEM_SYNC_SIZE. Deprecated: use a team's shmem_broadcast. */
 FERRITE_API void shmem_broadcast32(void *dest, const void *source, size_t nelems, int pe_root, int pe_start, int log_pe_stride, int pe_size, long *psync);
 FERRITE_API void shmem_broadcast64(void *dest, const void *source, size_t nelems, int pe_root, int pe_start, int log_pe_stride, int pe_size, long *psync);
 
-/* Deprecated. */
+/* Collects or exchanges blocks on an active set, as the teams' routines of these names do. The active set is `pe_size` PEs
+ * from `pe_start` on, 2^`log_pe_stride` apart. All of them call this with the same `psync`, a symmetric array of
+ * SHMEM_SYNC_SIZE. Deprecated. */
 FERRITE_API void shmem_collect32(void *dest, const void *source, size_t nelems, int pe_start, int log_pe_stride, int pe_size, long *psync);
 FERRITE_API void shmem_collect64(void *dest, const void *source, size_t nelems, int pe_start, int log_pe_stride, int pe_size, long *psync);
 
-/* Deprecated. */
 FERRITE_API void shmem_fcollect32(void *dest, const void *source, size_t nelems, int pe_start, int log_pe_stride, int pe_size, long *psync);
 FERRITE_API void shmem_fcollect64(void *dest, const void *source, size_t nelems, int pe_start, int log_pe_stride, int pe_size, long *psync);
 
-/* Deprecated. */
 FERRITE_API void shmem_alltoall32(void *dest, const void *source, size_t nelems, int pe_start, int log_pe_stride, int pe_size, long *psync);
 FERRITE_API void shmem_alltoall64(void *dest, const void *source, size_t nelems, int pe_start, int log_pe_stride, int pe_size, long *psync);
 
-/* Deprecated. */
+/* Exchanges strided blocks on an active set, as a team's shmem_alltoalls does. The active set is `pe_size` PEs from
+ * `pe_start` on, 2^`log_pe_stride` apart. All of them call this with the same `psync`, a symmetric array of
+ * SHMEM_SYNC_SIZE. Deprecated. */
 FERRITE_API void shmem_alltoalls32(void *dest, const void *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe_start, int log_pe_stride, int pe_size, long *psync);
 FERRITE_API void shmem_alltoalls64(void *dest, const void *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe_start, int log_pe_stride, int pe_size, long *psync);
 
-/* Deprecated. */
+/* Reduces `nreduce` elements over an active set, into `dest` on each of its PEs. `pwrk` is not used. The active set is
+ * `pe_size` PEs from `pe_start` on, 2^`log_pe_stride` apart. All of them call this with the same `psync`, a symmetric
+ * array of SHMEM_SYNC_SIZE. Deprecated: use a team's reductions. */
 FERRITE_API void shmem_short_and_to_all(short *dest, const short *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, short *pwrk, long *psync);
 FERRITE_API void shmem_int_and_to_all(int *dest, const int *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int *pwrk, long *psync);
 FERRITE_API void shmem_long_and_to_all(long *dest, const long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long *pwrk, long *psync);
 FERRITE_API void shmem_longlong_and_to_all(long long *dest, const long long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long long *pwrk, long *psync);
+FERRITE_API void shmem_int16_and_to_all(int16_t *dest, const int16_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int16_t *pwrk, long *psync);
+FERRITE_API void shmem_int32_and_to_all(int32_t *dest, const int32_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int32_t *pwrk, long *psync);
+FERRITE_API void shmem_int64_and_to_all(int64_t *dest, const int64_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int64_t *pwrk, long *psync);
 
-/* Deprecated. */
 FERRITE_API void shmem_short_or_to_all(short *dest, const short *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, short *pwrk, long *psync);
 FERRITE_API void shmem_int_or_to_all(int *dest, const int *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int *pwrk, long *psync);
 FERRITE_API void shmem_long_or_to_all(long *dest, const long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long *pwrk, long *psync);
 FERRITE_API void shmem_longlong_or_to_all(long long *dest, const long long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long long *pwrk, long *psync);
+FERRITE_API void shmem_int16_or_to_all(int16_t *dest, const int16_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int16_t *pwrk, long *psync);
+FERRITE_API void shmem_int32_or_to_all(int32_t *dest, const int32_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int32_t *pwrk, long *psync);
+FERRITE_API void shmem_int64_or_to_all(int64_t *dest, const int64_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int64_t *pwrk, long *psync);
 
-/* Deprecated. */
 FERRITE_API void shmem_short_xor_to_all(short *dest, const short *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, short *pwrk, long *psync);
 FERRITE_API void shmem_int_xor_to_all(int *dest, const int *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int *pwrk, long *psync);
 FERRITE_API void shmem_long_xor_to_all(long *dest, const long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long *pwrk, long *psync);
 FERRITE_API void shmem_longlong_xor_to_all(long long *dest, const long long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long long *pwrk, long *psync);
+FERRITE_API void shmem_int16_xor_to_all(int16_t *dest, const int16_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int16_t *pwrk, long *psync);
+FERRITE_API void shmem_int32_xor_to_all(int32_t *dest, const int32_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int32_t *pwrk, long *psync);
+FERRITE_API void shmem_int64_xor_to_all(int64_t *dest, const int64_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int64_t *pwrk, long *psync);
 
-/* Deprecated. */
 FERRITE_API void shmem_float_max_to_all(float *dest, const float *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, float *pwrk, long *psync);
 FERRITE_API void shmem_double_max_to_all(double *dest, const double *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, double *pwrk, long *psync);
 FERRITE_API void shmem_longdouble_max_to_all(long double *dest, const long double *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long double *pwrk, long *psync);
@@ -168,8 +219,10 @@ FERRITE_API void shmem_short_max_to_all(short *dest, const short *source, int nr
 FERRITE_API void shmem_int_max_to_all(int *dest, const int *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int *pwrk, long *psync);
 FERRITE_API void shmem_long_max_to_all(long *dest, const long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long *pwrk, long *psync);
 FERRITE_API void shmem_longlong_max_to_all(long long *dest, const long long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long long *pwrk, long *psync);
+FERRITE_API void shmem_int16_max_to_all(int16_t *dest, const int16_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int16_t *pwrk, long *psync);
+FERRITE_API void shmem_int32_max_to_all(int32_t *dest, const int32_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int32_t *pwrk, long *psync);
+FERRITE_API void shmem_int64_max_to_all(int64_t *dest, const int64_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int64_t *pwrk, long *psync);
 
-/* Deprecated. */
 FERRITE_API void shmem_float_min_to_all(float *dest, const float *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, float *pwrk, long *psync);
 FERRITE_API void shmem_double_min_to_all(double *dest, const double *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, double *pwrk, long *psync);
 FERRITE_API void shmem_longdouble_min_to_all(long double *dest, const long double *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long double *pwrk, long *psync);
@@ -177,8 +230,10 @@ FERRITE_API void shmem_short_min_to_all(short *dest, const short *source, int nr
 FERRITE_API void shmem_int_min_to_all(int *dest, const int *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int *pwrk, long *psync);
 FERRITE_API void shmem_long_min_to_all(long *dest, const long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long *pwrk, long *psync);
 FERRITE_API void shmem_longlong_min_to_all(long long *dest, const long long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long long *pwrk, long *psync);
+FERRITE_API void shmem_int16_min_to_all(int16_t *dest, const int16_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int16_t *pwrk, long *psync);
+FERRITE_API void shmem_int32_min_to_all(int32_t *dest, const int32_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int32_t *pwrk, long *psync);
+FERRITE_API void shmem_int64_min_to_all(int64_t *dest, const int64_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int64_t *pwrk, long *psync);
 
-/* Deprecated. */
 FERRITE_API void shmem_float_sum_to_all(float *dest, const float *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, float *pwrk, long *psync);
 FERRITE_API void shmem_double_sum_to_all(double *dest, const double *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, double *pwrk, long *psync);
 FERRITE_API void shmem_longdouble_sum_to_all(long double *dest, const long double *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long double *pwrk, long *psync);
@@ -186,10 +241,12 @@ FERRITE_API void shmem_short_sum_to_all(short *dest, const short *source, int nr
 FERRITE_API void shmem_int_sum_to_all(int *dest, const int *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int *pwrk, long *psync);
 FERRITE_API void shmem_long_sum_to_all(long *dest, const long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long *pwrk, long *psync);
 FERRITE_API void shmem_longlong_sum_to_all(long long *dest, const long long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long long *pwrk, long *psync);
+FERRITE_API void shmem_int16_sum_to_all(int16_t *dest, const int16_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int16_t *pwrk, long *psync);
+FERRITE_API void shmem_int32_sum_to_all(int32_t *dest, const int32_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int32_t *pwrk, long *psync);
+FERRITE_API void shmem_int64_sum_to_all(int64_t *dest, const int64_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int64_t *pwrk, long *psync);
 FERRITE_API void shmem_complexf_sum_to_all(float _Complex *dest, const float _Complex *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, float _Complex *pwrk, long *psync);
 FERRITE_API void shmem_complexd_sum_to_all(double _Complex *dest, const double _Complex *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, double _Complex *pwrk, long *psync);
 
-/* Deprecated. */
 FERRITE_API void shmem_float_prod_to_all(float *dest, const float *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, float *pwrk, long *psync);
 FERRITE_API void shmem_double_prod_to_all(double *dest, const double *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, double *pwrk, long *psync);
 FERRITE_API void shmem_longdouble_prod_to_all(long double *dest, const long double *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long double *pwrk, long *psync);
@@ -197,9 +254,13 @@ FERRITE_API void shmem_short_prod_to_all(short *dest, const short *source, int n
 FERRITE_API void shmem_int_prod_to_all(int *dest, const int *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int *pwrk, long *psync);
 FERRITE_API void shmem_long_prod_to_all(long *dest, const long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long *pwrk, long *psync);
 FERRITE_API void shmem_longlong_prod_to_all(long long *dest, const long long *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, long long *pwrk, long *psync);
+FERRITE_API void shmem_int16_prod_to_all(int16_t *dest, const int16_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int16_t *pwrk, long *psync);
+FERRITE_API void shmem_int32_prod_to_all(int32_t *dest, const int32_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int32_t *pwrk, long *psync);
+FERRITE_API void shmem_int64_prod_to_all(int64_t *dest, const int64_t *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, int64_t *pwrk, long *psync);
 FERRITE_API void shmem_complexf_prod_to_all(float _Complex *dest, const float _Complex *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, float _Complex *pwrk, long *psync);
 FERRITE_API void shmem_complexd_prod_to_all(double _Complex *dest, const double _Complex *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, double _Complex *pwrk, long *psync);
 
+/* Returns the value of a symmetric variable on `pe`. It is atomic with respect to other atomics of the same type. */
 FERRITE_API float shmem_float_atomic_fetch(const float *source, int pe);
 FERRITE_API double shmem_double_atomic_fetch(const double *source, int pe);
 FERRITE_API int shmem_int_atomic_fetch(const int *source, int pe);
@@ -229,13 +290,23 @@ FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch(shmem_ctx_t ctx, const uint64
 FERRITE_API size_t shmem_ctx_size_atomic_fetch(shmem_ctx_t ctx, const size_t *source, int pe);
 FERRITE_API ptrdiff_t shmem_ctx_ptrdiff_atomic_fetch(shmem_ctx_t ctx, const ptrdiff_t *source, int pe);
 
-/* Deprecated. */
+/* Deprecated: use shmem_atomic_fetch. */
 FERRITE_API float shmem_float_fetch(const float *source, int pe);
 FERRITE_API double shmem_double_fetch(const double *source, int pe);
 FERRITE_API int shmem_int_fetch(const int *source, int pe);
 FERRITE_API long shmem_long_fetch(const long *source, int pe);
 FERRITE_API long long shmem_longlong_fetch(const long long *source, int pe);
+FERRITE_API unsigned int shmem_uint_fetch(const unsigned int *source, int pe);
+FERRITE_API unsigned long shmem_ulong_fetch(const unsigned long *source, int pe);
+FERRITE_API unsigned long long shmem_ulonglong_fetch(const unsigned long long *source, int pe);
+FERRITE_API int32_t shmem_int32_fetch(const int32_t *source, int pe);
+FERRITE_API int64_t shmem_int64_fetch(const int64_t *source, int pe);
+FERRITE_API uint32_t shmem_uint32_fetch(const uint32_t *source, int pe);
+FERRITE_API uint64_t shmem_uint64_fetch(const uint64_t *source, int pe);
+FERRITE_API size_t shmem_size_fetch(const size_t *source, int pe);
+FERRITE_API ptrdiff_t shmem_ptrdiff_fetch(const ptrdiff_t *source, int pe);
 
+/* Starts to read a symmetric variable on `pe` atomically. Its value is in `fetch` after the next quiet. */
 FERRITE_API void shmem_float_atomic_fetch_nbi(float *fetch, const float *source, int pe);
 FERRITE_API void shmem_double_atomic_fetch_nbi(double *fetch, const double *source, int pe);
 FERRITE_API void shmem_int_atomic_fetch_nbi(int *fetch, const int *source, int pe);
@@ -265,6 +336,8 @@ FERRITE_API void shmem_ctx_uint64_atomic_fetch_nbi(shmem_ctx_t ctx, uint64_t *fe
 FERRITE_API void shmem_ctx_size_atomic_fetch_nbi(shmem_ctx_t ctx, size_t *fetch, const size_t *source, int pe);
 FERRITE_API void shmem_ctx_ptrdiff_atomic_fetch_nbi(shmem_ctx_t ctx, ptrdiff_t *fetch, const ptrdiff_t *source, int pe);
 
+/* Stores `value` in a symmetric variable on `pe`, by the next quiet. It is atomic with respect to other atomics of the
+ * same type. */
 FERRITE_API void shmem_float_atomic_set(float *dest, float value, int pe);
 FERRITE_API void shmem_double_atomic_set(double *dest, double value, int pe);
 FERRITE_API void shmem_int_atomic_set(int *dest, int value, int pe);
@@ -294,13 +367,24 @@ FERRITE_API void shmem_ctx_uint64_atomic_set(shmem_ctx_t ctx, uint64_t *dest, ui
 FERRITE_API void shmem_ctx_size_atomic_set(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
 FERRITE_API void shmem_ctx_ptrdiff_atomic_set(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
 
-/* Deprecated. */
+/* Deprecated: use shmem_atomic_set. */
 FERRITE_API void shmem_float_set(float *dest, float value, int pe);
 FERRITE_API void shmem_double_set(double *dest, double value, int pe);
 FERRITE_API void shmem_int_set(int *dest, int value, int pe);
 FERRITE_API void shmem_long_set(long *dest, long value, int pe);
 FERRITE_API void shmem_longlong_set(long long *dest, long long value, int pe);
+FERRITE_API void shmem_uint_set(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmem_ulong_set(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmem_ulonglong_set(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmem_int32_set(int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmem_int64_set(int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmem_uint32_set(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmem_uint64_set(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmem_size_set(size_t *dest, size_t value, int pe);
+FERRITE_API void shmem_ptrdiff_set(ptrdiff_t *dest, ptrdiff_t value, int pe);
 
+/* Stores `value` in a symmetric variable on `pe` if it holds `cond`. Returns what it held. It is atomic with respect to
+ * other atomics of the same type. */
 FERRITE_API int shmem_int_atomic_compare_swap(int *dest, int cond, int value, int pe);
 FERRITE_API long shmem_long_atomic_compare_swap(long *dest, long cond, long value, int pe);
 FERRITE_API long long shmem_longlong_atomic_compare_swap(long long *dest, long long cond, long long value, int pe);
@@ -326,11 +410,21 @@ FERRITE_API uint64_t shmem_ctx_uint64_atomic_compare_swap(shmem_ctx_t ctx, uint6
 FERRITE_API size_t shmem_ctx_size_atomic_compare_swap(shmem_ctx_t ctx, size_t *dest, size_t cond, size_t value, int pe);
 FERRITE_API ptrdiff_t shmem_ctx_ptrdiff_atomic_compare_swap(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t cond, ptrdiff_t value, int pe);
 
-/* Deprecated. */
+/* Deprecated: use shmem_atomic_compare_swap. */
 FERRITE_API int shmem_int_cswap(int *dest, int cond, int value, int pe);
 FERRITE_API long shmem_long_cswap(long *dest, long cond, long value, int pe);
 FERRITE_API long long shmem_longlong_cswap(long long *dest, long long cond, long long value, int pe);
+FERRITE_API unsigned int shmem_uint_cswap(unsigned int *dest, unsigned int cond, unsigned int value, int pe);
+FERRITE_API unsigned long shmem_ulong_cswap(unsigned long *dest, unsigned long cond, unsigned long value, int pe);
+FERRITE_API unsigned long long shmem_ulonglong_cswap(unsigned long long *dest, unsigned long long cond, unsigned long long value, int pe);
+FERRITE_API int32_t shmem_int32_cswap(int32_t *dest, int32_t cond, int32_t value, int pe);
+FERRITE_API int64_t shmem_int64_cswap(int64_t *dest, int64_t cond, int64_t value, int pe);
+FERRITE_API uint32_t shmem_uint32_cswap(uint32_t *dest, uint32_t cond, uint32_t value, int pe);
+FERRITE_API uint64_t shmem_uint64_cswap(uint64_t *dest, uint64_t cond, uint64_t value, int pe);
+FERRITE_API size_t shmem_size_cswap(size_t *dest, size_t cond, size_t value, int pe);
+FERRITE_API ptrdiff_t shmem_ptrdiff_cswap(ptrdiff_t *dest, ptrdiff_t cond, ptrdiff_t value, int pe);
 
+/* Starts a shmem_atomic_compare_swap. What the variable held is in `fetch` after the next quiet. */
 FERRITE_API void shmem_int_atomic_compare_swap_nbi(int *fetch, int *dest, int cond, int value, int pe);
 FERRITE_API void shmem_long_atomic_compare_swap_nbi(long *fetch, long *dest, long cond, long value, int pe);
 FERRITE_API void shmem_longlong_atomic_compare_swap_nbi(long long *fetch, long long *dest, long long cond, long long value, int pe);
@@ -356,6 +450,7 @@ FERRITE_API void shmem_ctx_uint64_atomic_compare_swap_nbi(shmem_ctx_t ctx, uint6
 FERRITE_API void shmem_ctx_size_atomic_compare_swap_nbi(shmem_ctx_t ctx, size_t *fetch, size_t *dest, size_t cond, size_t value, int pe);
 FERRITE_API void shmem_ctx_ptrdiff_atomic_compare_swap_nbi(shmem_ctx_t ctx, ptrdiff_t *fetch, ptrdiff_t *dest, ptrdiff_t cond, ptrdiff_t value, int pe);
 
+/* Adds 1 to a symmetric variable on `pe`, by the next quiet. It is atomic with respect to other atomics of the same type. */
 FERRITE_API void shmem_int_atomic_inc(int *dest, int pe);
 FERRITE_API void shmem_long_atomic_inc(long *dest, int pe);
 FERRITE_API void shmem_longlong_atomic_inc(long long *dest, int pe);
@@ -381,11 +476,22 @@ FERRITE_API void shmem_ctx_uint64_atomic_inc(shmem_ctx_t ctx, uint64_t *dest, in
 FERRITE_API void shmem_ctx_size_atomic_inc(shmem_ctx_t ctx, size_t *dest, int pe);
 FERRITE_API void shmem_ctx_ptrdiff_atomic_inc(shmem_ctx_t ctx, ptrdiff_t *dest, int pe);
 
-/* Deprecated. */
+/* Deprecated: use shmem_atomic_inc. */
 FERRITE_API void shmem_int_inc(int *dest, int pe);
 FERRITE_API void shmem_long_inc(long *dest, int pe);
 FERRITE_API void shmem_longlong_inc(long long *dest, int pe);
+FERRITE_API void shmem_uint_inc(unsigned int *dest, int pe);
+FERRITE_API void shmem_ulong_inc(unsigned long *dest, int pe);
+FERRITE_API void shmem_ulonglong_inc(unsigned long long *dest, int pe);
+FERRITE_API void shmem_int32_inc(int32_t *dest, int pe);
+FERRITE_API void shmem_int64_inc(int64_t *dest, int pe);
+FERRITE_API void shmem_uint32_inc(uint32_t *dest, int pe);
+FERRITE_API void shmem_uint64_inc(uint64_t *dest, int pe);
+FERRITE_API void shmem_size_inc(size_t *dest, int pe);
+FERRITE_API void shmem_ptrdiff_inc(ptrdiff_t *dest, int pe);
 
+/* Adds 1 to a symmetric variable on `pe`, and returns what it held. It is atomic with respect to other atomics of the same
+ * type. */
 FERRITE_API int shmem_int_atomic_fetch_inc(int *dest, int pe);
 FERRITE_API long shmem_long_atomic_fetch_inc(long *dest, int pe);
 FERRITE_API long long shmem_longlong_atomic_fetch_inc(long long *dest, int pe);
@@ -411,11 +517,21 @@ FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_inc(shmem_ctx_t ctx, uint64_t
 FERRITE_API size_t shmem_ctx_size_atomic_fetch_inc(shmem_ctx_t ctx, size_t *dest, int pe);
 FERRITE_API ptrdiff_t shmem_ctx_ptrdiff_atomic_fetch_inc(shmem_ctx_t ctx, ptrdiff_t *dest, int pe);
 
-/* Deprecated. */
+/* Deprecated: use shmem_atomic_fetch_inc. */
 FERRITE_API int shmem_int_finc(int *dest, int pe);
 FERRITE_API long shmem_long_finc(long *dest, int pe);
 FERRITE_API long long shmem_longlong_finc(long long *dest, int pe);
+FERRITE_API unsigned int shmem_uint_finc(unsigned int *dest, int pe);
+FERRITE_API unsigned long shmem_ulong_finc(unsigned long *dest, int pe);
+FERRITE_API unsigned long long shmem_ulonglong_finc(unsigned long long *dest, int pe);
+FERRITE_API int32_t shmem_int32_finc(int32_t *dest, int pe);
+FERRITE_API int64_t shmem_int64_finc(int64_t *dest, int pe);
+FERRITE_API uint32_t shmem_uint32_finc(uint32_t *dest, int pe);
+FERRITE_API uint64_t shmem_uint64_finc(uint64_t *dest, int pe);
+FERRITE_API size_t shmem_size_finc(size_t *dest, int pe);
+FERRITE_API ptrdiff_t shmem_ptrdiff_finc(ptrdiff_t *dest, int pe);
 
+/* Starts a shmem_atomic_fetch_inc. What the variable held is in `fetch` after the next quiet. */
 FERRITE_API void shmem_int_atomic_fetch_inc_nbi(int *fetch, int *dest, int pe);
 FERRITE_API void shmem_long_atomic_fetch_inc_nbi(long *fetch, long *dest, int pe);
 FERRITE_API void shmem_longlong_atomic_fetch_inc_nbi(long long *fetch, long long *dest, int pe);
@@ -441,6 +557,8 @@ FERRITE_API void shmem_ctx_uint64_atomic_fetch_inc_nbi(shmem_ctx_t ctx, uint64_t
 FERRITE_API void shmem_ctx_size_atomic_fetch_inc_nbi(shmem_ctx_t ctx, size_t *fetch, size_t *dest, int pe);
 FERRITE_API void shmem_ctx_ptrdiff_atomic_fetch_inc_nbi(shmem_ctx_t ctx, ptrdiff_t *fetch, ptrdiff_t *dest, int pe);
 
+/* Combines `value` into a symmetric variable on `pe`, by the next quiet. It is atomic with respect to other atomics of the
+ * same type. Between hosts these travel in batches, so they are far quicker than those that fetch. */
 FERRITE_API void shmem_int_atomic_add(int *dest, int value, int pe);
 FERRITE_API void shmem_long_atomic_add(long *dest, long value, int pe);
 FERRITE_API void shmem_longlong_atomic_add(long long *dest, long long value, int pe);
@@ -466,6 +584,9 @@ FERRITE_API void shmem_ctx_uint64_atomic_add(shmem_ctx_t ctx, uint64_t *dest, ui
 FERRITE_API void shmem_ctx_size_atomic_add(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
 FERRITE_API void shmem_ctx_ptrdiff_atomic_add(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
 
+FERRITE_API void shmem_int_atomic_and(int *dest, int value, int pe);
+FERRITE_API void shmem_long_atomic_and(long *dest, long value, int pe);
+FERRITE_API void shmem_longlong_atomic_and(long long *dest, long long value, int pe);
 FERRITE_API void shmem_uint_atomic_and(unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ulong_atomic_and(unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ulonglong_atomic_and(unsigned long long *dest, unsigned long long value, int pe);
@@ -473,6 +594,9 @@ FERRITE_API void shmem_int32_atomic_and(int32_t *dest, int32_t value, int pe);
 FERRITE_API void shmem_int64_atomic_and(int64_t *dest, int64_t value, int pe);
 FERRITE_API void shmem_uint32_atomic_and(uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_uint64_atomic_and(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmem_ctx_int_atomic_and(shmem_ctx_t ctx, int *dest, int value, int pe);
+FERRITE_API void shmem_ctx_long_atomic_and(shmem_ctx_t ctx, long *dest, long value, int pe);
+FERRITE_API void shmem_ctx_longlong_atomic_and(shmem_ctx_t ctx, long long *dest, long long value, int pe);
 FERRITE_API void shmem_ctx_uint_atomic_and(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ctx_ulong_atomic_and(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ctx_ulonglong_atomic_and(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
@@ -481,6 +605,9 @@ FERRITE_API void shmem_ctx_int64_atomic_and(shmem_ctx_t ctx, int64_t *dest, int6
 FERRITE_API void shmem_ctx_uint32_atomic_and(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_ctx_uint64_atomic_and(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
 
+FERRITE_API void shmem_int_atomic_or(int *dest, int value, int pe);
+FERRITE_API void shmem_long_atomic_or(long *dest, long value, int pe);
+FERRITE_API void shmem_longlong_atomic_or(long long *dest, long long value, int pe);
 FERRITE_API void shmem_uint_atomic_or(unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ulong_atomic_or(unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ulonglong_atomic_or(unsigned long long *dest, unsigned long long value, int pe);
@@ -488,6 +615,9 @@ FERRITE_API void shmem_int32_atomic_or(int32_t *dest, int32_t value, int pe);
 FERRITE_API void shmem_int64_atomic_or(int64_t *dest, int64_t value, int pe);
 FERRITE_API void shmem_uint32_atomic_or(uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_uint64_atomic_or(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmem_ctx_int_atomic_or(shmem_ctx_t ctx, int *dest, int value, int pe);
+FERRITE_API void shmem_ctx_long_atomic_or(shmem_ctx_t ctx, long *dest, long value, int pe);
+FERRITE_API void shmem_ctx_longlong_atomic_or(shmem_ctx_t ctx, long long *dest, long long value, int pe);
 FERRITE_API void shmem_ctx_uint_atomic_or(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ctx_ulong_atomic_or(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ctx_ulonglong_atomic_or(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
@@ -496,6 +626,9 @@ FERRITE_API void shmem_ctx_int64_atomic_or(shmem_ctx_t ctx, int64_t *dest, int64
 FERRITE_API void shmem_ctx_uint32_atomic_or(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_ctx_uint64_atomic_or(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
 
+FERRITE_API void shmem_int_atomic_xor(int *dest, int value, int pe);
+FERRITE_API void shmem_long_atomic_xor(long *dest, long value, int pe);
+FERRITE_API void shmem_longlong_atomic_xor(long long *dest, long long value, int pe);
 FERRITE_API void shmem_uint_atomic_xor(unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ulong_atomic_xor(unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ulonglong_atomic_xor(unsigned long long *dest, unsigned long long value, int pe);
@@ -503,6 +636,9 @@ FERRITE_API void shmem_int32_atomic_xor(int32_t *dest, int32_t value, int pe);
 FERRITE_API void shmem_int64_atomic_xor(int64_t *dest, int64_t value, int pe);
 FERRITE_API void shmem_uint32_atomic_xor(uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_uint64_atomic_xor(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmem_ctx_int_atomic_xor(shmem_ctx_t ctx, int *dest, int value, int pe);
+FERRITE_API void shmem_ctx_long_atomic_xor(shmem_ctx_t ctx, long *dest, long value, int pe);
+FERRITE_API void shmem_ctx_longlong_atomic_xor(shmem_ctx_t ctx, long long *dest, long long value, int pe);
 FERRITE_API void shmem_ctx_uint_atomic_xor(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ctx_ulong_atomic_xor(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ctx_ulonglong_atomic_xor(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
@@ -511,11 +647,22 @@ FERRITE_API void shmem_ctx_int64_atomic_xor(shmem_ctx_t ctx, int64_t *dest, int6
 FERRITE_API void shmem_ctx_uint32_atomic_xor(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_ctx_uint64_atomic_xor(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
 
-/* Deprecated. */
+/* Deprecated: use shmem_atomic_add. */
 FERRITE_API void shmem_int_add(int *dest, int value, int pe);
 FERRITE_API void shmem_long_add(long *dest, long value, int pe);
 FERRITE_API void shmem_longlong_add(long long *dest, long long value, int pe);
+FERRITE_API void shmem_uint_add(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmem_ulong_add(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmem_ulonglong_add(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmem_int32_add(int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmem_int64_add(int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmem_uint32_add(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmem_uint64_add(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmem_size_add(size_t *dest, size_t value, int pe);
+FERRITE_API void shmem_ptrdiff_add(ptrdiff_t *dest, ptrdiff_t value, int pe);
 
+/* Combines `value` into a symmetric variable on `pe`, and returns what it held. It is atomic with respect to other atomics
+ * of the same type. */
 FERRITE_API int shmem_int_atomic_fetch_add(int *dest, int value, int pe);
 FERRITE_API long shmem_long_atomic_fetch_add(long *dest, long value, int pe);
 FERRITE_API long long shmem_longlong_atomic_fetch_add(long long *dest, long long value, int pe);
@@ -541,6 +688,9 @@ FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_add(shmem_ctx_t ctx, uint64_t
 FERRITE_API size_t shmem_ctx_size_atomic_fetch_add(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
 FERRITE_API ptrdiff_t shmem_ctx_ptrdiff_atomic_fetch_add(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
 
+FERRITE_API int shmem_int_atomic_fetch_and(int *dest, int value, int pe);
+FERRITE_API long shmem_long_atomic_fetch_and(long *dest, long value, int pe);
+FERRITE_API long long shmem_longlong_atomic_fetch_and(long long *dest, long long value, int pe);
 FERRITE_API unsigned int shmem_uint_atomic_fetch_and(unsigned int *dest, unsigned int value, int pe);
 FERRITE_API unsigned long shmem_ulong_atomic_fetch_and(unsigned long *dest, unsigned long value, int pe);
 FERRITE_API unsigned long long shmem_ulonglong_atomic_fetch_and(unsigned long long *dest, unsigned long long value, int pe);
@@ -548,6 +698,9 @@ FERRITE_API int32_t shmem_int32_atomic_fetch_and(int32_t *dest, int32_t value, i
 FERRITE_API int64_t shmem_int64_atomic_fetch_and(int64_t *dest, int64_t value, int pe);
 FERRITE_API uint32_t shmem_uint32_atomic_fetch_and(uint32_t *dest, uint32_t value, int pe);
 FERRITE_API uint64_t shmem_uint64_atomic_fetch_and(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API int shmem_ctx_int_atomic_fetch_and(shmem_ctx_t ctx, int *dest, int value, int pe);
+FERRITE_API long shmem_ctx_long_atomic_fetch_and(shmem_ctx_t ctx, long *dest, long value, int pe);
+FERRITE_API long long shmem_ctx_longlong_atomic_fetch_and(shmem_ctx_t ctx, long long *dest, long long value, int pe);
 FERRITE_API unsigned int shmem_ctx_uint_atomic_fetch_and(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API unsigned long shmem_ctx_ulong_atomic_fetch_and(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API unsigned long long shmem_ctx_ulonglong_atomic_fetch_and(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
@@ -556,6 +709,9 @@ FERRITE_API int64_t shmem_ctx_int64_atomic_fetch_and(shmem_ctx_t ctx, int64_t *d
 FERRITE_API uint32_t shmem_ctx_uint32_atomic_fetch_and(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_and(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
 
+FERRITE_API int shmem_int_atomic_fetch_or(int *dest, int value, int pe);
+FERRITE_API long shmem_long_atomic_fetch_or(long *dest, long value, int pe);
+FERRITE_API long long shmem_longlong_atomic_fetch_or(long long *dest, long long value, int pe);
 FERRITE_API unsigned int shmem_uint_atomic_fetch_or(unsigned int *dest, unsigned int value, int pe);
 FERRITE_API unsigned long shmem_ulong_atomic_fetch_or(unsigned long *dest, unsigned long value, int pe);
 FERRITE_API unsigned long long shmem_ulonglong_atomic_fetch_or(unsigned long long *dest, unsigned long long value, int pe);
@@ -563,6 +719,9 @@ FERRITE_API int32_t shmem_int32_atomic_fetch_or(int32_t *dest, int32_t value, in
 FERRITE_API int64_t shmem_int64_atomic_fetch_or(int64_t *dest, int64_t value, int pe);
 FERRITE_API uint32_t shmem_uint32_atomic_fetch_or(uint32_t *dest, uint32_t value, int pe);
 FERRITE_API uint64_t shmem_uint64_atomic_fetch_or(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API int shmem_ctx_int_atomic_fetch_or(shmem_ctx_t ctx, int *dest, int value, int pe);
+FERRITE_API long shmem_ctx_long_atomic_fetch_or(shmem_ctx_t ctx, long *dest, long value, int pe);
+FERRITE_API long long shmem_ctx_longlong_atomic_fetch_or(shmem_ctx_t ctx, long long *dest, long long value, int pe);
 FERRITE_API unsigned int shmem_ctx_uint_atomic_fetch_or(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API unsigned long shmem_ctx_ulong_atomic_fetch_or(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API unsigned long long shmem_ctx_ulonglong_atomic_fetch_or(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
@@ -571,6 +730,9 @@ FERRITE_API int64_t shmem_ctx_int64_atomic_fetch_or(shmem_ctx_t ctx, int64_t *de
 FERRITE_API uint32_t shmem_ctx_uint32_atomic_fetch_or(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_or(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
 
+FERRITE_API int shmem_int_atomic_fetch_xor(int *dest, int value, int pe);
+FERRITE_API long shmem_long_atomic_fetch_xor(long *dest, long value, int pe);
+FERRITE_API long long shmem_longlong_atomic_fetch_xor(long long *dest, long long value, int pe);
 FERRITE_API unsigned int shmem_uint_atomic_fetch_xor(unsigned int *dest, unsigned int value, int pe);
 FERRITE_API unsigned long shmem_ulong_atomic_fetch_xor(unsigned long *dest, unsigned long value, int pe);
 FERRITE_API unsigned long long shmem_ulonglong_atomic_fetch_xor(unsigned long long *dest, unsigned long long value, int pe);
@@ -578,6 +740,9 @@ FERRITE_API int32_t shmem_int32_atomic_fetch_xor(int32_t *dest, int32_t value, i
 FERRITE_API int64_t shmem_int64_atomic_fetch_xor(int64_t *dest, int64_t value, int pe);
 FERRITE_API uint32_t shmem_uint32_atomic_fetch_xor(uint32_t *dest, uint32_t value, int pe);
 FERRITE_API uint64_t shmem_uint64_atomic_fetch_xor(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API int shmem_ctx_int_atomic_fetch_xor(shmem_ctx_t ctx, int *dest, int value, int pe);
+FERRITE_API long shmem_ctx_long_atomic_fetch_xor(shmem_ctx_t ctx, long *dest, long value, int pe);
+FERRITE_API long long shmem_ctx_longlong_atomic_fetch_xor(shmem_ctx_t ctx, long long *dest, long long value, int pe);
 FERRITE_API unsigned int shmem_ctx_uint_atomic_fetch_xor(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API unsigned long shmem_ctx_ulong_atomic_fetch_xor(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API unsigned long long shmem_ctx_ulonglong_atomic_fetch_xor(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
@@ -586,7 +751,8 @@ FERRITE_API int64_t shmem_ctx_int64_atomic_fetch_xor(shmem_ctx_t ctx, int64_t *d
 FERRITE_API uint32_t shmem_ctx_uint32_atomic_fetch_xor(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API uint64_t shmem_ctx_uint64_atomic_fetch_xor(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
 
-/* Stores `value`, and returns what was there. */
+/* Stores `value` in a symmetric variable on `pe`, and returns what it held. It is atomic with respect to other atomics of
+ * the same type. */
 FERRITE_API float shmem_float_atomic_swap(float *dest, float value, int pe);
 FERRITE_API double shmem_double_atomic_swap(double *dest, double value, int pe);
 FERRITE_API int shmem_int_atomic_swap(int *dest, int value, int pe);
@@ -616,18 +782,38 @@ FERRITE_API uint64_t shmem_ctx_uint64_atomic_swap(shmem_ctx_t ctx, uint64_t *des
 FERRITE_API size_t shmem_ctx_size_atomic_swap(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
 FERRITE_API ptrdiff_t shmem_ctx_ptrdiff_atomic_swap(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
 
-/* Deprecated. */
+/* Deprecated: use shmem_atomic_swap. */
 FERRITE_API float shmem_float_swap(float *dest, float value, int pe);
 FERRITE_API double shmem_double_swap(double *dest, double value, int pe);
 FERRITE_API int shmem_int_swap(int *dest, int value, int pe);
 FERRITE_API long shmem_long_swap(long *dest, long value, int pe);
 FERRITE_API long long shmem_longlong_swap(long long *dest, long long value, int pe);
+FERRITE_API unsigned int shmem_uint_swap(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmem_ulong_swap(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmem_ulonglong_swap(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmem_int32_swap(int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmem_int64_swap(int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmem_uint32_swap(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmem_uint64_swap(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API size_t shmem_size_swap(size_t *dest, size_t value, int pe);
+FERRITE_API ptrdiff_t shmem_ptrdiff_swap(ptrdiff_t *dest, ptrdiff_t value, int pe);
 
-/* Deprecated. */
+/* Deprecated: use shmem_atomic_fetch_add. */
 FERRITE_API int shmem_int_fadd(int *dest, int value, int pe);
 FERRITE_API long shmem_long_fadd(long *dest, long value, int pe);
 FERRITE_API long long shmem_longlong_fadd(long long *dest, long long value, int pe);
+FERRITE_API unsigned int shmem_uint_fadd(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmem_ulong_fadd(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmem_ulonglong_fadd(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmem_int32_fadd(int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmem_int64_fadd(int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmem_uint32_fadd(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmem_uint64_fadd(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API size_t shmem_size_fadd(size_t *dest, size_t value, int pe);
+FERRITE_API ptrdiff_t shmem_ptrdiff_fadd(ptrdiff_t *dest, ptrdiff_t value, int pe);
 
+/* Starts to combine `value` into a symmetric variable on `pe`, atomically. What it held is in `fetch` after the next
+ * quiet. */
 FERRITE_API void shmem_int_atomic_fetch_add_nbi(int *fetch, int *dest, int value, int pe);
 FERRITE_API void shmem_long_atomic_fetch_add_nbi(long *fetch, long *dest, long value, int pe);
 FERRITE_API void shmem_longlong_atomic_fetch_add_nbi(long long *fetch, long long *dest, long long value, int pe);
@@ -653,6 +839,9 @@ FERRITE_API void shmem_ctx_uint64_atomic_fetch_add_nbi(shmem_ctx_t ctx, uint64_t
 FERRITE_API void shmem_ctx_size_atomic_fetch_add_nbi(shmem_ctx_t ctx, size_t *fetch, size_t *dest, size_t value, int pe);
 FERRITE_API void shmem_ctx_ptrdiff_atomic_fetch_add_nbi(shmem_ctx_t ctx, ptrdiff_t *fetch, ptrdiff_t *dest, ptrdiff_t value, int pe);
 
+FERRITE_API void shmem_int_atomic_fetch_and_nbi(int *fetch, int *dest, int value, int pe);
+FERRITE_API void shmem_long_atomic_fetch_and_nbi(long *fetch, long *dest, long value, int pe);
+FERRITE_API void shmem_longlong_atomic_fetch_and_nbi(long long *fetch, long long *dest, long long value, int pe);
 FERRITE_API void shmem_uint_atomic_fetch_and_nbi(unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ulong_atomic_fetch_and_nbi(unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ulonglong_atomic_fetch_and_nbi(unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
@@ -660,6 +849,9 @@ FERRITE_API void shmem_int32_atomic_fetch_and_nbi(int32_t *fetch, int32_t *dest,
 FERRITE_API void shmem_int64_atomic_fetch_and_nbi(int64_t *fetch, int64_t *dest, int64_t value, int pe);
 FERRITE_API void shmem_uint32_atomic_fetch_and_nbi(uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_uint64_atomic_fetch_and_nbi(uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmem_ctx_int_atomic_fetch_and_nbi(shmem_ctx_t ctx, int *fetch, int *dest, int value, int pe);
+FERRITE_API void shmem_ctx_long_atomic_fetch_and_nbi(shmem_ctx_t ctx, long *fetch, long *dest, long value, int pe);
+FERRITE_API void shmem_ctx_longlong_atomic_fetch_and_nbi(shmem_ctx_t ctx, long long *fetch, long long *dest, long long value, int pe);
 FERRITE_API void shmem_ctx_uint_atomic_fetch_and_nbi(shmem_ctx_t ctx, unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ctx_ulong_atomic_fetch_and_nbi(shmem_ctx_t ctx, unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ctx_ulonglong_atomic_fetch_and_nbi(shmem_ctx_t ctx, unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
@@ -668,6 +860,9 @@ FERRITE_API void shmem_ctx_int64_atomic_fetch_and_nbi(shmem_ctx_t ctx, int64_t *
 FERRITE_API void shmem_ctx_uint32_atomic_fetch_and_nbi(shmem_ctx_t ctx, uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_ctx_uint64_atomic_fetch_and_nbi(shmem_ctx_t ctx, uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
 
+FERRITE_API void shmem_int_atomic_fetch_or_nbi(int *fetch, int *dest, int value, int pe);
+FERRITE_API void shmem_long_atomic_fetch_or_nbi(long *fetch, long *dest, long value, int pe);
+FERRITE_API void shmem_longlong_atomic_fetch_or_nbi(long long *fetch, long long *dest, long long value, int pe);
 FERRITE_API void shmem_uint_atomic_fetch_or_nbi(unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ulong_atomic_fetch_or_nbi(unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ulonglong_atomic_fetch_or_nbi(unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
@@ -675,6 +870,9 @@ FERRITE_API void shmem_int32_atomic_fetch_or_nbi(int32_t *fetch, int32_t *dest, 
 FERRITE_API void shmem_int64_atomic_fetch_or_nbi(int64_t *fetch, int64_t *dest, int64_t value, int pe);
 FERRITE_API void shmem_uint32_atomic_fetch_or_nbi(uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_uint64_atomic_fetch_or_nbi(uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmem_ctx_int_atomic_fetch_or_nbi(shmem_ctx_t ctx, int *fetch, int *dest, int value, int pe);
+FERRITE_API void shmem_ctx_long_atomic_fetch_or_nbi(shmem_ctx_t ctx, long *fetch, long *dest, long value, int pe);
+FERRITE_API void shmem_ctx_longlong_atomic_fetch_or_nbi(shmem_ctx_t ctx, long long *fetch, long long *dest, long long value, int pe);
 FERRITE_API void shmem_ctx_uint_atomic_fetch_or_nbi(shmem_ctx_t ctx, unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ctx_ulong_atomic_fetch_or_nbi(shmem_ctx_t ctx, unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ctx_ulonglong_atomic_fetch_or_nbi(shmem_ctx_t ctx, unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
@@ -683,6 +881,9 @@ FERRITE_API void shmem_ctx_int64_atomic_fetch_or_nbi(shmem_ctx_t ctx, int64_t *f
 FERRITE_API void shmem_ctx_uint32_atomic_fetch_or_nbi(shmem_ctx_t ctx, uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_ctx_uint64_atomic_fetch_or_nbi(shmem_ctx_t ctx, uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
 
+FERRITE_API void shmem_int_atomic_fetch_xor_nbi(int *fetch, int *dest, int value, int pe);
+FERRITE_API void shmem_long_atomic_fetch_xor_nbi(long *fetch, long *dest, long value, int pe);
+FERRITE_API void shmem_longlong_atomic_fetch_xor_nbi(long long *fetch, long long *dest, long long value, int pe);
 FERRITE_API void shmem_uint_atomic_fetch_xor_nbi(unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ulong_atomic_fetch_xor_nbi(unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ulonglong_atomic_fetch_xor_nbi(unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
@@ -690,6 +891,9 @@ FERRITE_API void shmem_int32_atomic_fetch_xor_nbi(int32_t *fetch, int32_t *dest,
 FERRITE_API void shmem_int64_atomic_fetch_xor_nbi(int64_t *fetch, int64_t *dest, int64_t value, int pe);
 FERRITE_API void shmem_uint32_atomic_fetch_xor_nbi(uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_uint64_atomic_fetch_xor_nbi(uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmem_ctx_int_atomic_fetch_xor_nbi(shmem_ctx_t ctx, int *fetch, int *dest, int value, int pe);
+FERRITE_API void shmem_ctx_long_atomic_fetch_xor_nbi(shmem_ctx_t ctx, long *fetch, long *dest, long value, int pe);
+FERRITE_API void shmem_ctx_longlong_atomic_fetch_xor_nbi(shmem_ctx_t ctx, long long *fetch, long long *dest, long long value, int pe);
 FERRITE_API void shmem_ctx_uint_atomic_fetch_xor_nbi(shmem_ctx_t ctx, unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
 FERRITE_API void shmem_ctx_ulong_atomic_fetch_xor_nbi(shmem_ctx_t ctx, unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
 FERRITE_API void shmem_ctx_ulonglong_atomic_fetch_xor_nbi(shmem_ctx_t ctx, unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
@@ -698,7 +902,7 @@ FERRITE_API void shmem_ctx_int64_atomic_fetch_xor_nbi(shmem_ctx_t ctx, int64_t *
 FERRITE_API void shmem_ctx_uint32_atomic_fetch_xor_nbi(shmem_ctx_t ctx, uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
 FERRITE_API void shmem_ctx_uint64_atomic_fetch_xor_nbi(shmem_ctx_t ctx, uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
 
-/* Stores `value`. What was there is in `fetch` after the next quiet. */
+/* Starts a shmem_atomic_swap. What the variable held is in `fetch` after the next quiet. */
 FERRITE_API void shmem_float_atomic_swap_nbi(float *fetch, float *dest, float value, int pe);
 FERRITE_API void shmem_double_atomic_swap_nbi(double *fetch, double *dest, double value, int pe);
 FERRITE_API void shmem_int_atomic_swap_nbi(int *fetch, int *dest, int value, int pe);
@@ -728,12 +932,18 @@ FERRITE_API void shmem_ctx_uint64_atomic_swap_nbi(shmem_ctx_t ctx, uint64_t *fet
 FERRITE_API void shmem_ctx_size_atomic_swap_nbi(shmem_ctx_t ctx, size_t *fetch, size_t *dest, size_t value, int pe);
 FERRITE_API void shmem_ctx_ptrdiff_atomic_swap_nbi(shmem_ctx_t ctx, ptrdiff_t *fetch, ptrdiff_t *dest, ptrdiff_t value, int pe);
 
+/* Waits until all PEs have called it. The barrier first completes the default context's operations. The sync only makes
+ * this PE's own stores visible. */
 FERRITE_API void shmem_barrier_all(void);
 
 FERRITE_API void shmem_sync_all(void);
 
+/* Waits until all members of the team have called it. It does not complete puts: call shmem_quiet first for that. Returns
+ * 0. In C11 and C++, shmem_sync(team) is the same. */
 FERRITE_API int shmem_team_sync(shmem_team_t team);
 
+/* Copies `nelems` elements from `source` on the member `pe_root` to `dest` on every member, the root included. `dest` is
+ * symmetric. Returns 0. */
 FERRITE_API int shmem_float_broadcast(shmem_team_t team, float *dest, const float *source, size_t nelems, int pe_root);
 FERRITE_API int shmem_double_broadcast(shmem_team_t team, double *dest, const double *source, size_t nelems, int pe_root);
 FERRITE_API int shmem_longdouble_broadcast(shmem_team_t team, long double *dest, const long double *source, size_t nelems, int pe_root);
@@ -760,6 +970,9 @@ FERRITE_API int shmem_size_broadcast(shmem_team_t team, size_t *dest, const size
 FERRITE_API int shmem_ptrdiff_broadcast(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nelems, int pe_root);
 FERRITE_API int shmem_broadcastmem(shmem_team_t team, void *dest, const void *source, size_t nelems, int pe_root);
 
+/* Gathers or exchanges blocks of `nelems` elements among a team's members. The collects put all members' blocks in every
+ * `dest`, in the team's order; fcollect needs the same `nelems` on all. In an alltoall, block j of member i's `source`
+ * becomes block i of member j's `dest`. `dest` is symmetric. Returns 0. */
 FERRITE_API int shmem_float_collect(shmem_team_t team, float *dest, const float *source, size_t nelems);
 FERRITE_API int shmem_double_collect(shmem_team_t team, double *dest, const double *source, size_t nelems);
 FERRITE_API int shmem_longdouble_collect(shmem_team_t team, long double *dest, const long double *source, size_t nelems);
@@ -838,6 +1051,7 @@ FERRITE_API int shmem_size_alltoall(shmem_team_t team, size_t *dest, const size_
 FERRITE_API int shmem_ptrdiff_alltoall(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nelems);
 FERRITE_API int shmem_alltoallmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
 
+/* Is like shmem_alltoall, with elements that lie `dst` apart in `dest` and `sst` apart in `source`. Returns 0. */
 FERRITE_API int shmem_float_alltoalls(shmem_team_t team, float *dest, const float *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems);
 FERRITE_API int shmem_double_alltoalls(shmem_team_t team, double *dest, const double *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems);
 FERRITE_API int shmem_longdouble_alltoalls(shmem_team_t team, long double *dest, const long double *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems);
@@ -864,6 +1078,12 @@ FERRITE_API int shmem_size_alltoalls(shmem_team_t team, size_t *dest, const size
 FERRITE_API int shmem_ptrdiff_alltoalls(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems);
 FERRITE_API int shmem_alltoallsmem(shmem_team_t team, void *dest, const void *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems);
 
+/* Combines the members' arrays element by element, into `dest` on every member. `dest` is symmetric, and may be `source`.
+ * The result has the same bits on every member, and on every run with the same layout. Returns 0. */
+FERRITE_API int shmem_short_and_reduce(shmem_team_t team, short *dest, const short *source, size_t nreduce);
+FERRITE_API int shmem_int_and_reduce(shmem_team_t team, int *dest, const int *source, size_t nreduce);
+FERRITE_API int shmem_long_and_reduce(shmem_team_t team, long *dest, const long *source, size_t nreduce);
+FERRITE_API int shmem_longlong_and_reduce(shmem_team_t team, long long *dest, const long long *source, size_t nreduce);
 FERRITE_API int shmem_uchar_and_reduce(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce);
 FERRITE_API int shmem_ushort_and_reduce(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce);
 FERRITE_API int shmem_uint_and_reduce(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce);
@@ -879,6 +1099,10 @@ FERRITE_API int shmem_uint32_and_reduce(shmem_team_t team, uint32_t *dest, const
 FERRITE_API int shmem_uint64_and_reduce(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce);
 FERRITE_API int shmem_size_and_reduce(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce);
 
+FERRITE_API int shmem_short_or_reduce(shmem_team_t team, short *dest, const short *source, size_t nreduce);
+FERRITE_API int shmem_int_or_reduce(shmem_team_t team, int *dest, const int *source, size_t nreduce);
+FERRITE_API int shmem_long_or_reduce(shmem_team_t team, long *dest, const long *source, size_t nreduce);
+FERRITE_API int shmem_longlong_or_reduce(shmem_team_t team, long long *dest, const long long *source, size_t nreduce);
 FERRITE_API int shmem_uchar_or_reduce(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce);
 FERRITE_API int shmem_ushort_or_reduce(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce);
 FERRITE_API int shmem_uint_or_reduce(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce);
@@ -894,6 +1118,10 @@ FERRITE_API int shmem_uint32_or_reduce(shmem_team_t team, uint32_t *dest, const 
 FERRITE_API int shmem_uint64_or_reduce(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce);
 FERRITE_API int shmem_size_or_reduce(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce);
 
+FERRITE_API int shmem_short_xor_reduce(shmem_team_t team, short *dest, const short *source, size_t nreduce);
+FERRITE_API int shmem_int_xor_reduce(shmem_team_t team, int *dest, const int *source, size_t nreduce);
+FERRITE_API int shmem_long_xor_reduce(shmem_team_t team, long *dest, const long *source, size_t nreduce);
+FERRITE_API int shmem_longlong_xor_reduce(shmem_team_t team, long long *dest, const long long *source, size_t nreduce);
 FERRITE_API int shmem_uchar_xor_reduce(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce);
 FERRITE_API int shmem_ushort_xor_reduce(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce);
 FERRITE_API int shmem_uint_xor_reduce(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce);
@@ -1013,6 +1241,8 @@ FERRITE_API int shmem_ptrdiff_prod_reduce(shmem_team_t team, ptrdiff_t *dest, co
 FERRITE_API int shmem_complexf_prod_reduce(shmem_team_t team, float _Complex *dest, const float _Complex *source, size_t nreduce);
 FERRITE_API int shmem_complexd_prod_reduce(shmem_team_t team, double _Complex *dest, const double _Complex *source, size_t nreduce);
 
+/* Gives each member the sums of the arrays of the members before it. The inscan includes its own; the exscan gives the
+ * first member zeros. `dest` is symmetric, and may be `source`. Returns 0. */
 FERRITE_API int shmem_float_sum_inscan(shmem_team_t team, float *dest, const float *source, size_t nelems);
 FERRITE_API int shmem_double_sum_inscan(shmem_team_t team, double *dest, const double *source, size_t nelems);
 FERRITE_API int shmem_longdouble_sum_inscan(shmem_team_t team, long double *dest, const long double *source, size_t nelems);
@@ -1067,87 +1297,138 @@ FERRITE_API int shmem_ptrdiff_sum_exscan(shmem_team_t team, ptrdiff_t *dest, con
 FERRITE_API int shmem_complexf_sum_exscan(shmem_team_t team, float _Complex *dest, const float _Complex *source, size_t nelems);
 FERRITE_API int shmem_complexd_sum_exscan(shmem_team_t team, double _Complex *dest, const double _Complex *source, size_t nelems);
 
+/* Makes a context: a stream of operations that is ordered and completed apart from the others. With SHMEM_CTX_PRIVATE or
+ * SHMEM_CTX_SERIALIZED in `options`, threads must not use it at the same time, and it needs no lock. Returns 0. */
 FERRITE_API int shmem_ctx_create(long options, shmem_ctx_t *ctx);
 
+/* Makes a context whose operations name PEs by their numbers in the team. `options` is as for shmem_ctx_create. Returns 0,
+ * or for SHMEM_TEAM_INVALID 1. */
 FERRITE_API int shmem_team_create_ctx(shmem_team_t team, long options, shmem_ctx_t *ctx);
 
+/* Completes a context's operations, and frees it. SHMEM_CTX_INVALID is ignored. */
 FERRITE_API void shmem_ctx_destroy(shmem_ctx_t ctx);
 
+/* Gives the team of a context. Returns 0, or for SHMEM_CTX_INVALID 1. */
 FERRITE_API int shmem_ctx_get_team(shmem_ctx_t ctx, shmem_team_t *team);
 
-/* Small operations are batched whether or not a session is open, so its hints change nothing. */
+/* Says that a run of small operations follows. They are batched whether or not a session is open, so the hints change
+ * nothing. */
 FERRITE_API void shmem_ctx_session_start(shmem_ctx_t ctx, long options, const shmem_ctx_session_config_t *config, long config_mask);
 
 /* Sends what the context has batched, without waiting for it. */
 FERRITE_API void shmem_ctx_session_stop(shmem_ctx_t ctx);
 
+/* Orders or completes the operations of a context. After a fence, earlier puts and atomics to a PE arrive before later
+ * ones to the same PE. A quiet returns once all earlier operations, the non-blocking ones too, are complete at their
+ * targets. */
 FERRITE_API void shmem_fence(void);
 FERRITE_API void shmem_ctx_fence(shmem_ctx_t ctx);
 
 FERRITE_API void shmem_quiet(void);
 FERRITE_API void shmem_ctx_quiet(shmem_ctx_t ctx);
 
+/* Is like shmem_quiet, for the operations on the `npes` listed PEs alone. */
 FERRITE_API void shmem_pe_quiet(const int *target_pes, size_t npes);
 FERRITE_API void shmem_ctx_pe_quiet(shmem_ctx_t ctx, const int *target_pes, size_t npes);
 
+/* Does nothing, since caches are coherent. Deprecated. */
+FERRITE_API void shmem_set_cache_inv(void);
+FERRITE_API void shmem_clear_cache_inv(void);
+FERRITE_API void shmem_udcflush(void);
+
+/* Does nothing, since caches are coherent. Deprecated. */
+FERRITE_API void shmem_set_cache_line_inv(void *dest);
+FERRITE_API void shmem_clear_cache_line_inv(void *dest);
+FERRITE_API void shmem_udcflush_line(void *dest);
+
+/* Deprecated: use shmem_global_exit. */
+FERRITE_NORETURN void globalexit(int status);
+
+/* Makes this process a PE of the job. All PEs call it before any other routine. It may be called again, and each call then
+ * needs its own shmem_finalize. */
 FERRITE_API void shmem_init(void);
 
-/* The level provided is always SHMEM_THREAD_MULTIPLE. */
+/* Is like shmem_init, and gives the level of thread support. That is always SHMEM_THREAD_MULTIPLE. Returns 0. */
 FERRITE_API int shmem_init_thread(int requested, int *provided);
 
-/* Deprecated. */
+/* Deprecated: use shmem_init. `npes` is ignored, and a second call does nothing. */
 FERRITE_API void start_pes(int npes);
 
+/* Completes this PE's operations, and waits for all PEs. The call that matches the first shmem_init also frees all blocks,
+ * teams and contexts. A PE that exits with status 0 finalizes by itself. */
 FERRITE_API void shmem_finalize(void);
 
+/* Ends every PE, and the job with `status`. One PE calls it. Each PE flushes its streams, and runs its exit handlers. */
 FERRITE_NORETURN void shmem_global_exit(int status);
 
+/* Gives 1 between shmem_init and the last shmem_finalize, and else 0. It may be called at any time. */
 FERRITE_API void shmem_query_initialized(int *initialized);
 
+/* Gives the level of thread support, which is SHMEM_THREAD_MULTIPLE. */
 FERRITE_API void shmem_query_thread(int *provided);
 
+/* Returns the number of this PE, counting from 0. */
 FERRITE_API int shmem_my_pe(void);
 FERRITE_API int _my_pe(void);
 
+/* Returns the number of PEs in the job. */
 FERRITE_API int shmem_n_pes(void);
 FERRITE_API int _num_pes(void);
 
+/* Returns 1 if `pe` exists and runs the same program, so that all its symmetric objects can be reached. */
 FERRITE_API int shmem_pe_accessible(int pe);
 
+/* Gives the version of the specification that the library follows. */
 FERRITE_API void shmem_info_get_version(int *major, int *minor);
 
+/* Gives SHMEM_VENDOR_STRING. `name` has room for SHMEM_MAX_NAME_LEN characters. */
 FERRITE_API void shmem_info_get_name(char *name);
 
-FERRITE_API void shmem_set_lock(long *lock);
+/* Takes a lock, in order of arrival. `lock` is symmetric, and starts as 0 on every PE. */
+FERRITE_API void shmem_set_lock(ferrite_long_variable lock);
 
-/* Returns 0 if it took the lock. */
-FERRITE_API int shmem_test_lock(long *lock);
+/* Takes a lock if it is free. Returns 0 if it took the lock, and else 1. */
+FERRITE_API int shmem_test_lock(ferrite_long_variable lock);
 
-FERRITE_API void shmem_clear_lock(long *lock);
+/* Completes the default context, and releases a lock that this PE holds. */
+FERRITE_API void shmem_clear_lock(ferrite_long_variable lock);
 
+/* Allocates a block at the same address on every PE. All PEs call it with the same size, and it ends with a barrier.
+ * Returns NULL on all of them if there is no room, or `size` is 0. */
 FERRITE_API void *shmem_malloc(size_t size);
 FERRITE_API void *shmalloc(size_t size);
 
-/* All of the heap suits atomics and signals, so the hints change nothing. */
+/* Is the same as shmem_malloc. All of the heap suits atomics and signals, so the hints change nothing. */
 FERRITE_API void *shmem_malloc_with_hints(size_t size, long hints);
 
+/* Is like shmem_malloc, for `count` elements of `size` bytes that are set to zero. */
 FERRITE_API void *shmem_calloc(size_t count, size_t size);
 
+/* Is like shmem_malloc, for a block whose address is a multiple of `alignment`. Returns NULL if that is not a power of
+ * two. */
 FERRITE_API void *shmem_align(size_t alignment, size_t size);
 FERRITE_API void *shmemalign(size_t alignment, size_t size);
 
+/* Changes the size of a symmetric block, and keeps its contents. All PEs call it with the same arguments. Returns the
+ * block, which may have moved, or NULL if there is no room: the old block is then unchanged. */
 FERRITE_API void *shmem_realloc(void *ptr, size_t size);
 FERRITE_API void *shrealloc(void *ptr, size_t size);
 
+/* Frees a symmetric block. All PEs call it with the same block, and it starts with a barrier. NULL is ignored. */
 FERRITE_API void shmem_free(void *ptr);
 FERRITE_API void shfree(void *ptr);
 
+/* Returns 1 if `addr` is symmetric between this PE and `pe`. */
 FERRITE_API int shmem_addr_accessible(const void *addr, int pe);
 
+/* Returns the address at which plain loads and stores reach `pe`'s copy of a symmetric object. Returns NULL if that PE is
+ * on another host, or there is no such PE or object. */
 FERRITE_API void *shmem_ptr(const void *dest, int pe);
 
+/* Is like shmem_ptr, with `pe` as a number in the team. */
 FERRITE_API void *shmem_team_ptr(shmem_team_t team, const void *dest, int pe);
 
+/* Writes one value to a symmetric address on `pe`. It has arrived by the next quiet. */
 FERRITE_API void shmem_float_p(float *dest, float value, int pe);
 FERRITE_API void shmem_double_p(double *dest, double value, int pe);
 FERRITE_API void shmem_longdouble_p(long double *dest, long double value, int pe);
@@ -1197,6 +1478,7 @@ FERRITE_API void shmem_ctx_uint64_p(shmem_ctx_t ctx, uint64_t *dest, uint64_t va
 FERRITE_API void shmem_ctx_size_p(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
 FERRITE_API void shmem_ctx_ptrdiff_p(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
 
+/* Returns the value at a symmetric address on `pe`. */
 FERRITE_API float shmem_float_g(const float *source, int pe);
 FERRITE_API double shmem_double_g(const double *source, int pe);
 FERRITE_API long double shmem_longdouble_g(const long double *source, int pe);
@@ -1246,6 +1528,9 @@ FERRITE_API uint64_t shmem_ctx_uint64_g(shmem_ctx_t ctx, const uint64_t *source,
 FERRITE_API size_t shmem_ctx_size_g(shmem_ctx_t ctx, const size_t *source, int pe);
 FERRITE_API ptrdiff_t shmem_ctx_ptrdiff_g(shmem_ctx_t ctx, const ptrdiff_t *source, int pe);
 
+/* Copies `nelems` elements to or from a symmetric address on `pe`. The local side may be any memory. A put returns once
+ * `source` may be reused, and has arrived by the next quiet. A get returns with the data. The _nbi routines return at
+ * once, and their local side is in use until the next quiet. */
 FERRITE_API void shmem_float_put(float *dest, const float *source, size_t nelems, int pe);
 FERRITE_API void shmem_double_put(double *dest, const double *source, size_t nelems, int pe);
 FERRITE_API void shmem_longdouble_put(long double *dest, const long double *source, size_t nelems, int pe);
@@ -1490,6 +1775,7 @@ FERRITE_API void shmem_ctx_get128_nbi(shmem_ctx_t ctx, void *dest, const void *s
 FERRITE_API void shmem_getmem_nbi(void *dest, const void *source, size_t nelems, int pe);
 FERRITE_API void shmem_ctx_getmem_nbi(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
 
+/* Is like shmem_put or shmem_get, for `nelems` elements that lie `dst` elements apart in `dest` and `sst` in `source`. */
 FERRITE_API void shmem_float_iput(float *dest, const float *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe);
 FERRITE_API void shmem_double_iput(double *dest, const double *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe);
 FERRITE_API void shmem_longdouble_iput(long double *dest, const long double *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe);
@@ -1608,6 +1894,8 @@ FERRITE_API void shmem_ctx_iget32(shmem_ctx_t ctx, void *dest, const void *sourc
 FERRITE_API void shmem_ctx_iget64(shmem_ctx_t ctx, void *dest, const void *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe);
 FERRITE_API void shmem_ctx_iget128(shmem_ctx_t ctx, void *dest, const void *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe);
 
+/* Is like shmem_put or shmem_get, for `nblocks` blocks of `bsize` elements. Their starts lie `dst` elements apart in
+ * `dest` and `sst` in `source`. */
 FERRITE_API void shmem_float_ibput(float *dest, const float *source, ptrdiff_t dst, ptrdiff_t sst, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmem_double_ibput(double *dest, const double *source, ptrdiff_t dst, ptrdiff_t sst, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmem_longdouble_ibput(long double *dest, const long double *source, ptrdiff_t dst, ptrdiff_t sst, size_t bsize, size_t nblocks, int pe);
@@ -1726,6 +2014,9 @@ FERRITE_API void shmem_ctx_ibget32(shmem_ctx_t ctx, void *dest, const void *sour
 FERRITE_API void shmem_ctx_ibget64(shmem_ctx_t ctx, void *dest, const void *source, ptrdiff_t dst, ptrdiff_t sst, size_t bsize, size_t nblocks, int pe);
 FERRITE_API void shmem_ctx_ibget128(shmem_ctx_t ctx, void *dest, const void *source, ptrdiff_t dst, ptrdiff_t sst, size_t bsize, size_t nblocks, int pe);
 
+/* Puts `nelems` elements, and then updates the symmetric word `sig_addr` on the same PE. A PE that sees the update finds
+ * the data in place. `sig_op` is SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD. After an _nbi routine `source` is in use until the
+ * next quiet. */
 FERRITE_API void shmem_float_put_signal(float *dest, const float *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe);
 FERRITE_API void shmem_double_put_signal(double *dest, const double *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe);
 FERRITE_API void shmem_longdouble_put_signal(long double *dest, const long double *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe);
@@ -1848,254 +2139,306 @@ FERRITE_API void shmem_ctx_put128_signal_nbi(shmem_ctx_t ctx, void *dest, const 
 FERRITE_API void shmem_putmem_signal_nbi(void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe);
 FERRITE_API void shmem_ctx_putmem_signal_nbi(shmem_ctx_t ctx, void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe);
 
+/* Sets or adds to a signal on `pe`, atomically, by the next quiet. */
 FERRITE_API void shmem_signal_set(uint64_t *sig_addr, uint64_t signal, int pe);
 FERRITE_API void shmem_ctx_signal_set(shmem_ctx_t ctx, uint64_t *sig_addr, uint64_t signal, int pe);
 
 FERRITE_API void shmem_signal_add(uint64_t *sig_addr, uint64_t signal, int pe);
 FERRITE_API void shmem_ctx_signal_add(shmem_ctx_t ctx, uint64_t *sig_addr, uint64_t signal, int pe);
 
+/* Returns the value of a signal on this PE. */
 FERRITE_API uint64_t shmem_signal_fetch(const uint64_t *sig_addr);
 
+/* Waits until a signal on this PE compares with `cmp_value` as `cmp` says. Returns the value that did. `cmp` is one of the
+ * SHMEM_CMP_ constants. */
 FERRITE_API uint64_t shmem_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value);
 
+/* Returns this PE's number in the team, or -1 for SHMEM_TEAM_INVALID. */
 FERRITE_API int shmem_team_my_pe(shmem_team_t team);
 
+/* Returns the number of the team's members, or -1 for SHMEM_TEAM_INVALID. */
 FERRITE_API int shmem_team_n_pes(shmem_team_t team);
 
+/* Returns the number in `dest_team` of a member of `src_team`, or -1 if it is not in both. */
 FERRITE_API int shmem_team_translate_pe(shmem_team_t src_team, int src_pe, shmem_team_t dest_team);
 
+/* Gives the fields of a team's configuration that `config_mask` names. Returns 0, or for SHMEM_TEAM_INVALID 1. */
 FERRITE_API int shmem_team_get_config(shmem_team_t team, long config_mask, shmem_team_config_t *config);
 
+/* Makes a team of `size` members of the parent, from `start` on and `stride` apart. All the parent's members call it, and
+ * those outside get SHMEM_TEAM_INVALID. `config` may be NULL if the mask is 0. Returns 0 on success. */
 FERRITE_API int shmem_team_split_strided(shmem_team_t parent_team, int start, int stride, int size, const shmem_team_config_t *config, long config_mask, shmem_team_t *new_team);
 
+/* Arranges the parent's members in rows of `xrange`, and gives each the teams of its row and of its column. All the
+ * parent's members call it. Returns 0 on success. */
 FERRITE_API int shmem_team_split_2d(shmem_team_t parent_team, int xrange, const shmem_team_config_t *xaxis_config, long xaxis_mask, shmem_team_t *xaxis_team, const shmem_team_config_t *yaxis_config, long yaxis_mask, shmem_team_t *yaxis_team);
 
+/* Frees a team and its contexts. All its members call it. SHMEM_TEAM_INVALID is ignored. */
 FERRITE_API void shmem_team_destroy(shmem_team_t team);
 
-FERRITE_API void shmem_short_wait_until(short *ivar, int cmp, short cmp_value);
-FERRITE_API void shmem_int_wait_until(int *ivar, int cmp, int cmp_value);
-FERRITE_API void shmem_long_wait_until(long *ivar, int cmp, long cmp_value);
-FERRITE_API void shmem_longlong_wait_until(long long *ivar, int cmp, long long cmp_value);
-FERRITE_API void shmem_ushort_wait_until(unsigned short *ivar, int cmp, unsigned short cmp_value);
-FERRITE_API void shmem_uint_wait_until(unsigned int *ivar, int cmp, unsigned int cmp_value);
-FERRITE_API void shmem_ulong_wait_until(unsigned long *ivar, int cmp, unsigned long cmp_value);
-FERRITE_API void shmem_ulonglong_wait_until(unsigned long long *ivar, int cmp, unsigned long long cmp_value);
-FERRITE_API void shmem_int32_wait_until(int32_t *ivar, int cmp, int32_t cmp_value);
-FERRITE_API void shmem_int64_wait_until(int64_t *ivar, int cmp, int64_t cmp_value);
-FERRITE_API void shmem_uint32_wait_until(uint32_t *ivar, int cmp, uint32_t cmp_value);
-FERRITE_API void shmem_uint64_wait_until(uint64_t *ivar, int cmp, uint64_t cmp_value);
-FERRITE_API void shmem_size_wait_until(size_t *ivar, int cmp, size_t cmp_value);
-FERRITE_API void shmem_ptrdiff_wait_until(ptrdiff_t *ivar, int cmp, ptrdiff_t cmp_value);
+/* Waits until a symmetric variable of this PE compares with `cmp_value` as `cmp` says. `cmp` is one of the SHMEM_CMP_
+ * constants. */
+FERRITE_API void shmem_short_wait_until(ferrite_short_variable ivar, int cmp, short cmp_value);
+FERRITE_API void shmem_int_wait_until(ferrite_int_variable ivar, int cmp, int cmp_value);
+FERRITE_API void shmem_long_wait_until(ferrite_long_variable ivar, int cmp, long cmp_value);
+FERRITE_API void shmem_longlong_wait_until(ferrite_longlong_variable ivar, int cmp, long long cmp_value);
+FERRITE_API void shmem_ushort_wait_until(ferrite_ushort_variable ivar, int cmp, unsigned short cmp_value);
+FERRITE_API void shmem_uint_wait_until(ferrite_uint_variable ivar, int cmp, unsigned int cmp_value);
+FERRITE_API void shmem_ulong_wait_until(ferrite_ulong_variable ivar, int cmp, unsigned long cmp_value);
+FERRITE_API void shmem_ulonglong_wait_until(ferrite_ulonglong_variable ivar, int cmp, unsigned long long cmp_value);
+FERRITE_API void shmem_int32_wait_until(ferrite_int32_variable ivar, int cmp, int32_t cmp_value);
+FERRITE_API void shmem_int64_wait_until(ferrite_int64_variable ivar, int cmp, int64_t cmp_value);
+FERRITE_API void shmem_uint32_wait_until(ferrite_uint32_variable ivar, int cmp, uint32_t cmp_value);
+FERRITE_API void shmem_uint64_wait_until(ferrite_uint64_variable ivar, int cmp, uint64_t cmp_value);
+FERRITE_API void shmem_size_wait_until(ferrite_size_variable ivar, int cmp, size_t cmp_value);
+FERRITE_API void shmem_ptrdiff_wait_until(ferrite_ptrdiff_variable ivar, int cmp, ptrdiff_t cmp_value);
 
-FERRITE_API int shmem_short_test(short *ivar, int cmp, short cmp_value);
-FERRITE_API int shmem_int_test(int *ivar, int cmp, int cmp_value);
-FERRITE_API int shmem_long_test(long *ivar, int cmp, long cmp_value);
-FERRITE_API int shmem_longlong_test(long long *ivar, int cmp, long long cmp_value);
-FERRITE_API int shmem_ushort_test(unsigned short *ivar, int cmp, unsigned short cmp_value);
-FERRITE_API int shmem_uint_test(unsigned int *ivar, int cmp, unsigned int cmp_value);
-FERRITE_API int shmem_ulong_test(unsigned long *ivar, int cmp, unsigned long cmp_value);
-FERRITE_API int shmem_ulonglong_test(unsigned long long *ivar, int cmp, unsigned long long cmp_value);
-FERRITE_API int shmem_int32_test(int32_t *ivar, int cmp, int32_t cmp_value);
-FERRITE_API int shmem_int64_test(int64_t *ivar, int cmp, int64_t cmp_value);
-FERRITE_API int shmem_uint32_test(uint32_t *ivar, int cmp, uint32_t cmp_value);
-FERRITE_API int shmem_uint64_test(uint64_t *ivar, int cmp, uint64_t cmp_value);
-FERRITE_API int shmem_size_test(size_t *ivar, int cmp, size_t cmp_value);
-FERRITE_API int shmem_ptrdiff_test(ptrdiff_t *ivar, int cmp, ptrdiff_t cmp_value);
+/* Returns 1 if a symmetric variable of this PE compares with `cmp_value` as `cmp` says, and else 0. `cmp` is one of the
+ * SHMEM_CMP_ constants. */
+FERRITE_API int shmem_short_test(ferrite_short_variable ivar, int cmp, short cmp_value);
+FERRITE_API int shmem_int_test(ferrite_int_variable ivar, int cmp, int cmp_value);
+FERRITE_API int shmem_long_test(ferrite_long_variable ivar, int cmp, long cmp_value);
+FERRITE_API int shmem_longlong_test(ferrite_longlong_variable ivar, int cmp, long long cmp_value);
+FERRITE_API int shmem_ushort_test(ferrite_ushort_variable ivar, int cmp, unsigned short cmp_value);
+FERRITE_API int shmem_uint_test(ferrite_uint_variable ivar, int cmp, unsigned int cmp_value);
+FERRITE_API int shmem_ulong_test(ferrite_ulong_variable ivar, int cmp, unsigned long cmp_value);
+FERRITE_API int shmem_ulonglong_test(ferrite_ulonglong_variable ivar, int cmp, unsigned long long cmp_value);
+FERRITE_API int shmem_int32_test(ferrite_int32_variable ivar, int cmp, int32_t cmp_value);
+FERRITE_API int shmem_int64_test(ferrite_int64_variable ivar, int cmp, int64_t cmp_value);
+FERRITE_API int shmem_uint32_test(ferrite_uint32_variable ivar, int cmp, uint32_t cmp_value);
+FERRITE_API int shmem_uint64_test(ferrite_uint64_variable ivar, int cmp, uint64_t cmp_value);
+FERRITE_API int shmem_size_test(ferrite_size_variable ivar, int cmp, size_t cmp_value);
+FERRITE_API int shmem_ptrdiff_test(ferrite_ptrdiff_variable ivar, int cmp, ptrdiff_t cmp_value);
 
-FERRITE_API void shmem_short_wait_until_all(short *ivars, size_t nelems, const int *status, int cmp, short cmp_value);
-FERRITE_API void shmem_int_wait_until_all(int *ivars, size_t nelems, const int *status, int cmp, int cmp_value);
-FERRITE_API void shmem_long_wait_until_all(long *ivars, size_t nelems, const int *status, int cmp, long cmp_value);
-FERRITE_API void shmem_longlong_wait_until_all(long long *ivars, size_t nelems, const int *status, int cmp, long long cmp_value);
-FERRITE_API void shmem_ushort_wait_until_all(unsigned short *ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value);
-FERRITE_API void shmem_uint_wait_until_all(unsigned int *ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value);
-FERRITE_API void shmem_ulong_wait_until_all(unsigned long *ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value);
-FERRITE_API void shmem_ulonglong_wait_until_all(unsigned long long *ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value);
-FERRITE_API void shmem_int32_wait_until_all(int32_t *ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value);
-FERRITE_API void shmem_int64_wait_until_all(int64_t *ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value);
-FERRITE_API void shmem_uint32_wait_until_all(uint32_t *ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value);
-FERRITE_API void shmem_uint64_wait_until_all(uint64_t *ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value);
-FERRITE_API void shmem_size_wait_until_all(size_t *ivars, size_t nelems, const int *status, int cmp, size_t cmp_value);
-FERRITE_API void shmem_ptrdiff_wait_until_all(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value);
+/* Waits until each of `nelems` variables has met the condition of shmem_wait_until. A variable is left out if `status` is
+ * not NULL and its element there is not 0. The _vector routines take a value for each variable. */
+FERRITE_API void shmem_short_wait_until_all(ferrite_short_variable ivars, size_t nelems, const int *status, int cmp, short cmp_value);
+FERRITE_API void shmem_int_wait_until_all(ferrite_int_variable ivars, size_t nelems, const int *status, int cmp, int cmp_value);
+FERRITE_API void shmem_long_wait_until_all(ferrite_long_variable ivars, size_t nelems, const int *status, int cmp, long cmp_value);
+FERRITE_API void shmem_longlong_wait_until_all(ferrite_longlong_variable ivars, size_t nelems, const int *status, int cmp, long long cmp_value);
+FERRITE_API void shmem_ushort_wait_until_all(ferrite_ushort_variable ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value);
+FERRITE_API void shmem_uint_wait_until_all(ferrite_uint_variable ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value);
+FERRITE_API void shmem_ulong_wait_until_all(ferrite_ulong_variable ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value);
+FERRITE_API void shmem_ulonglong_wait_until_all(ferrite_ulonglong_variable ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value);
+FERRITE_API void shmem_int32_wait_until_all(ferrite_int32_variable ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value);
+FERRITE_API void shmem_int64_wait_until_all(ferrite_int64_variable ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value);
+FERRITE_API void shmem_uint32_wait_until_all(ferrite_uint32_variable ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value);
+FERRITE_API void shmem_uint64_wait_until_all(ferrite_uint64_variable ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value);
+FERRITE_API void shmem_size_wait_until_all(ferrite_size_variable ivars, size_t nelems, const int *status, int cmp, size_t cmp_value);
+FERRITE_API void shmem_ptrdiff_wait_until_all(ferrite_ptrdiff_variable ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value);
 
-FERRITE_API void shmem_short_wait_until_all_vector(short *ivars, size_t nelems, const int *status, int cmp, const short *cmp_values);
-FERRITE_API void shmem_int_wait_until_all_vector(int *ivars, size_t nelems, const int *status, int cmp, const int *cmp_values);
-FERRITE_API void shmem_long_wait_until_all_vector(long *ivars, size_t nelems, const int *status, int cmp, const long *cmp_values);
-FERRITE_API void shmem_longlong_wait_until_all_vector(long long *ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values);
-FERRITE_API void shmem_ushort_wait_until_all_vector(unsigned short *ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values);
-FERRITE_API void shmem_uint_wait_until_all_vector(unsigned int *ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values);
-FERRITE_API void shmem_ulong_wait_until_all_vector(unsigned long *ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values);
-FERRITE_API void shmem_ulonglong_wait_until_all_vector(unsigned long long *ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values);
-FERRITE_API void shmem_int32_wait_until_all_vector(int32_t *ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values);
-FERRITE_API void shmem_int64_wait_until_all_vector(int64_t *ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values);
-FERRITE_API void shmem_uint32_wait_until_all_vector(uint32_t *ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values);
-FERRITE_API void shmem_uint64_wait_until_all_vector(uint64_t *ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values);
-FERRITE_API void shmem_size_wait_until_all_vector(size_t *ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values);
-FERRITE_API void shmem_ptrdiff_wait_until_all_vector(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values);
+FERRITE_API void shmem_short_wait_until_all_vector(ferrite_short_variable ivars, size_t nelems, const int *status, int cmp, const short *cmp_values);
+FERRITE_API void shmem_int_wait_until_all_vector(ferrite_int_variable ivars, size_t nelems, const int *status, int cmp, const int *cmp_values);
+FERRITE_API void shmem_long_wait_until_all_vector(ferrite_long_variable ivars, size_t nelems, const int *status, int cmp, const long *cmp_values);
+FERRITE_API void shmem_longlong_wait_until_all_vector(ferrite_longlong_variable ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values);
+FERRITE_API void shmem_ushort_wait_until_all_vector(ferrite_ushort_variable ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values);
+FERRITE_API void shmem_uint_wait_until_all_vector(ferrite_uint_variable ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values);
+FERRITE_API void shmem_ulong_wait_until_all_vector(ferrite_ulong_variable ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values);
+FERRITE_API void shmem_ulonglong_wait_until_all_vector(ferrite_ulonglong_variable ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values);
+FERRITE_API void shmem_int32_wait_until_all_vector(ferrite_int32_variable ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values);
+FERRITE_API void shmem_int64_wait_until_all_vector(ferrite_int64_variable ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values);
+FERRITE_API void shmem_uint32_wait_until_all_vector(ferrite_uint32_variable ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values);
+FERRITE_API void shmem_uint64_wait_until_all_vector(ferrite_uint64_variable ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values);
+FERRITE_API void shmem_size_wait_until_all_vector(ferrite_size_variable ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values);
+FERRITE_API void shmem_ptrdiff_wait_until_all_vector(ferrite_ptrdiff_variable ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values);
 
-FERRITE_API int shmem_short_test_all(short *ivars, size_t nelems, const int *status, int cmp, short cmp_value);
-FERRITE_API int shmem_int_test_all(int *ivars, size_t nelems, const int *status, int cmp, int cmp_value);
-FERRITE_API int shmem_long_test_all(long *ivars, size_t nelems, const int *status, int cmp, long cmp_value);
-FERRITE_API int shmem_longlong_test_all(long long *ivars, size_t nelems, const int *status, int cmp, long long cmp_value);
-FERRITE_API int shmem_ushort_test_all(unsigned short *ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value);
-FERRITE_API int shmem_uint_test_all(unsigned int *ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value);
-FERRITE_API int shmem_ulong_test_all(unsigned long *ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value);
-FERRITE_API int shmem_ulonglong_test_all(unsigned long long *ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value);
-FERRITE_API int shmem_int32_test_all(int32_t *ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value);
-FERRITE_API int shmem_int64_test_all(int64_t *ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value);
-FERRITE_API int shmem_uint32_test_all(uint32_t *ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value);
-FERRITE_API int shmem_uint64_test_all(uint64_t *ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value);
-FERRITE_API int shmem_size_test_all(size_t *ivars, size_t nelems, const int *status, int cmp, size_t cmp_value);
-FERRITE_API int shmem_ptrdiff_test_all(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value);
+/* Returns 1 if each of `nelems` variables meets the condition of shmem_test, and else 0. A variable is left out if
+ * `status` is not NULL and its element there is not 0. The _vector routines take a value for each variable. */
+FERRITE_API int shmem_short_test_all(ferrite_short_variable ivars, size_t nelems, const int *status, int cmp, short cmp_value);
+FERRITE_API int shmem_int_test_all(ferrite_int_variable ivars, size_t nelems, const int *status, int cmp, int cmp_value);
+FERRITE_API int shmem_long_test_all(ferrite_long_variable ivars, size_t nelems, const int *status, int cmp, long cmp_value);
+FERRITE_API int shmem_longlong_test_all(ferrite_longlong_variable ivars, size_t nelems, const int *status, int cmp, long long cmp_value);
+FERRITE_API int shmem_ushort_test_all(ferrite_ushort_variable ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value);
+FERRITE_API int shmem_uint_test_all(ferrite_uint_variable ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value);
+FERRITE_API int shmem_ulong_test_all(ferrite_ulong_variable ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value);
+FERRITE_API int shmem_ulonglong_test_all(ferrite_ulonglong_variable ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value);
+FERRITE_API int shmem_int32_test_all(ferrite_int32_variable ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value);
+FERRITE_API int shmem_int64_test_all(ferrite_int64_variable ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value);
+FERRITE_API int shmem_uint32_test_all(ferrite_uint32_variable ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value);
+FERRITE_API int shmem_uint64_test_all(ferrite_uint64_variable ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value);
+FERRITE_API int shmem_size_test_all(ferrite_size_variable ivars, size_t nelems, const int *status, int cmp, size_t cmp_value);
+FERRITE_API int shmem_ptrdiff_test_all(ferrite_ptrdiff_variable ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value);
 
-FERRITE_API int shmem_short_test_all_vector(short *ivars, size_t nelems, const int *status, int cmp, const short *cmp_values);
-FERRITE_API int shmem_int_test_all_vector(int *ivars, size_t nelems, const int *status, int cmp, const int *cmp_values);
-FERRITE_API int shmem_long_test_all_vector(long *ivars, size_t nelems, const int *status, int cmp, const long *cmp_values);
-FERRITE_API int shmem_longlong_test_all_vector(long long *ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values);
-FERRITE_API int shmem_ushort_test_all_vector(unsigned short *ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values);
-FERRITE_API int shmem_uint_test_all_vector(unsigned int *ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values);
-FERRITE_API int shmem_ulong_test_all_vector(unsigned long *ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values);
-FERRITE_API int shmem_ulonglong_test_all_vector(unsigned long long *ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values);
-FERRITE_API int shmem_int32_test_all_vector(int32_t *ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values);
-FERRITE_API int shmem_int64_test_all_vector(int64_t *ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values);
-FERRITE_API int shmem_uint32_test_all_vector(uint32_t *ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values);
-FERRITE_API int shmem_uint64_test_all_vector(uint64_t *ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values);
-FERRITE_API int shmem_size_test_all_vector(size_t *ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values);
-FERRITE_API int shmem_ptrdiff_test_all_vector(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values);
+FERRITE_API int shmem_short_test_all_vector(ferrite_short_variable ivars, size_t nelems, const int *status, int cmp, const short *cmp_values);
+FERRITE_API int shmem_int_test_all_vector(ferrite_int_variable ivars, size_t nelems, const int *status, int cmp, const int *cmp_values);
+FERRITE_API int shmem_long_test_all_vector(ferrite_long_variable ivars, size_t nelems, const int *status, int cmp, const long *cmp_values);
+FERRITE_API int shmem_longlong_test_all_vector(ferrite_longlong_variable ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values);
+FERRITE_API int shmem_ushort_test_all_vector(ferrite_ushort_variable ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values);
+FERRITE_API int shmem_uint_test_all_vector(ferrite_uint_variable ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values);
+FERRITE_API int shmem_ulong_test_all_vector(ferrite_ulong_variable ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values);
+FERRITE_API int shmem_ulonglong_test_all_vector(ferrite_ulonglong_variable ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values);
+FERRITE_API int shmem_int32_test_all_vector(ferrite_int32_variable ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values);
+FERRITE_API int shmem_int64_test_all_vector(ferrite_int64_variable ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values);
+FERRITE_API int shmem_uint32_test_all_vector(ferrite_uint32_variable ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values);
+FERRITE_API int shmem_uint64_test_all_vector(ferrite_uint64_variable ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values);
+FERRITE_API int shmem_size_test_all_vector(ferrite_size_variable ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values);
+FERRITE_API int shmem_ptrdiff_test_all_vector(ferrite_ptrdiff_variable ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values);
 
-FERRITE_API size_t shmem_short_wait_until_any(short *ivars, size_t nelems, const int *status, int cmp, short cmp_value);
-FERRITE_API size_t shmem_int_wait_until_any(int *ivars, size_t nelems, const int *status, int cmp, int cmp_value);
-FERRITE_API size_t shmem_long_wait_until_any(long *ivars, size_t nelems, const int *status, int cmp, long cmp_value);
-FERRITE_API size_t shmem_longlong_wait_until_any(long long *ivars, size_t nelems, const int *status, int cmp, long long cmp_value);
-FERRITE_API size_t shmem_ushort_wait_until_any(unsigned short *ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value);
-FERRITE_API size_t shmem_uint_wait_until_any(unsigned int *ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value);
-FERRITE_API size_t shmem_ulong_wait_until_any(unsigned long *ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value);
-FERRITE_API size_t shmem_ulonglong_wait_until_any(unsigned long long *ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value);
-FERRITE_API size_t shmem_int32_wait_until_any(int32_t *ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value);
-FERRITE_API size_t shmem_int64_wait_until_any(int64_t *ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value);
-FERRITE_API size_t shmem_uint32_wait_until_any(uint32_t *ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value);
-FERRITE_API size_t shmem_uint64_wait_until_any(uint64_t *ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value);
-FERRITE_API size_t shmem_size_wait_until_any(size_t *ivars, size_t nelems, const int *status, int cmp, size_t cmp_value);
-FERRITE_API size_t shmem_ptrdiff_wait_until_any(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value);
+/* Returns the index of one of `nelems` variables that meets the condition of shmem_test. The wait returns once there is
+ * one, and the test at once. SIZE_MAX stands for none. A variable is left out if `status` is not NULL and its element
+ * there is not 0. The _vector routines take a value for each variable. */
+FERRITE_API size_t shmem_short_wait_until_any(ferrite_short_variable ivars, size_t nelems, const int *status, int cmp, short cmp_value);
+FERRITE_API size_t shmem_int_wait_until_any(ferrite_int_variable ivars, size_t nelems, const int *status, int cmp, int cmp_value);
+FERRITE_API size_t shmem_long_wait_until_any(ferrite_long_variable ivars, size_t nelems, const int *status, int cmp, long cmp_value);
+FERRITE_API size_t shmem_longlong_wait_until_any(ferrite_longlong_variable ivars, size_t nelems, const int *status, int cmp, long long cmp_value);
+FERRITE_API size_t shmem_ushort_wait_until_any(ferrite_ushort_variable ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value);
+FERRITE_API size_t shmem_uint_wait_until_any(ferrite_uint_variable ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value);
+FERRITE_API size_t shmem_ulong_wait_until_any(ferrite_ulong_variable ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value);
+FERRITE_API size_t shmem_ulonglong_wait_until_any(ferrite_ulonglong_variable ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value);
+FERRITE_API size_t shmem_int32_wait_until_any(ferrite_int32_variable ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value);
+FERRITE_API size_t shmem_int64_wait_until_any(ferrite_int64_variable ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value);
+FERRITE_API size_t shmem_uint32_wait_until_any(ferrite_uint32_variable ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value);
+FERRITE_API size_t shmem_uint64_wait_until_any(ferrite_uint64_variable ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value);
+FERRITE_API size_t shmem_size_wait_until_any(ferrite_size_variable ivars, size_t nelems, const int *status, int cmp, size_t cmp_value);
+FERRITE_API size_t shmem_ptrdiff_wait_until_any(ferrite_ptrdiff_variable ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value);
 
-FERRITE_API size_t shmem_short_wait_until_any_vector(short *ivars, size_t nelems, const int *status, int cmp, const short *cmp_values);
-FERRITE_API size_t shmem_int_wait_until_any_vector(int *ivars, size_t nelems, const int *status, int cmp, const int *cmp_values);
-FERRITE_API size_t shmem_long_wait_until_any_vector(long *ivars, size_t nelems, const int *status, int cmp, const long *cmp_values);
-FERRITE_API size_t shmem_longlong_wait_until_any_vector(long long *ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values);
-FERRITE_API size_t shmem_ushort_wait_until_any_vector(unsigned short *ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values);
-FERRITE_API size_t shmem_uint_wait_until_any_vector(unsigned int *ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values);
-FERRITE_API size_t shmem_ulong_wait_until_any_vector(unsigned long *ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values);
-FERRITE_API size_t shmem_ulonglong_wait_until_any_vector(unsigned long long *ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values);
-FERRITE_API size_t shmem_int32_wait_until_any_vector(int32_t *ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values);
-FERRITE_API size_t shmem_int64_wait_until_any_vector(int64_t *ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values);
-FERRITE_API size_t shmem_uint32_wait_until_any_vector(uint32_t *ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values);
-FERRITE_API size_t shmem_uint64_wait_until_any_vector(uint64_t *ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values);
-FERRITE_API size_t shmem_size_wait_until_any_vector(size_t *ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values);
-FERRITE_API size_t shmem_ptrdiff_wait_until_any_vector(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values);
+FERRITE_API size_t shmem_short_wait_until_any_vector(ferrite_short_variable ivars, size_t nelems, const int *status, int cmp, const short *cmp_values);
+FERRITE_API size_t shmem_int_wait_until_any_vector(ferrite_int_variable ivars, size_t nelems, const int *status, int cmp, const int *cmp_values);
+FERRITE_API size_t shmem_long_wait_until_any_vector(ferrite_long_variable ivars, size_t nelems, const int *status, int cmp, const long *cmp_values);
+FERRITE_API size_t shmem_longlong_wait_until_any_vector(ferrite_longlong_variable ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values);
+FERRITE_API size_t shmem_ushort_wait_until_any_vector(ferrite_ushort_variable ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values);
+FERRITE_API size_t shmem_uint_wait_until_any_vector(ferrite_uint_variable ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values);
+FERRITE_API size_t shmem_ulong_wait_until_any_vector(ferrite_ulong_variable ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values);
+FERRITE_API size_t shmem_ulonglong_wait_until_any_vector(ferrite_ulonglong_variable ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values);
+FERRITE_API size_t shmem_int32_wait_until_any_vector(ferrite_int32_variable ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values);
+FERRITE_API size_t shmem_int64_wait_until_any_vector(ferrite_int64_variable ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values);
+FERRITE_API size_t shmem_uint32_wait_until_any_vector(ferrite_uint32_variable ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values);
+FERRITE_API size_t shmem_uint64_wait_until_any_vector(ferrite_uint64_variable ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values);
+FERRITE_API size_t shmem_size_wait_until_any_vector(ferrite_size_variable ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values);
+FERRITE_API size_t shmem_ptrdiff_wait_until_any_vector(ferrite_ptrdiff_variable ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values);
 
-FERRITE_API size_t shmem_short_test_any(short *ivars, size_t nelems, const int *status, int cmp, short cmp_value);
-FERRITE_API size_t shmem_int_test_any(int *ivars, size_t nelems, const int *status, int cmp, int cmp_value);
-FERRITE_API size_t shmem_long_test_any(long *ivars, size_t nelems, const int *status, int cmp, long cmp_value);
-FERRITE_API size_t shmem_longlong_test_any(long long *ivars, size_t nelems, const int *status, int cmp, long long cmp_value);
-FERRITE_API size_t shmem_ushort_test_any(unsigned short *ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value);
-FERRITE_API size_t shmem_uint_test_any(unsigned int *ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value);
-FERRITE_API size_t shmem_ulong_test_any(unsigned long *ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value);
-FERRITE_API size_t shmem_ulonglong_test_any(unsigned long long *ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value);
-FERRITE_API size_t shmem_int32_test_any(int32_t *ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value);
-FERRITE_API size_t shmem_int64_test_any(int64_t *ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value);
-FERRITE_API size_t shmem_uint32_test_any(uint32_t *ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value);
-FERRITE_API size_t shmem_uint64_test_any(uint64_t *ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value);
-FERRITE_API size_t shmem_size_test_any(size_t *ivars, size_t nelems, const int *status, int cmp, size_t cmp_value);
-FERRITE_API size_t shmem_ptrdiff_test_any(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value);
+FERRITE_API size_t shmem_short_test_any(ferrite_short_variable ivars, size_t nelems, const int *status, int cmp, short cmp_value);
+FERRITE_API size_t shmem_int_test_any(ferrite_int_variable ivars, size_t nelems, const int *status, int cmp, int cmp_value);
+FERRITE_API size_t shmem_long_test_any(ferrite_long_variable ivars, size_t nelems, const int *status, int cmp, long cmp_value);
+FERRITE_API size_t shmem_longlong_test_any(ferrite_longlong_variable ivars, size_t nelems, const int *status, int cmp, long long cmp_value);
+FERRITE_API size_t shmem_ushort_test_any(ferrite_ushort_variable ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value);
+FERRITE_API size_t shmem_uint_test_any(ferrite_uint_variable ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value);
+FERRITE_API size_t shmem_ulong_test_any(ferrite_ulong_variable ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value);
+FERRITE_API size_t shmem_ulonglong_test_any(ferrite_ulonglong_variable ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value);
+FERRITE_API size_t shmem_int32_test_any(ferrite_int32_variable ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value);
+FERRITE_API size_t shmem_int64_test_any(ferrite_int64_variable ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value);
+FERRITE_API size_t shmem_uint32_test_any(ferrite_uint32_variable ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value);
+FERRITE_API size_t shmem_uint64_test_any(ferrite_uint64_variable ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value);
+FERRITE_API size_t shmem_size_test_any(ferrite_size_variable ivars, size_t nelems, const int *status, int cmp, size_t cmp_value);
+FERRITE_API size_t shmem_ptrdiff_test_any(ferrite_ptrdiff_variable ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value);
 
-FERRITE_API size_t shmem_short_test_any_vector(short *ivars, size_t nelems, const int *status, int cmp, const short *cmp_values);
-FERRITE_API size_t shmem_int_test_any_vector(int *ivars, size_t nelems, const int *status, int cmp, const int *cmp_values);
-FERRITE_API size_t shmem_long_test_any_vector(long *ivars, size_t nelems, const int *status, int cmp, const long *cmp_values);
-FERRITE_API size_t shmem_longlong_test_any_vector(long long *ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values);
-FERRITE_API size_t shmem_ushort_test_any_vector(unsigned short *ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values);
-FERRITE_API size_t shmem_uint_test_any_vector(unsigned int *ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values);
-FERRITE_API size_t shmem_ulong_test_any_vector(unsigned long *ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values);
-FERRITE_API size_t shmem_ulonglong_test_any_vector(unsigned long long *ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values);
-FERRITE_API size_t shmem_int32_test_any_vector(int32_t *ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values);
-FERRITE_API size_t shmem_int64_test_any_vector(int64_t *ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values);
-FERRITE_API size_t shmem_uint32_test_any_vector(uint32_t *ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values);
-FERRITE_API size_t shmem_uint64_test_any_vector(uint64_t *ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values);
-FERRITE_API size_t shmem_size_test_any_vector(size_t *ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values);
-FERRITE_API size_t shmem_ptrdiff_test_any_vector(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values);
+FERRITE_API size_t shmem_short_test_any_vector(ferrite_short_variable ivars, size_t nelems, const int *status, int cmp, const short *cmp_values);
+FERRITE_API size_t shmem_int_test_any_vector(ferrite_int_variable ivars, size_t nelems, const int *status, int cmp, const int *cmp_values);
+FERRITE_API size_t shmem_long_test_any_vector(ferrite_long_variable ivars, size_t nelems, const int *status, int cmp, const long *cmp_values);
+FERRITE_API size_t shmem_longlong_test_any_vector(ferrite_longlong_variable ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values);
+FERRITE_API size_t shmem_ushort_test_any_vector(ferrite_ushort_variable ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values);
+FERRITE_API size_t shmem_uint_test_any_vector(ferrite_uint_variable ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values);
+FERRITE_API size_t shmem_ulong_test_any_vector(ferrite_ulong_variable ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values);
+FERRITE_API size_t shmem_ulonglong_test_any_vector(ferrite_ulonglong_variable ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values);
+FERRITE_API size_t shmem_int32_test_any_vector(ferrite_int32_variable ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values);
+FERRITE_API size_t shmem_int64_test_any_vector(ferrite_int64_variable ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values);
+FERRITE_API size_t shmem_uint32_test_any_vector(ferrite_uint32_variable ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values);
+FERRITE_API size_t shmem_uint64_test_any_vector(ferrite_uint64_variable ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values);
+FERRITE_API size_t shmem_size_test_any_vector(ferrite_size_variable ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values);
+FERRITE_API size_t shmem_ptrdiff_test_any_vector(ferrite_ptrdiff_variable ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values);
 
-FERRITE_API size_t shmem_short_wait_until_some(short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, short cmp_value);
-FERRITE_API size_t shmem_int_wait_until_some(int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int cmp_value);
-FERRITE_API size_t shmem_long_wait_until_some(long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, long cmp_value);
-FERRITE_API size_t shmem_longlong_wait_until_some(long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, long long cmp_value);
-FERRITE_API size_t shmem_ushort_wait_until_some(unsigned short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned short cmp_value);
-FERRITE_API size_t shmem_uint_wait_until_some(unsigned int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned int cmp_value);
-FERRITE_API size_t shmem_ulong_wait_until_some(unsigned long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long cmp_value);
-FERRITE_API size_t shmem_ulonglong_wait_until_some(unsigned long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long long cmp_value);
-FERRITE_API size_t shmem_int32_wait_until_some(int32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int32_t cmp_value);
-FERRITE_API size_t shmem_int64_wait_until_some(int64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int64_t cmp_value);
-FERRITE_API size_t shmem_uint32_wait_until_some(uint32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint32_t cmp_value);
-FERRITE_API size_t shmem_uint64_wait_until_some(uint64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint64_t cmp_value);
-FERRITE_API size_t shmem_size_wait_until_some(size_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, size_t cmp_value);
-FERRITE_API size_t shmem_ptrdiff_wait_until_some(ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, ptrdiff_t cmp_value);
+/* Lists in `indices` those of `nelems` variables that meet the condition of shmem_test, and returns how many. The wait
+ * returns once there is one, or none can come, and the test at once. A variable is left out if `status` is not NULL and
+ * its element there is not 0. The _vector routines take a value for each variable. */
+FERRITE_API size_t shmem_short_wait_until_some(ferrite_short_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, short cmp_value);
+FERRITE_API size_t shmem_int_wait_until_some(ferrite_int_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, int cmp_value);
+FERRITE_API size_t shmem_long_wait_until_some(ferrite_long_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, long cmp_value);
+FERRITE_API size_t shmem_longlong_wait_until_some(ferrite_longlong_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, long long cmp_value);
+FERRITE_API size_t shmem_ushort_wait_until_some(ferrite_ushort_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned short cmp_value);
+FERRITE_API size_t shmem_uint_wait_until_some(ferrite_uint_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned int cmp_value);
+FERRITE_API size_t shmem_ulong_wait_until_some(ferrite_ulong_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long cmp_value);
+FERRITE_API size_t shmem_ulonglong_wait_until_some(ferrite_ulonglong_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long long cmp_value);
+FERRITE_API size_t shmem_int32_wait_until_some(ferrite_int32_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, int32_t cmp_value);
+FERRITE_API size_t shmem_int64_wait_until_some(ferrite_int64_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, int64_t cmp_value);
+FERRITE_API size_t shmem_uint32_wait_until_some(ferrite_uint32_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint32_t cmp_value);
+FERRITE_API size_t shmem_uint64_wait_until_some(ferrite_uint64_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint64_t cmp_value);
+FERRITE_API size_t shmem_size_wait_until_some(ferrite_size_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, size_t cmp_value);
+FERRITE_API size_t shmem_ptrdiff_wait_until_some(ferrite_ptrdiff_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, ptrdiff_t cmp_value);
 
-FERRITE_API size_t shmem_short_wait_until_some_vector(short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const short *cmp_values);
-FERRITE_API size_t shmem_int_wait_until_some_vector(int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int *cmp_values);
-FERRITE_API size_t shmem_long_wait_until_some_vector(long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long *cmp_values);
-FERRITE_API size_t shmem_longlong_wait_until_some_vector(long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long long *cmp_values);
-FERRITE_API size_t shmem_ushort_wait_until_some_vector(unsigned short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned short *cmp_values);
-FERRITE_API size_t shmem_uint_wait_until_some_vector(unsigned int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned int *cmp_values);
-FERRITE_API size_t shmem_ulong_wait_until_some_vector(unsigned long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long *cmp_values);
-FERRITE_API size_t shmem_ulonglong_wait_until_some_vector(unsigned long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long long *cmp_values);
-FERRITE_API size_t shmem_int32_wait_until_some_vector(int32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int32_t *cmp_values);
-FERRITE_API size_t shmem_int64_wait_until_some_vector(int64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int64_t *cmp_values);
-FERRITE_API size_t shmem_uint32_wait_until_some_vector(uint32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint32_t *cmp_values);
-FERRITE_API size_t shmem_uint64_wait_until_some_vector(uint64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint64_t *cmp_values);
-FERRITE_API size_t shmem_size_wait_until_some_vector(size_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const size_t *cmp_values);
-FERRITE_API size_t shmem_ptrdiff_wait_until_some_vector(ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const ptrdiff_t *cmp_values);
+FERRITE_API size_t shmem_short_wait_until_some_vector(ferrite_short_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const short *cmp_values);
+FERRITE_API size_t shmem_int_wait_until_some_vector(ferrite_int_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int *cmp_values);
+FERRITE_API size_t shmem_long_wait_until_some_vector(ferrite_long_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long *cmp_values);
+FERRITE_API size_t shmem_longlong_wait_until_some_vector(ferrite_longlong_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long long *cmp_values);
+FERRITE_API size_t shmem_ushort_wait_until_some_vector(ferrite_ushort_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned short *cmp_values);
+FERRITE_API size_t shmem_uint_wait_until_some_vector(ferrite_uint_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned int *cmp_values);
+FERRITE_API size_t shmem_ulong_wait_until_some_vector(ferrite_ulong_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long *cmp_values);
+FERRITE_API size_t shmem_ulonglong_wait_until_some_vector(ferrite_ulonglong_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long long *cmp_values);
+FERRITE_API size_t shmem_int32_wait_until_some_vector(ferrite_int32_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int32_t *cmp_values);
+FERRITE_API size_t shmem_int64_wait_until_some_vector(ferrite_int64_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int64_t *cmp_values);
+FERRITE_API size_t shmem_uint32_wait_until_some_vector(ferrite_uint32_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint32_t *cmp_values);
+FERRITE_API size_t shmem_uint64_wait_until_some_vector(ferrite_uint64_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint64_t *cmp_values);
+FERRITE_API size_t shmem_size_wait_until_some_vector(ferrite_size_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const size_t *cmp_values);
+FERRITE_API size_t shmem_ptrdiff_wait_until_some_vector(ferrite_ptrdiff_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const ptrdiff_t *cmp_values);
 
-FERRITE_API size_t shmem_short_test_some(short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, short cmp_value);
-FERRITE_API size_t shmem_int_test_some(int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int cmp_value);
-FERRITE_API size_t shmem_long_test_some(long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, long cmp_value);
-FERRITE_API size_t shmem_longlong_test_some(long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, long long cmp_value);
-FERRITE_API size_t shmem_ushort_test_some(unsigned short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned short cmp_value);
-FERRITE_API size_t shmem_uint_test_some(unsigned int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned int cmp_value);
-FERRITE_API size_t shmem_ulong_test_some(unsigned long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long cmp_value);
-FERRITE_API size_t shmem_ulonglong_test_some(unsigned long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long long cmp_value);
-FERRITE_API size_t shmem_int32_test_some(int32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int32_t cmp_value);
-FERRITE_API size_t shmem_int64_test_some(int64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int64_t cmp_value);
-FERRITE_API size_t shmem_uint32_test_some(uint32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint32_t cmp_value);
-FERRITE_API size_t shmem_uint64_test_some(uint64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint64_t cmp_value);
-FERRITE_API size_t shmem_size_test_some(size_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, size_t cmp_value);
-FERRITE_API size_t shmem_ptrdiff_test_some(ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, ptrdiff_t cmp_value);
+FERRITE_API size_t shmem_short_test_some(ferrite_short_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, short cmp_value);
+FERRITE_API size_t shmem_int_test_some(ferrite_int_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, int cmp_value);
+FERRITE_API size_t shmem_long_test_some(ferrite_long_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, long cmp_value);
+FERRITE_API size_t shmem_longlong_test_some(ferrite_longlong_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, long long cmp_value);
+FERRITE_API size_t shmem_ushort_test_some(ferrite_ushort_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned short cmp_value);
+FERRITE_API size_t shmem_uint_test_some(ferrite_uint_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned int cmp_value);
+FERRITE_API size_t shmem_ulong_test_some(ferrite_ulong_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long cmp_value);
+FERRITE_API size_t shmem_ulonglong_test_some(ferrite_ulonglong_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long long cmp_value);
+FERRITE_API size_t shmem_int32_test_some(ferrite_int32_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, int32_t cmp_value);
+FERRITE_API size_t shmem_int64_test_some(ferrite_int64_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, int64_t cmp_value);
+FERRITE_API size_t shmem_uint32_test_some(ferrite_uint32_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint32_t cmp_value);
+FERRITE_API size_t shmem_uint64_test_some(ferrite_uint64_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint64_t cmp_value);
+FERRITE_API size_t shmem_size_test_some(ferrite_size_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, size_t cmp_value);
+FERRITE_API size_t shmem_ptrdiff_test_some(ferrite_ptrdiff_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, ptrdiff_t cmp_value);
 
-FERRITE_API size_t shmem_short_test_some_vector(short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const short *cmp_values);
-FERRITE_API size_t shmem_int_test_some_vector(int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int *cmp_values);
-FERRITE_API size_t shmem_long_test_some_vector(long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long *cmp_values);
-FERRITE_API size_t shmem_longlong_test_some_vector(long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long long *cmp_values);
-FERRITE_API size_t shmem_ushort_test_some_vector(unsigned short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned short *cmp_values);
-FERRITE_API size_t shmem_uint_test_some_vector(unsigned int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned int *cmp_values);
-FERRITE_API size_t shmem_ulong_test_some_vector(unsigned long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long *cmp_values);
-FERRITE_API size_t shmem_ulonglong_test_some_vector(unsigned long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long long *cmp_values);
-FERRITE_API size_t shmem_int32_test_some_vector(int32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int32_t *cmp_values);
-FERRITE_API size_t shmem_int64_test_some_vector(int64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int64_t *cmp_values);
-FERRITE_API size_t shmem_uint32_test_some_vector(uint32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint32_t *cmp_values);
-FERRITE_API size_t shmem_uint64_test_some_vector(uint64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint64_t *cmp_values);
-FERRITE_API size_t shmem_size_test_some_vector(size_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const size_t *cmp_values);
-FERRITE_API size_t shmem_ptrdiff_test_some_vector(ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const ptrdiff_t *cmp_values);
+FERRITE_API size_t shmem_short_test_some_vector(ferrite_short_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const short *cmp_values);
+FERRITE_API size_t shmem_int_test_some_vector(ferrite_int_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int *cmp_values);
+FERRITE_API size_t shmem_long_test_some_vector(ferrite_long_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long *cmp_values);
+FERRITE_API size_t shmem_longlong_test_some_vector(ferrite_longlong_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long long *cmp_values);
+FERRITE_API size_t shmem_ushort_test_some_vector(ferrite_ushort_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned short *cmp_values);
+FERRITE_API size_t shmem_uint_test_some_vector(ferrite_uint_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned int *cmp_values);
+FERRITE_API size_t shmem_ulong_test_some_vector(ferrite_ulong_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long *cmp_values);
+FERRITE_API size_t shmem_ulonglong_test_some_vector(ferrite_ulonglong_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long long *cmp_values);
+FERRITE_API size_t shmem_int32_test_some_vector(ferrite_int32_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int32_t *cmp_values);
+FERRITE_API size_t shmem_int64_test_some_vector(ferrite_int64_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int64_t *cmp_values);
+FERRITE_API size_t shmem_uint32_test_some_vector(ferrite_uint32_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint32_t *cmp_values);
+FERRITE_API size_t shmem_uint64_test_some_vector(ferrite_uint64_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint64_t *cmp_values);
+FERRITE_API size_t shmem_size_test_some_vector(ferrite_size_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const size_t *cmp_values);
+FERRITE_API size_t shmem_ptrdiff_test_some_vector(ferrite_ptrdiff_variable ivars, size_t nelems, size_t *indices, const int *status, int cmp, const ptrdiff_t *cmp_values);
 
-/* Deprecated. */
-FERRITE_API void shmem_short_wait(short *ivar, short cmp_value);
-FERRITE_API void shmem_int_wait(int *ivar, int cmp_value);
-FERRITE_API void shmem_long_wait(long *ivar, long cmp_value);
-FERRITE_API void shmem_longlong_wait(long long *ivar, long long cmp_value);
+/* Deprecated: use shmem_wait_until with SHMEM_CMP_NE. */
+FERRITE_API void shmem_short_wait(ferrite_short_variable ivar, short cmp_value);
+FERRITE_API void shmem_int_wait(ferrite_int_variable ivar, int cmp_value);
+FERRITE_API void shmem_long_wait(ferrite_long_variable ivar, long cmp_value);
+FERRITE_API void shmem_longlong_wait(ferrite_longlong_variable ivar, long long cmp_value);
+FERRITE_API void shmem_int16_wait(ferrite_int16_variable ivar, int16_t cmp_value);
+FERRITE_API void shmem_int32_wait(ferrite_int32_variable ivar, int32_t cmp_value);
+FERRITE_API void shmem_int64_wait(ferrite_int64_variable ivar, int64_t cmp_value);
 
-/* Deprecated. */
-FERRITE_API void shmem_wait(long *ivar, long cmp_value);
+/* Deprecated: use shmem_long_wait_until with SHMEM_CMP_NE. */
+FERRITE_API void shmem_wait(ferrite_long_variable ivar, long cmp_value);
 
-/* Deprecated as a function. In C11 the name is a generic. */
-FERRITE_API void shmem_wait_until(long *ivar, int cmp, long cmp_value);
+/* Deprecated as a function: use shmem_long_wait_until. In C11 and C++ the name is a generic. */
+FERRITE_API void shmem_wait_until(ferrite_long_variable ivar, int cmp, long cmp_value);
 
 /* Does nothing, unless a profiler replaces it. */
 FERRITE_API void shmem_pcontrol(int level, ...);
+
+/* The oldest names of shmem_my_pe and shmem_n_pes. In C they are macros, so that variables may have these names too. */
+#if defined(__cplusplus) || !defined(__GNUC__)
+int my_pe(void);
+int num_pes(void);
+#else
+int ferrite_my_pe(void) __asm__("my_pe");
+int ferrite_num_pes(void) __asm__("num_pes");
+#define my_pe(...) ferrite_my_pe(__VA_ARGS__)
+#define num_pes(...) ferrite_num_pes(__VA_ARGS__)
+#endif
+
+/* Other libraries have the same routines with other constants and handles, so a link against one of them must fail. */
+#if defined(__GNUC__)
+extern const char this_shmem_h_needs_ferrite_libshmem;
+#if defined(__has_attribute)
+#if __has_attribute(__retain__)
+__attribute__((__retain__))
+#endif
+#endif
+static const char *const ferrite_link __attribute__((__used__)) = &this_shmem_h_needs_ferrite_libshmem;
+#endif
 
 #ifdef __cplusplus
 }
@@ -2152,11 +2495,12 @@ FERRITE_API void shmem_pcontrol(int level, ...);
     float _Complex: before##complexf##after, \
     double _Complex: before##complexd##after)
 #define FERRITE_BITWISE(pointer, before, after) _Generic(*(pointer), \
+    int: before##int##after, \
+    long: before##long##after, \
+    long long: before##longlong##after, \
     unsigned int: before##uint##after, \
     unsigned long: before##ulong##after, \
-    unsigned long long: before##ulonglong##after, \
-    int32_t: before##int32##after, \
-    int64_t: before##int64##after)
+    unsigned long long: before##ulonglong##after)
 #define FERRITE_EXTENDED(pointer, before, after) _Generic(*(pointer), \
     float: before##float##after, \
     double: before##double##after, \
@@ -2167,25 +2511,32 @@ FERRITE_API void shmem_pcontrol(int level, ...);
     unsigned long: before##ulong##after, \
     unsigned long long: before##ulonglong##after)
 #define FERRITE_LOGIC(pointer, before, after) _Generic(*(pointer), \
+    short: before##short##after, \
+    int: before##int##after, \
+    long: before##long##after, \
+    long long: before##longlong##after, \
     unsigned char: before##uchar##after, \
     unsigned short: before##ushort##after, \
     unsigned int: before##uint##after, \
     unsigned long: before##ulong##after, \
     unsigned long long: before##ulonglong##after, \
-    int8_t: before##int8##after, \
-    int16_t: before##int16##after, \
-    int32_t: before##int32##after, \
-    int64_t: before##int64##after)
+    int8_t: before##int8##after)
 #define FERRITE_OLD_AMO(pointer, before, after) _Generic(*(pointer), \
     int: before##int##after, \
     long: before##long##after, \
-    long long: before##longlong##after)
+    long long: before##longlong##after, \
+    unsigned int: before##uint##after, \
+    unsigned long: before##ulong##after, \
+    unsigned long long: before##ulonglong##after)
 #define FERRITE_OLD_EXTENDED(pointer, before, after) _Generic(*(pointer), \
     float: before##float##after, \
     double: before##double##after, \
     int: before##int##after, \
     long: before##long##after, \
-    long long: before##longlong##after)
+    long long: before##longlong##after, \
+    unsigned int: before##uint##after, \
+    unsigned long: before##ulong##after, \
+    unsigned long long: before##ulonglong##after)
 #define FERRITE_REAL(pointer, before, after) _Generic(*(pointer), \
     float: before##float##after, \
     double: before##double##after)
@@ -2276,20 +2627,20 @@ FERRITE_API void shmem_pcontrol(int level, ...);
 #define shmem_ibget(...) FERRITE_WITH_CTX(FERRITE_RMA, shmem_, shmem_ctx_, _ibget, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_put_signal(...) FERRITE_WITH_CTX(FERRITE_RMA, shmem_, shmem_ctx_, _put_signal, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmem_put_signal_nbi(...) FERRITE_WITH_CTX(FERRITE_RMA, shmem_, shmem_ctx_, _put_signal_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
-#define shmem_wait_until(ivar, ...) FERRITE_WAIT(ivar, shmem_, _wait_until)((void *)(ivar), __VA_ARGS__)
-#define shmem_test(ivar, ...) FERRITE_WAIT(ivar, shmem_, _test)((void *)(ivar), __VA_ARGS__)
-#define shmem_wait_until_all(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_all)((void *)(ivars), __VA_ARGS__)
-#define shmem_wait_until_all_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_all_vector)((void *)(ivars), __VA_ARGS__)
-#define shmem_test_all(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_all)((void *)(ivars), __VA_ARGS__)
-#define shmem_test_all_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_all_vector)((void *)(ivars), __VA_ARGS__)
-#define shmem_wait_until_any(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_any)((void *)(ivars), __VA_ARGS__)
-#define shmem_wait_until_any_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_any_vector)((void *)(ivars), __VA_ARGS__)
-#define shmem_test_any(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_any)((void *)(ivars), __VA_ARGS__)
-#define shmem_test_any_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_any_vector)((void *)(ivars), __VA_ARGS__)
-#define shmem_wait_until_some(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_some)((void *)(ivars), __VA_ARGS__)
-#define shmem_wait_until_some_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_some_vector)((void *)(ivars), __VA_ARGS__)
-#define shmem_test_some(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_some)((void *)(ivars), __VA_ARGS__)
-#define shmem_test_some_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_some_vector)((void *)(ivars), __VA_ARGS__)
+#define shmem_wait_until(ivar, ...) FERRITE_WAIT(ivar, shmem_, _wait_until)(ivar, __VA_ARGS__)
+#define shmem_test(ivar, ...) FERRITE_WAIT(ivar, shmem_, _test)(ivar, __VA_ARGS__)
+#define shmem_wait_until_all(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_all)(ivars, __VA_ARGS__)
+#define shmem_wait_until_all_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_all_vector)(ivars, __VA_ARGS__)
+#define shmem_test_all(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_all)(ivars, __VA_ARGS__)
+#define shmem_test_all_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_all_vector)(ivars, __VA_ARGS__)
+#define shmem_wait_until_any(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_any)(ivars, __VA_ARGS__)
+#define shmem_wait_until_any_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_any_vector)(ivars, __VA_ARGS__)
+#define shmem_test_any(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_any)(ivars, __VA_ARGS__)
+#define shmem_test_any_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_any_vector)(ivars, __VA_ARGS__)
+#define shmem_wait_until_some(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_some)(ivars, __VA_ARGS__)
+#define shmem_wait_until_some_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _wait_until_some_vector)(ivars, __VA_ARGS__)
+#define shmem_test_some(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_some)(ivars, __VA_ARGS__)
+#define shmem_test_some_vector(ivars, ...) FERRITE_WAIT(ivars, shmem_, _test_some_vector)(ivars, __VA_ARGS__)
 
 /* These are functions too. They select by the number of arguments, so that a profiler can still define them. */
 #define FERRITE_FIFTH(a, b, c, d, e, ...) e
@@ -2297,5 +2648,559 @@ FERRITE_API void shmem_pcontrol(int level, ...);
 #define shmem_signal_add(...) FERRITE_FIFTH(__VA_ARGS__, shmem_ctx_signal_add, shmem_signal_add, 0)(__VA_ARGS__)
 #define shmem_signal_set(...) FERRITE_FIFTH(__VA_ARGS__, shmem_ctx_signal_set, shmem_signal_set, 0)(__VA_ARGS__)
 
+#endif
+
+#if defined(__cplusplus) && __cplusplus >= 201103L
+extern "C++" {
+#include <complex>
+
+/* As templates they give way to a program's own functions of these names. */
+#if defined(__GNUC__)
+#define FERRITE_OVERLOAD template <int = 0> __attribute__((__always_inline__, __artificial__)) inline
+#else
+#define FERRITE_OVERLOAD template <int = 0> inline
+#endif
+
+template <class T> inline T ferrite_value(T value) { return value; }
+inline float _Complex ferrite_value(std::complex<float> value) { return {value.real(), value.imag()}; }
+inline double _Complex ferrite_value(std::complex<double> value) { return {value.real(), value.imag()}; }
+
+FERRITE_OVERLOAD int shmem_sync(shmem_team_t team) { return shmem_team_sync(team); }
+FERRITE_OVERLOAD void shmem_signal_add(shmem_ctx_t ctx, uint64_t *sig_addr, uint64_t signal, int pe) { shmem_ctx_signal_add(ctx, sig_addr, signal, pe); }
+FERRITE_OVERLOAD void shmem_signal_set(shmem_ctx_t ctx, uint64_t *sig_addr, uint64_t signal, int pe) { shmem_ctx_signal_set(ctx, sig_addr, signal, pe); }
+FERRITE_OVERLOAD void shmem_complexf_sum_to_all(std::complex<float> *dest, const std::complex<float> *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, std::complex<float> *pwrk, long *psync) { return shmem_complexf_sum_to_all((float _Complex *)dest, (const float _Complex *)source, nreduce, pe_start, log_pe_stride, pe_size, (float _Complex *)pwrk, psync); }
+FERRITE_OVERLOAD void shmem_complexd_sum_to_all(std::complex<double> *dest, const std::complex<double> *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, std::complex<double> *pwrk, long *psync) { return shmem_complexd_sum_to_all((double _Complex *)dest, (const double _Complex *)source, nreduce, pe_start, log_pe_stride, pe_size, (double _Complex *)pwrk, psync); }
+FERRITE_OVERLOAD void shmem_complexf_prod_to_all(std::complex<float> *dest, const std::complex<float> *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, std::complex<float> *pwrk, long *psync) { return shmem_complexf_prod_to_all((float _Complex *)dest, (const float _Complex *)source, nreduce, pe_start, log_pe_stride, pe_size, (float _Complex *)pwrk, psync); }
+FERRITE_OVERLOAD void shmem_complexd_prod_to_all(std::complex<double> *dest, const std::complex<double> *source, int nreduce, int pe_start, int log_pe_stride, int pe_size, std::complex<double> *pwrk, long *psync) { return shmem_complexd_prod_to_all((double _Complex *)dest, (const double _Complex *)source, nreduce, pe_start, log_pe_stride, pe_size, (double _Complex *)pwrk, psync); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_atomic_fetch(const X *source, int pe) { return shmem_##name##_atomic_fetch((const T *)source, pe); } \
+    FERRITE_OVERLOAD X shmem_atomic_fetch(shmem_ctx_t ctx, const X *source, int pe) { return shmem_ctx_##name##_atomic_fetch(ctx, (const T *)source, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_fetch(const X *source, int pe) { return shmem_##name##_fetch((const T *)source, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_fetch_nbi(X *fetch, const X *source, int pe) { return shmem_##name##_atomic_fetch_nbi((T *)fetch, (const T *)source, pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_fetch_nbi(shmem_ctx_t ctx, X *fetch, const X *source, int pe) { return shmem_ctx_##name##_atomic_fetch_nbi(ctx, (T *)fetch, (const T *)source, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_set(X *dest, X value, int pe) { return shmem_##name##_atomic_set((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_set(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_set(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_set(X *dest, X value, int pe) { return shmem_##name##_set((T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_atomic_compare_swap(X *dest, X cond, X value, int pe) { return shmem_##name##_atomic_compare_swap((T *)dest, ferrite_value(cond), ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD X shmem_atomic_compare_swap(shmem_ctx_t ctx, X *dest, X cond, X value, int pe) { return shmem_ctx_##name##_atomic_compare_swap(ctx, (T *)dest, ferrite_value(cond), ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_cswap(X *dest, X cond, X value, int pe) { return shmem_##name##_cswap((T *)dest, ferrite_value(cond), ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_compare_swap_nbi(X *fetch, X *dest, X cond, X value, int pe) { return shmem_##name##_atomic_compare_swap_nbi((T *)fetch, (T *)dest, ferrite_value(cond), ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_compare_swap_nbi(shmem_ctx_t ctx, X *fetch, X *dest, X cond, X value, int pe) { return shmem_ctx_##name##_atomic_compare_swap_nbi(ctx, (T *)fetch, (T *)dest, ferrite_value(cond), ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_inc(X *dest, int pe) { return shmem_##name##_atomic_inc((T *)dest, pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_inc(shmem_ctx_t ctx, X *dest, int pe) { return shmem_ctx_##name##_atomic_inc(ctx, (T *)dest, pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_inc(X *dest, int pe) { return shmem_##name##_inc((T *)dest, pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_atomic_fetch_inc(X *dest, int pe) { return shmem_##name##_atomic_fetch_inc((T *)dest, pe); } \
+    FERRITE_OVERLOAD X shmem_atomic_fetch_inc(shmem_ctx_t ctx, X *dest, int pe) { return shmem_ctx_##name##_atomic_fetch_inc(ctx, (T *)dest, pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_finc(X *dest, int pe) { return shmem_##name##_finc((T *)dest, pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_fetch_inc_nbi(X *fetch, X *dest, int pe) { return shmem_##name##_atomic_fetch_inc_nbi((T *)fetch, (T *)dest, pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_fetch_inc_nbi(shmem_ctx_t ctx, X *fetch, X *dest, int pe) { return shmem_ctx_##name##_atomic_fetch_inc_nbi(ctx, (T *)fetch, (T *)dest, pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_add(X *dest, X value, int pe) { return shmem_##name##_atomic_add((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_add(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_add(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_and(X *dest, X value, int pe) { return shmem_##name##_atomic_and((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_and(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_and(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_or(X *dest, X value, int pe) { return shmem_##name##_atomic_or((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_or(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_or(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_xor(X *dest, X value, int pe) { return shmem_##name##_atomic_xor((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_xor(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_xor(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_add(X *dest, X value, int pe) { return shmem_##name##_add((T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_atomic_fetch_add(X *dest, X value, int pe) { return shmem_##name##_atomic_fetch_add((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD X shmem_atomic_fetch_add(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_fetch_add(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_atomic_fetch_and(X *dest, X value, int pe) { return shmem_##name##_atomic_fetch_and((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD X shmem_atomic_fetch_and(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_fetch_and(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_atomic_fetch_or(X *dest, X value, int pe) { return shmem_##name##_atomic_fetch_or((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD X shmem_atomic_fetch_or(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_fetch_or(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_atomic_fetch_xor(X *dest, X value, int pe) { return shmem_##name##_atomic_fetch_xor((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD X shmem_atomic_fetch_xor(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_fetch_xor(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_atomic_swap(X *dest, X value, int pe) { return shmem_##name##_atomic_swap((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD X shmem_atomic_swap(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_swap(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_swap(X *dest, X value, int pe) { return shmem_##name##_swap((T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_fadd(X *dest, X value, int pe) { return shmem_##name##_fadd((T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_fetch_add_nbi(X *fetch, X *dest, X value, int pe) { return shmem_##name##_atomic_fetch_add_nbi((T *)fetch, (T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_fetch_add_nbi(shmem_ctx_t ctx, X *fetch, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_fetch_add_nbi(ctx, (T *)fetch, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_fetch_and_nbi(X *fetch, X *dest, X value, int pe) { return shmem_##name##_atomic_fetch_and_nbi((T *)fetch, (T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_fetch_and_nbi(shmem_ctx_t ctx, X *fetch, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_fetch_and_nbi(ctx, (T *)fetch, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_fetch_or_nbi(X *fetch, X *dest, X value, int pe) { return shmem_##name##_atomic_fetch_or_nbi((T *)fetch, (T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_fetch_or_nbi(shmem_ctx_t ctx, X *fetch, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_fetch_or_nbi(ctx, (T *)fetch, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_fetch_xor_nbi(X *fetch, X *dest, X value, int pe) { return shmem_##name##_atomic_fetch_xor_nbi((T *)fetch, (T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_fetch_xor_nbi(shmem_ctx_t ctx, X *fetch, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_fetch_xor_nbi(ctx, (T *)fetch, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_atomic_swap_nbi(X *fetch, X *dest, X value, int pe) { return shmem_##name##_atomic_swap_nbi((T *)fetch, (T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmem_atomic_swap_nbi(shmem_ctx_t ctx, X *fetch, X *dest, X value, int pe) { return shmem_ctx_##name##_atomic_swap_nbi(ctx, (T *)fetch, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_broadcast(shmem_team_t team, X *dest, const X *source, size_t nelems, int pe_root) { return shmem_##name##_broadcast(team, (T *)dest, (const T *)source, nelems, pe_root); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_collect(shmem_team_t team, X *dest, const X *source, size_t nelems) { return shmem_##name##_collect(team, (T *)dest, (const T *)source, nelems); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_fcollect(shmem_team_t team, X *dest, const X *source, size_t nelems) { return shmem_##name##_fcollect(team, (T *)dest, (const T *)source, nelems); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_alltoall(shmem_team_t team, X *dest, const X *source, size_t nelems) { return shmem_##name##_alltoall(team, (T *)dest, (const T *)source, nelems); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_alltoalls(shmem_team_t team, X *dest, const X *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems) { return shmem_##name##_alltoalls(team, (T *)dest, (const T *)source, dst, sst, nelems); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_and_reduce(shmem_team_t team, X *dest, const X *source, size_t nreduce) { return shmem_##name##_and_reduce(team, (T *)dest, (const T *)source, nreduce); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(int8, int8_t, int8_t)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_or_reduce(shmem_team_t team, X *dest, const X *source, size_t nreduce) { return shmem_##name##_or_reduce(team, (T *)dest, (const T *)source, nreduce); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(int8, int8_t, int8_t)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_xor_reduce(shmem_team_t team, X *dest, const X *source, size_t nreduce) { return shmem_##name##_xor_reduce(team, (T *)dest, (const T *)source, nreduce); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(int8, int8_t, int8_t)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_max_reduce(shmem_team_t team, X *dest, const X *source, size_t nreduce) { return shmem_##name##_max_reduce(team, (T *)dest, (const T *)source, nreduce); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_min_reduce(shmem_team_t team, X *dest, const X *source, size_t nreduce) { return shmem_##name##_min_reduce(team, (T *)dest, (const T *)source, nreduce); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_sum_reduce(shmem_team_t team, X *dest, const X *source, size_t nreduce) { return shmem_##name##_sum_reduce(team, (T *)dest, (const T *)source, nreduce); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD int shmem_complexf_sum_reduce(shmem_team_t team, std::complex<float> *dest, const std::complex<float> *source, size_t nreduce) { return shmem_complexf_sum_reduce(team, (float _Complex *)dest, (const float _Complex *)source, nreduce); }
+FERRITE_OVERLOAD int shmem_complexd_sum_reduce(shmem_team_t team, std::complex<double> *dest, const std::complex<double> *source, size_t nreduce) { return shmem_complexd_sum_reduce(team, (double _Complex *)dest, (const double _Complex *)source, nreduce); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_prod_reduce(shmem_team_t team, X *dest, const X *source, size_t nreduce) { return shmem_##name##_prod_reduce(team, (T *)dest, (const T *)source, nreduce); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD int shmem_complexf_prod_reduce(shmem_team_t team, std::complex<float> *dest, const std::complex<float> *source, size_t nreduce) { return shmem_complexf_prod_reduce(team, (float _Complex *)dest, (const float _Complex *)source, nreduce); }
+FERRITE_OVERLOAD int shmem_complexd_prod_reduce(shmem_team_t team, std::complex<double> *dest, const std::complex<double> *source, size_t nreduce) { return shmem_complexd_prod_reduce(team, (double _Complex *)dest, (const double _Complex *)source, nreduce); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_sum_inscan(shmem_team_t team, X *dest, const X *source, size_t nelems) { return shmem_##name##_sum_inscan(team, (T *)dest, (const T *)source, nelems); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD int shmem_complexf_sum_inscan(shmem_team_t team, std::complex<float> *dest, const std::complex<float> *source, size_t nelems) { return shmem_complexf_sum_inscan(team, (float _Complex *)dest, (const float _Complex *)source, nelems); }
+FERRITE_OVERLOAD int shmem_complexd_sum_inscan(shmem_team_t team, std::complex<double> *dest, const std::complex<double> *source, size_t nelems) { return shmem_complexd_sum_inscan(team, (double _Complex *)dest, (const double _Complex *)source, nelems); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_sum_exscan(shmem_team_t team, X *dest, const X *source, size_t nelems) { return shmem_##name##_sum_exscan(team, (T *)dest, (const T *)source, nelems); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD int shmem_complexf_sum_exscan(shmem_team_t team, std::complex<float> *dest, const std::complex<float> *source, size_t nelems) { return shmem_complexf_sum_exscan(team, (float _Complex *)dest, (const float _Complex *)source, nelems); }
+FERRITE_OVERLOAD int shmem_complexd_sum_exscan(shmem_team_t team, std::complex<double> *dest, const std::complex<double> *source, size_t nelems) { return shmem_complexd_sum_exscan(team, (double _Complex *)dest, (const double _Complex *)source, nelems); }
+FERRITE_OVERLOAD void shmem_set_lock(volatile long *lock) { return shmem_set_lock((long *)lock); }
+FERRITE_OVERLOAD int shmem_test_lock(volatile long *lock) { return shmem_test_lock((long *)lock); }
+FERRITE_OVERLOAD void shmem_clear_lock(volatile long *lock) { return shmem_clear_lock((long *)lock); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_p(X *dest, X value, int pe) { return shmem_##name##_p((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmem_p(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmem_ctx_##name##_p(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmem_g(const X *source, int pe) { return shmem_##name##_g((const T *)source, pe); } \
+    FERRITE_OVERLOAD X shmem_g(shmem_ctx_t ctx, const X *source, int pe) { return shmem_ctx_##name##_g(ctx, (const T *)source, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_put(X *dest, const X *source, size_t nelems, int pe) { return shmem_##name##_put((T *)dest, (const T *)source, nelems, pe); } \
+    FERRITE_OVERLOAD void shmem_put(shmem_ctx_t ctx, X *dest, const X *source, size_t nelems, int pe) { return shmem_ctx_##name##_put(ctx, (T *)dest, (const T *)source, nelems, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_put_nbi(X *dest, const X *source, size_t nelems, int pe) { return shmem_##name##_put_nbi((T *)dest, (const T *)source, nelems, pe); } \
+    FERRITE_OVERLOAD void shmem_put_nbi(shmem_ctx_t ctx, X *dest, const X *source, size_t nelems, int pe) { return shmem_ctx_##name##_put_nbi(ctx, (T *)dest, (const T *)source, nelems, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_get(X *dest, const X *source, size_t nelems, int pe) { return shmem_##name##_get((T *)dest, (const T *)source, nelems, pe); } \
+    FERRITE_OVERLOAD void shmem_get(shmem_ctx_t ctx, X *dest, const X *source, size_t nelems, int pe) { return shmem_ctx_##name##_get(ctx, (T *)dest, (const T *)source, nelems, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_get_nbi(X *dest, const X *source, size_t nelems, int pe) { return shmem_##name##_get_nbi((T *)dest, (const T *)source, nelems, pe); } \
+    FERRITE_OVERLOAD void shmem_get_nbi(shmem_ctx_t ctx, X *dest, const X *source, size_t nelems, int pe) { return shmem_ctx_##name##_get_nbi(ctx, (T *)dest, (const T *)source, nelems, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_iput(X *dest, const X *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe) { return shmem_##name##_iput((T *)dest, (const T *)source, dst, sst, nelems, pe); } \
+    FERRITE_OVERLOAD void shmem_iput(shmem_ctx_t ctx, X *dest, const X *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe) { return shmem_ctx_##name##_iput(ctx, (T *)dest, (const T *)source, dst, sst, nelems, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_iget(X *dest, const X *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe) { return shmem_##name##_iget((T *)dest, (const T *)source, dst, sst, nelems, pe); } \
+    FERRITE_OVERLOAD void shmem_iget(shmem_ctx_t ctx, X *dest, const X *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe) { return shmem_ctx_##name##_iget(ctx, (T *)dest, (const T *)source, dst, sst, nelems, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_ibput(X *dest, const X *source, ptrdiff_t dst, ptrdiff_t sst, size_t bsize, size_t nblocks, int pe) { return shmem_##name##_ibput((T *)dest, (const T *)source, dst, sst, bsize, nblocks, pe); } \
+    FERRITE_OVERLOAD void shmem_ibput(shmem_ctx_t ctx, X *dest, const X *source, ptrdiff_t dst, ptrdiff_t sst, size_t bsize, size_t nblocks, int pe) { return shmem_ctx_##name##_ibput(ctx, (T *)dest, (const T *)source, dst, sst, bsize, nblocks, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_ibget(X *dest, const X *source, ptrdiff_t dst, ptrdiff_t sst, size_t bsize, size_t nblocks, int pe) { return shmem_##name##_ibget((T *)dest, (const T *)source, dst, sst, bsize, nblocks, pe); } \
+    FERRITE_OVERLOAD void shmem_ibget(shmem_ctx_t ctx, X *dest, const X *source, ptrdiff_t dst, ptrdiff_t sst, size_t bsize, size_t nblocks, int pe) { return shmem_ctx_##name##_ibget(ctx, (T *)dest, (const T *)source, dst, sst, bsize, nblocks, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_put_signal(X *dest, const X *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe) { return shmem_##name##_put_signal((T *)dest, (const T *)source, nelems, sig_addr, signal, sig_op, pe); } \
+    FERRITE_OVERLOAD void shmem_put_signal(shmem_ctx_t ctx, X *dest, const X *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe) { return shmem_ctx_##name##_put_signal(ctx, (T *)dest, (const T *)source, nelems, sig_addr, signal, sig_op, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_put_signal_nbi(X *dest, const X *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe) { return shmem_##name##_put_signal_nbi((T *)dest, (const T *)source, nelems, sig_addr, signal, sig_op, pe); } \
+    FERRITE_OVERLOAD void shmem_put_signal_nbi(shmem_ctx_t ctx, X *dest, const X *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe) { return shmem_ctx_##name##_put_signal_nbi(ctx, (T *)dest, (const T *)source, nelems, sig_addr, signal, sig_op, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_wait_until(volatile X *ivar, int cmp, X cmp_value) { return shmem_##name##_wait_until((T *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD void shmem_short_wait_until(volatile short *ivar, int cmp, short cmp_value) { return shmem_short_wait_until((short *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_int_wait_until(volatile int *ivar, int cmp, int cmp_value) { return shmem_int_wait_until((int *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_long_wait_until(volatile long *ivar, int cmp, long cmp_value) { return shmem_long_wait_until((long *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_longlong_wait_until(volatile long long *ivar, int cmp, long long cmp_value) { return shmem_longlong_wait_until((long long *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_ushort_wait_until(volatile unsigned short *ivar, int cmp, unsigned short cmp_value) { return shmem_ushort_wait_until((unsigned short *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_uint_wait_until(volatile unsigned int *ivar, int cmp, unsigned int cmp_value) { return shmem_uint_wait_until((unsigned int *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_ulong_wait_until(volatile unsigned long *ivar, int cmp, unsigned long cmp_value) { return shmem_ulong_wait_until((unsigned long *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_ulonglong_wait_until(volatile unsigned long long *ivar, int cmp, unsigned long long cmp_value) { return shmem_ulonglong_wait_until((unsigned long long *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_int32_wait_until(volatile int32_t *ivar, int cmp, int32_t cmp_value) { return shmem_int32_wait_until((int32_t *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_int64_wait_until(volatile int64_t *ivar, int cmp, int64_t cmp_value) { return shmem_int64_wait_until((int64_t *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_uint32_wait_until(volatile uint32_t *ivar, int cmp, uint32_t cmp_value) { return shmem_uint32_wait_until((uint32_t *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_uint64_wait_until(volatile uint64_t *ivar, int cmp, uint64_t cmp_value) { return shmem_uint64_wait_until((uint64_t *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_size_wait_until(volatile size_t *ivar, int cmp, size_t cmp_value) { return shmem_size_wait_until((size_t *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_ptrdiff_wait_until(volatile ptrdiff_t *ivar, int cmp, ptrdiff_t cmp_value) { return shmem_ptrdiff_wait_until((ptrdiff_t *)ivar, cmp, ferrite_value(cmp_value)); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_test(volatile X *ivar, int cmp, X cmp_value) { return shmem_##name##_test((T *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD int shmem_short_test(volatile short *ivar, int cmp, short cmp_value) { return shmem_short_test((short *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_int_test(volatile int *ivar, int cmp, int cmp_value) { return shmem_int_test((int *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_long_test(volatile long *ivar, int cmp, long cmp_value) { return shmem_long_test((long *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_longlong_test(volatile long long *ivar, int cmp, long long cmp_value) { return shmem_longlong_test((long long *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_ushort_test(volatile unsigned short *ivar, int cmp, unsigned short cmp_value) { return shmem_ushort_test((unsigned short *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_uint_test(volatile unsigned int *ivar, int cmp, unsigned int cmp_value) { return shmem_uint_test((unsigned int *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_ulong_test(volatile unsigned long *ivar, int cmp, unsigned long cmp_value) { return shmem_ulong_test((unsigned long *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_ulonglong_test(volatile unsigned long long *ivar, int cmp, unsigned long long cmp_value) { return shmem_ulonglong_test((unsigned long long *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_int32_test(volatile int32_t *ivar, int cmp, int32_t cmp_value) { return shmem_int32_test((int32_t *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_int64_test(volatile int64_t *ivar, int cmp, int64_t cmp_value) { return shmem_int64_test((int64_t *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_uint32_test(volatile uint32_t *ivar, int cmp, uint32_t cmp_value) { return shmem_uint32_test((uint32_t *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_uint64_test(volatile uint64_t *ivar, int cmp, uint64_t cmp_value) { return shmem_uint64_test((uint64_t *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_size_test(volatile size_t *ivar, int cmp, size_t cmp_value) { return shmem_size_test((size_t *)ivar, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_ptrdiff_test(volatile ptrdiff_t *ivar, int cmp, ptrdiff_t cmp_value) { return shmem_ptrdiff_test((ptrdiff_t *)ivar, cmp, ferrite_value(cmp_value)); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_wait_until_all(volatile X *ivars, size_t nelems, const int *status, int cmp, X cmp_value) { return shmem_##name##_wait_until_all((T *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD void shmem_short_wait_until_all(volatile short *ivars, size_t nelems, const int *status, int cmp, short cmp_value) { return shmem_short_wait_until_all((short *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_int_wait_until_all(volatile int *ivars, size_t nelems, const int *status, int cmp, int cmp_value) { return shmem_int_wait_until_all((int *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_long_wait_until_all(volatile long *ivars, size_t nelems, const int *status, int cmp, long cmp_value) { return shmem_long_wait_until_all((long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_longlong_wait_until_all(volatile long long *ivars, size_t nelems, const int *status, int cmp, long long cmp_value) { return shmem_longlong_wait_until_all((long long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_ushort_wait_until_all(volatile unsigned short *ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value) { return shmem_ushort_wait_until_all((unsigned short *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_uint_wait_until_all(volatile unsigned int *ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value) { return shmem_uint_wait_until_all((unsigned int *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_ulong_wait_until_all(volatile unsigned long *ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value) { return shmem_ulong_wait_until_all((unsigned long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_ulonglong_wait_until_all(volatile unsigned long long *ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value) { return shmem_ulonglong_wait_until_all((unsigned long long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_int32_wait_until_all(volatile int32_t *ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value) { return shmem_int32_wait_until_all((int32_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_int64_wait_until_all(volatile int64_t *ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value) { return shmem_int64_wait_until_all((int64_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_uint32_wait_until_all(volatile uint32_t *ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value) { return shmem_uint32_wait_until_all((uint32_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_uint64_wait_until_all(volatile uint64_t *ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value) { return shmem_uint64_wait_until_all((uint64_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_size_wait_until_all(volatile size_t *ivars, size_t nelems, const int *status, int cmp, size_t cmp_value) { return shmem_size_wait_until_all((size_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_ptrdiff_wait_until_all(volatile ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value) { return shmem_ptrdiff_wait_until_all((ptrdiff_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmem_wait_until_all_vector(volatile X *ivars, size_t nelems, const int *status, int cmp, const X *cmp_values) { return shmem_##name##_wait_until_all_vector((T *)ivars, nelems, status, cmp, (const T *)cmp_values); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD void shmem_short_wait_until_all_vector(volatile short *ivars, size_t nelems, const int *status, int cmp, const short *cmp_values) { return shmem_short_wait_until_all_vector((short *)ivars, nelems, status, cmp, (const short *)cmp_values); }
+FERRITE_OVERLOAD void shmem_int_wait_until_all_vector(volatile int *ivars, size_t nelems, const int *status, int cmp, const int *cmp_values) { return shmem_int_wait_until_all_vector((int *)ivars, nelems, status, cmp, (const int *)cmp_values); }
+FERRITE_OVERLOAD void shmem_long_wait_until_all_vector(volatile long *ivars, size_t nelems, const int *status, int cmp, const long *cmp_values) { return shmem_long_wait_until_all_vector((long *)ivars, nelems, status, cmp, (const long *)cmp_values); }
+FERRITE_OVERLOAD void shmem_longlong_wait_until_all_vector(volatile long long *ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values) { return shmem_longlong_wait_until_all_vector((long long *)ivars, nelems, status, cmp, (const long long *)cmp_values); }
+FERRITE_OVERLOAD void shmem_ushort_wait_until_all_vector(volatile unsigned short *ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values) { return shmem_ushort_wait_until_all_vector((unsigned short *)ivars, nelems, status, cmp, (const unsigned short *)cmp_values); }
+FERRITE_OVERLOAD void shmem_uint_wait_until_all_vector(volatile unsigned int *ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values) { return shmem_uint_wait_until_all_vector((unsigned int *)ivars, nelems, status, cmp, (const unsigned int *)cmp_values); }
+FERRITE_OVERLOAD void shmem_ulong_wait_until_all_vector(volatile unsigned long *ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values) { return shmem_ulong_wait_until_all_vector((unsigned long *)ivars, nelems, status, cmp, (const unsigned long *)cmp_values); }
+FERRITE_OVERLOAD void shmem_ulonglong_wait_until_all_vector(volatile unsigned long long *ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values) { return shmem_ulonglong_wait_until_all_vector((unsigned long long *)ivars, nelems, status, cmp, (const unsigned long long *)cmp_values); }
+FERRITE_OVERLOAD void shmem_int32_wait_until_all_vector(volatile int32_t *ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values) { return shmem_int32_wait_until_all_vector((int32_t *)ivars, nelems, status, cmp, (const int32_t *)cmp_values); }
+FERRITE_OVERLOAD void shmem_int64_wait_until_all_vector(volatile int64_t *ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values) { return shmem_int64_wait_until_all_vector((int64_t *)ivars, nelems, status, cmp, (const int64_t *)cmp_values); }
+FERRITE_OVERLOAD void shmem_uint32_wait_until_all_vector(volatile uint32_t *ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values) { return shmem_uint32_wait_until_all_vector((uint32_t *)ivars, nelems, status, cmp, (const uint32_t *)cmp_values); }
+FERRITE_OVERLOAD void shmem_uint64_wait_until_all_vector(volatile uint64_t *ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values) { return shmem_uint64_wait_until_all_vector((uint64_t *)ivars, nelems, status, cmp, (const uint64_t *)cmp_values); }
+FERRITE_OVERLOAD void shmem_size_wait_until_all_vector(volatile size_t *ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values) { return shmem_size_wait_until_all_vector((size_t *)ivars, nelems, status, cmp, (const size_t *)cmp_values); }
+FERRITE_OVERLOAD void shmem_ptrdiff_wait_until_all_vector(volatile ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values) { return shmem_ptrdiff_wait_until_all_vector((ptrdiff_t *)ivars, nelems, status, cmp, (const ptrdiff_t *)cmp_values); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_test_all(volatile X *ivars, size_t nelems, const int *status, int cmp, X cmp_value) { return shmem_##name##_test_all((T *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD int shmem_short_test_all(volatile short *ivars, size_t nelems, const int *status, int cmp, short cmp_value) { return shmem_short_test_all((short *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_int_test_all(volatile int *ivars, size_t nelems, const int *status, int cmp, int cmp_value) { return shmem_int_test_all((int *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_long_test_all(volatile long *ivars, size_t nelems, const int *status, int cmp, long cmp_value) { return shmem_long_test_all((long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_longlong_test_all(volatile long long *ivars, size_t nelems, const int *status, int cmp, long long cmp_value) { return shmem_longlong_test_all((long long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_ushort_test_all(volatile unsigned short *ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value) { return shmem_ushort_test_all((unsigned short *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_uint_test_all(volatile unsigned int *ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value) { return shmem_uint_test_all((unsigned int *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_ulong_test_all(volatile unsigned long *ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value) { return shmem_ulong_test_all((unsigned long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_ulonglong_test_all(volatile unsigned long long *ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value) { return shmem_ulonglong_test_all((unsigned long long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_int32_test_all(volatile int32_t *ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value) { return shmem_int32_test_all((int32_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_int64_test_all(volatile int64_t *ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value) { return shmem_int64_test_all((int64_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_uint32_test_all(volatile uint32_t *ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value) { return shmem_uint32_test_all((uint32_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_uint64_test_all(volatile uint64_t *ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value) { return shmem_uint64_test_all((uint64_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_size_test_all(volatile size_t *ivars, size_t nelems, const int *status, int cmp, size_t cmp_value) { return shmem_size_test_all((size_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD int shmem_ptrdiff_test_all(volatile ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value) { return shmem_ptrdiff_test_all((ptrdiff_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmem_test_all_vector(volatile X *ivars, size_t nelems, const int *status, int cmp, const X *cmp_values) { return shmem_##name##_test_all_vector((T *)ivars, nelems, status, cmp, (const T *)cmp_values); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD int shmem_short_test_all_vector(volatile short *ivars, size_t nelems, const int *status, int cmp, const short *cmp_values) { return shmem_short_test_all_vector((short *)ivars, nelems, status, cmp, (const short *)cmp_values); }
+FERRITE_OVERLOAD int shmem_int_test_all_vector(volatile int *ivars, size_t nelems, const int *status, int cmp, const int *cmp_values) { return shmem_int_test_all_vector((int *)ivars, nelems, status, cmp, (const int *)cmp_values); }
+FERRITE_OVERLOAD int shmem_long_test_all_vector(volatile long *ivars, size_t nelems, const int *status, int cmp, const long *cmp_values) { return shmem_long_test_all_vector((long *)ivars, nelems, status, cmp, (const long *)cmp_values); }
+FERRITE_OVERLOAD int shmem_longlong_test_all_vector(volatile long long *ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values) { return shmem_longlong_test_all_vector((long long *)ivars, nelems, status, cmp, (const long long *)cmp_values); }
+FERRITE_OVERLOAD int shmem_ushort_test_all_vector(volatile unsigned short *ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values) { return shmem_ushort_test_all_vector((unsigned short *)ivars, nelems, status, cmp, (const unsigned short *)cmp_values); }
+FERRITE_OVERLOAD int shmem_uint_test_all_vector(volatile unsigned int *ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values) { return shmem_uint_test_all_vector((unsigned int *)ivars, nelems, status, cmp, (const unsigned int *)cmp_values); }
+FERRITE_OVERLOAD int shmem_ulong_test_all_vector(volatile unsigned long *ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values) { return shmem_ulong_test_all_vector((unsigned long *)ivars, nelems, status, cmp, (const unsigned long *)cmp_values); }
+FERRITE_OVERLOAD int shmem_ulonglong_test_all_vector(volatile unsigned long long *ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values) { return shmem_ulonglong_test_all_vector((unsigned long long *)ivars, nelems, status, cmp, (const unsigned long long *)cmp_values); }
+FERRITE_OVERLOAD int shmem_int32_test_all_vector(volatile int32_t *ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values) { return shmem_int32_test_all_vector((int32_t *)ivars, nelems, status, cmp, (const int32_t *)cmp_values); }
+FERRITE_OVERLOAD int shmem_int64_test_all_vector(volatile int64_t *ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values) { return shmem_int64_test_all_vector((int64_t *)ivars, nelems, status, cmp, (const int64_t *)cmp_values); }
+FERRITE_OVERLOAD int shmem_uint32_test_all_vector(volatile uint32_t *ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values) { return shmem_uint32_test_all_vector((uint32_t *)ivars, nelems, status, cmp, (const uint32_t *)cmp_values); }
+FERRITE_OVERLOAD int shmem_uint64_test_all_vector(volatile uint64_t *ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values) { return shmem_uint64_test_all_vector((uint64_t *)ivars, nelems, status, cmp, (const uint64_t *)cmp_values); }
+FERRITE_OVERLOAD int shmem_size_test_all_vector(volatile size_t *ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values) { return shmem_size_test_all_vector((size_t *)ivars, nelems, status, cmp, (const size_t *)cmp_values); }
+FERRITE_OVERLOAD int shmem_ptrdiff_test_all_vector(volatile ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values) { return shmem_ptrdiff_test_all_vector((ptrdiff_t *)ivars, nelems, status, cmp, (const ptrdiff_t *)cmp_values); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD size_t shmem_wait_until_any(volatile X *ivars, size_t nelems, const int *status, int cmp, X cmp_value) { return shmem_##name##_wait_until_any((T *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD size_t shmem_short_wait_until_any(volatile short *ivars, size_t nelems, const int *status, int cmp, short cmp_value) { return shmem_short_wait_until_any((short *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_int_wait_until_any(volatile int *ivars, size_t nelems, const int *status, int cmp, int cmp_value) { return shmem_int_wait_until_any((int *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_long_wait_until_any(volatile long *ivars, size_t nelems, const int *status, int cmp, long cmp_value) { return shmem_long_wait_until_any((long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_longlong_wait_until_any(volatile long long *ivars, size_t nelems, const int *status, int cmp, long long cmp_value) { return shmem_longlong_wait_until_any((long long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ushort_wait_until_any(volatile unsigned short *ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value) { return shmem_ushort_wait_until_any((unsigned short *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_uint_wait_until_any(volatile unsigned int *ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value) { return shmem_uint_wait_until_any((unsigned int *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ulong_wait_until_any(volatile unsigned long *ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value) { return shmem_ulong_wait_until_any((unsigned long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ulonglong_wait_until_any(volatile unsigned long long *ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value) { return shmem_ulonglong_wait_until_any((unsigned long long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_int32_wait_until_any(volatile int32_t *ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value) { return shmem_int32_wait_until_any((int32_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_int64_wait_until_any(volatile int64_t *ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value) { return shmem_int64_wait_until_any((int64_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_uint32_wait_until_any(volatile uint32_t *ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value) { return shmem_uint32_wait_until_any((uint32_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_uint64_wait_until_any(volatile uint64_t *ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value) { return shmem_uint64_wait_until_any((uint64_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_size_wait_until_any(volatile size_t *ivars, size_t nelems, const int *status, int cmp, size_t cmp_value) { return shmem_size_wait_until_any((size_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ptrdiff_wait_until_any(volatile ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value) { return shmem_ptrdiff_wait_until_any((ptrdiff_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD size_t shmem_wait_until_any_vector(volatile X *ivars, size_t nelems, const int *status, int cmp, const X *cmp_values) { return shmem_##name##_wait_until_any_vector((T *)ivars, nelems, status, cmp, (const T *)cmp_values); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD size_t shmem_short_wait_until_any_vector(volatile short *ivars, size_t nelems, const int *status, int cmp, const short *cmp_values) { return shmem_short_wait_until_any_vector((short *)ivars, nelems, status, cmp, (const short *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_int_wait_until_any_vector(volatile int *ivars, size_t nelems, const int *status, int cmp, const int *cmp_values) { return shmem_int_wait_until_any_vector((int *)ivars, nelems, status, cmp, (const int *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_long_wait_until_any_vector(volatile long *ivars, size_t nelems, const int *status, int cmp, const long *cmp_values) { return shmem_long_wait_until_any_vector((long *)ivars, nelems, status, cmp, (const long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_longlong_wait_until_any_vector(volatile long long *ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values) { return shmem_longlong_wait_until_any_vector((long long *)ivars, nelems, status, cmp, (const long long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ushort_wait_until_any_vector(volatile unsigned short *ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values) { return shmem_ushort_wait_until_any_vector((unsigned short *)ivars, nelems, status, cmp, (const unsigned short *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_uint_wait_until_any_vector(volatile unsigned int *ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values) { return shmem_uint_wait_until_any_vector((unsigned int *)ivars, nelems, status, cmp, (const unsigned int *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ulong_wait_until_any_vector(volatile unsigned long *ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values) { return shmem_ulong_wait_until_any_vector((unsigned long *)ivars, nelems, status, cmp, (const unsigned long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ulonglong_wait_until_any_vector(volatile unsigned long long *ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values) { return shmem_ulonglong_wait_until_any_vector((unsigned long long *)ivars, nelems, status, cmp, (const unsigned long long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_int32_wait_until_any_vector(volatile int32_t *ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values) { return shmem_int32_wait_until_any_vector((int32_t *)ivars, nelems, status, cmp, (const int32_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_int64_wait_until_any_vector(volatile int64_t *ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values) { return shmem_int64_wait_until_any_vector((int64_t *)ivars, nelems, status, cmp, (const int64_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_uint32_wait_until_any_vector(volatile uint32_t *ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values) { return shmem_uint32_wait_until_any_vector((uint32_t *)ivars, nelems, status, cmp, (const uint32_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_uint64_wait_until_any_vector(volatile uint64_t *ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values) { return shmem_uint64_wait_until_any_vector((uint64_t *)ivars, nelems, status, cmp, (const uint64_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_size_wait_until_any_vector(volatile size_t *ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values) { return shmem_size_wait_until_any_vector((size_t *)ivars, nelems, status, cmp, (const size_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ptrdiff_wait_until_any_vector(volatile ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values) { return shmem_ptrdiff_wait_until_any_vector((ptrdiff_t *)ivars, nelems, status, cmp, (const ptrdiff_t *)cmp_values); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD size_t shmem_test_any(volatile X *ivars, size_t nelems, const int *status, int cmp, X cmp_value) { return shmem_##name##_test_any((T *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD size_t shmem_short_test_any(volatile short *ivars, size_t nelems, const int *status, int cmp, short cmp_value) { return shmem_short_test_any((short *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_int_test_any(volatile int *ivars, size_t nelems, const int *status, int cmp, int cmp_value) { return shmem_int_test_any((int *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_long_test_any(volatile long *ivars, size_t nelems, const int *status, int cmp, long cmp_value) { return shmem_long_test_any((long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_longlong_test_any(volatile long long *ivars, size_t nelems, const int *status, int cmp, long long cmp_value) { return shmem_longlong_test_any((long long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ushort_test_any(volatile unsigned short *ivars, size_t nelems, const int *status, int cmp, unsigned short cmp_value) { return shmem_ushort_test_any((unsigned short *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_uint_test_any(volatile unsigned int *ivars, size_t nelems, const int *status, int cmp, unsigned int cmp_value) { return shmem_uint_test_any((unsigned int *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ulong_test_any(volatile unsigned long *ivars, size_t nelems, const int *status, int cmp, unsigned long cmp_value) { return shmem_ulong_test_any((unsigned long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ulonglong_test_any(volatile unsigned long long *ivars, size_t nelems, const int *status, int cmp, unsigned long long cmp_value) { return shmem_ulonglong_test_any((unsigned long long *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_int32_test_any(volatile int32_t *ivars, size_t nelems, const int *status, int cmp, int32_t cmp_value) { return shmem_int32_test_any((int32_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_int64_test_any(volatile int64_t *ivars, size_t nelems, const int *status, int cmp, int64_t cmp_value) { return shmem_int64_test_any((int64_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_uint32_test_any(volatile uint32_t *ivars, size_t nelems, const int *status, int cmp, uint32_t cmp_value) { return shmem_uint32_test_any((uint32_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_uint64_test_any(volatile uint64_t *ivars, size_t nelems, const int *status, int cmp, uint64_t cmp_value) { return shmem_uint64_test_any((uint64_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_size_test_any(volatile size_t *ivars, size_t nelems, const int *status, int cmp, size_t cmp_value) { return shmem_size_test_any((size_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ptrdiff_test_any(volatile ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t cmp_value) { return shmem_ptrdiff_test_any((ptrdiff_t *)ivars, nelems, status, cmp, ferrite_value(cmp_value)); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD size_t shmem_test_any_vector(volatile X *ivars, size_t nelems, const int *status, int cmp, const X *cmp_values) { return shmem_##name##_test_any_vector((T *)ivars, nelems, status, cmp, (const T *)cmp_values); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD size_t shmem_short_test_any_vector(volatile short *ivars, size_t nelems, const int *status, int cmp, const short *cmp_values) { return shmem_short_test_any_vector((short *)ivars, nelems, status, cmp, (const short *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_int_test_any_vector(volatile int *ivars, size_t nelems, const int *status, int cmp, const int *cmp_values) { return shmem_int_test_any_vector((int *)ivars, nelems, status, cmp, (const int *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_long_test_any_vector(volatile long *ivars, size_t nelems, const int *status, int cmp, const long *cmp_values) { return shmem_long_test_any_vector((long *)ivars, nelems, status, cmp, (const long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_longlong_test_any_vector(volatile long long *ivars, size_t nelems, const int *status, int cmp, const long long *cmp_values) { return shmem_longlong_test_any_vector((long long *)ivars, nelems, status, cmp, (const long long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ushort_test_any_vector(volatile unsigned short *ivars, size_t nelems, const int *status, int cmp, const unsigned short *cmp_values) { return shmem_ushort_test_any_vector((unsigned short *)ivars, nelems, status, cmp, (const unsigned short *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_uint_test_any_vector(volatile unsigned int *ivars, size_t nelems, const int *status, int cmp, const unsigned int *cmp_values) { return shmem_uint_test_any_vector((unsigned int *)ivars, nelems, status, cmp, (const unsigned int *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ulong_test_any_vector(volatile unsigned long *ivars, size_t nelems, const int *status, int cmp, const unsigned long *cmp_values) { return shmem_ulong_test_any_vector((unsigned long *)ivars, nelems, status, cmp, (const unsigned long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ulonglong_test_any_vector(volatile unsigned long long *ivars, size_t nelems, const int *status, int cmp, const unsigned long long *cmp_values) { return shmem_ulonglong_test_any_vector((unsigned long long *)ivars, nelems, status, cmp, (const unsigned long long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_int32_test_any_vector(volatile int32_t *ivars, size_t nelems, const int *status, int cmp, const int32_t *cmp_values) { return shmem_int32_test_any_vector((int32_t *)ivars, nelems, status, cmp, (const int32_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_int64_test_any_vector(volatile int64_t *ivars, size_t nelems, const int *status, int cmp, const int64_t *cmp_values) { return shmem_int64_test_any_vector((int64_t *)ivars, nelems, status, cmp, (const int64_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_uint32_test_any_vector(volatile uint32_t *ivars, size_t nelems, const int *status, int cmp, const uint32_t *cmp_values) { return shmem_uint32_test_any_vector((uint32_t *)ivars, nelems, status, cmp, (const uint32_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_uint64_test_any_vector(volatile uint64_t *ivars, size_t nelems, const int *status, int cmp, const uint64_t *cmp_values) { return shmem_uint64_test_any_vector((uint64_t *)ivars, nelems, status, cmp, (const uint64_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_size_test_any_vector(volatile size_t *ivars, size_t nelems, const int *status, int cmp, const size_t *cmp_values) { return shmem_size_test_any_vector((size_t *)ivars, nelems, status, cmp, (const size_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ptrdiff_test_any_vector(volatile ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, const ptrdiff_t *cmp_values) { return shmem_ptrdiff_test_any_vector((ptrdiff_t *)ivars, nelems, status, cmp, (const ptrdiff_t *)cmp_values); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD size_t shmem_wait_until_some(volatile X *ivars, size_t nelems, size_t *indices, const int *status, int cmp, X cmp_value) { return shmem_##name##_wait_until_some((T *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD size_t shmem_short_wait_until_some(volatile short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, short cmp_value) { return shmem_short_wait_until_some((short *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_int_wait_until_some(volatile int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int cmp_value) { return shmem_int_wait_until_some((int *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_long_wait_until_some(volatile long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, long cmp_value) { return shmem_long_wait_until_some((long *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_longlong_wait_until_some(volatile long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, long long cmp_value) { return shmem_longlong_wait_until_some((long long *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ushort_wait_until_some(volatile unsigned short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned short cmp_value) { return shmem_ushort_wait_until_some((unsigned short *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_uint_wait_until_some(volatile unsigned int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned int cmp_value) { return shmem_uint_wait_until_some((unsigned int *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ulong_wait_until_some(volatile unsigned long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long cmp_value) { return shmem_ulong_wait_until_some((unsigned long *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ulonglong_wait_until_some(volatile unsigned long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long long cmp_value) { return shmem_ulonglong_wait_until_some((unsigned long long *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_int32_wait_until_some(volatile int32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int32_t cmp_value) { return shmem_int32_wait_until_some((int32_t *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_int64_wait_until_some(volatile int64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int64_t cmp_value) { return shmem_int64_wait_until_some((int64_t *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_uint32_wait_until_some(volatile uint32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint32_t cmp_value) { return shmem_uint32_wait_until_some((uint32_t *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_uint64_wait_until_some(volatile uint64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint64_t cmp_value) { return shmem_uint64_wait_until_some((uint64_t *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_size_wait_until_some(volatile size_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, size_t cmp_value) { return shmem_size_wait_until_some((size_t *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ptrdiff_wait_until_some(volatile ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, ptrdiff_t cmp_value) { return shmem_ptrdiff_wait_until_some((ptrdiff_t *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD size_t shmem_wait_until_some_vector(volatile X *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const X *cmp_values) { return shmem_##name##_wait_until_some_vector((T *)ivars, nelems, indices, status, cmp, (const T *)cmp_values); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD size_t shmem_short_wait_until_some_vector(volatile short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const short *cmp_values) { return shmem_short_wait_until_some_vector((short *)ivars, nelems, indices, status, cmp, (const short *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_int_wait_until_some_vector(volatile int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int *cmp_values) { return shmem_int_wait_until_some_vector((int *)ivars, nelems, indices, status, cmp, (const int *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_long_wait_until_some_vector(volatile long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long *cmp_values) { return shmem_long_wait_until_some_vector((long *)ivars, nelems, indices, status, cmp, (const long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_longlong_wait_until_some_vector(volatile long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long long *cmp_values) { return shmem_longlong_wait_until_some_vector((long long *)ivars, nelems, indices, status, cmp, (const long long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ushort_wait_until_some_vector(volatile unsigned short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned short *cmp_values) { return shmem_ushort_wait_until_some_vector((unsigned short *)ivars, nelems, indices, status, cmp, (const unsigned short *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_uint_wait_until_some_vector(volatile unsigned int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned int *cmp_values) { return shmem_uint_wait_until_some_vector((unsigned int *)ivars, nelems, indices, status, cmp, (const unsigned int *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ulong_wait_until_some_vector(volatile unsigned long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long *cmp_values) { return shmem_ulong_wait_until_some_vector((unsigned long *)ivars, nelems, indices, status, cmp, (const unsigned long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ulonglong_wait_until_some_vector(volatile unsigned long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long long *cmp_values) { return shmem_ulonglong_wait_until_some_vector((unsigned long long *)ivars, nelems, indices, status, cmp, (const unsigned long long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_int32_wait_until_some_vector(volatile int32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int32_t *cmp_values) { return shmem_int32_wait_until_some_vector((int32_t *)ivars, nelems, indices, status, cmp, (const int32_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_int64_wait_until_some_vector(volatile int64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int64_t *cmp_values) { return shmem_int64_wait_until_some_vector((int64_t *)ivars, nelems, indices, status, cmp, (const int64_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_uint32_wait_until_some_vector(volatile uint32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint32_t *cmp_values) { return shmem_uint32_wait_until_some_vector((uint32_t *)ivars, nelems, indices, status, cmp, (const uint32_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_uint64_wait_until_some_vector(volatile uint64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint64_t *cmp_values) { return shmem_uint64_wait_until_some_vector((uint64_t *)ivars, nelems, indices, status, cmp, (const uint64_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_size_wait_until_some_vector(volatile size_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const size_t *cmp_values) { return shmem_size_wait_until_some_vector((size_t *)ivars, nelems, indices, status, cmp, (const size_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ptrdiff_wait_until_some_vector(volatile ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const ptrdiff_t *cmp_values) { return shmem_ptrdiff_wait_until_some_vector((ptrdiff_t *)ivars, nelems, indices, status, cmp, (const ptrdiff_t *)cmp_values); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD size_t shmem_test_some(volatile X *ivars, size_t nelems, size_t *indices, const int *status, int cmp, X cmp_value) { return shmem_##name##_test_some((T *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD size_t shmem_short_test_some(volatile short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, short cmp_value) { return shmem_short_test_some((short *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_int_test_some(volatile int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int cmp_value) { return shmem_int_test_some((int *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_long_test_some(volatile long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, long cmp_value) { return shmem_long_test_some((long *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_longlong_test_some(volatile long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, long long cmp_value) { return shmem_longlong_test_some((long long *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ushort_test_some(volatile unsigned short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned short cmp_value) { return shmem_ushort_test_some((unsigned short *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_uint_test_some(volatile unsigned int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned int cmp_value) { return shmem_uint_test_some((unsigned int *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ulong_test_some(volatile unsigned long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long cmp_value) { return shmem_ulong_test_some((unsigned long *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ulonglong_test_some(volatile unsigned long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, unsigned long long cmp_value) { return shmem_ulonglong_test_some((unsigned long long *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_int32_test_some(volatile int32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int32_t cmp_value) { return shmem_int32_test_some((int32_t *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_int64_test_some(volatile int64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, int64_t cmp_value) { return shmem_int64_test_some((int64_t *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_uint32_test_some(volatile uint32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint32_t cmp_value) { return shmem_uint32_test_some((uint32_t *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_uint64_test_some(volatile uint64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, uint64_t cmp_value) { return shmem_uint64_test_some((uint64_t *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_size_test_some(volatile size_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, size_t cmp_value) { return shmem_size_test_some((size_t *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD size_t shmem_ptrdiff_test_some(volatile ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, ptrdiff_t cmp_value) { return shmem_ptrdiff_test_some((ptrdiff_t *)ivars, nelems, indices, status, cmp, ferrite_value(cmp_value)); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD size_t shmem_test_some_vector(volatile X *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const X *cmp_values) { return shmem_##name##_test_some_vector((T *)ivars, nelems, indices, status, cmp, (const T *)cmp_values); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD size_t shmem_short_test_some_vector(volatile short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const short *cmp_values) { return shmem_short_test_some_vector((short *)ivars, nelems, indices, status, cmp, (const short *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_int_test_some_vector(volatile int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int *cmp_values) { return shmem_int_test_some_vector((int *)ivars, nelems, indices, status, cmp, (const int *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_long_test_some_vector(volatile long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long *cmp_values) { return shmem_long_test_some_vector((long *)ivars, nelems, indices, status, cmp, (const long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_longlong_test_some_vector(volatile long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const long long *cmp_values) { return shmem_longlong_test_some_vector((long long *)ivars, nelems, indices, status, cmp, (const long long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ushort_test_some_vector(volatile unsigned short *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned short *cmp_values) { return shmem_ushort_test_some_vector((unsigned short *)ivars, nelems, indices, status, cmp, (const unsigned short *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_uint_test_some_vector(volatile unsigned int *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned int *cmp_values) { return shmem_uint_test_some_vector((unsigned int *)ivars, nelems, indices, status, cmp, (const unsigned int *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ulong_test_some_vector(volatile unsigned long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long *cmp_values) { return shmem_ulong_test_some_vector((unsigned long *)ivars, nelems, indices, status, cmp, (const unsigned long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ulonglong_test_some_vector(volatile unsigned long long *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const unsigned long long *cmp_values) { return shmem_ulonglong_test_some_vector((unsigned long long *)ivars, nelems, indices, status, cmp, (const unsigned long long *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_int32_test_some_vector(volatile int32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int32_t *cmp_values) { return shmem_int32_test_some_vector((int32_t *)ivars, nelems, indices, status, cmp, (const int32_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_int64_test_some_vector(volatile int64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const int64_t *cmp_values) { return shmem_int64_test_some_vector((int64_t *)ivars, nelems, indices, status, cmp, (const int64_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_uint32_test_some_vector(volatile uint32_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint32_t *cmp_values) { return shmem_uint32_test_some_vector((uint32_t *)ivars, nelems, indices, status, cmp, (const uint32_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_uint64_test_some_vector(volatile uint64_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const uint64_t *cmp_values) { return shmem_uint64_test_some_vector((uint64_t *)ivars, nelems, indices, status, cmp, (const uint64_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_size_test_some_vector(volatile size_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const size_t *cmp_values) { return shmem_size_test_some_vector((size_t *)ivars, nelems, indices, status, cmp, (const size_t *)cmp_values); }
+FERRITE_OVERLOAD size_t shmem_ptrdiff_test_some_vector(volatile ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, const ptrdiff_t *cmp_values) { return shmem_ptrdiff_test_some_vector((ptrdiff_t *)ivars, nelems, indices, status, cmp, (const ptrdiff_t *)cmp_values); }
+FERRITE_OVERLOAD void shmem_short_wait(volatile short *ivar, short cmp_value) { return shmem_short_wait((short *)ivar, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_int_wait(volatile int *ivar, int cmp_value) { return shmem_int_wait((int *)ivar, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_long_wait(volatile long *ivar, long cmp_value) { return shmem_long_wait((long *)ivar, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_longlong_wait(volatile long long *ivar, long long cmp_value) { return shmem_longlong_wait((long long *)ivar, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_int16_wait(volatile int16_t *ivar, int16_t cmp_value) { return shmem_int16_wait((int16_t *)ivar, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_int32_wait(volatile int32_t *ivar, int32_t cmp_value) { return shmem_int32_wait((int32_t *)ivar, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_int64_wait(volatile int64_t *ivar, int64_t cmp_value) { return shmem_int64_wait((int64_t *)ivar, ferrite_value(cmp_value)); }
+FERRITE_OVERLOAD void shmem_wait(volatile long *ivar, long cmp_value) { return shmem_wait((long *)ivar, cmp_value); }
+}
 #endif
 #endif

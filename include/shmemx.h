@@ -3,6 +3,10 @@
 #ifndef FERRITE_SHMEMX_H
 #define FERRITE_SHMEMX_H
 
+#if defined(__GNUC__) && __INCLUDE_LEVEL__ > 0
+#pragma GCC system_header
+#endif
+
 #include "shmem.h"
 
 /* As the root of a reduction: every member. */
@@ -808,17 +812,24 @@ FERRITE_API void shmemx_ctx_complexd_acc_nb(shmem_ctx_t ctx, double _Complex *de
 /* Returns 1, and sets the request to SHMEMX_REQUEST_NULL, if its operation is complete here and at its target. */
 FERRITE_API int shmemx_request_test(shmemx_request_t *request);
 
+/* Waits until a request's operation is complete here and at its target, and sets the request to SHMEMX_REQUEST_NULL. */
 FERRITE_API void shmemx_request_wait(shmemx_request_t *request);
 
-/* Like its shmem_ namesake, and takes any memory, at any address on each PE. */
+/* Is like shmem_broadcastmem, and takes any memory, at any address on each PE. */
 FERRITE_API int shmemx_broadcastmem(shmem_team_t team, void *dest, const void *source, size_t nelems, int pe_root);
 
-/* These three are like their shmem_ namesakes, and take any memory, at any address on each PE. */
+/* Are like their shmem_ namesakes, and take any memory, at any address on each PE. */
 FERRITE_API int shmemx_collectmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
 
 FERRITE_API int shmemx_fcollectmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
 
 FERRITE_API int shmemx_alltoallmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
+
+/* Returns the seconds since this PE's first call of it. The clock never goes back. */
+FERRITE_API double shmemx_wtime(void);
+
+/* Returns the name of this PE's host. The string is the library's. */
+FERRITE_API char *shmemx_nodename(void);
 
 /* Replaces the zeros of `dims` so that their product is `npes`, as evenly as it can. Unless `extents` is NULL, the
  * grid divides an array of those extents into parts with the least surface. */
@@ -831,15 +842,17 @@ FERRITE_API int shmemx_grid_create(shmem_team_t parent, int ndims, const int *di
 /* Cuts a grid into grids of `dims`, and gives the caller's. */
 FERRITE_API int shmemx_grid_split(shmemx_grid_t grid, const int *dims, shmemx_grid_t *subgrid);
 
+/* Frees a grid and its team. SHMEMX_GRID_INVALID is ignored. */
 FERRITE_API void shmemx_grid_destroy(shmemx_grid_t grid);
 
-/* The grid's PEs, the last coordinate varying fastest. The team belongs to the grid, and numbers the PEs below. */
+/* Returns the team of a grid's PEs, in which the last coordinate varies fastest. It belongs to the grid, and the grid's
+ * other routines number PEs by it. */
 FERRITE_API shmem_team_t shmemx_grid_team(shmemx_grid_t grid);
 
 /* Returns the number of dimensions, and fills each array that is not NULL. */
 FERRITE_API int shmemx_grid_dims(shmemx_grid_t grid, int *dims, int *periodic);
 
-/* Returns nonzero if the grid has no such PE. */
+/* Gives the coordinates of a PE. Returns nonzero if the grid has no such PE. */
 FERRITE_API int shmemx_grid_coords(shmemx_grid_t grid, int pe, int *coords);
 
 /* The PE at `coords`, or -1 beyond an edge that is not periodic. */
@@ -848,7 +861,8 @@ FERRITE_API int shmemx_grid_pe(shmemx_grid_t grid, const int *coords);
 /* The PE at the caller's coordinates plus `shift`, or -1. */
 FERRITE_API int shmemx_grid_neighbor(shmemx_grid_t grid, const int *shift);
 
-/* Collective on the grid. Every PE lists faces with the same shifts, in the same order. */
+/* Prepares an exchange of faces between the neighbours of a grid. It is collective on the grid. Every PE lists faces with
+ * the same shifts, in the same order. Returns 0 on success. */
 FERRITE_API int shmemx_halo_create(shmemx_grid_t grid, const shmemx_face_t *faces, size_t nfaces, shmemx_halo_t *halo);
 
 /* Sends the faces. Their sources may be changed on return. */
@@ -857,9 +871,10 @@ FERRITE_API void shmemx_halo_start(shmemx_halo_t halo);
 /* Returns 1 once every face has been received. */
 FERRITE_API int shmemx_halo_test(shmemx_halo_t halo);
 
+/* Waits until every face of the exchange has been received. */
 FERRITE_API void shmemx_halo_wait(shmemx_halo_t halo);
 
-/* Waits until the neighbours destroy it too. */
+/* Frees a halo. It waits until the neighbours destroy it too. */
 FERRITE_API void shmemx_halo_destroy(shmemx_halo_t halo);
 
 /* Makes a team of any of the parent's PEs, in the order of the list. Only they need call it; another PE gets
@@ -877,6 +892,7 @@ FERRITE_API int shmemx_team_split_leaders(shmem_team_t parent, shmem_team_t *tea
 /* The host of a PE, or -1 if there is no such PE. Hosts are numbered from 0, in order of their first PE. */
 FERRITE_API int shmemx_host_of(int pe);
 
+/* Returns the number of hosts in the job. */
 FERRITE_API int shmemx_n_hosts(void);
 
 /* Completes the default context, and waits until each listed PE of the team has named this one as often as this one
@@ -887,18 +903,20 @@ FERRITE_API int shmemx_sync_pes(shmem_team_t team, int npes, const int *pes);
  * Ends with a barrier of the team. Returns 0 on success. */
 FERRITE_API int shmemx_group_malloc(shmem_team_t team, size_t bytes, void **ptrs);
 
-/* Starts with a barrier of the team. Every member calls it, with NULL if it has no block. */
+/* Frees the blocks of a shmemx_group_malloc. It starts with a barrier of the team. Every member calls it, with NULL if it
+ * has no block. */
 FERRITE_API void shmemx_group_free(shmem_team_t team, void *mine);
 
 /* A block at the same address on every member, or NULL on every member. Ends with a barrier of the team. */
 FERRITE_API void *shmemx_team_malloc(shmem_team_t team, size_t bytes);
 
-/* Starts with a barrier of the team. */
+/* Frees a block of shmemx_team_malloc. It starts with a barrier of the team. */
 FERRITE_API void shmemx_team_free(shmem_team_t team, void *ptr);
 
 /* A block of this PE alone, or NULL. Any PE that is told the pointer can use it in operations aimed at this PE. */
 FERRITE_API void *shmemx_local_malloc(size_t bytes);
 
+/* Frees a block of shmemx_local_malloc. */
 FERRITE_API void shmemx_local_free(void *ptr);
 
 /* Like shmem_init, for a program whose processes can already reach each other, through MPI for one: no launcher is
@@ -908,13 +926,13 @@ FERRITE_API void shmemx_init_callbacks(int rank, int size, shmemx_allgather_t al
 
 /* Takes the lock that is the word `lock` on `pe`, in order of arrival. The word starts as 0, and need exist on that PE
  * only. The same address on another PE is another lock. */
-FERRITE_API void shmemx_set_lock_at(long *lock, int pe);
+FERRITE_API void shmemx_set_lock_at(ferrite_long_variable lock, int pe);
 
-/* Returns 0 if it took the lock. */
-FERRITE_API int shmemx_test_lock_at(long *lock, int pe);
+/* Takes the lock of shmemx_set_lock_at if it is free. Returns 0 if it took the lock, and else 1. */
+FERRITE_API int shmemx_test_lock_at(ferrite_long_variable lock, int pe);
 
-/* Completes the default context first. */
-FERRITE_API void shmemx_clear_lock_at(long *lock, int pe);
+/* Completes the default context, and releases the lock of shmemx_set_lock_at. */
+FERRITE_API void shmemx_clear_lock_at(ferrite_long_variable lock, int pe);
 
 /* The reduce_to routines take any memory, and dest may be source. They leave the result on pe_root alone, whose dest is
  * the only one used, or on every member if it is SHMEMX_ALL_PES. */
@@ -1022,6 +1040,10 @@ FERRITE_API int shmemx_uint64_min_reduce_to(shmem_team_t team, uint64_t *dest, c
 FERRITE_API int shmemx_size_min_reduce_to(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, int pe_root);
 FERRITE_API int shmemx_ptrdiff_min_reduce_to(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nreduce, int pe_root);
 
+FERRITE_API int shmemx_short_and_reduce_to(shmem_team_t team, short *dest, const short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int_and_reduce_to(shmem_team_t team, int *dest, const int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_long_and_reduce_to(shmem_team_t team, long *dest, const long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_longlong_and_reduce_to(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, int pe_root);
 FERRITE_API int shmemx_uchar_and_reduce_to(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, int pe_root);
 FERRITE_API int shmemx_ushort_and_reduce_to(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, int pe_root);
 FERRITE_API int shmemx_uint_and_reduce_to(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, int pe_root);
@@ -1037,6 +1059,10 @@ FERRITE_API int shmemx_uint32_and_reduce_to(shmem_team_t team, uint32_t *dest, c
 FERRITE_API int shmemx_uint64_and_reduce_to(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, int pe_root);
 FERRITE_API int shmemx_size_and_reduce_to(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, int pe_root);
 
+FERRITE_API int shmemx_short_or_reduce_to(shmem_team_t team, short *dest, const short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int_or_reduce_to(shmem_team_t team, int *dest, const int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_long_or_reduce_to(shmem_team_t team, long *dest, const long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_longlong_or_reduce_to(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, int pe_root);
 FERRITE_API int shmemx_uchar_or_reduce_to(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, int pe_root);
 FERRITE_API int shmemx_ushort_or_reduce_to(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, int pe_root);
 FERRITE_API int shmemx_uint_or_reduce_to(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, int pe_root);
@@ -1052,6 +1078,10 @@ FERRITE_API int shmemx_uint32_or_reduce_to(shmem_team_t team, uint32_t *dest, co
 FERRITE_API int shmemx_uint64_or_reduce_to(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, int pe_root);
 FERRITE_API int shmemx_size_or_reduce_to(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, int pe_root);
 
+FERRITE_API int shmemx_short_xor_reduce_to(shmem_team_t team, short *dest, const short *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_int_xor_reduce_to(shmem_team_t team, int *dest, const int *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_long_xor_reduce_to(shmem_team_t team, long *dest, const long *source, size_t nreduce, int pe_root);
+FERRITE_API int shmemx_longlong_xor_reduce_to(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, int pe_root);
 FERRITE_API int shmemx_uchar_xor_reduce_to(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, int pe_root);
 FERRITE_API int shmemx_ushort_xor_reduce_to(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, int pe_root);
 FERRITE_API int shmemx_uint_xor_reduce_to(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, int pe_root);
@@ -1165,4 +1195,427 @@ FERRITE_API int shmemx_double_exact_dot(shmem_team_t team, double *dest, const d
 #define shmemx_exact_sum(team, dest, ...) FERRITE_REAL(dest, shmemx_, _exact_sum)(team, dest, __VA_ARGS__)
 #define shmemx_exact_dot(team, dest, ...) FERRITE_REAL(dest, shmemx_, _exact_dot)(team, dest, __VA_ARGS__)
 #endif
+
+#if defined(__cplusplus) && __cplusplus >= 201103L
+extern "C++" {
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_put_nd(X *dest, const X *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe) { return shmemx_##name##_put_nd((T *)dest, (const T *)source, ndims, counts, dst, sst, pe); } \
+    FERRITE_OVERLOAD void shmemx_put_nd(shmem_ctx_t ctx, X *dest, const X *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe) { return shmemx_ctx_##name##_put_nd(ctx, (T *)dest, (const T *)source, ndims, counts, dst, sst, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_put_nd_nb(X *dest, const X *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request) { return shmemx_##name##_put_nd_nb((T *)dest, (const T *)source, ndims, counts, dst, sst, pe, request); } \
+    FERRITE_OVERLOAD void shmemx_put_nd_nb(shmem_ctx_t ctx, X *dest, const X *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request) { return shmemx_ctx_##name##_put_nd_nb(ctx, (T *)dest, (const T *)source, ndims, counts, dst, sst, pe, request); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_get_nd(X *dest, const X *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe) { return shmemx_##name##_get_nd((T *)dest, (const T *)source, ndims, counts, dst, sst, pe); } \
+    FERRITE_OVERLOAD void shmemx_get_nd(shmem_ctx_t ctx, X *dest, const X *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe) { return shmemx_ctx_##name##_get_nd(ctx, (T *)dest, (const T *)source, ndims, counts, dst, sst, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_get_nd_nb(X *dest, const X *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request) { return shmemx_##name##_get_nd_nb((T *)dest, (const T *)source, ndims, counts, dst, sst, pe, request); } \
+    FERRITE_OVERLOAD void shmemx_get_nd_nb(shmem_ctx_t ctx, X *dest, const X *source, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request) { return shmemx_ctx_##name##_get_nd_nb(ctx, (T *)dest, (const T *)source, ndims, counts, dst, sst, pe, request); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_acc_nd(X *dest, const X *source, X scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe) { return shmemx_##name##_acc_nd((T *)dest, (const T *)source, ferrite_value(scale), ndims, counts, dst, sst, pe); } \
+    FERRITE_OVERLOAD void shmemx_acc_nd(shmem_ctx_t ctx, X *dest, const X *source, X scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe) { return shmemx_ctx_##name##_acc_nd(ctx, (T *)dest, (const T *)source, ferrite_value(scale), ndims, counts, dst, sst, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD void shmemx_complexf_acc_nd(std::complex<float> *dest, const std::complex<float> *source, std::complex<float> scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe) { return shmemx_complexf_acc_nd((float _Complex *)dest, (const float _Complex *)source, ferrite_value(scale), ndims, counts, dst, sst, pe); }
+FERRITE_OVERLOAD void shmemx_complexd_acc_nd(std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe) { return shmemx_complexd_acc_nd((double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), ndims, counts, dst, sst, pe); }
+FERRITE_OVERLOAD void shmemx_ctx_complexf_acc_nd(shmem_ctx_t ctx, std::complex<float> *dest, const std::complex<float> *source, std::complex<float> scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe) { return shmemx_ctx_complexf_acc_nd(ctx, (float _Complex *)dest, (const float _Complex *)source, ferrite_value(scale), ndims, counts, dst, sst, pe); }
+FERRITE_OVERLOAD void shmemx_ctx_complexd_acc_nd(shmem_ctx_t ctx, std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe) { return shmemx_ctx_complexd_acc_nd(ctx, (double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), ndims, counts, dst, sst, pe); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_acc_nd_nb(X *dest, const X *source, X scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request) { return shmemx_##name##_acc_nd_nb((T *)dest, (const T *)source, ferrite_value(scale), ndims, counts, dst, sst, pe, request); } \
+    FERRITE_OVERLOAD void shmemx_acc_nd_nb(shmem_ctx_t ctx, X *dest, const X *source, X scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request) { return shmemx_ctx_##name##_acc_nd_nb(ctx, (T *)dest, (const T *)source, ferrite_value(scale), ndims, counts, dst, sst, pe, request); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD void shmemx_complexf_acc_nd_nb(std::complex<float> *dest, const std::complex<float> *source, std::complex<float> scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request) { return shmemx_complexf_acc_nd_nb((float _Complex *)dest, (const float _Complex *)source, ferrite_value(scale), ndims, counts, dst, sst, pe, request); }
+FERRITE_OVERLOAD void shmemx_complexd_acc_nd_nb(std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request) { return shmemx_complexd_acc_nd_nb((double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), ndims, counts, dst, sst, pe, request); }
+FERRITE_OVERLOAD void shmemx_ctx_complexf_acc_nd_nb(shmem_ctx_t ctx, std::complex<float> *dest, const std::complex<float> *source, std::complex<float> scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request) { return shmemx_ctx_complexf_acc_nd_nb(ctx, (float _Complex *)dest, (const float _Complex *)source, ferrite_value(scale), ndims, counts, dst, sst, pe, request); }
+FERRITE_OVERLOAD void shmemx_ctx_complexd_acc_nd_nb(shmem_ctx_t ctx, std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, int ndims, const size_t *counts, const ptrdiff_t *dst, const ptrdiff_t *sst, int pe, shmemx_request_t *request) { return shmemx_ctx_complexd_acc_nd_nb(ctx, (double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), ndims, counts, dst, sst, pe, request); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_put_indexed(X *dest, const X *source, const size_t *indices, size_t bsize, size_t nblocks, int pe) { return shmemx_##name##_put_indexed((T *)dest, (const T *)source, indices, bsize, nblocks, pe); } \
+    FERRITE_OVERLOAD void shmemx_put_indexed(shmem_ctx_t ctx, X *dest, const X *source, const size_t *indices, size_t bsize, size_t nblocks, int pe) { return shmemx_ctx_##name##_put_indexed(ctx, (T *)dest, (const T *)source, indices, bsize, nblocks, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_put_indexed_nb(X *dest, const X *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request) { return shmemx_##name##_put_indexed_nb((T *)dest, (const T *)source, indices, bsize, nblocks, pe, request); } \
+    FERRITE_OVERLOAD void shmemx_put_indexed_nb(shmem_ctx_t ctx, X *dest, const X *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request) { return shmemx_ctx_##name##_put_indexed_nb(ctx, (T *)dest, (const T *)source, indices, bsize, nblocks, pe, request); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_get_indexed(X *dest, const X *source, const size_t *indices, size_t bsize, size_t nblocks, int pe) { return shmemx_##name##_get_indexed((T *)dest, (const T *)source, indices, bsize, nblocks, pe); } \
+    FERRITE_OVERLOAD void shmemx_get_indexed(shmem_ctx_t ctx, X *dest, const X *source, const size_t *indices, size_t bsize, size_t nblocks, int pe) { return shmemx_ctx_##name##_get_indexed(ctx, (T *)dest, (const T *)source, indices, bsize, nblocks, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_get_indexed_nb(X *dest, const X *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request) { return shmemx_##name##_get_indexed_nb((T *)dest, (const T *)source, indices, bsize, nblocks, pe, request); } \
+    FERRITE_OVERLOAD void shmemx_get_indexed_nb(shmem_ctx_t ctx, X *dest, const X *source, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request) { return shmemx_ctx_##name##_get_indexed_nb(ctx, (T *)dest, (const T *)source, indices, bsize, nblocks, pe, request); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_acc_indexed(X *dest, const X *source, X scale, const size_t *indices, size_t bsize, size_t nblocks, int pe) { return shmemx_##name##_acc_indexed((T *)dest, (const T *)source, ferrite_value(scale), indices, bsize, nblocks, pe); } \
+    FERRITE_OVERLOAD void shmemx_acc_indexed(shmem_ctx_t ctx, X *dest, const X *source, X scale, const size_t *indices, size_t bsize, size_t nblocks, int pe) { return shmemx_ctx_##name##_acc_indexed(ctx, (T *)dest, (const T *)source, ferrite_value(scale), indices, bsize, nblocks, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD void shmemx_complexf_acc_indexed(std::complex<float> *dest, const std::complex<float> *source, std::complex<float> scale, const size_t *indices, size_t bsize, size_t nblocks, int pe) { return shmemx_complexf_acc_indexed((float _Complex *)dest, (const float _Complex *)source, ferrite_value(scale), indices, bsize, nblocks, pe); }
+FERRITE_OVERLOAD void shmemx_complexd_acc_indexed(std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, const size_t *indices, size_t bsize, size_t nblocks, int pe) { return shmemx_complexd_acc_indexed((double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), indices, bsize, nblocks, pe); }
+FERRITE_OVERLOAD void shmemx_ctx_complexf_acc_indexed(shmem_ctx_t ctx, std::complex<float> *dest, const std::complex<float> *source, std::complex<float> scale, const size_t *indices, size_t bsize, size_t nblocks, int pe) { return shmemx_ctx_complexf_acc_indexed(ctx, (float _Complex *)dest, (const float _Complex *)source, ferrite_value(scale), indices, bsize, nblocks, pe); }
+FERRITE_OVERLOAD void shmemx_ctx_complexd_acc_indexed(shmem_ctx_t ctx, std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, const size_t *indices, size_t bsize, size_t nblocks, int pe) { return shmemx_ctx_complexd_acc_indexed(ctx, (double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), indices, bsize, nblocks, pe); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_acc_indexed_nb(X *dest, const X *source, X scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request) { return shmemx_##name##_acc_indexed_nb((T *)dest, (const T *)source, ferrite_value(scale), indices, bsize, nblocks, pe, request); } \
+    FERRITE_OVERLOAD void shmemx_acc_indexed_nb(shmem_ctx_t ctx, X *dest, const X *source, X scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request) { return shmemx_ctx_##name##_acc_indexed_nb(ctx, (T *)dest, (const T *)source, ferrite_value(scale), indices, bsize, nblocks, pe, request); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD void shmemx_complexf_acc_indexed_nb(std::complex<float> *dest, const std::complex<float> *source, std::complex<float> scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request) { return shmemx_complexf_acc_indexed_nb((float _Complex *)dest, (const float _Complex *)source, ferrite_value(scale), indices, bsize, nblocks, pe, request); }
+FERRITE_OVERLOAD void shmemx_complexd_acc_indexed_nb(std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request) { return shmemx_complexd_acc_indexed_nb((double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), indices, bsize, nblocks, pe, request); }
+FERRITE_OVERLOAD void shmemx_ctx_complexf_acc_indexed_nb(shmem_ctx_t ctx, std::complex<float> *dest, const std::complex<float> *source, std::complex<float> scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request) { return shmemx_ctx_complexf_acc_indexed_nb(ctx, (float _Complex *)dest, (const float _Complex *)source, ferrite_value(scale), indices, bsize, nblocks, pe, request); }
+FERRITE_OVERLOAD void shmemx_ctx_complexd_acc_indexed_nb(shmem_ctx_t ctx, std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, const size_t *indices, size_t bsize, size_t nblocks, int pe, shmemx_request_t *request) { return shmemx_ctx_complexd_acc_indexed_nb(ctx, (double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), indices, bsize, nblocks, pe, request); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_acc(X *dest, const X *source, X scale, size_t nelems, int pe) { return shmemx_##name##_acc((T *)dest, (const T *)source, ferrite_value(scale), nelems, pe); } \
+    FERRITE_OVERLOAD void shmemx_acc(shmem_ctx_t ctx, X *dest, const X *source, X scale, size_t nelems, int pe) { return shmemx_ctx_##name##_acc(ctx, (T *)dest, (const T *)source, ferrite_value(scale), nelems, pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD void shmemx_complexf_acc(std::complex<float> *dest, const std::complex<float> *source, std::complex<float> scale, size_t nelems, int pe) { return shmemx_complexf_acc((float _Complex *)dest, (const float _Complex *)source, ferrite_value(scale), nelems, pe); }
+FERRITE_OVERLOAD void shmemx_complexd_acc(std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, size_t nelems, int pe) { return shmemx_complexd_acc((double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), nelems, pe); }
+FERRITE_OVERLOAD void shmemx_ctx_complexf_acc(shmem_ctx_t ctx, std::complex<float> *dest, const std::complex<float> *source, std::complex<float> scale, size_t nelems, int pe) { return shmemx_ctx_complexf_acc(ctx, (float _Complex *)dest, (const float _Complex *)source, ferrite_value(scale), nelems, pe); }
+FERRITE_OVERLOAD void shmemx_ctx_complexd_acc(shmem_ctx_t ctx, std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, size_t nelems, int pe) { return shmemx_ctx_complexd_acc(ctx, (double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), nelems, pe); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_acc_nb(X *dest, const X *source, X scale, size_t nelems, int pe, shmemx_request_t *request) { return shmemx_##name##_acc_nb((T *)dest, (const T *)source, ferrite_value(scale), nelems, pe, request); } \
+    FERRITE_OVERLOAD void shmemx_acc_nb(shmem_ctx_t ctx, X *dest, const X *source, X scale, size_t nelems, int pe, shmemx_request_t *request) { return shmemx_ctx_##name##_acc_nb(ctx, (T *)dest, (const T *)source, ferrite_value(scale), nelems, pe, request); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD void shmemx_complexf_acc_nb(std::complex<float> *dest, const std::complex<float> *source, std::complex<float> scale, size_t nelems, int pe, shmemx_request_t *request) { return shmemx_complexf_acc_nb((float _Complex *)dest, (const float _Complex *)source, ferrite_value(scale), nelems, pe, request); }
+FERRITE_OVERLOAD void shmemx_complexd_acc_nb(std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, size_t nelems, int pe, shmemx_request_t *request) { return shmemx_complexd_acc_nb((double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), nelems, pe, request); }
+FERRITE_OVERLOAD void shmemx_ctx_complexf_acc_nb(shmem_ctx_t ctx, std::complex<float> *dest, const std::complex<float> *source, std::complex<float> scale, size_t nelems, int pe, shmemx_request_t *request) { return shmemx_ctx_complexf_acc_nb(ctx, (float _Complex *)dest, (const float _Complex *)source, ferrite_value(scale), nelems, pe, request); }
+FERRITE_OVERLOAD void shmemx_ctx_complexd_acc_nb(shmem_ctx_t ctx, std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, size_t nelems, int pe, shmemx_request_t *request) { return shmemx_ctx_complexd_acc_nb(ctx, (double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), nelems, pe, request); }
+FERRITE_OVERLOAD void shmemx_set_lock_at(volatile long *lock, int pe) { return shmemx_set_lock_at((long *)lock, pe); }
+FERRITE_OVERLOAD int shmemx_test_lock_at(volatile long *lock, int pe) { return shmemx_test_lock_at((long *)lock, pe); }
+FERRITE_OVERLOAD void shmemx_clear_lock_at(volatile long *lock, int pe) { return shmemx_clear_lock_at((long *)lock, pe); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_sum_reduce_to(shmem_team_t team, X *dest, const X *source, size_t nreduce, int pe_root) { return shmemx_##name##_sum_reduce_to(team, (T *)dest, (const T *)source, nreduce, pe_root); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD int shmemx_complexf_sum_reduce_to(shmem_team_t team, std::complex<float> *dest, const std::complex<float> *source, size_t nreduce, int pe_root) { return shmemx_complexf_sum_reduce_to(team, (float _Complex *)dest, (const float _Complex *)source, nreduce, pe_root); }
+FERRITE_OVERLOAD int shmemx_complexd_sum_reduce_to(shmem_team_t team, std::complex<double> *dest, const std::complex<double> *source, size_t nreduce, int pe_root) { return shmemx_complexd_sum_reduce_to(team, (double _Complex *)dest, (const double _Complex *)source, nreduce, pe_root); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_prod_reduce_to(shmem_team_t team, X *dest, const X *source, size_t nreduce, int pe_root) { return shmemx_##name##_prod_reduce_to(team, (T *)dest, (const T *)source, nreduce, pe_root); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD int shmemx_complexf_prod_reduce_to(shmem_team_t team, std::complex<float> *dest, const std::complex<float> *source, size_t nreduce, int pe_root) { return shmemx_complexf_prod_reduce_to(team, (float _Complex *)dest, (const float _Complex *)source, nreduce, pe_root); }
+FERRITE_OVERLOAD int shmemx_complexd_prod_reduce_to(shmem_team_t team, std::complex<double> *dest, const std::complex<double> *source, size_t nreduce, int pe_root) { return shmemx_complexd_prod_reduce_to(team, (double _Complex *)dest, (const double _Complex *)source, nreduce, pe_root); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_max_reduce_to(shmem_team_t team, X *dest, const X *source, size_t nreduce, int pe_root) { return shmemx_##name##_max_reduce_to(team, (T *)dest, (const T *)source, nreduce, pe_root); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_min_reduce_to(shmem_team_t team, X *dest, const X *source, size_t nreduce, int pe_root) { return shmemx_##name##_min_reduce_to(team, (T *)dest, (const T *)source, nreduce, pe_root); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_and_reduce_to(shmem_team_t team, X *dest, const X *source, size_t nreduce, int pe_root) { return shmemx_##name##_and_reduce_to(team, (T *)dest, (const T *)source, nreduce, pe_root); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(int8, int8_t, int8_t)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_or_reduce_to(shmem_team_t team, X *dest, const X *source, size_t nreduce, int pe_root) { return shmemx_##name##_or_reduce_to(team, (T *)dest, (const T *)source, nreduce, pe_root); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(int8, int8_t, int8_t)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_xor_reduce_to(shmem_team_t team, X *dest, const X *source, size_t nreduce, int pe_root) { return shmemx_##name##_xor_reduce_to(team, (T *)dest, (const T *)source, nreduce, pe_root); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(int8, int8_t, int8_t)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_maxloc_reduce(shmem_team_t team, X *dest, long *dest_locations, const X *source, const long *source_locations, size_t nreduce) { return shmemx_##name##_maxloc_reduce(team, (T *)dest, dest_locations, (const T *)source, source_locations, nreduce); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_minloc_reduce(shmem_team_t team, X *dest, long *dest_locations, const X *source, const long *source_locations, size_t nreduce) { return shmemx_##name##_minloc_reduce(team, (T *)dest, dest_locations, (const T *)source, source_locations, nreduce); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_exact_sum(shmem_team_t team, X *dest, const X *source, size_t nsums, size_t nterms) { return shmemx_##name##_exact_sum(team, (T *)dest, (const T *)source, nsums, nterms); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_exact_dot(shmem_team_t team, X *dest, const X *x, const X *y, size_t nelems) { return shmemx_##name##_exact_dot(team, (T *)dest, (const T *)x, (const T *)y, nelems); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double)
+#undef FERRITE_FOR
+}
+#endif
+
+/* Sandia OpenSHMEM's and Open MPI's earlier names for what is now standard. */
+#define SHMEMX_TEAM_NODE SHMEM_TEAM_SHARED
+#define shmemx_int16_and_to_all shmem_int16_and_to_all
+#define shmemx_int32_and_to_all shmem_int32_and_to_all
+#define shmemx_int64_and_to_all shmem_int64_and_to_all
+#define shmemx_int16_or_to_all shmem_int16_or_to_all
+#define shmemx_int32_or_to_all shmem_int32_or_to_all
+#define shmemx_int64_or_to_all shmem_int64_or_to_all
+#define shmemx_int16_xor_to_all shmem_int16_xor_to_all
+#define shmemx_int32_xor_to_all shmem_int32_xor_to_all
+#define shmemx_int64_xor_to_all shmem_int64_xor_to_all
+#define shmemx_int16_max_to_all shmem_int16_max_to_all
+#define shmemx_int32_max_to_all shmem_int32_max_to_all
+#define shmemx_int64_max_to_all shmem_int64_max_to_all
+#define shmemx_int16_min_to_all shmem_int16_min_to_all
+#define shmemx_int32_min_to_all shmem_int32_min_to_all
+#define shmemx_int64_min_to_all shmem_int64_min_to_all
+#define shmemx_int16_sum_to_all shmem_int16_sum_to_all
+#define shmemx_int32_sum_to_all shmem_int32_sum_to_all
+#define shmemx_int64_sum_to_all shmem_int64_sum_to_all
+#define shmemx_int16_prod_to_all shmem_int16_prod_to_all
+#define shmemx_int32_prod_to_all shmem_int32_prod_to_all
+#define shmemx_int64_prod_to_all shmem_int64_prod_to_all
+#define shmemx_int32_fetch shmem_int32_fetch
+#define shmemx_int64_fetch shmem_int64_fetch
+#define shmemx_uint32_fetch shmem_uint32_fetch
+#define shmemx_uint64_fetch shmem_uint64_fetch
+#define shmemx_int32_set shmem_int32_set
+#define shmemx_int64_set shmem_int64_set
+#define shmemx_uint32_set shmem_uint32_set
+#define shmemx_uint64_set shmem_uint64_set
+#define shmemx_int32_cswap shmem_int32_cswap
+#define shmemx_int64_cswap shmem_int64_cswap
+#define shmemx_uint32_cswap shmem_uint32_cswap
+#define shmemx_uint64_cswap shmem_uint64_cswap
+#define shmemx_int32_inc shmem_int32_inc
+#define shmemx_int64_inc shmem_int64_inc
+#define shmemx_uint32_inc shmem_uint32_inc
+#define shmemx_uint64_inc shmem_uint64_inc
+#define shmemx_int32_finc shmem_int32_finc
+#define shmemx_int64_finc shmem_int64_finc
+#define shmemx_uint32_finc shmem_uint32_finc
+#define shmemx_uint64_finc shmem_uint64_finc
+#define shmemx_int32_atomic_and shmem_int32_atomic_and
+#define shmemx_int64_atomic_and shmem_int64_atomic_and
+#define shmemx_uint32_atomic_and shmem_uint32_atomic_and
+#define shmemx_uint64_atomic_and shmem_uint64_atomic_and
+#define shmemx_int32_atomic_or shmem_int32_atomic_or
+#define shmemx_int64_atomic_or shmem_int64_atomic_or
+#define shmemx_uint32_atomic_or shmem_uint32_atomic_or
+#define shmemx_uint64_atomic_or shmem_uint64_atomic_or
+#define shmemx_int32_atomic_xor shmem_int32_atomic_xor
+#define shmemx_int64_atomic_xor shmem_int64_atomic_xor
+#define shmemx_uint32_atomic_xor shmem_uint32_atomic_xor
+#define shmemx_uint64_atomic_xor shmem_uint64_atomic_xor
+#define shmemx_int32_add shmem_int32_add
+#define shmemx_int64_add shmem_int64_add
+#define shmemx_uint32_add shmem_uint32_add
+#define shmemx_uint64_add shmem_uint64_add
+#define shmemx_int32_atomic_fetch_and shmem_int32_atomic_fetch_and
+#define shmemx_int64_atomic_fetch_and shmem_int64_atomic_fetch_and
+#define shmemx_uint32_atomic_fetch_and shmem_uint32_atomic_fetch_and
+#define shmemx_uint64_atomic_fetch_and shmem_uint64_atomic_fetch_and
+#define shmemx_int32_atomic_fetch_or shmem_int32_atomic_fetch_or
+#define shmemx_int64_atomic_fetch_or shmem_int64_atomic_fetch_or
+#define shmemx_uint32_atomic_fetch_or shmem_uint32_atomic_fetch_or
+#define shmemx_uint64_atomic_fetch_or shmem_uint64_atomic_fetch_or
+#define shmemx_int32_atomic_fetch_xor shmem_int32_atomic_fetch_xor
+#define shmemx_int64_atomic_fetch_xor shmem_int64_atomic_fetch_xor
+#define shmemx_uint32_atomic_fetch_xor shmem_uint32_atomic_fetch_xor
+#define shmemx_uint64_atomic_fetch_xor shmem_uint64_atomic_fetch_xor
+#define shmemx_int32_swap shmem_int32_swap
+#define shmemx_int64_swap shmem_int64_swap
+#define shmemx_uint32_swap shmem_uint32_swap
+#define shmemx_uint64_swap shmem_uint64_swap
+#define shmemx_int32_fadd shmem_int32_fadd
+#define shmemx_int64_fadd shmem_int64_fadd
+#define shmemx_uint32_fadd shmem_uint32_fadd
+#define shmemx_uint64_fadd shmem_uint64_fadd
+#define shmemx_float_sum_inscan shmem_float_sum_inscan
+#define shmemx_double_sum_inscan shmem_double_sum_inscan
+#define shmemx_longdouble_sum_inscan shmem_longdouble_sum_inscan
+#define shmemx_char_sum_inscan shmem_char_sum_inscan
+#define shmemx_schar_sum_inscan shmem_schar_sum_inscan
+#define shmemx_short_sum_inscan shmem_short_sum_inscan
+#define shmemx_int_sum_inscan shmem_int_sum_inscan
+#define shmemx_long_sum_inscan shmem_long_sum_inscan
+#define shmemx_longlong_sum_inscan shmem_longlong_sum_inscan
+#define shmemx_uchar_sum_inscan shmem_uchar_sum_inscan
+#define shmemx_ushort_sum_inscan shmem_ushort_sum_inscan
+#define shmemx_uint_sum_inscan shmem_uint_sum_inscan
+#define shmemx_ulong_sum_inscan shmem_ulong_sum_inscan
+#define shmemx_ulonglong_sum_inscan shmem_ulonglong_sum_inscan
+#define shmemx_int8_sum_inscan shmem_int8_sum_inscan
+#define shmemx_int16_sum_inscan shmem_int16_sum_inscan
+#define shmemx_int32_sum_inscan shmem_int32_sum_inscan
+#define shmemx_int64_sum_inscan shmem_int64_sum_inscan
+#define shmemx_uint8_sum_inscan shmem_uint8_sum_inscan
+#define shmemx_uint16_sum_inscan shmem_uint16_sum_inscan
+#define shmemx_uint32_sum_inscan shmem_uint32_sum_inscan
+#define shmemx_uint64_sum_inscan shmem_uint64_sum_inscan
+#define shmemx_size_sum_inscan shmem_size_sum_inscan
+#define shmemx_ptrdiff_sum_inscan shmem_ptrdiff_sum_inscan
+#define shmemx_complexf_sum_inscan shmem_complexf_sum_inscan
+#define shmemx_complexd_sum_inscan shmem_complexd_sum_inscan
+#define shmemx_sum_inscan shmem_sum_inscan
+#define shmemx_float_sum_exscan shmem_float_sum_exscan
+#define shmemx_double_sum_exscan shmem_double_sum_exscan
+#define shmemx_longdouble_sum_exscan shmem_longdouble_sum_exscan
+#define shmemx_char_sum_exscan shmem_char_sum_exscan
+#define shmemx_schar_sum_exscan shmem_schar_sum_exscan
+#define shmemx_short_sum_exscan shmem_short_sum_exscan
+#define shmemx_int_sum_exscan shmem_int_sum_exscan
+#define shmemx_long_sum_exscan shmem_long_sum_exscan
+#define shmemx_longlong_sum_exscan shmem_longlong_sum_exscan
+#define shmemx_uchar_sum_exscan shmem_uchar_sum_exscan
+#define shmemx_ushort_sum_exscan shmem_ushort_sum_exscan
+#define shmemx_uint_sum_exscan shmem_uint_sum_exscan
+#define shmemx_ulong_sum_exscan shmem_ulong_sum_exscan
+#define shmemx_ulonglong_sum_exscan shmem_ulonglong_sum_exscan
+#define shmemx_int8_sum_exscan shmem_int8_sum_exscan
+#define shmemx_int16_sum_exscan shmem_int16_sum_exscan
+#define shmemx_int32_sum_exscan shmem_int32_sum_exscan
+#define shmemx_int64_sum_exscan shmem_int64_sum_exscan
+#define shmemx_uint8_sum_exscan shmem_uint8_sum_exscan
+#define shmemx_uint16_sum_exscan shmem_uint16_sum_exscan
+#define shmemx_uint32_sum_exscan shmem_uint32_sum_exscan
+#define shmemx_uint64_sum_exscan shmem_uint64_sum_exscan
+#define shmemx_size_sum_exscan shmem_size_sum_exscan
+#define shmemx_ptrdiff_sum_exscan shmem_ptrdiff_sum_exscan
+#define shmemx_complexf_sum_exscan shmem_complexf_sum_exscan
+#define shmemx_complexd_sum_exscan shmem_complexd_sum_exscan
+#define shmemx_sum_exscan shmem_sum_exscan
+#define shmemx_int16_p shmem_int16_p
+#define shmemx_int32_p shmem_int32_p
+#define shmemx_int64_p shmem_int64_p
+#define shmemx_uint32_p shmem_uint32_p
+#define shmemx_uint64_p shmem_uint64_p
+#define shmemx_int16_g shmem_int16_g
+#define shmemx_int32_g shmem_int32_g
+#define shmemx_int64_g shmem_int64_g
+#define shmemx_uint32_g shmem_uint32_g
+#define shmemx_uint64_g shmem_uint64_g
+#define shmemx_float_ibput shmem_float_ibput
+#define shmemx_double_ibput shmem_double_ibput
+#define shmemx_longdouble_ibput shmem_longdouble_ibput
+#define shmemx_char_ibput shmem_char_ibput
+#define shmemx_schar_ibput shmem_schar_ibput
+#define shmemx_short_ibput shmem_short_ibput
+#define shmemx_int_ibput shmem_int_ibput
+#define shmemx_long_ibput shmem_long_ibput
+#define shmemx_longlong_ibput shmem_longlong_ibput
+#define shmemx_uchar_ibput shmem_uchar_ibput
+#define shmemx_ushort_ibput shmem_ushort_ibput
+#define shmemx_uint_ibput shmem_uint_ibput
+#define shmemx_ulong_ibput shmem_ulong_ibput
+#define shmemx_ulonglong_ibput shmem_ulonglong_ibput
+#define shmemx_int8_ibput shmem_int8_ibput
+#define shmemx_int16_ibput shmem_int16_ibput
+#define shmemx_int32_ibput shmem_int32_ibput
+#define shmemx_int64_ibput shmem_int64_ibput
+#define shmemx_uint8_ibput shmem_uint8_ibput
+#define shmemx_uint16_ibput shmem_uint16_ibput
+#define shmemx_uint32_ibput shmem_uint32_ibput
+#define shmemx_uint64_ibput shmem_uint64_ibput
+#define shmemx_size_ibput shmem_size_ibput
+#define shmemx_ptrdiff_ibput shmem_ptrdiff_ibput
+#define shmemx_ctx_float_ibput shmem_ctx_float_ibput
+#define shmemx_ctx_double_ibput shmem_ctx_double_ibput
+#define shmemx_ctx_longdouble_ibput shmem_ctx_longdouble_ibput
+#define shmemx_ctx_char_ibput shmem_ctx_char_ibput
+#define shmemx_ctx_schar_ibput shmem_ctx_schar_ibput
+#define shmemx_ctx_short_ibput shmem_ctx_short_ibput
+#define shmemx_ctx_int_ibput shmem_ctx_int_ibput
+#define shmemx_ctx_long_ibput shmem_ctx_long_ibput
+#define shmemx_ctx_longlong_ibput shmem_ctx_longlong_ibput
+#define shmemx_ctx_uchar_ibput shmem_ctx_uchar_ibput
+#define shmemx_ctx_ushort_ibput shmem_ctx_ushort_ibput
+#define shmemx_ctx_uint_ibput shmem_ctx_uint_ibput
+#define shmemx_ctx_ulong_ibput shmem_ctx_ulong_ibput
+#define shmemx_ctx_ulonglong_ibput shmem_ctx_ulonglong_ibput
+#define shmemx_ctx_int8_ibput shmem_ctx_int8_ibput
+#define shmemx_ctx_int16_ibput shmem_ctx_int16_ibput
+#define shmemx_ctx_int32_ibput shmem_ctx_int32_ibput
+#define shmemx_ctx_int64_ibput shmem_ctx_int64_ibput
+#define shmemx_ctx_uint8_ibput shmem_ctx_uint8_ibput
+#define shmemx_ctx_uint16_ibput shmem_ctx_uint16_ibput
+#define shmemx_ctx_uint32_ibput shmem_ctx_uint32_ibput
+#define shmemx_ctx_uint64_ibput shmem_ctx_uint64_ibput
+#define shmemx_ctx_size_ibput shmem_ctx_size_ibput
+#define shmemx_ctx_ptrdiff_ibput shmem_ctx_ptrdiff_ibput
+#define shmemx_ibput8 shmem_ibput8
+#define shmemx_ibput16 shmem_ibput16
+#define shmemx_ibput32 shmem_ibput32
+#define shmemx_ibput64 shmem_ibput64
+#define shmemx_ibput128 shmem_ibput128
+#define shmemx_ctx_ibput8 shmem_ctx_ibput8
+#define shmemx_ctx_ibput16 shmem_ctx_ibput16
+#define shmemx_ctx_ibput32 shmem_ctx_ibput32
+#define shmemx_ctx_ibput64 shmem_ctx_ibput64
+#define shmemx_ctx_ibput128 shmem_ctx_ibput128
+#define shmemx_ibput shmem_ibput
+#define shmemx_float_ibget shmem_float_ibget
+#define shmemx_double_ibget shmem_double_ibget
+#define shmemx_longdouble_ibget shmem_longdouble_ibget
+#define shmemx_char_ibget shmem_char_ibget
+#define shmemx_schar_ibget shmem_schar_ibget
+#define shmemx_short_ibget shmem_short_ibget
+#define shmemx_int_ibget shmem_int_ibget
+#define shmemx_long_ibget shmem_long_ibget
+#define shmemx_longlong_ibget shmem_longlong_ibget
+#define shmemx_uchar_ibget shmem_uchar_ibget
+#define shmemx_ushort_ibget shmem_ushort_ibget
+#define shmemx_uint_ibget shmem_uint_ibget
+#define shmemx_ulong_ibget shmem_ulong_ibget
+#define shmemx_ulonglong_ibget shmem_ulonglong_ibget
+#define shmemx_int8_ibget shmem_int8_ibget
+#define shmemx_int16_ibget shmem_int16_ibget
+#define shmemx_int32_ibget shmem_int32_ibget
+#define shmemx_int64_ibget shmem_int64_ibget
+#define shmemx_uint8_ibget shmem_uint8_ibget
+#define shmemx_uint16_ibget shmem_uint16_ibget
+#define shmemx_uint32_ibget shmem_uint32_ibget
+#define shmemx_uint64_ibget shmem_uint64_ibget
+#define shmemx_size_ibget shmem_size_ibget
+#define shmemx_ptrdiff_ibget shmem_ptrdiff_ibget
+#define shmemx_ctx_float_ibget shmem_ctx_float_ibget
+#define shmemx_ctx_double_ibget shmem_ctx_double_ibget
+#define shmemx_ctx_longdouble_ibget shmem_ctx_longdouble_ibget
+#define shmemx_ctx_char_ibget shmem_ctx_char_ibget
+#define shmemx_ctx_schar_ibget shmem_ctx_schar_ibget
+#define shmemx_ctx_short_ibget shmem_ctx_short_ibget
+#define shmemx_ctx_int_ibget shmem_ctx_int_ibget
+#define shmemx_ctx_long_ibget shmem_ctx_long_ibget
+#define shmemx_ctx_longlong_ibget shmem_ctx_longlong_ibget
+#define shmemx_ctx_uchar_ibget shmem_ctx_uchar_ibget
+#define shmemx_ctx_ushort_ibget shmem_ctx_ushort_ibget
+#define shmemx_ctx_uint_ibget shmem_ctx_uint_ibget
+#define shmemx_ctx_ulong_ibget shmem_ctx_ulong_ibget
+#define shmemx_ctx_ulonglong_ibget shmem_ctx_ulonglong_ibget
+#define shmemx_ctx_int8_ibget shmem_ctx_int8_ibget
+#define shmemx_ctx_int16_ibget shmem_ctx_int16_ibget
+#define shmemx_ctx_int32_ibget shmem_ctx_int32_ibget
+#define shmemx_ctx_int64_ibget shmem_ctx_int64_ibget
+#define shmemx_ctx_uint8_ibget shmem_ctx_uint8_ibget
+#define shmemx_ctx_uint16_ibget shmem_ctx_uint16_ibget
+#define shmemx_ctx_uint32_ibget shmem_ctx_uint32_ibget
+#define shmemx_ctx_uint64_ibget shmem_ctx_uint64_ibget
+#define shmemx_ctx_size_ibget shmem_ctx_size_ibget
+#define shmemx_ctx_ptrdiff_ibget shmem_ctx_ptrdiff_ibget
+#define shmemx_ibget8 shmem_ibget8
+#define shmemx_ibget16 shmem_ibget16
+#define shmemx_ibget32 shmem_ibget32
+#define shmemx_ibget64 shmem_ibget64
+#define shmemx_ibget128 shmem_ibget128
+#define shmemx_ctx_ibget8 shmem_ctx_ibget8
+#define shmemx_ctx_ibget16 shmem_ctx_ibget16
+#define shmemx_ctx_ibget32 shmem_ctx_ibget32
+#define shmemx_ctx_ibget64 shmem_ctx_ibget64
+#define shmemx_ctx_ibget128 shmem_ctx_ibget128
+#define shmemx_ibget shmem_ibget
+#define shmemx_signal_set shmem_signal_set
+#define shmemx_ctx_signal_set shmem_ctx_signal_set
+#define shmemx_signal_add shmem_signal_add
+#define shmemx_ctx_signal_add shmem_ctx_signal_add
+#define shmemx_int32_wait_until shmem_int32_wait_until
+#define shmemx_int64_wait_until shmem_int64_wait_until
+#define shmemx_uint32_wait_until shmem_uint32_wait_until
+#define shmemx_uint64_wait_until shmem_uint64_wait_until
+#define shmemx_int16_wait shmem_int16_wait
+#define shmemx_int32_wait shmem_int32_wait
+#define shmemx_int64_wait shmem_int64_wait
 #endif

@@ -49,7 +49,7 @@ def openshmem(name: str, prefix: Path) -> Library:
     oshcc, oshrun = str(prefix / "bin/oshcc"), str(prefix / "bin/oshrun")
     if (prefix / "bin/oshmem_info").exists():
         return Library(name, oshcc, lambda layout: open_mpi_launcher(oshrun, layout))
-    if (prefix / "lib/libsma.so").exists():
+    if (prefix / "lib/libsma.so").exists() and not (prefix / "bin/oshinfo").exists():
         return Library(name, oshcc, hydra_launcher)
 
     def launcher(layout: Layout) -> list[str]:

@@ -5,6 +5,7 @@
 mod completions;
 mod manual;
 mod notices;
+mod routines;
 
 use std::fs;
 use std::path::PathBuf;
@@ -23,6 +24,7 @@ fn main() -> Result<()> {
     let commands = [&[oshrun()], &wrappers[..], &[InfoOptions::command()]].concat();
     let mut files = manual::pages(&commands)?;
     files.extend(commands.iter().flat_map(completions::scripts));
+    files.extend(routines::pages());
     files.push(notices::of_what_is_linked()?);
     for (path, contents) in files {
         let path = share.join(path);

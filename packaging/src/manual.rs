@@ -9,7 +9,7 @@ use shmem_settings::SETTINGS;
 
 use crate::File;
 
-const SOURCE: &str = concat!("Ferrite ", env!("CARGO_PKG_VERSION"));
+pub const SOURCE: &str = concat!("Ferrite ", env!("CARGO_PKG_VERSION"));
 
 pub fn pages(commands: &[Command]) -> io::Result<Vec<File>> {
     let related = commands.iter().map(|command| format!("{}(1)", command.get_name())).chain(["ferrite(7)".into()]);

@@ -7,7 +7,9 @@ use shmem_core::{ActiveSet, Operator, Routine, fail};
 use crate::arguments::symmetric;
 use crate::typed;
 
-/// Deprecated.
+/// Waits for the PEs of an active set. The barrier first completes the default context. The active set is `pe_size` PEs
+/// from `pe_start` on, 2^`log_pe_stride` apart. All of them call this with the same `psync`, a symmetric array of
+/// SHMEM_SYNC_SIZE. Deprecated: use shmem_team_sync.
 ///
 /// C: `shmem_(barrier|sync)`
 /// Fortran: `shmem_barrier`
@@ -16,7 +18,9 @@ pub unsafe fn barrier<const SYNC: bool>(r: Routine, set: ActiveSet) {
     if SYNC { set.guard(r).sync() } else { set.guard(r).barrier() }
 }
 
-/// Deprecated. Unlike a team's broadcast, this leaves the root's dest alone.
+/// Copies `nelems` elements from one PE of an active set to the others. `pe_root` counts within the set, and its `dest` is
+/// left alone. The active set is `pe_size` PEs from `pe_start` on, 2^`log_pe_stride` apart. All of them call this with the
+/// same `psync`, a symmetric array of SHMEM_SYNC_SIZE. Deprecated: use a team's shmem_broadcast.
 ///
 /// C: `shmem_broadcast{OLD_BITS}`
 /// Fortran: `shmem_broadcast{F_WORDS}`
@@ -32,7 +36,9 @@ pub unsafe fn broadcast<T: 'static>(
     typed::broadcast(set.guard(r), dest, source, nelems, pe_root, false);
 }
 
-/// Deprecated.
+/// Collects or exchanges blocks on an active set, as the teams' routines of these names do. The active set is `pe_size` PEs
+/// from `pe_start` on, 2^`log_pe_stride` apart. All of them call this with the same `psync`, a symmetric array of
+/// SHMEM_SYNC_SIZE. Deprecated.
 ///
 /// C: `shmem_(collect|fcollect|alltoall){OLD_BITS}`
 /// Fortran: `shmem_(collect|fcollect){F_WORDS}`, `shmem_(alltoall){OLD_BITS}`
@@ -46,7 +52,9 @@ pub unsafe fn exchange<T: 'static, const FCOLLECT: bool, const ALLTOALL: bool>(
     typed::exchange::<T, FCOLLECT, ALLTOALL>(set.guard(r), symmetric(r, dest, nelems != 0), source, nelems);
 }
 
-/// Deprecated.
+/// Exchanges strided blocks on an active set, as a team's shmem_alltoalls does. The active set is `pe_size` PEs from
+/// `pe_start` on, 2^`log_pe_stride` apart. All of them call this with the same `psync`, a symmetric array of
+/// SHMEM_SYNC_SIZE. Deprecated.
 ///
 /// C: `shmem_alltoalls{OLD_BITS}`
 /// Fortran: `shmem_alltoalls{OLD_BITS}`
@@ -62,7 +70,9 @@ pub unsafe fn alltoalls<T: 'static>(
     typed::alltoalls(set.guard(r), dest, source, dst, sst, nelems);
 }
 
-/// Deprecated.
+/// Reduces `nreduce` elements over an active set, into `dest` on each of its PEs. `pwrk` is not used. The active set is
+/// `pe_size` PEs from `pe_start` on, 2^`log_pe_stride` apart. All of them call this with the same `psync`, a symmetric
+/// array of SHMEM_SYNC_SIZE. Deprecated: use a team's reductions.
 ///
 /// C: `shmem_{OLD_INTEGER}_(and|or|xor)_to_all`, `shmem_{OLD_ORDERED}_(max|min)_to_all`
 /// C: `shmem_{OLD_ARITHMETIC}_(sum|prod)_to_all`

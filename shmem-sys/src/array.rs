@@ -150,6 +150,8 @@ pub unsafe fn request_test(r: Routine, request: *mut shmemx_request_t) -> c_int 
     (*request).is_none().into()
 }
 
+/// Waits until a request's operation is complete here and at its target, and sets the request to SHMEMX_REQUEST_NULL.
+///
 /// C: `shmemx_request_wait`
 pub unsafe fn request_wait(r: Routine, request: *mut shmemx_request_t) {
     require(r, "request", request);

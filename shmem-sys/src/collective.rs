@@ -8,6 +8,9 @@ use shmem_core::{Routine, Team};
 use crate::arguments::{dst, src, symmetric};
 use crate::{shmem_team_t, typed};
 
+/// Waits until all PEs have called it. The barrier first completes the default context's operations. The sync only makes
+/// this PE's own stores visible.
+///
 /// C: `shmem_(barrier|sync)_all`
 /// Fortran: `shmem_barrier_all`
 /// Skipped at exit.
@@ -15,6 +18,9 @@ pub unsafe fn barrier_all<const SYNC: bool>(r: Routine) {
     if SYNC { Team::world(r).guard(r).sync() } else { Team::world(r).guard(r).barrier() }
 }
 
+/// Waits until all members of the team have called it. It does not complete puts: call shmem_quiet first for that. Returns
+/// 0. In C11 and C++, shmem_sync(team) is the same.
+///
 /// C: `shmem_team_sync`
 /// Skipped at exit.
 pub unsafe fn sync(r: Routine, team: shmem_team_t) -> c_int {
@@ -22,10 +28,13 @@ pub unsafe fn sync(r: Routine, team: shmem_team_t) -> c_int {
     0
 }
 
+/// Copies `nelems` elements from `source` on the member `pe_root` to `dest` on every member, the root included. `dest` is
+/// symmetric. Returns 0.
+///
 /// C: `shmem_{RMA}_broadcast`, `shmem_broadcast{MEM}`
 /// C11: `shmem_broadcast`
 ///
-/// Like its shmem_ namesake, and takes any memory, at any address on each PE.
+/// Is like shmem_broadcastmem, and takes any memory, at any address on each PE.
 /// C: `shmemx_broadcast{MEM}`
 #[inline(never)]
 pub unsafe fn broadcast<T: 'static, const SHMEMX: bool>(
@@ -39,10 +48,14 @@ pub unsafe fn broadcast<T: 'static, const SHMEMX: bool>(
     typed::broadcast(team.guard(r), symmetric(r, dest, !SHMEMX && nelems != 0), source, nelems, pe_root, true)
 }
 
+/// Gathers or exchanges blocks of `nelems` elements among a team's members. The collects put all members' blocks in every
+/// `dest`, in the team's order; fcollect needs the same `nelems` on all. In an alltoall, block j of member i's `source`
+/// becomes block i of member j's `dest`. `dest` is symmetric. Returns 0.
+///
 /// C: `shmem_{RMA}_(collect|fcollect|alltoall)`, `shmem_(collect|fcollect|alltoall){MEM}`
 /// C11: `shmem_()`
 ///
-/// These three are like their shmem_ namesakes, and take any memory, at any address on each PE.
+/// Are like their shmem_ namesakes, and take any memory, at any address on each PE.
 /// C: `shmemx_(collect|fcollect|alltoall){MEM}`
 #[inline(never)]
 pub unsafe fn exchange<T: 'static, const FCOLLECT: bool, const ALLTOALL: bool, const SHMEMX: bool>(
@@ -55,6 +68,8 @@ pub unsafe fn exchange<T: 'static, const FCOLLECT: bool, const ALLTOALL: bool, c
     typed::exchange::<T, FCOLLECT, ALLTOALL>(team.guard(r), symmetric(r, dest, !SHMEMX && nelems != 0), source, nelems)
 }
 
+/// Is like shmem_alltoall, with elements that lie `dst` apart in `dest` and `sst` apart in `source`. Returns 0.
+///
 /// C: `shmem_{RMA}_alltoalls`, `shmem_alltoalls{MEM}`
 /// C11: `shmem_alltoalls`
 #[inline(never)]
@@ -70,6 +85,9 @@ pub unsafe fn alltoalls<T: 'static>(
     typed::alltoalls(team.guard(r), dest, source, dst, sst, nelems)
 }
 
+/// Combines the members' arrays element by element, into `dest` on every member. `dest` is symmetric, and may be `source`.
+/// The result has the same bits on every member, and on every run with the same layout. Returns 0.
+///
 /// C: `shmem_{LOGIC}_(and|or|xor)_reduce`, `shmem_{RMA}_(max|min)_reduce`, `shmem_{ARITHMETIC}_(sum|prod)_reduce`
 /// C11: `shmem_()_reduce`
 #[inline(never)]
@@ -84,6 +102,9 @@ pub unsafe fn reduce<T>(
     typed::reduce(team.guard(r), dest, source, nreduce, op)
 }
 
+/// Gives each member the sums of the arrays of the members before it. The inscan includes its own; the exscan gives the
+/// first member zeros. `dest` is symmetric, and may be `source`. Returns 0.
+///
 /// C: `shmem_{ARITHMETIC}_sum_(inscan|exscan)`
 /// C11: `shmem_sum_()`
 #[inline(never)]

@@ -20,6 +20,15 @@ pub const SHMEM_THREAD_MULTIPLE: c_int = 3;
 pub const SHMEM_MALLOC_ATOMICS_REMOTE: c_long = 1;
 pub const SHMEM_MALLOC_SIGNAL_REMOTE: c_long = 2;
 
+/// Open MPI's hints, which change nothing either.
+pub const SHMEM_HINT_NONE: c_long = 0;
+pub const SHMEM_HINT_LOW_LAT_MEM: c_long = 4;
+pub const SHMEM_HINT_HIGH_BW_MEM: c_long = 8;
+pub const SHMEM_HINT_NEAR_NIC_MEM: c_long = 16;
+pub const SHMEM_HINT_PSYNC: c_long = 32;
+pub const SHMEM_HINT_PWORK: c_long = 64;
+pub const SHMEM_HINT_ATOMICS: c_long = SHMEM_MALLOC_ATOMICS_REMOTE;
+
 /// Teams.
 pub const SHMEM_TEAM_INVALID: shmem_team_t = shmem_team_t(0);
 pub const SHMEM_TEAM_WORLD: shmem_team_t = shmem_team_t(1);
@@ -75,6 +84,8 @@ pub const _SHMEM_BARRIER_SYNC_SIZE: usize = SHMEM_BARRIER_SYNC_SIZE;
 pub const _SHMEM_BCAST_SYNC_SIZE: usize = SHMEM_BCAST_SYNC_SIZE;
 pub const _SHMEM_COLLECT_SYNC_SIZE: usize = SHMEM_COLLECT_SYNC_SIZE;
 pub const _SHMEM_REDUCE_SYNC_SIZE: usize = SHMEM_REDUCE_SYNC_SIZE;
+pub const _SHMEM_ALLTOALL_SYNC_SIZE: usize = SHMEM_ALLTOALL_SYNC_SIZE;
+pub const _SHMEM_ALLTOALLS_SYNC_SIZE: usize = SHMEM_ALLTOALLS_SYNC_SIZE;
 pub const _SHMEM_REDUCE_MIN_WRKDATA_SIZE: usize = SHMEM_REDUCE_MIN_WRKDATA_SIZE;
 
 /// As the root of a reduction: every member.

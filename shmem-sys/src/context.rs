@@ -40,11 +40,17 @@ impl shmem_ctx_t {
     }
 }
 
+/// Makes a context: a stream of operations that is ordered and completed apart from the others. With SHMEM_CTX_PRIVATE or
+/// SHMEM_CTX_SERIALIZED in `options`, threads must not use it at the same time, and it needs no lock. Returns 0.
+///
 /// C: `shmem_ctx_create`
 pub unsafe fn create(r: Routine, options: c_long, ctx: *mut shmem_ctx_t) -> c_int {
     team_create(r, SHMEM_TEAM_WORLD, options, ctx)
 }
 
+/// Makes a context whose operations name PEs by their numbers in the team. `options` is as for shmem_ctx_create. Returns 0,
+/// or for SHMEM_TEAM_INVALID 1.
+///
 /// C: `shmem_team_create_ctx`
 pub unsafe fn team_create(r: Routine, team: shmem_team_t, options: c_long, ctx: *mut shmem_ctx_t) -> c_int {
     let is_shared = options & (SHMEM_CTX_PRIVATE | SHMEM_CTX_SERIALIZED) == 0;
@@ -61,6 +67,8 @@ pub unsafe fn team_create(r: Routine, team: shmem_team_t, options: c_long, ctx: 
     created.is_none().into()
 }
 
+/// Completes a context's operations, and frees it. SHMEM_CTX_INVALID is ignored.
+///
 /// C: `shmem_ctx_destroy`
 /// Skipped at exit.
 pub unsafe fn destroy(r: Routine, ctx: shmem_ctx_t) {
@@ -73,6 +81,8 @@ pub unsafe fn destroy(r: Routine, ctx: shmem_ctx_t) {
     }
 }
 
+/// Gives the team of a context. Returns 0, or for SHMEM_CTX_INVALID 1.
+///
 /// C: `shmem_ctx_get_team`
 pub unsafe fn get_team(r: Routine, ctx: shmem_ctx_t, team: *mut shmem_team_t) -> c_int {
     let handle = match ctx.created() {
@@ -84,7 +94,8 @@ pub unsafe fn get_team(r: Routine, ctx: shmem_ctx_t, team: *mut shmem_team_t) ->
     (handle == SHMEM_TEAM_INVALID).into()
 }
 
-/// Small operations are batched whether or not a session is open, so its hints change nothing.
+/// Says that a run of small operations follows. They are batched whether or not a session is open, so the hints change
+/// nothing.
 ///
 /// C: `shmem_ctx_session_start`
 pub fn session_start(
@@ -104,6 +115,10 @@ pub unsafe fn session_stop(r: Routine, ctx: shmem_ctx_t) {
     }
 }
 
+/// Orders or completes the operations of a context. After a fence, earlier puts and atomics to a PE arrive before later
+/// ones to the same PE. A quiet returns once all earlier operations, the non-blocking ones too, are complete at their
+/// targets.
+///
 /// C: `shmem_{ctx_}(fence|quiet)`
 /// Fortran: `shmem_(fence|quiet)`
 #[inline(always)]
@@ -113,6 +128,8 @@ pub unsafe fn order<const FENCE: bool>(r: Routine, ctx: shmem_ctx_t) {
     }
 }
 
+/// Is like shmem_quiet, for the operations on the `npes` listed PEs alone.
+///
 /// C: `shmem_{ctx_}pe_quiet`
 pub unsafe fn pe_quiet(r: Routine, ctx: shmem_ctx_t, target_pes: *const c_int, npes: usize) {
     if let Some(ctx) = ctx.valid() {

@@ -1,8 +1,6 @@
 //! The routines of Fortran's bindings that are not just a C routine's with other types.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::sync::LazyLock;
-use std::time::Instant;
 
 use shmem_core::{Routine, fail};
 
@@ -92,17 +90,4 @@ pub unsafe fn test_lock(r: Routine, lock: *mut c_int) -> c_int {
 /// Skipped at exit.
 pub unsafe fn clear_lock(r: Routine, lock: *mut c_int) {
     lock::clear_lock_at(r, lock.cast(), home(r, lock));
-}
-
-/// Caches are coherent, so there is nothing to do, whether or not an address is passed.
-///
-/// Fortran: `shmem_(set|clear)_cache(|_line)_inv`, `shmem_(udcflush|udcflush_line)`
-pub fn manage_cache() {}
-
-/// Seconds since the first call.
-///
-/// Fortran: `shmemx_wtime`
-pub fn wall_time() -> f64 {
-    static FIRST: LazyLock<Instant> = LazyLock::new(Instant::now);
-    FIRST.elapsed().as_secs_f64()
 }

@@ -96,13 +96,16 @@ pub unsafe fn split(r: Routine, grid: shmemx_grid_t, dims: *const c_int, subgrid
     hand_out(r, "subgrid", subgrid, grid.split(grid.team().guard(r), &lengths(r, "dims", dims, grid.dims().len())))
 }
 
+/// Frees a grid and its team. SHMEMX_GRID_INVALID is ignored.
+///
 /// C: `shmemx_grid_destroy`
 /// Skipped at exit.
 pub unsafe fn destroy(r: Routine, grid: shmemx_grid_t) {
     grid.inspect(|grid| Box::from_raw(grid.as_ptr()).destroy(r));
 }
 
-/// The grid's PEs, the last coordinate varying fastest. The team belongs to the grid, and numbers the PEs below.
+/// Returns the team of a grid's PEs, in which the last coordinate varies fastest. It belongs to the grid, and the grid's
+/// other routines number PEs by it.
 ///
 /// C: `shmemx_grid_team`
 pub unsafe fn team(r: Routine, grid: shmemx_grid_t) -> shmem_team_t {
@@ -121,7 +124,7 @@ pub unsafe fn dims(r: Routine, grid: shmemx_grid_t, dims: *mut c_int, periodic: 
     flags.len() as c_int
 }
 
-/// Returns nonzero if the grid has no such PE.
+/// Gives the coordinates of a PE. Returns nonzero if the grid has no such PE.
 ///
 /// C: `shmemx_grid_coords`
 pub unsafe fn coords(r: Routine, grid: shmemx_grid_t, pe: c_int, coords: *mut c_int) -> c_int {
@@ -144,7 +147,8 @@ pub unsafe fn neighbor(r: Routine, grid: shmemx_grid_t, shift: *const c_int) -> 
     grid.neighbour(&widened(array(r, "shift", shift, grid.dims().len()))).unwrap_or(-1)
 }
 
-/// Collective on the grid. Every PE lists faces with the same shifts, in the same order.
+/// Prepares an exchange of faces between the neighbours of a grid. It is collective on the grid. Every PE lists faces with
+/// the same shifts, in the same order. Returns 0 on success.
 ///
 /// C: `shmemx_halo_create`
 pub unsafe fn halo_create(
@@ -185,12 +189,14 @@ pub unsafe fn halo_test(r: Routine, halo: shmemx_halo_t) -> c_int {
     halo_of(r, halo).test(r).into()
 }
 
+/// Waits until every face of the exchange has been received.
+///
 /// C: `shmemx_halo_wait`
 pub unsafe fn halo_wait(r: Routine, halo: shmemx_halo_t) {
     halo_of(r, halo).wait(r);
 }
 
-/// Waits until the neighbours destroy it too.
+/// Frees a halo. It waits until the neighbours destroy it too.
 ///
 /// C: `shmemx_halo_destroy`
 /// Skipped at exit.

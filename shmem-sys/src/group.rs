@@ -83,6 +83,8 @@ pub fn host_of(r: Routine, pe: c_int) -> c_int {
     job::host_of(r, pe).unwrap_or(-1)
 }
 
+/// Returns the number of hosts in the job.
+///
 /// C: `shmemx_n_hosts`
 pub fn n_hosts(r: Routine) -> c_int {
     job::n_hosts(r)
@@ -111,7 +113,8 @@ pub unsafe fn group_malloc(r: Routine, team: shmem_team_t, bytes: usize, ptrs: *
     allocated.map_err(|failure| refuse(r, failure, bytes, ALIGNMENT)).is_err().into()
 }
 
-/// Starts with a barrier of the team. Every member calls it, with NULL if it has no block.
+/// Frees the blocks of a shmemx_group_malloc. It starts with a barrier of the team. Every member calls it, with NULL if it
+/// has no block.
 ///
 /// C: `shmemx_group_free`
 /// Skipped at exit.
@@ -127,7 +130,7 @@ pub unsafe fn team_malloc(r: Routine, team: shmem_team_t, bytes: usize) -> *mut 
     team.guard(r).allocate(bytes).map_or_else(|failure| refuse(r, failure, bytes, ALIGNMENT), <*mut u8>::cast)
 }
 
-/// Starts with a barrier of the team.
+/// Frees a block of shmemx_team_malloc. It starts with a barrier of the team.
 ///
 /// C: `shmemx_team_free`
 /// Skipped at exit.
@@ -147,6 +150,8 @@ pub fn local_malloc(r: Routine, bytes: usize) -> *mut c_void {
     blocks::allocate_local(r, bytes).map_or_else(|failure| refuse(r, failure, bytes, ALIGNMENT), <*mut u8>::cast)
 }
 
+/// Frees a block of shmemx_local_malloc.
+///
 /// C: `shmemx_local_free`
 /// Skipped at exit.
 pub unsafe fn local_free(r: Routine, ptr: *mut c_void) {

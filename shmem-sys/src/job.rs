@@ -33,6 +33,9 @@ extern "C" fn before_main() {
     rma::share_variables(ferrite_fork_is_wrapped() != 0);
 }
 
+/// Makes this process a PE of the job. All PEs call it before any other routine. It may be called again, and each call then
+/// needs its own shmem_finalize.
+///
 /// C: `shmem_init`
 /// Fortran: `shmem_init`
 pub unsafe fn init(r: Routine) {
@@ -41,7 +44,7 @@ pub unsafe fn init(r: Routine) {
     job::init(r, None, shmem_tools::OBSERVER);
 }
 
-/// The level provided is always SHMEM_THREAD_MULTIPLE.
+/// Is like shmem_init, and gives the level of thread support. That is always SHMEM_THREAD_MULTIPLE. Returns 0.
 ///
 /// C: `shmem_init_thread`
 pub unsafe fn init_thread(r: Routine, _requested: c_int, provided: *mut c_int) -> c_int {
@@ -50,7 +53,7 @@ pub unsafe fn init_thread(r: Routine, _requested: c_int, provided: *mut c_int) -
     0
 }
 
-/// Deprecated.
+/// Deprecated: use shmem_init. `npes` is ignored, and a second call does nothing.
 ///
 /// C: `start_pes`
 /// Fortran: `start_pes`
@@ -93,28 +96,39 @@ pub unsafe fn init_callbacks(
     job::init(r, Some(pmi::from_callbacks(callbacks)), shmem_tools::OBSERVER);
 }
 
+/// Completes this PE's operations, and waits for all PEs. The call that matches the first shmem_init also frees all blocks,
+/// teams and contexts. A PE that exits with status 0 finalizes by itself.
+///
 /// C: `shmem_finalize`
 /// Fortran: `shmem_finalize`
 pub unsafe fn finalize(r: Routine) {
     job::finalize(r);
 }
 
+/// Ends every PE, and the job with `status`. One PE calls it. Each PE flushes its streams, and runs its exit handlers.
+///
 /// C: `shmem_global_exit`
 /// Fortran: `shmem_global_exit`
 pub fn global_exit(r: Routine, status: c_int) -> ! {
     job::global_exit(r, status)
 }
 
+/// Gives 1 between shmem_init and the last shmem_finalize, and else 0. It may be called at any time.
+///
 /// C: `shmem_query_initialized`
 pub unsafe fn query_initialized(r: Routine, initialized: *mut c_int) {
     store(r, "initialized", initialized, job::is_initialized().into());
 }
 
+/// Gives the level of thread support, which is SHMEM_THREAD_MULTIPLE.
+///
 /// C: `shmem_query_thread`
 pub unsafe fn query_thread(r: Routine, provided: *mut c_int) {
     store(r, "provided", provided, SHMEM_THREAD_MULTIPLE);
 }
 
+/// Returns the number of this PE, counting from 0.
+///
 /// C: `shmem_my_pe`, `_my_pe`
 /// Fortran: `shmem_my_pe`, `my_pe`
 #[inline(always)]
@@ -122,6 +136,8 @@ pub fn my_pe(r: Routine) -> c_int {
     job::my_pe(r)
 }
 
+/// Returns the number of PEs in the job.
+///
 /// C: `shmem_n_pes`, `_num_pes`
 /// Fortran: `shmem_n_pes`, `num_pes`
 #[inline(always)]
@@ -129,12 +145,16 @@ pub fn n_pes(r: Routine) -> c_int {
     job::n_pes(r)
 }
 
+/// Returns 1 if `pe` exists and runs the same program, so that all its symmetric objects can be reached.
+///
 /// C: `shmem_pe_accessible`
 /// Fortran: `shmem_pe_accessible`
 pub fn pe_accessible(r: Routine, pe: c_int) -> c_int {
     rma::is_pe_accessible(r, pe).into()
 }
 
+/// Gives the version of the specification that the library follows.
+///
 /// C: `shmem_info_get_version`
 /// Fortran: `shmem_info_get_version`
 pub unsafe fn info_get_version(r: Routine, major: *mut c_int, minor: *mut c_int) {
@@ -142,6 +162,8 @@ pub unsafe fn info_get_version(r: Routine, major: *mut c_int, minor: *mut c_int)
     store(r, "minor", minor, SHMEM_MINOR_VERSION);
 }
 
+/// Gives SHMEM_VENDOR_STRING. `name` has room for SHMEM_MAX_NAME_LEN characters.
+///
 /// C: `shmem_info_get_name`
 pub unsafe fn info_get_name(r: Routine, name: *mut c_char) {
     require(r, "name", name);

@@ -20,6 +20,7 @@ mod collective;
 #[forbid(unsafe_code)]
 pub mod constants;
 mod context;
+mod customary;
 mod fortran;
 mod grid;
 mod group;

@@ -21,18 +21,22 @@ fn end_job(r: Routine, error: Error) -> ! {
     fail(r, message)
 }
 
+/// Takes a lock, in order of arrival. `lock` is symmetric, and starts as 0 on every PE.
+///
 /// C: `shmem_set_lock`
 pub unsafe fn set_lock(r: Routine, lock: *mut c_long) {
     Lock::new(r, lock.cast()).set().unwrap_or_else(|error| end_job(r, error));
 }
 
-/// Returns 0 if it took the lock.
+/// Takes a lock if it is free. Returns 0 if it took the lock, and else 1.
 ///
 /// C: `shmem_test_lock`
 pub unsafe fn test_lock(r: Routine, lock: *mut c_long) -> c_int {
     (!Lock::new(r, lock.cast()).try_set()).into()
 }
 
+/// Completes the default context, and releases a lock that this PE holds.
+///
 /// C: `shmem_clear_lock`
 /// Skipped at exit.
 pub unsafe fn clear_lock(r: Routine, lock: *mut c_long) {
@@ -47,14 +51,14 @@ pub unsafe fn set_lock_at(r: Routine, lock: *mut c_long, pe: c_int) {
     PlacedLock::new(r, lock.cast(), pe).set().unwrap_or_else(|error| end_job(r, error));
 }
 
-/// Returns 0 if it took the lock.
+/// Takes the lock of shmemx_set_lock_at if it is free. Returns 0 if it took the lock, and else 1.
 ///
 /// C: `shmemx_test_lock_at`
 pub unsafe fn test_lock_at(r: Routine, lock: *mut c_long, pe: c_int) -> c_int {
     (!PlacedLock::new(r, lock.cast(), pe).try_set().unwrap_or_else(|error| end_job(r, error))).into()
 }
 
-/// Completes the default context first.
+/// Completes the default context, and releases the lock of shmemx_set_lock_at.
 ///
 /// C: `shmemx_clear_lock_at`
 /// Skipped at exit.

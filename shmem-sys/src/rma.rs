@@ -8,6 +8,8 @@ use shmem_core::rma::Strides;
 
 use crate::shmem_ctx_t;
 
+/// Writes one value to a symmetric address on `pe`. It has arrived by the next quiet.
+///
 /// C: `shmem_{ctx_}{RMA}_p`
 /// C11: `shmem_p`
 #[inline(always)]
@@ -15,6 +17,8 @@ pub unsafe fn p<T: Copy + 'static>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, v
     ctx.get(r).put_value(r, dest, value, pe);
 }
 
+/// Returns the value at a symmetric address on `pe`.
+///
 /// C: `shmem_{ctx_}{RMA}_g`
 /// C11: `shmem_g`
 #[inline(always)]
@@ -22,6 +26,10 @@ pub unsafe fn g<T: Copy + 'static>(r: Routine, ctx: shmem_ctx_t, source: *const 
     ctx.get(r).get_value(r, source, pe)
 }
 
+/// Copies `nelems` elements to or from a symmetric address on `pe`. The local side may be any memory. A put returns once
+/// `source` may be reused, and has arrived by the next quiet. A get returns with the data. The _nbi routines return at
+/// once, and their local side is in use until the next quiet.
+///
 /// C: `shmem_{ctx_}{RMA}_(put|get)(|_nbi)`, `shmem_{ctx_}(put|get){BITS}(|_nbi)`, `shmem_{ctx_}(put|get){MEM}(|_nbi)`
 /// C11: `shmem_()()`
 /// Fortran: `shmem_{F_RMA}_(put|get)(|_nbi)`, `shmem_(put|get){F_SIZES}(|_nbi)`
@@ -42,6 +50,8 @@ pub unsafe fn contiguous<T: Copy + 'static, const GET: bool, const NBI: bool>(
     }
 }
 
+/// Is like shmem_put or shmem_get, for `nelems` elements that lie `dst` elements apart in `dest` and `sst` in `source`.
+///
 /// C: `shmem_{ctx_}{RMA}_i(put|get)`, `shmem_{ctx_}i(put|get){BITS}`
 /// C11: `shmem_i()`
 /// Fortran: `shmem_{F_RMA}_i(put|get)`, `shmem_i(put|get){F_SIZES}`
@@ -59,6 +69,9 @@ pub unsafe fn strided<T: Copy + 'static, const GET: bool>(
     blocks::<T, GET>(r, ctx, dest, source, dst, sst, 1, nelems, pe);
 }
 
+/// Is like shmem_put or shmem_get, for `nblocks` blocks of `bsize` elements. Their starts lie `dst` elements apart in
+/// `dest` and `sst` in `source`.
+///
 /// C: `shmem_{ctx_}{RMA}_ib(put|get)`, `shmem_{ctx_}ib(put|get){BITS}`
 /// C11: `shmem_ib()`
 #[inline(never)]

@@ -22,6 +22,11 @@ bits ferrite_quad_plus(bits a, bits b) { return (quad){.value = VALUE(a) + VALUE
 bits ferrite_quad_times(bits a, bits b) { return (quad){.value = VALUE(a) * VALUE(b)}.bits; }
 int ferrite_quad_less(bits a, bits b) { return VALUE(a) < VALUE(b); }
 
+/* Weak, and without a profiling name, because programs have their own variables and functions of these names. */
+int pshmem_my_pe(void), pshmem_n_pes(void);
+__attribute__((weak)) int my_pe(void) { return pshmem_my_pe(); }
+__attribute__((weak)) int num_pes(void) { return pshmem_n_pes(); }
+
 void pshmem_pcontrol(int level, ...) { (void)level; }
 PLAIN_NAME(shmem_pcontrol);
 

@@ -57,21 +57,29 @@ impl shmem_team_t {
     }
 }
 
+/// Returns this PE's number in the team, or -1 for SHMEM_TEAM_INVALID.
+///
 /// C: `shmem_team_my_pe`
 pub unsafe fn my_pe(r: Routine, team: shmem_team_t) -> c_int {
     team.valid(r).map_or(-1, Team::my_pe)
 }
 
+/// Returns the number of the team's members, or -1 for SHMEM_TEAM_INVALID.
+///
 /// C: `shmem_team_n_pes`
 pub unsafe fn n_pes(r: Routine, team: shmem_team_t) -> c_int {
     team.valid(r).map_or(-1, Team::n_pes)
 }
 
+/// Returns the number in `dest_team` of a member of `src_team`, or -1 if it is not in both.
+///
 /// C: `shmem_team_translate_pe`
 pub unsafe fn translate_pe(r: Routine, src_team: shmem_team_t, src_pe: c_int, dest_team: shmem_team_t) -> c_int {
     src_team.valid(r).zip(dest_team.valid(r)).and_then(|(from, to)| from.translate(src_pe, to)).unwrap_or(-1)
 }
 
+/// Gives the fields of a team's configuration that `config_mask` names. Returns 0, or for SHMEM_TEAM_INVALID 1.
+///
 /// C: `shmem_team_get_config`
 pub unsafe fn get_config(
     r: Routine,
@@ -86,6 +94,9 @@ pub unsafe fn get_config(
     0
 }
 
+/// Makes a team of `size` members of the parent, from `start` on and `stride` apart. All the parent's members call it, and
+/// those outside get SHMEM_TEAM_INVALID. `config` may be NULL if the mask is 0. Returns 0 on success.
+///
 /// C: `shmem_team_split_strided`
 pub unsafe fn split_strided(
     r: Routine,
@@ -104,6 +115,9 @@ pub unsafe fn split_strided(
     has_failed.into()
 }
 
+/// Arranges the parent's members in rows of `xrange`, and gives each the teams of its row and of its column. All the
+/// parent's members call it. Returns 0 on success.
+///
 /// C: `shmem_team_split_2d`
 pub unsafe fn split_2d(
     r: Routine,
@@ -150,6 +164,8 @@ unsafe fn configured(
     shmem_team_t::new(r, NonNull::from(&*team))
 }
 
+/// Frees a team and its contexts. All its members call it. SHMEM_TEAM_INVALID is ignored.
+///
 /// C: `shmem_team_destroy`
 /// Skipped at exit.
 pub unsafe fn destroy(r: Routine, team: shmem_team_t) {

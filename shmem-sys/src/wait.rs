@@ -78,6 +78,9 @@ pub unsafe fn watch_one<'a, T: Watched>(r: Routine, ivar: *const T, cmp: c_int, 
     watch(r, ivar, 1, std::ptr::null(), cmp, value)
 }
 
+/// Waits until a symmetric variable of this PE compares with `cmp_value` as `cmp` says. `cmp` is one of the SHMEM_CMP_
+/// constants.
+///
 /// C: `shmem_{WAIT}_wait_until`
 /// C11: `shmem_wait_until`
 /// Fortran: `shmem_{F_AMO}_wait_until`, `shmem_{F_DEFAULT}wait_until`
@@ -86,6 +89,9 @@ pub unsafe fn wait_until<T: Watched>(r: Routine, ivar: *mut T, cmp: c_int, cmp_v
     watch_one(r, ivar, cmp, cmp_value).wait_at(0);
 }
 
+/// Returns 1 if a symmetric variable of this PE compares with `cmp_value` as `cmp` says, and else 0. `cmp` is one of the
+/// SHMEM_CMP_ constants.
+///
 /// C: `shmem_{WAIT}_test`
 /// C11: `shmem_test`
 #[inline(never)]
@@ -93,6 +99,9 @@ pub unsafe fn test<T: Watched>(r: Routine, ivar: *mut T, cmp: c_int, cmp_value: 
     watch_one(r, ivar, cmp, cmp_value).test_at(0).into()
 }
 
+/// Waits until each of `nelems` variables has met the condition of shmem_wait_until. A variable is left out if `status` is
+/// not NULL and its element there is not 0. The _vector routines take a value for each variable.
+///
 /// C: `shmem_{WAIT}_wait_until_all(|_vector)`
 /// C11: `shmem_wait_until_all()`
 #[inline(never)]
@@ -107,6 +116,9 @@ pub unsafe fn wait_until_all<T: Watched>(
     watch(r, ivars, nelems, status, cmp, cmp_value).wait_all();
 }
 
+/// Returns 1 if each of `nelems` variables meets the condition of shmem_test, and else 0. A variable is left out if
+/// `status` is not NULL and its element there is not 0. The _vector routines take a value for each variable.
+///
 /// C: `shmem_{WAIT}_test_all(|_vector)`
 /// C11: `shmem_test_all()`
 #[inline(never)]
@@ -121,6 +133,10 @@ pub unsafe fn test_all<T: Watched>(
     watch(r, ivars, nelems, status, cmp, cmp_value).test_all().into()
 }
 
+/// Returns the index of one of `nelems` variables that meets the condition of shmem_test. The wait returns once there is
+/// one, and the test at once. SIZE_MAX stands for none. A variable is left out if `status` is not NULL and its element
+/// there is not 0. The _vector routines take a value for each variable.
+///
 /// C: `shmem_{WAIT}_(wait_until|test)_any(|_vector)`
 /// C11: `shmem_()_any()`
 #[inline(never)]
@@ -136,6 +152,10 @@ pub unsafe fn any<T: Watched, const TEST: bool>(
     if TEST { watch.test_any() } else { watch.wait_any() }.unwrap_or(NO_INDEX)
 }
 
+/// Lists in `indices` those of `nelems` variables that meet the condition of shmem_test, and returns how many. The wait
+/// returns once there is one, or none can come, and the test at once. A variable is left out if `status` is not NULL and
+/// its element there is not 0. The _vector routines take a value for each variable.
+///
 /// C: `shmem_{WAIT}_(wait_until|test)_some(|_vector)`
 /// C11: `shmem_()_some()`
 #[inline(never)]
@@ -157,7 +177,7 @@ pub unsafe fn some<T: Watched, const TEST: bool>(
     if TEST { watch.test_some(record) } else { watch.wait_some(record) }
 }
 
-/// Deprecated.
+/// Deprecated: use shmem_wait_until with SHMEM_CMP_NE.
 ///
 /// C: `shmem_{OLD_INTEGER}_wait`
 /// Fortran: `shmem_{F_AMO}_wait`, `shmem_{F_DEFAULT}wait`
@@ -165,14 +185,14 @@ pub unsafe fn old_wait<T: Watched>(r: Routine, ivar: *mut T, cmp_value: T) {
     wait_until(r, ivar, SHMEM_CMP_NE, cmp_value);
 }
 
-/// Deprecated.
+/// Deprecated: use shmem_long_wait_until with SHMEM_CMP_NE.
 ///
 /// C: `shmem_wait`
 pub unsafe fn old_untyped_wait(r: Routine, ivar: *mut c_long, cmp_value: c_long) {
     old_wait(r, ivar, cmp_value);
 }
 
-/// Deprecated as a function. In C11 the name is a generic.
+/// Deprecated as a function: use shmem_long_wait_until. In C11 and C++ the name is a generic.
 ///
 /// C: `shmem_wait_until`
 pub unsafe fn old_untyped_wait_until(r: Routine, ivar: *mut c_long, cmp: c_int, cmp_value: c_long) {

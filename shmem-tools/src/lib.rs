@@ -27,7 +27,7 @@ use shmem_core::{Routine, job};
 
 pub use self::call::{Call, Operand, Operands};
 use self::check::Checker;
-pub use self::check::{SYNC_WORDS, context_created, context_destroyed};
+pub use self::check::{SYNC_WORDS, complain, context_created, context_destroyed};
 use self::reorder::Reorderer;
 pub use self::return_address::ReturnSlot;
 pub use self::site::{Site, function_at};

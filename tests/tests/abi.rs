@@ -9,8 +9,8 @@ use ferrite_tests::{Job, Layout, compile, compile_with, prefix, repository, tool
 use shmem_generator::Interface;
 use tempfile::TempDir;
 
-/// The functions of OpenSHMEM 1.6, and the 12 array waits and tests on each of `short` and `unsigned short`.
-const ROUTINES: usize = 1788 + 2 * 12;
+/// The functions of OpenSHMEM 1.6, and those that Open MPI and Sandia OpenSHMEM declare beside them.
+const ROUTINES: usize = 1981;
 /// Those that Open MPI and Sandia OpenSHMEM have between them.
 const FORTRAN_ROUTINES: usize = 186;
 
@@ -33,7 +33,8 @@ fn symbols(flag: &str, library: &str) -> BTreeMap<String, (String, String)> {
 /// The functions that a header declares.
 fn declared(header: &str) -> Vec<String> {
     let text = fs::read_to_string(prefix().join("include").join(header)).unwrap();
-    let prototypes = text.lines().filter(|line| line.starts_with("FERRITE_"));
+    let prototypes =
+        text.lines().filter(|line| line.starts_with("FERRITE_API") || line.starts_with("FERRITE_NORETURN"));
     prototypes.map(|line| line.split('(').next().unwrap().rsplit([' ', '*']).next().unwrap().to_owned()).collect()
 }
 
@@ -46,6 +47,9 @@ fn libraries_export_what_the_headers_declare_and_nothing_else() {
         let mut symbols = symbols(flag, library);
         // For fully static links.
         assert_eq!(symbols.remove("__wrap__Fork").is_some(), library == "libshmem.a");
+        for name in ["my_pe", "num_pes", "this_shmem_h_needs_ferrite_libshmem"] {
+            assert!(symbols.remove(name).is_some(), "{library} lacks {name}");
+        }
         let fortran: Vec<_> = symbols.extract_if(.., |name, _| name.ends_with('_')).collect();
         assert_eq!(fortran.iter().filter(|(_, (kind, _))| kind == "W").count(), FORTRAN_ROUTINES, "{library}");
         assert_eq!(fortran.len(), 2 * FORTRAN_ROUTINES, "{library}: each has a profiling name");
@@ -100,6 +104,58 @@ fn headers_are_clean_in_each_language() {
         );
         Job::new(&program, Layout::OneHost(2)).run().succeeds();
     }
+}
+
+#[test]
+fn other_libraries_habits_work_in_c_and_cxx() {
+    let folder = TempDir::new().unwrap();
+    let program = folder.path().join("program");
+    for (compiler, flags) in [("oshc++", "-x c++ -std=c++11"), ("oshcc", "-std=c99 -static-libshmem"), ("oshcc", "-O2")]
+    {
+        let mut command = Command::new(tool(compiler));
+        command.args("-Wall -Wextra -pedantic -Werror".split(' ').chain(flags.split(' ')));
+        output(command.arg(repository().join("tests/c/abi_customary.c")).arg("-o").arg(&program));
+        Job::new(&program, Layout::OneHost(3)).run().succeeds();
+    }
+    for (call, complaint) in [("align", "alignment 24 is not a power of two"), ("ptr", "PE 3 is out of range")] {
+        let job = || Job::new(&program, Layout::OneHost(3)).arg(call);
+        job().run().succeeds();
+        job().env("SHMEM_CHECK", "1").run().fails().complains(&[complaint, "shmem_"]);
+    }
+}
+
+#[test]
+fn our_header_links_against_our_library_under_any_name_and_against_no_other() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("main.c"), "#include <shmem.h>\nint main(void) { shmem_init(); }\n").unwrap();
+    fs::write(folder.path().join("other.c"), "void shmem_init(void) {}\n").unwrap();
+    let link = |library: &str| {
+        let mut cc = Command::new("cc");
+        cc.args(["-O2", "-fdata-sections", "-Wl,--gc-sections", "main.c", library]).current_dir(&folder);
+        cc.arg("-I").arg(prefix().join("include")).arg("-L").arg(prefix().join("lib"));
+        Job::command(cc).run()
+    };
+    link("other.c").fails().complains(&["this_shmem_h_needs_ferrite_libshmem"]);
+    for library in ["-lsma", "-loshmem"] {
+        link(library).succeeds();
+        assert!(
+            output(Command::new("readelf").arg("--dynamic").arg(folder.path().join("a.out")))
+                .contains("[libshmem.so.0]")
+        );
+    }
+}
+
+#[test]
+fn every_routine_has_a_manual_page_with_the_headers_text() {
+    let pages = prefix().join("share/man");
+    for name in ["shmem.h", "shmemx.h"].map(declared).concat() {
+        let page = fs::read_to_string(pages.join(format!("man3/{name}.3"))).expect(&name);
+        assert!(page.strip_prefix(".so ").is_none_or(|target| pages.join(target.trim()).exists()), "{name}");
+    }
+    let page = output(Command::new("man").env("MANWIDTH", "200").arg("-M").arg(pages).arg("shmem_ctx_long_g"));
+    let text = "Returns the value at a symmetric address on";
+    assert!(page.contains(text) && page.contains("TYPE shmem_TYPENAME_g(const TYPE *source, int pe);"), "{page}");
+    assert!(fs::read_to_string(prefix().join("include/shmem.h")).unwrap().contains(text));
 }
 
 #[test]

@@ -19,7 +19,7 @@
 //! - Text after the names starts another list of them, such as the deprecated ones.
 //! - `C11:` names a generic that selects among the routines of the first name, by the first pointer to `T`.
 //! - `Fortran:` names get a final underscore, and take their numbers by reference, as default integers.
-//! - Names that start with `shmemx_` go to `shmemx.h`. The rest of the documentation goes to the header too.
+//! - Names that start with `shmemx_` go to `shmemx.h`. The text goes to the header and the manual page.
 //! - Each routine gets a detour for the diagnostic tools: see `detour.rs`.
 //! - A line `Skipped at exit.` marks a routine that only meets other PEs or releases something. It does nothing in an exit
 //!   handler that runs after `shmem_global_exit`.
@@ -30,13 +30,16 @@
 #![forbid(unsafe_code)]
 
 mod by_value;
+mod cxx;
 mod detour;
 mod exports;
 mod fortran;
 mod headers;
+mod pages;
 mod source;
 mod types;
 
+pub use pages::Page;
 use source::{Constant, Family};
 
 /// All that C sees of the library.
@@ -44,3 +47,6 @@ pub struct Interface {
     constants: Vec<Constant>,
     families: Vec<Family>,
 }
+
+/// The text of the one routine that is written in C, as it is variadic.
+pub const PCONTROL: &str = "Does nothing, unless a profiler replaces it.";

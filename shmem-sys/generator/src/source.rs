@@ -20,6 +20,7 @@ pub struct Constant {
 pub struct Family {
     pub module: String,
     pub function: String,
+    /// Empty if the family before has the text for this one too.
     pub comment: Vec<String>,
     /// The names on the `C:` or `Fortran:` line.
     pub patterns: Vec<String>,
@@ -39,6 +40,13 @@ pub struct Family {
 pub struct Parameter {
     pub name: String,
     pub rust: String,
+}
+
+impl Parameter {
+    /// Whether it may point to a volatile object, as it did before OpenSHMEM 1.4.
+    pub fn may_be_volatile(&self) -> bool {
+        matches!(&*self.name, "ivar" | "ivars" | "lock")
+    }
 }
 
 /// One C function.
@@ -106,6 +114,10 @@ impl Family {
         let patterns = if is_fortran { fortran } else { c };
         let generic = take_names(&mut comment, "C11: ").pop().filter(|_| !is_fortran);
         let is_skipped_at_exit = comment.extract_if(.., |line| line == SKIPPED).count() > 0;
+        assert!(
+            is_fortran || patterns.is_empty() || !comment.is_empty(),
+            "{patterns:?} need text for their manual page"
+        );
         let parameters = function.sig.inputs.iter().filter_map(|input| match input {
             FnArg::Typed(input) => {
                 let name = tokens(&input.pat).trim_start_matches('_').to_owned();
@@ -146,9 +158,8 @@ impl Family {
                     variant.patterns.push(name);
                     continue;
                 }
-                // A long comment stands once.
-                let comment =
-                    if variants.is_empty() || self.comment == ["Deprecated."] { &self.comment[..] } else { &[] };
+                // The text stands once, with the first.
+                let comment = if variants.is_empty() { &self.comment[..] } else { &[] };
                 let generic = self.generic.as_ref().map(|generic| generic.replacen("()", choice, 1));
                 variants.push(Family {
                     comment: comment.into(),

@@ -2,6 +2,11 @@
 #ifndef FERRITE_SHMEM_H
 #define FERRITE_SHMEM_H
 
+/* The extensions of the language that are used here should not count against a strict program. */
+#if defined(__GNUC__) && __INCLUDE_LEVEL__ > 0
+#pragma GCC system_header
+#endif
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -31,6 +36,14 @@
 extern "C" {
 #endif
 
+/* A ferrite_T_variable is a pointer to T, which may also be volatile. The union lets a profiler declare it either way. */
+#if defined(__GNUC__) && !defined(__cplusplus)
+#define FERRITE_VARIABLE(T) union __attribute__((__transparent_union__)) { T *plain; volatile T *old; volatile void *any; }
+#else
+#define FERRITE_VARIABLE(T) T *
+#endif
+@VARIABLES@
+
 typedef struct ferrite_context *shmem_ctx_t;
 typedef struct ferrite_team *shmem_team_t;
 
@@ -44,8 +57,30 @@ typedef struct {
 @CONSTANTS@
 @ROUTINES@
 
-/* Does nothing, unless a profiler replaces it. */
+/* @PCONTROL@ */
 FERRITE_API void shmem_pcontrol(int level, ...);
+
+/* The oldest names of shmem_my_pe and shmem_n_pes. In C they are macros, so that variables may have these names too. */
+#if defined(__cplusplus) || !defined(__GNUC__)
+int my_pe(void);
+int num_pes(void);
+#else
+int ferrite_my_pe(void) __asm__("my_pe");
+int ferrite_num_pes(void) __asm__("num_pes");
+#define my_pe(...) ferrite_my_pe(__VA_ARGS__)
+#define num_pes(...) ferrite_num_pes(__VA_ARGS__)
+#endif
+
+/* Other libraries have the same routines with other constants and handles, so a link against one of them must fail. */
+#if defined(__GNUC__)
+extern const char this_shmem_h_needs_ferrite_libshmem;
+#if defined(__has_attribute)
+#if __has_attribute(__retain__)
+__attribute__((__retain__))
+#endif
+#endif
+static const char *const ferrite_link __attribute__((__used__)) = &this_shmem_h_needs_ferrite_libshmem;
+#endif
 
 #ifdef __cplusplus
 }
@@ -93,5 +128,27 @@ FERRITE_API void shmem_pcontrol(int level, ...);
 #define shmem_signal_add(...) FERRITE_FIFTH(__VA_ARGS__, shmem_ctx_signal_add, shmem_signal_add, 0)(__VA_ARGS__)
 #define shmem_signal_set(...) FERRITE_FIFTH(__VA_ARGS__, shmem_ctx_signal_set, shmem_signal_set, 0)(__VA_ARGS__)
 
+#endif
+
+#if defined(__cplusplus) && __cplusplus >= 201103L
+extern "C++" {
+#include <complex>
+
+/* As templates they give way to a program's own functions of these names. */
+#if defined(__GNUC__)
+#define FERRITE_OVERLOAD template <int = 0> __attribute__((__always_inline__, __artificial__)) inline
+#else
+#define FERRITE_OVERLOAD template <int = 0> inline
+#endif
+
+template <class T> inline T ferrite_value(T value) { return value; }
+inline float _Complex ferrite_value(std::complex<float> value) { return {value.real(), value.imag()}; }
+inline double _Complex ferrite_value(std::complex<double> value) { return {value.real(), value.imag()}; }
+
+FERRITE_OVERLOAD int shmem_sync(shmem_team_t team) { return shmem_team_sync(team); }
+FERRITE_OVERLOAD void shmem_signal_add(shmem_ctx_t ctx, uint64_t *sig_addr, uint64_t signal, int pe) { shmem_ctx_signal_add(ctx, sig_addr, signal, pe); }
+FERRITE_OVERLOAD void shmem_signal_set(shmem_ctx_t ctx, uint64_t *sig_addr, uint64_t signal, int pe) { shmem_ctx_signal_set(ctx, sig_addr, signal, pe); }
+@OVERLOADS@
+}
 #endif
 #endif

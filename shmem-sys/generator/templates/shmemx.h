@@ -2,6 +2,10 @@
 #ifndef FERRITE_SHMEMX_H
 #define FERRITE_SHMEMX_H
 
+#if defined(__GNUC__) && __INCLUDE_LEVEL__ > 0
+#pragma GCC system_header
+#endif
+
 #include "shmem.h"
 @CONSTANTS@
 
@@ -48,4 +52,14 @@ typedef void (*shmemx_operator_t)(void *left, const void *right, size_t nelems, 
 #ifdef FERRITE_C11
 @GENERICS@
 #endif
+
+#if defined(__cplusplus) && __cplusplus >= 201103L
+extern "C++" {
+@OVERLOADS@
+}
+#endif
+
+/* Sandia OpenSHMEM's and Open MPI's earlier names for what is now standard. */
+#define SHMEMX_TEAM_NODE SHMEM_TEAM_SHARED
+@ALIASES@
 #endif

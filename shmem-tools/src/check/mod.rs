@@ -10,9 +10,11 @@ mod poison;
 #[expect(unsafe_code)]
 mod sources;
 
-use shmem_core::Routine;
+use std::fmt::Display;
+
 use shmem_core::event::{ContextId, Event};
 use shmem_core::job::inspect::Inspector;
+use shmem_core::{Routine, fail};
 
 use self::bounds::Bounds;
 pub use self::collectives::{Agreement, SYNC_WORDS};
@@ -20,8 +22,8 @@ use self::contexts::Contexts;
 pub use self::contexts::{context_created, context_destroyed};
 use self::heap::Heap;
 use self::sources::Sources;
-use crate::Operand;
 use crate::call::Frame;
+use crate::{CHECKER, Operand};
 
 pub struct Checker {
     pe: Inspector,
@@ -74,5 +76,14 @@ impl Checker {
         self.heap.clear();
         self.contexts.clear();
         self.sources.clear();
+    }
+}
+
+/// For a call that the standard leaves undefined, and from which other libraries return harmlessly. So does this one,
+/// unless `--check` is on.
+#[cold]
+pub fn complain(routine: Routine, message: impl Display) {
+    if CHECKER.get().is_some() {
+        fail(routine, message);
     }
 }
