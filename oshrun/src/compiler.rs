@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Arg, ArgAction, ValueEnum, ValueHint};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,8 +23,8 @@ pub enum Language {
 /// Keeps a forked child from writing to its parent's copy of the C library's variables.
 const WRAP_FORK: &str = "-Wl,--wrap=_Fork,--undefined=_Fork";
 const STOPS_BEFORE_LINKING: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
-/// What libshmem.a needs of the system.
-const SYSTEM_LIBRARIES: [&str; 3] = ["-lpthread", "-ldl", "-lm"];
+/// Other libraries' wrappers link these, so programs take them for granted.
+const CUSTOMARY_LIBRARIES: [&str; 2] = ["-pthread", "-lm"];
 
 /// The wrapper's own flags. All others go to the compiler.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -38,8 +38,26 @@ enum Flag {
     #[value(name = "showme:compile")]
     ShowCompileFlags,
     /// Prints the flags that are added to link
-    #[value(name = "showme:link")]
+    #[value(name = "showme:link", alias = "showlibs")]
     ShowLinkFlags,
+    /// Prints the compiler's command
+    #[value(name = "showme:command")]
+    ShowCompiler,
+    /// Prints the folders of the headers
+    #[value(name = "showme:incdirs")]
+    ShowIncludeFolders,
+    /// Prints the folders of the libraries
+    #[value(name = "showme:libdirs")]
+    ShowLibraryFolders,
+    /// Prints the names of the libraries
+    #[value(name = "showme:libs")]
+    ShowLibraries,
+    /// Prints Ferrite's version. So does --version, after the compiler's
+    #[value(name = "showme:version")]
+    ShowVersion,
+    /// Prints this help. So does --help
+    #[value(name = "showme:help")]
+    ShowHelp,
 }
 
 impl Flag {
@@ -59,11 +77,19 @@ impl Language {
         }
     }
 
+    fn flags_variable(self) -> &'static str {
+        match self {
+            Language::C => "OSHMEM_CFLAGS",
+            Language::Cxx => "OSHMEM_CXXFLAGS",
+            Language::Fortran | Language::Coarrays => "OSHMEM_FCFLAGS",
+        }
+    }
+
     /// The flags for compiling that come before the user's, and those that come after them and so override them.
     fn compile_flags(self, compiler: &[OsString]) -> [&'static [&'static str]; 2] {
         let name = |word| Path::new(word).file_name().unwrap_or_default().to_string_lossy();
         match self {
-            Language::C | Language::Cxx => [&["-fno-plt"], &[]],
+            Language::C | Language::Cxx => [&["-fno-plt", "-pthread"], &[]],
             // shpalloc takes a Cray pointer, and programs give one routine arrays of several types.
             Language::Fortran if compiler.iter().any(|word| name(word).contains("gfortran")) => {
                 [&["-fno-plt", "-fcray-pointer", "-fallow-argument-mismatch"], &[]]
@@ -89,7 +115,9 @@ impl Language {
             })
             .long_about(format!(
                 "Runs {default}, or the compiler that {variable} or O{variable} names, with the flags that find the \
-                 Ferrite in whose bin folder this command lies. Its own options take one dash or two."
+                 Ferrite in whose bin folder this command lies. It adds the flags in OSHMEM_CPPFLAGS, {}, \
+                 OSHMEM_LDFLAGS and OSHMEM_LIBS. Its own options take one dash or two.",
+                self.flags_variable()
             ))
             .disable_help_flag(true)
             .args(flags)
@@ -109,7 +137,7 @@ pub fn run(language: Language) -> ExitCode {
 }
 
 fn compile(language: Language) -> Result<()> {
-    let (_, variable, default) = language.names();
+    let (name, variable, default) = language.names();
     let executable = env::current_exe().context("cannot find this program's own path")?;
     let prefix = executable.ancestors().nth(2).context("this program is not in a bin folder")?;
     // Open MPI's name for the variable has an O in front.
@@ -121,6 +149,19 @@ fn compile(language: Language) -> Result<()> {
     let ours: Vec<Flag> = arguments.iter().filter_map(|argument| Flag::from_argument(argument)).collect();
     arguments.retain(|argument| Flag::from_argument(argument).is_none());
     let show = ours.iter().find(|&&flag| flag != Flag::StaticLibshmem);
+    let version = format!("{name}: Ferrite {}, OpenSHMEM 1.6", env!("CARGO_PKG_VERSION"));
+    if show == Some(&Flag::ShowHelp) || arguments == ["--help"] {
+        return Ok(language.command().print_long_help()?);
+    } else if show == Some(&Flag::ShowVersion) {
+        return Ok(writeln!(std::io::stdout(), "{version}")?);
+    } else if arguments == ["--version"] {
+        // Build systems learn from the first lines which compiler this is.
+        ensure!(
+            command(&compiler).arg("--version").status().with_context(|| cannot_run(&compiler, variable))?.success(),
+            "the compiler has no --version"
+        );
+        return Ok(writeln!(std::io::stdout(), "{version}")?);
+    }
     let has = |flags: &[&str]| arguments.iter().any(|argument| flags.iter().any(|flag| argument == flag));
     // With nothing to link, as in `oshcc -v`, a library on the command line would start the linker.
     let has_input = arguments.iter().any(|argument| is_input(argument));
@@ -131,23 +172,63 @@ fn compile(language: Language) -> Result<()> {
         if language == Language::Coarrays {
             flags.splice(..0, crate::gfortran::link_flags(&compiler, variable, &arguments)?);
         }
-        flags
+        [flags_in("OSHMEM_LDFLAGS")?, flags, flags_in("OSHMEM_LIBS")?].concat()
     } else {
         Vec::new()
     };
 
     let [first, last] = language.compile_flags(&compiler).map(|flags| Vec::from_iter(flags.iter().map(OsString::from)));
-    let compile = [vec![joined("-I", &prefix.join("include"))], first].concat();
+    let compile = [
+        vec![joined("-I", &prefix.join("include"))],
+        first,
+        flags_in("OSHMEM_CPPFLAGS")?,
+        flags_in(language.flags_variable())?,
+    ]
+    .concat();
     let words = match show {
         Some(Flag::ShowCompileFlags) => [compile, last].concat(),
         Some(Flag::ShowLinkFlags) => link,
+        Some(Flag::ShowCompiler) => compiler,
+        Some(Flag::ShowIncludeFolders) => values_of("-I", &compile),
+        Some(Flag::ShowLibraryFolders) => values_of("-L", &link),
+        Some(Flag::ShowLibraries) => values_of("-l", &link),
         _ => [compiler, compile, arguments, last, link].concat(),
     };
     if show.is_some() {
         return print_words(&words);
     }
-    let error = Command::new(&words[0]).args(&words[1..]).exec();
-    Err(error).with_context(|| format!("cannot run the compiler {:?} (set {variable} to choose another)", words[0]))
+    Err(command(&words).exec()).with_context(|| cannot_run(&words, variable))
+}
+
+/// The variables may name a wrapper, or something that runs one. Without them that takes its default, and not itself again.
+pub(crate) fn command(words: &[OsString]) -> Command {
+    let mut command = Command::new(&words[0]);
+    for language in [Language::C, Language::Cxx, Language::Fortran] {
+        let (_, variable, _) = language.names();
+        command.env_remove(variable).env_remove(format!("O{variable}"));
+    }
+    command.args(&words[1..]);
+    command
+}
+
+pub(crate) fn cannot_run(words: &[OsString], variable: &str) -> String {
+    format!("cannot run the compiler {:?} (set {variable} to choose another)", words[0])
+}
+
+fn flags_in(variable: &str) -> Result<Vec<OsString>> {
+    let words = shlex::bytes::split(env::var_os(variable).unwrap_or_default().as_bytes());
+    Ok(words
+        .with_context(|| format!("{variable} has a quote that is not closed"))?
+        .into_iter()
+        .map(OsString::from_vec)
+        .collect())
+}
+
+fn values_of(flag: &str, words: &[OsString]) -> Vec<OsString> {
+    words
+        .iter()
+        .filter_map(|word| Some(OsStr::from_bytes(word.as_bytes().strip_prefix(flag.as_bytes())?).into()))
+        .collect()
 }
 
 fn is_input(argument: &OsStr) -> bool {
@@ -160,14 +241,14 @@ fn link_flags(prefix: &Path, statically: bool) -> Vec<OsString> {
     let mut flags = vec![joined("-L", &folder)];
     if statically {
         // By name and not by path, which an earlier `-x c` would take for source code.
-        flags.push("-l:libshmem.a".into());
-        flags.extend(SYSTEM_LIBRARIES.map(OsString::from));
+        flags.extend(["-l:libshmem.a", "-ldl"].map(OsString::from));
     } else if folder.as_os_str().as_bytes().contains(&b',') {
         // -Wl would split the path at the comma.
         flags.extend(["-Xlinker".into(), joined("-rpath=", &folder), "-lshmem".into()]);
     } else {
         flags.extend([joined("-Wl,-rpath,", &folder), "-lshmem".into()]);
     }
+    flags.extend(CUSTOMARY_LIBRARIES.map(OsString::from));
     flags
 }
 

@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+
+use crate::compiler::{cannot_run, command};
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection, ObjectSymbol};
 
@@ -20,9 +21,7 @@ fn entry_set(version: u32) -> Option<u32> {
 /// The flags that link the entries for `compiler`, and that must come before libshmem. An object file or an archive among
 /// the `arguments` that was compiled for other entries is refused.
 pub fn link_flags(compiler: &[OsString], variable: &str, arguments: &[OsString]) -> Result<Vec<OsString>> {
-    let output = Command::new(&compiler[0]).args(&compiler[1..]).arg("-dumpversion").output();
-    let output = output
-        .with_context(|| format!("cannot run the compiler {:?} (set {variable} to choose another)", compiler[0]))?;
+    let output = command(compiler).arg("-dumpversion").output().with_context(|| cannot_run(compiler, variable))?;
     let said = String::from_utf8_lossy(&output.stdout);
     let Some((version, entries)) = major(&said).and_then(|version| Some((version, entry_set(version)?))) else {
         bail!("{:?} has the version {:?}: set {variable} to a gfortran from 12 to 16", compiler[0], said.trim());

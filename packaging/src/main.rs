@@ -25,6 +25,7 @@ fn main() -> Result<()> {
     let mut files = manual::pages(&commands)?;
     files.extend(commands.iter().flat_map(completions::scripts));
     files.extend(routines::pages());
+    files.push((format!("modulefiles/ferrite/{}", env!("CARGO_PKG_VERSION")), include_bytes!("../modulefile").into()));
     files.push(notices::of_what_is_linked()?);
     for (path, contents) in files {
         let path = share.join(path);

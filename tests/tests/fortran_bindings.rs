@@ -52,7 +52,7 @@ fn a_fixed_form_program_may_pass_one_routine_several_types() {
 ";
     fs::write(folder.path().join("old.f"), source).unwrap();
     let mut oshfort = Command::new(tool("oshfort"));
-    oshfort.arg("old.f").current_dir(&folder);
+    oshfort.args(["-w", "old.f"]).current_dir(&folder);
     Job::command(oshfort).run().succeeds();
     Job::new(folder.path().join("a.out"), Layout::PAIR).run().succeeds().prints("1.5 2\n");
 }

@@ -40,7 +40,7 @@ fn check(span: &str) -> Result<(), String> {
         }
         [] | [_] => Ok(()),
         ["oshrun", options @ ..] => oshrun_takes(options),
-        ["oshcc" | "oshc++", options @ ..] => oshcc_takes(options),
+        ["oshcc" | "oshc++" | "oshfort", options @ ..] => oshcc_takes(options),
         ["bench/run", options @ ..] => bench_takes(options),
         ["make", words @ ..] => makefile_has(words),
         command @ ["cargo" | "oshinfo", ..] => succeeds(r#""$@" --help"#, command),
@@ -77,7 +77,7 @@ fn setting_is_read(word: &str) -> Result<(), String> {
     let script = r#"
         name=${1%%=*}
         export SHMEM_OFI_LIBRARY=none "$name=zebra"
-        grep -rqw "$name" "$TREE/include" || { oshinfo; oshcc -show; oshc++ -show; } 2>&1 | grep -q zebra"#;
+        grep -rqw "$name" "$TREE/include" || { oshinfo; oshcc -show; oshc++ -show; oshfort -show; } 2>&1 | grep -q zebra"#;
     succeeds(script, &[word]).map_err(|_| "no setting or constant has this name".into())
 }
 

@@ -1,0 +1,3 @@
+repo:
+  namespace: ferrite
+  api: v2.0
