@@ -32,7 +32,7 @@ CHANGED(form_team) CHANGED(change_team) CHANGED(end_team) CHANGED(sync_team)
 SAME(get) SAME(send) SAME(sendget) SAME(get_by_ref) SAME(send_by_ref) SAME(sendget_by_ref) SAME(is_present)
 #else
 SAME(register_accessor) SAME(register_accessors_finish) SAME(get_remote_function_index)
-SAME(get_from_remote) SAME(send_to_remote) SAME(is_present_on_remote) CHANGED(transfer_between_remotes)
+SAME(get_from_remote) SAME(send_to_remote) CHANGED(is_present_on_remote) CHANGED(transfer_between_remotes)
 #endif
 #if GFORTRAN >= 16
 SAME(get_team)

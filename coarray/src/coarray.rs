@@ -13,7 +13,7 @@ use crate::component;
 use crate::descriptor::{CLASS, DERIVED, Descriptor, Full};
 use crate::image::image;
 use crate::section::Section;
-use crate::status::{MISUSE, Result, Status, error, no_room};
+use crate::status::{MISUSE, Result, Status, error, no_room, or_fail};
 use crate::team::{self, Team};
 
 /// What `register` is asked for.
@@ -60,7 +60,9 @@ pub struct Coarray {
     team: &'static Team,
     /// The program's descriptor, if the coarray is allocatable.
     variable: *mut Descriptor,
-    /// A copy of that, as `move_alloc` changes the variable without telling.
+    /// Where that keeps the token.
+    token: *mut *const Coarray,
+    /// A copy of the descriptor, as `move_alloc` changes the variable without telling.
     bounds: OnceLock<Full>,
     /// For a name that an association gives to a part of a coarray: that coarray, which owns the alias.
     whole: *const Coarray,
@@ -135,7 +137,17 @@ impl Coarray {
 
     fn new(place: Place, element_len: usize, variable: *mut Descriptor, whole: *const Coarray) -> Box<Self> {
         let (bounds, aliases, team) = (OnceLock::new(), Mutex::default(), team::current());
-        Box::new(Self { place, element_len, has_components: false.into(), team, variable, bounds, whole, aliases })
+        Box::new(Self {
+            place,
+            element_len,
+            has_components: false.into(),
+            team,
+            variable,
+            token: null_mut(),
+            bounds,
+            whole,
+            aliases,
+        })
     }
 }
 
@@ -158,7 +170,10 @@ entry! {
                 token.write(alias(of(r, *token), variable));
                 Ok(())
             }
-            _ => allocate(r, size, kind, variable, status).map(|coarray| token.write(coarray)),
+            _ => allocate(r, size, kind, variable, status).map(|coarray| {
+                (*coarray).token = token;
+                token.write(coarray);
+            }),
         };
         status.report(r, result);
     }
@@ -179,7 +194,7 @@ unsafe fn allocate(
     kind: i32,
     variable: *mut Descriptor,
     status: Status,
-) -> Result<*const Coarray> {
+) -> Result<*mut Coarray> {
     let (contents, unit) = match kind {
         STATIC | ALLOCATABLE if matches!((*variable).class, DERIVED | CLASS) => (Contents::Records, 1),
         STATIC | ALLOCATABLE => (Contents::Values, 1),
@@ -291,8 +306,25 @@ pub unsafe fn deallocate_all_of(r: Routine, team: &Team) -> Result {
     while let Some(coarray) = last().filter(|coarray| std::ptr::eq(coarray.team, team)) {
         if (*coarray.variable).base == coarray.place.base {
             (*coarray.variable).base = null_mut();
+            coarray.token.write(null());
         }
         deallocate(r, coarray, false)?;
     }
     Ok(())
+}
+
+/// At the end of a scope, gfortran 12 to 14 take a scalar coarray's descriptor for the record itself. If that starts with an
+/// allocatable component, every image gives the coarray's address to `free`, and then forgets the coarray.
+pub unsafe fn deallocate_at(base: *mut u8) {
+    let r = Routine(&"deallocate");
+    let at_base =
+        |coarray: &*const Coarray| (**coarray).place.base == base && (**coarray).place.contents == Contents::Records;
+    let found = with_registry(|registry| {
+        registry.allocated.iter().rev().map(|&address| address as *const Coarray).find(at_base)
+    });
+    if let Some(coarray) = found {
+        let component = base.cast::<*mut u8>().read();
+        or_fail(r, deallocate(r, coarray, false));
+        component::free(component);
+    }
 }

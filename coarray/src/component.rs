@@ -127,6 +127,8 @@ unsafe extern "C" fn free_component(block: *mut u8) -> bool {
         let header = block.sub(HEADER);
         header.cast::<Header>().write(Header::default());
         heap::free_local(Routine(&"deallocate"), header);
+    } else if job::is_initialized() {
+        crate::coarray::deallocate_at(block);
     }
     true
 }

@@ -69,6 +69,12 @@ unsafe fn remote(
     // For a static complex scalar, the compiler gives the offset of a temporary copy.
     if section.element.class == COMPLEX && coarray.place.len == len {
         offset = 0;
+    } else if section.len() != 0 && !image().heap.contains(&section.base.addr()) && !coarray.holds(offset, len) {
+        compiler_fault(
+            r,
+            "12 to 14 pass a temporary array for a vector subscript inside an expression",
+            "assign the reference to a variable first; if there is no vector, check the subscripts",
+        );
     }
     if section.element.class == CHARACTER
         && coarray.place.contents == Contents::Values

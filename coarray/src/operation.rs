@@ -150,6 +150,10 @@ mod x86_64 {
             .into_iter()
             .filter(|words| !words[..len.div_ceil(8)].contains(&UNTOUCHED));
         let mut readings = Vec::from_iter(written.map(|[low, high]| cut(u128::from(high) << 64 | u128::from(low))));
+        // Unoptimised code moves reals through the integer registers.
+        if [rax, rdx] == [xmm0, xmm1] {
+            readings.truncate(1);
+        }
         // An integer of 4 bytes beside a real of 8 has padding, which comes back as it was or as zeros.
         let is_like = |reading: u128, other: u128| {
             [0u128, 0xffff_ffff << 32, 0xffff_ffff << 96].iter().any(|padding| reading == other & !padding)

@@ -127,9 +127,9 @@ fn await_posts(r: Routine, event: &AtomicI64, wanted: i64) -> Result {
         if has_enough() {
             return true;
         }
-        // The first polls are the quick ones, which a clock would slow down.
-        polls = polls.saturating_add(1);
-        if polls > 1024 && last_look.get_or_insert_with(Instant::now).elapsed() > LOOK_FOR_STOPPED {
+        // Reading the clock takes longer than a poll.
+        polls = polls.wrapping_add(1);
+        if polls.is_multiple_of(16) && last_look.get_or_insert_with(Instant::now).elapsed() > LOOK_FOR_STOPPED {
             running = (running..pes).find(|&pe| pe != image().pe && !job::has_left(r, pe)).unwrap_or(pes);
             last_look = None;
         }

@@ -111,10 +111,10 @@ impl Reference {
         setter(self.subscripts, &1, self.object(base, &mut room), value, &self.origin, 0, self.string_len, value_len);
     }
 
-    /// A tester takes a descriptor, or else a pointer to the pointer, which is how a descriptor starts.
-    unsafe fn test(&self, mut base: *mut u8) -> i32 {
+    /// The testers of gfortran 16 take a scalar coarray by a pointer to the pointer.
+    unsafe fn test(&self, mut base: *mut u8, is_indirect: bool) -> i32 {
         let (mut room, mut result) = (MaybeUninit::uninit(), 0);
-        let object = if self.descriptor.is_null() { (&raw mut base).cast() } else { self.object(base, &mut room) };
+        let object = if is_indirect { (&raw mut base).cast() } else { self.object(base, &mut room) };
         let tester = std::mem::transmute::<*mut (), Tester>(table::function(self.accessor));
         tester(self.subscripts, &1, &mut result, object, &self.origin, 0);
         result
@@ -239,7 +239,15 @@ fn long_string(len: usize) -> *mut u8 {
 #[inline(never)]
 unsafe fn get_array(r: Routine, reference: &Reference, array: *mut Descriptor, result_len: *mut usize) {
     match reference.nearby(r) {
-        Some(base) => _ = reference.get(base, array.cast(), result_len),
+        Some(base) if (*array).base.is_null() => _ = reference.get(base, array.cast(), result_len),
+        Some(base) => {
+            // A getter may take the lower bounds to be 1, though those of the compiler's own temporary are 0.
+            let (mut result, counts) =
+                (Full::copy_of(array), descriptor::bounds(array).iter().map(|bounds| bounds.count()));
+            descriptor::describe(result.as_mut_ptr(), (*array).base, 1, counts);
+            reference.get(base, result.as_mut_ptr().cast(), result_len);
+            (*array).base = result.head.base;
+        }
         None => remote::get_array(r, reference, array, result_len),
     }
     if (*array).class == descriptor::DERIVED {
@@ -317,13 +325,39 @@ entry! {
     }
 }
 
+unsafe fn is_present(
+    r: Routine,
+    token: *const Coarray,
+    index: i32,
+    accessor: i32,
+    subscripts: (*mut u8, usize),
+    is_16: bool,
+) -> i32 {
+    let Some(coarray) = token.as_ref() else { return 0 };
+    let (pe, descriptor) = (or_fail(r, team::current().pe(index)), coarray.descriptor());
+    let is_scalar =
+        descriptor.as_ref().map_or(coarray.place.len == coarray.element_len, |descriptor| descriptor.rank == 0);
+    let descriptor = if is_scalar { null() } else { descriptor };
+    let reference = Reference::new(r, token.cast(), descriptor, null(), pe, accessor, subscripts.0, subscripts.1);
+    if pe == image().pe {
+        reference.test(reference.base(), is_16 && is_scalar)
+    } else {
+        remote::test(r, &reference, is_16 && is_scalar)
+    }
+}
+
 entry! {
     "allocated" as r: fn is_present_on_remote(
         token: *const Coarray, index: i32, accessor: i32, subscripts: *mut u8, len: usize,
     ) -> i32 {
-        let Some(coarray) = token.as_ref() else { return 0 };
-        let pe = or_fail(r, team::current().pe(index));
-        let reference = Reference::new(r, token.cast(), coarray.descriptor(), null(), pe, accessor, subscripts, len);
-        if pe == image().pe { reference.test(reference.base()) } else { remote::test(r, &reference) }
+        is_present(r, token, index, accessor, (subscripts, len), true)
+    }
+}
+
+entry! {
+    "allocated" as r: fn is_present_on_remote_before_16(
+        token: *const Coarray, index: i32, accessor: i32, subscripts: *mut u8, len: usize,
+    ) -> i32 {
+        is_present(r, token, index, accessor, (subscripts, len), false)
     }
 }

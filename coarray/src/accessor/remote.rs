@@ -21,6 +21,7 @@ const GET_SCALAR_OF_ANY_SIZE: usize = 1;
 const GET_ARRAY: usize = 2;
 const PUT: usize = 3;
 const TEST: usize = 4;
+const TEST_INDIRECTLY: usize = 5;
 /// In place of the length of a string.
 const NO_STRING: usize = usize::MAX;
 /// How much of a component's element is taken when the compiler does not give its size. No page is smaller.
@@ -152,9 +153,9 @@ pub(super) unsafe fn put(
     image().requests.post(r, reference.pe as usize, write);
 }
 
-pub(super) unsafe fn test(r: Routine, reference: &Reference) -> i32 {
-    let mut result = 0;
-    let write = |request: &mut Vec<u8>| describe(r, request, reference, TEST, 0, null());
+pub(super) unsafe fn test(r: Routine, reference: &Reference, is_indirect: bool) -> i32 {
+    let (kind, mut result) = (if is_indirect { TEST_INDIRECTLY } else { TEST }, 0);
+    let write = |request: &mut Vec<u8>| describe(r, request, reference, kind, 0, null());
     call(r, reference, null_mut(), write, |_, value| result = value[0].into());
     result
 }
@@ -208,7 +209,7 @@ pub unsafe fn serve(from: usize, mut request: Reader, reply: &mut Vec<u8>) {
             set(&reference, base, head, value, value_len);
         }
         _ => {
-            answer(&[], &[(reference.test(base) != 0).into()]);
+            answer(&[], &[(reference.test(base, kind == TEST_INDIRECTLY) != 0).into()]);
             moved = 0;
         }
     }
