@@ -22,7 +22,6 @@ static const struct section {
 #define SECTION_CASES(name, action)                                                                                    \
     {name "-8x8", time_section, action}, {name "-64x64", time_section, action + ACTIONS},                              \
         {name "-1x1024", time_section, action + 3 * ACTIONS}, {name "-16x16x16", time_section, action + 4 * ACTIONS}
-/* Not for OpenCoarrays, which takes seconds for each between hosts. */
 #define LARGE_CASE(name, action) {name "-512x512", time_section, action + 2 * ACTIONS}
 
 static double *shared, private[WORDS];

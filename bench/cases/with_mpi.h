@@ -1,4 +1,4 @@
-/* measure.h for an MPI program, or for a Fortran one whose coarrays run on MPI. */
+/* measure.h for an MPI program. */
 #define _POSIX_C_SOURCE 200809L
 #include <mpi.h>
 

@@ -27,7 +27,7 @@ MPIS = ("openmpi", "mpich")
 @dataclass(frozen=True)
 class Suite:
     name: str
-    # A C program, which every OpenSHMEM library builds unless there are `mpi_peers`.
+    # A C or coarray program, which every OpenSHMEM library builds unless there are `mpi_peers`.
     source: Path | None
     # For each layout, patterns for the names of the cases that run there.
     layouts: dict[Layout, tuple[str, ...]]
@@ -71,7 +71,7 @@ def everywhere(*when_crowded: str) -> dict[Layout, tuple[str, ...]]:
 
 
 PAIRS: dict[Layout, tuple[str, ...]] = {NODE: ("*",), NET: ("*",)}
-COARRAYS = ["-fcoarray=lib", str(CASES / "coarrays.f90"), "-x", "c", str(CASES / "with_mpi.h"), "-lcaf_openmpi"]
+OPEN_COARRAYS = ["-fcoarray=lib", str(CASES / "coarrays.f90"), str(CASES / "coarrays.c"), "-lcaf_openmpi"]
 ON_ARMCI_MPI: dict[str, tuple[str | None, list[str]]] = {
     mpi: (None, on_global_arrays(mpi, f"-larmci-{mpi}")) for mpi in MPIS
 }
@@ -100,7 +100,13 @@ SUITES = {
         ),
         Suite("private", CASES / "private.c", PAIRS, on_mpi("private.c"), rust=("cases", "private"), repeats_all=False),
         Suite("armci", CASES / "armci.c", PAIRS, ON_ARMCI_MPI, repeats_all=False, is_armci=True),
-        Suite("coarrays", CASES / "coarrays.c", PAIRS, {"openmpi": ("mpifort.openmpi", COARRAYS)}, repeats_all=False),
+        Suite(
+            "coarrays",
+            CASES / "coarrays.f90",
+            PAIRS,
+            {"openmpi": ("mpifort.openmpi", OPEN_COARRAYS)},
+            repeats_all=False,
+        ),
         Suite("halo", CASES / "halo.c", PAIRS, on_mpi("halo.c"), floor=CASES / "halo_floor.c", rust=("cases", "halo")),
         Suite(
             "channels",
@@ -159,6 +165,9 @@ def build_for_ferrite(source: Path, ferrite: Library, arguments: list[str] | Non
     if "FERRITE_WERROR" in os.environ:
         warnings.append("-Werror")
     command = [ferrite.compiler, *warnings, *(arguments or [str(source)])]
+    if source.suffix == ".f90":
+        # The C file beside it times the cases. Without -w, the C compiler would warn of the flag for coarrays.
+        command = [str(Path(ferrite.compiler).with_name("oshcaf")), "-w", str(source), str(source.with_suffix(".c"))]
     return compile_c(command) or sys.exit(f"bench: {source} does not compile")
 
 
