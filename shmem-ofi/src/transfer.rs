@@ -244,7 +244,9 @@ impl Endpoint {
                 let has_starts = self.objects.may_share_receives;
                 let stride = if has_starts { size_of::<fi_cq_data_entry>() } else { size_of::<fi_cq_msg_entry>() };
                 // SAFETY: the provider filled this many.
-                completions.extend((0..count as usize).map(|index| unsafe { self.completion_of(first.byte_add(index * stride)) }));
+                completions.extend(
+                    (0..count as usize).map(|index| unsafe { self.completion_of(first.byte_add(index * stride)) }),
+                );
             }
             code if code == -FI_EAGAIN => {}
             code if code == -(FI_EAVAIL as i32) => completions.extend(self.read_failure()?),

@@ -204,7 +204,7 @@ impl Halo {
                 }
                 arrivals.push(Arrival { from: Some(neighbours.len()), part });
             }
-            neighbour.link.peer_cells = team.next_message(routine, rank, tag).word as usize;
+            neighbour.link.set_peer_cells(team.next_message(routine, rank, tag).word as usize);
             neighbours.push(neighbour);
         }
         if let Err(error) = agree(team, matched, "faces", "") {

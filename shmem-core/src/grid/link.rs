@@ -30,7 +30,7 @@ pub struct Link {
     receive_len: usize,
     cells: Buffer,
     /// The offset of the peer's cells.
-    pub peer_cells: usize,
+    peer_cells: usize,
     route: Route,
     /// The last round that the peer's message has come for, and what that tagged message held.
     heard: u64,

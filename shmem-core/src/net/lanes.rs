@@ -152,13 +152,18 @@ impl Lane {
         }
         for peer in peers.iter_mut().filter(|peer| peer.under_way > 0) {
             if peer.silent_for >= timeout {
-                let cause = format!("no answer for {} s (SHMEM_NETWORK_TIMEOUT)", timeout.as_secs_f64());
-                return Some((Some(peer.pe), cause));
+                return Some((Some(peer.pe), silence(port, timeout)));
             }
             peer.silent_for += WATCH_PERIOD;
         }
         None
     }
+}
+
+/// The cause to report when a peer of this port has not answered.
+pub(super) fn silence<T>(port: &Port<T>, timeout: Duration) -> String {
+    let stray = port.last_stray_error().map(|error| format!("; libfabric last said: {error}")).unwrap_or_default();
+    format!("no answer for {} s (SHMEM_NETWORK_TIMEOUT){stray}", timeout.as_secs_f64())
 }
 
 /// What it takes to open a lane.

@@ -192,11 +192,6 @@ impl Net {
         self.direct
     }
 
-    /// Whether registered pages must stay in place.
-    pub fn pins(&self) -> bool {
-        self.limits.pins
-    }
-
     #[inline]
     pub fn delivery(&self) -> Delivery {
         self.limits.delivery

@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::ptr::slice_from_raw_parts_mut;
 
-use shmem_ofi::RmaAddress;
+use shmem_ofi::{Port, RmaAddress};
 
 use super::engine::Engine;
 use super::ledger::Ledger;
@@ -32,6 +32,8 @@ struct Shortcut {
 struct Put {
     pe: usize,
     address: usize,
+    /// The port's number for the PE, and the provider's address and key.
+    place: (usize, u64, u64),
     /// The number of the context's burst.
     burst: u64,
     stage: Stage,
@@ -44,6 +46,8 @@ enum Stage {
     None,
     /// It has no completion, and a read behind it must prove it.
     Injected,
+    /// The same, but its key may have been revoked since, so the ledger must look for it again.
+    InjectedLongAgo,
     /// It is in place once the express operation is complete.
     Proving,
 }
@@ -67,6 +71,9 @@ impl Solo {
     /// For when keys are revoked.
     pub fn forget_shortcuts(&mut self) {
         self.shortcuts.clear();
+        if self.put.stage == Stage::Injected {
+            self.put.stage = Stage::InjectedLongAgo;
+        }
     }
 }
 
@@ -113,15 +120,16 @@ impl Net {
             engine.port().express_write(peer, data, remote).then_some(Stage::Proving)
         };
         let Some(stage) = stage else { return false };
-        engine.solo.put = Put { pe, address, burst: ledger.burst_number(self), stage };
+        engine.solo.put =
+            Put { pe, address, place: (peer, remote.address, remote.key), burst: ledger.burst_number(self), stage };
         ledger.set_solo(true);
         true
     }
 
     /// Polls for the express operation at most so often, and gives way to a thread that wants to send.
     #[inline(always)]
-    fn await_express(&self, engine: &mut Engine, mut polls: u32) -> bool {
-        let is_done = engine.port().await_express(
+    fn await_express(&self, port: &mut Port<Transfer>, mut polls: u32) -> bool {
+        let is_done = port.await_express(
             #[inline(always)]
             || {
                 polls -= 1;
@@ -134,26 +142,22 @@ impl Net {
 
     /// Completes the context's solo put, if that takes only a short while.
     #[inline(always)]
-    pub fn try_finish_solo(&self, ledger: &Ledger, polls: u32) -> bool {
-        let Some(mut engine) = self.engine.try_lock().filter(|_| ledger.has_solo()) else { return false };
-        let (Put { pe, address, .. }, stage) = (engine.solo.put, std::mem::take(&mut engine.solo.put.stage));
-        let is_done = if stage == Stage::Injected {
-            let found = engine.solo.find(pe, address, 1);
-            if !found.is_some_and(|(peer, remote)| engine.port().express_read(peer, 1, remote)) {
-                engine.solo.put.stage = stage;
-                return false;
-            }
-            self.await_express(&mut engine, polls)
-        } else {
-            !engine.port().is_express_pending() || self.await_express(&mut engine, polls)
+    pub fn try_finish_solo(&self, ledger: &Ledger, polls: u32) {
+        let Some(mut engine) = self.engine.try_lock().filter(|_| ledger.has_solo()) else { return };
+        let Put { place: (peer, address, key), stage, .. } = engine.solo.put;
+        let port = engine.port();
+        let is_pending = match stage {
+            Stage::Proving => port.is_express_pending(),
+            Stage::Injected if port.express_read(peer, 1, RmaAddress { address, key }) => true,
+            _ => return,
         };
-        if is_done {
+        if !is_pending || self.await_express(port, polls) {
+            engine.solo.put.stage = Stage::None;
             ledger.set_solo(false);
         } else {
             engine.solo.put.stage = Stage::Proving;
             self.poll_and_unlock(engine);
         }
-        is_done
     }
 
     /// The PE of the context's solo put, if it still has one.
@@ -168,7 +172,7 @@ impl Net {
         let mut engine = self.lock();
         if ledger.has_solo() && engine.solo.put.pe == pe {
             let Put { address, burst, stage, .. } = std::mem::take(&mut engine.solo.put);
-            let counter = book(address, burst, stage == Stage::Injected);
+            let counter = book(address, burst, stage != Stage::Proving);
             if stage == Stage::Proving && engine.port().is_express_pending() {
                 // SAFETY: nothing is stored.
                 unsafe { count_express(&mut engine, pe, &raw mut *[].as_mut_slice(), &counter) };
@@ -185,12 +189,13 @@ impl Net {
     pub unsafe fn try_get_solo(&self, pe: usize, address: usize, dest: *mut u8, len: usize, polls: u32) -> Got {
         let Some(mut engine) = self.engine.try_lock() else { return Got::Refused };
         let Some((peer, remote)) = engine.solo.find(pe, address, len) else { return Got::Refused };
-        if !engine.port().express_read(peer, len, remote) {
+        let port = engine.port();
+        if !port.express_read(peer, len, remote) {
             return Got::Refused;
         }
-        if self.await_express(&mut engine, polls) {
+        if self.await_express(port, polls) {
             // SAFETY: the read has brought so many bytes.
-            unsafe { copy::bytes(dest, engine.port().express_data(), len) };
+            unsafe { copy::bytes(dest, port.express_data(), len) };
             return Got::Done;
         }
         let counter = Counter::default();

@@ -200,17 +200,19 @@ impl<'a> Ctx<'a> {
         is_plain && runtime.net.as_ref().is_some_and(|net| runtime.stream.is_open_only_to(net, pe))
     }
 
-    #[inline]
+    #[inline(always)]
     fn complete_stream(self, runtime: &Runtime) {
         event::emit(Routine(&"a quiet"), || Event::Quiet { context: self.id(), pes: None });
         self.complete_started(runtime);
     }
 
     /// Leaves out what a tool has taken.
-    #[inline]
+    #[inline(always)]
     fn complete_started(self, runtime: &Runtime) {
-        if !self.stream(runtime).is_quiet() {
-            Remote::quiet(runtime, self.stream(runtime));
+        let stream = self.stream(runtime);
+        Remote::try_finish_solo(runtime, stream);
+        if !stream.is_quiet() {
+            Remote::quiet(runtime, stream);
         }
     }
 

@@ -56,22 +56,33 @@ impl<T> Port<T> {
     #[inline(always)]
     pub fn express_write(&mut self, peer: usize, data: &[u8], remote: RmaAddress) -> bool {
         data.len().wrapping_sub(1) < self.limits().max_inject
-            && self.post_express(peer, |port, to| {
-                // SAFETY: no other operation has the context, which stays in place.
-                matches!(unsafe { port.endpoint.inject(crate::Address(to), data, remote, true, port.express.context) }, Ok(true))
-            })
+            && self.post_express(
+                peer,
+                #[inline(always)]
+                |port, to| {
+                    // SAFETY: no other operation has the context, which stays in place.
+                    matches!(
+                        unsafe { port.endpoint.inject(crate::Address(to), data, remote, true, port.express.context) },
+                        Ok(true)
+                    )
+                },
+            )
     }
 
     /// Starts a read for `express_data`, if the provider takes it now.
     #[inline(always)]
     pub fn express_read(&mut self, peer: usize, len: usize, RmaAddress { address, key }: RmaAddress) -> bool {
         len <= MAX_EXPRESS_LEN
-            && self.post_express(peer, |port, to| {
-                let (Express { context, buffer, .. }, ep) = (&port.express, port.endpoint.objects.ep);
-                let into = buffer.local(0);
-                // SAFETY: no other operation has the context or the buffer, which is long enough. Both stay in place.
-                unsafe { fi_read(ep, into.ptr.cast(), len, into.descriptor, to, address, key, context.cast()) == 0 }
-            })
+            && self.post_express(
+                peer,
+                #[inline(always)]
+                |port, to| {
+                    let (Express { context, buffer, .. }, ep) = (&port.express, port.endpoint.objects.ep);
+                    let into = buffer.local(0);
+                    // SAFETY: no other operation has the context or the buffer, which is long enough. Both stay in place.
+                    unsafe { fi_read(ep, into.ptr.cast(), len, into.descriptor, to, address, key, context.cast()) == 0 }
+                },
+            )
     }
 
     /// Whether the caller's express operation is still under way. Any poll may have completed it.

@@ -274,7 +274,7 @@ impl<T> Port<T> {
 
     /// Writes at most `max_inject` bytes, with no completion: only a later operation can tell that they are in place.
     /// False means that nothing was done, for whatever cause, and that `write_now` will do it or report why not.
-    #[inline]
+    #[inline(always)]
     pub fn inject_write(&mut self, peer: usize, data: &[u8], remote: RmaAddress) -> bool {
         self.may_inject(peer, data) && self.endpoint.inject_unreported(self.peers[peer].address, data, remote)
     }

@@ -32,10 +32,7 @@ impl Engine {
             self.transmit(pe);
         }
         if let Some(pe) = silent {
-            let mut cause = format!("no answer for {} s (SHMEM_NETWORK_TIMEOUT)", timeout.as_secs_f64());
-            if let Some(error) = self.port().last_stray_error() {
-                cause += &format!("; libfabric last said: {error}");
-            }
+            let cause = crate::net::lanes::silence(self.port(), timeout);
             self.note_failure(pe, cause);
         }
         if let Some((pe, cause)) = self.lanes.watch(timeout) {

@@ -268,9 +268,7 @@ impl Remote<'_> {
     pub(super) fn prove_in(self, net: &Net, writes: &Counter) {
         match proving(net) {
             Proving::Completion => {}
-            Proving::Read => {
-                self.with_account(net, |account| read_behind(net, self.pe, account, Some(writes)))
-            }
+            Proving::Read => self.with_account(net, |account| read_behind(net, self.pe, account, Some(writes))),
             Proving::Request => Self::quiet_pes(self.runtime, self.stream, [self.pe]),
         }
     }
@@ -374,13 +372,6 @@ impl Remote<'_> {
     #[inline(never)]
     pub fn quiet(runtime: &Runtime, stream: &Stream) {
         let Some(net) = &runtime.net else { return };
-        if !(stream.rma.has_solo() && Self::quiet_solo(runtime, net, stream)) {
-            Self::quiet_in_general(runtime, net, stream);
-        }
-    }
-
-    #[inline(never)]
-    fn quiet_in_general(runtime: &Runtime, net: &Net, stream: &Stream) {
         Self::book_solo(runtime, stream);
         let has_messages = stream.has_messages();
         let receipts = if has_messages { stream.receipts(net) } else { Vec::new() };

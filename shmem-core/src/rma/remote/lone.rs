@@ -80,7 +80,8 @@ impl Remote<'_> {
     pub(super) unsafe fn try_put_alone(self, net: &Net, offset: usize, source: *const u8, len: usize) -> bool {
         // SAFETY: the caller vouches for the source.
         let data = unsafe { std::slice::from_raw_parts(source, len) };
-        let outcome = self.with_account(net,
+        let outcome = self.with_account(
+            net,
             #[inline(always)]
             |account| {
                 if !(self.is_alone(net, &mut account.burst) && proves_writes(net)) {
@@ -120,7 +121,8 @@ impl Remote<'_> {
     ) -> bool {
         let (is_awaited, next) =
             (when == Return::Blocking, Next { way: Way::Read, offsets: offset..offset + len, is_flag: false });
-        let outcome = self.with_account(net,
+        let outcome = self.with_account(
+            net,
             #[inline(always)]
             |account| {
                 if !(is_awaited || self.is_alone(net, &mut account.burst)) {

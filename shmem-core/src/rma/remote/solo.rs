@@ -40,7 +40,8 @@ impl Soloist<'_> {
     pub fn try_put(self, dest: usize, data: &[u8], pe: i32) -> bool {
         // A message that follows the put does not look for it, so it could overtake it.
         let ledger = &self.stream.rma;
-        !ledger.keeps_order && self.runtime.net.as_ref().is_some_and(|net| net.try_put_solo(ledger, pe as usize, dest, data))
+        !ledger.keeps_order
+            && self.runtime.net.as_ref().is_some_and(|net| net.try_put_solo(ledger, pe as usize, dest, data))
     }
 
     /// # Safety
@@ -73,10 +74,14 @@ impl Remote<'_> {
         }
     }
 
-    /// Tries to complete the stream's solo put. Returns whether the stream is now quiet.
+    /// Completes the stream's solo put, if it has one and that takes only a short while. Otherwise `quiet` does.
     #[inline(always)]
-    pub(super) fn quiet_solo(runtime: &Runtime, net: &Net, stream: &Stream) -> bool {
-        net.try_finish_solo(&stream.rma, polls(runtime)) && stream.is_quiet()
+    pub fn try_finish_solo(runtime: &Runtime, stream: &Stream) {
+        if stream.rma.has_solo()
+            && let Some(net) = &runtime.net
+        {
+            net.try_finish_solo(&stream.rma, polls(runtime));
+        }
     }
 
     /// Enters the stream's solo put in the ledger, if it has one. This comes before any other use of that.
