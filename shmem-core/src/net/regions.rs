@@ -109,12 +109,12 @@ impl Regions {
         self.sink.get_or_insert_with(|| port.buffer(8).unwrap_or_else(|error| fail(NETWORK, error))).local(1)
     }
 
-    /// Registers a block whole, unless the blocks would then take more than `budget` bytes.
-    pub fn add_block<T>(&mut self, port: &mut Port<T>, block: Range<usize>, budget: usize) -> Option<RmaAddress> {
-        let taken: usize = self.by_block.iter().map(|(start, block)| block.end - start).sum();
-        if taken + block.len() > budget {
-            return None;
-        }
+    pub fn bytes_in_blocks(&self) -> usize {
+        self.by_block.iter().map(|(start, block)| block.end - start).sum()
+    }
+
+    /// Registers a block whole.
+    pub fn add_block<T>(&mut self, port: &mut Port<T>, block: Range<usize>) -> Option<RmaAddress> {
         let registration = self.register(port, block.clone())?;
         tracing::debug!(?block, error = ?registration.as_ref().err(), "registers a block whole");
         Some(self.by_block.entry(block.start).or_insert(registration.ok()?).region.remote())

@@ -254,12 +254,18 @@ impl Net {
 
     /// Registers a block of our own whole, if the adapter carries out RMA and pinning it leaves memory to spare.
     pub fn register_block(&self, offsets: Range<usize>) -> Option<RmaAddress> {
-        // Buffers and chunks need locked memory too.
-        let lockable = getrlimit(Resource::Memlock).current.map_or(usize::MAX, |limit| limit as usize / 2);
-        let budget = if self.limits.pins { self.chunks.space.pin_budget().min(lockable) } else { usize::MAX };
         let mut engine = self.limits.hardware_rma.then(|| self.lock())?;
         let (port, regions) = engine.port_and_regions();
-        regions.add_block(port, offsets, budget)
+        if self.limits.pins {
+            // Half of the limit on locked memory is left to buffers and chunks. Beyond all of it, the provider refuses
+            // by itself, unless the limit does not bind this process, as with `CAP_IPC_LOCK`.
+            let total = regions.bytes_in_blocks() + offsets.len();
+            let crowds_out = |limit| (limit as usize / 2..=limit as usize).contains(&total);
+            if total > self.chunks.space.pin_budget() || getrlimit(Resource::Memlock).current.is_some_and(crowds_out) {
+                return None;
+            }
+        }
+        regions.add_block(port, offsets)
     }
 
     /// Does [`Regions::remove`] on every endpoint.

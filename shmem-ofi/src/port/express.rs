@@ -11,7 +11,7 @@ use super::Port;
 use crate::buffers::Pool;
 use crate::{Buffer, Completion, Endpoint, Error, OpContext, RmaAddress, leaks};
 
-/// The longest express read.
+/// The longest express operation.
 pub const MAX_EXPRESS_LEN: usize = 512;
 
 pub struct Express<T> {
@@ -26,7 +26,9 @@ pub struct Express<T> {
 
 impl<T> Express<T> {
     pub(super) fn new(pool: &mut Pool, endpoint: &mut Endpoint) -> Result<Self, Error> {
-        let buffer = pool.take(endpoint, MAX_EXPRESS_LEN)?;
+        // The pool's shortest buffers are long enough, even where its owner asks for nothing as long.
+        let buffer = pool.take(endpoint, 1)?;
+        assert!(buffer.byte_len() >= MAX_EXPRESS_LEN);
         Ok(Self { context: Box::into_raw(Box::default()), buffer, peer: None, heir: None })
     }
 
@@ -52,19 +54,25 @@ impl<T> Port<T> {
         is_posted
     }
 
-    /// Starts a write that completes when it is delivered, if the provider takes the data now.
+    /// Starts a write that completes when it is delivered, if the provider takes it now. The data is free on return.
     #[inline(always)]
     pub fn express_write(&mut self, peer: usize, data: &[u8], remote: RmaAddress) -> bool {
-        data.len().wrapping_sub(1) < self.limits().max_inject
+        (1..=MAX_EXPRESS_LEN).contains(&data.len())
             && self.post_express(
                 peer,
                 #[inline(always)]
-                |port, to| {
-                    // SAFETY: no other operation has the context, which stays in place.
-                    matches!(
-                        unsafe { port.endpoint.inject(crate::Address(to), data, remote, true, port.express.context) },
-                        Ok(true)
-                    )
+                |Self { endpoint, express: Express { context, buffer, .. }, .. }, to| {
+                    let (to, copy) = (crate::Address(to), buffer.local(data.len()));
+                    // SAFETY: no other operation has the context or the buffer, which stay in place.
+                    let posted = unsafe {
+                        if data.len() <= endpoint.limits().max_inject {
+                            endpoint.inject(to, data, remote, true, *context)
+                        } else {
+                            copy.ptr.copy_from_nonoverlapping(data.as_ptr(), data.len());
+                            endpoint.write(to, copy, remote, true, *context)
+                        }
+                    };
+                    matches!(posted, Ok(true))
                 },
             )
     }

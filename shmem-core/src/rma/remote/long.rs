@@ -63,7 +63,8 @@ impl<'a> Operation<'a> {
     /// The run lies in the PE's segment, and its local side stays valid until the operation is complete.
     unsafe fn start_run(&mut self, offset: usize, local: *mut u8, len: usize) {
         let (pe, net) = (self.remote.pe, self.net);
-        let takes_rma = knows_chunks(self.remote, offset) && (self.direction != Direction::Read || net.takes_reads());
+        // Gets in batches would wait behind a queue of writes, so a provider that takes no reads gets no writes either.
+        let takes_rma = knows_chunks(self.remote, offset) && net.takes_reads();
         let ways = self.rails.len() + 1;
         let (most, mut done) = (len.div_ceil(ways).next_multiple_of(STRIPE_UNIT).min(net.max_rma()), 0);
         while done < len {
