@@ -179,6 +179,8 @@ pub const MAX_DIRECT_TARGETS: usize = 32;
 pub const WATCHED_SENDS: std::ops::Range<u32> = 64..4096;
 /// A thread that has put this much into one batch has spent as long on fences as one heavy fence takes.
 pub const STREAMING_FROM: usize = 16 << 10;
+/// Up to this length the general route costs more than the copy, so a streamer's operations take a short cut.
+pub const MAX_STREAMED_LEN: usize = 256;
 
 // The network: when a batch leaves.
 

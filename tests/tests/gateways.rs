@@ -1,6 +1,6 @@
 //! Batches by host: one PE carries out a batch for all its neighbours.
 
-use ferrite_tests::{Job, Layout, suite};
+use ferrite_tests::{Job, Layout, compile_with, prefix, strict_fabric, suite};
 
 fn by_host(layout: Layout) -> Job {
     Job::new(suite(), layout).env("SHMEM_OFI_BY_HOST", "1")
@@ -15,6 +15,27 @@ fn operations_keep_their_order_and_progress() {
     for (layout, direct) in [(Layout::UNEVEN, "0"), (Layout::ROUND_ROBIN, "1")] {
         by_host(layout).env("SHMEM_OFI_DIRECT", direct).args(files).scale(200_000, 10).run().passes();
     }
+}
+
+/// These reorder what they may, so a write to a PE and a batch for its gateway overtake each other.
+#[test]
+fn batches_keep_their_order_with_rdma() {
+    for name in ["verbs", "cxi"] {
+        let job = by_host(Layout::Split(4, "1,3")).env("SHMEM_OFI_LIBRARY", strict_fabric());
+        job.env("STRICT_FABRIC_NAME", name).args(["ordering", "locks_exclude"]).scale(200_000, 10).run().passes();
+    }
+}
+
+#[test]
+fn sections_and_accumulates_reach_the_gateways_neighbours() {
+    let job = Job::new(compile_with("arrays", &["-O1"]), Layout::UNEVEN).env("SHMEM_OFI_BY_HOST", "1");
+    job.args(["sections", "accumulates"]).scale(1 << 18, 20).run().passes();
+}
+
+#[test]
+fn variables_that_no_neighbour_maps_are_served_by_their_owner() {
+    let job = Job::new(compile_with("late_load", &["-Wl,--as-needed", "-ldl"]), Layout::Split(4, "2,2"));
+    job.env("SHMEM_OFI_BY_HOST", "1").arg(prefix().join("lib/libshmem.so")).run().passes();
 }
 
 #[test]

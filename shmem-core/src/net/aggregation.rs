@@ -102,8 +102,13 @@ impl AggregationBuffer {
         self.state.load(Relaxed) != UNARMED
     }
 
+    #[inline(always)]
+    pub fn is_streamed_by(&self, caller: ThreadName) -> bool {
+        self.state.load(Relaxed) == caller.0
+    }
+
     /// For a thread that is not the streamer, and has just published a message after `len` bytes of others and their replies.
-    #[inline]
+    #[inline(never)]
     fn is_still_armed(&self, caller: ThreadName, len: usize) -> bool {
         // Pairs with the fence in `try_disarm`: either we see the buffer unarmed, or the engine sees our message.
         fence(SeqCst);
@@ -151,7 +156,7 @@ impl Producer {
         buffer.published.store(position + added as u64 + ((message.reply_len() as u64) << 32), Release);
         // Pairs with the fence in `disarm_all`: either we see that we are not the streamer, or the engine sees this.
         asymmetric_fence::light();
-        Some(buffer.state.load(Relaxed) == caller.0 || buffer.is_still_armed(caller, len + reply_len))
+        Some(buffer.is_streamed_by(caller) || buffer.is_still_armed(caller, len + reply_len))
     }
 
     /// Runs `work` as the consumer. If that takes everything, the buffer starts again from the front, which keeps one

@@ -17,6 +17,15 @@ pub struct ThreadName(pub u64);
 impl ThreadName {
     #[inline(always)]
     pub fn current() -> Self {
+        // The ELF ABI keeps the thread pointer at its own address. A call would make its callers save their registers.
+        #[cfg(all(target_arch = "x86_64", not(feature = "portable")))]
+        // SAFETY: every thread has that word.
+        unsafe {
+            let pointer;
+            std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, preserves_flags, pure, readonly));
+            Self(pointer)
+        }
+        #[cfg(not(all(target_arch = "x86_64", not(feature = "portable"))))]
         // SAFETY: it takes nothing, and always succeeds.
         Self(unsafe { libc::pthread_self() } as _)
     }
@@ -57,7 +66,7 @@ pub struct ProducerLock<T> {
     value: UnsafeCell<T>,
 }
 
-// SAFETY: `with_as` is the only way to the value, and it admits one thread at a time.
+// SAFETY: `with_as` and `try_as_favoured` are the only ways to the value, and they admit one thread at a time.
 unsafe impl<T: Send> Sync for ProducerLock<T> {}
 
 impl<T> ProducerLock<T> {
@@ -84,6 +93,20 @@ impl<T> ProducerLock<T> {
         let result = work(unsafe { &mut *self.value.get() }, thread);
         // Release pairs with the next holder's acquire in `spin`.
         held.store(false, Release);
+        result
+    }
+
+    /// As `with_as`, but returns false in place of taking the spin lock.
+    #[inline(always)]
+    pub fn try_as_favoured(&self, work: impl FnOnce(&mut T, ThreadName) -> bool) -> bool {
+        let thread = ThreadName::current();
+        if self.is_shared && !self.enter_as_favoured(thread) {
+            return false;
+        }
+        // SAFETY: the bias or the promise keeps out all others.
+        let result = work(unsafe { &mut *self.value.get() }, thread);
+        // Release is as in `with_as`.
+        self.is_inside.store(false, Release);
         result
     }
 

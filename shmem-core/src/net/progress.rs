@@ -44,6 +44,8 @@ pub struct Progress {
     pollers: AtomicUsize,
     /// How many polls of the program's threads have found something.
     busy_polls: AtomicU64,
+    /// How often a thread that streams has polled, which it does before each full batch.
+    polls_between_batches: AtomicU64,
     /// Polls since the alarm was last looked at, with more weight for busy ones.
     polls_since_look: AtomicU64,
     /// Whether an aggregation buffer may be armed.
@@ -63,6 +65,7 @@ impl Progress {
             senders: 0.into(),
             pollers: 0.into(),
             busy_polls: 0.into(),
+            polls_between_batches: 0.into(),
             polls_since_look: 0.into(),
             has_armed: false.into(),
             listens: false.into(),
@@ -181,6 +184,12 @@ impl Net {
         }
     }
 
+    /// Call this under the engine's lock.
+    pub(super) fn note_poll_between_batches(&self) {
+        let polls = &self.progress.polls_between_batches;
+        polls.store(polls.load(Relaxed) + 1, Relaxed);
+    }
+
     /// Whether several threads are polling, and so may be waiting for each other's core.
     pub fn has_rival_pollers(&self) -> bool {
         self.progress.pollers.load(Relaxed) > 1
@@ -215,6 +224,7 @@ impl Net {
             watched: now,
             active: now,
             busy_polls: 0,
+            polls_between_batches: 0,
             idle_polls: 0,
             stand_by: MIN_STAND_BY,
         };
@@ -264,8 +274,9 @@ struct Thread<'a> {
     flushed: Instant,
     watched: Instant,
     active: Instant,
-    /// `Progress::busy_polls` at the last decision.
+    /// These counts of `Progress` at the last decision.
     busy_polls: u64,
+    polls_between_batches: u64,
     /// How often in a row the provider has refused to let it sleep, and yet had nothing to show.
     idle_polls: u32,
     /// The length of the next stand-by.
@@ -283,9 +294,14 @@ impl Thread<'_> {
 
     fn decide(&mut self, woken_by_network: bool) -> State {
         let progress = &self.net.progress;
-        let is_in_library = progress.pollers.load(Relaxed) > 0 || self.net.engine.is_locked();
-        let had_traffic = replace(&mut self.busy_polls, progress.busy_polls.load(Relaxed)) != self.busy_polls;
-        self.now = Instant::now();
+        let batches = progress.polls_between_batches.load(Relaxed);
+        let batches = batches - replace(&mut self.polls_between_batches, batches);
+        let since = replace(&mut self.now, Instant::now());
+        // A thread that sends full batches this often makes progress as well as we would.
+        let streams = FLUSH_PERIOD * batches as u32 > self.now - since;
+        let is_in_library = streams || progress.pollers.load(Relaxed) > 0 || self.net.engine.is_locked();
+        let had_traffic =
+            replace(&mut self.busy_polls, progress.busy_polls.load(Relaxed)) != self.busy_polls || streams;
         if !is_in_library {
             State::Poll(Program::Computes)
         } else if !(woken_by_network || had_traffic) {

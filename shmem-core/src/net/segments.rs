@@ -45,7 +45,7 @@ impl<'a> Segments<'a> {
         }
         self.named |= 1 << (slot % 64);
         if holds(&self.own.0, offset, len) {
-            self.space.is_shared(offset + len.saturating_sub(1)).then(|| self.space.address(slot, offset))
+            self.space.shares_whole_heap().then(|| self.space.address(slot, offset))
         } else {
             neighbours_variable(self.space, slot, offset, len)
         }

@@ -59,6 +59,7 @@ impl Producers {
                 if !producer.buffer().consumer().is_empty() {
                     // A sender that streams never waits, so this is where it takes in confirmations and requests.
                     engine.poll();
+                    net.note_poll_between_batches();
                 }
                 producer.consume(|consumer, _| {
                     let may_send = consumer.is_empty() || engine.has_room(consumer.pe());
@@ -99,6 +100,23 @@ impl Stream {
                     return armed || more || self.send_or_arm(net, producers, pe);
                 }
                 self.push_slowly(net, producers, pe, message.for_call(), more)
+            },
+        )
+    }
+
+    /// As `try_push`, but only if the caller is the streamer of the buffer for `pe`, which may be any number.
+    #[inline(always)]
+    pub fn try_append(&self, net: &Net, pe: usize, message: &Outgoing) -> bool {
+        self.producers.try_as_favoured(
+            #[inline(always)]
+            |producers, caller| {
+                if let Some((producer, label)) = producers.routes.find(pe, message)
+                    && producer.buffer().is_streamed_by(caller)
+                    && let Some(armed) = producer.push(message, label, caller)
+                {
+                    return armed || self.send_or_arm(net, producers, pe);
+                }
+                false
             },
         )
     }

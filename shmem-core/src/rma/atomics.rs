@@ -7,6 +7,7 @@ use crate::data::atomic::{self, Atomic, Word};
 use crate::data::copy;
 use crate::event::{self, AtomicAccess, Event};
 use crate::memory::peer_map::Use;
+use crate::net::ActiveMessage;
 use crate::rma::remote::Return;
 use crate::runtime::Runtime;
 use crate::{Ctx, Routine, fail};
@@ -107,9 +108,7 @@ impl Ctx<'_> {
         unsafe {
             match self.find_mapped_word(dest, pe) {
                 Some(mapped) => _ = op.to_words().apply(mapped, size_of::<T>(), false),
-                None => {
-                    self.atomic_general(routine, op.to_words(), dest.cast(), size_of::<T>(), None, pe, Return::Early)
-                }
+                None => self.update_streamed(routine, op.to_words(), dest.cast(), size_of::<T>(), pe),
             }
         }
     }
@@ -149,6 +148,17 @@ impl Ctx<'_> {
             match self.find_mapped_word(dest, pe) {
                 Some(mapped) => copy::write(result, T::from_word(op.apply(mapped, width, true))),
                 None => self.atomic_general(routine, op, dest.cast(), width, into, pe, Return::Early),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn update_streamed(self, routine: Routine, op: Atomic<u64>, word: *mut u8, width: usize, pe: i32) {
+        let update = |offset| ActiveMessage::Atomic { offset, op, width, into: None };
+        // SAFETY: there is no local buffer.
+        unsafe {
+            if word.addr() & (width - 1) != 0 || !self.try_stream(word.addr(), width, pe, update) {
+                self.atomic_general(routine, op, word, width, None, pe, Return::Early)
             }
         }
     }

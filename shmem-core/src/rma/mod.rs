@@ -24,6 +24,7 @@ mod nest;
 pub(crate) mod remote;
 pub mod requests;
 pub(crate) mod route;
+mod streaming;
 mod transfer;
 pub mod wait;
 

@@ -28,6 +28,18 @@ impl Ctx<'_> {
         /// The argument order lets a C entry point jump here with its registers as they are.
         #[inline(never)]
         unsafe fn general<T: Copy>(dest: *mut T, value: T, pe: i32, ctx: Ctx, routine: Routine) {
+            // The copy has an address, so that the value needs none and can be passed on in a register.
+            let (copy, len) = (value, size_of::<T>());
+            let put = |offset| ActiveMessage::Put { offset, data: (&raw const copy).cast(), len };
+            // SAFETY: the value is readable.
+            unsafe {
+                if !ctx.try_stream(dest.addr(), len, pe, put) {
+                    located(dest, value, pe, ctx, routine)
+                }
+            }
+        }
+        #[inline(never)]
+        unsafe fn located<T: Copy>(dest: *mut T, value: T, pe: i32, ctx: Ctx, routine: Routine) {
             // SAFETY: the value is readable.
             unsafe {
                 ctx.put_located(routine, dest.cast(), (&raw const value).cast(), size_of::<T>(), pe, Return::Blocking)
@@ -96,7 +108,7 @@ impl Ctx<'_> {
         unsafe {
             match self.find_mapped(Use::Transfer, dest, len, pe) {
                 Some(mapped) => copy::bytes(mapped.cast(), source.cast(), len),
-                None => put_general(dest.cast(), source.cast(), len, pe, self, routine, when),
+                None => put_streamed(dest.cast(), source.cast(), len, pe, self, routine, when),
             }
         }
     }
@@ -108,6 +120,7 @@ impl Ctx<'_> {
         unsafe {
             match self.find_mapped(Use::Transfer, source, len, pe) {
                 Some(mapped) => copy::bytes(dest.cast(), mapped.cast(), len),
+                None if when == Return::Early => get_streamed(dest.cast(), source.cast(), len, pe, self, routine),
                 None => get_general(dest.cast(), source.cast(), len, pe, self, routine, when),
             }
         }
@@ -183,6 +196,34 @@ impl Ctx<'_> {
 /// A transfer of nothing takes any address, but is still a call of the library.
 fn nothing_to_move(routine: Routine) {
     Runtime::get(routine);
+}
+
+#[inline(never)]
+unsafe fn put_streamed(
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+    pe: i32,
+    ctx: Ctx,
+    routine: Routine,
+    when: Return,
+) {
+    // SAFETY: the caller vouches for the source, which a batch copies at once.
+    unsafe {
+        if !ctx.try_stream(dest.addr(), len, pe, |offset| ActiveMessage::Put { offset, data: source, len }) {
+            put_general(dest, source, len, pe, ctx, routine, when)
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn get_streamed(dest: *mut u8, source: *const u8, len: usize, pe: i32, ctx: Ctx, routine: Routine) {
+    // SAFETY: the caller vouches for the destination until the next quiet.
+    unsafe {
+        if !ctx.try_stream(source.addr(), len, pe, |offset| ActiveMessage::Get { offset, into: dest, len }) {
+            get_general(dest, source, len, pe, ctx, routine, Return::Early)
+        }
+    }
 }
 
 #[inline(never)]
