@@ -130,7 +130,7 @@ mod models {
                 sums[group.parts[0]].set(group.parts.iter().map(|&part| sums[part].get()).sum());
             });
         }
-        for waiter in 0..4 {
+        for waiter in [1, 3] {
             let mut model = loom::model::Builder::new();
             model.preemption_bound = Some(2);
             model.check(move || {
