@@ -1,4 +1,4 @@
-//! The calls that post atomics, each on one integer of 4 or 8 bytes.
+//! The calls that post atomics, each on one number of 4 or 8 bytes.
 
 use std::ffi::{c_int, c_void};
 
@@ -14,8 +14,11 @@ pub fn calls() -> *mut fi_ops_atomic {
         writevalid = is_valid, readwritevalid = is_valid, compwritevalid = is_valid)
 }
 
-fn width(datatype: fi_datatype) -> Option<usize> {
+/// Floating-point numbers can only be read and swapped.
+fn width(datatype: fi_datatype, op: fi_op) -> Option<usize> {
     match datatype {
+        FI_FLOAT if matches!(op, FI_ATOMIC_READ | FI_ATOMIC_WRITE) => Some(4),
+        FI_DOUBLE if matches!(op, FI_ATOMIC_READ | FI_ATOMIC_WRITE) => Some(8),
         FI_INT32 | FI_UINT32 => Some(4),
         FI_INT64 | FI_UINT64 => Some(8),
         _ => None,
@@ -31,7 +34,7 @@ fn atomic(
 ) -> Operation {
     require!(count == 1, "an atomic on {count} words exceeds the limit of 1");
     require!((op == FI_CSWAP) == (sources.len() == 2), "FI_CSWAP needs fi_compare_atomic, which takes nothing else");
-    let width = width(datatype).unwrap_or_else(|| crate::broken(format_args!("an atomic on the type {datatype}")));
+    let width = width(datatype, op).unwrap_or_else(|| crate::broken(format_args!("an atomic on the type {datatype}")));
     let word = |(start, descriptor): Word| buffer(start, width, descriptor);
     Operation {
         work: Work::Atomic { target: Target { key, address }, op, width },
@@ -62,20 +65,20 @@ posts! {
         Flags::Default;
 }
 
-unsafe extern "C" fn is_valid(_: *mut fid_ep, datatype: fi_datatype, _: fi_op, count: *mut usize) -> c_int {
+unsafe extern "C" fn is_valid(_: *mut fid_ep, datatype: fi_datatype, op: fi_op, count: *mut usize) -> c_int {
     // SAFETY: libfabric's contract.
     unsafe { *count = 1 };
-    width(datatype).map_or(-libc::EOPNOTSUPP, |_| 0)
+    width(datatype, op).map_or(-libc::EOPNOTSUPP, |_| 0)
 }
 
 pub unsafe extern "C" fn query(
     _: *mut fid_domain,
     datatype: fi_datatype,
-    _: fi_op,
+    op: fi_op,
     attributes: *mut fi_atomic_attr,
     _flags: u64,
 ) -> c_int {
-    let Some(size) = width(datatype) else { return -libc::EOPNOTSUPP };
+    let Some(size) = width(datatype, op) else { return -libc::EOPNOTSUPP };
     // SAFETY: libfabric's contract.
     unsafe { *attributes = fi_atomic_attr { count: 1, size } };
     0

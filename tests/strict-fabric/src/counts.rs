@@ -94,6 +94,10 @@ impl Counts {
         self.is_counting
     }
 
+    pub fn is_in_lockstep(&self) -> bool {
+        self.lockstep.is_some()
+    }
+
     pub fn observe(&mut self, stamp: Stamp) {
         self.clock = self.clock.max(stamp);
     }
@@ -107,7 +111,7 @@ impl Counts {
     }
 
     pub fn holds(&self, round: u64) -> bool {
-        self.lockstep.is_some() && round == self.round
+        self.is_in_lockstep() && round == self.round
     }
 
     /// Another thread's poll shows a wait only while the counting thread sleeps.

@@ -191,7 +191,7 @@ unsafe extern "C" fn open_cq(
     let (mut call, fi_cq_attr { size, format, .. }) = unsafe { (enter(domain), *attributes) };
     require!(size <= 1 << 20, "a completion queue of {size} entries");
     let entry_size = match format {
-        FI_CQ_FORMAT_CONTEXT => size_of::<usize>(),
+        FI_CQ_FORMAT_UNSPEC | FI_CQ_FORMAT_CONTEXT => size_of::<usize>(),
         FI_CQ_FORMAT_MSG => size_of::<fi_cq_msg_entry>(),
         FI_CQ_FORMAT_DATA => size_of::<DataEntry>(),
         _ => return -FI_ENOSYS,

@@ -95,6 +95,8 @@ pub struct Personality {
     pub reads_need_flag: bool,
     /// Whether it opens an `shm` endpoint too, given `FI_LOCAL_COMM`.
     pub opens_shm: bool,
+    /// Whether an endpoint that is open at exit leaves files in /dev/shm.
+    pub must_close: bool,
     /// One post in this many is refused.
     pub refusal_odds: u8,
 }
@@ -138,6 +140,7 @@ const STRICT: Personality = Personality {
     defers_more: true,
     reads_need_flag: true,
     opens_shm: false,
+    must_close: false,
     refusal_odds: 8,
 };
 
@@ -273,6 +276,8 @@ const OPX: Personality = Personality {
     moves_alone: false,
     // fi_opx_cq.c, `fi_opx_control_cq`.
     descriptor: Descriptor::Absent,
+    // `fi_opx_close_ep` removes the files of its transport within a host.
+    must_close: true,
     ..REAL
 };
 

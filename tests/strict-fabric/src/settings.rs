@@ -24,8 +24,10 @@ pub struct Settings {
     pub no_pins: bool,
     /// `NO_IMPLICIT_PINS`: a post fails if the provider must register its buffer.
     pub no_implicit_pins: bool,
-    /// `LOSE_READS`: no read ever completes.
+    /// `LOSE_READS`: no read ever completes. Each gives an error that names no operation.
     pub loses_reads: bool,
+    /// `DAMAGE_READS`: a long read has a wrong last byte.
+    pub damages_reads: bool,
     /// `COUNTS`: each process prints its counts when it exits.
     pub prints_counts: bool,
 }
@@ -47,6 +49,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         no_pins: text("NO_PINS").is_some(),
         no_implicit_pins: text("NO_IMPLICIT_PINS").is_some(),
         loses_reads: text("LOSE_READS").is_some(),
+        damages_reads: text("DAMAGE_READS").is_some(),
         prints_counts: text("COUNTS").is_some(),
     }
 });

@@ -13,8 +13,12 @@ use serde::{Deserialize, Serialize};
 use crate::abi::*;
 use crate::memory::{Memory, Region, SLOTS};
 use crate::operation::Target;
+use crate::settings::SETTINGS;
 use crate::wire::Name;
 use crate::world::LATENESS;
+
+/// Shorter reads are never damaged, as the library may make them for itself.
+const LONG_READ: usize = 4096;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Action {
@@ -86,7 +90,13 @@ impl Access {
             memory.read_exact_at(&mut bytes, start).map(|()| bytes)
         };
         match self.action {
-            Action::Read => load(),
+            Action::Read => {
+                let mut bytes = load()?;
+                if SETTINGS.damages_reads && self.len >= LONG_READ {
+                    bytes[self.len - 1] ^= 1;
+                }
+                Ok(bytes)
+            }
             Action::Write => store_out_of_order(memory, start, &self.data, random).map(|()| Vec::new()),
             Action::Atomic(op) => {
                 require!(start.is_multiple_of(self.len as u64), "an atomic on the unaligned address {start:#x}");

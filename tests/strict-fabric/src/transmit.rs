@@ -14,7 +14,7 @@ use crate::target::{Access, Action};
 use crate::wire::{Frame, Name};
 use crate::world::Shared;
 
-/// An operation can overtake fewer than this many at a time.
+/// An operation can overtake fewer than this many at a time, except in lockstep.
 const WINDOW: usize = 16;
 
 /// Why operations are being moved.
@@ -24,7 +24,7 @@ pub enum Pace {
     Polled,
     /// Time has passed, and all move that need no poll.
     Unattended,
-    /// The endpoint or the process ends, and only those move that the user has finished with.
+    /// The endpoint or the process ends, and only sends move, and what the user has finished with.
     Closing,
 }
 
@@ -183,18 +183,22 @@ impl Endpoint {
             let suits_pace = match pace {
                 Pace::Polled => true,
                 Pace::Unattended => own.moves_alone || transmit.is_forgotten(),
-                Pace::Closing => transmit.is_forgotten(),
+                Pace::Closing => transmit.is_forgotten() || matches!(transmit.work, Work::Send),
             };
+            // In lockstep, a write that is complete lands only when a later operation must follow it.
+            let is_pushed =
+                || link.waiting.range(place + 1..).any(|later| later.rank.follows(transmit.rank, self.order));
             suits_pace
+                && (transmit.operation.is_some() || !shared.counts.is_in_lockstep() || is_pushed())
                 && transmit.number <= self.doorbell
                 && !shared.counts.holds(transmit.round)
                 && !(is_blocked && transmit.work.by() == By::Processor)
                 && !(link.is_connecting() && transmit.rank.kind & FI_RMA != 0)
                 && !link.waiting.range(..place).any(|earlier| transmit.rank.follows(earlier.rank, self.order))
         };
-        let window = link.waiting.len().min(WINDOW);
+        let window = link.waiting.len().min(if shared.counts.is_in_lockstep() { usize::MAX } else { WINDOW });
         let first = shared.random.usize(..window.max(1));
-        (first..window).chain(0..first.min(window)).find(|&place| may_go(place))
+        (first..window).chain(0..first).find(|&place| may_go(place))
     }
 
     /// Only now are an operation's sources read, unless it was injected.
@@ -208,7 +212,8 @@ impl Endpoint {
             transmit.data.get_or_insert_with(|| operation.load_sources());
         }
         let answered = transmit.stamp.after(2);
-        if transmit.may_land_late && transmit.operation.is_some() && pace == Pace::Polled && shared.random.bool() {
+        let is_late = shared.counts.is_in_lockstep() || (pace == Pace::Polled && shared.random.bool());
+        if transmit.may_land_late && transmit.operation.is_some() && is_late {
             self.finish(shared, &mut transmit, Some(&[]), answered);
             return self.link(peer).waiting.insert(place, transmit);
         }
@@ -224,7 +229,7 @@ impl Endpoint {
                 return self.finish(shared, &mut transmit, wire.map(|_| &[][..]), answered);
             }
             Work::Write(target) => (Action::Write, target, transmit.rank.len),
-            Work::Read(_) if SETTINGS.loses_reads => return,
+            Work::Read(_) if SETTINGS.loses_reads => return self.report_stray_error(shared),
             Work::Read(target) => (Action::Read, target, transmit.rank.len),
             Work::Atomic { target, op, width } => (Action::Atomic(op), target, width),
         };
@@ -237,6 +242,14 @@ impl Endpoint {
             self.link(peer).asked.push(transmit);
         } else {
             self.finish(shared, &mut transmit, None, answered);
+        }
+    }
+
+    /// prov/rxm/src/rxm_cq.c reports a failure of its whole queue in this way, and names no operation.
+    fn report_stray_error(&self, shared: &mut Shared) {
+        let entry = DataEntry { context: 0, flags: 0, len: 0, buffer: 0, data: 0 };
+        if let Some(queue) = self.transmit_queue {
+            shared.queue(queue).push(Completion { entry, error: libc::EIO, stamp: Stamp::default(), ends: None });
         }
     }
 

@@ -94,6 +94,9 @@ pub extern "C" fn at_exit() {
     let Some(mut world) = WORLD.get().and_then(|world| world.try_lock_for(1000 * LATENESS)) else { return };
     if world.process == std::process::id() {
         world.transmit(Pace::Closing);
+        if SETTINGS.personality.must_close && world.endpoints.iter().any(Option::is_some) {
+            eprintln!("strict-fabric: an endpoint is open at exit, and leaves files in /dev/shm");
+        }
         if SETTINGS.prints_counts {
             let line = format!("strict-fabric counts: {}\n", world.shared.counts);
             eprint!("{line}");

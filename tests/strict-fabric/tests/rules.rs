@@ -3,7 +3,7 @@
 #![expect(unsafe_code)]
 
 use std::os::unix::process::ExitStatusExt;
-use std::process::Command;
+use std::process::{Command, Output};
 use std::ptr::null_mut;
 use std::time::{Duration, Instant};
 
@@ -76,7 +76,13 @@ impl Rig {
 
     /// Gives the number of refusals.
     fn insist(&mut self, post: impl Fn(&mut Endpoint, Address) -> Result<bool, Error>) -> usize {
-        (0..100).position(|_| post(&mut self.endpoint, self.me).unwrap()).unwrap()
+        let mut refusals = 0;
+        until(|| {
+            let is_posted = post(&mut self.endpoint, self.me).unwrap();
+            refusals += usize::from(!is_posted);
+            is_posted
+        });
+        refusals
     }
 
     fn send(&mut self, buffer: Local, context: *mut OpContext) -> usize {
@@ -182,6 +188,51 @@ fn a_write_may_land_after_its_completion_and_end_first() {
     });
 }
 
+/// A process has one personality, so a test of several runs itself again for each. Gives that process's outcome.
+fn again(test: &str, variable: &str, value: &str) -> Output {
+    Command::new(std::env::current_exe().unwrap()).args([test, "--nocapture"]).env(variable, value).output().unwrap()
+}
+
+#[test]
+fn writes_overtake_each_other_only_where_the_provider_lets_them() {
+    if std::env::var_os("STRICT_FABRIC_NAME").is_some() {
+        let (mut rig, mut overtaken) = (Rig::new(false), false);
+        rig.set_word(56, 7);
+        for _ in 0..40 {
+            rig.write(rig.local(0, 8), rig.remote(HALF), true);
+            rig.write(rig.local(56, 8), rig.remote(HALF), true);
+            rig.finish(2);
+            rig.read(rig.local(64, 8), rig.remote(HALF));
+            rig.finish(1);
+            overtaken |= rig.word(64) != 7;
+        }
+        return println!("overtaken: {overtaken}");
+    }
+    for (name, overtaken) in [("verbs", false), ("psm3", false), ("efa", true), ("opx", true), ("strict", true)] {
+        let output = again("writes_overtake_each_other", "STRICT_FABRIC_NAME", name);
+        assert!(
+            String::from_utf8_lossy(&output.stdout).contains(&format!("overtaken: {overtaken}")),
+            "{name}: {output:?}"
+        );
+    }
+}
+
+#[test]
+fn cxi_runs_out_of_list_entries() {
+    if std::env::var_os("STRICT_FABRIC_NAME").is_some() {
+        forbid_core_files();
+        let mut rig = Rig::new(false);
+        return (0..129).for_each(|index| rig.receive(rig.local(8 * index, 8)));
+    }
+    let output = again("cxi_runs_out_of_list_entries", "STRICT_FABRIC_NAME", "cxi");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("exceed this PE's 128 list entries"), "{output:?}");
+}
+
+fn forbid_core_files() {
+    // SAFETY: it changes only a limit.
+    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
+}
+
 /// What the double should say, and what provokes it.
 type Offence = (&'static str, fn(&mut Rig));
 
@@ -271,15 +322,11 @@ const OFFENCES: &[Offence] = &[
 #[test]
 fn each_broken_rule_aborts() {
     if let Ok(index) = std::env::var("OFFENCE") {
-        // SAFETY: it only forbids a core file.
-        unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
+        forbid_core_files();
         return OFFENCES[index.parse::<usize>().unwrap()].1(&mut Rig::new(false));
     }
     for (index, (expected, _)) in OFFENCES.iter().enumerate() {
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        let output =
-            command.args(["each_broken_rule_aborts", "--nocapture"]).env("OFFENCE", index.to_string()).output();
-        let output = output.unwrap();
+        let output = again("each_broken_rule_aborts", "OFFENCE", &index.to_string());
         let stderr = String::from_utf8_lossy(&output.stderr);
         assert!(stderr.starts_with("strict-fabric: ") && stderr.contains(expected), "wanted {expected:?}: {stderr}");
         assert_eq!(output.status.signal(), Some(libc::SIGABRT));
