@@ -74,6 +74,7 @@ matrix! {
     tcp_atomics: Fabric::System("tcp"), ATOMICS;
     sockets: Fabric::System("sockets"), DEFAULT;
     sockets_direct_atomics: Fabric::System("sockets"), DIRECT_ATOMICS;
+    udp: Fabric::System("udp;ofi_rxd"), DEFAULT;
     version_2_tcp: Fabric::Version2("tcp"), DEFAULT;
     version_2_tcp_direct: Fabric::Version2("tcp"), DIRECT;
     version_2_tcp_atomics: Fabric::Version2("tcp"), ATOMICS;
@@ -90,13 +91,6 @@ fn provider_atomics_of_every_type() {
     }
 }
 
-/// A protocol of its own. `threads` is left out, as hundreds of writes and reads at once stall this provider.
-#[test]
-fn udp() {
-    let cases = ["transfers", "ordering", "no_update_is_lost", "locks_exclude", "progress", "collectives_of_all_sizes"];
-    passes(Fabric::System("udp;ofi_rxd"), DEFAULT, Job::new(suite(), LAYOUT).args(cases).scale(1 << 18, 5));
-}
-
 fn strict_job(cases: &[&str]) -> Job {
     Job::new(suite(), LAYOUT).args(cases).scale(1 << 18, 5).env("SHMEM_OFI_LIBRARY", strict_fabric())
 }
@@ -109,6 +103,7 @@ macro_rules! personalities {
             let cases = ["transfers", "ordering", "no_update_is_lost", "progress", "threads", "collectives_of_all_sizes"];
             let outcome = strict_job(&cases).env("STRICT_FABRIC_NAME", $name).env("SHMEM_DEBUG", "1").run();
             assert!(outcome.exits_with(0).stderr.contains(concat!("direct=", $is_direct)), "{outcome}");
+            assert!(!outcome.stderr.contains("strict-fabric:"), "{outcome}");
         }
     )*};
 }
@@ -125,7 +120,7 @@ personalities! {
 #[test]
 fn a_read_that_never_completes_ends_the_job_while_its_target_talks() {
     let job = strict_job(&["all_sizes"]).env("STRICT_FABRIC_LOSE_READS", "1").env("SHMEM_NETWORK_TIMEOUT", "1");
-    job.run().fails().complains(&["is down", "SHMEM_NETWORK_TIMEOUT"]);
+    job.run().fails().complains(&["is down", "SHMEM_NETWORK_TIMEOUT", "libfabric last said", "Input/output error"]);
 }
 
 #[test]
@@ -140,11 +135,7 @@ fn memory_that_cannot_be_pinned_is_copied_with_one_line_for_each_host() {
 fn a_neighbours_memory_is_never_registered() {
     for (case, is_copied) in [("a_neighbours_memory_as_local_memory", true), ("all_sizes", false)] {
         let outcome = strict_job(&[case]).env("SHMEM_DEBUG", "1").run();
-        assert_eq!(
-            outcome.exits_with(0).stderr.contains("cannot be registered goes in batches"),
-            is_copied,
-            "{outcome}"
-        );
+        assert_eq!(outcome.exits_with(0).stderr.contains("a neighbour's memory is copied"), is_copied, "{outcome}");
     }
 }
 
