@@ -1,0 +1,180 @@
+//! What programs cost on each provider whose adapter carries out RMA, as the strict double counts it.
+//!
+//! Where the budget says that the target's CPU is not needed, the target is stopped.
+
+use std::collections::{BTreeSet, HashMap};
+use std::process::Command;
+
+use ferrite_tests::{Job, Layout, Outcome, compile_with, have, tool};
+
+type Sample = HashMap<String, usize>;
+
+struct Samples {
+    all: Vec<Sample>,
+    outcome: Outcome,
+}
+
+fn program() -> std::path::PathBuf {
+    compile_with("budget", &["-O1", "-ldl"])
+}
+
+fn job(provider: &str, layout: Layout, case: &str) -> Job {
+    on(provider, Job::new(program(), layout).arg(case))
+}
+
+fn on(provider: &str, job: Job) -> Job {
+    // Cargo builds it beside this test, as a dependency.
+    let double = std::env::current_exe().unwrap().with_file_name("libstrict_fabric.so");
+    job.env("SHMEM_OFI_LIBRARY", double).env("STRICT_FABRIC_NAME", provider)
+}
+
+impl Samples {
+    /// Runs the job. Every result must be right, and none may have waited for a stopped PE.
+    #[track_caller]
+    fn of(job: Job) -> Samples {
+        let outcome = job.run();
+        let count = |word: &str| word.split_once('=').map(|(name, count)| (name.into(), count.parse().unwrap()));
+        let lines = outcome.passes().stdout.lines().filter(|line| line.starts_with("sample "));
+        let all: Vec<Sample> = lines.map(|line| line.split(' ').filter_map(count).collect()).collect();
+        assert!(!all.is_empty() && all.iter().all(|sample| sample["right"] == 1), "a wrong result: {outcome}");
+        assert!(all.iter().all(|sample| sample["resumed"] == 0), "it waited for a stopped PE: {outcome}");
+        Samples { all, outcome }
+    }
+
+    /// For each length, most samples must be within the limit. A heartbeat or a timer may add to the others.
+    #[track_caller]
+    fn at_most(&self, name: &str, limit: usize) -> &Self {
+        for samples in self.all.chunk_by(|a, b| a["length"] == b["length"]) {
+            let (within, length) =
+                (samples.iter().filter(|sample| sample[name] <= limit).count(), samples[0]["length"]);
+            assert!(2 * within > samples.len(), "{name} exceeds {limit} for {length} bytes: {}", self.outcome);
+        }
+        self
+    }
+}
+
+/// The adapters that carried at least `least` bytes in these samples together.
+fn adapters<'a>(samples: impl Iterator<Item = &'a Sample> + Clone, least: usize) -> BTreeSet<usize> {
+    let bytes = |adapter| samples.clone().map(|sample| sample[&format!("bytes_{adapter}")]).sum::<usize>();
+    (0..4).filter(|&adapter| bytes(adapter) >= least).collect()
+}
+
+fn put_and_quiet(provider: &str) {
+    Samples::of(job(provider, Layout::PAIR, "put_and_quiet")).at_most("round_trips", 1).at_most("target_cpu", 0);
+}
+
+fn get(provider: &str) {
+    Samples::of(job(provider, Layout::PAIR, "get")).at_most("round_trips", 1).at_most("target_cpu", 0);
+}
+
+fn fenced_puts(provider: &str) {
+    let round_trips = if provider == "efa" { 2 } else { 1 };
+    Samples::of(job(provider, Layout::PAIR, "fenced_puts"))
+        .at_most("round_trips", round_trips)
+        .at_most("target_cpu", 0);
+}
+
+fn put_to_each(provider: &str) {
+    let samples = Samples::of(job(provider, Layout::Split(7, "1,2,1,3"), "put_to_each"));
+    samples.at_most("round_trips", 1).at_most("target_cpu", 0);
+}
+
+fn halo(provider: &str) {
+    Samples::of(job(provider, Layout::PAIR, "halo")).at_most("round_trips", 1);
+}
+
+fn small_puts(provider: &str) {
+    Samples::of(job(provider, Layout::PAIR, "small_puts")).at_most("posts", 5);
+}
+
+/// cxi makes no connections, but keys that were fetched one after another would take a round trip each.
+fn first_puts(provider: &str) {
+    let hosts = ["1"; 17].join(",");
+    let samples =
+        Samples::of(job(provider, Layout::Split(17, &hosts), "first_puts").env("STRICT_FABRIC_CONNECT_MS", "5"));
+    if provider == "cxi" {
+        samples.at_most("round_trips", 3);
+    } else {
+        let (made, at_once) = (samples.all[0]["connections"], samples.all[0]["connections_at_once"]);
+        assert!(made >= 6 && at_once == made, "{}", samples.outcome);
+    }
+}
+
+fn random_gets(provider: &str) {
+    Samples::of(job(provider, Layout::PAIR, "random_gets")).at_most("target_cpu", 0);
+}
+
+fn private_buffer(provider: &str) {
+    let samples = Samples::of(job(provider, Layout::PAIR, "private_buffer"));
+    assert!(samples.at_most("target_cpu", 0).all.iter().all(|one| one["registrations"] == 0), "{}", samples.outcome);
+}
+
+fn long_transfers_use_several_adapters(provider: &str) {
+    for case in ["long_put", "long_get", "long_broadcast"] {
+        let samples = Samples::of(job(provider, Layout::PAIR, case).env("STRICT_FABRIC_ADAPTERS", "4"));
+        assert!(adapters(samples.all.iter(), samples.all[0]["length"] / 4).len() > 1, "{}", samples.outcome);
+    }
+}
+
+fn private_contexts_have_their_own_endpoints(provider: &str) {
+    let samples = Samples::of(job(provider, Layout::PAIR, "private_contexts"));
+    assert!(samples.all.iter().any(|sample| sample["endpoints"] >= 3), "{}", samples.outcome);
+}
+
+macro_rules! for_each_provider {
+    ($($row:ident)*) => {$(
+        mod $row {
+            #[test]
+            fn verbs() {
+                super::$row("verbs");
+            }
+
+            #[test]
+            fn cxi() {
+                super::$row("cxi");
+            }
+
+            #[test]
+            fn efa() {
+                super::$row("efa");
+            }
+        }
+    )*};
+}
+
+for_each_provider! {
+    put_and_quiet
+    get
+    fenced_puts
+    put_to_each
+    halo
+    small_puts
+    first_puts
+    random_gets
+    private_buffer
+    long_transfers_use_several_adapters
+    private_contexts_have_their_own_endpoints
+}
+
+/// In a mount namespace of its own, the job sees a sysfs in which only one adapter is near its cores.
+#[test]
+fn each_pe_takes_the_nearest_adapter() {
+    if !have(&["root", "unshare"]) {
+        return;
+    }
+    let script = r#"
+        mount -t tmpfs none /sys/bus/pci/devices
+        mount -t tmpfs none /sys/devices/system/node
+        (cd /sys/bus/pci/devices
+        for adapter in 0 1 2 3; do mkdir fab0:1$adapter:00.0; echo $((adapter == 2)) >fab0:1$adapter:00.0/numa_node; done
+        cd /sys/devices/system/node
+        mkdir node0 node1; echo 10 20 >node0/distance; echo 20 10 >node1/distance
+        for cpu in ../cpu/cpu[0-9]*; do mkdir "node1/${cpu##*/}"; done)
+        exec "$@""#;
+    let mut command = Command::new("unshare");
+    command.args(["--mount", "sh", "-ec", script, "sh"]);
+    command.arg(tool("oshrun")).args(["-n", "4"]).arg(program()).arg("short_puts");
+    let job = Job::command(command).env("SHMEM_SPLIT_HOSTS", "2,2").env("STRICT_FABRIC_ADAPTERS", "4");
+    let samples = Samples::of(on("cxi", job));
+    assert_eq!(adapters(samples.all.iter(), 1), BTreeSet::from([2]), "{}", samples.outcome);
+}
