@@ -45,7 +45,7 @@ all:
 # The second make starts after cargo, and so sees whether the archive has changed.
 stage:
 	$(CARGO_FLAGS) cargo build --profile $(PROFILE) --target-dir target --features '$(FEATURES)' \
-	    -p ferrite -p oshrun -p ferrite-packaging
+	    -p ferrite -p oshrun -p oshcheck -p ferrite-packaging
 	@$(MAKE) --no-print-directory derived
 	@MPICC='$(MPICC)' AR='$(AR)' LDFLAGS='$(GLIBC_LIBS) $(GLIBC_FLAGS) $(LDFLAGS)' scripts/build-armci $(BUILD) $(SONAME)
 	@$(call install-tree,$(STAGE))

@@ -21,7 +21,7 @@ type File = (String, Vec<u8>);
 fn main() -> Result<()> {
     let share = PathBuf::from(std::env::args_os().nth(1).context("usage: ferrite-packaging FOLDER")?);
     let wrappers = [Language::C, Language::Cxx, Language::Fortran, Language::Coarrays].map(Language::command);
-    let commands = [&[oshrun()], &wrappers[..], &[InfoOptions::command()]].concat();
+    let commands = [&[oshrun()], &wrappers[..], &[InfoOptions::command(), oshcheck::Options::command()]].concat();
     let mut files = manual::pages(&commands)?;
     files.extend(commands.iter().flat_map(completions::scripts));
     files.extend(routines::pages());

@@ -14,7 +14,7 @@ const OPENING: &str = "Ferrite's libraries and commands hold the code named belo
                        (MIT OR Apache-2.0).\n";
 
 pub fn of_what_is_linked() -> Result<File> {
-    let tree = cargo("tree --locked -p ferrite -p oshrun --edges normal,no-proc-macro --prefix none")?;
+    let tree = cargo("tree --locked -p ferrite -p oshrun -p oshcheck --edges normal,no-proc-macro --prefix none")?;
     // Our own crates' lines go on with a path, and so match nothing below.
     let linked: BTreeSet<&str> = tree.lines().collect();
     let metadata: Value =

@@ -22,6 +22,7 @@ fn manual_pages_name_every_option_and_setting() {
     for (command, flag, start, name) in [
         ("oshrun", "--help", "--", "oshrun"),
         ("oshinfo", "--help", "--", "oshinfo"),
+        ("oshcheck", "--help", "--", "oshcheck"),
         ("oshinfo", "", "SHMEM_", "ferrite"),
     ] {
         let help = user.shell(r#""$1" $2"#).arg(tool(command)).arg(flag).run();

@@ -6,7 +6,7 @@ use ferrite_tests::{have, prefix, repository};
 
 use crate::support::User;
 
-const BINARIES: [&str; 5] = ["lib/libshmem.so", "bin/oshrun", "bin/oshcc", "bin/oshc++", "bin/oshinfo"];
+const BINARIES: [&str; 6] = ["lib/libshmem.so", "bin/oshrun", "bin/oshcc", "bin/oshc++", "bin/oshinfo", "bin/oshcheck"];
 
 /// The files of glibc 2.28, if set-up could install them.
 pub fn oldest_sysroot() -> Option<PathBuf> {
