@@ -57,7 +57,7 @@ pub fn report(answers: &[Answer]) -> Vec<String> {
         answers.iter().enumerate().flat_map(|(pe, answer)| answer.iter().flatten().map(move |one| (pe, one))).collect();
     let (mut sites, waits) = (Sites::default(), Waits::new(&activities));
 
-    let mut calls = BTreeMap::<String, BTreeMap<String, Vec<usize>>>::new();
+    let mut calls = BTreeMap::<Call, BTreeMap<String, Vec<usize>>>::new();
     for &(pe, activity) in &activities {
         let site = sites.caller(&activity.stack).map_or(String::new(), |site| format!(" at {site}"));
         let call = match (&activity.routine, &activity.state) {
@@ -66,11 +66,12 @@ pub fn report(answers: &[Answer]) -> Vec<String> {
             (None, State::InSystemCall) => format!("outside the library, blocked in a system call{site}"),
             (None, _) => format!("waiting in the library{site}"),
         };
+        let call = (call, sites.outer_callers(&activity.stack));
         calls.entry(call).or_default().entry(waits.detail(&activity.state)).or_default().push(pe);
     }
     for (pe, answer) in answers.iter().enumerate() {
         if let Err(reason) = answer {
-            calls.entry(reason.clone()).or_default().entry(String::new()).or_default().push(pe);
+            calls.entry((reason.clone(), String::new())).or_default().entry(String::new()).or_default().push(pe);
         }
     }
 
@@ -79,6 +80,8 @@ pub fn report(answers: &[Answer]) -> Vec<String> {
     groups.into_iter().flat_map(|(call, variants)| lines(&call, variants)).collect()
 }
 
+/// A routine at its site, and the callers of that.
+type Call = (String, String);
 type Variant = (String, Vec<usize>);
 
 fn by_first_pe(variants: BTreeMap<String, Vec<usize>>) -> Vec<Variant> {
@@ -87,14 +90,14 @@ fn by_first_pe(variants: BTreeMap<String, Vec<usize>>) -> Vec<Variant> {
     variants
 }
 
-fn lines(call: &str, mut variants: Vec<Variant>) -> Vec<String> {
+fn lines((call, callers): &Call, mut variants: Vec<Variant>) -> Vec<String> {
     if variants.len() > MAX_VARIANTS {
         let rest = variants.drain(MAX_VARIANTS - 1..).flat_map(|(_, pes)| pes).collect();
         variants.push(("likewise, with other operands".into(), rest));
     }
     let line = |(detail, pes): Variant| {
         let colon = if detail.is_empty() { "" } else { ": " };
-        printable(&format!("  {}: {call}{colon}{detail}", PeSet::from_iter(pes)))
+        printable(&format!("  {}: {call}{colon}{detail}{callers}", PeSet::from_iter(pes)))
     };
     variants.into_iter().map(line).collect()
 }

@@ -1,6 +1,7 @@
 //! From addresses in a program to its source lines.
 
 use std::collections::HashMap;
+use std::mem::replace;
 use std::path::Path;
 
 use addr2line::Loader;
@@ -11,7 +12,9 @@ use crate::printable;
 /// Code that is not the user's, by the starts of function names and by parts of source paths.
 const OTHERS_FUNCTIONS: [&str; 8] =
     ["shmem_core::", "shmem_tools::", "shmem_sys::", "shmem::", "pshmem", "core::", "std::", "_Unwind"];
-const OTHERS_SOURCES: [&str; 7] = [
+const OTHERS_SOURCES: [&str; 9] = [
+    "/shmem.h:",
+    "/shmemx.h:",
     "shmem-core/src/",
     "shmem-tools/src/",
     "shmem-sys/src/",
@@ -20,6 +23,9 @@ const OTHERS_SOURCES: [&str; 7] = [
     "/rustc/",
     "/.cargo/registry/",
 ];
+
+/// More would not fit on a screen.
+const MAX_CALLERS: usize = 8;
 
 /// An address in a form that is the same in every process.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -56,13 +62,31 @@ impl Sites {
 
     /// The innermost place on a stack that is the user's own, such as `solve.c:12 (main)`.
     pub fn caller(&mut self, stack: &[Frame]) -> Option<String> {
-        stack.iter().filter(|frame| !frame.is_in_system()).find_map(|frame| {
-            let address = || format!("{}+{:#x}", file_name(&frame.object), frame.offset);
-            let Some(loader) = self.loader(&frame.object) else { return Some(printable(&address())) };
-            let Place { function, line } = places(loader, frame.offset as u64).into_iter().find(Place::is_users)?;
-            let line = line.map_or_else(address, |line| file_name(&line).to_owned());
-            Some(printable(&function.map_or(line.clone(), |function| format!("{line} ({function})"))))
-        })
+        stack.iter().find_map(|frame| self.users_places(frame).into_iter().next()).map(|(name, _)| name)
+    }
+
+    /// What leads to the `caller`, inlined functions too, such as `, called from main.c:7 (main)`. Real programs reach the
+    /// library through wrappers. It ends where the lines do, which is at the start-up code at the latest.
+    pub fn outer_callers(&mut self, stack: &[Frame]) -> String {
+        let places = stack.iter().flat_map(|frame| self.users_places(frame));
+        let mut is_past_main = false;
+        let places =
+            places.take_while(|(name, has_line)| *has_line && !replace(&mut is_past_main, name.ends_with("(main)")));
+        places.skip(1).take(MAX_CALLERS).map(|(name, _)| format!(", called from {name}")).collect()
+    }
+
+    /// The names of an address's places, innermost first, and whether each has a line.
+    fn users_places(&mut self, frame: &Frame) -> Vec<(String, bool)> {
+        if frame.is_in_system() {
+            return Vec::new();
+        }
+        let address = || format!("{}+{:#x}", file_name(&frame.object), frame.offset);
+        let Some(loader) = self.loader(&frame.object) else { return vec![(printable(&address()), false)] };
+        let name = |Place { function, line }| {
+            let (has_line, line) = (line.is_some(), line.map_or_else(address, |line| file_name(&line).to_owned()));
+            (printable(&function.map_or(line.clone(), |function| format!("{line} ({function})"))), has_line)
+        };
+        places(loader, frame.offset as u64).into_iter().filter(Place::is_users).map(name).collect()
     }
 
     /// The path of the function whose code holds an address, unless the program is stripped.

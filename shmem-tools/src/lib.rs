@@ -1,4 +1,4 @@
-//! The diagnostic tools: `--check`, `--reorder`, `--profile` and hang reports.
+//! The diagnostic tools: `--check`, `--reorder`, `--profile`, and reports of hangs and crashes.
 //!
 //! They observe the events of `shmem-core`, and so see every front end alike. A front end does two things for them:
 //!
@@ -8,6 +8,8 @@
 
 mod call;
 mod check;
+#[expect(unsafe_code)]
+mod crash;
 mod hang;
 #[expect(unsafe_code)]
 mod lent;
@@ -24,6 +26,7 @@ use shmem_core::event::hang::State;
 use shmem_core::event::{Attempt, Block, Event, Observer, Stage, Transfer};
 use shmem_core::job::inspect::Inspector;
 use shmem_core::{Routine, job};
+use shmem_report::Sites;
 
 pub use self::call::{Call, Operand, Operands};
 use self::check::Checker;
@@ -64,10 +67,11 @@ impl Observer for Dispatcher {
 
     fn describe_call(&self) -> Option<String> {
         CHECKER.get()?;
-        call::with_thread(|thread| match thread.current().describe() {
-            Some(call) => Some(format!("; in {call}")),
-            None => site::of_stack().map(|site| format!("; at {site}")),
-        })
+        let (stack, mut sites) = (site::capture_stack(), Sites::default());
+        let call = call::with_thread(|thread| thread.current().describe());
+        let place =
+            call.map(|call| format!("; in {call}")).or_else(|| Some(format!("; at {}", sites.caller(&stack)?)))?;
+        Some(place + &sites.outer_callers(&stack))
     }
 }
 

@@ -45,11 +45,6 @@ impl Display for Site {
     }
 }
 
-/// The innermost place on this thread's stack that is in the user's code.
-pub(crate) fn of_stack() -> Option<String> {
-    Sites::default().caller(&capture_stack())
-}
-
 /// The callers of this function.
 pub(crate) fn capture_stack() -> Vec<Frame> {
     let mut addresses = Vec::new();

@@ -87,7 +87,8 @@ fn site_names(pes: &[Option<Counts>], lines: &mut Sites) -> Vec<Vec<String>> {
     let mut known = BTreeMap::new();
     let mut name = |site: &SiteCounts| match &site.origin {
         Origin::Code(frame) => {
-            let look_up = || lines.caller(std::slice::from_ref(frame)).unwrap_or_default();
+            let stack = std::slice::from_ref(frame);
+            let look_up = || lines.caller(stack).unwrap_or_default() + &lines.outer_callers(stack);
             known.entry(frame.clone()).or_insert_with(look_up).clone()
         }
         Origin::Line(line) => Sites::of_line(line).unwrap_or_default(),

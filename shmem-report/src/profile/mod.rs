@@ -21,6 +21,7 @@ pub const MAX_CELLS: usize = 256;
 pub const SIZE_CLASSES: usize = 65;
 
 const PAGE: &str = "report.html";
+const TABLES: &str = "report.json";
 const TIMELINE: &str = "timeline.json";
 
 /// What one PE has counted. Times are in nanoseconds.
@@ -103,12 +104,12 @@ pub fn make_folder(folder: &Path) -> io::Result<()> {
 
 /// Removes an earlier job's files, which would be mistaken for this one's.
 pub fn remove(folder: &Path) {
-    for name in [PAGE, TIMELINE] {
+    for name in [PAGE, TABLES, TIMELINE] {
         let _ = fs::remove_file(folder.join(name));
     }
 }
 
-/// Writes `report.html`, and `timeline.json` if there are events, into `folder`. There is an entry for each PE of the
+/// Writes the page, its tables, and a timeline if there are events, into `folder`. There is an entry for each PE of the
 /// job. Returns the summary, unless no PE has counts.
 pub fn write(folder: &Path, pes: &[Option<Counts>], lines: &mut Sites) -> io::Result<Option<String>> {
     let Some((profile, sites)) = Profile::merge(pes, lines) else { return Ok(None) };
@@ -122,6 +123,7 @@ fn write_files(folder: &Path, pes: &[Option<Counts>], profile: &Profile, sites: 
     let data = serde_json::to_string(profile)?.replace('<', "\\u003c");
     let page = include_str!("page.html").replacen("@SCRIPT@", include_str!("page.js"), 1).replacen("@DATA@", &data, 1);
     fs::write(folder.join(PAGE), page)?;
+    fs::write(folder.join(TABLES), data)?;
     let mut summary = profile.summary();
     summary += &format!("  report: {}", folder.join(PAGE).display());
     if pes.iter().flatten().any(|pe| !pe.events.is_empty()) {

@@ -14,7 +14,7 @@ use shmem_report::hang::{self, Answer, Question, TIMEOUT_STATUS};
 use shmem_report::profile::Counts;
 
 use super::inquire;
-use crate::{lent, profile};
+use crate::{crash, lent, profile};
 
 /// How often the thread looks for a question. It cannot block on the socket, where the last finalize could not wake it.
 const PERIOD: Duration = Duration::from_millis(250);
@@ -34,17 +34,17 @@ struct Timer {
 
 static TIMER: OnceLock<Timer> = OnceLock::new();
 
-/// Answers `oshrun`'s questions and keeps `SHMEM_TIMEOUT`, from the start of an init to the end of its session.
+/// Answers `oshrun`'s questions, reports crashes and keeps `SHMEM_TIMEOUT`, from the start of an init to the end of its session.
 pub fn start(routine: Routine) {
     // Start-up reports a setting that cannot be read.
     let limit = Environment::default().timeout().ok().flatten().filter(|limit| !limit.is_zero());
     let socket = lent::file(SOCKET_VARIABLE).and_then(|socket| Some((socket, inode(socket)?)));
-    if socket.is_none() && limit.is_none() {
-        return;
-    }
+    crash::install();
     let started = Instant::now();
     threads::start_for_session(routine, "ferrite/status", move || {
+        crash::set_reporting(true);
         while !threads::must_stop() {
+            crash::report();
             if let Some((socket, identity)) = socket {
                 answer_launcher(socket, identity);
             }
@@ -53,8 +53,13 @@ pub fn start(routine: Routine) {
                 (None, Some(limit)) if started.elapsed() > limit.max(SHORTEST_START) => give_up_start(routine, started),
                 (None, _) => PERIOD,
             };
-            std::thread::park_timeout(left.min(PERIOD));
+            if socket.is_none() && limit.is_none() {
+                std::thread::park()
+            } else {
+                std::thread::park_timeout(left.min(PERIOD))
+            }
         }
+        crash::set_reporting(false);
     });
 }
 

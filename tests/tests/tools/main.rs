@@ -1,6 +1,7 @@
 //! The diagnostic tools, on the programs in `tests/c/tools`.
 
 mod check;
+mod crashes;
 mod hangs;
 mod info;
 mod profile;

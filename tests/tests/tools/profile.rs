@@ -9,9 +9,7 @@ use crate::{hydra, oshrun, places};
 
 /// The data that the page is drawn from.
 fn data(folder: &Path) -> Value {
-    let page = fs::read_to_string(folder.join("report.html")).unwrap();
-    let (_, rest) = page.split_once(r#"type="application/json">"#).unwrap();
-    serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap()
+    serde_json::from_str(&fs::read_to_string(folder.join("report.json")).unwrap()).unwrap()
 }
 
 fn site<'a>(data: &'a Value, routine: &str) -> &'a Value {

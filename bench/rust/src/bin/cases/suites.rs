@@ -7,13 +7,8 @@ use crate::{KIB, MIB, atomics, collective, one_sided, threads};
 /// A name, and the case with its argument. In a sweep, the argument is the size over that number.
 pub type Suite = &'static [(&'static str, Case, usize)];
 
-pub const SUITES: [(&str, Suite); 5] = [
-    ("yardstick", YARDSTICK),
-    ("features", FEATURES),
-    ("private", PRIVATE),
-    ("threads", THREADS),
-    ("halo", HALO),
-];
+pub const SUITES: [(&str, Suite); 5] =
+    [("yardstick", YARDSTICK), ("features", FEATURES), ("private", PRIVATE), ("threads", THREADS), ("halo", HALO)];
 
 /// Where C has a symmetric static variable, Rust has a small array, so that is what the `-static` cases time.
 const YARDSTICK: Suite = &[

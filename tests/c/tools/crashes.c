@@ -1,0 +1,51 @@
+/* PEs that crash, and a call of the library from inside wrappers. */
+#include "place.h"
+
+#include <assert.h>
+#include <signal.h>
+#include <unistd.h>
+
+static long *volatile nowhere = (long *)0x18;
+
+static void store(volatile long *place) {
+    *place = 1;
+}
+
+static long descend(volatile long depth) { return depth < 0 ? 0 : descend(depth + 1) + descend(depth + 2); }
+
+static void leave(int signal) { _exit(signal + 50); }
+
+SCENARIO(bad_store) {
+    start();
+    if (me == 1) store(nowhere);
+    shmem_barrier_all();
+}
+
+SCENARIO(failed_assertion) {
+    start();
+    assert(me != 1);
+    shmem_barrier_all();
+}
+
+SCENARIO(stack_overflow) {
+    start();
+    if (me == 1) descend(0);
+    shmem_barrier_all();
+}
+
+SCENARIO(own_handler) {
+    start();
+    signal(SIGSEGV, leave);
+    if (me == 1) store(nowhere);
+    shmem_barrier_all();
+}
+
+static inline __attribute__((always_inline)) void inlined_put(long *word, int pe) { shmem_long_p(word, 1, pe); }
+
+static void outer_put(long *word, int pe) { inlined_put(word, pe); }
+
+SCENARIO(wrapped_put) {
+    start();
+    static long word;
+    outer_put(&word, n_pes);
+}

@@ -1,0 +1,23 @@
+//! Crash reports, and the callers in a report.
+
+use ferrite_tests::{Job, Layout};
+
+use crate::program;
+
+#[test]
+fn a_crash_gives_the_signal_the_address_and_the_lines_and_keeps_its_status() {
+    let run = |case: &str| Job::new(program(), Layout::OneHost(2)).arg(case).run();
+    let line = "SIGSEGV: crashed on address 0x18 at crashes.c:11 (store), called from crashes.c:20 (";
+    run("bad_store").exits_with(128 + 11).complains(&["PE 1 on", line]).complains(&["killed by SIGSEGV"]);
+    run("failed_assertion").exits_with(128 + 6).complains(&["SIGABRT: crashed at crashes.c:26"]);
+    run("stack_overflow").exits_with(128 + 11).complains(&["(descend), called from crashes.c:14 (descend)"]);
+    assert!(!run("own_handler").exits_with(61).stderr.contains("crashed"));
+}
+
+#[test]
+fn a_checked_call_is_shown_with_its_callers_inlined_or_not() {
+    let outcome = Job::new(program(), Layout::Alone).env("SHMEM_CHECK", "1").arg("wrapped_put").run();
+    outcome
+        .fails()
+        .complains(&["crashes.c:43 (inlined_put), called from crashes.c:45 (outer_put), called from crashes.c:50"]);
+}
