@@ -1053,6 +1053,7 @@ FERRITE_API void pshmem_set_cache_line_inv(void *dest);
 FERRITE_API void pshmem_clear_cache_line_inv(void *dest);
 FERRITE_API void pshmem_udcflush_line(void *dest);
 FERRITE_NORETURN void pglobalexit(int status);
+FERRITE_API long pshmem_swap(long *dest, long value, int pe);
 FERRITE_API void pshmem_init(void);
 FERRITE_API int pshmem_init_thread(int requested, int *provided);
 FERRITE_API void pstart_pes(int npes);

@@ -1344,6 +1344,9 @@ FERRITE_API void shmem_udcflush_line(void *dest);
 /* Deprecated: use shmem_global_exit. */
 FERRITE_NORETURN void globalexit(int status);
 
+/* Deprecated: use shmem_long_atomic_swap. In C11 and C++ the name is a generic. */
+FERRITE_API long shmem_swap(long *dest, long value, int pe);
+
 /* Makes this process a PE of the job. All PEs call it before any other routine. It may be called again, and each call then
  * needs its own shmem_finalize. */
 FERRITE_API void shmem_init(void);

@@ -1,10 +1,11 @@
 //! What is in no current standard, but in the programs that other libraries' users have.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CString, c_char, c_int, c_long, c_void};
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use shmem_core::{Routine, job};
+use shmem_core::atomic::Atomic;
+use shmem_core::{Ctx, Routine, job};
 
 /// Every object that has included `shmem.h` refers to it.
 #[unsafe(export_name = "this_shmem_h_needs_ferrite_libshmem")]
@@ -44,4 +45,11 @@ pub fn wall_time() -> f64 {
 pub fn node_name() -> *mut c_char {
     static NAME: LazyLock<CString> = LazyLock::new(|| CString::new(job::inspect::host_name()).unwrap_or_default());
     NAME.as_ptr().cast_mut()
+}
+
+/// Deprecated: use shmem_long_atomic_swap. In C11 and C++ the name is a generic.
+///
+/// C: `shmem_swap`
+pub unsafe fn swap(r: Routine, dest: *mut c_long, value: c_long, pe: c_int) -> c_long {
+    Ctx::DEFAULT.fetch_atomic(r, Atomic::Swap(value), dest, pe)
 }

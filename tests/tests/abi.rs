@@ -10,7 +10,7 @@ use shmem_generator::Interface;
 use tempfile::TempDir;
 
 /// The functions of OpenSHMEM 1.6, and those that Open MPI and Sandia OpenSHMEM declare beside them.
-const ROUTINES: usize = 1981;
+const ROUTINES: usize = 1982;
 /// Those that Open MPI and Sandia OpenSHMEM have between them.
 const FORTRAN_ROUTINES: usize = 186;
 
