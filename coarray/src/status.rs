@@ -12,6 +12,8 @@ pub const LOCKED: i32 = 1;
 pub const LOCKED_OTHER_IMAGE: i32 = 2;
 pub const NO_MEMORY: i32 = 5014;
 pub const STOPPED_IMAGE: i32 = 6000;
+/// What GCC's own libraries give for the team of an image selector.
+pub const NO_SUCH_TEAM: i32 = 1;
 /// Any other error. It differs from all named values, as the standard asks.
 pub const MISUSE: i32 = 3;
 

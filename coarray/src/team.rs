@@ -12,7 +12,7 @@ use shmem_core::{CollectiveGuard, Routine, fail, job};
 use crate::convert::write_integer;
 use crate::descriptor::{self, Descriptor, INTEGER};
 use crate::image::image;
-use crate::status::{MISUSE, NO_MEMORY, Result, STOPPED_IMAGE, Status, error, or_fail, stopped};
+use crate::status::{MISUSE, NO_MEMORY, NO_SUCH_TEAM, Result, STOPPED_IMAGE, Status, error, or_fail, stopped};
 
 const INITIAL_NUMBER: i32 = -1;
 
@@ -54,7 +54,20 @@ pub unsafe fn select(index: i32, team: *const Option<&'static Team>, number: *co
     if team.is_null() && number.is_null() {
         return current().pe(index);
     }
-    pe_among(if team.is_null() { numbered(*number)? } else { &formed(*team)?.pes }, index)
+    pe_among(if team.is_null() { numbered(*number)? } else { &enclosing(*team)?.pes }, index)
+}
+
+fn enclosing(team: Option<&'static Team>) -> Result<&'static Team> {
+    let team = formed(team)?;
+    if current().lineage().any(|ancestor| std::ptr::eq(ancestor, team)) {
+        return Ok(team);
+    }
+    error(NO_SUCH_TEAM, "the team is out of reach: name the current team, or one that encloses it")
+}
+
+/// The team of an optional argument.
+unsafe fn given(r: Routine, team: *const Option<&'static Team>) -> &'static Team {
+    team.as_ref().map_or_else(current, |&team| or_fail(r, formed(team)))
 }
 
 #[inline(always)]
@@ -75,9 +88,10 @@ fn numbered(number: i32) -> Result<&'static [i32]> {
     let ancestor = || current().lineage().find(|team| team.number == number).map(|team| &team.pes);
     match current().siblings.get(&number).or_else(ancestor) {
         Some(pes) => Ok(pes),
-        None => {
-            error(MISUSE, format_args!("no team has the number {number} here: name one formed with the current team"))
-        }
+        None => error(
+            NO_SUCH_TEAM,
+            format_args!("no team has the number {number} here: name one formed with the current team"),
+        ),
     }
 }
 
@@ -334,7 +348,7 @@ extern "C" fn get_team(level: Option<&i32>) -> &'static Team {
 
 unsafe fn status_of(r: Routine, index: i32, team: *const Option<&'static Team>) -> i32 {
     image().begin_segment();
-    if job::has_left(r, or_fail(r, select(index, team, null()))) { STOPPED_IMAGE } else { 0 }
+    if job::has_left(r, or_fail(r, given(r, team).pe(index))) { STOPPED_IMAGE } else { 0 }
 }
 
 entry! {
@@ -351,7 +365,7 @@ entry! {
 
 entry! {
     "stopped_images" as r: fn stopped_images(result: *mut Descriptor, team: *const Option<&'static Team>, kind: *const i32) {
-        let pes = &team.as_ref().map_or_else(current, |&team| or_fail(r, formed(team))).pes;
+        let pes = &given(r, team).pes;
         let indices = Vec::from_iter((1..).zip(pes).filter(|&(_, &pe)| job::has_left(r, pe)).map(|(index, _)| index));
         list(r, result, &indices, kind);
     }
