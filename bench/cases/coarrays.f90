@@ -1,22 +1,8 @@
 ! Coarray statements, built with each runtime and timed by coarrays.c. Image 1 works on the last image, unless all take part.
-
-! gfortran 16 cannot link a module's references to its own coarrays.
-module variables
-  use, intrinsic :: iso_c_binding
-  use, intrinsic :: iso_fortran_env
-  implicit none
-  type :: box
-    real(c_double), allocatable :: values(:)
-  end type
-  real(c_double), allocatable :: shared1(:)[:], shared2(:, :)[:], shared3(:, :, :)[:]
-  type(box) :: record[*]
-  type(event_type) :: ball[*]
-  type(lock_type) :: guard[*]
-  integer(atomic_int_kind) :: counter[*]
-end module
-
+! Each case has its own coarrays, as gfortran 16 fails on many references to those of a module.
 module cases
-  use variables
+  use, intrinsic :: iso_c_binding, only: c_char, c_double, c_funloc, c_funptr, c_int, c_long, c_null_char, c_size_t
+  use, intrinsic :: iso_fortran_env
   implicit none
 
   interface
@@ -34,6 +20,10 @@ module cases
       integer(c_size_t), value :: argument
     end subroutine
   end interface
+
+  type :: box
+    real(c_double), allocatable :: values(:)
+  end type
 
   integer, parameter :: most = 131072, cube = 4
   character(*), parameter :: shapes(4) = [character(8) :: '8x8', '64x64', '1x1024', '16x16x16']
@@ -101,19 +91,23 @@ contains
     integer(c_size_t), value :: in_component
     integer(c_long) :: i
     integer :: k
-    real(c_double) :: total
-    shared1(:64) = merge(1, 0, gets); record%values(:64) = merge(1, 0, gets); total = 0
+    real(c_double) :: value, total
+    real(c_double), save :: shared1(most)[*]
+    type(box), save :: record[*]
+    if (.not. allocated(record%values)) allocate (record%values(most))
+    shared1(:64) = merge(1, 0, gets); record%values(:64) = merge(1, 0, gets); value = 0; total = 0
     sync all
     took = now()
     do i = 1, if_first(n)
       k = int(iand(i, 63_c_long)) + 1
       if (in_component == 0) then
-        if (gets) total = total + shared1(k)[far]
+        if (gets) value = shared1(k)[far]
         if (.not. gets) shared1(k)[far] = 1d0
       else
-        if (gets) total = total + record[far]%values(k)
+        if (gets) value = record[far]%values(k)
         if (.not. gets) record[far]%values(k) = 1d0
       end if
+      total = total + value
     end do
     sync memory
     took = now() - took
@@ -127,6 +121,9 @@ contains
     integer(c_size_t), value :: signed_count
     integer(c_long) :: i
     integer :: count
+    real(c_double), save :: shared1(most)[*]
+    type(box), save :: record[*]
+    if (.not. allocated(record%values)) allocate (record%values(most))
     count = int(abs(signed_count))
     shared1(:count) = merge(1, 0, gets); record%values(:count) = merge(1, 0, gets); private1(:count) = merge(0, 1, gets)
     sync all
@@ -151,6 +148,7 @@ contains
     integer(c_size_t), value :: s
     integer(c_long) :: i
     integer :: r, c
+    real(c_double), save :: shared2(1024, 1024)[*], shared3(100, 100, 100)[*]
     r = rows(s); c = columns(s)
     shared2(:r, :c) = merge(1, 0, gets); shared3(:16, :16, :16) = merge(1, 0, gets)
     private2(:r, :c) = merge(0, 1, gets); private3(:16, :16, :16) = merge(0, 1, gets)
@@ -190,6 +188,8 @@ contains
     integer(c_long), value :: n
     integer(c_size_t), value :: unused
     integer(c_long) :: i
+    real(c_double), save :: shared1(1)[*]
+    type(event_type), save :: ball[*]
     sync all
     took = now()
     do i = 1, merge(n, 0_c_long, me == 1 .or. me == far)
@@ -208,6 +208,8 @@ contains
     integer(c_size_t), value :: locks
     integer(c_long) :: i
     integer :: old
+    integer(atomic_int_kind), save :: counter[*]
+    type(lock_type), save :: guard[*]
     counter = 0
     sync all
     took = now()
@@ -267,8 +269,6 @@ program coarrays
   integer :: direction, s
   me = this_image(); far = num_images()
   call start(me, far)
-  allocate (shared1(most)[*], shared2(1024, 1024)[*], shared3(100, 100, 100)[*])
-  allocate (record%values(most))
   do direction = 0, 1
     gets = direction == 1
     verb = merge('get', 'put', gets)
