@@ -67,7 +67,10 @@ static void put_word_by_word(size_t length) {
     shmem_quiet();
 }
 
-CASE(small_puts) { sample(put_word_by_word, is_as_pe_1, 1000 * sizeof(long), false); }
+/* A pause between two puts lets a timer send a batch early, so this takes more samples. */
+CASE(small_puts) {
+    for (int i = 0; i < 5; i++) sample(put_word_by_word, is_as_pe_1, 1000 * sizeof(long), false);
+}
 
 static void put_and_get(size_t length) {
     shmem_putmem(block, private, length, 1);
