@@ -154,9 +154,10 @@ fn strict_floods() {
 /// A provider that pins memory must keep its pages through all of these.
 #[test]
 fn strict_memory() {
-    for scenario in ["the_library_starts_again", "a_big_heap_needs_no_setting"] {
-        passes(Fabric::Strict, DIRECT, Job::new(suite(), LAYOUT).arg(scenario));
-    }
+    passes(Fabric::Strict, DIRECT, Job::new(suite(), LAYOUT).arg("the_library_starts_again"));
+    // Where the adapter carries out RMA, a large block is pinned whole. Elsewhere only what is reached may be.
+    let sparse = Job::new(suite(), LAYOUT).arg("a_big_heap_needs_no_setting");
+    passes(Fabric::Strict, DIRECT, sparse.env("STRICT_FABRIC_NAME", "efa-emulated"));
     let program = compile_with("globals", &["-fPIE", "-pie"]);
     passes(Fabric::Strict, DIRECT, Job::new(&program, LAYOUT).args(["every_kind_of_global", "constants_can_be_read"]));
     passes(Fabric::Strict, DIRECT, Job::new(&program, LAYOUT).arg("forks"));
