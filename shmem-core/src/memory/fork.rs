@@ -103,20 +103,32 @@ thread_local! {
 /// Registered first, so it runs after every other prepare handler.
 extern "C" fn before_fork() {
     let Some(moved @ Moved { image, .. }) = MOVED.load() else { return };
-    let (len, flags) = (image.on_segment().len(), MapFlags::PRIVATE | MapFlags::NORESERVE);
-    // SAFETY: a new mapping disturbs nothing.
-    let Ok(snapshot) = (unsafe { rustix::mm::mmap_anonymous(null_mut(), len, READ_WRITE, flags) }) else { return };
+    let Some(snapshot) = new_snapshot(image.on_segment().len()) else { return };
     let base = image.on_segment().start;
     for range in &image.variables {
         // Holes are skipped, so untouched pages stay untouched in both processes.
         let copied = moved.for_each_used_run(range, |run| {
             // SAFETY: the bytes are variables, and the snapshot is as long as their span.
-            unsafe { crate::data::copy::bytes(snapshot.cast::<u8>().add(run.start - base), run.start as _, run.len()) };
+            unsafe { crate::data::copy::bytes(snapshot.add(run.start - base), run.start as _, run.len()) };
             Ok(())
         });
         copied.expect("only a visit can fail");
     }
-    SNAPSHOT.set(snapshot.cast());
+    SNAPSHOT.set(snapshot);
+}
+
+/// Memory that starts a huge page, as large variables do on their segment. So a huge page that a copy brings covers the
+/// same variables as it would have without us, and stays whole when it moves into their place.
+fn new_snapshot(len: usize) -> Option<*mut u8> {
+    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
+    // SAFETY: a new mapping disturbs nothing, and only its own ends are cut off.
+    unsafe {
+        let room = rustix::mm::mmap_anonymous(null_mut(), len + HUGE_PAGE, READ_WRITE, flags).ok()?;
+        let before = room.addr().next_multiple_of(HUGE_PAGE) - room.addr();
+        let _ = rustix::mm::munmap(room, before);
+        let _ = rustix::mm::munmap(room.byte_add(before + len), HUGE_PAGE - before);
+        Some(room.byte_add(before).cast())
+    }
 }
 
 extern "C" fn after_fork_in_parent() {

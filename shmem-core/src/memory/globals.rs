@@ -128,9 +128,7 @@ fn would_have_huge_pages(image: &Image) -> bool {
 
 /// For a PE that has no neighbours: moves the variables back to private memory, if only there can they get huge pages.
 pub fn unshare_if_faster() {
-    let Some(segment) = segment() else { return };
-    let is_little_used =
-        || rustix::fs::fstat(segment).is_ok_and(|file| file.st_blocks as usize <= MAX_UNSHARED_BYTES / 512);
+    let Some(Moved { segment, image }) = MOVED.load() else { return };
     // A thread that we have just started has yet to take its name, and a pool may still spin.
     let may_move = || {
         (0..10).any(|attempt| {
@@ -138,9 +136,12 @@ pub fn unshare_if_faster() {
             disturbs_nobody()
         })
     };
-    let is_faster = would_have_huge_pages(Image::of_executable()) && !Support::get().has_any();
-    if is_faster && is_little_used() && may_move() && fork::unshare_variables() {
-        let _ = rustix::fs::ftruncate(segment, 0);
+    let is_faster = would_have_huge_pages(image) && !Support::get().has_any();
+    if let Some(file) = segment.get().filter(|_| is_faster && segment.used_bytes() <= MAX_UNSHARED_BYTES)
+        && may_move()
+        && fork::unshare_variables()
+    {
+        let _ = rustix::fs::ftruncate(file, 0);
     }
 }
 

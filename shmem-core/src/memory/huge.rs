@@ -41,14 +41,23 @@ impl Support {
                 "advise" => AtTouch::Advised,
                 _ => AtTouch::Never,
             };
-            let can_collapse = mode != "deny" && setting() != Some(HugePages::Advise) && mapping::knows_collapse();
+            let can_collapse = mode != "deny" && may_collapse();
             Self { at_touch, can_collapse, has_private: chosen("enabled") == "always" }
         })
+    }
+
+    /// Whether a range that is first touched without advice stays small. On a new kernel this reads no file.
+    pub fn depends_on_advice() -> bool {
+        !may_collapse() && Self::get().at_touch == AtTouch::Advised
     }
 
     pub fn has_any(&self) -> bool {
         self.can_collapse || self.at_touch != AtTouch::Never
     }
+}
+
+fn may_collapse() -> bool {
+    setting() != Some(HugePages::Advise) && mapping::knows_collapse()
 }
 
 /// The variables move before the settings are read, and the first init refuses a bad value.

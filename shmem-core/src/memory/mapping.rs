@@ -167,7 +167,11 @@ pub fn knows_collapse() -> bool {
 /// Each call of the kernel drains lists on all of the machine's cores, so one covers a whole run.
 pub fn collapse(pages: impl Iterator<Item = usize>) {
     for run in RangeSet::from_iter(pages.map(|page| page..page + 1)) {
-        hint(run.start * HUGE_PAGE..run.end * HUGE_PAGE, MADV_COLLAPSE);
+        // The kernel may give up on a run at one page, as Linux 6.1 does at one that only a neighbour has touched, or
+        // find a page busy. Each then gets a try of its own.
+        if !hint(run.start * HUGE_PAGE..run.end * HUGE_PAGE, MADV_COLLAPSE) {
+            run.for_each(|page| _ = hint(page * HUGE_PAGE..(page + 1) * HUGE_PAGE, MADV_COLLAPSE));
+        }
     }
 }
 

@@ -43,12 +43,16 @@ impl Turns {
     /// `None` means that the first touch decides.
     pub fn of_this_thread() -> Option<Self> {
         let policy = Policy::of_this_thread();
-        if policy.interleaves() {
-            return Some(Self(policy.node_count().max(1)));
+        if let Some(turns) = Self::interleaved_by(&policy) {
+            return Some(turns);
         }
         let has_one_node = policy.node_count() == 1 || numa::allowed_node_count() == 1;
         let is_local = policy.node_count() == 0 && runs_on_one_node();
         (has_one_node || is_local).then_some(Self(1))
+    }
+
+    fn interleaved_by(policy: &Policy) -> Option<Self> {
+        policy.interleaves().then(|| Self(policy.node_count().max(1)))
     }
 
     /// For memory that is about to be committed in any case.
@@ -65,16 +69,24 @@ impl Turns {
     }
 }
 
-/// Whether the small pages in the huge one at `address` lie on several nodes, so that a collapse would move some. It looks
-/// at the first few, which shows interleaving, and at a few across the rest.
-pub fn is_spread(address: usize) -> bool {
+/// Returns whether a collapse of the huge page at `address` would respect the nodes of its small ones. The kernel puts it
+/// on the node that has most of them. So if they are interleaved, this tips the balance to the node whose turn it is.
+pub fn prepare_collapse(address: usize) -> bool {
     if cpus_of_nodes().len() <= 1 {
-        return false;
+        return true;
     }
+    // The first few pages show interleaving, and the others an edge between threads.
     let page = rustix::param::page_size();
     let sample = |i: usize| address + if i < 8 { i * page } else { (i - 7) * HUGE_PAGE / 8 - page };
-    let mut nodes = numa::nodes_of::<16>(std::array::from_fn(sample));
-    nodes.next().is_some_and(|first| nodes.any(|node| node != first))
+    let mut nodes = numa::nodes_of::<16>(std::array::from_fn(sample), None);
+    if nodes.next().is_none_or(|first| nodes.all(|node| node == first)) {
+        return true;
+    }
+    let Some(turns) = Turns::interleaved_by(&Policy::at(address)) else { return false };
+    let target = numa::nodes_of([turns.seed(address)], None).next();
+    // They lie between the samples, which still show the truth if the collapse fails.
+    let weights: [usize; 4] = std::array::from_fn(|i| address + (16 + i) * page);
+    numa::nodes_of(weights, target).filter(|&node| Some(node) == target).count() == weights.len()
 }
 
 fn runs_on_one_node() -> bool {

@@ -140,8 +140,8 @@ impl Pages {
 
     /// Makes at most so many of these pages huge, whether they are in use or not.
     fn make_huge(&mut self, pages: Range<usize>, most: usize, turns: Turns) {
-        let is_whole = |page: &usize| !numa::is_spread(self.start + page * HUGE_PAGE);
-        let small = Vec::from_iter(self.huge.gaps(&pages).flatten().filter(is_whole).take(most));
+        let may_collapse = |page: &usize| numa::prepare_collapse(self.start + page * HUGE_PAGE);
+        let small = Vec::from_iter(self.huge.gaps(&pages).flatten().filter(may_collapse).take(most));
         for page in &small {
             // This brings a huge page, or else the small one without which the kernel collapses nothing.
             self.mapping.touch(turns.seed(self.start + page * HUGE_PAGE));

@@ -19,7 +19,7 @@ impl Space {
     pub fn pin(&'static self, addresses: Range<usize>) -> Pin {
         if self.image.holds_variable(addresses.start, addresses.len()) && Support::get().can_collapse {
             let turns = Turns::for_certain();
-            let pages = Vec::from_iter(whole_pages(&addresses).filter(|page| !numa::is_spread(page * HUGE_PAGE)));
+            let pages = Vec::from_iter(whole_pages(&addresses).filter(|page| numa::prepare_collapse(page * HUGE_PAGE)));
             for page in &pages {
                 mapping::populate(turns.seed(page * HUGE_PAGE));
             }

@@ -1,6 +1,6 @@
 //! Gives huge pages to memory that did not get them at the start: large variables, and blocks past the heap's cap.
-//! Only ranges whose small pages are all in use are promoted, so it commits nothing, and only if they lie on one
-//! NUMA node, so it moves nothing.
+//! Only ranges whose small pages are all in use are promoted, so it commits nothing, and only if that keeps them
+//! on the NUMA nodes that the program chose.
 
 use rangemap::RangeSet;
 
@@ -19,6 +19,7 @@ pub struct Promoter {
     /// The offsets in the segment's file of the variables' huge pages that are still small.
     variables: RangeSet<usize>,
     faults: usize,
+    used_bytes: usize,
     /// The offset at which the sweep goes on.
     position: usize,
     /// How many sweeps must end before every page has been seen since the last fault.
@@ -31,7 +32,7 @@ impl Promoter {
         let shared = space.image.variables.iter().filter(|_| globals::segment().is_some());
         let pages = shared.map(whole_pages).filter(|pages| !pages.is_empty()).map(|pages| bytes(&pages));
         let variables = pages.map(|addresses| addresses.start - base..addresses.end - base).collect();
-        Self { space, variables, faults: 0, position: 0, sweeps_due: 0 }
+        Self { space, variables, faults: 0, used_bytes: 0, position: 0, sweeps_due: 0 }
     }
 
     /// Calls `pause` after each run of pages, so that the caller can see to what is urgent.
@@ -40,10 +41,14 @@ impl Promoter {
             return;
         }
         let before = std::mem::replace(&mut self.faults, page_faults());
-        if self.faults != before {
+        let used_before = std::mem::replace(&mut self.used_bytes, self.space.segment.used_bytes());
+        // Pages that neighbours have filled show only in the segment's size.
+        let new_pages = self.used_bytes.saturating_sub(used_before) / rustix::param::page_size();
+        let touches = new_pages.max(self.faults - before);
+        if touches > 0 {
             self.sweeps_due = if self.position == 0 { 1 } else { 2 };
         }
-        let mut looks = MIN_LOOKS + (self.faults - before) / FAULTS_FOR_A_LOOK;
+        let mut looks = MIN_LOOKS + touches / FAULTS_FOR_A_LOOK;
         while self.sweeps_due > 0 && looks > 0 {
             let Some(offset) = self.next_small_page(self.position) else {
                 (self.position, self.sweeps_due) = (0, self.sweeps_due - 1);
@@ -78,7 +83,7 @@ impl Promoter {
         };
         let is_ready = |&step: &usize| {
             let is_small = step == 0 || self.next_small_page(offset + step) == Some(offset + step);
-            is_small && is_full(address + step) && !numa::is_spread(address + step)
+            is_small && is_full(address + step) && numa::prepare_collapse(address + step)
         };
         let len = (0..PROMOTED_AT_ONCE).map(|page| page * HUGE_PAGE).take_while(is_ready).last()? + HUGE_PAGE;
         if in_heap.is_some() {

@@ -42,6 +42,12 @@ impl Descriptor {
         Some(self.fd.as_fd()).filter(|&fd| identity(fd).is_ok_and(|found| found == self.identity))
     }
 
+    /// How many bytes are in use, or 0 if that cannot be known.
+    pub fn used_bytes(&self) -> usize {
+        let status = rustix::fs::fstat(&self.fd).ok().filter(|file| (file.st_dev, file.st_ino) == self.identity);
+        status.map_or(0, |file| file.st_blocks as usize * 512)
+    }
+
     /// The first run of bytes from `offset` on that has ever been touched: empty and beyond any end if there is none,
     /// and `None` if that cannot be known.
     pub fn next_data(&self, offset: usize) -> Option<Range<usize>> {

@@ -6,9 +6,10 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use super::control::Control;
-use super::mapping::Mapping;
-use super::numa;
+use super::huge::Support;
+use super::mapping::{Mapping, ask_for_huge_pages};
 use super::space::Layout;
+use super::{HUGE_PAGE, numa};
 use crate::tuning::FEW_NEIGHBOURS;
 
 /// What a host's memory is mapped from.
@@ -73,6 +74,12 @@ impl Views {
             own = Mapping::spanning(&mappings[2 * my_slot], &mappings[2 * my_slot + 1]);
         }
 
+        if !others.is_empty() && Support::depends_on_advice() {
+            for start in starts.iter().filter(|&&start| start != own_start) {
+                advise(layout, *start, far);
+            }
+        }
+
         let mut controls = Vec::from_iter(starts.iter().map(|start| start + layout.globals));
         if others.len() > FEW_NEIGHBOURS {
             let len = size_of::<Control>().next_multiple_of(rustix::param::page_size());
@@ -82,6 +89,20 @@ impl Views {
             mappings.push(packed);
         }
         Ok(Self { own: own.into(), starts, controls, _mappings: mappings })
+    }
+}
+
+/// The kernel heeds the advice of the process that touches a page first, which may be a neighbour of its owner. The ends of
+/// the heap are left out, so that a program with a few small blocks stays small.
+fn advise(layout: &Layout, start: usize, far: &Range<usize>) {
+    if layout.globals > HUGE_PAGE && Support::get().has_private {
+        ask_for_huge_pages(start..start + layout.globals);
+    }
+    let (heap, inner) = (start + layout.heap_offset(), HUGE_PAGE..layout.heap - HUGE_PAGE);
+    for part in [inner.start..far.start, inner.start.max(far.end)..inner.end] {
+        if !part.is_empty() {
+            ask_for_huge_pages(heap + part.start..heap + part.end);
+        }
     }
 }
 

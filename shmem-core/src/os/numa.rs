@@ -2,10 +2,10 @@
 
 use std::ffi::{c_int, c_ulong};
 use std::ops::Range;
-use std::ptr::null;
 
 // From <linux/mempolicy.h>.
 const MODE_FLAGS: c_int = 7 << 13;
+const AT_ADDRESS: c_ulong = 2;
 const MEMS_ALLOWED: c_ulong = 4;
 
 /// One bit for each node, of as many as any kernel has.
@@ -22,14 +22,19 @@ pub struct Policy {
 
 impl Policy {
     pub fn of_this_thread() -> Self {
-        Self::ask(0)
+        Self::ask(0, 0)
     }
 
-    fn ask(flags: c_ulong) -> Self {
+    /// The policy that has been applied to an address, if any.
+    pub fn at(address: usize) -> Self {
+        Self::ask(AT_ADDRESS, address)
+    }
+
+    fn ask(flags: c_ulong, address: usize) -> Self {
         let mut policy = Self::default();
         let (mode, nodes) = (&raw mut policy.mode, &raw mut policy.nodes);
         // SAFETY: the kernel writes a mode and so many bits, or nothing.
-        unsafe { libc::syscall(libc::SYS_get_mempolicy, mode, nodes, NODE_BITS, 0usize, flags) };
+        unsafe { libc::syscall(libc::SYS_get_mempolicy, mode, nodes, NODE_BITS, address, flags) };
         policy
     }
 
@@ -54,13 +59,15 @@ impl Policy {
 
 /// How many nodes this process may take memory from, or 0 if the kernel does not say.
 pub fn allowed_node_count() -> usize {
-    Policy::ask(MEMS_ALLOWED).node_count()
+    Policy::ask(MEMS_ALLOWED, 0).node_count()
 }
 
-/// The node of the page at each address, where there is a page and the kernel says.
-pub fn nodes_of<const N: usize>(addresses: [usize; N]) -> impl Iterator<Item = c_int> {
-    let mut nodes = [-1; N];
-    // SAFETY: with no nodes to move to, the kernel only writes one status for each address.
-    unsafe { libc::syscall(libc::SYS_move_pages, 0, N, &addresses, null::<c_int>(), &raw mut nodes, 0) };
+/// The node of the page at each address, where there is a page and the kernel says. With a `target`, they are first moved
+/// there, unless another process maps them.
+pub fn nodes_of<const N: usize>(addresses: [usize; N], target: Option<c_int>) -> impl Iterator<Item = c_int> {
+    let (mut nodes, targets) = ([-1; N], target.map(|node| [node; N]));
+    let targets = targets.as_ref().map_or(std::ptr::null(), |targets| targets.as_ptr());
+    // SAFETY: the kernel writes one status for each address, and a page that moves keeps its bytes.
+    unsafe { libc::syscall(libc::SYS_move_pages, 0, N, &addresses, targets, &raw mut nodes, 0) };
     nodes.into_iter().filter(|&node| node >= 0)
 }
