@@ -1,12 +1,12 @@
 //! Assignments of which one side, or both, is a section on some image.
 
-use shmem_core::array::{Action, Completion, Pattern, Shape, Transfer};
+use shmem_core::array::{Action, Completion, Pattern, Shape, Strides, Transfer};
 use shmem_core::{Routine, fail};
 
 use crate::convert::convert;
 use crate::descriptor::{DERIVED, Element, MAX_RANK};
 use crate::image::image;
-use crate::section::{Buffer, Section};
+use crate::section::{Buffer, Dim, Section};
 use crate::{component, private};
 
 /// `to = from[pe]`.
@@ -115,6 +115,14 @@ unsafe fn try_move(r: Routine, action: Action, remote: &Section, local: &Section
             _ => ctx.get(r, local.base, remote.base, extent.len(), pe),
         }
         return true;
+    }
+    // This common form has a fast path in the core.
+    if let Some((block, Dim { count, stride })) = remote.rows() {
+        let own_rows = local.rows().filter(|&(run, dim)| (run, dim.count) == (block, count));
+        if let Some(own) = if is_packed { Some(block as isize) } else { own_rows.map(|(_, dim)| dim.stride) } {
+            ctx.strided(r, action, remote.base, local.base, Strides { remote: stride, local: own, block, count }, pe);
+            return true;
+        }
     }
     let transfer = |first, pattern: Pattern| {
         ctx.transfer(r, &Transfer { action, remote: first, local: local.base, pattern, pe }, Completion::OnReturn);

@@ -278,23 +278,23 @@ unsafe fn follow_to_store(
     to: &mut Section,
     from: &Section,
 ) -> *mut u8 {
-    let (element, mut old) = (to.element, std::ptr::null_mut());
-    let mut found = follow(r, coarray, chain, pe, to);
-    if pe == image().pe
-        && !found.whole.is_null()
-        && !from.is_scalar()
-        && (!found.is_present || to.count() != from.count())
-    {
-        let whole = &mut *found.whole;
-        (whole.rank, whole.class, whole.element_len) = (from.dims().len() as u8, element.class, to.element.len);
-        old = std::mem::take(&mut whole.base);
-        reallocate(r, found.whole, from, |len| or_fail(r, component::allocate_block(r, len)));
-        *to = Section::scalar(coarray.place.base, element);
-        found = follow(r, coarray, chain, pe, to);
-    }
-    if !found.is_present {
+    let Found { is_present, whole } = follow(r, coarray, chain, pe, to);
+    if !from.is_scalar() && pe == image().pe && !whole.is_null() && (!is_present || to.count() != from.count()) {
+        return replace(r, whole, to, from);
+    } else if !is_present {
         absent(r, pe);
     }
+    std::ptr::null_mut()
+}
+
+/// Gives a component a new block, which `to` then names, and returns the old one.
+#[cold]
+unsafe fn replace(r: Routine, component: *mut Descriptor, to: &mut Section, from: &Section) -> *mut u8 {
+    let (head, element) = (&mut *component, to.element);
+    (head.rank, head.class, head.element_len) = (from.dims().len() as u8, element.class, element.len);
+    let old = std::mem::take(&mut head.base);
+    reallocate(r, component, from, |len| or_fail(r, component::allocate_block(r, len)));
+    *to = Section::of(component, element.kind.into());
     old
 }
 

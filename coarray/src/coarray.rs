@@ -313,7 +313,7 @@ pub unsafe fn deallocate_all_of(r: Routine, team: &Team) -> Result {
     Ok(())
 }
 
-/// At the end of a scope, gfortran 12 to 14 take a scalar coarray's descriptor for the record itself. If that starts with an
+/// At the end of a scope, gfortran 12 takes a scalar coarray's descriptor for the record itself. If that starts with an
 /// allocatable component, every image gives the coarray's address to `free`, and then forgets the coarray.
 pub unsafe fn deallocate_at(base: *mut u8) {
     let r = Routine(&"deallocate");

@@ -136,6 +136,13 @@ impl Section {
         self.runs().0 == self.rank
     }
 
+    /// If the section is evenly spaced runs: their length, and the dimension along which they lie.
+    #[inline(always)]
+    pub fn rows(&self) -> Option<(usize, Dim)> {
+        let (inner, run) = self.runs();
+        if let ([dim], None) = (&self.dims()[inner..], &self.list) { Some((run, *dim)) } else { None }
+    }
+
     /// From the lowest byte to the highest. The section is not empty.
     #[inline(always)]
     pub fn extent(&self) -> Range<usize> {
