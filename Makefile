@@ -4,6 +4,7 @@
 # make demo              run an example on 4 PEs
 # make test              run every test; ONLY=FILTERSET chooses among those of cargo-nextest
 # make test-rdma         run some of them on the verbs provider, in an emulated machine
+# make test-numa         check where pages lie, in an emulated machine with two NUMA nodes
 # make bench             time everything beside the installed peers (BENCH=--help)
 # make headers           render include/ again, after a change to shmem-sys
 #
@@ -35,7 +36,7 @@ GLIBC_LIBS := -L$(abspath $(GLIBC))/usr/lib64
 CARGO_FLAGS := RUSTFLAGS='$(RUSTFLAGS) $(GLIBC_LIBS) $(addprefix -Clink-arg=,$(GLIBC_FLAGS))'
 endif
 
-.PHONY: all stage derived install dist demo test test-rdma bench headers clean
+.PHONY: all stage derived install dist demo test test-rdma test-numa bench headers clean
 .DELETE_ON_ERROR:
 
 all:
@@ -82,6 +83,11 @@ test-rdma:
 	@$(SETUP) rdma
 	@$(MAKE) --no-print-directory stage
 	tests/rdma/run
+
+test-numa:
+	@$(SETUP) rdma
+	@$(MAKE) --no-print-directory stage
+	tests/numa/run
 
 bench:
 	@$(SETUP) bench
