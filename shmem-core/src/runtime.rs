@@ -35,10 +35,8 @@ pub(crate) struct Runtime {
     pub net: Option<Net>,
     /// Whether an operation may be incomplete when its call returns: between hosts, or because a tool has taken it.
     pub defers_operations: bool,
-    /// The greatest `usize` while a tool is on. So where a fast path must test for a size of 0 or a null pointer anyway, a
-    /// comparison with this tests for the tools too.
-    pub zero_unless_observed: usize,
-    /// The same, and also the greatest on an RDMA network, where the heap registers its large blocks.
+    /// The greatest `usize` while a tool is on, or on an RDMA network, where the heap registers its large blocks. The heap's
+    /// fast paths must test for a size of 0 or a null pointer anyway, and a comparison with this tests for both at once.
     pub zero_unless_heap_has_hooks: usize,
     /// How long a link may be silent before it counts as down.
     pub network_timeout: Duration,

@@ -74,7 +74,6 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     let heap_has_hooks = settings.watches_calls() || net.as_ref().is_some_and(|net| net.is_hardware());
     let runtime = leak(Runtime {
         defers_operations: net.is_some() || settings.watches_calls(),
-        zero_unless_observed: if settings.watches_calls() { usize::MAX } else { 0 },
         zero_unless_heap_has_hooks: if heap_has_hooks { usize::MAX } else { 0 },
         settings,
         placement,
