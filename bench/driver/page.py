@@ -131,10 +131,13 @@ SECTIONS: dict[str, Callable[[list[Row]], str]] = {
 }
 
 
-def publish(fresh: list[Row]) -> None:
-    """Fresh rows replace those of the same cases."""
-    kept = figures.load(DATA) if DATA.exists() else []
-    rows = list({(row.suite, row.layout, row.case): row for row in kept + fresh}.values())
+def publish(fresh: list[Row], has_every_case: bool) -> None:
+    """Fresh rows replace those of the same cases. With every case they replace their tables, so that old cases go."""
+    parts = figures.by_table(figures.load(DATA) if DATA.exists() else [])
+    for key, part in figures.by_table(fresh).items():
+        kept = [] if has_every_case else parts.get(key, [])
+        parts[key] = list({row.case: row for row in kept + part}.values())
+    rows = [row for part in parts.values() for row in part]
     figures.save(rows, DATA)
     marked = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
     for page in PAGES:

@@ -62,6 +62,23 @@ fn test_hosts_give_every_library_reno() {
     job.env("TEST_HOSTS", format!("shmem-test{}", std::process::id())).run().succeeds().prints("reno\nreno\n");
 }
 
+#[test]
+fn a_whole_suite_replaces_its_published_cases_and_a_chosen_case_only_itself() {
+    let script = r#"
+        cd "$1"; cp -r "$0"/{README.md,bench,docs} .
+        ln -s /bin/true gnuplot; PATH=$PWD:$PATH
+        data=docs/performance/results.csv
+        { head -1 $data; grep -m1 ^armci,node, $data; } >one.csv
+        bench/run --read one.csv -c "$(tail -1 one.csv | cut -d, -f3)" --publish >/dev/null
+        diff $data "$0/$data"
+        bench/run --read one.csv --publish >/dev/null
+        diff <(grep -v ^armci,node, $data) <(grep -v ^armci,node, "$0/$data")
+        grep -c ^armci,node, $data"#;
+    let copy = TempDir::new().unwrap();
+    let job = Job::command(Command::new("bash")).args(["-ec", script]).args([repository(), copy.path()]);
+    job.run().succeeds().prints("1\n");
+}
+
 /// Publishes the committed data in a copy of the pages, from whose tables every digit has been taken.
 #[test]
 fn the_published_tables_are_what_the_driver_writes() {
