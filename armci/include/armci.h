@@ -66,6 +66,7 @@ int ARMCI_Malloc(void **ptrs, armci_size_t bytes);
 int ARMCI_Malloc_group(void **ptrs, armci_size_t bytes, ARMCI_Group *group);
 int ARMCI_Free(void *ptr);
 int ARMCI_Free_group(void *ptr, ARMCI_Group *group);
+/* Private memory, which no other rank can reach. Unlike the blocks above, it outlasts ARMCI_Finalize. */
 void *ARMCI_Malloc_local(armci_size_t bytes);
 int ARMCI_Free_local(void *ptr);
 /* `device` is a hint, and every block lies in the host's memory. */

@@ -37,6 +37,8 @@ _Noreturn void ferrite_armci_refuse(const char *routine, const char *cause);
 extern HIDDEN ARMCI_Group ferrite_world_group, ferrite_default_group;
 /* A copy of the world's communicator on which no message of the program's travels. */
 extern HIDDEN MPI_Comm ferrite_own_comm;
+/* On that one. Open MPI creates a communicator with ordinary messages, which a probe of any tag would find. */
+enum { CREATION_TAG, UNUSED_TAG };
 
 static inline void require_session(const char *routine) {
     if (ferrite_world_group.id == NO_GROUP)

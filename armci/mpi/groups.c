@@ -18,7 +18,7 @@ static void add_communicator(const char *routine, group_id id, ARMCI_Group *grou
     MPI_Group all, members;
     MPI_Comm_group(ferrite_own_comm, &all);
     MPI_Group_incl(all, group->size, ranks, &members);
-    require_success(routine, MPI_Comm_create_group(ferrite_own_comm, members, 0, &group->comm));
+    require_success(routine, MPI_Comm_create_group(ferrite_own_comm, members, CREATION_TAG, &group->comm));
     MPI_Comm_rank(group->comm, &group->rank);
     MPI_Group_free(&members);
     MPI_Group_free(&all);

@@ -1,5 +1,6 @@
 /* ARMCI's start and end, which MPI's communicators and collectives carry. */
 #define _DEFAULT_SOURCE
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -27,14 +28,19 @@ static void abort_job(int status) {
     if (!has_mpi_ended()) MPI_Abort(MPI_COMM_WORLD, status);
 }
 
-/* A probe that finds nothing advances all of MPI's messages. At the lower levels only the main thread may make one. */
+/* A probe that finds nothing advances all of MPI's messages. At the lower levels only the main thread may make one, and at
+ * MPI_THREAD_SERIALIZED one thread at a time. */
 static void progress(void) {
+    static atomic_flag is_probing = ATOMIC_FLAG_INIT;
     int level, is_main, found;
     if (has_mpi_ended()) return;
     MPI_Query_thread(&level);
     MPI_Is_thread_main(&is_main);
-    if (is_main || level >= MPI_THREAD_SERIALIZED)
-        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, ferrite_own_comm, &found, MPI_STATUS_IGNORE);
+    if (!is_main && level < MPI_THREAD_SERIALIZED) return;
+    /* Pairs with the release below, on the thread that probed last. */
+    if (atomic_flag_test_and_set_explicit(&is_probing, memory_order_acquire)) return;
+    MPI_Iprobe(MPI_ANY_SOURCE, UNUSED_TAG, ferrite_own_comm, &found, MPI_STATUS_IGNORE);
+    atomic_flag_clear_explicit(&is_probing, memory_order_release);
 }
 
 /* The program may finalize MPI itself, at any time. A rank that fails must not wait for the others. */

@@ -1,18 +1,23 @@
 //! Blocks of a group, whose sizes differ by rank, and of one rank.
 
+use std::alloc::{Layout, alloc, dealloc};
+use std::collections::BTreeMap;
 use std::ffi::{c_int, c_long, c_void};
 
-use shmem_core::blocks::{self, NoRoom};
-use shmem_core::{Routine, event, heap, report};
+use parking_lot::Mutex;
+use shmem_core::blocks::NoRoom;
+use shmem_core::{Routine, event, fail, report};
 
 use crate::arguments::{length, require};
 use crate::group::{self, Group};
 use crate::session::Session;
 
+const LINE: usize = 64;
+
 /// The core starts a block of whole cache lines on one. Global Arrays adds some bytes to each array, which would undo that.
 /// The tools get the true size, or they would miss a short overrun.
 fn in_whole_lines(r: Routine, bytes: c_long) -> usize {
-    length(r, "bytes", bytes).next_multiple_of(if event::is_on() { 1 } else { 64 })
+    length(r, "bytes", bytes).next_multiple_of(if event::is_on() { 1 } else { LINE })
 }
 
 /// The program sees the failure and may go on. Only the first in a job prints a line.
@@ -39,16 +44,29 @@ pub unsafe fn free(r: Routine, block: *mut c_void, group: Group) -> c_int {
     0
 }
 
-pub fn allocate_local(r: Routine, bytes: c_long) -> *mut c_void {
-    Session::get(r);
-    let block = blocks::allocate_local(r, in_whole_lines(r, bytes));
-    block.inspect_err(|failure| explain(r, failure, bytes)).unwrap_or_default().cast()
+/// The blocks of `ARMCI_Malloc_local`, by address. They are private memory, because the last finalize empties the heap, and
+/// Global Arrays' allocator keeps a program's own data in one beyond that.
+static LOCAL_BLOCKS: Mutex<BTreeMap<usize, Layout>> = Mutex::new(BTreeMap::new());
+
+/// Returns null for 0 bytes, or if the system has no room.
+pub unsafe fn allocate_local(r: Routine, bytes: c_long) -> *mut c_void {
+    let Some(layout) = Layout::from_size_align(length(r, "bytes", bytes), LINE).ok().filter(|_| bytes != 0) else {
+        return std::ptr::null_mut();
+    };
+    let block = alloc(layout);
+    if !block.is_null() {
+        LOCAL_BLOCKS.lock().insert(block.addr(), layout);
+    }
+    block.cast()
 }
 
 pub unsafe fn free_local(r: Routine, block: *mut c_void) -> c_int {
-    // The last finalize has freed every block.
-    if shmem_core::job::is_initialized() {
-        heap::free_local(r, block.cast());
+    if !block.is_null() {
+        let Some(layout) = LOCAL_BLOCKS.lock().remove(&block.addr()) else {
+            let cure = "free each block once, and if it is ARMCI_Malloc's, free it with ARMCI_Free or ARMCI_Free_group";
+            fail(r, format_args!("address {block:p} is no block of ARMCI_Malloc_local: {cure}"))
+        };
+        dealloc(block.cast(), layout);
     }
     0
 }

@@ -54,7 +54,7 @@ const WORDS: Words = Words {
     global_exit: "shmem_global_exit",
     too_early: TOO_EARLY,
     too_late: TOO_LATE,
-    free: ["shmem_free", "shmemx_team_free", "ARMCI_Free or ARMCI_Free_group", "ARMCI_Free_local"],
+    free: ["shmem_free", "shmemx_team_free", "ARMCI_Free or ARMCI_Free_group", "shmemx_local_free"],
 };
 
 #[cold]

@@ -75,7 +75,7 @@ fn passes(outcome: &Outcome) {
 fn models_hold_on_uneven_hosts(mpi: Mpi) {
     if mpi.is_installed() && have(&["root"]) {
         let hosts = Hosts::new(2);
-        for scenario in ["arrays", "transfers", "collectives"] {
+        for scenario in ["arrays", "transfers", "collectives", "beside_mpi"] {
             passes(&mpi.on_uneven(&hosts).arg(mpi.program()).arg(scenario).run());
         }
     }
@@ -101,16 +101,44 @@ fn models_hold_on_one_host_and_on_ranks_dealt_in_turn() {
     }
 }
 
-/// The double lets RMA and messages overtake each other, as adapters do.
+/// Two ranks on the strict double, which lets RMA and messages overtake each other as adapters do.
+fn on_rdma(provider: &str, scenario: &str) -> Outcome {
+    // Cargo builds it beside this test, as a dependency.
+    let double = std::env::current_exe().unwrap().with_file_name("libstrict_fabric.so");
+    let job = MPICH.scenario(2, &[scenario]).env("SHMEM_SPLIT_HOSTS", "1,1");
+    job.env("SHMEM_OFI_LIBRARY", double).env("STRICT_FABRIC_NAME", provider).run()
+}
+
 #[test]
 fn calls_keep_their_order_on_rdma() {
     if MPICH.is_installed() {
-        for provider in ["verbs", "cxi"] {
-            let job = MPICH.scenario(2, &["transfers"]).env("SHMEM_SPLIT_HOSTS", "1,1");
-            // Cargo builds it beside this test, as a dependency.
-            let double = std::env::current_exe().unwrap().with_file_name("libstrict_fabric.so");
-            passes(&job.env("SHMEM_OFI_LIBRARY", double).env("STRICT_FABRIC_NAME", provider).run());
+        for provider in ["verbs", "cxi", "efa", "opx"] {
+            passes(&on_rdma(provider, "transfers"));
         }
+    }
+}
+
+#[test]
+fn non_blocking_and_vector_calls_travel_in_batches() {
+    if MPICH.is_installed() {
+        passes(&on_rdma("verbs", "batches"));
+    }
+}
+
+#[test]
+fn a_fence_and_a_wait_need_their_own_rank_alone() {
+    if MPICH.is_installed() {
+        passes(&MPICH.scenario(3, &["one_rank_alone"]).env("SHMEM_SPLIT_HOSTS", "1,1,1").run());
+    }
+}
+
+/// Over TCP a long message moves only while its sender is inside MPI.
+#[test]
+fn waits_within_a_host_drive_mpi_on_one_thread_at_a_time() {
+    if OPEN_MPI.is_installed() {
+        let job = OPEN_MPI.scenario(3, &["beside_mpi"]).env("OMPI_MCA_pml", "ob1").env("OMPI_MCA_btl", "tcp,self");
+        passes(&job.env("OMPI_MCA_btl_tcp_if_include", "lo").run());
+        passes(&OPEN_MPI.scenario(2, &["serialized_threads"]).run());
     }
 }
 
@@ -119,6 +147,9 @@ fn jobs_start_on_any_communicator_again_and_beside_openshmem() {
     for mpi in [OPEN_MPI, MPICH].into_iter().filter(|mpi| mpi.is_installed()) {
         passes(&mpi.scenario(4, &["sub_communicators"]).env("SHMEM_SPLIT_HOSTS", "1,1").run());
         passes(&mpi.scenario(2, &["sessions"]).env("SHMEM_SPLIT_HOSTS", "1,1").run());
+        for then in ["finalize", "exit"] {
+            passes(&mpi.scenario(2, &["mpi_ends_first", then]).env("SHMEM_SPLIT_HOSTS", "1,1").run());
+        }
         for first in ["armci", "shmem"] {
             passes(&mpi.scenario(2, &["with_openshmem", first]).env("SHMEM_SPLIT_HOSTS", "1,1").run());
         }

@@ -1,4 +1,4 @@
-/* Groups, the message layer, and living beside MPI and OpenSHMEM. */
+/* Groups, the message layer, and starts, ends, and living beside OpenSHMEM. */
 #include "ranks.h"
 
 static long term(int rank, int i) { return (long)(mix(rank, i) % 7) - 3; }
@@ -112,29 +112,6 @@ static void groups_nest(void) {
     ARMCI_Group_free(&split);
 }
 
-/* The receiver enters no wait of ours before the message is there, and the sender's MPI must work for that. */
-static void waits_drive_mpi(void) {
-    const int length = 8 * MIB, last = n_pes - 1;
-    char *data = malloc(length);
-    ARMCI_Create_mutexes(1);
-    for (int wait = 0; wait < 3; wait++) {
-        MPI_Request request = MPI_REQUEST_NULL;
-        if (wait == 2 && me == last) ARMCI_Lock(0, 0);
-        ARMCI_Barrier();
-        fill(data, length, wait + me);
-        if (me == 0) MPI_Isend(data, length, MPI_BYTE, last, 0, MPI_COMM_WORLD, &request);
-        if (me == last) MPI_Recv(data, length, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        if (me == last) CHECK_FILLED(data, length, wait);
-        if (wait == 0) ARMCI_Barrier();
-        if (wait == 1) armci_msg_igop(&(int){0}, 1, "+");
-        if (wait == 2 && me == 0) ARMCI_Lock(0, 0);
-        if (wait == 2 && (me == 0 || me == last)) ARMCI_Unlock(0, 0);
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
-    }
-    ARMCI_Destroy_mutexes();
-    free(data);
-}
-
 static void no_rank_gets_a_block_if_one_has_no_room(void) {
     void *blocks[n_pes];
     const int saved = dup(STDERR_FILENO);
@@ -149,7 +126,6 @@ SCENARIO(collectives) {
     STEP(selections_skip_ranks_that_do_not_contribute);
     STEP(messages_climb_the_tree);
     STEP(groups_nest);
-    STEP(waits_drive_mpi);
     STEP(no_rank_gets_a_block_if_one_has_no_room);
     end_ranks();
 }
@@ -185,17 +161,32 @@ SCENARIO(sub_communicators) {
 
 /* ARMCI starts MPI, and ends it at exit. */
 SCENARIO(sessions) {
+    char *local[2];
     for (int session = 0; session < 2; session++) {
         CHECK(!ARMCI_Initialized());
         ARMCI_Init_args(NULL, NULL), ARMCI_Init(), ARMCI_Finalize();
         CHECK(ARMCI_Initialized());
         pass_ranks_round();
+        fill(local[session] = ARMCI_Malloc_local(MIB), MIB, session);
         ARMCI_Finalize(), ARMCI_Finalize();
     }
+    for (int session = 0; session < 2; session++) {
+        CHECK_FILLED(local[session], MIB, session);
+        CHECK_EQUAL(ARMCI_Free_local(local[session]), 0);
+    }
+    CHECK(!ARMCI_Malloc_local(0) && !ARMCI_Malloc_local(1L << 60) && ARMCI_Free_local(NULL) == 0);
     /* The last one is never finalized, and has a put under way at exit. */
     static char data[MIB];
     ARMCI_Init();
     ARMCI_NbPut(data, blocks_of(MIB)[right], MIB, right, NULL);
+}
+
+/* Many programs end MPI and never finalize ARMCI. The argument says whether this one does so afterwards. */
+SCENARIO(mpi_ends_first) {
+    start_ranks();
+    pass_ranks_round();
+    MPI_Finalize();
+    if (strcmp(argument, "finalize") == 0) ARMCI_Finalize();
 }
 
 /* The argument says which library starts first. It ends first too, and the other goes on. */

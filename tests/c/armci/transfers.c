@@ -132,6 +132,22 @@ static void accumulates_are_atomic_in_every_type(void) {
     CHECK_ACCUMULATES(double complex, ARMCI_ACC_DCP, 0.5 + 3 * I);
 }
 
+/* One list has short segments in two blocks, with a freed one between them, and names each place twice. */
+static void vectors_span_blocks(void) {
+    enum { PLACES = 100 };
+    char **low = blocks_of(PLACES * 4), **gap = blocks_of(MIB), **high = blocks_of(PLACES * 4);
+    free_blocks(gap);
+    long values[2 * PLACES];
+    void *near[2 * PLACES], *far[2 * PLACES];
+    for (int i = 0; i < 2 * PLACES; i++)
+        values[i] = i, near[i] = values + i, far[i] = (i % 2 ? low : high)[right] + i % PLACES / 2 * 8;
+    ARMCI_PutV(&(armci_giov_t){near, far, 8, 2 * PLACES}, 1, right);
+    ARMCI_AccV(ARMCI_ACC_LNG, &(long){1}, &(armci_giov_t){near, far, 8, 2 * PLACES}, 1, right);
+    ARMCI_GetV(&(armci_giov_t){far, near, 8, 2 * PLACES}, 1, right);
+    for (int i = 0; i < 2 * PLACES; i++) CHECK_EQUAL(values[i], 3 * (i % PLACES) + 2 * PLACES);
+    free_blocks(low), free_blocks(high);
+}
+
 static void values_and_swaps(void) {
     char **blocks = blocks_of(32), *far = blocks[right];
     ARMCI_PutValueInt(-7, far, right), ARMCI_NbPutValueFloat(1.5f, far + 4, right, NULL);
@@ -242,6 +258,7 @@ SCENARIO(transfers) {
     STEP(calls_take_effect_in_order);
     STEP(handles_cover_all_their_operations);
     STEP(accumulates_are_atomic_in_every_type);
+    STEP(vectors_span_blocks);
     STEP(values_and_swaps);
     STEP(flags_follow_their_data);
     STEP(a_fence_completes_at_the_target);
