@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::NamedTempFile;
 use wait_timeout::ChildExt;
 
-use crate::{Hosts, Outcome, tool};
+use crate::{Hosts, Outcome, strict_fabric, tool};
 
 /// Where a job's PEs run.
 #[derive(Clone, Copy)]
@@ -89,6 +89,11 @@ impl Job {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Job {
         self.command.env(name, value);
         self
+    }
+
+    /// Puts the job on the strict double, with the personality of this provider.
+    pub fn on_double(self, provider: &str) -> Job {
+        self.env("SHMEM_OFI_LIBRARY", strict_fabric()).env("STRICT_FABRIC_NAME", provider)
     }
 
     /// Makes a program of cases cheaper: its largest payload in bytes, and the share of its usual rounds.

@@ -39,9 +39,7 @@ pub fn tool(name: &str) -> PathBuf {
     path
 }
 
-/// The strict double of libfabric, for `SHMEM_OFI_LIBRARY`.
+/// The strict double of libfabric, for `SHMEM_OFI_LIBRARY`. Cargo builds it beside each test, as a dependency.
 pub fn strict_fabric() -> PathBuf {
-    let path = repository().join("target/debug/libstrict_fabric.so");
-    assert!(path.exists(), "{} is missing: run `cargo build -p strict-fabric`", path.display());
-    path
+    std::env::current_exe().expect("the test has a path").with_file_name("libstrict_fabric.so")
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use ferrite_tests::{Hosts, Job, Layout, Outcome, have, suite, tool};
+use ferrite_tests::{Hosts, Job, Layout, Outcome, compile_with, have, suite, tool};
 
 /// Hosts of four PEs and of two.
 const LAYOUT: Layout = Layout::Split(6, "4,2");
@@ -22,10 +22,7 @@ const TWO_NODES: &str = "
 const WITH_CXI: &str = "mount -t tmpfs none /sys/class && mkdir -p /sys/class/cxi/cxi0 || exit";
 
 fn on(provider: &str, adapters: usize, job: Job) -> Job {
-    // Cargo builds it beside this test, as a dependency.
-    let library = std::env::current_exe().unwrap().with_file_name("libstrict_fabric.so");
-    let job = job.env("SHMEM_OFI_LIBRARY", library).env("STRICT_FABRIC_NAME", provider);
-    job.env("STRICT_FABRIC_ADAPTERS", adapters.to_string())
+    job.on_double(provider).env("STRICT_FABRIC_ADAPTERS", adapters.to_string())
 }
 
 fn exchange(job: Job) -> Job {
@@ -156,4 +153,14 @@ fn three_receives_take_a_flood_on_cxi() {
     let outcome = job.env("STRICT_FABRIC_COUNTS", "1").run();
     let counts = outcome.exits_with(0).stderr.split_whitespace().filter(|word| word.starts_with("receives="));
     assert!(counts.eq(["receives=3"; 3]), "{outcome}");
+}
+
+/// Here they take routes of their own: flags that are written, and stripes.
+#[test]
+fn halos_and_sections_deliver_every_byte() {
+    for provider in ["verbs", "cxi", "efa"] {
+        let job = on(provider, 2, Job::new(compile_with("arrays", &["-O1"]), Layout::Split(4, "2,1,1")));
+        let job = job.args(["halos_deliver_every_face", "a_one_way_halo_holds_its_sender_back", "sections"]);
+        job.scale(1 << 20, 10).run().passes();
+    }
 }

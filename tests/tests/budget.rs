@@ -19,13 +19,7 @@ fn program() -> std::path::PathBuf {
 }
 
 fn job(provider: &str, layout: Layout, case: &str) -> Job {
-    on(provider, Job::new(program(), layout).arg(case))
-}
-
-fn on(provider: &str, job: Job) -> Job {
-    // Cargo builds it beside this test, as a dependency.
-    let double = std::env::current_exe().unwrap().with_file_name("libstrict_fabric.so");
-    job.env("SHMEM_OFI_LIBRARY", double).env("STRICT_FABRIC_NAME", provider)
+    Job::new(program(), layout).arg(case).on_double(provider)
 }
 
 impl Samples {
@@ -108,6 +102,29 @@ fn private_buffer(provider: &str) {
     assert!(samples.all.iter().all(|one| one["registrations"] == 0), "{}", samples.outcome);
 }
 
+/// A registration holds the engine's lock. If it had to bring in the pages of a huge block, peers would hear nothing
+/// for so long that they took the link for dead.
+fn a_large_block_is_in_memory_before_it_is_registered(provider: &str) {
+    for huge_pages in ["auto", "advise"] {
+        let samples = Samples::of(job(provider, Layout::PAIR, "large_block").env("SHMEM_HUGE_PAGES", huge_pages));
+        assert!(samples.all.iter().all(|one| one["registrations"] > 0), "{}", samples.outcome);
+        samples.at_most("faulted_in", 16 << 20);
+    }
+}
+
+/// The block is too long to get huge pages by its allocation alone.
+#[test]
+fn pinned_memory_is_huge_and_goes_back_to_the_system() {
+    let job = job("cxi", Layout::PAIR, "pinned_pages").env("STRICT_FABRIC_ADAPTERS", "2");
+    job.run().passes();
+}
+
+#[test]
+fn a_block_that_cannot_be_pinned_costs_no_memory() {
+    let job = Job::new("prlimit", Layout::PAIR).arg("--memlock=65536").arg(program()).arg("refused_block");
+    job.on_double("cxi").env("STRICT_FABRIC_NO_PINS", "1").run().exits_with(0);
+}
+
 fn long_transfers_use_several_adapters(provider: &str) {
     for case in ["long_put", "long_get", "long_broadcast"] {
         let samples = Samples::of(job(provider, Layout::PAIR, case).env("STRICT_FABRIC_ADAPTERS", "4"));
@@ -151,6 +168,7 @@ for_each_provider! {
     first_puts
     random_gets
     private_buffer
+    a_large_block_is_in_memory_before_it_is_registered
     long_transfers_use_several_adapters
     private_contexts_have_their_own_endpoints
 }
@@ -174,6 +192,6 @@ fn each_pe_takes_the_nearest_adapter() {
     command.args(["--mount", "sh", "-ec", script, "sh"]);
     command.arg(tool("oshrun")).args(["-n", "4"]).arg(program()).arg("short_puts");
     let job = Job::command(command).env("SHMEM_SPLIT_HOSTS", "2,2").env("STRICT_FABRIC_ADAPTERS", "4");
-    let samples = Samples::of(on("cxi", job));
+    let samples = Samples::of(job.on_double("cxi"));
     assert_eq!(adapters(samples.all.iter(), 1), BTreeSet::from([2]), "{}", samples.outcome);
 }

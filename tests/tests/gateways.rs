@@ -1,6 +1,6 @@
 //! Batches by host: one PE carries out a batch for all its neighbours.
 
-use ferrite_tests::{Job, Layout, compile_with, prefix, strict_fabric, suite};
+use ferrite_tests::{Job, Layout, compile_with, prefix, suite};
 
 fn by_host(layout: Layout) -> Job {
     Job::new(suite(), layout).env("SHMEM_OFI_BY_HOST", "1")
@@ -21,8 +21,8 @@ fn operations_keep_their_order_and_progress() {
 #[test]
 fn batches_keep_their_order_with_rdma() {
     for name in ["verbs", "cxi"] {
-        let job = by_host(Layout::Split(4, "1,3")).env("SHMEM_OFI_LIBRARY", strict_fabric());
-        job.env("STRICT_FABRIC_NAME", name).args(["ordering", "locks_exclude"]).scale(200_000, 10).run().passes();
+        let job = by_host(Layout::Split(4, "1,3")).on_double(name);
+        job.args(["ordering", "locks_exclude"]).scale(200_000, 10).run().passes();
     }
 }
 

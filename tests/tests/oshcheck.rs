@@ -6,12 +6,6 @@ fn check(layout: Layout) -> Job {
     Job::new(tool("oshcheck"), layout).args(["--seconds", "0"])
 }
 
-fn on_the_double(provider: &str, layout: Layout) -> Job {
-    // Cargo builds it beside this test, as a dependency.
-    let double = std::env::current_exe().unwrap().with_file_name("libstrict_fabric.so");
-    check(layout).env("SHMEM_OFI_LIBRARY", double).env("STRICT_FABRIC_NAME", provider)
-}
-
 #[test]
 fn it_checks_and_times_uneven_hosts_and_keeps_secrets() {
     let outcome = check(Layout::Split(4, "2,1,1")).env("FI_LOG_LEVEL", "warn").env("FI_OPX_UUID", "c0ffee").run();
@@ -27,7 +21,8 @@ fn it_checks_and_times_uneven_hosts_and_keeps_secrets() {
 
 #[test]
 fn it_names_the_provider_its_adapters_and_a_fallback() {
-    let job = on_the_double("verbs", Layout::PAIR).env("STRICT_FABRIC_ADAPTERS", "2").env("STRICT_FABRIC_BROKEN", "1");
+    let job =
+        check(Layout::PAIR).on_double("verbs").env("STRICT_FABRIC_ADAPTERS", "2").env("STRICT_FABRIC_BROKEN", "1");
     let outcome = job.run();
     outcome.exits_with(0).prints("libfabric 2.6, provider verbs;ofi_rxm").prints("mlx5_0, 200 Gbit/s; mlx5_1");
     outcome.prints("by the target's adapter").prints("slower than cxi0").prints("All checks passed.");
@@ -35,7 +30,7 @@ fn it_names_the_provider_its_adapters_and_a_fallback() {
 
 #[test]
 fn a_network_that_damages_data_fails_it() {
-    let outcome = on_the_double("cxi", Layout::PAIR).env("STRICT_FABRIC_DAMAGE_READS", "1").run();
+    let outcome = check(Layout::PAIR).on_double("cxi").env("STRICT_FABRIC_DAMAGE_READS", "1").run();
     outcome.exits_with(1).prints("FAILED, first seen by PE 0").prints("nothing was timed");
 }
 

@@ -1,8 +1,6 @@
 //! The same programs on each provider, by each route, with one binary.
 
-use std::path::PathBuf;
-
-use ferrite_tests::{Job, Layout, compile, compile_with, have, repository, suite};
+use ferrite_tests::{Job, Layout, compile, compile_with, have, repository, strict_fabric, suite};
 
 /// Two PEs that share a host and one that does not: every operation has a near and a far form.
 const LAYOUT: Layout = Layout::Split(3, "2,1");
@@ -45,11 +43,6 @@ fn passes(fabric: Fabric, route: Route, job: Job) {
     if let Some(job) = on(fabric, route.iter().fold(job, |job, (name, value)| job.env(name, value))) {
         job.run().passes();
     }
-}
-
-/// Cargo builds it beside this test, as a dependency.
-fn strict_fabric() -> PathBuf {
-    std::env::current_exe().unwrap().with_file_name("libstrict_fabric.so")
 }
 
 macro_rules! matrix {

@@ -3,7 +3,6 @@
 //! `TEST_SEEDS=7` runs the programs of seed 7, and `TEST_SEEDS=1-100` those of a hundred seeds. `TEST_LARGEST` gives all of
 //! them another longest buffer, of up to 16 MiB.
 
-use std::env::current_exe;
 use std::ops::RangeInclusive;
 
 use ferrite_tests::{Job, Layout, compile_with};
@@ -74,10 +73,8 @@ layouts!(short_lived_teams {
 #[test]
 fn random_steps_on_a_provider_that_keeps_no_order() {
     run("random_steps", Layout::Split(3, "2,1"), 256 * KIB, 25, |job| {
-        // Cargo builds it beside this test, as a dependency.
-        let library = current_exe().unwrap().with_file_name("libstrict_fabric.so");
         // It pins whole chunks of 16 MiB: three of the variables, and one each of the heap and the working space.
-        job.env("SHMEM_OFI_LIBRARY", library).env("TEST_PINNED", (5 * 16 * MIB).to_string())
+        job.on_double("strict").env("TEST_PINNED", (5 * 16 * MIB).to_string())
     });
 }
 

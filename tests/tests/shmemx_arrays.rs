@@ -44,11 +44,10 @@ fn edge_cases_on_any_layout() {
     }
 }
 
-/// It demands registered buffers, and reorders what a real adapter may. Cargo builds it beside this test.
+/// It demands registered buffers, and reorders what a real adapter may.
 #[test]
 fn everything_on_the_strict_fabric() {
-    let library = std::env::current_exe().unwrap().with_file_name("libstrict_fabric.so");
-    let job = cases(Layout::Split(3, "2,1")).env("SHMEM_OFI_LIBRARY", library);
+    let job = cases(Layout::Split(3, "2,1")).on_double("strict");
     job.args(["sections", "accumulates", "grids"]).scale(MIB, 30).run().passes();
 }
 

@@ -229,6 +229,10 @@ impl Arena {
         }
     }
 
+    pub(super) fn populate(&self, addresses: Range<usize>) {
+        self.pages.populate(addresses);
+    }
+
     pub(super) fn unpin(&mut self, addresses: Range<usize>) {
         if self.pages_among(addresses).is_some_and(|pages| self.pages.unpin(pages)) {
             self.allocator.renew_gaps();

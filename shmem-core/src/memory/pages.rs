@@ -67,6 +67,11 @@ impl Pages {
         }
     }
 
+    /// Brings these addresses into memory, on any kernel.
+    pub fn populate(&self, addresses: Range<usize>) {
+        addresses.step_by(rustix::param::page_size()).for_each(|address| self.mapping.touch(address));
+    }
+
     /// Undoes one `pin`, and returns whether free pages have been waiting for that.
     pub fn unpin(&mut self, pages: Range<usize>) -> bool {
         let mut has_free_pages = false;

@@ -7,6 +7,8 @@ use super::numa::{self, Turns};
 use super::pages::whole_pages;
 use super::space::Space;
 use super::{HUGE_PAGE, mapping};
+use crate::data::pieces::pieces;
+use crate::tuning::PINNED_CHUNK_LEN;
 
 /// While it lives, its pages are neither given back nor replaced. Pins may overlap. Dropping one takes the arenas' locks.
 pub struct Pin {
@@ -29,6 +31,18 @@ impl Space {
             arena.lock().pin(addresses.clone());
         }
         Pin { space: self, addresses }
+    }
+
+    /// As `pin`, for a block of the heap, and brings in all its pages. That takes seconds for a huge block, so it goes
+    /// in steps, between which others get the heap's lock.
+    pub fn pin_and_populate(&'static self, block: Range<usize>) -> Vec<Pin> {
+        let step = |(start, len): (usize, usize)| {
+            let addresses = block.start + start..block.start + start + len;
+            let pin = self.pin(addresses.clone());
+            self.heap.lock().populate(addresses);
+            pin
+        };
+        pieces(block.len(), PINNED_CHUNK_LEN).map(step).collect()
     }
 
     /// How many bytes this PE may pin before they are used: half of its share of the host's memory, or none where it is

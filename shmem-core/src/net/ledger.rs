@@ -231,9 +231,10 @@ impl Ledger {
         self.has_shortcuts.store(true, Relaxed);
     }
 
+    /// A write may have been booked as one that messages follow just before another thread sent them `by_host`.
     #[inline]
-    pub fn note_fence(&self) {
-        if self.has_loose_writes.load(Relaxed) {
+    pub fn note_fence(&self, by_host: bool) {
+        if self.has_loose_writes.load(Relaxed) || by_host && self.is_open() {
             self.holds_messages.store(true, Relaxed);
         }
     }

@@ -50,7 +50,7 @@ mod stream;
 mod transfer;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -116,6 +116,8 @@ pub struct Net {
     pub keys: Keys,
     lanes: &'static Lanes,
     chunks: Chunks,
+    /// Whether the provider pins more than `ulimit -l` allows, once that has been tried.
+    is_limit_waived: OnceLock<bool>,
     /// Where the neighbours' segments are mapped.
     neighbours: Range<usize>,
     map: Map,
@@ -150,9 +152,21 @@ impl Net {
             fail(NETWORK, format_args!("cannot open a file for the progress thread: {error}: raise ulimit -n"))
         });
         let map = Map { pes, batch_len: message_len - Header::LEN, gateways };
-        let (keys, waits) = (Keys::new(chunks), Waits::new());
-        let mut net =
-            Self { engine, limits, direct, long_from: 0, keys, lanes, chunks, neighbours, map, waits, progress };
+        let (keys, waits, is_limit_waived) = (Keys::new(chunks), Waits::new(), OnceLock::new());
+        let mut net = Self {
+            engine,
+            limits,
+            direct,
+            long_from: 0,
+            keys,
+            lanes,
+            chunks,
+            is_limit_waived,
+            neighbours,
+            map,
+            waits,
+            progress,
+        };
         net.long_from = net.rma_from(TRANSFER_RMA_FROM).min(net.max_data());
         Ok(net)
     }

@@ -7,8 +7,10 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
+use rustix::process::{Resource, getrlimit};
 use shmem_ofi::{Access, Buffer, Local, Port, Region, RmaAddress};
 
+use super::Net;
 use super::active_message::KeyReply;
 use super::engine::NETWORK;
 use crate::memory::pin::Pin;
@@ -109,12 +111,12 @@ impl Regions {
         self.sink.get_or_insert_with(|| port.buffer(8).unwrap_or_else(|error| fail(NETWORK, error))).local(1)
     }
 
-    pub fn bytes_in_blocks(&self) -> usize {
+    fn bytes_in_blocks(&self) -> usize {
         self.by_block.iter().map(|(start, block)| block.end - start).sum()
     }
 
     /// Registers a block whole.
-    pub fn add_block<T>(&mut self, port: &mut Port<T>, block: Range<usize>) -> Option<RmaAddress> {
+    fn add_block<T>(&mut self, port: &mut Port<T>, block: Range<usize>) -> Option<RmaAddress> {
         let registration = self.register(port, block.clone())?;
         tracing::debug!(?block, error = ?registration.as_ref().err(), "registers a block whole");
         Some(self.by_block.entry(block.start).or_insert(registration.ok()?).region.remote())
@@ -124,7 +126,7 @@ impl Regions {
     ///
     /// # Safety
     /// No operation uses those bytes, and no peer will use those keys.
-    pub unsafe fn remove<T>(&mut self, port: &mut Port<T>, offsets: &Range<usize>, chunks_too: bool) {
+    unsafe fn remove<T>(&mut self, port: &mut Port<T>, offsets: &Range<usize>, chunks_too: bool) {
         let chunks = self.chunks;
         let blocks = self.by_block.extract_if(offsets.clone(), |_, _| true).map(|(_, block)| block);
         let inner = self.by_chunk.extract_if(|&start, _| chunks_too && chunks.is_within(start, offsets));
@@ -132,5 +134,53 @@ impl Regions {
             // SAFETY: the caller's promise. The pin is dropped afterwards.
             unsafe { port.deregister(registration.region) };
         }
+    }
+}
+
+impl Net {
+    /// Registers a block of our own whole, if the adapter carries out RMA and pinning it leaves memory to spare.
+    pub fn register_block(&self, offsets: Range<usize>) -> Option<RmaAddress> {
+        let is_wanted = self.limits.hardware_rma && (!self.limits.pins || self.may_pin(&offsets));
+        is_wanted.then(|| self.add_block(offsets)).flatten()
+    }
+
+    fn add_block(&self, offsets: Range<usize>) -> Option<RmaAddress> {
+        let Chunks { space, pins } = self.chunks;
+        // The pages come first. Under the engine's lock, they would keep this PE silent for as long as that takes.
+        let start = space.address(space.my_slot, offsets.start).addr();
+        let _pins = pins.then(|| space.pin_and_populate(start..start + offsets.len()));
+        let mut engine = self.lock();
+        let (port, regions) = engine.port_and_regions();
+        regions.add_block(port, offsets)
+    }
+
+    /// Half of the limit on locked memory is left to buffers and chunks, unless that limit does not bind this process,
+    /// as with `CAP_IPC_LOCK`. A trial with the start of the block shows that, and commits little if it fails.
+    fn may_pin(&self, block: &Range<usize>) -> bool {
+        let total = self.lock().port_and_regions().1.bytes_in_blocks() + block.len();
+        let limit = getrlimit(Resource::Memlock).current.map_or(usize::MAX, |limit| limit as usize);
+        let try_beyond_limit = || {
+            let trial = block.start..block.end - (total - limit - 1).min(block.len() - 1);
+            let is_taken = self.add_block(trial.clone()).is_some();
+            // SAFETY: the block is not in use yet, and no peer has been told the key.
+            unsafe { self.deregister(&trial, false) };
+            is_taken
+        };
+        total <= self.chunks.space.pin_budget()
+            && (total <= limit / 2 || total > limit && *self.is_limit_waived.get_or_init(try_beyond_limit))
+    }
+
+    /// Does [`Regions::remove`] on every endpoint.
+    ///
+    /// # Safety
+    /// As there.
+    pub unsafe fn deregister(&self, offsets: &Range<usize>, chunks_too: bool) {
+        // SAFETY: the caller's promise.
+        let remove = |port: &mut _, regions: &mut Regions| unsafe { regions.remove(port, offsets, chunks_too) };
+        self.lanes.iter().for_each(|lane| lane.with_regions(remove));
+        let mut engine = self.lock();
+        engine.solo.forget_shortcuts();
+        let (port, regions) = engine.port_and_regions();
+        remove(port, regions);
     }
 }

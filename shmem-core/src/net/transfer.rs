@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::ptr::null_mut;
 
-use rustix::process::{Resource, getrlimit};
 use shmem_ofi::{AtomicOp, Buffer, Local, Port, Rma, RmaAddress};
 
 use super::engine::NETWORK;
@@ -250,36 +249,6 @@ impl Net {
             self.seek_keys(pe, rail.rail, offsets.clone()) && has_answered == Some(true)
         };
         self.lanes.rails.iter().filter(is_ready).collect()
-    }
-
-    /// Registers a block of our own whole, if the adapter carries out RMA and pinning it leaves memory to spare.
-    pub fn register_block(&self, offsets: Range<usize>) -> Option<RmaAddress> {
-        let mut engine = self.limits.hardware_rma.then(|| self.lock())?;
-        let (port, regions) = engine.port_and_regions();
-        if self.limits.pins {
-            // Half of the limit on locked memory is left to buffers and chunks. Beyond all of it, the provider refuses
-            // by itself, unless the limit does not bind this process, as with `CAP_IPC_LOCK`.
-            let total = regions.bytes_in_blocks() + offsets.len();
-            let crowds_out = |limit| (limit as usize / 2..=limit as usize).contains(&total);
-            if total > self.chunks.space.pin_budget() || getrlimit(Resource::Memlock).current.is_some_and(crowds_out) {
-                return None;
-            }
-        }
-        regions.add_block(port, offsets)
-    }
-
-    /// Does [`Regions::remove`] on every endpoint.
-    ///
-    /// # Safety
-    /// As there.
-    pub unsafe fn deregister(&self, offsets: &Range<usize>, chunks_too: bool) {
-        // SAFETY: the caller's promise.
-        let remove = |port: &mut _, regions: &mut Regions| unsafe { regions.remove(port, offsets, chunks_too) };
-        self.lanes.iter().for_each(|lane| lane.with_regions(remove));
-        let mut engine = self.lock();
-        engine.solo.forget_shortcuts();
-        let (port, regions) = engine.port_and_regions();
-        remove(port, regions);
     }
 }
 

@@ -43,6 +43,8 @@ pub struct Tally {
     pub target_cpu: usize,
     /// Ranges that were pinned, and so not found in a cache.
     pub registrations: usize,
+    /// The bytes that pinning had to bring into memory.
+    pub faulted_in: usize,
     /// Connections and handshakes that this process began.
     pub connections: usize,
     pub connections_at_once: usize,
@@ -138,6 +140,7 @@ impl fmt::Display for Counts {
             f,
             " registrations={registrations} connections={connections} connections_at_once={connections_at_once}"
         )?;
+        write!(f, " faulted_in={}", self.tally.faulted_in)?;
         write!(f, " endpoints={} receives={}", self.tally.endpoints.len(), self.receives)?;
         for adapter in 0..crate::settings::SETTINGS.adapters {
             write!(f, " bytes_{adapter}={}", self.tally.bytes.get(adapter).unwrap_or(&0))?;

@@ -163,6 +163,7 @@ impl Memory {
         let writable = rights & (FI_RECV | FI_READ | FI_REMOTE_WRITE) != 0;
         let advice = if writable { Advice::LinuxPopulateWrite } else { Advice::LinuxPopulateRead };
         let pages = pages(buffer.start..buffer.start + buffer.len);
+        tally.faulted_in += absent_bytes(&pages).unwrap_or(0);
         // SAFETY: populating changes no contents.
         unsafe { madvise(pages.start as *mut _, pages.len(), advice) }.map_err(|_| libc::EFAULT)?;
 
@@ -252,11 +253,13 @@ fn require_pinned(bytes: Range<usize>) {
         return;
     }
     let pages = pages(bytes);
+    require!(absent_bytes(&pages) == Some(0), "registered pages in {pages:#x?} were released or replaced");
+}
+
+/// `None` means that some of the pages are not mapped.
+fn absent_bytes(pages: &Range<usize>) -> Option<usize> {
     let mut present = vec![0u8; pages.len() / page_size()];
     // SAFETY: there is one byte for each page.
     let mapped = unsafe { libc::mincore(pages.start as *mut _, pages.len(), present.as_mut_ptr()) } == 0;
-    require!(
-        mapped && present.iter().all(|page| page & 1 == 1),
-        "registered pages in {pages:#x?} were released or replaced"
-    );
+    mapped.then(|| present.iter().filter(|&page| page & 1 == 0).count() * page_size())
 }

@@ -358,7 +358,7 @@ impl Remote<'_> {
     pub fn fence(runtime: &Runtime, stream: &Stream) {
         Self::book_solo(runtime, stream);
         stream.count_fence();
-        stream.rma.note_fence();
+        stream.rma.note_fence(stream.is_by_host());
         if runtime.provider_atomics
             && stream.rma.is_open()
             && let Some(net) = &runtime.net
