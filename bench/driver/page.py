@@ -19,6 +19,7 @@ MAX_LOSSES, MAX_CLIFFS = 12, 6
 WORKLOADS = {
     "yardstick": "Common operations",
     "features": "Every family of routines, from 1 byte to 256 MiB",
+    "used": "Data that has just been written, and is then read",
     "kernels": "Five whole programs",
     "startup": "A job from start to end",
 }
@@ -33,6 +34,7 @@ def headline(rows: list[Row]) -> str:
         return number(figures.mean_lead(part)) if figures.ranked(part) else ""
 
     lines = [[workload, cell(suite, "node"), cell(suite, "net")] for suite, workload in WORKLOADS.items()]
+    lines = [line for line in lines if any(line[1:])]
     return table(["Workload", "One host", "Two hosts, over TCP"], lines, 1)
 
 
@@ -63,10 +65,21 @@ def times(rows: list[Row], suite: str) -> str:
     return table([heads[i] for i in filled], ([line[i] for i in filled] for line in lines), 1)
 
 
-def kernels(rows: list[Row]) -> str:
+def old_kernel(rows: list[Row]) -> str:
+    """The yardstick on one host without MADV_COLLAPSE, beside our time with it."""
+    parts = figures.by_table(rows)
+    usual = {row.case: row.time(FERRITE) for row in parts.get(("yardstick", "node"), [])}
+    lines = [
+        [row.case, number(usual.get(row.case)), number(row.time(FERRITE)), number(row.lead)]
+        for row in parts.get(("old-kernel", "node"), [])
+    ]
+    return table(["Case", "With it, ns", "Without, ns", "Lead without"], lines, 1)
+
+
+def beside_floor(rows: list[Row], suite: str, heading: str) -> str:
     """Our lead on one host, beside the lead of no library at all."""
     families: dict[str, list[Row]] = {}
-    for row in figures.by_table(rows).get(("kernels", "node"), []):
+    for row in figures.by_table(rows).get((suite, "node"), []):
         families.setdefault(figures.split_case(row.case)[0], []).append(row)
 
     def mean(part: list[Row], column: str) -> str:
@@ -74,7 +87,7 @@ def kernels(rows: list[Row]) -> str:
 
     parts = [*families.items(), ("All", [row for part in families.values() for row in part])]
     lines = [[name, mean(part, FERRITE), mean(part, FLOOR)] for name, part in parts if figures.ranked(part)]
-    return table(["Kernel", "Our lead", "The floor's lead"], lines, 1)
+    return table([heading, "Our lead", "The floor's lead"], lines, 1)
 
 
 def startup(rows: list[Row]) -> str:
@@ -124,7 +137,9 @@ SECTIONS: dict[str, Callable[[list[Row]], str]] = {
     "startup": startup,
     "yardstick": lambda rows: times(rows, "yardstick"),
     "channels": lambda rows: times(rows, "channels"),
-    "kernels": kernels,
+    "uncollapsed": old_kernel,
+    "kernels": lambda rows: beside_floor(rows, "kernels", "Kernel"),
+    "used": lambda rows: beside_floor(rows, "used", "Family"),
     "paces": paces,
     "losses": losses,
     "cliffs": lambda rows: tables.uneven(rows, MAX_CLIFFS),

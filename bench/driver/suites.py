@@ -39,6 +39,8 @@ class Suite:
     rust: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
     heap: str = "384M"
+    # Environment variables beyond those of every suite.
+    settings: dict[str, str] = field(default_factory=dict)
     # How much longer than the usual its samples are.
     patience: int = 1
     # Whether later rounds repeat every case, and not only those that look close or uneven.
@@ -79,6 +81,13 @@ SUITES = {
     suite.name: suite
     for suite in (
         Suite("yardstick", BENCH / "yardstick.c", everywhere(*COLLECTIVES), rust=("cases", "yardstick"), patience=2),
+        Suite(
+            "old-kernel",
+            BENCH / "yardstick.c",
+            {NODE: ("*",)},
+            settings={"SHMEM_HUGE_PAGES": "advise"},
+            patience=2,
+        ),
         Suite(
             "features",
             CASES / "features.c",

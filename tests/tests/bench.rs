@@ -26,7 +26,14 @@ fn every_family_passes_its_checks() {
     }
     let (outcome, data) = bench("-l node,cluster --largest 30000");
     outcome.succeeds();
-    for case in ["features,node,put/1,", "kernels,cluster,stencil/20,", "halo,node,halo-8^3,", "startup,node,job,"] {
+    for case in [
+        "old-kernel,node,barrier,",
+        "features,node,put/1,",
+        "used,node,iput-columns/512,",
+        "kernels,cluster,stencil/20,",
+        "halo,node,halo-8^3,",
+        "startup,node,job,",
+    ] {
         assert!(data.contains(case), "{case} is missing from\n{data}");
     }
 }

@@ -35,11 +35,10 @@ fn ten_thousand_teams_of_256_pes_live_at_once() {
 }
 
 #[test]
-fn rounded_sums_have_the_same_bits_on_every_pe_and_in_every_run() {
-    for (layout, nodes) in [(Layout::OneHost(19), ""), (Layout::OneHost(7), "2,1/1"), (Layout::Split(8, "5,3"), "1/1")]
-    {
-        let [first, second] = [(); 2].map(|()| figure(&job(layout, nodes).arg("rounded_sums").run(), "digest"));
-        assert_eq!(first, second, "{nodes}");
+fn rounded_sums_have_the_same_bits_on_every_pe_and_under_any_binding() {
+    for layout in [Layout::OneHost(19), Layout::OneHost(11), Layout::Split(8, "5,3")] {
+        let digests = ["", "2,1/1", "1/1"].map(|nodes| figure(&job(layout, nodes).arg("rounded_sums").run(), "digest"));
+        assert_eq!(digests, [digests[0]; 3]);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ferrite_tests::{Job, Layout, Outcome, compile_with, have};
+use ferrite_tests::{Job, Layout, Outcome, compile_with, have, tool};
 use tempfile::TempDir;
 
 const LAYOUTS: [Layout; 2] = [Layout::OneHost(2), Layout::Split(3, "2,1")];
@@ -19,10 +19,14 @@ fn after(command: &str, layout: Layout) -> Job {
 
 /// A job whose PEs see the files of `folder` in the place of the kernel's, each in a mount namespace of its own.
 fn with_stand_ins(folder: &Path, mounts: &[(&str, &str)], layout: Layout) -> Job {
+    stand_ins_for(&program(), folder, mounts, layout)
+}
+
+fn stand_ins_for(program: &Path, folder: &Path, mounts: &[(&str, &str)], layout: Layout) -> Job {
     let mounts: String =
         mounts.iter().map(|(name, place)| format!("mount --bind \"$FOLDER/{name}\" {place} && ")).collect();
     let script = format!(r#"{mounts} exec "$0" "$@""#);
-    Job::new("unshare", layout).args(["--mount", "sh", "-c", &script]).arg(program()).env("FOLDER", folder)
+    Job::new("unshare", layout).args(["--mount", "sh", "-c", &script]).arg(program).env("FOLDER", folder)
 }
 
 #[track_caller]
@@ -125,13 +129,16 @@ fn huge_pages_are_asked_for_as_the_kernel_gives_them() {
     fs::write(folder.path().join("huge/hpage_pmd_size"), "2097152\n").unwrap();
     fs::write(folder.path().join("huge/enabled"), "[always] madvise never\n").unwrap();
     let mounts = [("huge", "/sys/kernel/mm/transparent_hugepage"), ("nodes", "/sys/devices/system/node")];
-    for (mode, setting, way) in [
-        ("never", "auto", "collapse"),
-        ("advise", "advise", "advice"),
-        ("never", "advise", "none"),
-        ("deny", "", "none"),
+    for (mode, setting, way, oshinfo_says) in [
+        ("never", "auto", "collapse", "yes, by MADV_COLLAPSE"),
+        ("advise", "advise", "advice", "yes, at their first touch"),
+        ("never", "advise", "none", "root can allow them: echo advise >"),
+        ("deny", "", "none", "SHMEM_HUGE_PAGES=hugetlbfs takes the heap"),
     ] {
         fs::write(folder.path().join("huge/shmem_enabled"), format!("always [{mode}] force\n")).unwrap();
+        let oshinfo = stand_ins_for(&tool("oshinfo"), folder.path(), &mounts, Layout::Alone);
+        let page = oshinfo.env("SHMEM_HUGE_PAGES", setting).env("SHMEM_OFI_LIBRARY", "none").run();
+        assert!(page.stdout.contains(oshinfo_says), "{page}");
         for layout in [Layout::Alone, Layout::OneHost(2), Layout::Split(3, "2,1")] {
             let job = with_stand_ins(folder.path(), &mounts, layout).args(["huge_pages_come_by", way]);
             job.env("SHMEM_HUGE_PAGES", setting).run().passes();

@@ -66,6 +66,11 @@ impl Element {
         Self(Self::FIRST_SIZE + if size < Self::LARGEST_SIZE { size } else { Self::LARGEST_SIZE } as u8)
     }
 
+    /// Whether it is one of C's integer types.
+    pub(crate) fn is_integer(self) -> bool {
+        (Self::of::<i8>().0..=Self::of::<u64>().0).contains(&self.0)
+    }
+
     /// `numbered` has the names of the team's own types.
     pub(crate) fn name(self, numbered: &[String]) -> Option<String> {
         if let Some(size) = self.0.checked_sub(Self::FIRST_SIZE) {

@@ -75,6 +75,11 @@ impl<'a> Operator<'a> {
         (self.combine)(out, a, b);
     }
 
+    /// Whether the terms give the same bits in any order and grouping.
+    pub(crate) fn ignores_order(self) -> bool {
+        self.element.is_integer() && self.name != OperatorName::Own
+    }
+
     /// The length of as many elements as fit in `len` bytes, or of one if none does.
     pub(crate) fn whole_elements(self, len: usize) -> usize {
         (len / self.size).max(1) * self.size

@@ -13,6 +13,7 @@ use rustix::thread::{CpuSet, sched_getaffinity};
 use super::HUGE_PAGE;
 use crate::os::loader;
 use crate::os::numa::{self, Policy};
+use crate::topology::sites::{cpus_of_nodes, has_cpu};
 
 /// The CPUs that the launcher gave the process. The program may bind its first thread to fewer, and others elsewhere.
 static CPUS_AT_LOAD: OnceLock<CpuSet> = OnceLock::new();
@@ -96,7 +97,7 @@ fn runs_on_one_node() -> bool {
     }
     let (Some(at_load), Ok(now)) = (CPUS_AT_LOAD.get(), sched_getaffinity(None)) else { return false };
     let cpus = Vec::from_iter((0..CpuSet::MAX_CPU).filter(|&cpu| at_load.is_set(cpu) || now.is_set(cpu)));
-    nodes.iter().any(|node| cpus.iter().all(|cpu| node.contains(cpu))) && !openmp_hides_cpus()
+    nodes.iter().any(|node| cpus.iter().all(|&cpu| has_cpu(node, cpu))) && !openmp_hides_cpus()
 }
 
 /// GCC's OpenMP binds the first thread as it is loaded, which may be before we are.
@@ -106,30 +107,9 @@ fn openmp_hides_cpus() -> bool {
         && loader::find_map(|object| object.path.to_string_lossy().contains("/libgomp").then_some(())).is_some()
 }
 
-fn cpus_of_nodes() -> &'static [Vec<usize>] {
-    static NODES: OnceLock<Vec<Vec<usize>>> = OnceLock::new();
-    NODES.get_or_init(|| {
-        let folders = std::fs::read_dir("/sys/devices/system/node").into_iter().flatten().flatten();
-        let masks = folders.filter_map(|folder| std::fs::read_to_string(folder.path().join("cpumap")).ok());
-        masks.map(|mask| cpus_in(&mask)).collect()
-    })
-}
-
-/// From hexadecimal digits in groups, with the lowest CPU last.
-fn cpus_in(mask: &str) -> Vec<usize> {
-    let digits = mask.chars().rev().filter_map(|digit| digit.to_digit(16));
-    let bits = digits.flat_map(|digit| (0..4).map(move |bit| digit >> bit & 1 != 0));
-    bits.enumerate().filter_map(|(cpu, is_set)| is_set.then_some(cpu)).collect()
-}
-
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_mask_counts_from_its_end() {
-        assert_eq!(cpus_in("1,80000006\n"), [1, 2, 31, 32]);
-    }
 
     #[test]
     fn seeds_give_each_node_its_turn() {

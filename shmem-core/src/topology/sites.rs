@@ -2,11 +2,25 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
 /// A set of CPUs, one bit each.
 pub type Cores = [u64; 16];
+
+pub fn has_cpu(set: &Cores, cpu: usize) -> bool {
+    set.get(cpu / 64).is_some_and(|word| word >> (cpu % 64) & 1 != 0)
+}
+
+/// The CPUs of each NUMA node.
+pub fn cpus_of_nodes() -> &'static [Cores] {
+    static NODES: OnceLock<Vec<Cores>> = OnceLock::new();
+    NODES.get_or_init(|| {
+        let folders = fs::read_dir("/sys/devices/system/node").into_iter().flatten().flatten();
+        folders.filter_map(|folder| parse_mask(&fs::read_to_string(folder.path().join("cpumap")).ok()?)).collect()
+    })
+}
 
 /// Each field is `None` for a PE that may run in several. The numbers only tell nodes and caches apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,11 +68,10 @@ impl Sites {
 
 /// For each set, the number of the domain that holds all of it. `domain_of` gives a CPU's, and is asked once for each.
 fn enclosing(sets: &[Cores], domain_of: impl Fn(usize) -> Option<Cores>) -> Vec<Option<u32>> {
-    let has = |set: &Cores, cpu: usize| set[cpu / 64] >> (cpu % 64) & 1 != 0;
     let mut domains: Vec<Cores> = Vec::new();
     let number = |set: &Cores| {
-        let cpu = (0..64 * set.len()).find(|&cpu| has(set, cpu))?;
-        let known = domains.iter().position(|domain| has(domain, cpu));
+        let cpu = (0..64 * set.len()).find(|&cpu| has_cpu(set, cpu))?;
+        let known = domains.iter().position(|domain| has_cpu(domain, cpu));
         if known.is_none() {
             domains.push(domain_of(cpu)?);
         }
@@ -78,8 +91,7 @@ fn last_numbered(folder: String, prefix: &str) -> Option<PathBuf> {
 }
 
 fn node_of(cpu: usize) -> Option<Cores> {
-    let node = last_numbered(format!("/sys/devices/system/cpu/cpu{cpu}"), "node")?;
-    parse_mask(&fs::read_to_string(node.join("cpumap")).ok()?)
+    cpus_of_nodes().iter().copied().find(|node| has_cpu(node, cpu))
 }
 
 /// The kernel numbers a CPU's caches from the first level up.

@@ -95,6 +95,29 @@ CASE(test_lock_never_waits) {
     }
 }
 
+/* Nobody stops asking for the lock until every PE has had its turns. */
+CASE(a_busy_lock_starves_nobody) {
+    static long lock, satisfied;
+    for (long turn = 1, seen = 0; seen < n_pes; turn++) {
+        shmem_set_lock(&lock);
+        if (turn == 10) increment(&satisfied, 0);
+        else seen = shmem_long_g(&satisfied, 0);
+        shmem_clear_lock(&lock);
+    }
+}
+
+/* Each holder keeps the lock until the one before it has returned from clearing it. */
+CASE(clearing_a_lock_waits_for_no_later_holder) {
+    static long lock, taken, cleared;
+    shmem_set_lock(&lock);
+    const long place = shmem_long_atomic_fetch_inc(&taken, 0);
+    shmem_long_wait_until(&cleared, SHMEM_CMP_EQ, place);
+    /* The others queue meanwhile. */
+    if (place == 0) usleep(20000);
+    shmem_clear_lock(&lock);
+    for (int pe = 0; pe < n_pes; pe++) shmem_long_atomic_inc(&cleared, pe);
+}
+
 /* PE 0 holds the lock while up to three others queue, highest first, and then queues behind them. */
 CASE(locks_are_granted_in_order_of_arrival) {
     static long lock, invited, arriving, served;

@@ -46,7 +46,7 @@ trait Queue {
     fn set_bits_in_node(&self, link: u32, bits: u32);
     fn read_own_node(&self) -> u32;
     /// Follows the passing of the lock to a waiter.
-    fn make_way(&self);
+    fn make_way(&self) {}
     /// Waits for a value of the caller's node. It fails only if it is told whose node is to bring that about.
     fn await_own_node(&self, from: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error>;
 
@@ -207,9 +207,12 @@ impl Queue for Lock {
         }
     }
 
+    /// This reads the tail after the release, which only a symmetric lock allows: it is not freed without this PE.
     #[inline(always)]
     fn make_way(&self) {
-        self.0.make_way();
+        if self.0.has_convoys() {
+            self.0.yield_to_queue();
+        }
     }
 
     #[inline(never)]
@@ -272,13 +275,6 @@ impl PlacedLock {
     }
 
     /// Leaves the core to the PEs in the queue until that is empty, for as many turns as they can need.
-    #[inline(always)]
-    fn make_way(self) {
-        if self.has_convoys() {
-            self.yield_to_queue();
-        }
-    }
-
     #[cold]
     fn yield_to_queue(self) {
         wait::yield_while(self.runtime, self.runtime.placement.neighbours.len(), || {
@@ -336,7 +332,6 @@ mod tests {
         fn set_bits_in_node(&self, pe: u32, bits: u32) {
             self.update(pe, Atomic::Or(bits));
         }
-        fn make_way(&self) {}
         fn await_own_node(&self, _: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error> {
             loop {
                 let node = self.read_own_node();

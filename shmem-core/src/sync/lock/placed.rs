@@ -159,10 +159,6 @@ impl Queue for Waiter {
         Remote { routine, runtime, stream: &runtime.stream, pe }.notify(update);
     }
 
-    fn make_way(&self) {
-        self.lock.make_way();
-    }
-
     fn await_own_node(&self, from: Option<u32>, accept: impl Fn(u32) -> bool) -> Result<u32, Error> {
         self.lock.await_node(self.own_node(), Some(self.lock.home), from.map(|link| self.lock.follow(link).0), accept)
     }

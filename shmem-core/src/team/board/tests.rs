@@ -42,10 +42,11 @@ mod counts {
         let hosts =
             [vec![vec![256]], vec![vec![8; 8]; 4], vec![vec![12; 3]; 8], vec![vec![1]; 2], vec![vec![1; 32]; 8]];
         let mut random = fastrand::Rng::with_seed(1);
+        let (terms, mut results) = (Vec::from_iter((0..256).map(|_| random.f64())), BTreeSet::new());
+        let total: f64 = terms.iter().sum();
         for nodes in hosts {
-            let (members, mut results) = (in_levels(&nodes, 256), BTreeSet::new());
-            let terms = Vec::from_iter((0..256).map(|_| random.f64()));
-            for _ in 0..20 {
+            let (members, mut counts) = (in_levels(&nodes, 256), BTreeSet::new());
+            for is_by_rank in [false, true].repeat(10) {
                 let mut order = Vec::from_iter(0..256);
                 random.shuffle(&mut order);
                 let mut lines = vec![BTreeSet::new(); 256];
@@ -53,21 +54,25 @@ mod counts {
                     let (Board { seat, .. }, levels) = &members[me];
                     seat.post(7, 8, |post| post.copy_from(Src::of(&terms[me..=me])));
                     let fold = |group: &_| fold_posts(seat, group, 256, 8, Operator::sum::<f64>());
+                    let path = if is_by_rank { &levels.path_by_rank } else { &levels.path };
                     // Only the last rings the bell, so a sleeper wakes once.
-                    assert_eq!(seat.climb(&levels.path, disagree, fold), me == order[255]);
+                    assert_eq!(seat.climb(path, disagree, fold), me == order[255]);
                     assert_eq!(seat.is_released(), me == order[255]);
                     lines[me] = LINES.take();
                 }
                 for ((Board { seat, .. }, _), mut lines) in members.iter().zip(lines) {
                     assert!(seat.is_released());
-                    results.insert(seat.release_data(8).src().read::<u64>());
+                    let sum: f64 = seat.release_data(8).src().read();
+                    assert!((sum - total).abs() < 1e-9, "{sum} on {nodes:?}");
+                    results.extend(is_by_rank.then_some(sum.to_bits()));
                     lines.extend(LINES.take());
-                    assert!((2..=32).contains(&lines.len()), "{} lines on {nodes:?}", lines.len());
+                    counts.insert(lines.len());
                 }
             }
-            let sums = Vec::from_iter(results.into_iter().map(f64::from_bits));
-            assert!(sums.len() == 1 && (sums[0] - terms.iter().sum::<f64>()).abs() < 1e-9, "{sums:?}");
+            println!("lines on {nodes:?}: {counts:?}");
+            assert!(counts.iter().all(|count| (2..=32).contains(count)));
         }
+        assert_eq!(results.len(), 1);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Combines the vectors of a host's members through its levels. Whatever the algorithm and whoever does the work, each
-//! group combines its parts in their order, so the bits depend on the tree alone.
+//! group combines its parts in their order, so the bits depend on the tree alone. Where the order matters, that tree is the
+//! one by rank, which is the same however the PEs are bound.
 
 use super::call::Call;
 use super::reduce::{blocks_of_share, fold};
@@ -29,12 +30,17 @@ impl<'a> Readers<'a> {
     }
 }
 
+fn path_for<'a>(levels: &'a Levels, op: Operator) -> &'a [Group] {
+    if op.ignores_order() { &levels.path } else { &levels.path_by_rank }
+}
+
 /// A destination may be its member's `source`.
 pub fn combine(call: &Call, levels: &Levels, readers: Readers, source: Src, op: Operator) {
     let (seat, len) = (call.seat(), source.len());
     if levels.on_board && len <= seat.body() {
         let members = call.hosts().locals.len();
-        call.post_and_combine(len, |post| post.copy_from(source), |group| fold_posts(seat, group, members, len, op));
+        let combine = |group: &Group| fold_posts(seat, group, members, len, op);
+        call.post_and_combine(path_for(levels, op), len, |post| post.copy_from(source), combine);
         if let Some(dest) = readers.dest() {
             call.await_all();
             dest.copy_from(seat.release_data(len));
@@ -53,8 +59,8 @@ pub fn fold_posts(seat: &Seat, group: &Group, members: usize, len: usize, op: Op
 }
 
 /// The first member of a group or a node keeps its result in a stage.
-fn own_stage(call: &Call, levels: &Levels, len: usize) -> Option<Scratch> {
-    (levels.path[0].me == 0 || levels.index_in_node == 0).then(|| call.spare(len))
+fn own_stage(call: &Call, levels: &Levels, path: &[Group], len: usize) -> Option<Scratch> {
+    (path[0].me == 0 || levels.index_in_node == 0).then(|| call.spare(len))
 }
 
 /// Of the two offsets that each member shows.
@@ -66,8 +72,8 @@ fn shown<'a>(call: &Call<'a>, member: usize, which: usize, len: usize) -> Dst<'a
 }
 
 /// The vectors that a group combines: sources at the lowest level, and above it the results of its parts.
-fn terms<'a>(call: &Call<'a>, levels: &Levels, group: &Group, len: usize) -> impl Iterator<Item = Src<'a>> {
-    let which = if group.number == levels.path[0].number { SOURCE } else { STAGE };
+fn terms<'a>(call: &Call<'a>, path: &[Group], group: &Group, len: usize) -> impl Iterator<Item = Src<'a>> {
+    let which = if group.number == path[0].number { SOURCE } else { STAGE };
     group.parts.iter().map(move |&part| shown(call, part, which, len).src())
 }
 
@@ -76,13 +82,14 @@ fn terms<'a>(call: &Call<'a>, levels: &Levels, group: &Group, len: usize) -> imp
 fn in_one_step(call: &Call, levels: &Levels, readers: Readers, source: Src, op: Operator) {
     call.log_algorithm("groups that their last member combines");
     let (seat, len, members) = (call.seat(), source.len(), call.hosts().locals.len());
-    let (input, stage) = (call.input(source), own_stage(call, levels, len));
+    let path = path_for(levels, op);
+    let (input, stage) = (call.input(source), own_stage(call, levels, path, len));
     let offsets = [input.offset, stage.as_ref().map_or(0, Scratch::offset)];
     let combine = |group: &Group| {
         let out = if group.size == members { seat.sheet() } else { shown(call, group.parts[0], STAGE, len) };
-        fold(out.part(0, len), terms(call, levels, group, len), op);
+        fold(out.part(0, len), terms(call, path, group, len), op);
     };
-    call.post_and_combine(16, |post| post.write(offsets), combine);
+    call.post_and_combine(path, 16, |post| post.write(offsets), combine);
     call.await_all();
     if let Some(dest) = readers.dest() {
         dest.copy_from(seat.sheet().part(0, len));
@@ -93,8 +100,8 @@ fn in_one_step(call: &Call, levels: &Levels, readers: Readers, source: Src, op: 
 /// node, so the result crosses to each once.
 fn in_shares(call: &Call, levels: &Levels, readers: Readers, source: Src, op: Operator) {
     call.log_algorithm("a share for each member, level by level");
-    let piece = op.whole_elements(HOST_STAGE);
-    let stage = own_stage(call, levels, piece.min(source.len()));
+    let (path, piece) = (path_for(levels, op), op.whole_elements(HOST_STAGE));
+    let stage = own_stage(call, levels, path, piece.min(source.len()));
     let (copiers, keeper) = match readers {
         Readers::All(_) => (&levels.nodes[1..], levels.node_members[0]),
         Readers::One(_) => (&[][..], 0),
@@ -105,9 +112,8 @@ fn in_shares(call: &Call, levels: &Levels, readers: Readers, source: Src, op: Op
         call.await_all();
         // The posts are gone after the next step, so all that they say is read now.
         let stage_of = |member: usize| shown(call, member, STAGE, len);
-        let work = |group| (group, Vec::from_iter(terms(call, levels, group, len)));
-        let work =
-            Vec::from_iter(levels.path.iter().map(work).map(|(group, terms)| (group, terms, stage_of(group.parts[0]))));
+        let work = |group| (group, Vec::from_iter(terms(call, path, group, len)));
+        let work = Vec::from_iter(path.iter().map(work).map(|(group, terms)| (group, terms, stage_of(group.parts[0]))));
         let (copies, result) = (Vec::from_iter(copiers.iter().copied().map(stage_of)), stage_of(keeper));
         for (group, terms, out) in work {
             let copies = if group.size == call.hosts().locals.len() { &copies[..] } else { &[] };

@@ -1,5 +1,5 @@
 //! Reduction to all members. Each element is combined in one fixed order, so all get the same bits on every run.
-//! Operators must be associative and commutative, but on one host the order of the ranks is kept if its levels have it.
+//! Operators must be associative and commutative, but on one host the order of the ranks is kept wherever it matters.
 
 use std::ops::Range;
 
@@ -121,7 +121,7 @@ fn reduce_long(call: &Call, dest: Dst, source: Src, op: Operator) {
 }
 
 /// Combines each host's members in the order of their ranks, at any length.
-pub fn reduce_flat(call: &Call, dest: Dst, source: Src, op: Operator) {
+fn reduce_flat(call: &Call, dest: Dst, source: Src, op: Operator) {
     // Other members write to `dest`, so its length is checked before it is shown.
     let dest = dest.part(0, source.len());
     if call.size() == 1 {

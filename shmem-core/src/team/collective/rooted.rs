@@ -6,7 +6,7 @@ use super::broadcast::broadcast;
 use super::call::Call;
 use super::exchange::{Flow, deliver};
 use super::fold_levels::{self, Readers};
-use super::reduce::{blocks_of_share, fold, fold_block, reduce, reduce_flat, travels_whole};
+use super::reduce::{blocks_of_share, fold, fold_block, reduce, travels_whole};
 use crate::Operator;
 use crate::data::buffer::{Dst, Src};
 use crate::data::pieces::pieces_or_nothing;
@@ -18,7 +18,7 @@ use crate::tuning::PIPELINE_CHUNK;
 #[inline]
 pub fn reduce_to(call: &Call, dest: Dst, source: Src, op: Operator, root: usize, in_order: bool) {
     if call.hosts().count() == 1 && source.len() <= BODY.min(call.post_len()) {
-        return combine_on_host(call, dest, source, op, root, in_order);
+        return combine_on_host(call, dest, source, op, root);
     }
     for (start, len) in pieces_or_nothing(source.len(), op.whole_elements(PIPELINE_CHUNK.min(call.piece_len()))) {
         let dest = (call.team.rank == root).then(|| dest.part(start, len));
@@ -33,8 +33,7 @@ pub fn reduce_in_order(call: &Call, dest: Dst, source: Src, op: Operator) {
     if hosts.count() == 1
         || hosts.in_order && hosts.count().is_power_of_two() && travels_whole(source.len(), hosts.count())
     {
-        let levels_keep_it = hosts.levels.as_ref().is_none_or(|levels| levels.in_order);
-        return if levels_keep_it { reduce(call, dest, source, op) } else { reduce_flat(call, dest, source, op) };
+        return reduce(call, dest, source, op);
     }
     reduce_to(call, dest, source, op, 0, true);
     broadcast(call, dest, dest.src(), 0, false);
@@ -52,7 +51,7 @@ fn reduce_chunk(call: &Call, dest: Option<Dst>, source: Src, op: Operator, root:
     let total = spare.as_ref().map(|spare| spare.dst()).or(apart).unwrap_or(Dst::EMPTY);
     let mut so_far = source;
     if by_host && hosts.locals.len() > 1 {
-        combine_on_host(call, total, source, op, hosts.local_index(collector(hosts.mine)), in_order);
+        combine_on_host(call, total, source, op, hosts.local_index(collector(hosts.mine)));
         so_far = total.src();
     }
     if !by_host {
@@ -67,12 +66,12 @@ fn reduce_chunk(call: &Call, dest: Option<Dst>, source: Src, op: Operator, root:
 }
 
 /// Combines this host's sources into the `total` of the local member `collector`, which if long is not its source.
-fn combine_on_host(call: &Call, total: Dst, source: Src, op: Operator, collector: usize, in_order: bool) {
+fn combine_on_host(call: &Call, total: Dst, source: Src, op: Operator, collector: usize) {
     let (me, len) = (call.hosts().me, source.len());
-    if let Some(levels) = call.board_levels().or(call.large_levels(len)).filter(|levels| levels.in_order || !in_order) {
+    if let Some(levels) = call.board_levels().or(call.large_levels(len)) {
         return fold_levels::combine(call, levels, Readers::One((me == collector).then_some(total)), source, op);
     }
-    if len <= BODY.min(call.post_len()) {
+    if len <= BODY {
         let terms = call.post_and_read_all(source, me == collector);
         if me == collector {
             fold(total, terms, op);

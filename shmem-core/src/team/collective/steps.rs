@@ -44,23 +44,34 @@ impl<'a> Call<'a> {
         self.await_all();
         seat.post(self.word(), len, fill);
         if seat.has_levels() {
-            self.climb(&mut |_| {});
+            self.climb_by_site();
         } else if seat.has_sleepers() {
             self.wake_locals_if_last(seat);
         }
     }
 
-    /// As `post`, on a board in levels. Each group is given to the `combine` of the member that reaches it last.
-    pub fn post_and_combine(&self, len: usize, fill: impl FnOnce(Dst), mut combine: impl FnMut(&Group)) {
+    /// As `post`, on a board in levels. Each group of `path` is given to the `combine` of the member that reaches it last.
+    pub fn post_and_combine(
+        &self,
+        path: &[Group],
+        len: usize,
+        fill: impl FnOnce(Dst),
+        mut combine: impl FnMut(&Group),
+    ) {
         self.await_all();
         self.seat().post(self.word(), len, fill);
-        self.climb(&mut combine);
+        self.climb(path, &mut combine);
     }
 
     #[inline(never)]
-    fn climb(&self, combine: &mut dyn FnMut(&Group)) {
-        let (seat, levels) = (self.seat(), self.board_levels().expect("the board has levels"));
-        if seat.climb(&levels.path, |other| self.excuse(seat, other), combine) {
+    fn climb_by_site(&self) {
+        self.climb(&self.board_levels().expect("the board has levels").path, &mut |_| {});
+    }
+
+    #[inline(never)]
+    fn climb(&self, path: &[Group], combine: &mut dyn FnMut(&Group)) {
+        let seat = self.seat();
+        if seat.climb(path, |other| self.excuse(seat, other), combine) {
             self.wake_any_sleepers();
         }
     }
