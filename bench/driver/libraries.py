@@ -21,6 +21,8 @@ class Library:
     compiler: str
     launcher: Callable[[Layout], list[str]]
     is_ferrite: bool = False
+    # The archive of GCC's own coarray library, which runs on one host alone.
+    caf_shmem: Path | None = None
 
 
 def open_mpi_launcher(program: str, layout: Layout) -> list[str]:
@@ -56,6 +58,14 @@ def openshmem(name: str, prefix: Path) -> Library:
         return [oshrun, "-n", str(layout.pes), "--hosts", layout.host_list, "--rsh", REMOTE_SHELL]
 
     return Library(name, oshcc, launcher, is_ferrite=True)
+
+
+def gcc_coarrays(name: str, prefix: Path) -> Library | None:
+    """The gfortran in PREFIX/bin, if its shared-memory coarray library lies under PREFIX/lib. A program forks its images."""
+    gfortran, archive = prefix / "bin/gfortran", max(prefix.glob("lib*/**/libcaf_shmem.a"), default=None)
+    if not (archive and gfortran.exists()):
+        return None
+    return Library(name, str(gfortran), lambda layout: ["env", f"GFORTRAN_NUM_IMAGES={layout.pes}"], caf_shmem=archive)
 
 
 def debian_open_mpi(layout: Layout) -> list[str]:

@@ -73,7 +73,8 @@ def everywhere(*when_crowded: str) -> dict[Layout, tuple[str, ...]]:
 
 
 PAIRS: dict[Layout, tuple[str, ...]] = {NODE: ("*",), NET: ("*",)}
-OPEN_COARRAYS = ["-fcoarray=lib", str(CASES / "coarrays.f90"), str(CASES / "coarrays.c"), "-lcaf_openmpi"]
+# The C file times the cases.
+COARRAYS = ["-fcoarray=lib", str(CASES / "coarrays.f90"), str(CASES / "coarrays.c")]
 ON_ARMCI_MPI: dict[str, tuple[str | None, list[str]]] = {
     mpi: (None, on_global_arrays(mpi, f"-larmci-{mpi}")) for mpi in MPIS
 }
@@ -113,7 +114,7 @@ SUITES = {
             "coarrays",
             CASES / "coarrays.f90",
             PAIRS,
-            {"openmpi": ("mpifort.openmpi", OPEN_COARRAYS)},
+            {"openmpi": ("mpifort.openmpi", [*COARRAYS, "-lcaf_openmpi"])},
             repeats_all=False,
         ),
         Suite("halo", CASES / "halo.c", PAIRS, on_mpi("halo.c"), floor=CASES / "halo_floor.c", rust=("cases", "halo")),
@@ -169,14 +170,19 @@ def as_armci(ferrite: Library) -> tuple[Library, list[str]]:
     return library, on_global_arrays("openmpi", str(folder / "libarmci.so"), f"-Wl,-rpath,{folder}")
 
 
+def with_oshcaf(ferrite: Library) -> list[str]:
+    # The compiler is named so that each has a build of its own. Without -w, C would warn of the flag for coarrays.
+    compiler = f"SHMEM_FC={os.environ.get('SHMEM_FC', 'gfortran')}"
+    return ["env", compiler, str(Path(ferrite.compiler).with_name("oshcaf")), "-w", *COARRAYS]
+
+
 def build_for_ferrite(source: Path, ferrite: Library, arguments: list[str] | None = None) -> Path:
     warnings = ["-Wall", "-Wextra", "-Wno-missing-field-initializers"]
     if "FERRITE_WERROR" in os.environ:
         warnings.append("-Werror")
     command = [ferrite.compiler, *warnings, *(arguments or [str(source)])]
     if source.suffix == ".f90":
-        # The C file beside it times the cases. Without -w, the C compiler would warn of the flag for coarrays.
-        command = [str(Path(ferrite.compiler).with_name("oshcaf")), "-w", str(source), str(source.with_suffix(".c"))]
+        command = with_oshcaf(ferrite)
     return compile_c(command) or sys.exit(f"bench: {source} does not compile")
 
 
@@ -192,6 +198,10 @@ def peer_command(suite: Suite, peer: Library) -> list[str] | None:
     if peer.name in suite.mpi_peers:
         compiler, arguments = suite.mpi_peers[peer.name]
         return [compiler or peer.compiler, "-w", *arguments]
+    if suite.name == "coarrays" and peer.caf_shmem:
+        return [peer.compiler, "-w", *COARRAYS, str(peer.caf_shmem)]
+    if suite.name == "coarrays" and peer.is_ferrite:
+        return with_oshcaf(peer)
     if peer.is_ferrite and suite.is_armci:
         library, arguments = as_armci(peer)
         return [library.compiler, "-w", *arguments]
@@ -214,7 +224,7 @@ def programs(suite: Suite, ferrite: Library, peers: list[Library], with_rust: bo
         built.append(Program(FERRITE, ours, path, cases))
         for peer in peers:
             if (command := peer_command(suite, peer)) and (theirs := compile_c(command)):
-                can_list = peer.name not in suite.mpi_peers and not suite.cases
+                can_list = not (peer.name in suite.mpi_peers or peer.caf_shmem or suite.cases)
                 library = as_armci(peer)[0] if peer.is_ferrite and suite.is_armci else peer
                 built.append(Program(peer.name, library, theirs, listed(theirs) if can_list else cases))
             elif command:

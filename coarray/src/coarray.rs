@@ -160,7 +160,7 @@ entry! {
         let result = match kind {
             COMPONENT_TOKEN => {
                 note_component();
-                token.write(null());
+                component::clear(token.cast(), variable);
                 Ok(())
             }
             COMPONENT_MEMORY => component::allocate(r, size, token.cast(), variable),

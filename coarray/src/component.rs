@@ -7,10 +7,13 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use shmem_core::array::Action;
 use shmem_core::{Routine, blocks, heap, job};
 
-use crate::descriptor::{self, Descriptor, INTEGER, MAX_RANK, UNSIGNED};
+use crate::descriptor::{self, CLASS, DERIVED, Descriptor, Element, INTEGER, MAX_RANK, UNSIGNED};
 use crate::image::{self, image};
+use crate::private;
+use crate::section::Section;
 use crate::status::{Result, no_room};
 
 /// Stands before a block.
@@ -41,6 +44,16 @@ pub unsafe fn owns(token: *mut usize, variable: *const Descriptor) -> bool {
 
 unsafe fn is_in_descriptor(token: *mut usize, variable: *const Descriptor) -> bool {
     token.addr() == variable.addr() + Descriptor::len_for((*variable).rank.into())
+}
+
+/// The compiler leaves most of a new array component undefined, and what lay on its stack could pass for addresses.
+pub unsafe fn clear(token: *mut usize, variable: *mut Descriptor) {
+    let rank = (*variable).rank;
+    if rank > 0 && is_in_descriptor(token, variable) {
+        variable.cast::<u8>().write_bytes(0, Descriptor::len_for(rank.into()));
+        (*variable).rank = rank;
+    }
+    token.write(0);
 }
 
 pub fn allocate_block(r: Routine, len: usize) -> Result<*mut u8> {
@@ -135,7 +148,7 @@ unsafe extern "C" fn free_component(block: *mut u8) -> bool {
 
 #[unsafe(export_name = "ferrite_caf_component_len")]
 unsafe extern "C" fn component_len(block: *mut u8, len: *mut usize) -> bool {
-    let is_ours = is_in_heap(block);
+    let is_ours = is_in_heap(block) || crate::accessor::is_borrowed(block);
     if is_ours {
         len.write(own_len(block).unwrap_or(0));
     }
@@ -149,18 +162,33 @@ pub fn may_be_in(len: usize) -> bool {
 }
 
 /// Gives records that were copied from `pe` components of their own. The compiler asks only for the records' bytes, which
-/// hold the addresses of the other image's blocks.
+/// hold the addresses of the other image's blocks. One of the heap is known by its seal, and one of `malloc` by its
+/// descriptor.
 pub unsafe fn adopt(r: Routine, records: *mut u8, len: usize, pe: i32) {
     // Pointer components may form long lists, and cycles.
     let (mut unsearched, mut copies) = (vec![(records, len)], rustc_hash::FxHashMap::default());
     while let Some((records, len)) = unsearched.pop() {
-        for word in (0..len / size_of::<usize>()).map(|index| records.cast::<*mut u8>().add(index)) {
+        for offset in (0..len / size_of::<usize>()).map(|index| index * size_of::<usize>()) {
+            let word = records.add(offset).cast::<*mut u8>();
             let block = word.read_unaligned();
-            let Some(len) = len_on(r, block, pe) else { continue };
-            word.write_unaligned(*copies.entry(block).or_insert_with(|| {
+            let array =
+                word.is_aligned().then(|| descriptor::recognise_allocatable(word.cast(), len - offset)).flatten();
+            let found = match array {
+                // A pointer may have outlived its target.
+                Some((_, len)) if !is_in_heap(block) => private::is_mapped(r, block, len, pe).then_some(len),
+                _ => len_on(r, block, pe),
+            };
+            let Some(len) = found else { continue };
+            word.write_unaligned(*copies.entry((block, len)).or_insert_with(|| {
                 let copy = descriptor::malloc(r, len);
-                image().ctx().get(r, copy, block, len, pe);
-                unsearched.push((copy, len));
+                if is_in_heap(block) {
+                    image().ctx().get(r, copy, block, len, pe);
+                } else {
+                    private::transfer(r, Action::Get, &Section::scalar(block, Element::record(len)), copy, pe);
+                }
+                if array.is_none_or(|(head, _)| matches!(head.class, DERIVED | CLASS)) {
+                    unsearched.push((copy, len));
+                }
                 copy
             }));
         }

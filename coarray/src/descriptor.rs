@@ -91,6 +91,27 @@ pub unsafe fn bytes<'a>(descriptor: *const Descriptor) -> &'a [u8] {
     std::slice::from_raw_parts(descriptor.cast(), Descriptor::len_for((*descriptor).rank.into()))
 }
 
+/// The descriptor that starts `room` bytes of a record, if they pass for that of an array component.
+#[inline(always)]
+pub unsafe fn recognise(start: *const u8, room: usize) -> Option<Descriptor> {
+    let head = (room >= Descriptor::len_for(1)).then(|| start.cast::<Descriptor>().read())?;
+    let is_sound = (head.version, head.attribute) == (0, 0)
+        && (1..=MAX_RANK).contains(&head.rank.into())
+        && (INTEGER..=UNSIGNED).contains(&head.class)
+        && room >= Descriptor::len_for(head.rank.into());
+    let first = |sum: isize, bounds: &Bounds| sum.wrapping_add(bounds.lower.wrapping_mul(bounds.stride));
+    (is_sound && bounds(start.cast()).iter().fold(head.offset, first) == 0).then_some(head)
+}
+
+/// As `recognise`, for an array that could be allocated. Also gives the bytes of its elements.
+pub unsafe fn recognise_allocatable(start: *const u8, room: usize) -> Option<(Descriptor, usize)> {
+    let head = recognise(start, room).filter(|head| !head.base.is_null() && head.base.addr().is_multiple_of(16))?;
+    let grow = |count: usize, bounds: &Bounds| {
+        count.checked_mul(bounds.count()).filter(|_| count == 0 || bounds.stride as usize == count)
+    };
+    Some((head, bounds(start.cast()).iter().try_fold(1, grow)?.checked_mul(head.element_len)?))
+}
+
 /// Makes a descriptor describe contiguous elements at `base`, with this lower bound in each dimension.
 pub unsafe fn describe(descriptor: *mut Descriptor, base: *mut u8, lower: isize, counts: impl Iterator<Item = usize>) {
     let (mut stride, mut offset) = (1, 0);

@@ -13,7 +13,7 @@ use shmem_core::job::inspect::Inspector;
 use crate::descriptor::Element;
 use crate::image::image;
 use crate::section::{Dim, Section};
-use crate::wire::{IDENTIFY, READ, Reader, WRITE, Writer};
+use crate::wire::{FREE, IDENTIFY, IS_MAPPED, READ, Reader, WRITE, Writer};
 
 /// Contiguous bytes go in requests of this length, which bounds the copies that both images hold.
 const PIECE: usize = 1 << 20;
@@ -38,6 +38,25 @@ pub unsafe fn transfer(r: Routine, action: Action, remote: &Section, packed: *mu
         let piece = Section::scalar(remote.base.wrapping_add(start), Element::record(PIECE.min(len - start)));
         request(r, action, &piece, packed.add(start), pe);
     }
+}
+
+pub unsafe fn is_mapped(r: Routine, base: *mut u8, len: usize, pe: i32) -> bool {
+    if pe == image().pe {
+        return is_mapped_here(base.addr(), len);
+    }
+    let reply = image().requests.call(r, pe as usize, |request| request.words(&[IS_MAPPED, base.addr(), len, 0]));
+    Reader::new(&reply).words() != [0]
+}
+
+unsafe fn is_mapped_here(base: usize, len: usize) -> bool {
+    let in_page = base % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+    // With this flag the kernel only looks for holes.
+    libc::msync((base - in_page) as *mut _, len.saturating_add(in_page), libc::MS_ASYNC) == 0
+}
+
+/// Has `pe` free a block that it has kept for this image to read.
+pub fn free(r: Routine, block: usize, pe: i32) {
+    image().requests.post(r, pe as usize, |request| request.words(&[FREE, block]));
 }
 
 /// Returns how many bytes it has copied.
@@ -87,6 +106,11 @@ unsafe fn request(r: Routine, action: Action, remote: &Section, packed: *mut u8,
 pub unsafe fn serve(kind: usize, mut request: Reader, reply: &mut Vec<u8>) {
     if kind == IDENTIFY {
         return reply.words(&[std::process::id() as usize, std::ptr::from_ref::<usize>(&MARK).addr(), *MARK]);
+    } else if kind == IS_MAPPED {
+        let [base, len] = request.words();
+        return reply.words(&[is_mapped_here(base, len).into(), 0]);
+    } else if kind == FREE {
+        return libc::free(request.words::<1>()[0] as *mut _);
     }
     let [base, len, rank, listed] = request.words();
     let mut section = Section::scalar(base as *mut u8, Element::record(len));

@@ -188,7 +188,12 @@ unsafe fn acquire(r: Routine, (word, pe): (*mut u64, i32), waits: bool) -> Resul
     }
     image().begin_segment();
     let lock = PlacedLock::new(r, word, pe);
-    let is_taken = if waits { lock.set().map(|()| true) } else { lock.try_set() }.or_else(lock_error)?;
+    let result = if waits { lock.set().map(|()| true) } else { lock.try_set() };
+    if let Err(lock::Error::Departed(_)) = result {
+        // The images behind this one would otherwise wait for it for ever.
+        lock.clear().or_else(lock_error)?;
+    }
+    let is_taken = result.or_else(lock_error)?;
     HELD.lock().extend(is_taken.then_some((word.addr(), pe)));
     Ok(is_taken)
 }

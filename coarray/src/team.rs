@@ -1,6 +1,6 @@
 //! Fortran's teams, which number the images, and what a program may ask about those.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -30,7 +30,9 @@ pub struct Team {
     siblings: Siblings,
     children: Mutex<Vec<&'static Team>>,
     /// A PE that has stopped instead of coming to a barrier. The core's team is of no more use then.
-    stopped: OnceLock<usize>,
+    stopped: Arc<OnceLock<usize>>,
+    /// The address of the variable that `form team` was given.
+    variable: usize,
 }
 
 /// Release and acquire publish a new team to the program's other threads.
@@ -102,17 +104,19 @@ impl Team {
         // SAFETY: the program has not begun, so no other thread runs a collective.
         let core = unsafe { world.guard(r) }.split_strided(0, 1, world.n_pes()).unwrap_or_else(|error| fail(r, error));
         let siblings = Siblings::from([(INITIAL_NUMBER, (0..world.n_pes()).collect())]);
-        Self::new(core.expect("every PE is a member"), INITIAL_NUMBER, None, siblings).make_current();
+        Self::new((core.expect("every PE is a member"), Arc::default()), INITIAL_NUMBER, None, siblings, 0)
+            .make_current();
     }
 
     fn new(
-        core: Arc<shmem_core::Team>,
+        (core, stopped): (Arc<shmem_core::Team>, Arc<OnceLock<usize>>),
         number: i32,
         parent: Option<&'static Team>,
         siblings: Siblings,
+        variable: usize,
     ) -> &'static Self {
-        let (pes, children, stopped) = (siblings[&number].clone(), Mutex::default(), OnceLock::new());
-        Box::leak(Box::new(Self { core, pes, number, parent, siblings, children, stopped }))
+        let (pes, children) = (siblings[&number].clone(), Mutex::default());
+        Box::leak(Box::new(Self { core, pes, number, parent, siblings, children, stopped, variable }))
     }
 
     fn make_current(&'static self) {
@@ -165,18 +169,28 @@ impl Team {
         r: Routine,
         number: i32,
         index: Option<i32>,
+        variable: usize,
         status: Status,
     ) -> Result<&'static Team> {
         image().end_segment(r);
         let guard = self.guard(r, status.is_wanted())?;
         let siblings = self.arrange(&guard.gather([number, index.is_some().into(), index.unwrap_or(0)]))?;
         // A loop that forms the same teams again and again would otherwise run out of memory.
-        if let Some(earlier) = self.children.lock().iter().find(|child| child.siblings == siblings) {
+        let find = |suits: &dyn Fn(&Team) -> bool| self.children.lock().iter().copied().find(|child| suits(child));
+        if let Some(earlier) = find(&|child| child.variable == variable && child.siblings == siblings) {
             return Ok(earlier);
         }
-        let rank = siblings[&number].iter().position(|&pe| pe == image().pe).expect("this image is in its team");
-        let core = guard.split_color(Some(number as u64), rank as i128).or_else(|cause| error(NO_MEMORY, cause))?;
-        let team = Self::new(core.expect("this image has a colour"), number, Some(self), siblings);
+        // All images find an earlier split into the same groups, or none does.
+        let groups = BTreeSet::from_iter(siblings.values());
+        let core = match find(&|child| BTreeSet::from_iter(child.siblings.values()) == groups) {
+            Some(alike) => (alike.core.clone(), alike.stopped.clone()),
+            None => {
+                let rank = siblings[&number].iter().position(|&pe| pe == image().pe).expect("it is in its team");
+                let split = guard.split_color(Some(number as u64), rank as i128);
+                (split.or_else(|cause| error(NO_MEMORY, cause))?.expect("this image has a colour"), Arc::default())
+            }
+        };
+        let team = Self::new(core, number, Some(self), siblings, variable);
         self.children.lock().push(team);
         Ok(team)
     }
@@ -251,7 +265,7 @@ entry! {
         number: i32, team: *mut &'static Team, index: *const i32, stat: *mut i32, errmsg: *mut u8, len: usize,
     ) {
         let status = Status::new(stat, errmsg, len);
-        if let Some(formed) = status.report(r, current().form(r, number, index.as_ref().copied(), status)) {
+        if let Some(formed) = status.report(r, current().form(r, number, index.as_ref().copied(), team.addr(), status)) {
             team.write(formed);
         }
     }
@@ -259,7 +273,7 @@ entry! {
 
 entry! {
     "form team" as r: fn form_team_before_16(number: i32, team: *mut &'static Team) {
-        team.write(or_fail(r, current().form(r, number, None, Status::NONE)));
+        team.write(or_fail(r, current().form(r, number, None, team.addr(), Status::NONE)));
     }
 }
 

@@ -7,6 +7,8 @@ pub const IDENTIFY: usize = 0;
 pub const READ: usize = 1;
 pub const WRITE: usize = 2;
 pub const ACCESS: usize = 3;
+pub const IS_MAPPED: usize = 4;
+pub const FREE: usize = 5;
 
 /// A message starts at a multiple of 16 bytes, and ends with a block so that the next one does too.
 pub trait Writer {

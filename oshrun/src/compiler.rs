@@ -169,6 +169,9 @@ fn compile(language: Language) -> Result<()> {
         let fully_static = has(&["-static", "-static-pie"]);
         let mut flags = link_flags(prefix, fully_static || ours.contains(&Flag::StaticLibshmem));
         flags.extend(fully_static.then(|| WRAP_FORK.into()));
+        if fully_static && matches!(language, Language::Fortran | Language::Coarrays) {
+            flags.extend(crate::gfortran::static_flags());
+        }
         if language == Language::Coarrays {
             flags.splice(..0, crate::gfortran::link_flags(&compiler, variable, &arguments)?);
         }

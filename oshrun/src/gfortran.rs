@@ -45,6 +45,14 @@ pub fn link_flags(compiler: &[OsString], variable: &str, arguments: &[OsString])
     ])
 }
 
+/// In a program that has threads, libgfortran calls these. Its references are weak, so a static link would leave them null.
+pub fn static_flags() -> impl Iterator<Item = OsString> {
+    let routines = "cond_broadcast cond_destroy cond_init cond_wait create getspecific join key_create key_delete \
+        mutex_destroy mutex_init mutex_lock mutex_trylock mutex_unlock rwlock_destroy rwlock_init rwlock_rdlock \
+        rwlock_tryrdlock rwlock_trywrlock rwlock_unlock rwlock_wrlock self setspecific";
+    routines.split(' ').map(|name| format!("-Wl,--undefined=pthread_{name}").into())
+}
+
 fn major(version: &str) -> Option<u32> {
     version.trim().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }

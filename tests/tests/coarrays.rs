@@ -61,6 +61,7 @@ macro_rules! for_each_compiler {
 
 for_each_compiler!(
     all_statements_work,
+    a_neighbours_components_need_no_request,
     images_survive_a_stopped_one,
     endings_flush_every_file,
     the_tools_see_statements
@@ -71,6 +72,10 @@ fn all_statements_work(program: &Path) {
         Job::new(program, layout).run().passes();
     }
     Job::new(program, Layout::OneHost(2)).arg("freed").env("SHMEM_SYMMETRIC_SIZE", "32M").run().passes();
+}
+
+fn a_neighbours_components_need_no_request(program: &Path) {
+    Job::new(program, Layout::OneHost(2)).arg("held").run().passes();
 }
 
 fn images_survive_a_stopped_one(program: &Path) {
@@ -169,6 +174,20 @@ fn objects_of_another_compiler_do_not_link() {
     mixed.fails().complains(&["app.o", "gfortran 15", "gfortran 16", "compile it again"]);
     oshcaf(GFORTRAN_15, folder.path()).arg("app.o").run().succeeds();
     Job::new(folder.path().join("a.out"), Layout::OneHost(2)).run().succeeds().prints(" 2\n");
+}
+
+#[test]
+fn make_builds_a_static_program() {
+    if !have(&[SYSTEM, "make"]) {
+        return;
+    }
+    let folder = TempDir::new().unwrap();
+    let app = ["integer x[*]", "x = this_image()", "sync all", "if (x == 1) print *, x[2]", "end"];
+    fs::write(folder.path().join("app.f"), app.map(|line| format!("      {line}\n")).concat()).unwrap();
+    let mut make = Command::new("make");
+    make.current_dir(folder.path());
+    Job::command(make).args(["app", "LDFLAGS=-static"]).env("FC", tool("oshcaf")).run().exits_with(0);
+    Job::new(folder.path().join("app"), Layout::OneHost(2)).run().succeeds().prints(" 2\n");
 }
 
 #[test]

@@ -2,8 +2,10 @@
 //! coarray and a record of subscripts, and gets or sets the elements.
 //!
 //! The library never learns which bytes those are. So an accessor runs on the image that holds the coarray, unless that is
-//! a neighbour and the accessor follows no component. It then runs here, on the neighbour's mapping.
+//! a neighbour and the accessor follows no component. It then runs here, on the neighbour's mapping. It does so too if the
+//! components are simple enough for a `mirror`.
 
+mod mirror;
 mod remote;
 mod table;
 
@@ -12,6 +14,7 @@ use std::ptr::{null, null_mut};
 
 use shmem_core::{Routine, rma};
 
+pub use self::mirror::is_borrowed;
 pub use self::remote::serve;
 use self::table::Reach;
 use crate::coarray::{self, Coarray, Contents, Place};
@@ -26,6 +29,9 @@ use crate::team::{self, Team};
 type Getter = unsafe extern "C" fn(*mut u8, &i32, *mut u8, &mut i32, *mut u8, &Place, usize, *mut usize, *const usize);
 type Setter = unsafe extern "C" fn(*mut u8, &i32, *mut u8, *const u8, &Place, usize, *const usize, *const usize);
 type Tester = unsafe extern "C" fn(*mut u8, &i32, &mut i32, *mut u8, &Place, usize);
+
+/// A shorter scalar holds no array's descriptor.
+const SHORTEST_WITH_ARRAY: usize = Descriptor::len_for(1);
 
 /// One coindexed reference.
 #[derive(Clone, Copy)]
@@ -147,7 +153,17 @@ impl Reference {
         match self.nearby(r) {
             Some(base) if array.is_null() => self.set(base, scalar, value_len),
             Some(base) => self.put_array(r, base, array, value_len),
-            None => remote::put(r, self, scalar, len, array, value_len),
+            None => {
+                let is_intrinsic = value_len.is_null()
+                    && array.as_ref().map_or(len < SHORTEST_WITH_ARRAY, |array| array.class < descriptor::DERIVED);
+                let set = |base| match array.is_null() {
+                    true => self.set(base, scalar, value_len),
+                    false => self.put_array(r, base, array, value_len),
+                };
+                if !(is_intrinsic && mirror::write(r, self, !array.is_null(), set)) {
+                    remote::put(r, self, scalar, len, array, value_len);
+                }
+            }
         }
     }
 
@@ -166,10 +182,7 @@ impl Reference {
     /// Gives records that have come from the coarray components of their own.
     #[inline(always)]
     unsafe fn adopt(&self, r: Routine, records: *mut u8, element_len: usize, count: usize) {
-        if (*self.place).contents == Contents::Records
-            && self.pe != image().pe
-            && crate::component::may_be_in(element_len)
-        {
+        if (*self.place).contents == Contents::Records && crate::component::may_be_in(element_len) {
             crate::component::adopt(r, records, element_len * count, self.pe);
         }
     }
@@ -214,8 +227,10 @@ entry! {
             }
             copy_scalar(*scalar, value);
         };
+        let get = |base| reference.get_scalar(r, base, result_len, |_| scalar_len(size, result_len), take);
         match reference.nearby(r) {
-            Some(base) => reference.get_scalar(r, base, result_len, |_| scalar_len(size, result_len), take),
+            Some(base) => get(base),
+            None if size < SHORTEST_WITH_ARRAY && mirror::read(r, &reference, get) => {}
             None => remote::get_scalar(r, &reference, size, true, result_len, take),
         }
         if result_len.is_null() {
@@ -238,20 +253,25 @@ fn long_string(len: usize) -> *mut u8 {
 
 #[inline(never)]
 unsafe fn get_array(r: Routine, reference: &Reference, array: *mut Descriptor, result_len: *mut usize) {
-    match reference.nearby(r) {
-        Some(base) if (*array).base.is_null() => _ = reference.get(base, array.cast(), result_len),
-        Some(base) => {
-            // A getter may take the lower bounds to be 1, though those of the compiler's own temporary are 0.
-            let (mut result, counts) =
-                (Full::copy_of(array), descriptor::bounds(array).iter().map(|bounds| bounds.count()));
-            descriptor::describe(result.as_mut_ptr(), (*array).base, 1, counts);
-            reference.get(base, result.as_mut_ptr().cast(), result_len);
-            (*array).base = result.head.base;
+    let get = |base| {
+        if (*array).base.is_null() {
+            reference.get(base, array.cast(), result_len);
+            return;
+        } else if (*array).class == descriptor::DERIVED {
+            // A getter frees the components of the elements that it replaces, though the compiler's temporary is undefined.
+            (*array).base.write_bytes(0, Section::of(array, 0).len());
         }
+        // A getter may take the lower bounds to be 1, though those of that temporary are 0.
+        let (mut result, counts) =
+            (Full::copy_of(array), descriptor::bounds(array).iter().map(|bounds| bounds.count()));
+        descriptor::describe(result.as_mut_ptr(), (*array).base, 1, counts);
+        reference.get(base, result.as_mut_ptr().cast(), result_len);
+        (*array).base = result.head.base;
+    };
+    match reference.nearby(r) {
+        Some(base) => get(base),
+        None if mirror::read(r, reference, get) => {}
         None => remote::get_array(r, reference, array, result_len),
-    }
-    if (*array).class == descriptor::DERIVED {
-        reference.adopt(r, (*array).base, (*array).element_len, Section::of(array, 0).count());
     }
 }
 

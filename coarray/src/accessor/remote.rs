@@ -72,7 +72,8 @@ unsafe fn describe(
     request.block(if origin.len == 0 { &[] } else { std::slice::from_raw_parts(origin.base, origin.len) });
 }
 
-/// Gives `take` the result's descriptor, which is empty for a scalar, and its bytes.
+/// Gives `take` the result's descriptor, which is empty for a scalar, and its bytes. Until that returns, the other image
+/// keeps the components that the accessor has allocated for the result.
 unsafe fn call(
     r: Routine,
     reference: &Reference,
@@ -95,6 +96,10 @@ unsafe fn call(
         len.write(string_len);
     }
     take(head, value);
+    let [kept] = reply.words();
+    for _ in 0..kept {
+        crate::private::free(r, reply.words::<1>()[0], reference.pe);
+    }
 }
 
 #[inline(never)]
@@ -122,6 +127,9 @@ pub(super) unsafe fn get_array(r: Routine, reference: &Reference, array: *mut De
             fail(r, "the elements do not fit the shape that the compiler expects: give both sides the same shape");
         }
         base.copy_from(value.as_ptr(), value.len());
+        if (*array).class == descriptor::DERIVED {
+            reference.adopt(r, base, (*array).element_len, Section::of(array, 0).count());
+        }
     };
     call(r, reference, len, |request| describe(r, request, reference, GET_ARRAY, 0, len), take);
 }
@@ -176,7 +184,7 @@ pub unsafe fn serve(from: usize, mut request: Reader, reply: &mut Vec<u8>) {
         subscripts: subscripts.as_ptr().cast_mut(),
         origin: Place { base: origin as *mut u8, len: subscripts.len(), contents: Contents::Subscripts(from as i32) },
     };
-    let (base, mut moved) = (reference.base(), 0);
+    let (base, mut moved, mut kept) = (reference.base(), 0, Vec::new());
     let mut answer = |head: &[u8], value: &[u8]| {
         reply.block(head);
         reply.block(value);
@@ -200,6 +208,11 @@ pub unsafe fn serve(from: usize, mut request: Reader, reply: &mut Vec<u8>) {
             reference.get(base, array.as_mut_ptr().cast(), value_len);
             let len = Section::of(array.as_ptr(), 0).len();
             answer(descriptor::bytes(array.as_ptr()), std::slice::from_raw_parts(array.head.base, len));
+            if array.head.class == descriptor::DERIVED && arrays_in(array.head.base, len).next().is_some() {
+                let mut twin = Full::default();
+                reference.get(base, twin.as_mut_ptr().cast(), value_len);
+                find_copies(array.head.base, twin.head.base, len, &mut kept);
+            }
             libc::free(array.head.base.cast());
         }
         PUT => {
@@ -219,7 +232,28 @@ pub unsafe fn serve(from: usize, mut request: Reader, reply: &mut Vec<u8>) {
             if holds_addresses(place) { Reach::MayFollowComponents } else { Reach::CoarrayAlone },
         );
     }
-    reply.words(&[word_of(value_len), table::reach(accessor) as usize]);
+    reply.words(&[word_of(value_len), table::reach(accessor) as usize, kept.len()]);
+    reply.words(&kept);
+}
+
+/// The array components of records: each descriptor's offset, its head, and the bytes of its elements.
+unsafe fn arrays_in(records: *mut u8, len: usize) -> impl Iterator<Item = (usize, Descriptor, usize)> {
+    (0..len).step_by(size_of::<usize>()).filter_map(move |offset| {
+        descriptor::recognise_allocatable(records.add(offset), len - offset).map(|(head, len)| (offset, head, len))
+    })
+}
+
+/// A getter of records copies their allocatable components, which someone must free, but not their pointers' targets. So
+/// the copies are what differs in a `twin` from a second run. Lists those of `records`, and frees the twin.
+unsafe fn find_copies(records: *mut u8, twin: *mut u8, len: usize, copies: &mut Vec<usize>) {
+    for (offset, head, len) in arrays_in(records, len) {
+        let other = twin.add(offset).cast::<*mut u8>().read();
+        if other != head.base {
+            copies.push(head.base.addr());
+            find_copies(head.base, other, if head.class == descriptor::DERIVED { len } else { 0 }, copies);
+        }
+    }
+    libc::free(twin.cast());
 }
 
 unsafe fn set(reference: &Reference, base: *mut u8, head: &[u8], value: &[u8], len: *const usize) {

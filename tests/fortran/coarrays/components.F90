@@ -4,6 +4,10 @@ module component_types
   type :: leaf
     integer, allocatable :: values(:)
   end type
+  type :: tagged_leaf
+    integer(1) :: marks(8) = 0
+    integer, allocatable :: values(:), former(:), unused(:)
+  end type
   type :: branch
     integer :: tag
     real, allocatable :: grid(:, :)
@@ -112,6 +116,92 @@ contains
       integer, allocatable, intent(inout) :: values(:)
       values = [values, -me]
     end subroutine
+  end subroutine
+
+  ! Whole records get components of their own, also of those that came from malloc.
+  subroutine whole_records()
+    type(leaf), save :: row(3)[*]
+    type(leaf) :: copies(3), copy
+    integer :: i, image
+    allocate (row(1)%values(1), row(3)%values(3), source=me)
+    call make(row(2)%values, 2)
+    sync all
+    do image = 1, images
+      copy = row(2)[image]
+      call check(size(copy%values) == 2 .and. all(copy%values == image), 'a record with a component from malloc')
+      copy%values = 0
+! gfortran 15 fails on this.
+#if __GNUC__ != 15
+      copies = row(:)[image]
+      do i = 1, 3
+        call check(size(copies(i)%values) == i .and. all(copies(i)%values == image), 'a section of records')
+        copies(i)%values = 0
+        deallocate (copies(i)%values)
+      end do
+#endif
+      deallocate (copy%values)
+    end do
+    sync all
+    call check(all([row(1)%values, row(2)%values, row(3)%values] == me), 'records of which others hold copies')
+  end subroutine
+
+  subroutine make(values, count)
+    integer, allocatable, intent(out) :: values(:)
+    integer, intent(in) :: count
+    allocate (values(count), source=me)
+  end subroutine
+
+  ! Each statement names first a component in the heap, and then one outside it.
+  subroutine components_that_change_place()
+    type(tagged_leaf), save :: box[*]
+    integer :: round, got, pair(2)
+    do round = 1, 2
+      if (round == 1) allocate (box%values(4), source=me)
+      if (round == 2) call make(box%values, 4)
+      sync all
+      got = box[next]%values(1)
+      pair = box[next]%values(2:4:2)
+      box[next]%values(1) = -me
+      box[next]%values(2:3) = pair + 1
+      box[next]%marks(1) = int(round, 1)
+      box[previous]%marks(2) = int(-round, 1)
+      sync all
+      call check(got == next .and. all(box%values == [-previous, me + 1, me + 1, me]), 'a component in either place')
+      call check(all(box%marks(:2) == [round, -round]), 'bytes of one word, set by two images')
+      deallocate (box%values)
+    end do
+  end subroutine
+
+  ! Image 2 is held by a signal, so it can serve no request.
+  subroutine neighbours_need_no_help()
+    type(tagged_leaf), save :: box[*]
+    integer, save :: process[*]
+    integer :: got, pair(2), other
+    character(40) :: file, word, state
+    process = getpid()
+    allocate (box%values(4), box%former(100000), source=me)
+    deallocate (box%former)
+    sync all
+    if (me == 1) then
+      other = process[2]
+      call kill(other, 19)
+      write (file, '(a, i0, a)') '/proc/', other, '/stat'
+      state = ''
+      do while (state /= 'T')
+        open (10, file=file, action='read')
+        read (10, *) got, word, state
+        close (10)
+      end do
+      box[2]%values(1) = 7
+      box[2]%values(3:4) = [8, 9]
+      box[2]%marks(1) = 5_1
+      got = box[2]%values(1)
+      pair = box[2]%values(2:3)
+      call kill(other, 18)
+      call check(all([got, pair] == [7, 2, 8]), 'gets from a neighbour that is held')
+    end if
+    sync all
+    if (me == 2) call check(all(box%values == [7, 2, 8, 9]) .and. box%marks(1) == 5, 'puts to a neighbour that is held')
   end subroutine
 
   ! The heap is too small for the blocks of all rounds.

@@ -139,6 +139,15 @@ contains
       call check(.not. allocated(inner) .and. team_number() == -1 .and. this_image() == me, 'the end of a team')
     end do
     sync team (halves)
+    ! Teams that differ only in their numbers.
+    do round = 1, 3
+      form team (10*round - number, alone)
+      change team (alone)
+        total = 1
+        call co_sum(total)
+        call check(team_number() == 10*round - number .and. total == (images + 2 - number)/2, 'a team with a new number')
+      end team
+    end do
 #if __GNUC__ >= 16
     form team (1, halves, new_index=images + 1 - me)
     change team (halves)
@@ -149,6 +158,11 @@ contains
     form team (number, halves)
     change team (halves)
       call check(num_images(1) == (images + 1)/2 .and. label[1, team_number=1] == 1, 'a sibling team')
+    end team
+    form team (number, alone)
+    change team (halves)
+      i = label[1, team=alone, stat=total]
+      call check(total > 0, 'a team that is like the current one, but does not enclose it')
     end team
     form team (1, halves, new_index=0, stat=total)
     call check(total > 0, 'an index that is out of range')

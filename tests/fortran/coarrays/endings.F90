@@ -16,6 +16,8 @@ contains
     type(window), save :: lookout[*]
     integer, save :: quartet(4)[*]
     type(event_type), save :: never[*]
+    type(lock_type), save :: guard[*]
+    integer, save :: told[*] = 0
     integer, target, save :: memory(3)
     integer, allocatable :: late(:)[:]
     character(60) :: message
@@ -23,8 +25,12 @@ contains
     quartet = me
     memory = me
     lookout%view => memory
+    if (me == leaver) lock (guard[1])
     sync all
     if (me == leaver) stop
+    lock (guard[1], stat=status)
+    if (status == 0) unlock (guard[1])
+    if (status == stat_stopped_image) call atomic_add(told[leaver], 1)
     sync all (stat=status, errmsg=message)
     call check(status == stat_stopped_image .and. index(message, 'has stopped') > 0, 'sync all')
     call check(image_status(leaver) == stat_stopped_image .and. image_status(me) == 0, 'image_status')
@@ -42,6 +48,7 @@ contains
     if (me == merge(2, 1, leaver == 1)) then
       event wait (never, stat=status)
       call check(status == stat_stopped_image .and. size(stopped_images()) == images - 1, 'an event that nobody posts')
+      call check(told[leaver] == 1, 'one image hears of the lock that a stopped one holds')
       print '(a)', 'passed'
     end if
     stop

@@ -24,6 +24,8 @@ program main
     call allocation()
     call allocatable_components()
     if (images > 1) call components_that_move()
+    call whole_records()
+    call components_that_change_place()
     call pointer_components()
     call served_while_computing()
     call pairs()
@@ -37,6 +39,8 @@ program main
     call own_operations()
   case ('freed')
     call components_are_freed()
+  case ('held')
+    call neighbours_need_no_help()
   case ('survive')
     read (argument, *) number
     call survive(number)

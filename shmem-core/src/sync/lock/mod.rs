@@ -26,7 +26,7 @@ const NEXT: u32 = GRANTED - 1;
 /// Why a lock was not taken or released.
 #[derive(Clone, Copy, Debug)]
 pub enum Error {
-    /// The PE before this one in the queue has left the job, so nobody will get the lock again.
+    /// The PE before this one in the queue has left the job, and so will never pass the lock on.
     Departed(Departed),
     /// The lock's address, and its PE if it is a placed one.
     NotHeld(usize, Option<i32>),

@@ -44,6 +44,7 @@ impl Nodes {
 }
 
 impl PlacedLock {
+    /// If the holder has departed, the caller has the lock in its place, and may clear it for those behind.
     pub fn set(self) -> Result<(), Error> {
         let held = self.runtime.lock_nodes.lock().held.get(&self.key()).copied();
         // If the word is 0, its memory was freed while this thread held the lock, and has become a new lock since.
@@ -51,9 +52,9 @@ impl PlacedLock {
             return Err(Error::HeldAlready(self.tail.addr(), self.home));
         }
         let waiter = self.borrow_node()?;
-        waiter.acquire()?;
+        let result = waiter.acquire();
         waiter.record_as_holder();
-        Ok(())
+        result
     }
 
     /// Returns whether it took the lock.
