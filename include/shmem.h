@@ -2418,11 +2418,18 @@ FERRITE_API void shmem_wait(ferrite_long_variable ivar, long cmp_value);
 /* Deprecated as a function: use shmem_long_wait_until. In C11 and C++ the name is a generic. */
 FERRITE_API void shmem_wait_until(ferrite_long_variable ivar, int cmp, long cmp_value);
 
-/* Does nothing, unless a profiler replaces it. */
+/* Pauses this PE's profile if level is 0 or less, and else resumes it. A profiler may replace it. */
 FERRITE_API void shmem_pcontrol(int level, ...);
 
-/* The oldest names of shmem_my_pe and shmem_n_pes. In C they are macros, so that variables may have these names too. */
-#if defined(__cplusplus) || !defined(__GNUC__)
+/* The oldest names of shmem_my_pe and shmem_n_pes. In C they are macros, so that variables may have these names too.
+   In C++ they give way to a program's own functions. A program that needs the names otherwise defines SHMEMX_NO_MY_PE. */
+#if defined(SHMEMX_NO_MY_PE)
+#elif defined(__cplusplus) && __cplusplus >= 201103L
+extern "C++" {
+template <int = 0> inline int my_pe() { return shmem_my_pe(); }
+template <int = 0> inline int num_pes() { return shmem_n_pes(); }
+}
+#elif defined(__cplusplus) || !defined(__GNUC__)
 int my_pe(void);
 int num_pes(void);
 #else

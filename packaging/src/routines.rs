@@ -19,6 +19,10 @@ pub fn pages() -> Vec<File> {
         generics: Vec::new(),
     };
     for mut page in Interface::read("shmem-sys/src".as_ref()).pages().into_iter().chain([pcontrol]) {
+        // The header declares these by hand.
+        for (name, oldest) in [("shmem_my_pe", "my_pe"), ("shmem_n_pes", "num_pes")] {
+            page.names.extend(page.names.iter().any(|own| own == name).then(|| oldest.into()));
+        }
         // A name that is both a generic and a deprecated function leads to the first.
         page.names.retain(|name| !files.contains_key(name));
         let Some((own, others)) = page.names.split_first() else { continue };

@@ -65,14 +65,23 @@ impl Sites {
         stack.iter().find_map(|frame| self.users_places(frame).into_iter().next()).map(|(name, _)| name)
     }
 
+    /// Whether a stack passes through a line of the user's.
+    pub fn has_line(&mut self, stack: &[Frame]) -> bool {
+        stack.iter().any(|frame| self.users_places(frame).iter().any(|(_, has_line)| *has_line))
+    }
+
     /// What leads to the `caller`, inlined functions too, such as `, called from main.c:7 (main)`. Real programs reach the
-    /// library through wrappers. It ends where the lines do, which is at the start-up code at the latest.
+    /// library through wrappers. Code without lines, such as OpenMP's runtime, is passed over.
     pub fn outer_callers(&mut self, stack: &[Frame]) -> String {
         let places = stack.iter().flat_map(|frame| self.users_places(frame));
         let mut is_past_main = false;
-        let places =
-            places.take_while(|(name, has_line)| *has_line && !replace(&mut is_past_main, name.ends_with("(main)")));
-        places.skip(1).take(MAX_CALLERS).map(|(name, _)| format!(", called from {name}")).collect()
+        let places = places.take_while(|(name, _)| !replace(&mut is_past_main, name.ends_with("(main)")));
+        places
+            .skip(1)
+            .filter(|(_, has_line)| *has_line)
+            .take(MAX_CALLERS)
+            .map(|(name, _)| format!(", called from {name}"))
+            .collect()
     }
 
     /// The names of an address's places, innermost first, and whether each has a line.
@@ -102,7 +111,7 @@ impl Sites {
 
 impl Frame {
     /// Whether it is in a shared library that is of no interest, and slow to look up.
-    fn is_in_system(&self) -> bool {
+    pub fn is_in_system(&self) -> bool {
         let libraries = ["libshmem.so", "libc.so", "libgcc_s.so", "libstdc++.so", "libfabric.so", "linux-vdso"];
         self.object.is_empty() || libraries.iter().any(|name| file_name(&self.object).starts_with(name))
     }

@@ -27,7 +27,8 @@ int pshmem_my_pe(void), pshmem_n_pes(void);
 __attribute__((weak)) int my_pe(void) { return pshmem_my_pe(); }
 __attribute__((weak)) int num_pes(void) { return pshmem_n_pes(); }
 
-void pshmem_pcontrol(int level, ...) { (void)level; }
+void ferrite_set_profile_level(int level);
+void pshmem_pcontrol(int level, ...) { ferrite_set_profile_level(level); }
 PLAIN_NAME(shmem_pcontrol);
 
 /* For the --wrap=_Fork that oshcc gives a fully static link. Only libshmem.a exports it. */

@@ -17,6 +17,12 @@ pub fn is_in_exit_handler() -> bool {
     job::is_initialized() && job::is_in_exit_handler()
 }
 
+/// The body of `shmem_pcontrol`, which is variadic and so is in C.
+#[unsafe(no_mangle)]
+extern "C" fn ferrite_set_profile_level(level: std::ffi::c_int) {
+    shmem_tools::set_profiling(level > 0);
+}
+
 pub trait Shown {
     fn shown(self) -> Operand;
 }

@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use shmem_core::{Routine, event, job};
 
 use crate::check::Agreement;
-use crate::profile::{self, Counting, Recorder};
+use crate::profile::{self, Counting, Origin, Recorder};
 use crate::{CHECKER, Site};
 
 /// Calls nest when the library runs a callback of the program's. Deeper ones count as part of the last that fits.
@@ -118,7 +118,8 @@ impl Call {
         with_thread(|thread| {
             let Some(frame) = thread.push(routine, site) else { return Self(None) };
             frame.operands.set(operands.map(|operands| NonNull::from(operands).cast()));
-            if CHECKER.get().is_some() || !profile::enter_quickly(thread, frame, routine, site) {
+            let origin = Origin { routine, site, anchor: frame.anchor() };
+            if CHECKER.get().is_some() || !profile::enter_quickly(thread, frame, origin) {
                 frame.enter_slowly(thread);
             }
             Self(Some(thread.into()))
@@ -195,10 +196,16 @@ impl Frame {
     #[inline(never)]
     fn enter_slowly(&self, thread: &Thread) {
         let Some(routine) = self.routine() else { return };
-        profile::enter(thread, self, routine, self.site());
+        profile::enter(thread, self, Origin { routine, site: self.site(), anchor: self.anchor() });
         if let Some((checker, operands)) = CHECKER.get().zip(self.operands()) {
             checker.check_operands(routine, operands.values);
         }
+    }
+
+    /// The operands lie in the frame of the routine's entry point.
+    #[inline(always)]
+    fn anchor(&self) -> usize {
+        self.operands.get().map_or(0, |operands| operands.addr().get())
     }
 
     #[expect(unsafe_code)]

@@ -31,6 +31,7 @@ use shmem_report::Sites;
 pub use self::call::{Call, Operand, Operands};
 use self::check::Checker;
 pub use self::check::{SYNC_WORDS, complain, context_created, context_destroyed};
+pub use self::profile::set_profiling;
 use self::reorder::Reorderer;
 pub use self::return_address::ReturnSlot;
 pub use self::site::{Site, function_at};
@@ -92,7 +93,7 @@ fn dispatch(thread: &call::Thread, routine: Routine, event: &Event) -> bool {
             CHECKER.get().is_some_and(|checker| checker.observe(call, routine, event))
                 || REORDERER.get().is_some_and(|reorderer| reorderer.observe(call, routine, event))
         });
-    if matches!(event, Event::Lock | Event::Transfer(Transfer { signal: Some(_), .. })) {
+    if matches!(event, Event::Lock { .. } | Event::Transfer(Transfer { signal: Some(_), .. })) {
         call.hide_parts();
     }
     is_taken

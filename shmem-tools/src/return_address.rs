@@ -31,7 +31,7 @@ impl ReturnSlot {
         unsafe {
             match self.0.load(Relaxed) {
                 NOT_SOUGHT | NOT_FOUND => self.seek(entry_point.addr(), anchor),
-                distance => stack_word(anchor + distance),
+                distance => stack::word(anchor + distance),
             }
         }
     }
@@ -50,15 +50,9 @@ impl ReturnSlot {
         let found = program.as_ref().and_then(|program| {
             let mut distances = (0..program.stack_pointer - anchor).step_by(size_of::<usize>()).rev();
             // SAFETY: the words lie between two places on this thread's stack.
-            distances.find(|distance| unsafe { stack_word(anchor + distance) } == program.return_address)
+            distances.find(|distance| unsafe { stack::word(anchor + distance) } == program.return_address)
         });
         self.0.store(found.unwrap_or(NOT_FOUND), Relaxed);
         program.map_or(0, |program| program.return_address)
     }
-}
-
-#[inline(always)]
-unsafe fn stack_word(address: usize) -> usize {
-    // SAFETY: the callers pass an aligned address on this thread's stack.
-    unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() }
 }

@@ -47,12 +47,22 @@ impl Display for Site {
 
 /// The callers of this function.
 pub(crate) fn capture_stack() -> Vec<Frame> {
+    frames(&return_addresses())
+}
+
+/// The same, before the objects that hold them are looked up.
+pub(crate) fn return_addresses() -> Vec<usize> {
     let mut addresses = Vec::new();
     stack::walk(&mut |caller| {
         addresses.push(caller.return_address);
         addresses.len() < MAX_FRAMES
     });
-    addresses.into_iter().map(frame).collect()
+    addresses
+}
+
+/// Without those in system libraries and in `libshmem.so`, which no report shows.
+pub(crate) fn frames(return_addresses: &[usize]) -> Vec<Frame> {
+    return_addresses.iter().map(|&address| frame(address)).filter(|frame| !frame.is_in_system()).collect()
 }
 
 /// The call that returns to an address, or the default frame if no loaded object holds it.

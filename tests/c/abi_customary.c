@@ -10,6 +10,7 @@ static int failures;
 /* A program's own function of a generic name wins. */
 static int own_puts;
 void shmem_p(char *, char, int) { own_puts++; }
+static long num_pes() { return -1; }
 
 static void use_language(void) {
     static std::complex<double> term, sum;
@@ -25,7 +26,7 @@ static void use_language(void) {
     shmem_wait_until(&flag, SHMEM_CMP_EQ, 2);
     term = {1, 2};
     shmem_barrier_all();
-    EXPECT(own_puts == 1 && shmem_g(&values[1], me) == 3 && shmem_atomic_fetch(&counter, 0) == 2ul * n);
+    EXPECT(own_puts == 1 && num_pes() == -1 && shmem_g(&values[1], me) == 3 && shmem_atomic_fetch(&counter, 0) == 2ul * n);
     EXPECT(shmem_sum_reduce(SHMEM_TEAM_WORLD, &sum, &term, 1) == 0 && sum == term * double(n));
     EXPECT(shmem_sync(SHMEM_TEAM_WORLD) == 0);
     shmem_complexd_sum_reduce(SHMEM_TEAM_WORLD, &sum, &term, 1);

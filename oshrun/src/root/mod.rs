@@ -224,7 +224,7 @@ impl Root {
                     self.ending.all_pes_ended();
                 }
             }
-            ToRoot::Answer { rank, answer, is_settled } => self.inquiries.hear(rank, answer, is_settled),
+            ToRoot::Answer { rank, answer, is_settled } => self.hear_answer(rank, answer, is_settled),
             ToRoot::Counts { rank, counts } => {
                 if let Some(profile) = &mut self.profile {
                     profile.hear(rank, *counts, self.running == 1);

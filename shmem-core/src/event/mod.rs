@@ -42,7 +42,10 @@ pub enum Event<'a> {
     /// The call has to wait for another PE's program.
     Wait,
     /// Takes, tries or releases a lock. The atomics that follow in the same call are the lock's own.
-    Lock,
+    Lock {
+        word: LockWord,
+        step: LockStep,
+    },
     /// This PE is next in a lock's queue after another.
     Queued {
         behind: usize,
@@ -69,6 +72,22 @@ pub enum Event<'a> {
     Free(&'a Block<'a>),
     /// These are emitted even while no tool watches calls, because hang reports are always on.
     Life(Stage),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LockWord {
+    pub address: usize,
+    /// The PE of a lock that exists on one PE only.
+    pub home: Option<i32>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum LockStep {
+    Set,
+    Try,
+    /// Follows a `Try` that has failed.
+    Refused,
+    Clear,
 }
 
 /// The address of a context, or 0 for the default one. The lowest bit is set if it keeps program order.
@@ -147,8 +166,8 @@ pub trait Team {
     fn id(&self) -> u64;
     /// The members' numbers in the world, in order.
     fn pes(&self) -> Vec<usize>;
-    /// Whether all members give the same description.
-    fn agree(&self, description: &str) -> bool;
+    /// Whether all members give the same word.
+    fn agree(&self, word: u64) -> bool;
     /// The bytes of all members, in order. Each gives as many.
     fn gather(&self, mine: &[u8]) -> Vec<u8>;
 }

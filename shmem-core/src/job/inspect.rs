@@ -68,6 +68,16 @@ impl Inspector {
         self.0.space.image.holds_variable(address, 1)
     }
 
+    /// The address of a symmetric word that can always be read.
+    pub fn any_variable(self) -> Option<usize> {
+        Some(self.0.space.image.span().start).filter(|&address| self.is_symmetric(address, size_of::<u64>()))
+    }
+
+    /// Where `pe`'s copy of a symmetric byte is mapped here, if it is.
+    pub fn mapped(self, address: usize, pe: usize) -> Option<*mut u8> {
+        crate::rma::route::mapped(self.0, pe, self.0.space.symmetric_offset(address, 1)?)
+    }
+
     pub fn heap(self) -> Range<usize> {
         self.0.space.heap_range()
     }

@@ -90,11 +90,12 @@ pub struct Receipt {
     /// The number of the connection's last settled request.
     settled: Arc<AtomicU64>,
     number: u64,
+    pub pe: usize,
 }
 
 impl Receipt {
-    pub(super) fn new(settled: Arc<AtomicU64>, number: u64) -> Self {
-        Self { settled, number }
+    pub(super) fn new(settled: Arc<AtomicU64>, number: u64, pe: usize) -> Self {
+        Self { settled, number, pe }
     }
 
     /// Acquire pairs with the store in `Engine::accept`, after which the results are in place.

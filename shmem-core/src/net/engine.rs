@@ -211,7 +211,7 @@ impl Engine {
         let batch = message.encode_alone(&mut buffer[Header::WORDS..]);
         let (len, header) = (size_of_val(batch.words()), self.request(pe, batch.fetch(), confirm));
         self.send(pe, header, buffer, len);
-        Some(Receipt::new(self.peer(pe).settled.clone(), header.number))
+        Some(Receipt::new(self.peer(pe).settled.clone(), header.number, pe))
     }
 
     /// Sends what an aggregation buffer holds, whatever the window.
@@ -294,7 +294,7 @@ impl Engine {
     pub fn receipt(&mut self, pe: usize, number: u64) -> Receipt {
         self.peer(pe).connection.want_confirmation(number);
         self.transmit(pe);
-        Receipt::new(self.peer(pe).settled.clone(), number)
+        Receipt::new(self.peer(pe).settled.clone(), number, pe)
     }
 
     /// A receipt from each peer that has unsettled requests.

@@ -28,11 +28,11 @@ pub fn noting_new_threads<R>(start: impl FnOnce() -> R) -> R {
     started
 }
 
-fn describe(thread: u64, file: &str) -> Option<String> {
+pub(super) fn describe(thread: u64, file: &str) -> Option<String> {
     fs::read_to_string(format!("/proc/self/task/{thread}/{file}")).ok()
 }
 
-fn is_a_librarys(thread: u64) -> bool {
+pub(super) fn is_a_librarys(thread: u64) -> bool {
     STARTED_BY_INIT.get().is_some_and(|ours| ours.contains(&thread))
         || describe(thread, "comm").is_some_and(|name| name.starts_with(NAME_PREFIX))
 }

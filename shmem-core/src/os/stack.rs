@@ -1,6 +1,7 @@
 //! Walks this thread's stack, with the unwinder that Rust's standard library links anyway.
 
 use std::ffi::{c_int, c_void};
+use std::ops::Range;
 
 enum UnwindContext {}
 
@@ -17,6 +18,27 @@ pub struct Caller {
     pub return_address: usize,
     /// At the time of the call.
     pub stack_pointer: usize,
+}
+
+/// The addresses of this thread's stack.
+pub fn bounds() -> Option<Range<usize>> {
+    let (mut attributes, mut start, mut len) = (std::mem::MaybeUninit::uninit(), std::ptr::null_mut(), 0);
+    // SAFETY: the first call initialises the attributes, unless it fails.
+    unsafe {
+        (libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0).then(|| {
+            libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut len);
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+            start.addr()..start.addr() + len
+        })
+    }
+}
+
+/// # Safety
+/// The address is aligned, and in the mapped part of this thread's stack.
+#[inline(always)]
+pub unsafe fn word(address: usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() }
 }
 
 /// Visits the callers, innermost first, while `visit` returns true. It does not allocate.

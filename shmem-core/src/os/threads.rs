@@ -11,6 +11,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use parking_lot::Mutex;
 use rustix::thread::Pid;
 
+use super::dormancy;
 use crate::{Routine, fail};
 
 /// How the names of our threads start. The program's threads are named after its file, whose name has no slash.
@@ -83,6 +84,22 @@ pub struct Task {
     pub blocked_signals: u64,
     /// Whether the library started it.
     pub is_ours: bool,
+    /// The name of its folder.
+    number: u64,
+}
+
+impl Task {
+    /// Whether it is ours, or a library such as libfabric has started it during init.
+    pub fn is_a_librarys(&self) -> bool {
+        dormancy::is_a_librarys(self.number)
+    }
+
+    /// Whether it waits on a futex with no time-out. A signal cuts no such wait short.
+    pub fn awaits_thread(&self) -> bool {
+        dormancy::describe(self.number, "syscall")
+            .and_then(|call| FutexCall::parse(&call))
+            .is_some_and(|call| !call.has_timeout)
+    }
 }
 
 /// How many threads the process has. It does not allocate.
@@ -111,6 +128,7 @@ pub fn tasks() -> impl Iterator<Item = Task> {
         let id = Pid::from_raw(field("NSpid:").or(field("Pid:"))?.split_whitespace().last()?.parse().ok()?)?;
         Some(Task {
             id,
+            number: folder.file_name().to_str()?.parse().ok()?,
             state: field("State:")?.chars().next()?,
             blocked_signals: u64::from_str_radix(field("SigBlk:")?, 16).ok()?,
             is_ours: field("Name:")?.starts_with(NAME_PREFIX),

@@ -89,7 +89,7 @@ fn not_symmetric(runtime: &Runtime, routine: Routine, address: usize, len: usize
 
 /// Where a PE's offset is mapped here, if it is.
 #[inline(always)]
-fn mapped(&Runtime { space, placement, .. }: &Runtime, pe: usize, offset: usize) -> Option<*mut u8> {
+pub(crate) fn mapped(&Runtime { space, placement, .. }: &Runtime, pe: usize, offset: usize) -> Option<*mut u8> {
     let slot = placement.slot_of(pe).filter(|_| space.is_shared(offset) || pe == placement.me)?;
     Some(space.address(slot, offset))
 }

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64};
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{Collectives, Counts, Event, MAX_CELLS, Origin, SIZE_CLASSES, SiteCounts};
+use super::{Collectives, Counts, Event, MAX_CELLS, Origin, SIZE_CLASSES, SiteCounts, ThreadTime};
 use crate::Frame;
 
 /// The variable through which `oshrun` names the file that it lends a PE, as it does the hang reports' socket.
@@ -19,6 +19,8 @@ pub const VARIABLE: &str = "FERRITE_LEDGER";
 /// Shows that the block is filled in, and by this version of the library.
 pub const MARK: u64 = u32::from_le_bytes(*b"Fe26") as u64 | (size_of::<Ledger>() as u64) << 32;
 pub const MAX_EVENTS: usize = 500_000;
+/// How many frames beyond its own tell a call site from others.
+pub const MAX_CALLERS: usize = 3;
 const LONGEST_TEXT: usize = 1024;
 const MAX_SUMS: usize = 1024;
 
@@ -55,6 +57,17 @@ impl Word {
     pub fn add_as(&self, is_shared: bool, value: u64) {
         if is_shared { _ = self.0.fetch_add(value, Relaxed) } else { self.add(value) }
     }
+
+    /// For a sum of estimates, some of which are negative.
+    #[inline]
+    pub fn add_signed(&self, is_shared: bool, value: f64) {
+        self.add_as(is_shared, value as i64 as u64);
+    }
+
+    /// Such a sum, or 0 if it is negative.
+    fn positive(&self) -> u64 {
+        (self.get() as i64).max(0) as u64
+    }
 }
 
 /// Items that any thread may take, in order.
@@ -70,6 +83,10 @@ impl<T, const N: usize> Pool<T, N> {
         self.taken.0.fetch_add(count as u64, Relaxed) as usize
     }
 
+    pub fn has_room(&self) -> bool {
+        self.taken().len() < N
+    }
+
     pub fn taken(&self) -> &[T] {
         &self.items[..N.min(self.taken.get() as usize)]
     }
@@ -82,6 +99,9 @@ pub struct Ledger {
     pub started: Word,
     /// Zero during a session.
     pub finished: Word,
+    /// When the present pause began, or 0, and the length of the earlier ones.
+    paused_at: Word,
+    paused_for: Word,
     pub peak_heap: Word,
     pub host_name: Word,
     pub program: Word,
@@ -101,15 +121,16 @@ pub struct Ledger {
 #[repr(C, align(64))]
 pub struct Slot {
     pub routine: Word,
-    /// The path of an executable or library and an offset in it, or with offset 0 a file and line of the source.
-    pub origin: Word,
-    pub offset: Word,
+    pub sheet: Word,
     pub calls: Word,
     pub bytes: Word,
     pub time: Word,
     /// How many calls pass before the next one is timed, and how many that one then stands for.
     pub untimed: Word,
     pub weight: Word,
+    /// The site and its callers. Each is the path of an executable or library and an offset in it, or with offset 0 a
+    /// file and line of the source.
+    pub places: [[Word; 2]; 1 + MAX_CALLERS],
 }
 
 /// One thread's other counts. Threads that do not live at the same time may share one.
@@ -117,9 +138,38 @@ pub struct Slot {
 pub struct Sheet {
     /// The timed call in progress: when it started, or 0, its slot, and its team's identity, or 0.
     pub current: [Word; 3],
+    /// How many threads have it now, and the sum of their ends less the sum of their starts.
+    threads: Word,
+    lived: Word,
+    /// The part of their lives that the profiler has taken.
+    pub overhead: Word,
     pub sizes: [Word; SIZE_CLASSES],
     /// By cell: calls, bytes, and time in the queues of locks.
     pub peers: [[Word; 3]; MAX_CELLS],
+}
+
+/// Times are on the [`Ledger::clock`].
+impl Sheet {
+    pub fn join(&self, start: u64) {
+        self.lived.add_as(true, start.wrapping_neg());
+        self.threads.add_as(true, 1);
+    }
+
+    pub fn leave(&self, end: u64) {
+        self.threads.add_as(true, 1u64.wrapping_neg());
+        self.lived.add_as(true, end);
+    }
+
+    /// Scales down the times of its `sites` if they exceed the thread's, as samples and calls from callbacks can.
+    fn fit(&self, clock: u64, sites: &mut [&mut SiteCounts]) -> ThreadTime {
+        let lived = (self.lived.get().wrapping_add(self.threads.get().wrapping_mul(clock)) as i64).max(0) as u64;
+        let claimed = sites.iter().map(|site| site.time).fold(0, u64::saturating_add);
+        let time = lived.saturating_sub(self.overhead.positive()).max(claimed).min(lived);
+        for site in sites.iter_mut().filter(|_| claimed > time) {
+            site.time = (u128::from(site.time) * u128::from(time) / u128::from(claimed)) as u64;
+        }
+        ThreadTime { time, library_time: sites.iter().map(|site| site.time).sum(), overhead: lived - time }
+    }
 }
 
 /// A call on the timeline.
@@ -185,6 +235,25 @@ impl Mapping {
 }
 
 impl Ledger {
+    /// The time since the start, which stands still during a pause and after the finish.
+    pub fn clock(&self) -> u64 {
+        let stopped = [&self.paused_at, &self.finished].map(Word::get).into_iter().filter(|&time| time != 0).min();
+        stopped.unwrap_or_else(now).saturating_sub(self.started.get()).saturating_sub(self.paused_for.get())
+    }
+
+    /// For one thread at a time.
+    pub fn set_paused(&self, is_paused: bool) {
+        match (self.paused_at.get(), is_paused) {
+            _ if self.finished.get() != 0 => {}
+            (0, true) => self.paused_at.set(now()),
+            (since @ 1.., false) => {
+                self.paused_for.add(now() - since);
+                self.paused_at.set(0);
+            }
+            _ => {}
+        }
+    }
+
     /// The word for a text. When there is no more room, it is empty.
     pub fn store_text(&self, text: &str) -> u64 {
         let bytes = &text.as_bytes()[..text.len().min(LONGEST_TEXT)];
@@ -226,6 +295,14 @@ impl Ledger {
                 });
             }
         }
+        let mut by_sheet = Vec::from_iter(sheets.iter().map(|_| Vec::new()));
+        for (slot, site) in self.slots.taken().iter().zip(&mut sites) {
+            if let Some(own) = by_sheet.get_mut(slot.sheet.get() as usize) {
+                own.push(site);
+            }
+        }
+        let clock = self.clock();
+        let threads = sheets.iter().zip(&mut by_sheet).map(|(sheet, sites)| sheet.fit(clock, sites)).collect();
         let unfinished_on = |team| unfinished.iter().find(|call| call.0 == team).map_or(0, |call| call.1);
         let sum =
             |word: &dyn Fn(&Sheet) -> &Word| sheets.iter().map(|sheet| word(sheet).get()).fold(0, u64::wrapping_add);
@@ -239,6 +316,7 @@ impl Ledger {
             elapsed: end.saturating_sub(started),
             peak_heap: self.peak_heap.get(),
             sites,
+            threads,
             peers: (0..cells.len()).map(|cell| [0, 1, 2].map(|i| sum(&|sheet| &sheet.peers[cell][i]))).collect(),
             sizes: (0..SIZE_CLASSES).map(|class| sum(&|sheet| &sheet.sizes[class])).collect(),
             collectives: self
@@ -253,11 +331,12 @@ impl Ledger {
     }
 
     fn site(&self, slot: &Slot) -> SiteCounts {
-        let origin = match (self.text(&slot.origin), slot.offset.get() as usize) {
-            (line, 0) => Origin::Line(line),
-            (object, offset) => Origin::Code(Frame { object, offset }),
+        let frame = |[origin, offset]: &[Word; 2]| Frame { object: self.text(origin), offset: offset.get() as usize };
+        let origin = match frame(&slot.places[0]) {
+            Frame { object: line, offset: 0 } => Origin::Line(line),
+            _ => Origin::Code(slot.places.iter().map(frame).take_while(|frame| frame.offset != 0).collect()),
         };
-        let [calls, bytes, time] = [&slot.calls, &slot.bytes, &slot.time].map(Word::get);
+        let (calls, bytes, time) = (slot.calls.get(), slot.bytes.get(), slot.time.positive());
         SiteCounts { routine: self.text(&slot.routine), origin, calls, bytes, time }
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Counts, Origin, SIZE_CLASSES, SiteCounts, waits};
+use super::{Counts, Origin, SIZE_CLASSES, SiteCounts, ThreadTime, waits};
 use crate::{PeSet, Sites, printable};
 
 #[derive(Serialize)]
@@ -17,9 +17,12 @@ pub struct Profile {
     pub hosts: usize,
     /// Of the slowest PE. Times are in nanoseconds.
     pub elapsed: u64,
-    /// Sums over all PEs.
+    /// Sums over all threads of all PEs.
     pub total_time: u64,
     pub library_time: u64,
+    pub overhead: u64,
+    /// Sums over each PE's first thread, its second, and so on.
+    pub threads: Vec<ThreadTime>,
     pub peak_heap: u64,
     /// Longest first.
     pub routines: Vec<Row>,
@@ -70,8 +73,10 @@ impl Profile {
             pes: pes.len(),
             hosts: first.hosts,
             elapsed: all().map(|pe| pe.elapsed).max()?,
-            total_time: all().map(|pe| pe.elapsed).sum(),
+            total_time: all().map(total_time).sum(),
             library_time: all().map(library_time).sum(),
+            overhead: all().flat_map(|pe| &pe.threads).map(|thread| thread.overhead).sum(),
+            threads: threads(pes),
             peak_heap: all().map(|pe| pe.peak_heap).max()?,
             routines: rows(pes, |_, _| ""),
             sites: rows(pes, |pe, index| &sites[pe][index]),
@@ -86,10 +91,9 @@ fn site_names(pes: &[Option<Counts>], lines: &mut Sites) -> Vec<Vec<String>> {
     // Most sites are on every PE.
     let mut known = BTreeMap::new();
     let mut name = |site: &SiteCounts| match &site.origin {
-        Origin::Code(frame) => {
-            let stack = std::slice::from_ref(frame);
+        Origin::Code(stack) => {
             let look_up = || lines.caller(stack).unwrap_or_default() + &lines.outer_callers(stack);
-            known.entry(frame.clone()).or_insert_with(look_up).clone()
+            known.entry(stack.clone()).or_insert_with(look_up).clone()
         }
         Origin::Line(line) => Sites::of_line(line).unwrap_or_default(),
     };
@@ -107,9 +111,22 @@ fn notes(pes: &[Option<Counts>]) -> Vec<String> {
     notes.into_iter().flatten().collect()
 }
 
-/// Threads and sampling can make the sum longer than the run.
+fn total_time(pe: &Counts) -> u64 {
+    pe.threads.iter().map(|thread| thread.time).sum()
+}
+
 fn library_time(pe: &Counts) -> u64 {
-    pe.sites.iter().map(|site| site.time).sum::<u64>().min(pe.elapsed)
+    pe.threads.iter().map(|thread| thread.library_time).sum()
+}
+
+fn threads(pes: &[Option<Counts>]) -> Vec<ThreadTime> {
+    let mut sums = vec![ThreadTime::default(); known(pes).map(|(_, counts)| counts.threads.len()).max().unwrap_or(0)];
+    for (number, thread) in known(pes).flat_map(|(_, counts)| counts.threads.iter().enumerate()) {
+        sums[number].time += thread.time;
+        sums[number].library_time += thread.library_time;
+        sums[number].overhead += thread.overhead;
+    }
+    sums
 }
 
 /// A row for each routine and name that `site` gives to a PE's entry.
@@ -148,7 +165,7 @@ fn heat_maps(pes: &[Option<Counts>], cells: &[[usize; 2]]) -> Vec<Cell> {
             label: PeSet::from_iter(members.iter().map(|&(pe, _)| pe).chain([first])).to_string(),
             host,
             host_name: members.first().map_or(String::new(), |(_, counts)| printable(&counts.host_name)),
-            total_time: sum(&|pe| pe.elapsed),
+            total_time: sum(&total_time),
             library_time: sum(&library_time),
             calls: to_each(0),
             bytes: to_each(1),

@@ -38,6 +38,8 @@ pub struct Counts {
     pub elapsed: u64,
     pub peak_heap: u64,
     pub sites: Vec<SiteCounts>,
+    /// In the order of their first calls.
+    pub threads: Vec<ThreadTime>,
     /// For the PEs of each cell: this PE's calls and bytes, and its time behind them in the queues of locks.
     pub peers: Vec<[u64; 3]>,
     /// Calls in each size class.
@@ -46,6 +48,15 @@ pub struct Counts {
     pub events: Vec<Event>,
     /// Calls that the timeline had no room for.
     pub events_dropped: u64,
+}
+
+/// Of a thread and those that took its place when it had ended.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct ThreadTime {
+    /// Without pauses and the `overhead`, which is what the profiler has taken.
+    pub time: u64,
+    pub library_time: u64,
+    pub overhead: u64,
 }
 
 /// A PE's collectives on one team.
@@ -62,7 +73,8 @@ pub struct Collectives {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Origin {
-    Code(Frame),
+    /// The site, and its callers.
+    Code(Vec<Frame>),
     /// A path, a colon and a number.
     Line(String),
 }

@@ -145,6 +145,13 @@ const measures = [
 table("sites", profile.sites, [routine, { title: "Site", value: (row) => row.site }, ...measures], "Time");
 table("routines", profile.routines, [routine, ...measures], "Time");
 
+table("threads", profile.threads.map((thread, index) => ({ ...thread, index })), [
+  { title: "Thread", value: (thread) => thread.index, show: number },
+  { title: "Time", value: (thread) => thread.time, show: time },
+  { title: "In the library", value: (thread) => thread.library_time / (thread.time || 1), show: percent, bar: true },
+  { title: "The profiler took", value: (thread) => thread.overhead, show: time },
+]);
+
 const sizeRange = (index) => (index < 2 ? bytes(index) : `${bytes(2 ** (index - 1))} to under ${bytes(2 ** index)}`);
 table("sizes", profile.sizes.flatMap((calls, index) => (calls ? [{ index, calls }] : [])), [
   { title: "Size", value: (row) => row.index, show: sizeRange },

@@ -3,6 +3,7 @@
 use super::merge::Profile;
 
 const SITES_SHOWN: usize = 5;
+const THREADS_SHOWN: usize = 8;
 
 impl Profile {
     pub fn summary(&self) -> String {
@@ -17,6 +18,15 @@ impl Profile {
             bytes(self.peak_heap),
         );
         self.notes.iter().for_each(|note| text += &format!("  {note}\n"));
+        if self.threads.len() > 1 {
+            let shares = self.threads.iter().take(THREADS_SHOWN);
+            let shares = shares.map(|thread| format!(" {}%", 100 * thread.library_time / thread.time.max(1)));
+            let more = if self.threads.len() > THREADS_SHOWN { " ..." } else { "" };
+            text += &format!(
+                "  shares are of all threads' time; in the library, by thread:{}{more}\n",
+                String::from_iter(shares)
+            );
+        }
         text += &format!("  {:>6} {:>11} {:>10}  call site\n", "time", "calls", "bytes");
         for row in self.sites.iter().take(SITES_SHOWN) {
             let (share, moved, at) =

@@ -49,4 +49,5 @@ pub struct Interface {
 }
 
 /// The text of the one routine that is written in C, as it is variadic.
-pub const PCONTROL: &str = "Does nothing, unless a profiler replaces it.";
+pub const PCONTROL: &str =
+    "Pauses this PE's profile if level is 0 or less, and else resumes it. A profiler may replace it.";

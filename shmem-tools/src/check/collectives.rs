@@ -38,7 +38,7 @@ impl Agreement {
 /// but could not show the other member's call and its line.
 pub fn compare(call: &Frame, routine: Routine, pe: Inspector, team: &dyn Team, signature: u64) {
     let Agreement(Some(hash)) = call.agreement.replace(Agreement::DONE).including(signature) else { return };
-    if team.agree(&format!("a call with the checksum {hash:x}")) {
+    if team.agree(hash) {
         return;
     }
     let hashes = team.gather(&hash.to_ne_bytes());

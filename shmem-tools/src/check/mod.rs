@@ -5,6 +5,7 @@ mod collectives;
 mod contexts;
 #[expect(unsafe_code)]
 mod heap;
+mod locks;
 #[expect(unsafe_code)]
 mod poison;
 #[expect(unsafe_code)]
@@ -21,6 +22,7 @@ pub use self::collectives::{Agreement, SYNC_WORDS};
 use self::contexts::Contexts;
 pub use self::contexts::{context_created, context_destroyed};
 use self::heap::Heap;
+use self::locks::Locks;
 use self::sources::Sources;
 use crate::call::Frame;
 use crate::{CHECKER, Operand};
@@ -28,13 +30,20 @@ use crate::{CHECKER, Operand};
 pub struct Checker {
     pe: Inspector,
     pub heap: Heap,
+    pub locks: Locks,
     contexts: Contexts,
     sources: Sources,
 }
 
 impl Checker {
     pub fn new(pe: Inspector) -> Self {
-        Self { pe, heap: Heap::new(pe), contexts: Contexts::default(), sources: Sources::default() }
+        Self {
+            pe,
+            heap: Heap::new(pe),
+            locks: Locks::default(),
+            contexts: Contexts::default(),
+            sources: Sources::default(),
+        }
     }
 
     /// For the start of a call.
@@ -65,6 +74,7 @@ impl Checker {
             Event::CommonArguments(arguments) => call.agreement.update(|agreement| agreement.including(arguments)),
             Event::ActiveSet { psync } => collectives::check_psync(bounds, psync),
             Event::Collective { team, signature, .. } => collectives::compare(call, routine, self.pe, team, signature),
+            Event::Lock { word, step } => self.locks.note(routine, word, step),
             Event::Free(block) => return self.heap.free(routine, call.site(), block),
             _ => {}
         }
@@ -74,6 +84,7 @@ impl Checker {
     /// For when all PEs have finished with their blocks and contexts.
     pub fn close_session(&self) {
         self.heap.clear();
+        self.locks.clear();
         self.contexts.clear();
         self.sources.clear();
     }

@@ -2,29 +2,37 @@
 //! sampled.
 
 #[expect(unsafe_code)]
+mod entry_point;
+#[expect(unsafe_code)]
 mod sampling;
+mod waiters;
 mod watchdog;
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-use rustix::thread::{Pid, gettid};
+use rustix::thread::Pid;
 use shmem_core::Routine;
 use shmem_core::event::hang;
 use shmem_core::job::inspect::Inspector;
-use shmem_report::hang::{Activity, Question, State};
+use shmem_core::os::threads::{self, Task};
+use shmem_report::hang::{Activity, Pace, Question, State};
 
-use crate::site::capture_stack;
-use crate::symbols::name_of;
+use self::waiters::Waiter;
+pub use self::waiters::note_wait;
+use crate::{CHECKER, crash, site};
 
 /// Several times a waiter's longest sleep.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(150);
+/// Threads that would be sampled later than this are shown without their stacks, as the asker will not wait.
+const TIME_TO_SAMPLE: Duration = Duration::from_millis(600);
+/// An answer is one datagram. It has so many stacks of sampled threads, and as many of held locks.
+const MAX_STACKS: usize = 32;
 
 /// Whether a thread is in the init that opens a session. Relaxed: it only words a report.
 static IS_OPENING: AtomicBool = AtomicBool::new(false);
-/// What the waiting threads have said since the last question.
-static ANSWERS: Mutex<Vec<(Pid, Activity)>> = Mutex::new(Vec::new());
+static PE: OnceLock<Inspector> = OnceLock::new();
 
 pub fn open_session(routine: Routine) {
     IS_OPENING.store(true, Relaxed);
@@ -33,61 +41,68 @@ pub fn open_session(routine: Routine) {
 
 pub fn note_opened(routine: Routine, pe: Inspector) {
     IS_OPENING.store(false, Relaxed);
+    PE.get_or_init(|| pe);
+    crash::note_pe(pe.me());
     watchdog::start_timer(routine, pe);
 }
 
-/// A thread's first answer stands, unless it did not name the routine.
-pub fn note_wait(routine: Option<Routine>, state: &dyn Fn() -> hang::State) {
-    let (me, mut answers) = (gettid(), ANSWERS.lock());
-    if !answers.iter().any(|(thread, said)| *thread == me && (said.routine.is_some() || routine.is_none())) {
-        answers.retain(|(thread, _)| *thread != me);
-        let state = routine.map_or(State::Waiting, |routine| with_names(routine, state()));
-        answers.push((
-            me,
-            Activity { routine: routine.map(|routine| routine.to_string()), state, stack: capture_stack() },
-        ));
-    }
-}
-
-/// The state as the report needs it, with the names of variables, which only this process can look up.
-fn with_names(routine: Routine, state: hang::State) -> State {
-    let name_of = |address, size| name_of(Inspector::get(routine), address, size);
-    match state {
-        hang::State::Waiting => State::Waiting,
-        hang::State::Polling => State::Polling,
-        hang::State::Watching { address, size, condition } => {
-            State::Watching(format!("{} {condition}", name_of(address, size)))
-        }
-        hang::State::AwaitsPe(pe) => State::AwaitsPe(pe),
-        hang::State::InCollective { team, members } => {
-            State::InCollective { team, members: members.into_iter().collect() }
-        }
-        hang::State::AwaitsLock { address, home, behind } => {
-            let home = home.map_or(String::new(), |pe| format!(" on PE {pe}"));
-            State::AwaitsLock { name: name_of(address, size_of::<u64>()) + &home, behind }
-        }
-    }
-}
-
-/// Only the watchdog's thread asks. Idle threads are left out, unless all are idle.
+/// Only the watchdog's thread asks.
 fn inquire(question: Question) -> Vec<Activity> {
-    ANSWERS.lock().clear();
+    waiters::take();
     hang::set_asking(true);
     std::thread::sleep(TIME_TO_ANSWER);
-
-    let routine = IS_OPENING.load(Relaxed).then(|| "shmem_init".to_owned());
-    let activity =
-        |state, stack: Option<_>| Activity { routine: routine.clone(), state, stack: stack.unwrap_or_default() };
-    let busy = sampling::running_threads().filter(|&thread| ANSWERS.lock().iter().all(|(other, _)| *other != thread));
-    let mut sampled: Vec<_> =
-        busy.map(|thread| (thread, activity(State::Running, sampling::sample(thread, false)))).collect();
-    if sampled.is_empty() && ANSWERS.lock().is_empty() {
-        let main = rustix::process::getpid();
-        let stack = question.is_last.then(|| sampling::sample(main, true)).flatten();
-        sampled.push((main, activity(State::InSystemCall, stack)));
-    }
+    let mut others = other_threads(question);
     hang::set_asking(false);
-    let answers = std::mem::take(&mut *ANSWERS.lock());
-    sampled.retain(|(thread, _)| answers.iter().all(|(other, _)| other != thread));
-    answers.into_iter().chain(sampled).map(|(_, activity)| activity).collect()
+
+    let waiters = waiters::take();
+    others.retain(|other| waiters.iter().all(|waiter| waiter.thread.as_raw_pid() != other.thread));
+    let held = held_locks(&waiters);
+    let waiting = waiters.into_iter().map(|waiter| waiter.into_activity(PE.get().copied()));
+    let mut activities: Vec<_> = waiting.chain(others).chain(held).collect();
+    if IS_OPENING.load(Relaxed) {
+        activities.iter_mut().for_each(|activity| activity.routine = Some("shmem_init".into()));
+    }
+    activities
+}
+
+/// The threads that do not wait in the library, the running ones first. A signal could cut a system call short, so other
+/// calls than waits for a thread are interrupted only in the main thread, and only if it is the job's end.
+fn other_threads(question: Question) -> Vec<Activity> {
+    let (main, started) = (rustix::process::getpid(), Instant::now());
+    let is_other = |task: &Task| task.state != 'Z' && !task.is_a_librarys() && !waiters::has_answered(task.id);
+    let mut tasks: Vec<_> = threads::tasks().filter(is_other).collect();
+    tasks.sort_by_key(|task| task.state != 'R');
+    let activity = |(index, task): (usize, Task)| {
+        let state = match task.state {
+            'R' => State::Running,
+            _ if task.awaits_thread() => State::AwaitsThread,
+            _ => State::InSystemCall,
+        };
+        let halt = matches!(state, State::InSystemCall);
+        let may_signal = match question {
+            Question::Unasked => false,
+            Question::Passing => !halt,
+            Question::Last => !halt || task.id == main,
+        };
+        let is_in_time = index < MAX_STACKS && started.elapsed() < TIME_TO_SAMPLE || task.id == main;
+        let addresses = (may_signal && is_in_time).then(|| sampling::sample(&task, halt)).flatten().unwrap_or_default();
+        still(task.id, entry_point::on_stack(&addresses), state, &addresses)
+    };
+    tasks.into_iter().enumerate().map(activity).collect()
+}
+
+/// Only `--check` records them.
+fn held_locks(waiters: &[Waiter]) -> Vec<Activity> {
+    let Some((checker, &pe)) = CHECKER.get().zip(PE.get()) else { return Vec::new() };
+    let is_trying = |thread, word| waiters.iter().any(|waiter| waiter.thread == thread && waiter.lock() == Some(word));
+    let held = checker.locks.held(is_trying).into_iter().take(MAX_STACKS).map(|(word, claim)| {
+        let state = State::Holds(waiters::lock_name(pe, word));
+        still(claim.thread, Some(claim.routine.to_string()), state, &claim.return_addresses)
+    });
+    held.collect()
+}
+
+fn still(thread: Pid, routine: Option<String>, state: State, return_addresses: &[usize]) -> Activity {
+    let (thread, stack) = (thread.as_raw_pid(), site::frames(return_addresses));
+    Activity { thread, routine, state, pace: Pace::Still(Duration::ZERO), stack }
 }

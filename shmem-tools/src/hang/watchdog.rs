@@ -10,11 +10,11 @@ use shmem_core::Routine;
 use shmem_core::job::inspect::{self, Inspector};
 use shmem_core::os::{stdio, threads};
 use shmem_core::settings::{Environment, SOCKET_VARIABLE};
-use shmem_report::hang::{self, Answer, Question, TIMEOUT_STATUS};
+use shmem_report::hang::{self, Activity, Answer, Question, TIMEOUT_STATUS};
 use shmem_report::profile::Counts;
 
 use super::inquire;
-use crate::{crash, lent, profile};
+use crate::{CHECKER, crash, lent, profile};
 
 /// How often the thread looks for a question. It cannot block on the socket, where the last finalize could not wake it.
 const PERIOD: Duration = Duration::from_millis(250);
@@ -22,6 +22,9 @@ const PERIOD: Duration = Duration::from_millis(250);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 /// Start-up has a time-out of its own, which is `SHMEM_TIMEOUT` or this, whichever is longer.
 const SHORTEST_START: Duration = Duration::from_secs(5);
+/// Between the looks that a PE takes at its own long waits. Each pause is twice the last.
+const FIRST_PAUSE: Duration = Duration::from_secs(4);
+const LONGEST_PAUSE: Duration = Duration::from_secs(256);
 
 type LastWords = (Answer, Option<Counts>);
 
@@ -43,10 +46,16 @@ pub fn start(routine: Routine) {
     let started = Instant::now();
     threads::start_for_session(routine, "ferrite/status", move || {
         crash::set_reporting(true);
+        let (mut next_look, mut pause) = (Duration::ZERO, FIRST_PAUSE);
         while !threads::must_stop() {
             crash::report();
             if let Some((socket, identity)) = socket {
                 answer_launcher(socket, identity);
+                if shmem_core::event::hang::take_long_wait() && started.elapsed() >= next_look {
+                    next_look = started.elapsed() + pause;
+                    pause = (2 * pause).min(LONGEST_PAUSE);
+                    raise_suspicion(socket, identity);
+                }
             }
             let left = match (TIMER.get(), limit) {
                 (Some(timer), _) => timer.limit.checked_sub(timer.started.elapsed()).unwrap_or_else(|| timer.ring()),
@@ -75,10 +84,23 @@ fn answer_launcher(socket: BorrowedFd, identity: u64) {
         && let Ok((len, _)) = rustix::net::recv(socket, &mut buffer, RecvFlags::DONTWAIT)
         && let Ok(question) = postcard::from_bytes(&buffer[..len])
     {
-        let answer = postcard::to_stdvec(&inquire(question)).expect("it can be encoded");
-        if is_still_ours() {
-            let _ = rustix::net::send(socket, &answer, SendFlags::NOSIGNAL | SendFlags::DONTWAIT);
-        }
+        send(socket, identity, &inquire(question));
+    }
+}
+
+/// An answer to no question makes `oshrun` ask all PEs, and report if the job is stuck. Long waits in collectives and on
+/// variables are usual, so they count only under `--check`.
+fn raise_suspicion(socket: BorrowedFd, identity: u64) {
+    let activities = inquire(Question::Unasked);
+    if CHECKER.get().is_some() || activities.iter().any(|activity| activity.state.awaited_lock().is_some()) {
+        send(socket, identity, &activities);
+    }
+}
+
+fn send(socket: BorrowedFd, identity: u64, activities: &[Activity]) {
+    let answer = postcard::to_stdvec(activities).expect("it can be encoded");
+    if inode(socket) == Some(identity) {
+        let _ = rustix::net::send(socket, &answer, SendFlags::NOSIGNAL | SendFlags::DONTWAIT);
     }
 }
 
@@ -104,7 +126,7 @@ impl Timer {
     /// Every PE sends its answer and its profile to PE 0, which makes the reports and ends the job.
     fn ring(&self) -> ! {
         let Self { routine, pe, limit, .. } = *self;
-        let last_words: LastWords = (Ok(inquire(Question { is_last: true })), profile::own_counts());
+        let last_words: LastWords = (Ok(inquire(Question::Last)), profile::own_counts());
         let own = postcard::to_stdvec(&last_words).expect("it can be encoded");
         let mut received = vec![Vec::new(); pe.pes()];
         if pe.me() == 0 {

@@ -3,24 +3,31 @@
 //! `oshrun` lends each PE the memory for that, and writes the report however the job ends. Under other launchers PE 0
 //! writes it after the last barrier, and a PE that ends the job early writes what it knows.
 
+#[expect(unsafe_code)]
+mod callers;
+#[expect(unsafe_code)]
+mod overhead;
 mod recorder;
 
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use shmem_core::job::inspect::{self, Inspector};
 use shmem_core::os::stdio::print_line;
 use shmem_core::{Routine, fail};
-use shmem_report::Sites;
-use shmem_report::profile::ledger::{self, Ledger, MARK, MAX_EVENTS, Mapping, now};
+use shmem_report::profile::ledger::{self, Ledger, MARK, MAX_EVENTS, Mapping, Series, Slot, now};
 use shmem_report::profile::{self as report, Counts, MAX_CELLS};
+use shmem_report::{Frame, Sites};
 
+pub use self::callers::Origin;
+use self::overhead::Costs;
 pub use self::recorder::{Counting, Recorder, enter, enter_quickly, leave, observe, observe_quickly};
-use crate::{Site, lent};
+use crate::{CHECKER, REORDERER, Site, call, lent, site};
 
 struct Profile {
     pe: Inspector,
@@ -29,20 +36,44 @@ struct Profile {
     folder: Option<PathBuf>,
     /// The cell of each PE.
     cells: Vec<u8>,
-    /// What an empty interval measures.
-    clock_cost: u64,
+    /// As they were measured at the start.
+    costs: OnceLock<Costs>,
     /// Zero without a timeline.
     max_events: usize,
     texts: Mutex<FxHashMap<String, u64>>,
 }
 
 static PROFILE: OnceLock<Profile> = OnceLock::new();
+/// Relaxed: a call of another thread's that races with a pause may count or not.
+static IS_PAUSED: AtomicBool = AtomicBool::new(false);
+
+/// Stops or resumes the profile of this PE, for all its threads.
+pub fn set_profiling(is_on: bool) {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _guard = ONE_AT_A_TIME.lock();
+    IS_PAUSED.store(!is_on, Relaxed);
+    if let Some(profile) = PROFILE.get() {
+        profile.ledger.set_paused(!is_on);
+    }
+}
+
+#[inline(always)]
+fn is_paused() -> bool {
+    IS_PAUSED.load(Relaxed)
+}
 
 /// For the end of a session's init.
 pub fn open_session(routine: Routine, pe: Inspector) {
     let Some(folder) = &pe.settings().profile else { return };
     let profile = PROFILE.get_or_init(|| Profile::new(routine, pe, folder));
     profile.ledger.finished.set(0);
+    profile.costs.get_or_init(|| {
+        let (was_paused, is_alone) =
+            (IS_PAUSED.swap(false, Relaxed), CHECKER.get().is_none() && REORDERER.get().is_none());
+        let costs = call::with_thread(|thread| recorder::start(thread, is_alone));
+        set_profiling(!was_paused);
+        costs.unwrap_or_else(Costs::of_clock)
+    });
     // So that a PE which never comes to a collective is known to be missing from it.
     profile.series(pe.world_id(routine));
 }
@@ -78,12 +109,46 @@ impl Profile {
         ledger.host_name.set(ledger.store_text(&inspect::host_name()));
         ledger.program.set(ledger.store_text(&std::env::args_os().next().unwrap_or_default().to_string_lossy()));
 
-        let clock_cost = (0..16).map(|_| now()).map(|before| now() - before).min().unwrap_or(0);
-        let profile = Self { pe, ledger, folder, cells, clock_cost, max_events, texts: Mutex::default() };
-        profile.new_slot("other calls", Site::UNKNOWN);
+        let profile = Self { pe, ledger, folder, cells, costs: OnceLock::new(), max_events, texts: Mutex::default() };
+        profile.new_slot(0, "other calls", Site::UNKNOWN, &[]);
         ledger.started.set(now());
         ledger.mark.set(MARK);
         profile
+    }
+
+    /// When the ledger is full, the first slot takes what remains.
+    fn new_slot(&self, sheet: usize, routine: &str, site: Site, callers: &[usize]) -> &'static Slot {
+        let slots = &self.ledger.slots;
+        let Some(slot) = slots.items.get(slots.take(1)) else { return &slots.items[0] };
+        let mut texts = self.texts.lock();
+        let mut store = |text: String| *texts.entry(text).or_insert_with_key(|text| self.ledger.store_text(text));
+        slot.routine.set(store(routine.into()));
+        let sites = [site].into_iter().chain(callers.iter().map(|&address| Site::Code(address)));
+        for ([origin, offset], site) in slot.places.iter().zip(sites) {
+            let frame = match site {
+                Site::Source(line) => Frame { object: format!("{}:{}", line.file(), line.line()), offset: 0 },
+                Site::Code(address) => site::frame(address),
+            };
+            origin.set(store(frame.object));
+            offset.set(frame.offset as u64);
+        }
+        slot.sheet.set(sheet as u64);
+        slot.weight.set(1);
+        slot
+    }
+
+    /// Nothing for a team beyond those that the ledger has room for.
+    fn series(&self, team: u64) -> Option<&'static Series> {
+        let teams = &self.ledger.teams;
+        teams.taken().iter().find(|series| series.team.get() == team).or_else(|| {
+            let series = teams.items.get(teams.take(1))?;
+            series.team.set(team);
+            Some(series)
+        })
+    }
+
+    fn index_of(&self, slot: &Slot) -> u64 {
+        self.ledger.slots.items.element_offset(slot).expect("the slot is the ledger's") as u64
     }
 }
 

@@ -4,14 +4,16 @@
 use std::cell::Cell;
 
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 use shmem_core::Routine;
+use shmem_core::array::Action;
 use shmem_core::event::Event;
 use shmem_report::profile::ledger::{Series, Sheet, Slot, Word, now};
 
-use super::{PROFILE, Profile};
+use super::callers::{Origin, Paths};
+use super::overhead::{self, Accounts, Costs, REHEARSAL, Work};
+use super::{PROFILE, Profile, is_paused};
 use crate::call::{self, Frame, Thread};
-use crate::site::{self, Site};
+use crate::site::Site;
 
 /// Reading the clock costs more than a small put. So after a site's first calls, as long as they are shorter than
 /// `SHORT` nanoseconds and smaller than `LARGE` bytes, one in `SAMPLE` is timed. That is prime, to miss loops' periods.
@@ -20,26 +22,28 @@ const SHORT: u64 = 2000;
 const LARGE: usize = 16 << 10;
 const SAMPLE: u64 = 127;
 /// A longer call among short ones has probably lost its core, and says little about them.
-const LONGEST_SAMPLE: u64 = 100_000;
-/// A thread's further call sites are counted under their routine alone.
-const MAX_SITES: usize = 4096;
-const RECENT_SITES: usize = 128;
+const LONGEST_SAMPLE: f64 = 100_000.0;
+/// A transfer of up to so many bytes costs about as much as one of a word.
+const SMALL: usize = 64;
+/// The profiler's costs drift with the clock and the load, and are measured again after so many closings of accounts.
+const CLOSINGS_PER_REHEARSAL: u32 = 32;
 
 /// In place of a slot's weight: its calls may wait for other PEs, so each is timed.
 const NEVER_SAMPLED: u64 = 0;
 
-/// The addresses of a routine's name and of a site.
-type Key = (usize, usize);
-
-/// Only the thread that holds it uses it, so its lock is never contended.
+/// Only the thread that holds it uses it.
 pub struct Recorder {
     profile: &'static Profile,
     thread: usize,
     sheet: &'static Sheet,
     /// Whether it has the last sheet, which all further threads use too.
     shares_sheet: bool,
-    recent: [Cell<(Key, &'static Slot)>; RECENT_SITES],
-    slots: Mutex<FxHashMap<Key, &'static Slot>>,
+    paths: Paths,
+    costs: Cell<Costs>,
+    accounts: Accounts,
+    closings: Cell<u32>,
+    /// While the thread measures the profiler: the last interval.
+    rehearsal: Cell<Option<u64>>,
 }
 
 /// The recorder of a thread that has ended, which a new thread goes on with.
@@ -55,7 +59,10 @@ struct Lease;
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        SPARE.lock().extend(call::with_thread(|thread| thread.recorder.take()).map(Spare));
+        if let Some(recorder) = call::with_thread(|thread| thread.recorder.take()) {
+            recorder.sheet.leave(recorder.profile.ledger.clock());
+            SPARE.lock().push(Spare(recorder));
+        }
     }
 }
 
@@ -66,7 +73,7 @@ thread_local! {
 
 /// The profile's part of a call in progress.
 pub struct Counting {
-    /// Absent outside a call.
+    /// Absent outside a call, and in one that began during a pause.
     slot: Cell<Option<&'static Slot>>,
     /// Whether a step of a collective has given the call's bytes.
     has_bytes: Cell<bool>,
@@ -78,6 +85,7 @@ struct Timer {
     started: u64,
     /// How many calls this one stands for.
     weight: u64,
+    work: Work,
     /// Of the team on which the call is a collective.
     series: Option<&'static Series>,
     /// The PE before this one in a lock's queue.
@@ -101,12 +109,10 @@ impl Counting {
 /// Does the work of [`enter`] for most short calls, with no call of its own and few registers. If not, it does nothing.
 /// Calls that go untimed never have shared counters.
 #[inline(always)]
-pub fn enter_quickly(thread: &Thread, call: &Frame, routine: Routine, site: Site) -> bool {
-    let Some(recorder) = thread.recorder.get() else { return false };
-    let key = key(routine, site);
-    let (known, slot) = recorder.recent(key).get();
+pub fn enter_quickly(thread: &Thread, call: &Frame, origin: Origin) -> bool {
+    let Some(slot) = thread.recorder.get().and_then(|recorder| recorder.paths.recall(origin)) else { return false };
     let untimed = slot.untimed.get();
-    let is_usual = known == key && untimed > 0;
+    let is_usual = untimed > 0 && !is_paused();
     if is_usual {
         slot.untimed.set(untimed - 1);
         slot.calls.add(1);
@@ -121,11 +127,12 @@ pub fn observe_quickly(thread: &Thread, event: &Event) -> bool {
     let (bytes, pe) = match *event {
         Event::Transfer(transfer) if transfer.signal.is_none() => (transfer.pattern.bytes(), transfer.pe),
         Event::Atomic(atomic) => (atomic.width, atomic.pe),
+        Event::Message { pe: Some(pe), bytes } => (bytes, pe),
         _ => return false,
     };
     let call = thread.current();
     let Some((recorder, slot)) = thread.recorder.get().zip(call.counting.slot.get()) else { return false };
-    let is_usual = bytes < LARGE && slot.untimed.get() > 0 && !call.hides_parts();
+    let is_usual = bytes < LARGE && call.counting.timer.get().is_none() && !call.hides_parts();
     if is_usual {
         recorder.add_message(false, slot, bytes, Some(pe));
     }
@@ -133,9 +140,9 @@ pub fn observe_quickly(thread: &Thread, event: &Event) -> bool {
 }
 
 /// Counts a call, and starts timing it if its turn has come.
-pub fn enter(thread: &Thread, call: &Frame, routine: Routine, site: Site) {
-    let Some(recorder) = Recorder::of(thread) else { return };
-    let slot = recorder.count(routine, site);
+pub fn enter(thread: &Thread, call: &Frame, origin: Origin) {
+    let Some(recorder) = Recorder::of(thread).filter(|_| !is_paused()) else { return call.counting.slot.set(None) };
+    let slot = recorder.count(origin);
     call.counting.open(slot);
     match slot.untimed.get() {
         0 => call.counting.timer.set(Some(recorder.start(slot, slot.weight.get().max(1)))),
@@ -160,15 +167,27 @@ pub fn observe(thread: &Thread, call: &Frame, routine: Routine, event: &Event) {
         Event::Message { pe, bytes } => (bytes, pe),
         _ => return recorder.observe_wait(&call.counting, event),
     };
-    if call.hides_parts() {
+    if call.hides_parts() || call.counting.slot.get().is_none() && (is_paused() || call.routine().is_some()) {
         return;
     }
     // A transfer outside any call counts as one.
-    let slot = call.counting.slot.get().unwrap_or_else(|| recorder.count(routine, Site::UNKNOWN));
+    let slot =
+        call.counting.slot.get().unwrap_or_else(|| recorder.count(Origin { routine, site: Site::UNKNOWN, anchor: 0 }));
     recorder.add_message(recorder.shares(slot), slot, bytes, pe);
     if bytes >= LARGE {
         recorder.time_by_itself(&call.counting, |_| {});
+    } else if bytes <= SMALL {
+        recorder.probe(&call.counting, event);
     }
+}
+
+/// For the thread that opens the first session. Returns the costs with which other threads start.
+pub fn start(thread: &Thread, can_rehearse: bool) -> Option<Costs> {
+    let recorder = Recorder::of(thread).filter(|_| can_rehearse)?;
+    // The first rehearsal loads the code and the pages.
+    recorder.rehearse();
+    recorder.rehearse();
+    Some(recorder.costs.get())
 }
 
 impl Recorder {
@@ -185,6 +204,10 @@ impl Recorder {
         // A thread that calls the library from a destructor is past registering one, and keeps this recorder.
         let _ = LEASE.try_with(|_| {});
         thread.recorder.set(Some(recorder));
+        recorder.paths.adopt_stack();
+        recorder.accounts.open();
+        // When the thread began is not known, but it has lived at least as long as it has run.
+        recorder.sheet.join(profile.ledger.clock().saturating_sub(overhead::time_on_core()));
         recorder
     }
 
@@ -192,14 +215,16 @@ impl Recorder {
         let ledger = profile.ledger;
         let last = ledger.sheets.items.len() - 1;
         let thread = ledger.sheets.take(1).min(last);
-        let recent = std::array::from_fn(|_| Cell::new(((0, 0), &ledger.slots.items[0])));
         Self {
             profile,
             thread,
             sheet: &ledger.sheets.items[thread],
             shares_sheet: thread == last,
-            recent,
-            slots: Mutex::default(),
+            paths: Paths::new(profile, thread),
+            costs: Cell::new(profile.costs.get().copied().unwrap_or_else(Costs::of_clock)),
+            accounts: Accounts::default(),
+            closings: Cell::new(0),
+            rehearsal: Cell::new(None),
         }
     }
 
@@ -208,40 +233,26 @@ impl Recorder {
         self.shares_sheet || std::ptr::eq(slot, &self.profile.ledger.slots.items[0])
     }
 
-    #[inline(always)]
-    fn recent(&self, (_, site): Key) -> &Cell<(Key, &'static Slot)> {
-        &self.recent[(site ^ site >> RECENT_SITES.ilog2()) % RECENT_SITES]
-    }
-
     /// Counts a call, and returns its slot.
-    fn count(&self, routine: Routine, site: Site) -> &'static Slot {
-        let key = key(routine, site);
-        let recent = self.recent(key);
-        if recent.get().0 != key {
-            recent.set((key, self.find_slot(routine, site)));
-        }
-        let (_, slot) = recent.get();
+    fn count(&self, origin: Origin) -> &'static Slot {
+        let slot = self.paths.find(origin);
         slot.calls.add_as(self.shares(slot), 1);
         slot
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn find_slot(&self, routine: Routine, site: Site) -> &'static Slot {
-        let mut slots = self.slots.lock();
-        let has_room = slots.len() < MAX_SITES || slots.contains_key(&key(routine, site));
-        let site = if has_room { site } else { Site::UNKNOWN };
-        slots.entry(key(routine, site)).or_insert_with(|| self.profile.new_slot(routine.0, site))
     }
 
     #[inline(always)]
     fn add_message(&self, is_shared: bool, slot: &Slot, bytes: usize, pe: Option<usize>) {
         slot.bytes.add_as(is_shared, bytes as u64);
-        self.sheet.sizes[(usize::BITS - bytes.leading_zeros()) as usize].add_as(is_shared, 1);
+        self.size_class(bytes).add_as(is_shared, 1);
         if let Some([calls, sum, _]) = self.peer(pe) {
             calls.add_as(is_shared, 1);
             sum.add_as(is_shared, bytes as u64);
         }
+    }
+
+    #[inline(always)]
+    fn size_class(&self, bytes: usize) -> &Word {
+        &self.sheet.sizes[(usize::BITS - bytes.leading_zeros()) as usize]
     }
 
     #[inline(always)]
@@ -254,7 +265,7 @@ impl Recorder {
     fn observe_wait(&self, counting: &Counting, event: &Event) {
         let Some(slot) = counting.slot.get() else { return };
         match *event {
-            Event::Wait | Event::Lock => self.time_by_itself(counting, |_| {}),
+            Event::Wait | Event::Lock { .. } => self.time_by_itself(counting, |_| {}),
             Event::Queued { behind } => self.time_by_itself(counting, |timer| timer.behind = Some(behind)),
             Event::Collective { team, bytes, .. } => {
                 if let Some(bytes) = bytes.filter(|_| !counting.has_bytes.replace(true)) {
@@ -274,7 +285,8 @@ impl Recorder {
     #[inline(never)]
     fn time_by_itself(&self, counting: &Counting, note: impl FnOnce(&mut Timer)) {
         let Some(slot) = counting.slot.get() else { return };
-        let mut timer = Timer { weight: 1, ..counting.timer.get().unwrap_or_else(|| self.start(slot, 1)) };
+        let mut timer =
+            Timer { weight: 1, work: Work::Unknown, ..counting.timer.get().unwrap_or_else(|| self.start(slot, 1)) };
         note(&mut timer);
         counting.timer.set(Some(timer));
     }
@@ -285,7 +297,7 @@ impl Recorder {
         let (outer, started) = (self.sheet.current.each_ref().map(Word::get), now());
         let current = [started, self.profile.index_of(slot), 0];
         self.sheet.current.iter().zip(current).for_each(|(word, value)| word.set(value));
-        Timer { started, weight, series: None, behind: None, outer }
+        Timer { started, weight, work: Work::Unknown, series: None, behind: None, outer }
     }
 
     #[inline(never)]
@@ -293,9 +305,13 @@ impl Recorder {
         let Some((slot, timer)) = counting.slot.get().zip(counting.timer.take()) else { return };
         let (Self { profile, sheet, .. }, is_shared) = (self, self.shares(slot));
         let whole = now() - timer.started;
-        let time = whole.saturating_sub(profile.clock_cost);
         sheet.current.iter().zip(timer.outer).for_each(|(word, value)| word.set(value));
-        slot.time.add_as(is_shared, time + (timer.weight - 1) * time.min(LONGEST_SAMPLE));
+        if self.rehearsal.get().is_some() {
+            self.rehearsal.set(Some(whole));
+            return slot.untimed.set(SAMPLE - 1);
+        }
+        let net = self.costs.get().net(whole, timer.work);
+        let time = net as u64;
         if slot.weight.get() != NEVER_SAMPLED {
             let is_sampled = profile.max_events == 0 && !is_shared && time < SHORT && slot.calls.get() >= FIRST_CALLS;
             slot.weight.set(if is_sampled { SAMPLE } else { 1 });
@@ -319,46 +335,65 @@ impl Recorder {
             span.time.set(whole);
             span.start.set(timer.started);
         }
+        self.book(slot, timer.weight, net);
     }
-}
 
-#[inline(always)]
-fn key(routine: Routine, site: Site) -> Key {
-    ((&raw const *routine.0).addr(), site.key())
-}
-
-impl Profile {
-    /// When the ledger is full, the first slot takes what remains.
-    pub(super) fn new_slot(&self, routine: &str, site: Site) -> &'static Slot {
-        let slots = &self.ledger.slots;
-        let Some(slot) = slots.items.get(slots.take(1)) else { return &slots.items[0] };
-        let (origin, offset) = match site {
-            Site::Source(line) => (format!("{}:{}", line.file(), line.line()), 0),
-            Site::Code(address) => {
-                let shmem_report::Frame { object, offset } = site::frame(address);
-                (object, offset)
+    /// Adds the time of `calls` calls, of which one was timed, and what they have cost the profiler.
+    fn book(&self, slot: &Slot, calls: u64, net: f64) {
+        let (costs, is_shared) = (self.costs.get(), self.shares(slot));
+        let time = net + (calls - 1) as f64 * net.min(LONGEST_SAMPLE);
+        // Timing takes two readings of the clock, of which the interval holds one. Sampling is part of counting.
+        let overhead = if calls > 1 { calls as f64 * costs.counting } else { costs.counting + 1.5 * costs.interval };
+        let correction = self.accounts.book(calls, time, overhead).filter(|_| costs.counting > 0.0);
+        slot.time.add_signed(is_shared, time + correction.as_ref().map_or(0.0, |more| more.sampled));
+        self.sheet.overhead.add_signed(is_shared, overhead + correction.as_ref().map_or(0.0, |more| more.overhead));
+        if correction.is_some() && !self.shares_sheet && self.profile.ledger.slots.has_room() {
+            self.closings.update(|closings| (closings + 1) % CLOSINGS_PER_REHEARSAL);
+            if self.closings.get() == 0 {
+                self.rehearse();
             }
+        }
+    }
+
+    /// Measures what a sampled call on this host's memory waits for the cache, and starts its timer anew.
+    #[expect(unsafe_code)]
+    fn probe(&self, counting: &Counting, event: &Event) {
+        let Some(timer) = counting.timer.get().filter(|timer| timer.weight > 1) else { return };
+        let (address, pe, action) = match *event {
+            Event::Atomic(atomic) => (atomic.word, atomic.pe, None),
+            Event::Transfer(transfer) if transfer.signal.is_none() && transfer.pattern.bytes() > 0 => {
+                (transfer.remote, transfer.pe, Some(transfer.action))
+            }
+            _ => return,
         };
-        let mut texts = self.texts.lock();
-        let mut store = |text: String| *texts.entry(text).or_insert_with_key(|text| self.ledger.store_text(text));
-        slot.routine.set(store(routine.into()));
-        slot.origin.set(store(origin));
-        slot.offset.set(offset as u64);
-        slot.weight.set(1);
-        slot
+        let is_measured = self.costs.get().counting > 0.0 && self.rehearsal.get().is_none();
+        let Some(byte) = self.profile.pe.mapped(address, pe).filter(|_| is_measured) else { return };
+        let miss = match action {
+            // SAFETY: the byte is mapped, and the call is about to use it.
+            None | Some(Action::Get) => unsafe { overhead::probe(byte) },
+            // A store does not wait for its line.
+            Some(Action::Put) => 0,
+            Some(_) => return,
+        };
+        let work = Work::Near { is_atomic: action.is_none(), miss };
+        counting.timer.set(Some(Timer { started: now(), work, ..timer }));
     }
 
-    /// Nothing for a team beyond those that the ledger has room for.
-    pub(super) fn series(&self, team: u64) -> Option<&'static Series> {
-        let teams = &self.ledger.teams;
-        teams.taken().iter().find(|series| series.team.get() == team).or_else(|| {
-            let series = teams.items.get(teams.take(1))?;
-            series.team.set(team);
-            Some(series)
-        })
-    }
+    /// Measures the profiler's costs on calls of its own, and takes those out of the counts again.
+    #[cold]
+    fn rehearse(&self) {
+        let (started, pe) = (now(), self.profile.pe);
+        self.rehearsal.set(Some(0));
+        let costs = Costs::measure(pe, SAMPLE, || self.rehearsal.get().unwrap_or(0));
+        self.rehearsal.set(None);
+        self.costs.set(costs.filter(|_| !is_paused()).unwrap_or(self.costs.get()));
 
-    fn index_of(&self, slot: &Slot) -> u64 {
-        self.ledger.slots.items.element_offset(slot).expect("the slot is the ledger's") as u64
+        let slot = self.paths.find(Origin { routine: REHEARSAL, site: Site::UNKNOWN, anchor: 0 });
+        let (calls, bytes) = (slot.calls.get().wrapping_neg(), slot.bytes.get().wrapping_neg());
+        let [peer_calls, peer_bytes, _] = self.peer(Some(pe.me())).expect("this PE has a cell");
+        [&slot.calls, peer_calls, self.size_class(size_of::<u64>())].into_iter().for_each(|word| word.add(calls));
+        [&slot.bytes, peer_bytes].into_iter().for_each(|word| word.add(bytes));
+        self.sheet.overhead.add(now() - started);
+        self.accounts.open();
     }
 }

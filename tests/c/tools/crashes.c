@@ -49,3 +49,36 @@ SCENARIO(wrapped_put) {
     static long word;
     outer_put(&word, n_pes);
 }
+
+static void (*volatile no_function)(void);
+
+SCENARIO(null_call) {
+    start();
+    if (me == 1) AT(no_function());
+    shmem_barrier_all();
+}
+
+SCENARIO(handler_put_back) {
+    start();
+    signal(SIGSEGV, signal(SIGSEGV, leave));
+    if (me == 1) AT(store(nowhere));
+    shmem_barrier_all();
+}
+
+static __attribute__((noinline, optimize("no-omit-frame-pointer"))) void smash_and_abort(void) {
+    volatile long *frame = __builtin_frame_address(0);
+    frame[0] = frame[1] = 0x10;
+    AT(abort());
+}
+
+SCENARIO(broken_stack) {
+    start();
+    if (me == 1) smash_and_abort();
+    shmem_barrier_all();
+}
+
+SCENARIO(crash_after_finalize) {
+    start();
+    shmem_finalize();
+    if (me == 1) store(nowhere);
+}

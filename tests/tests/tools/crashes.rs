@@ -2,7 +2,7 @@
 
 use ferrite_tests::{Job, Layout};
 
-use crate::program;
+use crate::{places, program};
 
 #[test]
 fn a_crash_gives_the_signal_the_address_and_the_lines_and_keeps_its_status() {
@@ -12,6 +12,16 @@ fn a_crash_gives_the_signal_the_address_and_the_lines_and_keeps_its_status() {
     run("failed_assertion").exits_with(128 + 6).complains(&["SIGABRT: crashed at crashes.c:26"]);
     run("stack_overflow").exits_with(128 + 11).complains(&["(descend), called from crashes.c:14 (descend)"]);
     assert!(!run("own_handler").exits_with(61).stderr.contains("crashed"));
+}
+
+#[test]
+fn a_crash_is_reported_where_the_stack_or_the_handler_is_not_as_it_was() {
+    let run = |case: &str| Job::new(program(), Layout::OneHost(2)).arg(case).run();
+    for (case, signal) in [("null_call", 11), ("handler_put_back", 11), ("broken_stack", 6)] {
+        let outcome = run(case);
+        outcome.exits_with(128 + signal).complains(&["crashed", &places(&outcome)[0][2..]]);
+    }
+    run("crash_after_finalize").exits_with(128 + 11).complains(&["PE 1: SIGSEGV: crashed on address 0x18"]);
 }
 
 #[test]

@@ -121,3 +121,48 @@ fn extensions_are_counted() {
     assert_eq!(bytes, [3 * 48, 3 * 80, 3 * 24]);
     assert_eq!(data["cells"][0]["bytes"], json!([0, 48 + 80, 0]));
 }
+
+fn profile_of(scenario: &str) -> Value {
+    let folder = tempfile::tempdir().unwrap();
+    oshrun(&["--profile", folder.path().to_str().unwrap()], 1, scenario).run().exits_with(0);
+    data(folder.path())
+}
+
+fn numbers<'a>(rows: &'a Value, column: &'a str) -> impl Iterator<Item = u64> {
+    rows.as_array().unwrap().iter().map(move |row| row[column].as_u64().unwrap())
+}
+
+#[test]
+fn calls_through_wrappers_that_are_not_inlined_are_counted_by_caller() {
+    let data = profile_of("wrappers");
+    let calls_through = |ending: &str| -> Vec<u64> {
+        let rows = data["sites"].as_array().unwrap().iter();
+        let rows = rows.filter(|row| row["site"].as_str().unwrap().contains(ending));
+        rows.map(|row| row["calls"].as_u64().unwrap()).collect()
+    };
+    assert_eq!(calls_through("(outer_get), called from shares.c:27 "), [3000], "{data}");
+    assert_eq!(calls_through("(outer_get), called from shares.c:28 "), [1000]);
+    assert_eq!(calls_through("(inner_get), called from shares.c:29 "), [300]);
+    assert_eq!(calls_through("(put_from_varying_frame), called from shares.c:30 "), [3000]);
+}
+
+#[test]
+fn shares_add_up_in_each_thread_and_leave_out_the_profiler() {
+    let data = profile_of("busy_threads");
+    let column = |name| Vec::from_iter(numbers(&data["threads"], name));
+    let (times, inside) = (column("time"), column("library_time"));
+    assert!(times.len() == 4 && inside.iter().zip(&times).all(|(inside, time)| inside <= time), "{data}");
+    assert_eq!(data["total_time"], times.iter().sum::<u64>());
+    assert_eq!(data["library_time"], numbers(&data["sites"], "time").sum::<u64>());
+    let gets = site(&data, "shmem_long_g");
+    assert!(gets["calls"] == 1_000_000 && data["overhead"].as_u64() > Some(0), "{data}");
+    // The calls with which the profiler measures itself are in no table.
+    assert_eq!([&data["sizes"][4], &data["cells"][0]["calls"][0]], [1_000_001; 2]);
+}
+
+#[test]
+fn pcontrol_pauses_the_counts_and_the_clock() {
+    let data = profile_of("pauses");
+    assert_eq!([&site(&data, "shmem_long_p")["calls"], &site(&data, "shmem_barrier_all")["calls"]], [2000, 2]);
+    assert!(data["total_time"].as_u64().unwrap() + 500_000_000 <= data["elapsed"].as_u64().unwrap(), "{data}");
+}

@@ -18,6 +18,7 @@ use std::ops::Range;
 use shmem_ofi::Delivery;
 
 use super::Remote;
+use crate::event::hang;
 use crate::net::ledger::{Account, Proof};
 use crate::net::{ActiveMessage, Counter, Lane, Net, Path, Receipt, Stream};
 use crate::rma::wait;
@@ -330,7 +331,7 @@ impl Awaited {
 #[inline]
 fn await_receipts(runtime: &Runtime, mut receipts: Vec<Receipt>) {
     wait::progress_until(runtime, || {
-        while receipts.pop_if(|receipt| receipt.is_settled()).is_some() {}
+        while receipts.pop_if(|receipt| hang::reply(None, receipt.pe, receipt.is_settled())).is_some() {}
         receipts.is_empty()
     });
 }

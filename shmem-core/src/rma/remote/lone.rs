@@ -154,7 +154,7 @@ impl Remote<'_> {
         );
         match outcome {
             Outcome::Started => {}
-            Outcome::Awaited(own, lane) => await_rma(self.runtime, lane, || own.is_zero()),
+            Outcome::Awaited(own, lane) => await_rma(self.runtime, lane, || self.replies(own.is_zero())),
             // SAFETY: the caller's promise.
             Outcome::Delayed => unsafe { self.get_by_rma(net, dest, offset, len, when) },
             Outcome::Batched => return false,

@@ -136,14 +136,14 @@ impl<'a> Operation<'a> {
         if self.direction == Direction::Read {
             self.await_batches();
         }
-        await_rma(self.remote.runtime, self.lane, || self.counter.is_zero());
+        await_rma(self.remote.runtime, self.lane, || self.remote.replies(self.counter.is_zero()));
     }
 
     fn await_batches(&self) {
         if self.has_batched
             && let Some(receipt) = self.remote.stream.receipt(self.net, self.remote.pe)
         {
-            wait::progress_until(self.remote.runtime, || receipt.is_settled());
+            wait::progress_until(self.remote.runtime, || self.remote.replies(receipt.is_settled()));
         }
     }
 }

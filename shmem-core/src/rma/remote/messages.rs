@@ -3,6 +3,7 @@
 use super::Remote;
 use crate::data::buffer::Src;
 use crate::data::pieces::pieces;
+use crate::event::hang;
 use crate::net::{ActiveMessage, Net, Outgoing};
 use crate::rma::wait;
 
@@ -45,7 +46,7 @@ impl Remote<'_> {
         let Some(net) = self.net() else { return self.call_neighbour(&message) };
         self.before_message(&message);
         let receipt = self.until_taken(net, || self.stream.try_call(net, self.pe, &message));
-        wait::progress_until(self.runtime, || receipt.is_settled());
+        wait::progress_until(self.runtime, || self.replies(receipt.is_settled()));
     }
 
     /// Repeats `attempt` until the stream takes its message. A stream that is changing the way that its batches go takes
@@ -66,8 +67,14 @@ impl Remote<'_> {
     fn call_neighbour(self, message: &Outgoing) {
         let posted = self.runtime.mailbox.post(self.routine, self.slot(), message);
         self.runtime.space.control(self.slot()).service.ring();
-        wait::progress_until(self.runtime, || posted.is_done());
+        wait::progress_until(self.runtime, || self.replies(posted.is_done()));
         posted.deliver();
+    }
+
+    /// For the condition of a wait for this PE, so that a hang report can name it.
+    #[inline(always)]
+    pub(super) fn replies(self, has_come: bool) -> bool {
+        hang::reply(Some(self.routine), self.pe, has_come)
     }
 
     fn slot(self) -> usize {

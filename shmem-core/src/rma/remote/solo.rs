@@ -5,6 +5,7 @@ use super::Remote;
 use super::completion::proves_by_reading;
 use crate::Ctx;
 use crate::event;
+use crate::event::hang;
 use crate::net::ledger::{Account, Burst};
 use crate::net::solo::Got;
 use crate::net::{Net, Stream};
@@ -53,7 +54,9 @@ impl Soloist<'_> {
         match unsafe { net.try_get_solo(pe as usize, source, dest, len, polls(self.runtime)) } {
             Got::Refused => return false,
             Got::Done => {}
-            Got::Counted(counter) => wait::progress_until(self.runtime, move || counter.is_zero()),
+            Got::Counted(counter) => {
+                wait::progress_until(self.runtime, move || hang::reply(None, pe as usize, counter.is_zero()))
+            }
         }
         true
     }

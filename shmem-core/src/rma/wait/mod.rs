@@ -65,8 +65,8 @@ fn attentive(routine: Routine, state: impl Fn() -> State, mut condition: impl Fn
     let attendant = crate::rma::requests::Attendant::new();
     move || {
         let holds = condition();
+        hang::answer(Some(routine), || if holds { State::Over } else { state() });
         if !holds {
-            hang::answer(Some(routine), &state);
             attendant.serve();
             chores::run_if_due(&mut since);
         }
@@ -272,7 +272,7 @@ fn sleep(
         if expired() || quick_wakes >= QUICK_WAKES {
             return false;
         }
-        hang::answer(None, || State::Waiting);
+        hang::note_sleep(now - since);
         if runtime.exit_handlers_began.get().is_some_and(|&began| now - since.max(began) > EXIT_HANDLER_TIMEOUT) {
             fail(Routine(&"exit handler"), "waits for other PEs");
         }

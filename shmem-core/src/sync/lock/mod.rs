@@ -11,7 +11,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 pub(crate) use self::placed::Nodes;
 pub use self::placed::freeing;
 use crate::data::atomic::Atomic;
-use crate::event::{self, Event, hang::State};
+use crate::event::hang::{self, State};
+use crate::event::{self, Event, LockStep, LockWord};
 use crate::rma::wait::Departed;
 use crate::rma::{Access, Place, route, wait};
 use crate::runtime::Runtime;
@@ -107,22 +108,23 @@ impl Lock {
     #[inline(always)]
     pub unsafe fn new(routine: Routine, word: *mut u64) -> Self {
         let runtime = Runtime::get(routine);
-        event::emit(routine, || Event::Lock);
         let home = route::offset_on_all_pes(runtime, routine, word.addr(), 8) / 8 % runtime.placement.pes();
         Self(PlacedLock { routine, runtime, tail: word.cast(), home: home as i32 })
     }
 
     #[inline(always)]
     pub fn set(self) -> Result<(), Error> {
+        self.0.announce(None, LockStep::Set);
         self.acquire()
     }
 
     /// Returns whether it took the lock.
     #[inline]
     pub fn try_set(self) -> bool {
+        self.0.announce(None, LockStep::Try);
         let acquired = self.try_acquire();
         if !acquired {
-            wait::idle(self.0.routine);
+            self.0.refuse(None);
         }
         acquired
     }
@@ -130,6 +132,7 @@ impl Lock {
     /// Completes the default context first. The atomic that passes the lock on orders our stores.
     #[inline(always)]
     pub fn clear(self) -> Result<(), Error> {
+        self.0.announce(None, LockStep::Clear);
         if self.0.runtime.defers_operations && Self(self.0).complete_and_release_behind()? {
             return Ok(());
         }
@@ -234,8 +237,21 @@ impl PlacedLock {
     /// # Safety
     /// Every PE uses `word` on `home` as a placed lock alone while the result lives.
     pub unsafe fn new(routine: Routine, word: *mut u64, home: i32) -> Self {
-        event::emit(routine, || Event::Lock);
         Self { routine, runtime: Runtime::get(routine), tail: word.cast(), home }
+    }
+
+    /// The tools are shown `home` only for a lock that the program has placed.
+    #[inline(always)]
+    fn announce(self, home: Option<i32>, step: LockStep) {
+        event::emit(self.routine, || Event::Lock { word: LockWord { address: self.tail.addr(), home }, step });
+    }
+
+    /// Follows a try that has failed.
+    #[inline(never)]
+    fn refuse(self, home: Option<i32>) {
+        self.announce(home, LockStep::Refused);
+        hang::answer(Some(self.routine), || State::TriesLock(LockWord { address: self.tail.addr(), home }));
+        wait::idle(self.routine);
     }
 
     /// Waits for a value of `node`, which `pe`, if known, is to bring about. A hang report shows `home`.
@@ -254,7 +270,7 @@ impl PlacedLock {
             value = node.load(Ordering::Acquire);
             accept(value)
         };
-        let state = || State::AwaitsLock { address: tail.addr(), home, behind: pe };
+        let state = || State::AwaitsLock { word: LockWord { address: tail.addr(), home }, behind: pe };
         if let Some(pe) = pe {
             event::emit(routine, || Event::Queued { behind: pe });
         }

@@ -12,10 +12,10 @@ use nix::sys::pthread::{Pthread, pthread_self};
 
 use super::{Error, IN_USE, NEXT, PlacedLock, Queue};
 use crate::data::atomic::Atomic;
+use crate::event::LockStep;
 use crate::memory::control::{Control, LOCK_NODES};
 use crate::net::Outgoing;
 use crate::rma::remote::Remote;
-use crate::rma::wait;
 use crate::{Ctx, Team, fail};
 
 /// Which of a PE's nodes are lent.
@@ -46,6 +46,7 @@ impl Nodes {
 impl PlacedLock {
     /// If the holder has departed, the caller has the lock in its place, and may clear it for those behind.
     pub fn set(self) -> Result<(), Error> {
+        self.announce(Some(self.home), LockStep::Set);
         let held = self.runtime.lock_nodes.lock().held.get(&self.key()).copied();
         // If the word is 0, its memory was freed while this thread held the lock, and has become a new lock since.
         if held.is_some_and(|(_, holder)| holder == pthread_self()) && self.update_tail(Atomic::Or(0)) != 0 {
@@ -59,19 +60,21 @@ impl PlacedLock {
 
     /// Returns whether it took the lock.
     pub fn try_set(self) -> Result<bool, Error> {
+        self.announce(Some(self.home), LockStep::Try);
         let waiter = self.borrow_node()?;
         let acquired = waiter.try_acquire();
         if acquired {
             waiter.record_as_holder();
         } else {
             self.runtime.lock_nodes.lock().returned.push(waiter.node);
-            wait::idle(self.routine);
+            self.refuse(Some(self.home));
         }
         Ok(acquired)
     }
 
     /// Completes the default context first.
     pub fn clear(self) -> Result<(), Error> {
+        self.announce(Some(self.home), LockStep::Clear);
         let held = self.runtime.lock_nodes.lock().held.remove(&self.key());
         let (node, _) = held.ok_or(Error::NotHeld(self.tail.addr(), Some(self.home)))?;
         Ctx::DEFAULT.complete(self.runtime);

@@ -49,6 +49,14 @@ pub fn agree(call: &Call, description: &str, votes: &mut [u64]) -> Result<(), Di
     })
 }
 
+/// As `are_equal`, for one word, with no allocation.
+pub fn is_common(call: &Call, word: u64) -> bool {
+    let mut greatest = [word, !word];
+    let buffer = Dst::of(&mut greatest);
+    reduce(call, buffer, buffer.src(), Operator::max::<u64>());
+    greatest[0] == !greatest[1]
+}
+
 /// A word is the same on all members if the greatest of it and the greatest of its complement are both this member's.
 fn are_equal(call: &Call, words: &[u64], votes: &mut [u64]) -> bool {
     let own = || words.iter().flat_map(|&word| [word, !word]);

@@ -28,8 +28,8 @@ impl event::Team for Observed<'_> {
         (0..self.team.members.len()).map(|rank| self.team.members.pe(rank)).collect()
     }
 
-    fn agree(&self, description: &str) -> bool {
-        agreement::agree(&self.call(0), description, &mut []).is_ok()
+    fn agree(&self, word: u64) -> bool {
+        agreement::is_common(&self.call(0), word)
     }
 
     fn gather(&self, mine: &[u8]) -> Vec<u8> {

@@ -1,9 +1,13 @@
 //! What every PE is doing, on one screen.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+mod waits;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use self::waits::Waits;
 use crate::{Frame, PeSet, Sites, printable};
 
 /// The exit status of a job that ran out of time, as with `timeout`.
@@ -14,22 +18,46 @@ const MAX_VARIANTS: usize = 4;
 
 /// A request for a PE's [`Activity`]s.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Question {
-    /// Whether the job ends afterwards, so that it does no harm to interrupt a system call.
-    pub is_last: bool,
+pub enum Question {
+    /// A PE has waited long. The job may be sound, so no thread gets a signal.
+    Unasked,
+    Passing,
+    /// The job ends afterwards, so it does no harm to interrupt a system call.
+    Last,
 }
 
-/// What one thread is doing.
+/// What one thread is doing, or a lock that it has taken.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Activity {
+    pub thread: i32,
     pub routine: Option<String>,
     pub state: State,
+    pub pace: Pace,
     pub stack: Vec<Frame>,
+}
+
+/// What has become of a thread's waits while the question was open.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Pace {
+    /// Nothing. It has slept in its wait for so long.
+    Still(Duration),
+    /// Its calls return, but they may be the tests of a loop that waits.
+    Repeating,
+    /// Another PE's program has done something that it waited for.
+    Moving,
+}
+
+impl Pace {
+    fn is_still(self) -> bool {
+        matches!(self, Self::Still(_))
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum State {
     Running,
+    /// Waits with no time-out on a futex, as for a mutex, a condition or a thread's end.
+    AwaitsThread,
     InSystemCall,
     /// Waits for the network, or for something else that only the routine knows.
     Waiting,
@@ -37,6 +65,7 @@ pub enum State {
     /// A whole clause, with the variable's name, its value and the value awaited.
     Watching(String),
     AwaitsPe(usize),
+    AwaitsReply(usize),
     InCollective {
         team: u64,
         members: PeSet,
@@ -46,28 +75,47 @@ pub enum State {
         name: String,
         behind: Option<usize>,
     },
+    TriesLock(String),
+    /// The stack is that of the call that took this lock.
+    Holds(String),
+}
+
+impl State {
+    pub fn awaited_lock(&self) -> Option<&str> {
+        if let Self::AwaitsLock { name, .. } | Self::TriesLock(name) = self { Some(name) } else { None }
+    }
 }
 
 /// A PE's activities, or the reason why they are not known.
 pub type Answer = Result<Vec<Activity>, String>;
 
+/// Whether the answers are worth a report that nobody has asked for.
+pub fn is_stuck(answers: &[Answer]) -> bool {
+    let waits = Waits::new(answers);
+    !waits.deadlocked().is_empty() || waits.all_wait() && answers.iter().all(Result::is_ok)
+}
+
 /// The lines of the report. There is an answer for each PE of the job.
 pub fn report(answers: &[Answer]) -> Vec<String> {
-    let activities: Vec<(usize, &Activity)> =
-        answers.iter().enumerate().flat_map(|(pe, answer)| answer.iter().flatten().map(move |one| (pe, one))).collect();
-    let (mut sites, waits) = (Sites::default(), Waits::new(&activities));
+    let (mut sites, waits) = (Sites::default(), Waits::new(answers));
+    let mut activities = Vec::new();
+    for (pe, all) in answers.iter().enumerate().filter_map(|(pe, answer)| Some((pe, answer.as_ref().ok()?))) {
+        activities.extend(worth_showing(pe, all, &waits, &mut sites).into_iter().map(|one| (pe, one)));
+    }
 
     let mut calls = BTreeMap::<Call, BTreeMap<String, Vec<usize>>>::new();
     for &(pe, activity) in &activities {
         let site = sites.caller(&activity.stack).map_or(String::new(), |site| format!(" at {site}"));
         let call = match (&activity.routine, &activity.state) {
+            (Some(routine), State::Running) => format!("running in {routine}{site}"),
             (Some(routine), _) => format!("{routine}{site}"),
             (None, State::Running) => format!("running{site}"),
             (None, State::InSystemCall) => format!("outside the library, blocked in a system call{site}"),
+            (None, State::AwaitsThread) => format!("outside the library, waiting for another thread{site}"),
             (None, _) => format!("waiting in the library{site}"),
         };
         let call = (call, sites.outer_callers(&activity.stack));
-        calls.entry(call).or_default().entry(waits.detail(&activity.state)).or_default().push(pe);
+        calls.entry(call).or_default().entry(waits.detail(pe, activity)).or_default().push(pe);
     }
     for (pe, answer) in answers.iter().enumerate() {
         if let Err(reason) = answer {
@@ -77,7 +125,22 @@ pub fn report(answers: &[Answer]) -> Vec<String> {
 
     let mut groups: Vec<_> = calls.into_iter().map(|(call, variants)| (call, by_first_pe(variants))).collect();
     groups.sort_by_key(|(_, variants)| variants[0].1[0]);
-    groups.into_iter().flat_map(|(call, variants)| lines(&call, variants)).collect()
+    let verdict = waits.verdict().map(|verdict| format!("  {verdict}"));
+    groups.into_iter().flat_map(|(call, variants)| lines(&call, variants)).chain(verdict).collect()
+}
+
+/// Leaves out locks that nobody waits for, and idle threads that are in no code of the user's, unless all are.
+fn worth_showing<'a>(pe: usize, all: &'a [Activity], waits: &Waits, sites: &mut Sites) -> Vec<&'a Activity> {
+    let is_telling = |one: &&Activity| match &one.state {
+        State::Holds(name) => waits.is_awaited(pe, name),
+        State::InSystemCall | State::AwaitsThread => one.routine.is_some() || sites.has_line(&one.stack),
+        _ => true,
+    };
+    let mut shown: Vec<_> = all.iter().filter(is_telling).collect();
+    if shown.iter().all(|one| matches!(one.state, State::Holds(_))) {
+        shown.extend(all.iter().find(|one| !matches!(one.state, State::Holds(_))));
+    }
+    shown
 }
 
 /// A routine at its site, and the callers of that.
@@ -100,49 +163,4 @@ fn lines((call, callers): &Call, mut variants: Vec<Variant>) -> Vec<String> {
         printable(&format!("  {}: {call}{colon}{detail}{callers}", PeSet::from_iter(pes)))
     };
     variants.into_iter().map(line).collect()
-}
-
-/// What only the answers of all PEs together can tell.
-struct Waits<'a> {
-    missing: HashMap<u64, PeSet>,
-    /// For each lock, the PE that others queue behind and that does not wait itself.
-    holders: HashMap<&'a str, usize>,
-}
-
-impl<'a> Waits<'a> {
-    fn new(activities: &[(usize, &'a Activity)]) -> Self {
-        let mut teams = HashMap::<u64, (&PeSet, HashSet<usize>)>::new();
-        let mut queued = HashMap::new();
-        for &(pe, activity) in activities {
-            match &activity.state {
-                State::InCollective { team, members } => {
-                    teams.entry(*team).or_insert((members, HashSet::new())).1.insert(pe);
-                }
-                State::AwaitsLock { name, behind: Some(behind) } => _ = queued.insert((name.as_str(), pe), *behind),
-                _ => {}
-            }
-        }
-        let absent =
-            |(members, present): (&PeSet, HashSet<usize>)| members.iter().filter(|pe| !present.contains(pe)).collect();
-        let heads = queued.iter().map(|(&(name, _), &behind)| (name, behind)).filter(|head| !queued.contains_key(head));
-        Self { missing: teams.into_iter().map(|(team, pes)| (team, absent(pes))).collect(), holders: heads.collect() }
-    }
-
-    fn detail(&self, state: &State) -> String {
-        match state {
-            State::Running | State::InSystemCall | State::Waiting => String::new(),
-            State::Polling => "called again and again".into(),
-            State::Watching(clause) => clause.clone(),
-            State::AwaitsPe(pe) => format!("waits for PE {pe}"),
-            State::InCollective { team, members } => match &self.missing[team] {
-                missing if missing.is_empty() => format!("all {} members have arrived", members.len()),
-                missing => format!("waits for {missing} ({} of {} members missing)", missing.len(), members.len()),
-            },
-            State::AwaitsLock { name, behind } => match (self.holders.get(name.as_str()), behind) {
-                (_, None) => format!("waits for {name}, which this PE holds or waits for already"),
-                (Some(holder), _) => format!("waits for {name}, which PE {holder} holds"),
-                (None, Some(behind)) => format!("waits for {name}, behind PE {behind}"),
-            },
-        }
-    }
 }
