@@ -33,6 +33,8 @@ pub(crate) struct Runtime {
     pub requests: OnceLock<Requests>,
     /// Present in a job of several hosts.
     pub net: Option<Net>,
+    /// Whether some PE of the job has a sanitizer.
+    pub is_sanitized: bool,
     /// Whether an operation may be incomplete when its call returns: between hosts, or because a tool has taken it.
     pub defers_operations: bool,
     /// The greatest `usize` while a tool is on, or on an RDMA network, where the heap registers its large blocks. The heap's
@@ -63,6 +65,11 @@ static ACTIVE: AtomicCell<Option<&Runtime>> = AtomicCell::new(None);
 const _: () = assert!(AtomicCell::<Option<&Runtime>>::is_lock_free());
 
 impl Runtime {
+    /// Whether the tools see the program's calls.
+    pub fn watches_calls(&self) -> bool {
+        self.settings.watches_calls() || self.is_sanitized
+    }
+
     #[inline]
     pub fn active() -> Option<&'static Self> {
         ACTIVE.load()

@@ -30,8 +30,9 @@ pub unsafe fn variables<'a, T: Watched>(r: Routine, first: *const T, count: usiz
     if count == 0 {
         return &[];
     }
-    event::buffer(r, "the variable", first.addr(), bytes::<T>(r, count));
-    rma::require_symmetric(r, first.cast(), bytes::<T>(r, count));
+    let len = bytes::<T>(r, count);
+    event::emit(r, || event::Event::Watch(first.addr()..first.addr().saturating_add(len)));
+    rma::require_symmetric(r, first.cast(), len);
     if !first.is_aligned() {
         fail(r, format_args!("address {first:p} is misaligned; align the variable to {} bytes", align_of::<T>()));
     }

@@ -2,12 +2,13 @@
 
 use std::cell::Cell;
 use std::fmt::{self, Display};
+use std::ops::Range;
 use std::panic::Location;
 use std::ptr::NonNull;
 
 use shmem_core::{Routine, event, job};
 
-use crate::check::Agreement;
+use crate::check::{Agreement, Cue};
 use crate::profile::{self, Counting, Origin, Recorder};
 use crate::{CHECKER, Site};
 
@@ -55,6 +56,10 @@ pub(crate) struct Frame {
     is_in_tool: Cell<bool>,
     hides_parts: Cell<bool>,
     pub agreement: Cell<Agreement>,
+    /// What the call learns of other PEs and threads by the time that it returns.
+    pub cue: Cell<Option<Cue>>,
+    /// Whether the checker has seen the call begin.
+    is_checked: Cell<bool>,
     pub counting: Counting,
 }
 
@@ -97,6 +102,19 @@ impl Call {
         if event::is_on() {
             std::hint::cold_path();
             return Self::open(routine, Site::Source(Location::caller()), None);
+        }
+        Self(None)
+    }
+
+    /// As `of_caller`, for a routine that waits for or tests some `bytes` of this PE.
+    #[inline(always)]
+    #[track_caller]
+    pub fn of_waiter(routine: Routine, bytes: impl FnOnce() -> Range<usize>) -> Self {
+        if event::is_on() {
+            std::hint::cold_path();
+            let call = Self::open(routine, Site::Source(Location::caller()), None);
+            event::emit(routine, || event::Event::Watch(bytes()));
+            return call;
         }
         Self(None)
     }
@@ -174,6 +192,9 @@ impl Thread {
     #[inline(never)]
     fn pop(&self) {
         let frame = self.current();
+        if frame.is_checked.get() {
+            frame.leave_checked();
+        }
         frame.operands.set(None);
         self.depth.update(|depth| depth.saturating_sub(1));
         profile::leave(self, frame);
@@ -189,6 +210,8 @@ impl Frame {
             is_in_tool: Cell::new(false),
             hides_parts: Cell::new(false),
             agreement: Cell::new(Agreement::DONE),
+            cue: Cell::new(None),
+            is_checked: Cell::new(false),
             counting: Counting::new(),
         }
     }
@@ -197,8 +220,9 @@ impl Frame {
     fn enter_slowly(&self, thread: &Thread) {
         let Some(routine) = self.routine() else { return };
         profile::enter(thread, self, Origin { routine, site: self.site(), anchor: self.anchor() });
-        if let Some((checker, operands)) = CHECKER.get().zip(self.operands()) {
-            checker.check_operands(routine, operands.values);
+        if let Some(checker) = CHECKER.get() {
+            self.is_checked.set(true);
+            checker.enter(routine, self.operands().map_or(&[], |operands| operands.values));
         }
     }
 
@@ -206,6 +230,12 @@ impl Frame {
     #[inline(always)]
     fn anchor(&self) -> usize {
         self.operands.get().map_or(0, |operands| operands.addr().get())
+    }
+
+    #[cold]
+    fn leave_checked(&self) {
+        self.is_checked.set(false);
+        CHECKER.get().expect("it has seen the call begin").leave(self.cue.take());
     }
 
     #[expect(unsafe_code)]

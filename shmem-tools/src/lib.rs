@@ -17,13 +17,15 @@ mod profile;
 mod reorder;
 #[expect(unsafe_code)]
 mod return_address;
+#[expect(unsafe_code)]
+mod sanitizers;
 mod site;
 mod symbols;
 
 use std::sync::OnceLock;
 
 use shmem_core::event::hang::State;
-use shmem_core::event::{Attempt, Block, Event, Observer, Stage, Transfer};
+use shmem_core::event::{Attempt, Block, Event, Observer, Placed, Stage, Transfer};
 use shmem_core::job::inspect::Inspector;
 use shmem_core::{Routine, job};
 use shmem_report::Sites;
@@ -53,13 +55,18 @@ impl Observer for Dispatcher {
         })
     }
 
-    fn allocate(&self, routine: Routine, block: &Block, size: usize, attempt: Attempt) -> Option<usize> {
+    fn allocate(&self, routine: Routine, block: &Block, size: usize, attempt: Attempt) -> Option<(usize, usize)> {
         match CHECKER.get() {
             Some(checker) => {
                 call::with_thread(|thread| checker.heap.allocate(thread.current(), routine, block, size, attempt))
             }
-            None => attempt(size),
+            None => Some((attempt(size)?, 0)),
         }
+    }
+
+    fn placed(&self, address: usize) -> Option<Placed> {
+        let block = CHECKER.get()?.heap.own_around(address)?;
+        Some(Placed { outer: block.outer.start, bytes: block.bytes, is_live: block.freed_at.is_none() })
     }
 
     fn note_wait(&self, routine: Option<Routine>, state: &dyn Fn() -> State) {
@@ -106,7 +113,7 @@ fn reach(routine: Routine, stage: Stage) {
         Stage::Opened => {
             let pe = Inspector::get(routine);
             hang::note_opened(routine, pe);
-            if pe.settings().check == Some(true) {
+            if pe.settings().check == Some(true) || pe.is_sanitized() {
                 CHECKER.get_or_init(|| Checker::new(pe));
             }
             if let Some(seed) = pe.settings().reorder {
@@ -115,6 +122,9 @@ fn reach(routine: Routine, stage: Stage) {
             profile::open_session(routine, pe);
         }
         Stage::Closing => {
+            if let Some(checker) = CHECKER.get() {
+                checker.heap.verify_all(routine);
+            }
             call::enter_last_barrier(routine);
             if let Some(reorderer) = REORDERER.get() {
                 call::as_tool(|| reorderer.close_session());

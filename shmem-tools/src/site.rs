@@ -30,12 +30,28 @@ impl Site {
         }
     }
 
+    /// The site in a form that serves in any process, and that is quick to make.
+    pub(crate) fn exported(self) -> ExportedSite {
+        match self {
+            Self::Code(address) => Ok(frame(address)),
+            Self::Source(line) => Err(format!("{}:{}", line.file(), line.line())),
+        }
+    }
+
     /// Such as `ring.c:12 (main)`. Nothing for a place that is not in the user's code.
     pub(crate) fn name(self) -> Option<String> {
-        match self {
-            Self::Code(address) => Sites::default().caller(&[frame(address)]),
-            Self::Source(line) => Sites::of_line(&format!("{}:{}", line.file(), line.line())),
-        }
+        name_of(self.exported())
+    }
+}
+
+/// The frame of a call in compiled code, or else the line that the compiler has supplied.
+pub(crate) type ExportedSite = Result<Frame, String>;
+
+/// As [`Site::name`].
+pub(crate) fn name_of(site: ExportedSite) -> Option<String> {
+    match site {
+        Ok(frame) => Sites::default().caller(&[frame]),
+        Err(line) => Sites::of_line(&line),
     }
 }
 

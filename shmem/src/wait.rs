@@ -7,7 +7,6 @@ use shmem_core::watch::{Condition, Watch};
 use shmem_core::{Routine, wait};
 
 use crate::part::resolve;
-use crate::tools::enter;
 use crate::{Integer, SymAtomic};
 
 /// # Waiting
@@ -32,7 +31,7 @@ impl<T: Integer> SymAtomic<'_, T> {
     #[inline]
     #[track_caller]
     pub fn wait_until(&self, index: usize, mut accept: impl FnMut(T) -> bool) -> T {
-        let (routine, _call) = enter(&"Sym::wait_until");
+        let (routine, _call) = self.enter_wait(&"Sym::wait_until", index, 1);
         self.watch(routine, index, 1, |_, value| accept(value)).wait_at(0)
     }
 
@@ -46,7 +45,7 @@ impl<T: Integer> SymAtomic<'_, T> {
     #[track_caller]
     pub fn wait_any(&self, range: impl RangeBounds<usize>, accept: impl FnMut(usize, T) -> bool) -> Option<usize> {
         let range = resolve(range, self.len());
-        let (routine, _call) = enter(&"Sym::wait_any");
+        let (routine, _call) = self.enter_wait(&"Sym::wait_any", range.start, range.len());
         Some(range.start + self.watch(routine, range.start, range.len(), accept).wait_first()?)
     }
 
@@ -54,7 +53,7 @@ impl<T: Integer> SymAtomic<'_, T> {
     #[track_caller]
     pub fn wait_some(&self, range: impl RangeBounds<usize>, accept: impl FnMut(usize, T) -> bool) -> Vec<usize> {
         let (range, mut found) = (resolve(range, self.len()), Vec::new());
-        let (routine, _call) = enter(&"Sym::wait_some");
+        let (routine, _call) = self.enter_wait(&"Sym::wait_some", range.start, range.len());
         self.watch(routine, range.start, range.len(), accept).wait_some(|_, index| found.push(range.start + index));
         found
     }
@@ -62,7 +61,7 @@ impl<T: Integer> SymAtomic<'_, T> {
     /// Returns an element without waiting. Meant for polling loops: it also lets the network and other PEs run.
     #[track_caller]
     pub fn poll(&self, index: usize) -> T {
-        let (routine, _call) = enter(&"Sym::poll");
+        let (routine, _call) = self.enter_wait(&"Sym::poll", index, 1);
         wait::idle(routine);
         wait::chores::run();
         self.observe(index)
@@ -72,6 +71,15 @@ impl<T: Integer> SymAtomic<'_, T> {
     #[track_caller]
     pub(crate) fn observe(&self, index: usize) -> T {
         T::load(&self.variables(index, 1)[0])
+    }
+
+    /// As `enter`, for a routine that waits for some elements.
+    #[inline(always)]
+    #[track_caller]
+    fn enter_wait(&self, name: &'static &'static str, first: usize, count: usize) -> (Routine, shmem_tools::Call) {
+        let element = |index: usize| self.as_ptr().addr() + index.min(self.len()) * size_of::<T>();
+        let bytes = || element(first)..element(first.saturating_add(count));
+        (Routine(name), shmem_tools::Call::of_waiter(Routine(name), bytes))
     }
 
     #[inline(always)]

@@ -39,6 +39,8 @@ pub enum Event<'a> {
         name: &'a str,
         bytes: Range<usize>,
     },
+    /// The call waits for, or tests, these bytes of this PE.
+    Watch(Range<usize>),
     /// The call has to wait for another PE's program.
     Wait,
     /// Takes, tries or releases a lock. The atomics that follow in the same call are the lock's own.
@@ -91,7 +93,7 @@ pub enum LockStep {
 }
 
 /// The address of a context, or 0 for the default one. The lowest bit is set if it keeps program order.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ContextId(pub(crate) usize);
 
 impl ContextId {
@@ -158,6 +160,18 @@ pub struct Block<'a> {
     pub team: Option<&'a dyn Team>,
     /// Zero for a new block, and for a member that has none to free.
     pub address: usize,
+    /// What a new block must be aligned to, beyond the heap's own 64 bytes at most.
+    pub align: usize,
+}
+
+/// Where an observer has placed a block, within the larger one that it had the core allocate.
+pub struct Placed {
+    /// The start of the core's block.
+    pub outer: usize,
+    /// The program's part.
+    pub bytes: Range<usize>,
+    /// If not, the observer has taken its free.
+    pub is_live: bool,
 }
 
 /// The team of a collective in progress. Its members all get the same event, so observers may run collectives on it.
@@ -192,8 +206,12 @@ pub trait Observer: Sync {
     fn observe(&self, routine: Routine, event: &Event) -> bool;
 
     /// Gets a block of at least `size` bytes from `attempt`, which allocates or resizes and is collective as the
-    /// block's family is. So an observer can ask for more, and try again.
-    fn allocate(&self, routine: Routine, block: &Block, size: usize, attempt: Attempt) -> Option<usize>;
+    /// block's family is. So an observer can ask for more, and try again. Returns what `attempt` did, and how far into that
+    /// the program's block starts, which is the same on all members.
+    fn allocate(&self, routine: Routine, block: &Block, size: usize, attempt: Attempt) -> Option<(usize, usize)>;
+
+    /// The block of this PE that the observer has placed around an address.
+    fn placed(&self, address: usize) -> Option<Placed>;
 
     /// Notes what this thread waits for, in answer to [`hang::set_asking`].
     fn note_wait(&self, routine: Option<Routine>, state: &dyn Fn() -> hang::State);

@@ -49,7 +49,7 @@ pub fn allocate_local(routine: Routine, size: usize) -> Result<*mut u8, NoRoom> 
     if size == 0 {
         return Ok(null_mut());
     }
-    events::allocate(routine, (Family::Local, None), 0, size, |size| {
+    events::allocate(routine, (Family::Local, None), 0, size, 1, |size| {
         runtime.space.heap.lock().allocate_high(size, Family::Local).ok_or(NoRoom { pe: runtime.placement.me as i32 })
     })
 }
@@ -64,7 +64,9 @@ impl CollectiveGuard<'_> {
             registration::share_group(self, mine..mine + size);
             Ok(mine)
         };
-        events::allocate(self.routine(), (Family::Group, Some(self)), 0, size, attempt).map(drop)
+        let (_, margin) = events::allocate_outer(self.routine(), (Family::Group, Some(self)), 0, size, 1, attempt)?;
+        blocks.iter_mut().filter(|block| !block.is_null()).for_each(|block| *block = block.wrapping_add(margin));
+        Ok(())
     }
 
     fn try_group(self, size: usize, blocks: &mut [*mut u8]) -> Result<(), NoRoom> {
@@ -85,7 +87,7 @@ impl CollectiveGuard<'_> {
     /// A block at the same address on every member, aligned like a local one, or null if `size` is 0. Ends with a
     /// barrier.
     pub fn allocate(self, size: usize) -> Result<*mut u8, NoRoom> {
-        let block = events::allocate(self.routine(), (Family::Team, Some(self)), 0, size, |size| {
+        let block = events::allocate(self.routine(), (Family::Team, Some(self)), 0, size, 1, |size| {
             let address = self.find_place(size)?;
             registration::share(self, address..address + size);
             Ok(address)
@@ -134,21 +136,25 @@ impl CollectiveGuard<'_> {
 /// Ends a program that frees what `routine` cannot.
 #[cold]
 pub(crate) fn not_a_block(routine: Routine, runtime: &Runtime, block: *mut u8) -> ! {
+    let (outer, placed) = (events::outer(block).addr(), events::placed(block.addr()));
     let heap = runtime.space.heap.lock();
+    let around = placed.map(|placed| placed.bytes).or_else(|| heap.block_around(block.addr()));
     let [for_all, for_team, for_group, for_pe] = crate::error::words().free;
-    let cause = match heap.owner_of(block.addr()) {
+    let cause = match heap.owner_of(outer) {
         Some(Family::Local) => &format!("is a block of this PE alone: free it with {for_pe}"),
         Some(Family::Group) => &format!("is a block of a group: free it with {for_group}"),
         Some(Family::Team) => &format!("is a block of a team: free it with {for_team}"),
-        _ if heap.len_of(block.addr()).is_some() => &format!("is a block of all PEs: free it with {for_all}"),
-        _ if runtime.space.heap_range().contains(&block.addr()) => match heap.block_around(block.addr()) {
-            Some(whole) => &format!(
-                "is {} bytes into the block at {:#x}: pass the start of a block",
-                block.addr() - whole.start,
-                whole.start
-            ),
-            None => "was freed already, or is no block of this PE: free each block once",
-        },
+        _ if heap.len_of(outer).is_some() => &format!("is a block of all PEs: free it with {for_all}"),
+        _ if runtime.space.heap_range().contains(&block.addr()) => {
+            match around.filter(|whole| whole.start < block.addr()) {
+                Some(whole) => &format!(
+                    "is {} bytes into the block at {:#x}: pass the start of a block",
+                    block.addr() - whole.start,
+                    whole.start
+                ),
+                None => "was freed already, or is no block of this PE: free each block once",
+            }
+        }
         _ => "is not in the symmetric heap: free only what the library allocated",
     };
     drop(heap);

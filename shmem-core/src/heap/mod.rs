@@ -31,7 +31,7 @@ fn allocate_rarely(world: CollectiveGuard, size: usize, align: usize, zeroed: bo
     if size == 0 {
         return Ok(std::ptr::null_mut());
     }
-    events::allocate(world.routine(), SYMMETRIC, 0, size, |size| {
+    events::allocate(world.routine(), SYMMETRIC, 0, size, align, |size| {
         let address = attempt(world, size, align, zeroed)?;
         registration::share(world, address..address + size);
         Ok(address)
@@ -64,7 +64,7 @@ pub unsafe fn free(world: CollectiveGuard, block: *mut u8) {
 #[cold]
 unsafe fn free_rarely(world: CollectiveGuard, block: *mut u8) {
     if !block.is_null() {
-        let addresses = retire(world, block);
+        let addresses = retire(world, events::outer(block));
         // SAFETY: the caller makes the promise of `free`.
         unsafe { registration::revoke(world, addresses) };
         if !events::takes_free(world.routine(), SYMMETRIC, block) {
@@ -97,9 +97,22 @@ pub unsafe fn reallocate(world: CollectiveGuard, block: *mut u8, size: usize) ->
         unsafe { free(world, block) };
         return Ok(std::ptr::null_mut());
     }
+    // A tool sees the use of an old address only if the block moves, and the old one is freed like any other.
+    if let Some(old) = events::placed(block.addr()).filter(|old| old.is_live && old.bytes.start == block.addr())
+        && let Ok(new) = allocate(world, size, 1, false)
+    {
+        // SAFETY: both blocks have that many bytes. The allocation's barrier has ended the use of the old one, and that of
+        // the free comes before any use of the new one.
+        unsafe {
+            copy::bytes(new, block, size.min(old.bytes.len()));
+            free(world, block);
+        }
+        return Ok(new);
+    }
+    let outer = events::outer(block);
     // SAFETY: the caller's promise.
-    let resize = |size| unsafe { resize(world, block, size) };
-    events::allocate(world.routine(), SYMMETRIC, block.addr(), size, resize)
+    let resize = |size| unsafe { resize(world, outer, size) };
+    events::allocate(world.routine(), SYMMETRIC, block.addr(), size, 1, resize)
 }
 
 /// # Safety
@@ -175,6 +188,7 @@ impl CollectiveGuard<'_> {
 
     /// Those of a team's or a group's block, or none if no such block starts there.
     fn addresses_of(self, block: *mut u8) -> Range<usize> {
+        let block = events::outer(block);
         block.addr()..block.addr() + self.runtime.space.heap.lock().high_len_of(block.addr()).unwrap_or(0)
     }
 }

@@ -23,6 +23,7 @@ pub struct PeInfo {
     needs: Needs,
     program: Program,
     debugged: bool,
+    sanitized: bool,
 }
 
 /// What a leader knows of its host without asking the other PEs.
@@ -46,6 +47,7 @@ struct Summary {
     cores: Cores,
     needs: Needs,
     debugged: bool,
+    sanitized: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,6 +57,8 @@ pub struct JobInfo {
     pub programs: Programs,
     pub crowded: bool,
     pub debugged: bool,
+    /// Whether any PE has a sanitizer. All then watch calls, as they must lay out their heaps alike.
+    pub sanitized: bool,
     /// The cores of all this host's PEs.
     pub cores: Cores,
     pub interfaces: Choices,
@@ -111,6 +115,7 @@ impl PeInfo {
             needs: Needs::of_this_process(settings),
             program: Program::of_this_process(),
             debugged: read("/proc/self/status").lines().any(traced),
+            sanitized: crate::os::sanitizers::is_any_present(),
         }
     }
 }
@@ -136,6 +141,7 @@ impl Summary {
             cores,
             needs: members.iter().map(|pe| pe.needs).reduce(Needs::combine).expect("a host has a PE"),
             debugged: members.iter().any(|pe| pe.debugged),
+            sanitized: members.iter().any(|pe| pe.sanitized),
         }
     }
 
@@ -201,6 +207,7 @@ impl JobInfo {
             programs: Programs::new(places.iter().map(|&(_, program)| program)),
             crowded: machines.values().any(|(cores, pes)| *pes > count(cores)),
             debugged: hosts.iter().any(|host| host.debugged),
+            sanitized: hosts.iter().any(|host| host.sanitized),
             cores: hosts[own_host].cores,
             interfaces: if hosts.len() > 1 { choose_interfaces(hosts, own_host)? } else { Choices::default() },
         })

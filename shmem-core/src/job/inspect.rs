@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 pub use super::connect::{Network, network};
 pub use super::ending::abort;
+pub use super::notes::{Notes, TOOL_WORDS};
 pub use crate::error::host_name;
 pub use crate::memory::limits::{file_size as file_size_limit, memory as memory_limit};
 pub use crate::os::process::exit_at_once;
@@ -61,6 +62,26 @@ impl Inspector {
     #[inline]
     pub fn is_symmetric(self, address: usize, len: usize) -> bool {
         self.0.space.symmetric_offset(address, len).is_some()
+    }
+
+    /// What names a symmetric address on every PE.
+    #[inline]
+    pub fn offset_of(self, address: usize) -> Option<usize> {
+        self.0.space.symmetric_offset(address, 1)
+    }
+
+    /// The converse of `offset_of`.
+    pub fn address_of(self, offset: usize) -> usize {
+        self.0.space.address(self.0.placement.my_slot, offset).addr()
+    }
+
+    pub fn notes(self, pe: usize) -> Notes {
+        Notes { runtime: self.0, pe }
+    }
+
+    /// Whether some PE of the job has a sanitizer.
+    pub fn is_sanitized(self) -> bool {
+        self.0.is_sanitized
     }
 
     /// Whether the address is among the executable's variables.

@@ -13,6 +13,7 @@ mod introduction;
 mod launcher;
 mod leaving;
 mod life;
+mod notes;
 mod rounds;
 mod service;
 #[cfg(all(test, not(loom)))]
@@ -70,7 +71,7 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>, o
     runtime.session.fetch_add(1, Relaxed);
     launcher::with(|launcher| launcher.set_finished(false));
     runtime.teams.open_session(routine, runtime);
-    if runtime.settings.watches_calls() {
+    if runtime.watches_calls() {
         event::turn_on();
     } else {
         // SAFETY: the caller's promise.

@@ -71,9 +71,11 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     };
     drop(rounds);
     let timeout = settings.network_timeout.or((!info.debugged).then_some(DEFAULT_NETWORK_TIMEOUT));
-    let heap_has_hooks = settings.watches_calls() || net.as_ref().is_some_and(|net| net.is_hardware());
+    let watches_calls = settings.watches_calls() || info.sanitized;
+    let heap_has_hooks = watches_calls || net.as_ref().is_some_and(|net| net.is_hardware());
     let runtime = leak(Runtime {
-        defers_operations: net.is_some() || settings.watches_calls(),
+        is_sanitized: info.sanitized,
+        defers_operations: net.is_some() || watches_calls,
         zero_unless_heap_has_hooks: if heap_has_hooks { usize::MAX } else { 0 },
         settings,
         placement,

@@ -13,6 +13,8 @@ use super::accumulator::Accumulator;
 
 /// How many locks on chosen PEs one PE can hold or wait for.
 pub const LOCK_NODES: usize = 16 << 10;
+/// How many words each PE has for the tools.
+pub const TOOL_WORDS: usize = 5 << 10;
 
 /// Valid when all zero, as a new segment is.
 #[repr(C)]
@@ -43,6 +45,8 @@ pub struct Control {
     pub host: CachePadded<HostControl>,
     /// This PE's places in the queues of those locks. They cost no memory until they are used.
     pub lock_nodes: [AtomicU32; LOCK_NODES],
+    /// For `job::notes`. These too cost no memory until they are used.
+    pub tool_words: [AtomicU64; TOOL_WORDS],
 }
 
 #[repr(C)]

@@ -105,7 +105,7 @@ pub fn tightest_on_memory() -> Limit {
     let system = rustix::system::sysinfo();
     let mut least = Limit { bytes: system.totalram as usize * system.mem_unit as usize, source: Source::Ram };
     let mut lower = |bytes, source| least = least.min(Limit { bytes, source });
-    if std::env::var("LD_PRELOAD").is_ok_and(|libraries| libraries.contains("vgpreload_memcheck")) {
+    if crate::os::sanitizers::is_under_memcheck() {
         lower(UNDER_MEMCHECK, Source::Valgrind);
     }
     if is_strict()

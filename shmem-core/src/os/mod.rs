@@ -13,6 +13,8 @@ pub(crate) mod numa;
 #[expect(unsafe_code)]
 pub(crate) mod process;
 #[expect(unsafe_code)]
+pub mod sanitizers;
+#[expect(unsafe_code)]
 pub mod signals;
 #[expect(unsafe_code)]
 pub mod stack;

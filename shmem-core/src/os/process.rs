@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// Skips the exit handlers, which may call the library.
 pub fn exit_at_once(status: i32) -> ! {
+    super::sanitizers::prepare_exit();
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status) }
 }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use rustix::thread::Pid;
 
 use super::dormancy;
+use super::sanitizers::hidden;
 use crate::{Routine, fail};
 
 /// How the names of our threads start. The program's threads are named after its file, whose name has no slash.
@@ -38,7 +39,7 @@ pub fn try_spawn(builder: Builder, body: impl FnOnce() + Send + 'static) -> io::
 
 /// Starts a thread that lasts for the session. It must return once it is woken and [`must_stop`] holds.
 pub fn start_for_session(routine: Routine, name: &str, body: impl FnOnce() + Send + 'static) {
-    match try_spawn(Builder::new().name(name.into()), body) {
+    match try_spawn(Builder::new().name(name.into()), || hidden(body)) {
         Ok(thread) => SESSION_THREADS.lock().push(thread),
         Err(error) => fail(routine, format_args!("cannot start a thread: {error}: raise ulimit -u or ulimit -v")),
     }
@@ -63,7 +64,7 @@ pub fn stop_session_threads(wake: impl FnOnce()) {
 pub fn run_aside(work: impl FnOnce() + Send + 'static, mut keep_waiting: impl FnMut() -> bool) -> io::Result<bool> {
     let (done, news) = mpsc::channel::<()>();
     try_spawn(Builder::new().name("ferrite/aside".into()), move || {
-        work();
+        hidden(work);
         drop(done);
     })?;
     while news.recv_timeout(Duration::from_millis(5)) == Err(RecvTimeoutError::Timeout) {

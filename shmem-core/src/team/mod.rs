@@ -72,7 +72,7 @@ impl Team {
         Self {
             runtime,
             id: 0,
-            notes_calls: hosts.count() > 1 || runtime.settings.watches_calls(),
+            notes_calls: hosts.count() > 1 || runtime.watches_calls(),
             rank: members.rank_of(runtime.placement.me).expect("the caller is a member"),
             hosts,
             members,

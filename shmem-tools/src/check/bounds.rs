@@ -112,6 +112,9 @@ impl Bounds<'_> {
             if let Some(site) = block.freed_at {
                 fail(routine, format_args!("{what} is in {}, which was freed at {site}", name()));
             }
+            if let Some(distance @ 1..) = block.bytes.start.checked_sub(address) {
+                fail(routine, format_args!("{what} starts {distance} bytes before {}", name()));
+            }
             return Some((holder, within(&block.bytes, &name)));
         }
         if pe.is_unallocated(routine, address, owner) {

@@ -24,6 +24,10 @@ impl Agreement {
     pub const PENDING: Self = Self(Some(0));
     pub const DONE: Self = Self(None);
 
+    pub fn is_done(self) -> bool {
+        self.0.is_none()
+    }
+
     /// For a call that completes the default context, as a barrier does and a sync does not.
     pub fn completing(self) -> Self {
         Self(self.0.map(|hash| hash | 1))

@@ -33,7 +33,7 @@ pub fn context_destroyed(handle: usize) {
 }
 
 fn restrict(handle: usize, restriction: impl FnOnce(Site) -> Option<Restriction>) {
-    let Some(checker) = CHECKER.get() else { return };
+    let Some(checker) = CHECKER.get().filter(|checker| checker.is_strict) else { return };
     match restriction(call::with_thread(|thread| thread.current().site())) {
         Some(restriction) => checker.contexts.0.write().insert(handle, restriction),
         None => checker.contexts.0.write().remove(&handle),

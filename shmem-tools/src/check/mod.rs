@@ -1,4 +1,5 @@
-//! `--check`: the misuse that costs too much to look for in every run.
+//! `--check`: the misuse that costs too much to look for in every run. Under a sanitizer, its care of the heap is on
+//! without the flag.
 
 mod bounds;
 mod collectives;
@@ -6,15 +7,19 @@ mod contexts;
 #[expect(unsafe_code)]
 mod heap;
 mod locks;
+mod ordering;
 #[expect(unsafe_code)]
 mod poison;
 #[expect(unsafe_code)]
 mod sources;
+#[expect(unsafe_code)]
+mod watchpoint;
 
 use std::fmt::Display;
 
 use shmem_core::event::{ContextId, Event};
 use shmem_core::job::inspect::Inspector;
+use shmem_core::os::sanitizers::{hide_thread, unhide_thread};
 use shmem_core::{Routine, fail};
 
 use self::bounds::Bounds;
@@ -23,14 +28,20 @@ use self::contexts::Contexts;
 pub use self::contexts::{context_created, context_destroyed};
 use self::heap::Heap;
 use self::locks::Locks;
+pub use self::ordering::Cue;
+use self::ordering::Ordering;
 use self::sources::Sources;
 use crate::call::Frame;
+use crate::sanitizers::threads;
 use crate::{CHECKER, Operand};
 
 pub struct Checker {
     pe: Inspector,
+    /// Whether `--check` is on, and not just a sanitizer.
+    is_strict: bool,
     pub heap: Heap,
     pub locks: Locks,
+    ordering: Ordering,
     contexts: Contexts,
     sources: Sources,
 }
@@ -43,11 +54,14 @@ impl Checker {
             locks: Locks::default(),
             contexts: Contexts::default(),
             sources: Sources::default(),
+            is_strict: pe.settings().check == Some(true),
+            ordering: Ordering::new(pe),
         }
     }
 
     /// For the start of a call.
-    pub fn check_operands(&self, routine: Routine, operands: &[Operand]) {
+    pub fn enter(&self, routine: Routine, operands: &[Operand]) {
+        hide_thread();
         for operand in operands {
             if let Operand::Context(handle) = *operand {
                 self.contexts.check(routine, handle);
@@ -55,16 +69,44 @@ impl Checker {
         }
     }
 
+    /// For its end.
+    pub fn leave(&self, cue: Option<Cue>) {
+        if let Some(cue) = cue {
+            if self.is_strict {
+                self.ordering.take_cue(cue);
+            }
+            threads::acquire();
+        }
+        unhide_thread();
+    }
+
     /// Ends the job if the event is an error. Returns whether it takes the event, which it does only with a free.
     pub fn observe(&self, call: &Frame, routine: Routine, event: &Event) -> bool {
         let bounds = Bounds { routine, pe: self.pe, heap: &self.heap };
+        threads::observe(event);
+        if call.routine().is_some() && call.cue.get().is_none() {
+            call.cue.set(Cue::taken_by(self.pe, event));
+        }
         match *event {
-            Event::Transfer(transfer) if !call.hides_parts() => {
-                bounds.check_transfer(transfer);
-                self.sources.note(routine, call.site(), transfer);
-            }
+            Event::Transfer(transfer) if !call.hides_parts() => bounds.check_transfer(transfer),
             Event::Atomic(atomic) => bounds.check_atomic(atomic, call.hides_parts()),
             Event::Buffer { name, ref bytes } => bounds.check(name, bytes.clone(), self.pe.me()),
+            Event::Watch(ref bytes) => bounds.check("the variable", bytes.clone(), self.pe.me()),
+            Event::Collective { .. } => self.heap.verify_some(routine),
+            Event::Free(block) => return self.heap.free(routine, call.site(), block),
+            _ => {}
+        }
+        if self.is_strict {
+            self.observe_strictly(call, bounds, event);
+        }
+        false
+    }
+
+    fn observe_strictly(&self, call: &Frame, bounds: Bounds, event: &Event) {
+        let routine = bounds.routine;
+        self.ordering.observe(call, routine, event);
+        match *event {
+            Event::Transfer(transfer) if !call.hides_parts() => self.sources.note(routine, call.site(), transfer),
             Event::Quiet { context, pes } => {
                 self.sources.check(call.routine().unwrap_or(routine), context, pes);
                 if context == ContextId::DEFAULT {
@@ -73,12 +115,13 @@ impl Checker {
             }
             Event::CommonArguments(arguments) => call.agreement.update(|agreement| agreement.including(arguments)),
             Event::ActiveSet { psync } => collectives::check_psync(bounds, psync),
-            Event::Collective { team, signature, .. } => collectives::compare(call, routine, self.pe, team, signature),
             Event::Lock { word, step } => self.locks.note(routine, word, step),
-            Event::Free(block) => return self.heap.free(routine, call.site(), block),
+            Event::Collective { team, signature, .. } => {
+                collectives::compare(call, routine, self.pe, team, signature);
+                self.ordering.all_have_arrived();
+            }
             _ => {}
         }
-        false
     }
 
     /// For when all PEs have finished with their blocks and contexts.
@@ -87,6 +130,7 @@ impl Checker {
         self.locks.clear();
         self.contexts.clear();
         self.sources.clear();
+        self.ordering.clear();
     }
 }
 
@@ -94,7 +138,7 @@ impl Checker {
 /// unless `--check` is on.
 #[cold]
 pub fn complain(routine: Routine, message: impl Display) {
-    if CHECKER.get().is_some() {
+    if CHECKER.get().is_some_and(|checker| checker.is_strict) {
         fail(routine, message);
     }
 }

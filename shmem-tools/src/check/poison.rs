@@ -1,7 +1,8 @@
-//! Marks in the memory around and instead of a block, for the PEs that have no record of it.
+//! Marks in the memory around and instead of a block.
 //!
-//! Only its owner knows a block of one PE, and only the members know a group's. So the owner fills the gap after the
-//! block, and the block itself once it is freed, with words that depend on their address. Others look for those.
+//! The owner fills the gaps around a block, and the block itself once it is freed, with words that depend on their
+//! address. A mark that has changed shows a stray store. PEs that have no record of the block look for marks in what
+//! they transfer, as only its owner knows a block of one PE, and only the members know a group's.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -23,20 +24,55 @@ pub enum Poison {
     Freed = 0x6b3f_c8e1_95d0_274a,
 }
 
-/// Poisons the whole words among some bytes of this PE, or with `None` wipes them.
+impl Poison {
+    fn byte_at(self, address: usize) -> u8 {
+        (self as usize ^ (address - address % WORD)).to_ne_bytes()[address % WORD]
+    }
+}
+
+/// The addresses of the whole words among some bytes, and of the bytes that are left.
+fn split(bytes: Range<usize>) -> (impl Iterator<Item = usize>, impl Iterator<Item = usize>) {
+    let first = bytes.start.next_multiple_of(WORD).min(bytes.end);
+    let end = (bytes.end - bytes.end % WORD).max(first);
+    ((first..end).step_by(WORD), (bytes.start..first).chain(end..bytes.end))
+}
+
+/// Poisons some bytes of this PE, or with `None` wipes them.
 ///
 /// # Safety
 /// The bytes are writable, and the program does not use them.
 pub unsafe fn fill(bytes: Range<usize>, poison: Option<Poison>) {
-    for address in (bytes.start.next_multiple_of(WORD)..bytes.end / WORD * WORD).step_by(WORD) {
+    let (words, rest) = split(bytes);
+    for address in rest {
+        // SAFETY: the caller's promise.
+        unsafe { (address as *mut u8).write_volatile(poison.map_or(0, |poison| poison.byte_at(address))) };
+    }
+    for address in words {
         // SAFETY: the caller's promise.
         unsafe { (address as *mut usize).write_volatile(poison.map_or(0, |poison| poison as usize ^ address)) };
     }
 }
 
+/// The first of some poisoned bytes of this PE that has changed.
+///
+/// # Safety
+/// The bytes are readable.
+pub unsafe fn first_change(bytes: Range<usize>, poison: Poison) -> Option<usize> {
+    // SAFETY: the caller's promise.
+    let byte_differs = |&at: &usize| unsafe { (at as *const u8).read_volatile() } != poison.byte_at(at);
+    // SAFETY: likewise, and the word is aligned.
+    let word_differs = |at: usize| unsafe { (at as *const usize).read_volatile() } != poison as usize ^ at;
+    let (mut words, mut rest) = split(bytes.clone());
+    (words.any(word_differs) || rest.any(|at| byte_differs(&at))).then(|| bytes.into_iter().find(byte_differs))?
+}
+
 /// The first poisoned word that some bytes of PE `owner`'s heap touch.
 pub fn find(routine: Routine, pe: Inspector, bytes: &Range<usize>, owner: usize) -> Option<(usize, Poison)> {
     thread_local!(static DISTANT: Cell<u64> = const { Cell::new(0) });
+    // A look reads whole words. If their owner has to copy them, its sanitizer would object to those that end a block.
+    if pe.is_sanitized() && (owner == pe.me() || !pe.is_neighbour(owner)) {
+        return None;
+    }
     if !pe.is_neighbour(owner) {
         let earlier = DISTANT.replace(DISTANT.get() + 1);
         if earlier >= FIRST_LOOKS && !earlier.is_multiple_of(LOOK_EVERY) {

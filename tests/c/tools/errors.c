@@ -24,6 +24,11 @@ ERROR(index_past_the_end) {
     if (me == 0) AT(shmem_long_p(&block[8], -7, right));
 }
 
+ERROR(index_before_the_start) {
+    long *block = shmem_malloc(8 * sizeof *block);
+    if (me == 0) AT(shmem_long_p(block - 1, 7, right));
+}
+
 ERROR(wide_stride) {
     long *block = shmem_malloc(8 * sizeof *block);
     if (me == 0) AT(shmem_long_iget(result, block, 1, 3, 4, right));

@@ -5,7 +5,9 @@ mod crashes;
 mod hangs;
 mod info;
 mod profile;
+mod races;
 mod reorder;
+mod sanitizers;
 
 use std::path::PathBuf;
 use std::process::Command;
