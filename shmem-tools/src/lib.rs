@@ -13,6 +13,7 @@ mod crash;
 mod hang;
 #[expect(unsafe_code)]
 mod lent;
+mod log;
 mod profile;
 mod reorder;
 #[expect(unsafe_code)]
@@ -38,7 +39,7 @@ use self::reorder::Reorderer;
 pub use self::return_address::ReturnSlot;
 pub use self::site::{Site, function_at};
 
-pub static OBSERVER: &dyn Observer = &Dispatcher;
+pub static OBSERVER: Option<&dyn Observer> = Some(&Dispatcher);
 
 /// The tools that can change what the core does. The first session starts those that the settings ask for.
 static CHECKER: OnceLock<Checker> = OnceLock::new();
@@ -71,6 +72,10 @@ impl Observer for Dispatcher {
 
     fn note_wait(&self, routine: Option<Routine>, state: &dyn Fn() -> State) {
         hang::note_wait(routine, state);
+    }
+
+    fn start_log(&self, pe: usize) {
+        log::start(pe);
     }
 
     fn describe_call(&self) -> Option<String> {

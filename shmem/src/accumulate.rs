@@ -2,10 +2,10 @@
 
 use bytemuck::Pod;
 use shmem_core::Routine;
-use shmem_core::array::{Accumulable, Action, Completion};
+use shmem_core::array::{Action, Completion};
 
 use crate::mode::Summed;
-use crate::sealed::Sealed;
+use crate::sealed::{Accumulable, Sealed};
 use crate::{Complex, Error, Part, Section, Sym, Team};
 
 /// A symmetric array that takes accumulates, `element += scale * term`, and is read in phases.
@@ -23,7 +23,7 @@ use crate::{Complex, Error, Part, Section, Sym, Team};
 pub type SymSum<'job, T> = Sym<'job, T, Summed>;
 
 /// The types that can be accumulated: integers up to 64 bits, which wrap around, floats and complex numbers.
-pub trait Number: Pod + Accumulable + Sealed {}
+pub trait Number: Pod + Accumulable {}
 
 macro_rules! numbers {
     ($($type:ty),*) => {$(

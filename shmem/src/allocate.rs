@@ -6,6 +6,7 @@ use bytemuck::Pod;
 use shmem_core::blocks::NoRoom;
 use shmem_core::{Routine, Signature, heap, report};
 
+use crate::job::without_unwinding;
 use crate::mode::{Allocated, Plain};
 use crate::reclaim::{Allocation, Kind};
 use crate::sym::{Extent, Origin};
@@ -216,6 +217,31 @@ impl<'job, T: Pod, M: Allocated> Sym<'job, T, M> {
 }
 
 impl<T: Pod, M> Sym<'_, T, M> {
+    /// Lends the array to `work`, and [frees](Self::free) it afterwards, however `work` returns. Collective.
+    ///
+    /// ```
+    /// shmem::testing::run(2, |world| {
+    ///     let arrivals = world.atomics::<u32>(1)?.scoped(world, |count, world| {
+    ///         count.at(0).add(0, 1);
+    ///         world.barrier();
+    ///         count.at(0).load(0)
+    ///     });
+    ///     assert_eq!(arrivals, 2);
+    ///     Ok(())
+    /// });
+    /// ```
+    ///
+    /// # Panics
+    /// If `team` did not allocate the array.
+    #[track_caller]
+    pub fn scoped<'job, R>(mut self, team: &mut Team<'job>, work: impl FnOnce(&mut Self, &mut Team<'job>) -> R) -> R {
+        self.name().require_team(team);
+        // The other members would wait in their frees for ever.
+        let result = without_unwinding(Routine(&"Sym::scoped"), || work(&mut self, team));
+        self.free(team);
+        result
+    }
+
     /// Waits until every member has finished with the array, and reclaims it. Collective.
     ///
     /// # Panics

@@ -5,10 +5,9 @@ use shmem_core::Routine;
 pub use shmem_core::atomic::Atomic as Update;
 use shmem_core::rma::Return;
 pub use shmem_core::rma::Signal;
-use shmem_core::watch::Watched;
 
 use crate::mode::Atomic;
-use crate::sealed::Sealed;
+use crate::sealed;
 use crate::tools::{Call, direct};
 use crate::{Error, Part, Sym, Team};
 
@@ -28,10 +27,10 @@ use crate::{Error, Part, Sym, Team};
 pub type SymAtomic<'job, T> = Sym<'job, T, Atomic>;
 
 /// The types that can be atomic: integers and floats of 32 and 64 bits.
-pub trait Word: Pod + shmem_core::atomic::Word + Sealed {}
+pub trait Word: Pod + Default + sealed::Word {}
 
 /// The words that also have arithmetic, bitwise atomics and waits. Sums wrap around.
-pub trait Integer: Word + Watched {}
+pub trait Integer: Word + Ord + sealed::Watched {}
 
 macro_rules! words {
     ($($type:ty $(: $kind:ident)?),*) => {$(

@@ -1,5 +1,7 @@
 //! Failures that a program can handle.
 
+use shmem_core::BadList;
+
 /// Why a call did nothing. After a collective one every member has an error, so all can go on together.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -22,9 +24,23 @@ pub enum Error {
         /// The number of elements that were asked for.
         len: usize,
     },
-    /// A list of PEs, or a split, does not name distinct members of a team.
-    #[error("a list of PEs must name at least one, each once, and only members of the team")]
+    /// A list of PEs is empty, or a split's width is 0.
+    #[error("a team needs at least one member: give a list that is not empty, or a width above 0")]
     BadTeam,
+    /// A list names a PE that its team does not have.
+    #[error("PE {pe} is out of range: the team has {size} PEs, so use 0 to {}", size - 1)]
+    NoSuchMember {
+        /// The first such number in the list.
+        pe: usize,
+        /// The size of the team.
+        size: usize,
+    },
+    /// A list names a PE twice.
+    #[error("PE {pe} is repeated in the list: name each PE once")]
+    RepeatedMember {
+        /// Its number in the team.
+        pe: usize,
+    },
     /// A member's host has no room for the memory that a new team needs.
     #[error("this host's working space has no room for another team: drop some teams, or run fewer PEs on a host")]
     NoRoomForTeam,
@@ -34,6 +50,18 @@ pub enum Error {
 }
 
 impl Error {
+    /// `pes` is the list as the program gave it, since the core's numbers are narrower.
+    pub(crate) fn of_list(error: BadList, pes: &[usize], size: usize) -> Self {
+        match error {
+            BadList::Empty => Self::BadTeam,
+            BadList::Unknown { .. } => {
+                Self::NoSuchMember { pe: *pes.iter().find(|&&pe| pe >= size).expect("the core found one"), size }
+            }
+            BadList::Repeated(pe) => Self::RepeatedMember { pe: pe as usize },
+            BadList::NoRoom(_) => Self::NoRoomForTeam,
+        }
+    }
+
     pub(crate) fn of_grid(error: shmem_core::grid::BadGrid) -> Self {
         match error {
             // A grid's list of members is always good.

@@ -149,3 +149,13 @@ impl<const N: usize> Drop for Grid<'_, N> {
         self.team.dependents -= usize::from(self.has_its_team());
     }
 }
+
+impl<const N: usize> std::fmt::Debug for Grid<'_, N> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Grid")
+            .field("dims", &self.dims())
+            .field("periodic", &self.periodic())
+            .field("coords", &self.coords())
+            .finish()
+    }
+}

@@ -68,6 +68,7 @@ impl<const N: usize> Face<N> {
 ///     Ok(())
 /// });
 /// ```
+#[must_use = "its memory stays allocated until a later allocation reclaims it"]
 pub struct Halo<'job, T> {
     core: grid::Halo,
     elements: Elements<T>,
@@ -76,6 +77,11 @@ pub struct Halo<'job, T> {
 
 /// A box as a raw pointer, so that moving it leaves the core's pointers into it valid.
 struct Elements<T>(NonNull<[T]>);
+
+// SAFETY: the halo owns its elements and its buffers, and the core's halo keeps nothing of the thread that uses it.
+unsafe impl<T: Send> Send for Halo<'_, T> {}
+// SAFETY: a shared reference only reads the elements.
+unsafe impl<T: Sync> Sync for Halo<'_, T> {}
 
 impl<T> Drop for Elements<T> {
     fn drop(&mut self) {
@@ -167,5 +173,11 @@ impl<T> DerefMut for Halo<'_, T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as in `deref`.
         unsafe { self.elements.0.as_mut() }
+    }
+}
+
+impl<T> std::fmt::Debug for Halo<'_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Halo").field("len", &self.len()).finish_non_exhaustive()
     }
 }

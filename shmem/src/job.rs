@@ -1,13 +1,11 @@
 //! The start and end of a PE, and what concerns all of its operations.
 
-use std::backtrace::{Backtrace, BacktraceStatus};
-use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use shmem_core::{Ctx, Routine, fail, job, pmi};
 
-use crate::Team;
-use crate::tools::enter;
+use crate::tools::{OBSERVER, enter};
+use crate::{Team, panics};
 
 /// What the closure of [`run`] returns.
 pub type JobResult<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -15,10 +13,14 @@ pub type JobResult<T = ()> = Result<T, Box<dyn std::error::Error>>;
 /// The swap that starts a run acquires what the store that ended the last one released.
 static RUNNING: AtomicBool = AtomicBool::new(false);
 
+pub(crate) fn is_running() -> bool {
+    RUNNING.load(Ordering::Acquire)
+}
+
 /// Joins the job, runs `main` with the team of all PEs, and waits for the other PEs to finish too.
 ///
 /// Arrays, teams and contexts cannot outlive the closure, and those that are left are freed after it. If it returns an
-/// error, or any thread panics, the whole job ends with status 1 and a line that names this PE and the cause.
+/// error, or any thread has a panic that it does not catch, the whole job ends with status 1 and a line that names this PE and the cause.
 ///
 /// A process may call this again, but not within itself.
 ///
@@ -47,7 +49,7 @@ pub unsafe fn run_with<T>(
     main: impl FnOnce(&mut Team<'_>) -> JobResult<T>,
 ) -> T {
     let allgather = Box::new(move |mine: &[u8], all: &mut [u8]| {
-        all_gather(mine, all).map_err(|error| pmi::Error(error.to_string()))
+        all_gather(mine, all).map_err(|error| pmi::Error(with_causes(&*error)))
     });
     let launcher = pmi::from_callbacks(pmi::Callbacks { rank: me, size: pes, allgather, abort: Box::new(abort) });
     run_on(Routine(&"shmem::run_with"), Some(launcher), main)
@@ -65,14 +67,13 @@ fn run_on<T>(
     let refusal =
         job::ExitRefusal::start("called inside shmem::run: return from its closure, or end the job with shmem::exit");
     // SAFETY: the caller of `run_with` vouches for its launcher, and outside a run no thread has an array or a team.
-    unsafe { job::init(routine, launcher, shmem_tools::OBSERVER) };
-    end_job_on_panic();
+    unsafe { job::init(routine, launcher, OBSERVER) };
     // SAFETY: `RUNNING` makes this the only handle. The closure works for any lifetime, so nothing that carries this
     // one outlives it.
     let mut world = unsafe { Team::world(routine) };
     // Showing an error runs the program's code too.
-    let result =
-        without_unwinding(routine, || main(&mut world).unwrap_or_else(|error| fail(routine, with_causes(&*error))));
+    let main = || main(&mut world).unwrap_or_else(|error| fail(routine, with_causes(&*error)));
+    let result = without_unwinding(routine, || panics::watching(main));
     drop(world);
     // SAFETY: every handle borrowed from the closure's team, and has gone with it.
     unsafe { job::finalize(routine) };
@@ -122,24 +123,6 @@ pub fn fence() {
     Ctx::DEFAULT.fence(routine);
 }
 
-/// A hook covers every thread, and acts before unwinding can wait for a thread that waits for the other PEs.
-fn end_job_on_panic() {
-    static INSTALL: Once = Once::new();
-    INSTALL.call_once(|| {
-        let previous = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            if !RUNNING.load(Ordering::Acquire) || crate::recovery::is_catching() {
-                return previous(panic);
-            }
-            let message = panic.payload_as_str().unwrap_or("(no message)");
-            let place = panic.location().map_or(String::new(), |place| format!(" (at {place})"));
-            let trace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
-            let trace = trace.map_or(String::new(), |trace| format!("\n{trace}"));
-            fail(Routine(&"panic"), format_args!("{message}{place}{trace}"))
-        }));
-    });
-}
-
 /// Ends the job if a panic unwinds past it. Soundness rests on this, since a program can replace the hook or bypass it.
 pub(crate) struct NoUnwinding(pub Routine);
 
@@ -152,7 +135,7 @@ impl NoUnwinding {
 
 impl Drop for NoUnwinding {
     fn drop(&mut self) {
-        fail(self.0, "a panic cannot unwind out of this call, because other PEs take part in it");
+        panics::refuse_unwinding(self.0);
     }
 }
 

@@ -35,7 +35,7 @@
 //!
 //! # Errors
 //! What a program can recover from is an [`Error`]. An index or PE out of range panics, and a panic on any thread ends
-//! the whole job with its message and the PE's number, unless it is inside [`catch_unwind`].
+//! the whole job with its message and the PE's number, unless that thread catches it outside our calls.
 
 #![warn(missing_docs)]
 
@@ -67,6 +67,7 @@ mod job;
 mod lock;
 pub mod mode;
 pub mod op;
+mod panics;
 #[expect(unsafe_code)]
 mod part;
 #[expect(unsafe_code)]
@@ -76,7 +77,6 @@ mod phase;
 mod pool;
 #[expect(unsafe_code)]
 mod reclaim;
-mod recovery;
 #[expect(unsafe_code)]
 mod reduce;
 #[expect(unsafe_code)]
@@ -106,11 +106,12 @@ pub use halo::{Face, Halo};
 pub use job::{JobResult, exit, fence, quiet, run, run_with};
 pub use lock::{Lock, LockGuard, PlacedGuard, PlacedLocks};
 pub use num_complex::Complex;
+pub use panics::catch_unwind;
 pub use part::Part;
 pub use pending::Pending;
 pub use phase::Frozen;
 pub use pool::{Block, Pool};
-pub use recovery::catch_unwind;
+pub use reduce::Float;
 pub use scope::{Scope, scope};
 pub use section::Section;
 pub use strided::Strides;
@@ -118,7 +119,20 @@ pub use sym::Sym;
 pub use team::Team;
 pub use value::SymValue;
 
-/// Keeps other crates from implementing our traits.
+/// Keeps other crates from implementing our traits, and the core's traits out of our API.
 mod sealed {
     pub trait Sealed {}
+
+    macro_rules! hiding {
+        ($($name:ident: $core:path;)*) => {$(
+            pub trait $name: $core + Sealed {}
+            impl<T: $core + Sealed> $name for T {}
+        )*};
+    }
+    hiding! {
+        Accumulable: shmem_core::array::Accumulable;
+        Real: shmem_core::exact::Real;
+        Watched: shmem_core::watch::Watched;
+        Word: shmem_core::atomic::Word;
+    }
 }

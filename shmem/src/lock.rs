@@ -42,6 +42,7 @@ fn end_job(routine: Routine, error: lock::Error) -> ! {
 /// });
 /// ```
 #[derive(Debug)]
+#[must_use = "its memory stays allocated until a later allocation reclaims it"]
 pub struct Lock<'job>(Sym<'job, u64, Locking>);
 
 impl<'job> Lock<'job> {
@@ -115,6 +116,7 @@ impl Drop for LockGuard<'_> {
 /// });
 /// ```
 #[derive(Debug)]
+#[must_use = "its memory stays allocated until a later allocation reclaims it"]
 pub struct PlacedLocks<'job>(Sym<'job, u64, PlacedLocking>);
 
 impl<'job> Team<'job> {

@@ -3,15 +3,19 @@
 use crate::sealed::Sealed;
 
 /// Puts and gets.
+#[derive(Clone, Copy, Debug)]
 pub enum Plain {}
 
 /// Atomics and waits.
+#[derive(Clone, Copy, Debug)]
 pub enum Atomic {}
 
 /// Accumulates.
+#[derive(Clone, Copy, Debug)]
 pub enum Summed {}
 
 /// Gets alone, in a [frozen phase](crate::Sym::frozen).
+#[derive(Clone, Copy, Debug)]
 pub enum ReadOnly {}
 
 /// The word of a [`Lock`](crate::Lock).

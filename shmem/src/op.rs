@@ -1,6 +1,46 @@
 //! The usual operators of [reductions](crate::Team::reduce).
 
-pub use shmem_core::operator::{Arithmetic, and, max, min, or, product, sum, xor};
+use shmem_core::operator;
+pub use shmem_core::operator::{and, max, min, or, xor};
+
+use crate::{Complex, Pod};
+
+/// A type with sums and products. Integers wrap around.
+pub trait Arithmetic: Pod {
+    /// The sum.
+    fn plus(self, other: Self) -> Self;
+    /// The product.
+    fn times(self, other: Self) -> Self;
+}
+
+macro_rules! arithmetic {
+    ($($type:ty),*) => {$(
+        impl Arithmetic for $type {
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                operator::sum(self, other)
+            }
+
+            #[inline(always)]
+            fn times(self, other: Self) -> Self {
+                operator::product(self, other)
+            }
+        }
+    )*};
+}
+arithmetic!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64, Complex<f32>, Complex<f64>);
+
+/// Adds. Integers wrap around.
+#[inline(always)]
+pub fn sum<T: Arithmetic>(a: T, b: T) -> T {
+    a.plus(b)
+}
+
+/// Multiplies. Integers wrap around.
+#[inline(always)]
+pub fn product<T: Arithmetic>(a: T, b: T) -> T {
+    a.times(b)
+}
 
 /// What tells one operator from another within this process, cheaply. Equal operators may have different ones.
 #[derive(Clone, Copy)]
@@ -41,8 +81,10 @@ impl OperatorId {
     /// no names, and two that are written alike must agree, so they all count as one.
     pub fn name(self) -> String {
         let path = match self {
+            // Without the tools a pointer has no name, and it must agree with the function that it points to.
+            _ if !cfg!(feature = "tools") => String::new(),
             Self::Type(name) => name.into(),
-            Self::Pointer(address) => shmem_tools::function_at(address).unwrap_or_default(),
+            Self::Pointer(address) => crate::tools::function_at(address).unwrap_or_default(),
         };
         let mut depth = 0;
         let outside_brackets = |&c: &char| {
@@ -56,7 +98,7 @@ impl OperatorId {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "tools"))]
 #[test]
 fn operators_are_named_alike_however_they_are_held() {
     fn name(op: impl Fn(u64, u64) -> u64) -> String {

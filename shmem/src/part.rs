@@ -189,3 +189,13 @@ pub(crate) fn outside(first: usize, count: usize, len: usize) -> ! {
         _ => panic!("{count} elements from index {first} lie outside a part of {len} elements"),
     }
 }
+
+impl<T, M> std::fmt::Debug for Part<'_, T, M> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Part")
+            .field("world_pe", &self.pe)
+            .field("address", &self.start)
+            .field("len", &self.len)
+            .finish()
+    }
+}

@@ -81,3 +81,9 @@ impl<T> Drop for Pending<'_, T> {
         self.request.wait(Routine(&"Pending::drop"));
     }
 }
+
+impl<T> std::fmt::Debug for Pending<'_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Pending").field("len", &self.elements.len()).finish_non_exhaustive()
+    }
+}

@@ -126,3 +126,9 @@ impl<'a, T: Pod, M> Frozen<'a, T, M> {
         (!start.is_null() && start.is_aligned()).then(|| unsafe { std::slice::from_raw_parts(start, part.len()) })
     }
 }
+
+impl<T, M> std::fmt::Debug for Frozen<'_, T, M> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Frozen").field("array", self.0).finish()
+    }
+}

@@ -30,6 +30,7 @@ use crate::{Error, Part, Sym};
 ///     Ok(())
 /// });
 /// ```
+#[must_use = "its memory stays allocated until a later allocation reclaims it"]
 pub struct Pool<'job, T, M = Plain> {
     array: Sym<'job, T, M>,
     /// Counts a grain for each element.
@@ -39,6 +40,7 @@ pub struct Pool<'job, T, M = Plain> {
 /// Some elements of a [`Pool`]. The default has none, and so can stand for a null pointer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
+#[must_use = "the block stays allocated until it is given to `Pool::free`"]
 pub struct Block {
     /// The member of the array's team that holds them.
     pub pe: usize,
@@ -116,4 +118,10 @@ impl<'job, T: Pod, M> Pool<'job, T, M> {
 /// Even a block of no elements needs a place of its own.
 fn grains(len: usize) -> usize {
     len.max(1).saturating_mul(GRAIN)
+}
+
+impl<T, M> std::fmt::Debug for Pool<'_, T, M> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Pool").field("array", &self.array).finish_non_exhaustive()
+    }
 }

@@ -1,13 +1,18 @@
 //! Collectives that combine data.
 
 use bytemuck::Pod;
-use shmem_core::exact::Real;
 use shmem_core::{Dst, Routine, Signature, Src};
 
 use crate::job::without_unwinding;
 use crate::op::{self, Arithmetic};
 use crate::tools::enter;
 use crate::{Team, Word};
+
+/// The types of an [exact sum](Team::exact_sum): `f32` and `f64`.
+pub trait Float: Word + Into<f64> + crate::sealed::Real {}
+
+impl Float for f32 {}
+impl Float for f64 {}
 
 /// # Combining data
 /// These are collective, and combine the members' slices element by element. The operator is a closure, a function such
@@ -111,7 +116,7 @@ impl Team<'_> {
     /// });
     /// ```
     #[track_caller]
-    pub fn exact_sum<T: Real + Word>(&mut self, terms: &[T]) -> T {
+    pub fn exact_sum<T: Float>(&mut self, terms: &[T]) -> T {
         self.exact_sums(terms, 1)[0]
     }
 
@@ -120,7 +125,7 @@ impl Team<'_> {
     /// # Panics
     /// Unless the terms make whole rows.
     #[track_caller]
-    pub fn exact_sums<T: Real + Word>(&mut self, rows: &[T], width: usize) -> Vec<T> {
+    pub fn exact_sums<T: Float>(&mut self, rows: &[T], width: usize) -> Vec<T> {
         assert!(rows.len().is_multiple_of(width), "{} terms do not make rows of {width}", rows.len());
         let (routine, _call) = enter(&"Team::exact_sums");
         without_unwinding(routine, || self.guard(routine).exact_sums(rows, width))
@@ -131,7 +136,7 @@ impl Team<'_> {
     /// # Panics
     /// If the slices' lengths differ.
     #[track_caller]
-    pub fn exact_dot<T: Real + Word>(&mut self, x: &[T], y: &[T]) -> T {
+    pub fn exact_dot<T: Float>(&mut self, x: &[T], y: &[T]) -> T {
         assert!(x.len() == y.len(), "{} and {} factors do not make pairs", x.len(), y.len());
         let (routine, _call) = enter(&"Team::exact_dot");
         without_unwinding(routine, || self.guard(routine).exact_dot(x, y))

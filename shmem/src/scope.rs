@@ -233,3 +233,9 @@ impl<'s> Scope<'s, '_> {
         self.ctx.quiet(routine);
     }
 }
+
+impl std::fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Scope").finish_non_exhaustive()
+    }
+}

@@ -36,6 +36,7 @@ use crate::{Part, Team};
 ///     Ok(())
 /// });
 /// ```
+#[must_use = "its memory stays allocated until a later allocation reclaims it"]
 pub struct Sym<'job, T, M = Plain> {
     mine: Extent<T>,
     pub(crate) origin: Origin<T>,

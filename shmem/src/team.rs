@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use shmem_core::{BadList, BadSplit, CollectiveGuard, Routine, Signature, fail, job};
+use shmem_core::{BadSplit, CollectiveGuard, Routine, Signature, fail, job};
 
 use crate::Error;
 use crate::agreement::Compared;
@@ -132,12 +132,10 @@ impl<'job> Team<'job> {
     #[track_caller]
     pub fn select(&mut self, members: impl IntoIterator<Item = usize>) -> Result<Option<Team<'job>>, Error> {
         // One more than the team has is enough to tell that an endless list is bad.
-        let members = numbers(members.into_iter().take(self.size() + 1));
+        let members: Vec<usize> = members.into_iter().take(self.size() + 1).collect();
         let (routine, _call) = enter(&"Team::select");
-        let team = self.guard(routine).create_from_list(&members).map_err(|error| match error {
-            BadList::NoRoom(_) => Error::NoRoomForTeam,
-            _ => Error::BadTeam,
-        })?;
+        let team = self.guard(routine).create_from_list(&numbers(&members));
+        let team = team.map_err(|error| Error::of_list(error, &members, self.size()))?;
         // SAFETY: the core has just made the team.
         Ok(team.map(|team| unsafe { Team::adopt(&team) }))
     }
@@ -227,8 +225,8 @@ impl<'job> Team<'job> {
         assert!(self.is_world, "this needs the team that shmem::run gave");
         let (routine, _call) = enter(&"Team::sync_with");
         self.core()
-            .sync_with(routine, &numbers(pes.iter().copied()), |departed| departed.end_job(routine, None))
-            .map_err(|_| Error::BadTeam)
+            .sync_with(routine, &numbers(pes), |departed| departed.end_job(routine, None))
+            .map_err(|error| Error::of_list(error, pes, self.size()))
     }
 
     /// A barrier that nobody leaves unless all members give the same signature.
@@ -242,8 +240,8 @@ impl<'job> Team<'job> {
 }
 
 /// The core's form of a list of PEs. A number that does not fit becomes one that no PE has.
-fn numbers(pes: impl Iterator<Item = usize>) -> Vec<i32> {
-    pes.map(|pe| pe.try_into().unwrap_or(-1)).collect()
+fn numbers(pes: &[usize]) -> Vec<i32> {
+    pes.iter().map(|&pe| pe.try_into().unwrap_or(-1)).collect()
 }
 
 /// The world number of a member that the user named.

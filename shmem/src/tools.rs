@@ -1,7 +1,34 @@
 //! Shows this crate's calls to the diagnostic tools. Each public method holds a [`Call`] while it is in the core.
 
 use shmem_core::Routine;
-pub(crate) use shmem_tools::Call;
+#[cfg(feature = "tools")]
+pub(crate) use shmem_tools::{Call, OBSERVER, function_at};
+
+#[cfg(not(feature = "tools"))]
+pub(crate) use self::absent::{Call, OBSERVER, function_at};
+
+/// What a build without the feature `tools` has in their place.
+#[cfg(not(feature = "tools"))]
+mod absent {
+    pub static OBSERVER: Option<&dyn shmem_core::event::Observer> = None;
+
+    pub struct Call;
+
+    impl Call {
+        pub fn of_caller(_: super::Routine) -> Self {
+            Self
+        }
+    }
+
+    // Callers end a call by dropping it.
+    impl Drop for Call {
+        fn drop(&mut self) {}
+    }
+
+    pub fn function_at(_address: usize) -> Option<String> {
+        None
+    }
+}
 
 /// Names the routine that the program has called, and shows the call until the second result is dropped.
 #[inline(always)]

@@ -14,6 +14,7 @@ use crate::{Error, Sym, Team};
 /// });
 /// ```
 #[derive(Debug)]
+#[must_use = "its memory stays allocated until a later allocation reclaims it"]
 pub struct SymValue<'job, T>(Sym<'job, T>);
 
 impl<'job> Team<'job> {

@@ -216,6 +216,9 @@ pub trait Observer: Sync {
     /// Notes what this thread waits for, in answer to [`hang::set_asking`].
     fn note_wait(&self, routine: Option<Routine>, state: &dyn Fn() -> hang::State);
 
+    /// Starts the log that `SHMEM_DEBUG` asks for.
+    fn start_log(&self, pe: usize);
+
     /// What to add to the line with which this thread fails.
     fn describe_call(&self) -> Option<String>;
 }

@@ -1,10 +1,6 @@
-//! What a starting PE prints, and its log.
+//! What a starting PE prints.
 
-use std::io;
-
-use tracing_subscriber::filter::dynamic_filter_fn;
-use tracing_subscriber::prelude::*;
-
+use crate::event;
 use crate::os::stdio::print_line;
 use crate::settings::{self, Settings};
 
@@ -19,30 +15,13 @@ pub fn introduce(settings: &Settings, rank: usize) {
     if rank == 0 {
         settings::misspellings().for_each(|line| print_line(&format!("ferrite: {line}")));
     }
-    if settings.debug.is_some() {
-        let writer = move || LogLine(rank);
-        let logs = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(writer).without_time();
-        // A Rust program may have its own subscriber.
-        let _ = logs.finish().with(dynamic_filter_fn(|_, _| has_thread_locals())).try_init();
-    }
-}
-
-/// `exit` destroys its thread's locals before it runs the handlers, and the log's formatter panics without its own.
-fn has_thread_locals() -> bool {
-    thread_local!(static WITNESS: String = const { String::new() });
-    WITNESS.try_with(|_| ()).is_ok()
-}
-
-/// Tags each log line with the PE.
-struct LogLine(usize);
-
-impl io::Write for LogLine {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        print_line(&format!("ferrite: PE {}: {}", self.0, String::from_utf8_lossy(line).trim()));
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+    match event::observer() {
+        Some(tools) if settings.debug.is_some() => tools.start_log(rank),
+        None if rank == 0 && (settings.watches_calls() || settings.timeout.is_some() || settings.debug.is_some()) => {
+            print_line(
+                "ferrite: a check, profile, time-out or log that was asked for is off: it needs shmem's feature `tools`",
+            )
+        }
+        _ => {}
     }
 }

@@ -44,7 +44,11 @@ use crate::{Routine, Team, fail};
 /// The launcher gives each PE what the others published, and the observer carries out what it takes. Unless a session
 /// is open already, no other thread names a symmetric address or a team until this returns.
 #[expect(unsafe_code)]
-pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>, observer: &'static dyn Observer) {
+pub unsafe fn init(
+    routine: Routine,
+    launcher: Option<Box<dyn pmi::Launcher>>,
+    observer: Option<&'static dyn Observer>,
+) {
     if life::is_forked_child() {
         fail(routine, "called in a child that a PE forked, which is not a PE: start another job with exec");
     }
@@ -60,7 +64,9 @@ pub unsafe fn init(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>, o
         return;
     }
     life::apply(Change::Init);
-    event::install(observer);
+    if let Some(observer) = observer {
+        event::install(observer);
+    }
     let earlier = life::runtime();
     let runtime =
         earlier.unwrap_or_else(|| crate::os::dormancy::noting_new_threads(|| start::start(routine, launcher)));

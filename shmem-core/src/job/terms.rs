@@ -3,6 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
+use rustix::rand::{GetRandomFlags, getrandom};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -72,7 +73,9 @@ impl Terms {
 
 fn random<T: bytemuck::Pod>() -> T {
     let mut value = T::zeroed();
-    getrandom::fill(bytemuck::bytes_of_mut(&mut value)).expect("the kernel gives random bytes");
+    // The kernel gives up to 256 bytes whole, or none.
+    rustix::io::retry_on_intr(|| getrandom(bytemuck::bytes_of_mut(&mut value), GetRandomFlags::empty()))
+        .expect("the kernel gives random bytes");
     value
 }
 

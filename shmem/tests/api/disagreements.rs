@@ -37,7 +37,7 @@ fn lengths_of_arrays() {
 fn lengths_beyond_the_word() {
     pair_fails_with("calls an allocation of 50000001 bytes", |world| {
         learn_types(world);
-        world.array::<u8>(50_000_000 + world.me())?;
+        drop(world.array::<u8>(50_000_000 + world.me())?);
         Ok(())
     });
 }

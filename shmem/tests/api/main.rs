@@ -17,6 +17,7 @@ mod profile;
 mod reclaiming;
 mod teams;
 mod tools;
+mod traits;
 mod transfers;
 
 use shmem::testing::Job;

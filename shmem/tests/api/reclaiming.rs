@@ -34,7 +34,7 @@ fn a_loop_that_drops_its_arrays_does_not_fill_the_heap() {
                 array.at(next).put(round + 1, 7);
             }
             for _ in 0..6 {
-                team.uneven_array::<u8>((6 + team.me()) * MIB)?;
+                drop(team.uneven_array::<u8>((6 + team.me()) * MIB)?);
             }
             // Only a failure prompts a search for these, which are few beside what was there before.
             team.array::<u8>(10 * MIB)?.free(team);
@@ -61,8 +61,8 @@ fn an_array_stays_while_any_member_has_it() {
         let kept = (me == last).then_some(arrays);
         drop(team);
         for _ in 0..4 {
-            world.array::<u8>(10 * MIB)?;
-            world.duplicate().array::<usize>(8)?;
+            drop(world.array::<u8>(10 * MIB)?);
+            drop(world.duplicate().array::<usize>(8)?);
         }
         for array in kept.iter().flatten() {
             assert_eq!(array.at(0).to_vec(), [1; 8]);
@@ -85,10 +85,10 @@ fn dropped_teams_go_with_their_dropped_arrays() {
         }
         world.array::<u8>(10 * MIB)?.free(world);
         for _ in 0..6 {
-            world.select((0..world.size()).rev())?.expect("all are members").array::<u8>(10 * MIB)?;
+            drop(world.select((0..world.size()).rev())?.expect("all are members").array::<u8>(10 * MIB)?);
         }
         for _ in 0..6 {
-            world.grid([0], [true])?.team().array::<u8>(10 * MIB)?;
+            drop(world.grid([0], [true])?.team().array::<u8>(10 * MIB)?);
         }
         Ok(())
     });

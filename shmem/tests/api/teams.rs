@@ -24,10 +24,13 @@ fn splits_give_the_members_that_they_name() {
 #[test]
 fn a_bad_description_is_an_error() {
     shmem::testing::run(2, |world| {
-        for members in [&[][..], &[0, 0], &[2], &[usize::MAX], &[1 << 32]] {
-            assert_eq!(world.select(members.iter().copied()).unwrap_err(), Error::BadTeam);
+        for pe in [2, usize::MAX, 1 << 32] {
+            assert_eq!(world.select([0, pe]).unwrap_err(), Error::NoSuchMember { pe, size: 2 });
+            assert_eq!(world.sync_with(&[pe]).unwrap_err(), Error::NoSuchMember { pe, size: 2 });
         }
-        assert_eq!(world.select(0..).unwrap_err(), Error::BadTeam);
+        assert_eq!(world.select([]).unwrap_err(), Error::BadTeam);
+        assert_eq!(world.select([1, 1]).unwrap_err(), Error::RepeatedMember { pe: 1 });
+        assert_eq!(world.select(0..).unwrap_err(), Error::NoSuchMember { pe: 2, size: 2 });
         assert_eq!(world.split_2d(0).unwrap_err(), Error::BadTeam);
         Ok(())
     });
