@@ -49,6 +49,8 @@ class Suite:
     whole_job: bool = False
     # Whether Ferrite runs it as ARMCI, which Open MPI builds and launches.
     is_armci: bool = False
+    # Whether other OpenSHMEM libraries have the routines that it uses.
+    has_peers: bool = True
 
     def runs(self, case: str, layout: Layout) -> bool:
         family, size = split_case(case)
@@ -126,6 +128,7 @@ SUITES = {
             cases=("histogram-channel", "histogram-atomics", "gather-channel"),
             repeats_all=False,
         ),
+        Suite("irregular", CASES / "irregular.c", PAIRS, patience=3, has_peers=False),
         Suite("startup", CASES / "startup.c", PAIRS, cases=("job",), repeats_all=False, whole_job=True),
     )
 }
@@ -205,7 +208,7 @@ def peer_command(suite: Suite, peer: Library) -> list[str] | None:
     if peer.is_ferrite and suite.is_armci:
         library, arguments = as_armci(peer)
         return [library.compiler, "-w", *arguments]
-    if peer.is_ferrite or (peer.compiler.endswith("oshcc") and not suite.mpi_peers):
+    if peer.is_ferrite or (peer.compiler.endswith("oshcc") and suite.has_peers and not suite.mpi_peers):
         return [peer.compiler, "-w", str(suite.source)]
     return None
 

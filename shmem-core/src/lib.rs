@@ -3,7 +3,7 @@
 //! Each folder is a layer, and uses only those below it in this list:
 //!
 //! 1. [`job`] starts and ends a PE.
-//! 2. [`heap`], `sync` and [`grid`] coordinate several PEs: allocation, locks and pairs, halos.
+//! 2. [`heap`], `sync`, [`grid`] and [`channel`] coordinate several PEs: allocation, locks and pairs, halos, messages.
 //! 3. `team` has the teams and their collectives.
 //! 4. [`rma`] is one PE's puts, gets, atomics and waits.
 //! 5. `net` carries out what shared memory cannot, through `shmem-ofi` between hosts.
@@ -18,6 +18,7 @@
 //!
 //! What a program may survive is a `Result`. Misuse ends the job, with one line that names the PE and the [`Routine`].
 
+pub mod channel;
 mod data;
 mod error;
 pub mod event;

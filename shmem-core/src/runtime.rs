@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use crossbeam_utils::atomic::AtomicCell;
 use parking_lot::Mutex;
 
+use crate::channel::Channels;
 use crate::error::{REPORTER, words};
 use crate::grid::Halos;
 use crate::job::{Exit, Starter};
@@ -49,6 +50,7 @@ pub(crate) struct Runtime {
     pub provider_atomics: bool,
     pub teams: Teams,
     pub halos: Halos,
+    pub channels: Channels,
     pub lock_nodes: Mutex<Nodes>,
     /// By slot. The counts stay in step from one session to the next, so they last as long as the process.
     pub pairs: OnceLock<Box<[Pair]>>,

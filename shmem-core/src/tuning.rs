@@ -106,6 +106,25 @@ pub const EAGER_MESSAGE_COST: usize = 1024;
 /// How many exact sums are reduced at a time, which bounds their memory.
 pub const EXACT_SUMS_AT_ONCE: usize = 256;
 
+// Channels
+
+/// A channel's outboxes take about this much in all, so that the lines being filled and read stay in the caches.
+pub const CHANNEL_BATCHES: usize = 1 << 20;
+/// Within a host a batch of this length hides the cost of passing it on. Between hosts it may fill a whole message.
+pub const CHANNEL_BATCH_ON_ONE_HOST: usize = 32 << 10;
+/// Batches shrink no further than this, or too few messages would share that cost.
+pub const SMALLEST_CHANNEL_BATCH: usize = 2 << 10;
+/// How many batches one member may have sent another before that takes one up. It lets both work through a scheduler's hiccup.
+pub const CHANNEL_WINDOW: usize = 8;
+/// Batches for neighbours wait in working space, which must hold the full windows of so many channels.
+pub const CHANNELS_IN_SCRATCH: usize = 8;
+/// A channel keeps so many used batches for the next ones, which is a window each way.
+pub const SPARE_CHANNEL_BATCHES: usize = 2 * CHANNEL_WINDOW;
+/// So many PEs in a row can slow each other's handlers. A cycle takes as many messages to be told from a chain.
+pub const LONGEST_HELD_CHAIN: u8 = 6;
+/// A handler gets so many messages between two looks at whether its own have piled up, which then cost it next to nothing.
+pub const MESSAGES_BETWEEN_LOOKS: usize = 256;
+
 // The network: messages or RMA.
 
 /// The lengths from which RMA beats the copies of active messages.

@@ -16,6 +16,7 @@ mod alltoallv;
 mod arguments;
 mod array;
 mod atomic;
+mod channel;
 mod collective;
 #[forbid(unsafe_code)]
 pub mod constants;
@@ -53,6 +54,7 @@ mod exports {
     use shmem_tools::{Call, Operands, ReturnSlot};
 
     use crate::array::{BLOCKING, shmemx_request_t};
+    use crate::channel::{shmemx_channel_t, shmemx_handler_t};
     use crate::constants::SHMEM_CTX_DEFAULT;
     use crate::context::{shmem_ctx_session_config_t, shmem_ctx_t};
     use crate::fortran::StringLength;

@@ -5,6 +5,7 @@ use shmem_core::long_double::LongDouble;
 use shmem_core::operator::Complex;
 use shmem_tools::Operand;
 
+use crate::channel::{shmemx_channel_t, shmemx_handler_t};
 use crate::constants::*;
 use crate::grid::{shmemx_grid_t, shmemx_halo_t};
 use crate::private_reduction::shmemx_operator_t;
@@ -50,8 +51,8 @@ shown! {
     [f64] value => Operand::Double(value);
     [LongDouble, Complex<f32>, Complex<f64>] _ => Operand::Named(&"...");
     [*const ()] pointer => Operand::Address(pointer.addr());
-    [shmemx_grid_t, shmemx_halo_t] handle => Operand::Address(handle.map_or(0, |handle| handle.addr().get()));
-    [shmemx_operator_t] function => Operand::Address(function.map_or(0, |function| function as usize));
+    [shmemx_grid_t, shmemx_halo_t, shmemx_channel_t] handle => Operand::Address(handle.map_or(0, |handle| handle.addr().get()));
+    [shmemx_operator_t, shmemx_handler_t] function => Operand::Address(function.map_or(0, |function| function as usize));
     [shmem_ctx_t] context => match context {
         SHMEM_CTX_INVALID => Operand::Named(&"SHMEM_CTX_INVALID"),
         SHMEM_CTX_DEFAULT => Operand::Named(&"SHMEM_CTX_DEFAULT"),

@@ -45,6 +45,13 @@ impl Team<'_> {
         unsafe { self.labelled::<T, M, R>(routine, signature.with(argument), None, calls) }
     }
 
+    /// Ends the job unless the members name the same type and argument.
+    #[track_caller]
+    pub(crate) fn compare_type<T: Pod>(&mut self, routine: Routine, signature: Signature, argument: usize) {
+        // SAFETY: a sync has no arguments.
+        unsafe { self.checked::<T, Plain, _>(routine, signature, argument, |team| team.sync()) }
+    }
+
     /// As `checked`, for calls that apply an operator. A panic in that ends the job on the spot, as unwinding would free
     /// working space that other members still use.
     ///

@@ -25,7 +25,7 @@
 //! | Overlap transfers, and use threads | [`scope`], [`Pending`], [`Context`] |
 //! | Order and wait | [`fence`], [`quiet`], [`Sym::wait_until`], [`Lock`], [`PlacedLocks`] |
 //! | Broadcast, gather, reduce and split | [`Team`] |
-//! | Send many small messages | [`Channel`] |
+//! | Send many small messages | [`Channel`], [`SliceChannel`] |
 //! | Run stencils | [`Grid`], [`Halo`] |
 //!
 //! # Collective calls
@@ -98,7 +98,7 @@ mod wait;
 pub use accumulate::{Number, SymSum};
 pub use atomic::{Integer, Signal, SymAtomic, Update, Word};
 pub use bytemuck::{self, Pod, Zeroable};
-pub use channel::{Channel, Sender};
+pub use channel::{Channel, Sender, SliceChannel};
 pub use context::{Context, SharedContext};
 pub use error::Error;
 pub use grid::Grid;

@@ -63,7 +63,6 @@ impl<T: Integer> SymAtomic<'_, T> {
     pub fn poll(&self, index: usize) -> T {
         let (routine, _call) = self.enter_wait(&"Sym::poll", index, 1);
         wait::idle(routine);
-        wait::chores::run();
         self.observe(index)
     }
 

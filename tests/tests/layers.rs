@@ -14,7 +14,7 @@ const LAYERS: &[&[&str]] = &[
     &["net"],
     &["rma"],
     &["team"],
-    &["heap", "sync", "grid"],
+    &["heap", "sync", "grid", "channel"],
     &["job"],
 ];
 const LOOSE_FILES: [&str; 4] = ["error.rs", "lib.rs", "runtime.rs", "tuning.rs"];

@@ -143,6 +143,7 @@ pub unsafe fn finalize(routine: Routine) {
     // SAFETY: the caller's promise.
     unsafe { peer_map::close() };
     runtime.halos.close_session();
+    runtime.channels.close_session(routine);
     runtime.lock_nodes.lock().close_session(runtime.control());
     runtime.teams.close_session();
     // SAFETY: the caller's promise.

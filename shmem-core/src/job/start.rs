@@ -89,6 +89,7 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
         provider_atomics,
         teams: Default::default(),
         halos: Default::default(),
+        channels: Default::default(),
         lock_nodes: Default::default(),
         requests: Default::default(),
         pairs: Default::default(),

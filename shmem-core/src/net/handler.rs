@@ -3,6 +3,7 @@
 use std::sync::atomic::{Ordering, fence};
 
 use super::active_message::{ActiveMessage, KeyReply};
+use super::channel_queue;
 use super::match_queue::{MatchQueue, TaggedMessage};
 use super::segments::Segments;
 use crate::data::copy;
@@ -54,6 +55,9 @@ impl Handler {
                         } else {
                             op.apply(word, width, false);
                         }
+                    }
+                    ActiveMessage::Tagged { tag: channel_queue::TAG, word, data, len, .. } => {
+                        self.match_queue.channels.deposit(word, std::slice::from_raw_parts(data, len))
                     }
                     ActiveMessage::Tagged { tag, word, stamp, data, len } => {
                         let data = std::slice::from_raw_parts(data, len).to_vec();

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::channel_queue::ChannelQueues;
 use super::inbox::{self, Inbox};
 
 pub struct TaggedMessage {
@@ -31,6 +32,7 @@ pub struct MatchQueue {
     /// Spares a poller the lock. Relaxed: the lock orders the messages.
     messages: AtomicUsize,
     pub inbox: Inbox,
+    pub channels: ChannelQueues,
 }
 
 impl MatchQueue {

@@ -18,6 +18,7 @@ pub mod active_message;
 #[expect(unsafe_code)]
 mod aggregation;
 mod alarm;
+pub mod channel_queue;
 mod counter;
 mod engine;
 #[cfg(any(fuzzing, all(test, not(loom))))]

@@ -24,6 +24,7 @@ pub use self::collective::{Disagreement, Signature};
 pub use self::draft::NoRoomForTeam;
 pub use self::guard::CollectiveGuard;
 use self::log::CallLog;
+pub(crate) use self::log::SAME_CALLS;
 pub(crate) use self::registry::Teams;
 pub use self::split::{BadList, BadSplit};
 use self::stall::Stall;

@@ -25,7 +25,13 @@ impl Routine<'_> {
                     std::hint::black_box({callee} as unsafe fn({blanks}) -> _)({arguments})
                 }})
             }}
+            {shortcut}
             if {test} {{ return detour({passed}); }}",
+            shortcut = if self.is_channel_send() {
+                "if crate::channel::try_send(channel, message, bytes, pe) { return; }"
+            } else {
+                ""
+            },
             name = self.name,
             callee = self.callee(),
             arguments = self.arguments(),
@@ -40,6 +46,11 @@ impl Routine<'_> {
         let test =
             if self.has_fast_path() { &format!("Ctx::DEFAULT.is_observed({is_atomic}, pe)") } else { "event::is_on()" };
         (self.family.module != "job" && self.family.result.as_deref() != Some("!")).then(|| test.into())
+    }
+
+    /// Its fast path is closed while a tool is on, and so comes before the test.
+    pub fn is_channel_send(&self) -> bool {
+        self.name == "shmemx_channel_send"
     }
 
     pub fn has_fast_path(&self) -> bool {

@@ -39,6 +39,6 @@ fn export(routine: &Routine) -> String {
     // A fast path is a few instructions long, and takes a cycle more if it lies across two cache lines. Stable Rust cannot
     // align a function, but the function's section takes the alignment that any part of the object file asks for.
     let aligned = format!("std::arch::global_asm!(\".pushsection .text.{symbol}\", \".p2align 6\", \".popsection\");");
-    let aligned = if routine.has_fast_path() { &aligned } else { "" };
+    let aligned = if routine.has_fast_path() || routine.is_channel_send() { &aligned } else { "" };
     format!("#[unsafe(no_mangle)] unsafe extern \"C\" fn {symbol}{signature} {{ {body} }} {alias} {aligned}\n")
 }

@@ -19,9 +19,11 @@ extern "C" {
 typedef struct ferrite_request *shmemx_request_t;
 typedef struct ferrite_grid *shmemx_grid_t;
 typedef struct ferrite_halo *shmemx_halo_t;
+typedef struct ferrite_channel *shmemx_channel_t;
 #define SHMEMX_REQUEST_NULL ((shmemx_request_t)0)
 #define SHMEMX_GRID_INVALID ((shmemx_grid_t)0)
 #define SHMEMX_HALO_INVALID ((shmemx_halo_t)0)
+#define SHMEMX_CHANNEL_INVALID ((shmemx_channel_t)0)
 
 /* A section that each PE sends from `source` to its neighbour at `shift`, and receives in `dest` from the one opposite.
  * Its elements have `size` bytes, and the rest is as for shmemx_put_nd. */
@@ -40,6 +42,9 @@ typedef int (*shmemx_allgather_t)(const void *mine, void *all, size_t bytes, voi
 
 /* Ends the whole job. It may be called from any thread. */
 typedef void (*shmemx_abort_t)(int status, void *user);
+
+/* Handles a message of a channel from the member `from`. The message is valid until it returns. */
+typedef void (*shmemx_handler_t)(const void *message, size_t bytes, int from, void *user);
 
 /* Sets left[i] to left[i] op right[i], for every i below nelems. It must not call the library. */
 typedef void (*shmemx_operator_t)(void *left, const void *right, size_t nelems, void *user);

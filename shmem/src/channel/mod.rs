@@ -1,21 +1,26 @@
-//! Channels: batched messages to handlers. They are built on the safe API alone.
+//! Channels: batched messages to handlers.
 
 #![forbid(unsafe_code)]
 
-mod intake;
-mod link;
 mod sender;
+mod slices;
+
+use std::cell::RefCell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Mutex;
 
 use bytemuck::Pod;
-use shmem_core::wait::chores;
+use shmem_core::channel::{self, Group, Receiver, Run};
 use shmem_core::{Routine, Signature};
 
-use self::link::Link;
-use self::sender::Receiver;
 pub use self::sender::Sender;
+pub use self::slices::SliceChannel;
+use crate::job::without_unwinding;
+use crate::tools::Call;
 use crate::{Error, Team};
 
-const BARRIERS: [fn(usize) -> Signature; 2] = [Signature::enter_exchange, Signature::leave_exchange];
+const HANDLER: Routine = Routine(&"a channel's handler");
 
 /// Carries many small messages to handlers on the PEs that own the data, in batches.
 ///
@@ -35,13 +40,13 @@ const BARRIERS: [fn(usize) -> Signature; 2] = [Signature::enter_exchange, Signat
 ///     Ok(())
 /// });
 /// ```
-pub struct Channel<'job, M>(Link<'job, M>);
+pub struct Channel<'job, M>(Link, PhantomData<(&'job (), M)>);
 
 impl<'job> Team<'job> {
-    /// Allocates a channel between the members. Collective.
+    /// Makes a channel between the members. Collective.
     #[track_caller]
     pub fn channel<M: Pod>(&mut self) -> Result<Channel<'job, M>, Error> {
-        Link::new(self).map(Channel)
+        Ok(Channel(Link::new::<M>(self, Routine(&"Team::channel"), Shape::Values), PhantomData))
     }
 }
 
@@ -54,23 +59,51 @@ impl<'job, M: Pod> Channel<'job, M> {
     /// [`Sender::poll`] in a loop.
     ///
     /// # Panics
-    /// If `team` did not allocate the channel.
+    /// If `team` did not make the channel.
     #[track_caller]
     pub fn exchange<R>(
         &mut self,
         team: &mut Team,
-        handler: impl FnMut(usize, M),
+        mut handler: impl FnMut(usize, M),
         send: impl FnOnce(&mut Sender<M>) -> R,
     ) -> R {
-        let intake = self.0.intake.clone();
-        let chore = || {
-            if !intake.is_sender_waiting() {
-                intake.set_aside();
-            }
-        };
-        intake.rings.name().between_barriers(team, Routine(&"Channel::exchange"), BARRIERS, |_| {
-            chores::with(&chore, || send_and_finish(&mut self.0, &mut Handler(handler), send))
-        })
+        let receiver = Handled::new(self.0.core(), |_, from, run| run.for_each_value(|message| handler(from, message)));
+        exchange(team, Routine(&"Channel::exchange"), Group(&[&receiver]), send)
+    }
+
+    /// As [`exchange`](Self::exchange), but the handler may send on this channel. Its messages are handled in the same
+    /// exchange, and so are those that they lead to.
+    ///
+    /// ```
+    /// shmem::testing::run(3, |world| {
+    ///     let (next, mut visits) = ((world.me() + 1) % 3, 0);
+    ///     world.channel::<u32>()?.exchange_recursively(
+    ///         world,
+    ///         |_from, hops_left, sender| {
+    ///             visits += 1;
+    ///             if hops_left > 0 {
+    ///                 sender.send(next, hops_left - 1);
+    ///             }
+    ///         },
+    ///         |sender| sender.send(next, 99),
+    ///     );
+    ///     assert_eq!(visits, 100);
+    ///     Ok(())
+    /// });
+    /// ```
+    #[track_caller]
+    pub fn exchange_recursively<R>(
+        &mut self,
+        team: &mut Team,
+        mut handler: impl FnMut(usize, M, &mut Sender<M>),
+        send: impl FnOnce(&mut Sender<M>) -> R,
+    ) -> R {
+        let core = self.0.core();
+        let receiver = Handled::new(core, |group, from, run| {
+            let mut sender = Sender::new(core, group);
+            run.for_each_value(|message| handler(from, message, &mut sender))
+        });
+        exchange(team, Routine(&"Channel::exchange_recursively"), Group(&[&receiver]), send)
     }
 
     /// As [`exchange`](Self::exchange), but `on_request` may send on a second channel, whose messages go to `on_reply`.
@@ -95,74 +128,104 @@ impl<'job, M: Pod> Channel<'job, M> {
         &mut self,
         replies: &mut Channel<Reply>,
         team: &mut Team,
-        on_request: impl FnMut(usize, M, &mut Sender<Reply>),
-        on_reply: impl FnMut(usize, Reply),
+        mut on_request: impl FnMut(usize, M, &mut Sender<Reply>),
+        mut on_reply: impl FnMut(usize, Reply),
         send: impl FnOnce(&mut Sender<M>) -> R,
     ) -> R {
-        let routine = Routine(&"Channel::exchange_with_replies");
-        let intakes = (self.0.intake.clone(), replies.0.intake.clone());
-        let chore = || {
-            if !intakes.0.is_sender_waiting() && !intakes.1.is_sender_waiting() {
-                intakes.0.set_aside();
-                intakes.1.set_aside();
-            }
-        };
-        let exchange = || {
-            let mut server = Server { on_request, replies: &mut replies.0, on_reply: Handler(on_reply) };
-            let result = send_and_finish(&mut self.0, &mut server, send);
-            send_and_finish(server.replies, &mut server.on_reply, |_| ());
-            result
-        };
-        intakes.1.rings.name().between_barriers(team, routine, BARRIERS, |team| {
-            intakes.0.rings.name().between_barriers(team, routine, BARRIERS, |_| chores::with(&chore, exchange))
-        })
+        let replies = replies.0.core();
+        let server = Handled::new(self.0.core(), |group, from, run| {
+            let mut replies = Sender::new(replies, group);
+            run.for_each_value(|request| on_request(from, request, &mut replies))
+        });
+        let client = Handled::new(replies, |_, from, run| run.for_each_value(|reply| on_reply(from, reply)));
+        exchange(team, Routine(&"Channel::exchange_with_replies"), Group(&[&server, &client]), send)
     }
 
-    /// Reclaims the channel, as [`Sym::free`](crate::Sym::free) does. Collective.
+    /// Frees the channel, as dropping it does.
+    ///
+    /// # Panics
+    /// If `team` did not make the channel.
     #[track_caller]
-    pub fn free(self, team: &mut Team) {
-        self.0.free(team);
+    pub fn free(mut self, team: &mut Team) {
+        require_team(self.0.core(), team);
     }
 }
 
-fn send_and_finish<M: Pod, R>(
-    link: &mut Link<M>,
-    receiver: &mut dyn Receiver<M>,
+impl<M> fmt::Debug for Channel<'_, M> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Channel").finish_non_exhaustive()
+    }
+}
+
+enum Shape {
+    Values,
+    Slices,
+}
+
+/// The lock is never taken. It makes a channel `Sync`, as every use needs `&mut`.
+struct Link(Mutex<channel::Channel>);
+
+impl Link {
+    #[track_caller]
+    fn new<M: Pod>(team: &mut Team, routine: Routine, shape: Shape) -> Self {
+        let _call = Call::of_caller(routine);
+        team.compare_type::<M>(routine, Signature::create_channel(0), shape as usize);
+        let core = without_unwinding(routine, || channel::Channel::create(team.guard(routine), false));
+        Self(core.expect("no member has refused").into())
+    }
+
+    fn core(&mut self) -> &channel::Channel {
+        self.0.get_mut().expect("the lock is never taken")
+    }
+}
+
+/// A channel during an exchange. `handle` is called for whole runs, so the program's handler is inlined into its loop.
+struct Handled<'a, F> {
+    channel: &'a channel::Channel,
+    handle: RefCell<F>,
+}
+
+impl<'a, F: FnMut(Group, usize, Run)> Handled<'a, F> {
+    fn new(channel: &'a channel::Channel, handle: F) -> Self {
+        Self { channel, handle: handle.into() }
+    }
+}
+
+impl<F: FnMut(Group, usize, Run)> Receiver for Handled<'_, F> {
+    fn channel(&self) -> &channel::Channel {
+        self.channel
+    }
+
+    fn handle(&self, group: Group, from: usize, run: Run) {
+        // The rest of the batch would be lost.
+        without_unwinding(HANDLER, || self.handle.borrow_mut()(group, from, run));
+    }
+}
+
+#[track_caller]
+fn require_team(channel: &channel::Channel, team: &Team) {
+    assert!(channel.is_of(team.core()), "this call needs the team that made the channel");
+}
+
+/// `send` sends on the group's first channel.
+#[inline]
+#[track_caller]
+fn exchange<M: ?Sized, R>(
+    team: &mut Team,
+    routine: Routine,
+    group: Group,
     send: impl FnOnce(&mut Sender<M>) -> R,
 ) -> R {
-    let mut sender = Sender::new(link, receiver);
-    let result = send(&mut sender);
-    sender.finish();
+    let channels = || group.0.iter().map(|receiver| receiver.channel());
+    for channel in channels() {
+        require_team(channel, team);
+    }
+    let first = group.0[0].channel();
+    // Members with one first channel and different second ones differ in the argument.
+    let second = channels().nth(1).map_or(0, |second| second.serial() + 1);
+    team.barrier_as(routine, Signature::enter_exchange(first.serial()).with(second));
+    let result = without_unwinding(routine, || send(&mut Sender::new(first, group)));
+    let _call = Call::of_caller(routine);
+    without_unwinding(routine, || group.finish(routine, first, Signature::finish_channel));
     result
-}
-
-struct Handler<F>(F);
-
-impl<M: Pod, F: FnMut(usize, M)> Receiver<M> for Handler<F> {
-    fn drain(&mut self, link: &mut Link<M>) {
-        link.drain(&mut self.0);
-    }
-}
-
-/// Takes replies in every wait, even one inside a request's handler, so a full ring of replies always empties.
-struct Server<'a, 'job, F, Reply, G> {
-    on_request: F,
-    replies: &'a mut Link<'job, Reply>,
-    on_reply: Handler<G>,
-}
-
-impl<M: Pod, Reply: Pod, F, G> Receiver<M> for Server<'_, '_, F, Reply, G>
-where
-    F: FnMut(usize, M, &mut Sender<Reply>),
-    G: FnMut(usize, Reply),
-{
-    fn drain(&mut self, link: &mut Link<M>) {
-        let mut replies = Sender::new(self.replies, &mut self.on_reply);
-        link.drain(|from, request| (self.on_request)(from, request, &mut replies));
-        self.on_reply.drain(self.replies);
-    }
-
-    fn has_other_mail(&self) -> bool {
-        self.replies.intake.has_mail()
-    }
 }

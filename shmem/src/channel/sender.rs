@@ -1,39 +1,27 @@
-//! Sending. Every wait here handles the messages that arrive meanwhile, so members cannot block each other.
+//! Sending during an exchange.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::fmt;
+use std::marker::PhantomData;
 
 use bytemuck::Pod;
-use shmem_core::{Routine, wait};
+use shmem_core::Src;
+use shmem_core::channel::{Channel, Group, Shortcut};
 
-use super::link::Link;
 use crate::team::no_such_pe;
 use crate::tools::enter;
 
-/// Looking for mail costs a load for each member, so large teams look once in several batches.
-const MEMBERS_PER_BATCH: usize = 32;
-
-/// What a member does with incoming messages. It is called for whole batches, so its handler is inlined.
-pub trait Receiver<M> {
-    fn drain(&mut self, link: &mut Link<M>);
-
-    /// Whether `drain` has work on another link.
-    fn has_other_mail(&self) -> bool {
-        false
-    }
-}
-
 /// Sends messages during an [exchange](crate::Channel::exchange). Its calls are also where this PE's handlers run.
-pub struct Sender<'a, 'job, M> {
-    link: &'a mut Link<'job, M>,
-    receiver: &'a mut dyn Receiver<M>,
-    batches_unpolled: usize,
+///
+/// A handler's own sender never waits. If what it sends piles up, the handler gets no more messages for a while.
+pub struct Sender<'a, 'job, M: ?Sized> {
+    shortcut: Shortcut<'a>,
+    channel: &'a Channel,
+    group: Group<'a>,
+    job: PhantomData<&'job ()>,
+    message: PhantomData<fn(&M)>,
 }
 
-impl<'a, 'job, M: Pod> Sender<'a, 'job, M> {
-    pub(super) fn new(link: &'a mut Link<'job, M>, receiver: &'a mut dyn Receiver<M>) -> Self {
-        Self { link, receiver, batches_unpolled: 0 }
-    }
-
+impl<M: Pod> Sender<'_, '_, M> {
     /// Queues a message for a member, which may be this PE. It leaves when its batch is full or flushed.
     ///
     /// # Panics
@@ -41,66 +29,64 @@ impl<'a, 'job, M: Pod> Sender<'a, 'job, M> {
     #[inline(always)]
     #[track_caller]
     pub fn send(&mut self, pe: usize, message: M) {
-        match self.link.outboxes.get_mut(pe) {
-            Some(outbox) if outbox.len() < outbox.capacity() => outbox.push(message),
-            _ => self.send_in_new_batch(pe, message),
+        if !self.shortcut.try_send(pe, Src::of(&[message])) {
+            std::hint::cold_path();
+            // A copy of its own keeps the message in registers on the way above.
+            send(self.channel, self.group, pe, Src::of(&[message]));
         }
     }
+}
 
-    #[cold]
+impl<T: Pod> Sender<'_, '_, [T]> {
+    /// As [`send`](Sender::send), for a copy of a slice of any length.
+    #[inline(always)]
     #[track_caller]
-    fn send_in_new_batch(&mut self, pe: usize, message: M) {
-        if pe >= self.link.pes() {
-            no_such_pe(pe, self.link.pes());
+    pub fn send_slice(&mut self, pe: usize, message: &[T]) {
+        if !self.shortcut.try_send(pe, Src::of(message)) {
+            send(self.channel, self.group, pe, Src::of(message));
         }
-        self.post(pe);
-        self.batches_unpolled += 1;
-        if self.batches_unpolled * MEMBERS_PER_BATCH >= self.link.pes() {
-            self.batches_unpolled = 0;
-            self.receiver.drain(self.link);
-        }
-        let (batch_len, outbox) = (self.link.batch_len(), &mut self.link.outboxes[pe]);
-        outbox.reserve_exact(batch_len);
-        outbox.push(message);
+    }
+}
+
+#[inline(never)]
+#[track_caller]
+fn send(channel: &Channel, group: Group, pe: usize, message: Src) {
+    if channel.try_send(pe, message) {
+        return;
+    }
+    if pe >= channel.size() {
+        no_such_pe(pe, channel.size());
+    }
+    let (routine, _call) = enter(&"Sender::send");
+    if channel.send(routine, pe as i32, message) {
+        group.make_room(routine, channel);
+    }
+}
+
+impl<'a, M: ?Sized> Sender<'a, '_, M> {
+    #[inline]
+    pub(super) fn new(channel: &'a Channel, group: Group<'a>) -> Self {
+        Self { shortcut: channel.shortcut(), channel, group, job: PhantomData, message: PhantomData }
     }
 
     /// Sends every queued message now.
+    #[track_caller]
     pub fn flush(&mut self) {
-        self.link.intake.peers().for_each(|pe| self.post(pe));
+        let (routine, _call) = enter(&"Sender::flush");
+        self.group.flush(routine, self.channel);
     }
 
-    /// Handles the messages that have arrived. A member that computes for long lets its senders go on with this.
+    /// Handles the messages that have arrived. A member that computes for long lets its senders go on with this. A handler
+    /// is never run inside itself.
+    #[track_caller]
     pub fn poll(&mut self) {
-        wait::idle(Routine(&"Sender::poll"));
-        self.receiver.drain(self.link);
+        let (routine, _call) = enter(&"Sender::poll");
+        self.group.poll(routine, self.channel);
     }
+}
 
-    fn post(&mut self, pe: usize) {
-        if !self.link.outboxes[pe].is_empty() {
-            self.drain_until(|link| link.has_room(pe));
-            self.link.post(pe);
-        }
-    }
-
-    /// Returns when every member has stopped sending, and every message has been handled.
-    pub(super) fn finish(mut self) {
-        self.flush();
-        self.link.intake.peers().for_each(|pe| self.drain_until(|link| link.unhandled(pe) == 0));
-        for round in self.link.start_meeting() {
-            self.link.arrive(round);
-            self.drain_until(|link| link.has_met(round));
-        }
-        // A handler of the other channel may have set some of ours aside since the last drain.
-        self.drain_until(|link| !link.intake.has_mail());
-    }
-
-    fn drain_until(&mut self, done: impl Fn(&Link<M>) -> bool) {
-        while !done(self.link) {
-            let (routine, _call) = enter(&"Channel::exchange");
-            self.link.intake.is_sender_waiting.store(true, Relaxed);
-            wait::until(routine, || done(self.link) || self.link.intake.has_mail() || self.receiver.has_other_mail());
-            self.link.intake.is_sender_waiting.store(false, Relaxed);
-            self.receiver.drain(self.link);
-        }
+impl<M: ?Sized> fmt::Debug for Sender<'_, '_, M> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Sender").field("channel", &self.channel.serial()).finish_non_exhaustive()
     }
 }

@@ -121,3 +121,53 @@ fn a_closure_may_wait_for_a_member_that_sends_to_it() {
         });
     }
 }
+
+#[test]
+fn slices_of_any_length_arrive_in_order_and_may_be_answered() {
+    #[derive(Clone, Copy, Debug, PartialEq, shmem::Pod, shmem::Zeroable)]
+    #[bytemuck(crate = "shmem::bytemuck")]
+    #[repr(C, align(32))]
+    struct Wide([usize; 4]);
+    const LENGTHS: [usize; 6] = [1, 3, 3, 40_000, 2, 1020];
+    everywhere(|world| {
+        let (me, pes) = (world.me(), world.size());
+        let (mut channel, mut counts, mut answers) = (world.slice_channel::<Wide>()?, vec![0; pes], 0);
+        let message = |from: usize, len: usize| Vec::from_iter((0..len).map(|i| Wide([from, len, i, !i])));
+        channel.exchange(
+            world,
+            |from, slice, sender| {
+                if slice.is_empty() {
+                    return answers += 1;
+                }
+                assert!(slice == message(from, LENGTHS[counts[from]]));
+                counts[from] += 1;
+                sender.send_slice(from, &[]);
+            },
+            |sender| LENGTHS.iter().for_each(|&len| (0..pes).for_each(|pe| sender.send_slice(pe, &message(me, len)))),
+        );
+        assert_eq!((counts, answers), (vec![LENGTHS.len(); pes], LENGTHS.len() * pes));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_handlers_messages_are_handled_in_the_same_exchange() {
+    everywhere(|world| {
+        let (pes, mut channel) = (world.size(), world.channel::<u32>()?);
+        for leaves_from in [1, 1 << 17] {
+            let mut visits = 0;
+            channel.exchange_recursively(
+                world,
+                |_, node, sender| {
+                    visits += 1;
+                    for child in [2 * node, 2 * node + 1].into_iter().filter(|_| node < leaves_from) {
+                        sender.send(child as usize % pes, child);
+                    }
+                },
+                |sender| sender.send(0, 1),
+            );
+            assert_eq!(world.reduce_value(visits, shmem::op::sum), (2 * leaves_from - 1) * pes as u32);
+        }
+        Ok(())
+    });
+}

@@ -1,18 +1,19 @@
 //! Work that a thread must keep doing while it waits for another PE's program, because that PE may be waiting for it.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use crate::rma::nest::Nest;
 use crate::tuning::{CHORES_AFTER, DRIVE_PERIOD, SLEEP};
 
 thread_local! {
-    static CHORES: Nest = const { Nest::new() };
     static DRIVEN: Nest = const { Nest::new() };
+    static CHORE: Cell<Option<fn(bool)>> = const { Cell::new(None) };
 }
 
-/// Runs `work`, in whose long waits this thread calls `chore` again and again.
-pub fn with<R>(chore: &dyn Fn(), work: impl FnOnce() -> R) -> R {
-    CHORES.with(|chores| chores.holding(chore, work))
+/// Sets the chore that this thread does in all its long waits from now on. It is told whether it may take some time.
+pub(crate) fn keep(chore: Option<fn(bool)>) {
+    CHORE.set(chore);
 }
 
 /// Runs `work`, in whose waits this thread keeps another library moving by calling `poll`. MPI needs that, as a message
@@ -27,10 +28,10 @@ pub(super) fn longest_sleep() -> Duration {
     if DRIVEN.with(Nest::is_empty) { SLEEP.end } else { SLEEP.start }
 }
 
-/// Does this thread's chores now, for a program that waits in a loop of its own.
+/// Does this thread's chore now, for a program that waits in a loop of its own.
 #[inline]
 pub fn run() {
-    CHORES.with(Nest::call_all);
+    CHORE.get().inspect(|chore| chore(false));
 }
 
 /// When a wait began, and when it last drove a library.
@@ -42,7 +43,7 @@ pub(super) struct Clock {
 /// For a wait whose condition is still false. `clock` is the wait's own, and starts as `None`.
 #[inline(never)]
 pub(super) fn run_if_due(clock: &mut Option<Clock>) {
-    if CHORES.with(Nest::is_empty) && DRIVEN.with(Nest::is_empty) {
+    if CHORE.get().is_none() && DRIVEN.with(Nest::is_empty) {
         return;
     }
     let now = Instant::now();
@@ -52,6 +53,6 @@ pub(super) fn run_if_due(clock: &mut Option<Clock>) {
         DRIVEN.with(Nest::call_all);
     }
     if now - clock.began > CHORES_AFTER {
-        run();
+        CHORE.get().inspect(|chore| chore(true));
     }
 }

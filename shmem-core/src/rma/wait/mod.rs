@@ -82,6 +82,7 @@ pub fn idle(routine: Routine) {
         net.flush();
         net.poll();
     }
+    chores::run();
     if runtime.crowded {
         std::thread::yield_now();
     }

@@ -92,8 +92,11 @@ kinds! {
     LeaveExclusive leave_exclusive "the end of an exclusive phase of the block at address #",
     EnterFrozen enter_frozen "the start of a frozen phase of the block at address #",
     LeaveFrozen leave_frozen "the end of a frozen phase of the block at address #",
-    EnterExchange enter_exchange "the start of an exchange on the channel at address #",
-    LeaveExchange leave_exchange "the end of an exchange on the channel at address #",
+    CreateChannel create_channel "the creation of a channel",
+    EnterExchange enter_exchange "the start of an exchange on channel #",
+    SendOnChannel send_on_channel "a send on channel #",
+    FinishChannel finish_channel "the finish of channel #",
+    DestroyChannel destroy_channel "the destruction of channel #",
     CreateGrid create_grid "the creation of a grid",
     CreateHalo create_halo "the creation of a halo",
     ExchangeHalo exchange_halo "a halo exchange",
@@ -184,9 +187,10 @@ impl Signature {
         (moves || combines).then_some(self.detail)
     }
 
-    /// Whether it is a call between pairs of PEs, which has no place in the order of any team's calls.
+    /// Whether it is a call between pairs of PEs or on a channel, which has no place in the order of any team's calls.
     pub(crate) fn is_pairwise(self) -> bool {
         matches!(self.kind, Kind::ExchangeHalo | Kind::DestroyHalo | Kind::SyncWith)
+            || matches!(self.kind, Kind::SendOnChannel | Kind::FinishChannel | Kind::DestroyChannel)
     }
 
     pub(crate) fn is_agreement(self) -> bool {
