@@ -809,11 +809,201 @@ FERRITE_API void shmemx_ctx_ptrdiff_acc_nb(shmem_ctx_t ctx, ptrdiff_t *dest, con
 FERRITE_API void shmemx_ctx_complexf_acc_nb(shmem_ctx_t ctx, float _Complex *dest, const float _Complex *source, float _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
 FERRITE_API void shmemx_ctx_complexd_acc_nb(shmem_ctx_t ctx, double _Complex *dest, const double _Complex *source, double _Complex scale, size_t nelems, int pe, shmemx_request_t *request);
 
-/* Returns 1, and sets the request to SHMEMX_REQUEST_NULL, if its operation is complete here and at its target. */
-FERRITE_API int shmemx_request_test(shmemx_request_t *request);
+/* Lowers or raises a symmetric variable on `pe` to `value`, or adds `value` to a floating-point one, by the next quiet. It
+ * is atomic with respect to other atomics of the same type, and between hosts it travels in batches.
+ * Among floating-point numbers -0 is below +0, a NaN as `value` changes nothing, and a NaN in the variable lies beyond the
+ * infinity of its sign. */
+FERRITE_API void shmemx_float_atomic_min(float *dest, float value, int pe);
+FERRITE_API void shmemx_double_atomic_min(double *dest, double value, int pe);
+FERRITE_API void shmemx_int_atomic_min(int *dest, int value, int pe);
+FERRITE_API void shmemx_long_atomic_min(long *dest, long value, int pe);
+FERRITE_API void shmemx_longlong_atomic_min(long long *dest, long long value, int pe);
+FERRITE_API void shmemx_uint_atomic_min(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmemx_ulong_atomic_min(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmemx_ulonglong_atomic_min(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmemx_int32_atomic_min(int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmemx_int64_atomic_min(int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmemx_uint32_atomic_min(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmemx_uint64_atomic_min(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmemx_size_atomic_min(size_t *dest, size_t value, int pe);
+FERRITE_API void shmemx_ptrdiff_atomic_min(ptrdiff_t *dest, ptrdiff_t value, int pe);
+FERRITE_API void shmemx_ctx_float_atomic_min(shmem_ctx_t ctx, float *dest, float value, int pe);
+FERRITE_API void shmemx_ctx_double_atomic_min(shmem_ctx_t ctx, double *dest, double value, int pe);
+FERRITE_API void shmemx_ctx_int_atomic_min(shmem_ctx_t ctx, int *dest, int value, int pe);
+FERRITE_API void shmemx_ctx_long_atomic_min(shmem_ctx_t ctx, long *dest, long value, int pe);
+FERRITE_API void shmemx_ctx_longlong_atomic_min(shmem_ctx_t ctx, long long *dest, long long value, int pe);
+FERRITE_API void shmemx_ctx_uint_atomic_min(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmemx_ctx_ulong_atomic_min(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_atomic_min(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmemx_ctx_int32_atomic_min(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmemx_ctx_int64_atomic_min(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmemx_ctx_uint32_atomic_min(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmemx_ctx_uint64_atomic_min(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmemx_ctx_size_atomic_min(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_atomic_min(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
 
-/* Waits until a request's operation is complete here and at its target, and sets the request to SHMEMX_REQUEST_NULL. */
-FERRITE_API void shmemx_request_wait(shmemx_request_t *request);
+FERRITE_API void shmemx_float_atomic_max(float *dest, float value, int pe);
+FERRITE_API void shmemx_double_atomic_max(double *dest, double value, int pe);
+FERRITE_API void shmemx_int_atomic_max(int *dest, int value, int pe);
+FERRITE_API void shmemx_long_atomic_max(long *dest, long value, int pe);
+FERRITE_API void shmemx_longlong_atomic_max(long long *dest, long long value, int pe);
+FERRITE_API void shmemx_uint_atomic_max(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmemx_ulong_atomic_max(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmemx_ulonglong_atomic_max(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmemx_int32_atomic_max(int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmemx_int64_atomic_max(int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmemx_uint32_atomic_max(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmemx_uint64_atomic_max(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmemx_size_atomic_max(size_t *dest, size_t value, int pe);
+FERRITE_API void shmemx_ptrdiff_atomic_max(ptrdiff_t *dest, ptrdiff_t value, int pe);
+FERRITE_API void shmemx_ctx_float_atomic_max(shmem_ctx_t ctx, float *dest, float value, int pe);
+FERRITE_API void shmemx_ctx_double_atomic_max(shmem_ctx_t ctx, double *dest, double value, int pe);
+FERRITE_API void shmemx_ctx_int_atomic_max(shmem_ctx_t ctx, int *dest, int value, int pe);
+FERRITE_API void shmemx_ctx_long_atomic_max(shmem_ctx_t ctx, long *dest, long value, int pe);
+FERRITE_API void shmemx_ctx_longlong_atomic_max(shmem_ctx_t ctx, long long *dest, long long value, int pe);
+FERRITE_API void shmemx_ctx_uint_atomic_max(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmemx_ctx_ulong_atomic_max(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_atomic_max(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmemx_ctx_int32_atomic_max(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmemx_ctx_int64_atomic_max(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmemx_ctx_uint32_atomic_max(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmemx_ctx_uint64_atomic_max(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmemx_ctx_size_atomic_max(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_atomic_max(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
+
+FERRITE_API void shmemx_float_atomic_add(float *dest, float value, int pe);
+FERRITE_API void shmemx_double_atomic_add(double *dest, double value, int pe);
+FERRITE_API void shmemx_ctx_float_atomic_add(shmem_ctx_t ctx, float *dest, float value, int pe);
+FERRITE_API void shmemx_ctx_double_atomic_add(shmem_ctx_t ctx, double *dest, double value, int pe);
+
+/* Is like shmemx_atomic_min, shmemx_atomic_max or shmemx_atomic_add, and returns what the variable held. */
+FERRITE_API float shmemx_float_atomic_fetch_min(float *dest, float value, int pe);
+FERRITE_API double shmemx_double_atomic_fetch_min(double *dest, double value, int pe);
+FERRITE_API int shmemx_int_atomic_fetch_min(int *dest, int value, int pe);
+FERRITE_API long shmemx_long_atomic_fetch_min(long *dest, long value, int pe);
+FERRITE_API long long shmemx_longlong_atomic_fetch_min(long long *dest, long long value, int pe);
+FERRITE_API unsigned int shmemx_uint_atomic_fetch_min(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmemx_ulong_atomic_fetch_min(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmemx_ulonglong_atomic_fetch_min(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmemx_int32_atomic_fetch_min(int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmemx_int64_atomic_fetch_min(int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmemx_uint32_atomic_fetch_min(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmemx_uint64_atomic_fetch_min(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API size_t shmemx_size_atomic_fetch_min(size_t *dest, size_t value, int pe);
+FERRITE_API ptrdiff_t shmemx_ptrdiff_atomic_fetch_min(ptrdiff_t *dest, ptrdiff_t value, int pe);
+FERRITE_API float shmemx_ctx_float_atomic_fetch_min(shmem_ctx_t ctx, float *dest, float value, int pe);
+FERRITE_API double shmemx_ctx_double_atomic_fetch_min(shmem_ctx_t ctx, double *dest, double value, int pe);
+FERRITE_API int shmemx_ctx_int_atomic_fetch_min(shmem_ctx_t ctx, int *dest, int value, int pe);
+FERRITE_API long shmemx_ctx_long_atomic_fetch_min(shmem_ctx_t ctx, long *dest, long value, int pe);
+FERRITE_API long long shmemx_ctx_longlong_atomic_fetch_min(shmem_ctx_t ctx, long long *dest, long long value, int pe);
+FERRITE_API unsigned int shmemx_ctx_uint_atomic_fetch_min(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmemx_ctx_ulong_atomic_fetch_min(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmemx_ctx_ulonglong_atomic_fetch_min(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmemx_ctx_int32_atomic_fetch_min(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmemx_ctx_int64_atomic_fetch_min(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmemx_ctx_uint32_atomic_fetch_min(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmemx_ctx_uint64_atomic_fetch_min(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API size_t shmemx_ctx_size_atomic_fetch_min(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
+FERRITE_API ptrdiff_t shmemx_ctx_ptrdiff_atomic_fetch_min(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
+
+FERRITE_API float shmemx_float_atomic_fetch_max(float *dest, float value, int pe);
+FERRITE_API double shmemx_double_atomic_fetch_max(double *dest, double value, int pe);
+FERRITE_API int shmemx_int_atomic_fetch_max(int *dest, int value, int pe);
+FERRITE_API long shmemx_long_atomic_fetch_max(long *dest, long value, int pe);
+FERRITE_API long long shmemx_longlong_atomic_fetch_max(long long *dest, long long value, int pe);
+FERRITE_API unsigned int shmemx_uint_atomic_fetch_max(unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmemx_ulong_atomic_fetch_max(unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmemx_ulonglong_atomic_fetch_max(unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmemx_int32_atomic_fetch_max(int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmemx_int64_atomic_fetch_max(int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmemx_uint32_atomic_fetch_max(uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmemx_uint64_atomic_fetch_max(uint64_t *dest, uint64_t value, int pe);
+FERRITE_API size_t shmemx_size_atomic_fetch_max(size_t *dest, size_t value, int pe);
+FERRITE_API ptrdiff_t shmemx_ptrdiff_atomic_fetch_max(ptrdiff_t *dest, ptrdiff_t value, int pe);
+FERRITE_API float shmemx_ctx_float_atomic_fetch_max(shmem_ctx_t ctx, float *dest, float value, int pe);
+FERRITE_API double shmemx_ctx_double_atomic_fetch_max(shmem_ctx_t ctx, double *dest, double value, int pe);
+FERRITE_API int shmemx_ctx_int_atomic_fetch_max(shmem_ctx_t ctx, int *dest, int value, int pe);
+FERRITE_API long shmemx_ctx_long_atomic_fetch_max(shmem_ctx_t ctx, long *dest, long value, int pe);
+FERRITE_API long long shmemx_ctx_longlong_atomic_fetch_max(shmem_ctx_t ctx, long long *dest, long long value, int pe);
+FERRITE_API unsigned int shmemx_ctx_uint_atomic_fetch_max(shmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API unsigned long shmemx_ctx_ulong_atomic_fetch_max(shmem_ctx_t ctx, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API unsigned long long shmemx_ctx_ulonglong_atomic_fetch_max(shmem_ctx_t ctx, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API int32_t shmemx_ctx_int32_atomic_fetch_max(shmem_ctx_t ctx, int32_t *dest, int32_t value, int pe);
+FERRITE_API int64_t shmemx_ctx_int64_atomic_fetch_max(shmem_ctx_t ctx, int64_t *dest, int64_t value, int pe);
+FERRITE_API uint32_t shmemx_ctx_uint32_atomic_fetch_max(shmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API uint64_t shmemx_ctx_uint64_atomic_fetch_max(shmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API size_t shmemx_ctx_size_atomic_fetch_max(shmem_ctx_t ctx, size_t *dest, size_t value, int pe);
+FERRITE_API ptrdiff_t shmemx_ctx_ptrdiff_atomic_fetch_max(shmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
+
+FERRITE_API float shmemx_float_atomic_fetch_add(float *dest, float value, int pe);
+FERRITE_API double shmemx_double_atomic_fetch_add(double *dest, double value, int pe);
+FERRITE_API float shmemx_ctx_float_atomic_fetch_add(shmem_ctx_t ctx, float *dest, float value, int pe);
+FERRITE_API double shmemx_ctx_double_atomic_fetch_add(shmem_ctx_t ctx, double *dest, double value, int pe);
+
+/* Starts a shmemx_atomic_min, shmemx_atomic_max or shmemx_atomic_add. What the variable held is in `fetch` after the next
+ * quiet. */
+FERRITE_API void shmemx_float_atomic_fetch_min_nbi(float *fetch, float *dest, float value, int pe);
+FERRITE_API void shmemx_double_atomic_fetch_min_nbi(double *fetch, double *dest, double value, int pe);
+FERRITE_API void shmemx_int_atomic_fetch_min_nbi(int *fetch, int *dest, int value, int pe);
+FERRITE_API void shmemx_long_atomic_fetch_min_nbi(long *fetch, long *dest, long value, int pe);
+FERRITE_API void shmemx_longlong_atomic_fetch_min_nbi(long long *fetch, long long *dest, long long value, int pe);
+FERRITE_API void shmemx_uint_atomic_fetch_min_nbi(unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmemx_ulong_atomic_fetch_min_nbi(unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmemx_ulonglong_atomic_fetch_min_nbi(unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmemx_int32_atomic_fetch_min_nbi(int32_t *fetch, int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmemx_int64_atomic_fetch_min_nbi(int64_t *fetch, int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmemx_uint32_atomic_fetch_min_nbi(uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmemx_uint64_atomic_fetch_min_nbi(uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmemx_size_atomic_fetch_min_nbi(size_t *fetch, size_t *dest, size_t value, int pe);
+FERRITE_API void shmemx_ptrdiff_atomic_fetch_min_nbi(ptrdiff_t *fetch, ptrdiff_t *dest, ptrdiff_t value, int pe);
+FERRITE_API void shmemx_ctx_float_atomic_fetch_min_nbi(shmem_ctx_t ctx, float *fetch, float *dest, float value, int pe);
+FERRITE_API void shmemx_ctx_double_atomic_fetch_min_nbi(shmem_ctx_t ctx, double *fetch, double *dest, double value, int pe);
+FERRITE_API void shmemx_ctx_int_atomic_fetch_min_nbi(shmem_ctx_t ctx, int *fetch, int *dest, int value, int pe);
+FERRITE_API void shmemx_ctx_long_atomic_fetch_min_nbi(shmem_ctx_t ctx, long *fetch, long *dest, long value, int pe);
+FERRITE_API void shmemx_ctx_longlong_atomic_fetch_min_nbi(shmem_ctx_t ctx, long long *fetch, long long *dest, long long value, int pe);
+FERRITE_API void shmemx_ctx_uint_atomic_fetch_min_nbi(shmem_ctx_t ctx, unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmemx_ctx_ulong_atomic_fetch_min_nbi(shmem_ctx_t ctx, unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_atomic_fetch_min_nbi(shmem_ctx_t ctx, unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmemx_ctx_int32_atomic_fetch_min_nbi(shmem_ctx_t ctx, int32_t *fetch, int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmemx_ctx_int64_atomic_fetch_min_nbi(shmem_ctx_t ctx, int64_t *fetch, int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmemx_ctx_uint32_atomic_fetch_min_nbi(shmem_ctx_t ctx, uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmemx_ctx_uint64_atomic_fetch_min_nbi(shmem_ctx_t ctx, uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmemx_ctx_size_atomic_fetch_min_nbi(shmem_ctx_t ctx, size_t *fetch, size_t *dest, size_t value, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_atomic_fetch_min_nbi(shmem_ctx_t ctx, ptrdiff_t *fetch, ptrdiff_t *dest, ptrdiff_t value, int pe);
+
+FERRITE_API void shmemx_float_atomic_fetch_max_nbi(float *fetch, float *dest, float value, int pe);
+FERRITE_API void shmemx_double_atomic_fetch_max_nbi(double *fetch, double *dest, double value, int pe);
+FERRITE_API void shmemx_int_atomic_fetch_max_nbi(int *fetch, int *dest, int value, int pe);
+FERRITE_API void shmemx_long_atomic_fetch_max_nbi(long *fetch, long *dest, long value, int pe);
+FERRITE_API void shmemx_longlong_atomic_fetch_max_nbi(long long *fetch, long long *dest, long long value, int pe);
+FERRITE_API void shmemx_uint_atomic_fetch_max_nbi(unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmemx_ulong_atomic_fetch_max_nbi(unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmemx_ulonglong_atomic_fetch_max_nbi(unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmemx_int32_atomic_fetch_max_nbi(int32_t *fetch, int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmemx_int64_atomic_fetch_max_nbi(int64_t *fetch, int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmemx_uint32_atomic_fetch_max_nbi(uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmemx_uint64_atomic_fetch_max_nbi(uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmemx_size_atomic_fetch_max_nbi(size_t *fetch, size_t *dest, size_t value, int pe);
+FERRITE_API void shmemx_ptrdiff_atomic_fetch_max_nbi(ptrdiff_t *fetch, ptrdiff_t *dest, ptrdiff_t value, int pe);
+FERRITE_API void shmemx_ctx_float_atomic_fetch_max_nbi(shmem_ctx_t ctx, float *fetch, float *dest, float value, int pe);
+FERRITE_API void shmemx_ctx_double_atomic_fetch_max_nbi(shmem_ctx_t ctx, double *fetch, double *dest, double value, int pe);
+FERRITE_API void shmemx_ctx_int_atomic_fetch_max_nbi(shmem_ctx_t ctx, int *fetch, int *dest, int value, int pe);
+FERRITE_API void shmemx_ctx_long_atomic_fetch_max_nbi(shmem_ctx_t ctx, long *fetch, long *dest, long value, int pe);
+FERRITE_API void shmemx_ctx_longlong_atomic_fetch_max_nbi(shmem_ctx_t ctx, long long *fetch, long long *dest, long long value, int pe);
+FERRITE_API void shmemx_ctx_uint_atomic_fetch_max_nbi(shmem_ctx_t ctx, unsigned int *fetch, unsigned int *dest, unsigned int value, int pe);
+FERRITE_API void shmemx_ctx_ulong_atomic_fetch_max_nbi(shmem_ctx_t ctx, unsigned long *fetch, unsigned long *dest, unsigned long value, int pe);
+FERRITE_API void shmemx_ctx_ulonglong_atomic_fetch_max_nbi(shmem_ctx_t ctx, unsigned long long *fetch, unsigned long long *dest, unsigned long long value, int pe);
+FERRITE_API void shmemx_ctx_int32_atomic_fetch_max_nbi(shmem_ctx_t ctx, int32_t *fetch, int32_t *dest, int32_t value, int pe);
+FERRITE_API void shmemx_ctx_int64_atomic_fetch_max_nbi(shmem_ctx_t ctx, int64_t *fetch, int64_t *dest, int64_t value, int pe);
+FERRITE_API void shmemx_ctx_uint32_atomic_fetch_max_nbi(shmem_ctx_t ctx, uint32_t *fetch, uint32_t *dest, uint32_t value, int pe);
+FERRITE_API void shmemx_ctx_uint64_atomic_fetch_max_nbi(shmem_ctx_t ctx, uint64_t *fetch, uint64_t *dest, uint64_t value, int pe);
+FERRITE_API void shmemx_ctx_size_atomic_fetch_max_nbi(shmem_ctx_t ctx, size_t *fetch, size_t *dest, size_t value, int pe);
+FERRITE_API void shmemx_ctx_ptrdiff_atomic_fetch_max_nbi(shmem_ctx_t ctx, ptrdiff_t *fetch, ptrdiff_t *dest, ptrdiff_t value, int pe);
+
+FERRITE_API void shmemx_float_atomic_fetch_add_nbi(float *fetch, float *dest, float value, int pe);
+FERRITE_API void shmemx_double_atomic_fetch_add_nbi(double *fetch, double *dest, double value, int pe);
+FERRITE_API void shmemx_ctx_float_atomic_fetch_add_nbi(shmem_ctx_t ctx, float *fetch, float *dest, float value, int pe);
+FERRITE_API void shmemx_ctx_double_atomic_fetch_add_nbi(shmem_ctx_t ctx, double *fetch, double *dest, double value, int pe);
 
 /* Is like shmem_broadcastmem, and takes any memory, at any address on each PE. */
 FERRITE_API int shmemx_broadcastmem(shmem_team_t team, void *dest, const void *source, size_t nelems, int pe_root);
@@ -824,6 +1014,61 @@ FERRITE_API int shmemx_collectmem(shmem_team_t team, void *dest, const void *sou
 FERRITE_API int shmemx_fcollectmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
 
 FERRITE_API int shmemx_alltoallmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
+
+/* A gather puts every member's `nelems` elements in `dest` on the member `pe_root`, in the team's order. A scatter deals such
+ * blocks of that member's `source` out to every `dest`. The buffers may be any memory, and must not overlap. The one that only
+ * the root uses may be NULL on the others. Returns 0. */
+FERRITE_API int shmemx_float_gather(shmem_team_t team, float *dest, const float *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_double_gather(shmem_team_t team, double *dest, const double *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_longdouble_gather(shmem_team_t team, long double *dest, const long double *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_char_gather(shmem_team_t team, char *dest, const char *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_schar_gather(shmem_team_t team, signed char *dest, const signed char *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_short_gather(shmem_team_t team, short *dest, const short *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_int_gather(shmem_team_t team, int *dest, const int *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_long_gather(shmem_team_t team, long *dest, const long *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_longlong_gather(shmem_team_t team, long long *dest, const long long *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_uchar_gather(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_ushort_gather(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_uint_gather(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_ulong_gather(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_ulonglong_gather(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_int8_gather(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_int16_gather(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_int32_gather(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_int64_gather(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_uint8_gather(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_uint16_gather(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_uint32_gather(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_uint64_gather(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_size_gather(shmem_team_t team, size_t *dest, const size_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_ptrdiff_gather(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_gathermem(shmem_team_t team, void *dest, const void *source, size_t nelems, int pe_root);
+
+FERRITE_API int shmemx_float_scatter(shmem_team_t team, float *dest, const float *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_double_scatter(shmem_team_t team, double *dest, const double *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_longdouble_scatter(shmem_team_t team, long double *dest, const long double *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_char_scatter(shmem_team_t team, char *dest, const char *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_schar_scatter(shmem_team_t team, signed char *dest, const signed char *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_short_scatter(shmem_team_t team, short *dest, const short *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_int_scatter(shmem_team_t team, int *dest, const int *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_long_scatter(shmem_team_t team, long *dest, const long *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_longlong_scatter(shmem_team_t team, long long *dest, const long long *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_uchar_scatter(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_ushort_scatter(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_uint_scatter(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_ulong_scatter(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_ulonglong_scatter(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_int8_scatter(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_int16_scatter(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_int32_scatter(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_int64_scatter(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_uint8_scatter(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_uint16_scatter(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_uint32_scatter(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_uint64_scatter(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_size_scatter(shmem_team_t team, size_t *dest, const size_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_ptrdiff_scatter(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nelems, int pe_root);
+FERRITE_API int shmemx_scattermem(shmem_team_t team, void *dest, const void *source, size_t nelems, int pe_root);
 
 /* Returns the seconds since this PE's first call of it. The clock never goes back. */
 FERRITE_API double shmemx_wtime(void);
@@ -933,6 +1178,213 @@ FERRITE_API int shmemx_test_lock_at(ferrite_long_variable lock, int pe);
 
 /* Completes the default context, and releases the lock of shmemx_set_lock_at. */
 FERRITE_API void shmemx_clear_lock_at(ferrite_long_variable lock, int pe);
+
+/* Returns 1, and sets the request to SHMEMX_REQUEST_NULL, if its operation is complete: a transfer here and at its target, a
+ * collective on this PE. */
+FERRITE_API int shmemx_request_test(shmemx_request_t *request);
+
+/* Waits until a request's operation is complete, and sets the request to SHMEMX_REQUEST_NULL. A transfer is then complete at
+ * its target too. */
+FERRITE_API void shmemx_request_wait(shmemx_request_t *request);
+
+/* Starts a barrier of the team, which advances while the caller computes. Its request is complete once every member has
+ * started it. By then, what each did on the default context before its shmemx_barrier_nb is complete too. Returns 0.
+ * Members start a team's collectives in one order, blocking ones included, and they complete in that order. Complete every
+ * request before the team is destroyed or the program finalizes. */
+FERRITE_API int shmemx_barrier_nb(shmem_team_t team, shmemx_request_t *request);
+
+FERRITE_API int shmemx_sync_nb(shmem_team_t team, shmemx_request_t *request);
+
+/* Starts a shmem_broadcast, which advances while the caller computes. The buffers may be any memory, and are in use until
+ * the request is complete. Returns 0. */
+FERRITE_API int shmemx_float_broadcast_nb(shmem_team_t team, float *dest, const float *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_double_broadcast_nb(shmem_team_t team, double *dest, const double *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_longdouble_broadcast_nb(shmem_team_t team, long double *dest, const long double *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_char_broadcast_nb(shmem_team_t team, char *dest, const char *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_schar_broadcast_nb(shmem_team_t team, signed char *dest, const signed char *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_short_broadcast_nb(shmem_team_t team, short *dest, const short *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_int_broadcast_nb(shmem_team_t team, int *dest, const int *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_long_broadcast_nb(shmem_team_t team, long *dest, const long *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_longlong_broadcast_nb(shmem_team_t team, long long *dest, const long long *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_uchar_broadcast_nb(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_ushort_broadcast_nb(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_uint_broadcast_nb(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_ulong_broadcast_nb(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_ulonglong_broadcast_nb(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_int8_broadcast_nb(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_int16_broadcast_nb(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_int32_broadcast_nb(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_int64_broadcast_nb(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_uint8_broadcast_nb(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_uint16_broadcast_nb(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_uint32_broadcast_nb(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_uint64_broadcast_nb(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_size_broadcast_nb(shmem_team_t team, size_t *dest, const size_t *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_ptrdiff_broadcast_nb(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nelems, int pe_root, shmemx_request_t *request);
+FERRITE_API int shmemx_broadcastmem_nb(shmem_team_t team, void *dest, const void *source, size_t nelems, int pe_root, shmemx_request_t *request);
+
+/* Starts a reduction, which advances while the caller computes, and gives the bits that the blocking one does. The buffers
+ * may be any memory, and are in use until the request is complete. `dest` may be `source`. Returns 0. */
+FERRITE_API int shmemx_short_and_reduce_nb(shmem_team_t team, short *dest, const short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int_and_reduce_nb(shmem_team_t team, int *dest, const int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_long_and_reduce_nb(shmem_team_t team, long *dest, const long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_longlong_and_reduce_nb(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uchar_and_reduce_nb(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ushort_and_reduce_nb(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint_and_reduce_nb(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulong_and_reduce_nb(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulonglong_and_reduce_nb(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int8_and_reduce_nb(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int16_and_reduce_nb(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int32_and_reduce_nb(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int64_and_reduce_nb(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint8_and_reduce_nb(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint16_and_reduce_nb(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint32_and_reduce_nb(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint64_and_reduce_nb(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_size_and_reduce_nb(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, shmemx_request_t *request);
+
+FERRITE_API int shmemx_short_or_reduce_nb(shmem_team_t team, short *dest, const short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int_or_reduce_nb(shmem_team_t team, int *dest, const int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_long_or_reduce_nb(shmem_team_t team, long *dest, const long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_longlong_or_reduce_nb(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uchar_or_reduce_nb(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ushort_or_reduce_nb(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint_or_reduce_nb(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulong_or_reduce_nb(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulonglong_or_reduce_nb(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int8_or_reduce_nb(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int16_or_reduce_nb(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int32_or_reduce_nb(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int64_or_reduce_nb(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint8_or_reduce_nb(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint16_or_reduce_nb(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint32_or_reduce_nb(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint64_or_reduce_nb(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_size_or_reduce_nb(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, shmemx_request_t *request);
+
+FERRITE_API int shmemx_short_xor_reduce_nb(shmem_team_t team, short *dest, const short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int_xor_reduce_nb(shmem_team_t team, int *dest, const int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_long_xor_reduce_nb(shmem_team_t team, long *dest, const long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_longlong_xor_reduce_nb(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uchar_xor_reduce_nb(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ushort_xor_reduce_nb(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint_xor_reduce_nb(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulong_xor_reduce_nb(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulonglong_xor_reduce_nb(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int8_xor_reduce_nb(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int16_xor_reduce_nb(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int32_xor_reduce_nb(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int64_xor_reduce_nb(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint8_xor_reduce_nb(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint16_xor_reduce_nb(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint32_xor_reduce_nb(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint64_xor_reduce_nb(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_size_xor_reduce_nb(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, shmemx_request_t *request);
+
+FERRITE_API int shmemx_float_max_reduce_nb(shmem_team_t team, float *dest, const float *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_double_max_reduce_nb(shmem_team_t team, double *dest, const double *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_longdouble_max_reduce_nb(shmem_team_t team, long double *dest, const long double *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_char_max_reduce_nb(shmem_team_t team, char *dest, const char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_schar_max_reduce_nb(shmem_team_t team, signed char *dest, const signed char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_short_max_reduce_nb(shmem_team_t team, short *dest, const short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int_max_reduce_nb(shmem_team_t team, int *dest, const int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_long_max_reduce_nb(shmem_team_t team, long *dest, const long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_longlong_max_reduce_nb(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uchar_max_reduce_nb(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ushort_max_reduce_nb(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint_max_reduce_nb(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulong_max_reduce_nb(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulonglong_max_reduce_nb(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int8_max_reduce_nb(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int16_max_reduce_nb(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int32_max_reduce_nb(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int64_max_reduce_nb(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint8_max_reduce_nb(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint16_max_reduce_nb(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint32_max_reduce_nb(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint64_max_reduce_nb(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_size_max_reduce_nb(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ptrdiff_max_reduce_nb(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nreduce, shmemx_request_t *request);
+
+FERRITE_API int shmemx_float_min_reduce_nb(shmem_team_t team, float *dest, const float *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_double_min_reduce_nb(shmem_team_t team, double *dest, const double *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_longdouble_min_reduce_nb(shmem_team_t team, long double *dest, const long double *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_char_min_reduce_nb(shmem_team_t team, char *dest, const char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_schar_min_reduce_nb(shmem_team_t team, signed char *dest, const signed char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_short_min_reduce_nb(shmem_team_t team, short *dest, const short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int_min_reduce_nb(shmem_team_t team, int *dest, const int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_long_min_reduce_nb(shmem_team_t team, long *dest, const long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_longlong_min_reduce_nb(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uchar_min_reduce_nb(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ushort_min_reduce_nb(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint_min_reduce_nb(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulong_min_reduce_nb(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulonglong_min_reduce_nb(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int8_min_reduce_nb(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int16_min_reduce_nb(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int32_min_reduce_nb(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int64_min_reduce_nb(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint8_min_reduce_nb(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint16_min_reduce_nb(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint32_min_reduce_nb(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint64_min_reduce_nb(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_size_min_reduce_nb(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ptrdiff_min_reduce_nb(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nreduce, shmemx_request_t *request);
+
+FERRITE_API int shmemx_float_sum_reduce_nb(shmem_team_t team, float *dest, const float *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_double_sum_reduce_nb(shmem_team_t team, double *dest, const double *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_longdouble_sum_reduce_nb(shmem_team_t team, long double *dest, const long double *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_char_sum_reduce_nb(shmem_team_t team, char *dest, const char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_schar_sum_reduce_nb(shmem_team_t team, signed char *dest, const signed char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_short_sum_reduce_nb(shmem_team_t team, short *dest, const short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int_sum_reduce_nb(shmem_team_t team, int *dest, const int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_long_sum_reduce_nb(shmem_team_t team, long *dest, const long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_longlong_sum_reduce_nb(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uchar_sum_reduce_nb(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ushort_sum_reduce_nb(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint_sum_reduce_nb(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulong_sum_reduce_nb(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulonglong_sum_reduce_nb(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int8_sum_reduce_nb(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int16_sum_reduce_nb(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int32_sum_reduce_nb(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int64_sum_reduce_nb(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint8_sum_reduce_nb(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint16_sum_reduce_nb(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint32_sum_reduce_nb(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint64_sum_reduce_nb(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_size_sum_reduce_nb(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ptrdiff_sum_reduce_nb(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_complexf_sum_reduce_nb(shmem_team_t team, float _Complex *dest, const float _Complex *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_complexd_sum_reduce_nb(shmem_team_t team, double _Complex *dest, const double _Complex *source, size_t nreduce, shmemx_request_t *request);
+
+FERRITE_API int shmemx_float_prod_reduce_nb(shmem_team_t team, float *dest, const float *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_double_prod_reduce_nb(shmem_team_t team, double *dest, const double *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_longdouble_prod_reduce_nb(shmem_team_t team, long double *dest, const long double *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_char_prod_reduce_nb(shmem_team_t team, char *dest, const char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_schar_prod_reduce_nb(shmem_team_t team, signed char *dest, const signed char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_short_prod_reduce_nb(shmem_team_t team, short *dest, const short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int_prod_reduce_nb(shmem_team_t team, int *dest, const int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_long_prod_reduce_nb(shmem_team_t team, long *dest, const long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_longlong_prod_reduce_nb(shmem_team_t team, long long *dest, const long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uchar_prod_reduce_nb(shmem_team_t team, unsigned char *dest, const unsigned char *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ushort_prod_reduce_nb(shmem_team_t team, unsigned short *dest, const unsigned short *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint_prod_reduce_nb(shmem_team_t team, unsigned int *dest, const unsigned int *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulong_prod_reduce_nb(shmem_team_t team, unsigned long *dest, const unsigned long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ulonglong_prod_reduce_nb(shmem_team_t team, unsigned long long *dest, const unsigned long long *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int8_prod_reduce_nb(shmem_team_t team, int8_t *dest, const int8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int16_prod_reduce_nb(shmem_team_t team, int16_t *dest, const int16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int32_prod_reduce_nb(shmem_team_t team, int32_t *dest, const int32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_int64_prod_reduce_nb(shmem_team_t team, int64_t *dest, const int64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint8_prod_reduce_nb(shmem_team_t team, uint8_t *dest, const uint8_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint16_prod_reduce_nb(shmem_team_t team, uint16_t *dest, const uint16_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint32_prod_reduce_nb(shmem_team_t team, uint32_t *dest, const uint32_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_uint64_prod_reduce_nb(shmem_team_t team, uint64_t *dest, const uint64_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_size_prod_reduce_nb(shmem_team_t team, size_t *dest, const size_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_ptrdiff_prod_reduce_nb(shmem_team_t team, ptrdiff_t *dest, const ptrdiff_t *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_complexf_prod_reduce_nb(shmem_team_t team, float _Complex *dest, const float _Complex *source, size_t nreduce, shmemx_request_t *request);
+FERRITE_API int shmemx_complexd_prod_reduce_nb(shmem_team_t team, double _Complex *dest, const double _Complex *source, size_t nreduce, shmemx_request_t *request);
 
 /* The reduce_to routines take any memory, and dest may be source. They leave the result on pe_root alone, whose dest is
  * the only one used, or on every member if it is SHMEMX_ALL_PES. */
@@ -1183,6 +1635,25 @@ FERRITE_API int shmemx_double_exact_dot(shmem_team_t team, double *dest, const d
 #define shmemx_acc_indexed_nb(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_indexed_nb, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_acc(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc, __VA_ARGS__, 0)(__VA_ARGS__)
 #define shmemx_acc_nb(...) FERRITE_WITH_CTX(FERRITE_ARITHMETIC, shmemx_, shmemx_ctx_, _acc_nb, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_atomic_min(...) FERRITE_WITH_CTX(FERRITE_EXTENDED, shmemx_, shmemx_ctx_, _atomic_min, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_atomic_max(...) FERRITE_WITH_CTX(FERRITE_EXTENDED, shmemx_, shmemx_ctx_, _atomic_max, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_atomic_add(...) FERRITE_WITH_CTX(FERRITE_REAL, shmemx_, shmemx_ctx_, _atomic_add, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_atomic_fetch_min(...) FERRITE_WITH_CTX(FERRITE_EXTENDED, shmemx_, shmemx_ctx_, _atomic_fetch_min, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_atomic_fetch_max(...) FERRITE_WITH_CTX(FERRITE_EXTENDED, shmemx_, shmemx_ctx_, _atomic_fetch_max, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_atomic_fetch_add(...) FERRITE_WITH_CTX(FERRITE_REAL, shmemx_, shmemx_ctx_, _atomic_fetch_add, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_atomic_fetch_min_nbi(...) FERRITE_WITH_CTX(FERRITE_EXTENDED, shmemx_, shmemx_ctx_, _atomic_fetch_min_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_atomic_fetch_max_nbi(...) FERRITE_WITH_CTX(FERRITE_EXTENDED, shmemx_, shmemx_ctx_, _atomic_fetch_max_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_atomic_fetch_add_nbi(...) FERRITE_WITH_CTX(FERRITE_REAL, shmemx_, shmemx_ctx_, _atomic_fetch_add_nbi, __VA_ARGS__, 0)(__VA_ARGS__)
+#define shmemx_gather(team, dest, ...) FERRITE_RMA(dest, shmemx_, _gather)(team, dest, __VA_ARGS__)
+#define shmemx_scatter(team, dest, ...) FERRITE_RMA(dest, shmemx_, _scatter)(team, dest, __VA_ARGS__)
+#define shmemx_broadcast_nb(team, dest, ...) FERRITE_RMA(dest, shmemx_, _broadcast_nb)(team, dest, __VA_ARGS__)
+#define shmemx_and_reduce_nb(team, dest, ...) FERRITE_LOGIC(dest, shmemx_, _and_reduce_nb)(team, dest, __VA_ARGS__)
+#define shmemx_or_reduce_nb(team, dest, ...) FERRITE_LOGIC(dest, shmemx_, _or_reduce_nb)(team, dest, __VA_ARGS__)
+#define shmemx_xor_reduce_nb(team, dest, ...) FERRITE_LOGIC(dest, shmemx_, _xor_reduce_nb)(team, dest, __VA_ARGS__)
+#define shmemx_max_reduce_nb(team, dest, ...) FERRITE_RMA(dest, shmemx_, _max_reduce_nb)(team, dest, __VA_ARGS__)
+#define shmemx_min_reduce_nb(team, dest, ...) FERRITE_RMA(dest, shmemx_, _min_reduce_nb)(team, dest, __VA_ARGS__)
+#define shmemx_sum_reduce_nb(team, dest, ...) FERRITE_ARITHMETIC(dest, shmemx_, _sum_reduce_nb)(team, dest, __VA_ARGS__)
+#define shmemx_prod_reduce_nb(team, dest, ...) FERRITE_ARITHMETIC(dest, shmemx_, _prod_reduce_nb)(team, dest, __VA_ARGS__)
 #define shmemx_sum_reduce_to(team, dest, ...) FERRITE_ARITHMETIC(dest, shmemx_, _sum_reduce_to)(team, dest, __VA_ARGS__)
 #define shmemx_prod_reduce_to(team, dest, ...) FERRITE_ARITHMETIC(dest, shmemx_, _prod_reduce_to)(team, dest, __VA_ARGS__)
 #define shmemx_max_reduce_to(team, dest, ...) FERRITE_RMA(dest, shmemx_, _max_reduce_to)(team, dest, __VA_ARGS__)
@@ -1292,9 +1763,98 @@ FERRITE_OVERLOAD void shmemx_complexf_acc_nb(std::complex<float> *dest, const st
 FERRITE_OVERLOAD void shmemx_complexd_acc_nb(std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, size_t nelems, int pe, shmemx_request_t *request) { return shmemx_complexd_acc_nb((double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), nelems, pe, request); }
 FERRITE_OVERLOAD void shmemx_ctx_complexf_acc_nb(shmem_ctx_t ctx, std::complex<float> *dest, const std::complex<float> *source, std::complex<float> scale, size_t nelems, int pe, shmemx_request_t *request) { return shmemx_ctx_complexf_acc_nb(ctx, (float _Complex *)dest, (const float _Complex *)source, ferrite_value(scale), nelems, pe, request); }
 FERRITE_OVERLOAD void shmemx_ctx_complexd_acc_nb(shmem_ctx_t ctx, std::complex<double> *dest, const std::complex<double> *source, std::complex<double> scale, size_t nelems, int pe, shmemx_request_t *request) { return shmemx_ctx_complexd_acc_nb(ctx, (double _Complex *)dest, (const double _Complex *)source, ferrite_value(scale), nelems, pe, request); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_atomic_min(X *dest, X value, int pe) { return shmemx_##name##_atomic_min((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmemx_atomic_min(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmemx_ctx_##name##_atomic_min(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_atomic_max(X *dest, X value, int pe) { return shmemx_##name##_atomic_max((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmemx_atomic_max(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmemx_ctx_##name##_atomic_max(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_atomic_add(X *dest, X value, int pe) { return shmemx_##name##_atomic_add((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmemx_atomic_add(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmemx_ctx_##name##_atomic_add(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmemx_atomic_fetch_min(X *dest, X value, int pe) { return shmemx_##name##_atomic_fetch_min((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD X shmemx_atomic_fetch_min(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmemx_ctx_##name##_atomic_fetch_min(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmemx_atomic_fetch_max(X *dest, X value, int pe) { return shmemx_##name##_atomic_fetch_max((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD X shmemx_atomic_fetch_max(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmemx_ctx_##name##_atomic_fetch_max(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD X shmemx_atomic_fetch_add(X *dest, X value, int pe) { return shmemx_##name##_atomic_fetch_add((T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD X shmemx_atomic_fetch_add(shmem_ctx_t ctx, X *dest, X value, int pe) { return shmemx_ctx_##name##_atomic_fetch_add(ctx, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_atomic_fetch_min_nbi(X *fetch, X *dest, X value, int pe) { return shmemx_##name##_atomic_fetch_min_nbi((T *)fetch, (T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmemx_atomic_fetch_min_nbi(shmem_ctx_t ctx, X *fetch, X *dest, X value, int pe) { return shmemx_ctx_##name##_atomic_fetch_min_nbi(ctx, (T *)fetch, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_atomic_fetch_max_nbi(X *fetch, X *dest, X value, int pe) { return shmemx_##name##_atomic_fetch_max_nbi((T *)fetch, (T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmemx_atomic_fetch_max_nbi(shmem_ctx_t ctx, X *fetch, X *dest, X value, int pe) { return shmemx_ctx_##name##_atomic_fetch_max_nbi(ctx, (T *)fetch, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD void shmemx_atomic_fetch_add_nbi(X *fetch, X *dest, X value, int pe) { return shmemx_##name##_atomic_fetch_add_nbi((T *)fetch, (T *)dest, ferrite_value(value), pe); } \
+    FERRITE_OVERLOAD void shmemx_atomic_fetch_add_nbi(shmem_ctx_t ctx, X *fetch, X *dest, X value, int pe) { return shmemx_ctx_##name##_atomic_fetch_add_nbi(ctx, (T *)fetch, (T *)dest, ferrite_value(value), pe); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_gather(shmem_team_t team, X *dest, const X *source, size_t nelems, int pe_root) { return shmemx_##name##_gather(team, (T *)dest, (const T *)source, nelems, pe_root); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_scatter(shmem_team_t team, X *dest, const X *source, size_t nelems, int pe_root) { return shmemx_##name##_scatter(team, (T *)dest, (const T *)source, nelems, pe_root); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
 FERRITE_OVERLOAD void shmemx_set_lock_at(volatile long *lock, int pe) { return shmemx_set_lock_at((long *)lock, pe); }
 FERRITE_OVERLOAD int shmemx_test_lock_at(volatile long *lock, int pe) { return shmemx_test_lock_at((long *)lock, pe); }
 FERRITE_OVERLOAD void shmemx_clear_lock_at(volatile long *lock, int pe) { return shmemx_clear_lock_at((long *)lock, pe); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_broadcast_nb(shmem_team_t team, X *dest, const X *source, size_t nelems, int pe_root, shmemx_request_t *request) { return shmemx_##name##_broadcast_nb(team, (T *)dest, (const T *)source, nelems, pe_root, request); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_and_reduce_nb(shmem_team_t team, X *dest, const X *source, size_t nreduce, shmemx_request_t *request) { return shmemx_##name##_and_reduce_nb(team, (T *)dest, (const T *)source, nreduce, request); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(int8, int8_t, int8_t)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_or_reduce_nb(shmem_team_t team, X *dest, const X *source, size_t nreduce, shmemx_request_t *request) { return shmemx_##name##_or_reduce_nb(team, (T *)dest, (const T *)source, nreduce, request); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(int8, int8_t, int8_t)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_xor_reduce_nb(shmem_team_t team, X *dest, const X *source, size_t nreduce, shmemx_request_t *request) { return shmemx_##name##_xor_reduce_nb(team, (T *)dest, (const T *)source, nreduce, request); }
+FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(int8, int8_t, int8_t)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_max_reduce_nb(shmem_team_t team, X *dest, const X *source, size_t nreduce, shmemx_request_t *request) { return shmemx_##name##_max_reduce_nb(team, (T *)dest, (const T *)source, nreduce, request); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_min_reduce_nb(shmem_team_t team, X *dest, const X *source, size_t nreduce, shmemx_request_t *request) { return shmemx_##name##_min_reduce_nb(team, (T *)dest, (const T *)source, nreduce, request); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long)
+#undef FERRITE_FOR
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_sum_reduce_nb(shmem_team_t team, X *dest, const X *source, size_t nreduce, shmemx_request_t *request) { return shmemx_##name##_sum_reduce_nb(team, (T *)dest, (const T *)source, nreduce, request); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD int shmemx_complexf_sum_reduce_nb(shmem_team_t team, std::complex<float> *dest, const std::complex<float> *source, size_t nreduce, shmemx_request_t *request) { return shmemx_complexf_sum_reduce_nb(team, (float _Complex *)dest, (const float _Complex *)source, nreduce, request); }
+FERRITE_OVERLOAD int shmemx_complexd_sum_reduce_nb(shmem_team_t team, std::complex<double> *dest, const std::complex<double> *source, size_t nreduce, shmemx_request_t *request) { return shmemx_complexd_sum_reduce_nb(team, (double _Complex *)dest, (const double _Complex *)source, nreduce, request); }
+#define FERRITE_FOR(name, X, T) \
+    FERRITE_OVERLOAD int shmemx_prod_reduce_nb(shmem_team_t team, X *dest, const X *source, size_t nreduce, shmemx_request_t *request) { return shmemx_##name##_prod_reduce_nb(team, (T *)dest, (const T *)source, nreduce, request); }
+FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)
+#undef FERRITE_FOR
+FERRITE_OVERLOAD int shmemx_complexf_prod_reduce_nb(shmem_team_t team, std::complex<float> *dest, const std::complex<float> *source, size_t nreduce, shmemx_request_t *request) { return shmemx_complexf_prod_reduce_nb(team, (float _Complex *)dest, (const float _Complex *)source, nreduce, request); }
+FERRITE_OVERLOAD int shmemx_complexd_prod_reduce_nb(shmem_team_t team, std::complex<double> *dest, const std::complex<double> *source, size_t nreduce, shmemx_request_t *request) { return shmemx_complexd_prod_reduce_nb(team, (double _Complex *)dest, (const double _Complex *)source, nreduce, request); }
 #define FERRITE_FOR(name, X, T) \
     FERRITE_OVERLOAD int shmemx_sum_reduce_to(shmem_team_t team, X *dest, const X *source, size_t nreduce, int pe_root) { return shmemx_##name##_sum_reduce_to(team, (T *)dest, (const T *)source, nreduce, pe_root); }
 FERRITE_FOR(float, float, float) FERRITE_FOR(double, double, double) FERRITE_FOR(longdouble, long double, long double) FERRITE_FOR(char, char, char) FERRITE_FOR(schar, signed char, signed char) FERRITE_FOR(short, short, short) FERRITE_FOR(int, int, int) FERRITE_FOR(long, long, long) FERRITE_FOR(longlong, long long, long long) FERRITE_FOR(uchar, unsigned char, unsigned char) FERRITE_FOR(ushort, unsigned short, unsigned short) FERRITE_FOR(uint, unsigned int, unsigned int) FERRITE_FOR(ulong, unsigned long, unsigned long) FERRITE_FOR(ulonglong, unsigned long long, unsigned long long) FERRITE_FOR(complexf, float _Complex, float _Complex) FERRITE_FOR(complexf, std::complex<float>, float _Complex) FERRITE_FOR(complexd, double _Complex, double _Complex) FERRITE_FOR(complexd, std::complex<double>, double _Complex)

@@ -90,6 +90,20 @@ static double sum(long n, size_t bytes) {
     return took;
 }
 
+/* The root rotates. */
+static double gather(long n, size_t bytes) {
+    const size_t scatters = variant;
+    prepare(npes * bytes, npes * bytes);
+    TIMED_TOGETHER(const int root = i % npes;
+                   EITHER((scatters ? shmemx_scattermem : shmemx_gathermem)(WORLD, dest, source, bytes, root),
+                          (scatters ? MPI_Scatter : MPI_Gather)(source, bytes, MPI_BYTE, dest, bytes, MPI_BYTE, root, WORLD)));
+    if (scatters) check(holds(dest, bytes, (n - 1) % npes, me * bytes / 8), "scatter");
+    for (int pe = 0; !scatters && me == 0 && pe < npes; pe++) check(holds(dest + pe * bytes, bytes, pe, 0), "gather");
+    return took;
+}
+
+#include "nonblocking.h"
+
 static double maxloc(long n, size_t unused) {
     struct {
         double value;
@@ -121,6 +135,9 @@ static const struct timed_case cases[] = {
     {"sum", sum, TO_ALL, SIZES},
     {"sum-to-root", sum, TO_ROOT, SIZES},
     {"sum-by-user", sum, BY_USER, {8, LARGEST, 16}},
+    {"gather", gather, 0, {8, LARGEST, 32}},
+    {"scatter", gather, 1, {8, LARGEST, 32}},
+    NONBLOCKING_CASES,
     {"maxloc", maxloc},
     {"split-by-color", split_by_color},
 #ifndef PEER

@@ -26,6 +26,21 @@ static double indexed(long n, size_t count) {
     return took;
 }
 
+enum { MAX, FETCH_MAX, ADD, FETCH_ADD };
+
+/* Each operation changes a double on the last PE. */
+static double numeric_atomic(long n, size_t kind) {
+    static double word;
+    double fetched = 0;
+    word = 0;
+    TIMED_ON_ZERO(if (kind == MAX) shmemx_double_atomic_max(&word, i + 1, far);
+                  if (kind == FETCH_MAX) fetched = shmemx_double_atomic_fetch_max(&word, i + 1, far);
+                  if (kind == ADD) shmemx_double_atomic_add(&word, 1, far);
+                  if (kind == FETCH_ADD) fetched = shmemx_double_atomic_fetch_add(&word, 1, far));
+    check((me != far || word == n) && (me != 0 || kind == MAX || kind == ADD || fetched == n - 1), "an atomic");
+    return took;
+}
+
 static double placed_lock(long n, size_t unused) {
     static long lock, counter;
     counter = unused;
@@ -45,4 +60,6 @@ static double own_block(long n, size_t of_team) {
 #define CASES_WITHOUT_PEER                                                                       \
     {"exact-sum", exact_sum, 0, {8, LARGEST, 32}}, {"put-indexed", indexed, PUT, {1, 4096, 64}}, \
     {"get-indexed", indexed, GET, {1, 4096, 64}}, {"acc-indexed", indexed, ACC, {1, 4096, 64}},  \
+    {"atomic-max", numeric_atomic, MAX}, {"atomic-fetch-max", numeric_atomic, FETCH_MAX},        \
+    {"atomic-add-double", numeric_atomic, ADD}, {"atomic-fetch-add-double", numeric_atomic, FETCH_ADD}, \
     {"lock-at", placed_lock}, {"local-malloc", own_block, 0}, {"team-malloc", own_block, 1}

@@ -59,7 +59,9 @@ pub use rma::wait;
 pub use rma::wait::watch;
 pub use shmem_settings as settings;
 pub use sync::lock;
-pub use team::{ActiveSet, BadList, BadSplit, CollectiveGuard, Disagreement, NoRoomForTeam, Signature, Team};
+pub use team::{
+    ActiveSet, BadList, BadSplit, CollectiveGuard, CollectiveRequest, Disagreement, NoRoomForTeam, Signature, Team,
+};
 
 /// The name that `shmem_info_get_name` reports.
 pub const VENDOR: &str = "Ferrite";

@@ -97,6 +97,14 @@ pub const WHOLE_VECTORS: usize = 16 << 10;
 pub const WHOLE_VECTORS_OF_TWO: usize = 120 << 10;
 /// Up to this length of an alltoall's blocks, one message for each pair of hosts beats one for each pair of PEs.
 pub const BUNDLED_BLOCK: usize = 4 << 10;
+/// Handing a non-blocking collective to a worker costs about this much, so it pays only if the program computes for longer.
+pub const WORTH_A_WORKER: Duration = Duration::from_micros(20);
+/// How often a worker looks for operations that it was not woken for. A look costs a few microseconds.
+pub const WORKERS_LOOK: Duration = Duration::from_micros(500);
+/// It keeps looking for this long after a team's last start, so that a loop of starts need not wake it.
+pub const WORKERS_LINGER: Duration = Duration::from_millis(5);
+/// How often a worker polls the network before it sleeps. Each poll takes the core from the program.
+pub const WORKERS_POLLS: u32 = 16;
 /// How many peers a member exchanges with at a time: enough to hide their latency, and few enough to bound its buffers.
 pub const PEERS_AT_ONCE: usize = 16;
 /// How far a sender may run ahead of one receiver. It bounds the receiver's memory, at the cost of a rare round trip.

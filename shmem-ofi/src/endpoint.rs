@@ -222,7 +222,7 @@ fn delivery(order: Order, traits: &Provider) -> Delivery {
 
 /// The FI_ATOMIC capability promises no particular operation.
 fn require_atomics(objects: &Objects, offer: &Offer) -> Result<(), Error> {
-    for (op, datatype) in AtomicOp::ALL.into_iter().flat_map(|op| [(op, FI_UINT32), (op, FI_UINT64)]) {
+    for (op, datatype) in AtomicOp::STANDARD.into_iter().flat_map(|op| [(op, FI_UINT32), (op, FI_UINT64)]) {
         let kind = if op == AtomicOp::CompareSwap { FI_COMPARE_ATOMIC } else { FI_FETCH_ATOMIC };
         // SAFETY: the domain is open.
         let code = unsafe { fi_query_atomic(objects.domain, datatype, op.code(), &mut Default::default(), kind) };

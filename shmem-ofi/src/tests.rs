@@ -143,7 +143,7 @@ fn atomics_fetch_and_update() {
         let mut pair = Pair::open(&offer);
         let (to, target) = (pair.to_b, pair.b.region.remote());
         for width in [4, 8] {
-            for (op, expected) in AtomicOp::ALL.into_iter().zip([12, 10, 22, 8, 14, 6, 10]) {
+            for (op, expected) in AtomicOp::STANDARD.into_iter().zip([12, 10, 22, 8, 14, 6, 10]) {
                 (pair.a.memory[0], pair.a.memory[8], pair.a.memory[16], pair.b.memory[0]) = (10, 12, 0, 12);
                 // SAFETY: `run` waits for the completion.
                 pair.run(24, |endpoint, words, context| unsafe {

@@ -38,7 +38,7 @@ pub struct Local {
     pub descriptor: *mut c_void,
 }
 
-/// An atomic operation on an unsigned word. Each fetches the old value.
+/// An atomic operation on a word, which is unsigned unless the name says otherwise. Each fetches the old value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum AtomicOp {
     Read,
@@ -48,22 +48,39 @@ pub enum AtomicOp {
     Or,
     Xor,
     CompareSwap,
+    Min,
+    Max,
+    SignedMin,
+    SignedMax,
+    FloatAdd,
 }
 
 impl AtomicOp {
-    pub(super) const ALL: [AtomicOp; 7] =
+    /// Those that OpenSHMEM itself needs. A provider that lacks another fails only the programs that use it.
+    pub(super) const STANDARD: [AtomicOp; 7] =
         [Self::Read, Self::Swap, Self::Add, Self::And, Self::Or, Self::Xor, Self::CompareSwap];
 
     pub(super) fn code(self) -> fi_op {
         match self {
             Self::Read => FI_ATOMIC_READ,
             Self::Swap => FI_ATOMIC_WRITE,
-            Self::Add => FI_SUM,
+            Self::Add | Self::FloatAdd => FI_SUM,
             Self::And => FI_BAND,
             Self::Or => FI_BOR,
             Self::Xor => FI_BXOR,
             Self::CompareSwap => FI_CSWAP,
+            Self::Min | Self::SignedMin => FI_MIN,
+            Self::Max | Self::SignedMax => FI_MAX,
         }
+    }
+
+    fn datatype(self, width: usize) -> fi_datatype {
+        let (narrow, wide) = match self {
+            Self::SignedMin | Self::SignedMax => (FI_INT32, FI_INT64),
+            Self::FloatAdd => (FI_FLOAT, FI_DOUBLE),
+            _ => (FI_UINT32, FI_UINT64),
+        };
+        if width == 4 { narrow } else { wide }
     }
 }
 
@@ -211,7 +228,7 @@ impl Endpoint {
         context: *mut OpContext,
     ) -> Result<bool, Error> {
         assert!(words.len >= 24 && matches!(width, 4 | 8));
-        let datatype = if width == 4 { FI_UINT32 } else { FI_UINT64 };
+        let datatype = op.datatype(width);
         let [operand, compare, result] = [0, 8, 16].map(|offset| words.ptr.wrapping_add(offset).cast::<c_void>());
         let (desc, context, RmaAddress { address, key }) = (words.descriptor, context.cast(), target);
         let ep = self.objects.ep;

@@ -1,15 +1,13 @@
-//! Puts, gets and accumulates of array sections, and requests.
+//! Puts, gets and accumulates of array sections.
 
 use std::ffi::c_int;
 
-use shmem_core::array::{Action, BadShape, Completion, Pattern, Request, Shape, Transfer};
+use shmem_core::array::{Action, BadShape, Completion, Pattern, Shape, Transfer};
 use shmem_core::{Routine, fail};
 
 use crate::arguments::{array, dimensions, require};
+use crate::nonblocking::{Request, shmemx_request_t};
 use crate::shmem_ctx_t;
-
-/// Null once it is complete.
-pub type shmemx_request_t = Option<Box<Request>>;
 
 /// What a blocking routine passes in place of a request. No object has this address.
 pub const BLOCKING: *mut shmemx_request_t = std::ptr::dangling_mut();
@@ -71,7 +69,7 @@ impl Call {
             handle if handle.is_null() => _ = ctx.transfer(r, &transfer, Completion::ByQuiet),
             handle => {
                 let request = ctx.transfer(r, &transfer, Completion::ByRequest);
-                handle.write((!request.is_complete()).then(|| Box::new(request)));
+                handle.write((!request.is_complete()).then(|| Box::new(Request::Transfer(request))));
             }
         }
     }
@@ -139,23 +137,4 @@ pub unsafe fn acc<T>(
 ) {
     Call::new(r, ctx, action, dest, source, pe, request)
         .run(Ok(Pattern::contiguous(nelems.saturating_mul(size_of::<T>()))));
-}
-
-/// Returns 1, and sets the request to SHMEMX_REQUEST_NULL, if its operation is complete here and at its target.
-///
-/// C: `shmemx_request_test`
-pub unsafe fn request_test(r: Routine, request: *mut shmemx_request_t) -> c_int {
-    require(r, "request", request);
-    (*request).take_if(|request| request.test(r));
-    (*request).is_none().into()
-}
-
-/// Waits until a request's operation is complete here and at its target, and sets the request to SHMEMX_REQUEST_NULL.
-///
-/// C: `shmemx_request_wait`
-pub unsafe fn request_wait(r: Routine, request: *mut shmemx_request_t) {
-    require(r, "request", request);
-    if let Some(request) = (*request).take() {
-        request.wait(r);
-    }
 }

@@ -128,6 +128,13 @@ pub unsafe fn fetch_inc_nbi<T: Word + From<u8>>(r: Routine, ctx: shmem_ctx_t, fe
 /// C: `shmem_{OLD_AMO}_(add)`
 /// C11: `shmem_()`
 /// Fortran: `shmem_{F_AMO}_(add)`
+///
+/// Lowers or raises a symmetric variable on `pe` to `value`, or adds `value` to a floating-point one, by the next quiet. It
+/// is atomic with respect to other atomics of the same type, and between hosts it travels in batches.
+/// Among floating-point numbers -0 is below +0, a NaN as `value` changes nothing, and a NaN in the variable lies beyond the
+/// infinity of its sign.
+/// C: `shmemx_{ctx_}{EXTENDED}_atomic_(min|max)`, `shmemx_{ctx_}{REAL}_atomic_(add)`
+/// C11: `shmemx_atomic_()`
 #[inline(always)]
 pub unsafe fn update<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value: T, pe: c_int, op: Update<T>) {
     ctx.get(r).atomic(r, op(value), dest, pe);
@@ -153,6 +160,10 @@ pub unsafe fn update<T: Word>(r: Routine, ctx: shmem_ctx_t, dest: *mut T, value:
 /// C: `shmem_{OLD_AMO}_f(add)`
 /// C11: `shmem_f()`
 /// Fortran: `shmem_{F_AMO}_f(add)`
+///
+/// Is like shmemx_atomic_min, shmemx_atomic_max or shmemx_atomic_add, and returns what the variable held.
+/// C: `shmemx_{ctx_}{EXTENDED}_atomic_fetch_(min|max)`, `shmemx_{ctx_}{REAL}_atomic_fetch_(add)`
+/// C11: `shmemx_atomic_fetch_()`
 #[inline(always)]
 pub unsafe fn fetch_update<T: Word>(
     r: Routine,
@@ -174,6 +185,11 @@ pub unsafe fn fetch_update<T: Word>(
 /// Starts a shmem_atomic_swap. What the variable held is in `fetch` after the next quiet.
 /// C: `shmem_{ctx_}{EXTENDED}_atomic_(swap)_nbi`
 /// C11: `shmem_atomic_()_nbi`
+///
+/// Starts a shmemx_atomic_min, shmemx_atomic_max or shmemx_atomic_add. What the variable held is in `fetch` after the next
+/// quiet.
+/// C: `shmemx_{ctx_}{EXTENDED}_atomic_fetch_(min|max)_nbi`, `shmemx_{ctx_}{REAL}_atomic_fetch_(add)_nbi`
+/// C11: `shmemx_atomic_fetch_()_nbi`
 #[inline(always)]
 pub unsafe fn fetch_update_nbi<T: Word>(
     r: Routine,

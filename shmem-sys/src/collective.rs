@@ -3,9 +3,9 @@
 use std::ffi::c_int;
 
 use shmem_core::operator::{Arithmetic, Operator};
-use shmem_core::{Routine, Team};
+use shmem_core::{Element, Routine, Team};
 
-use crate::arguments::{dst, src, symmetric};
+use crate::arguments::{dst, require, src, symmetric};
 use crate::{shmem_team_t, typed};
 
 /// Waits until all PEs have called it. The barrier first completes the default context's operations. The sync only makes
@@ -66,6 +66,38 @@ pub unsafe fn exchange<T: 'static, const FCOLLECT: bool, const ALLTOALL: bool, c
     nelems: usize,
 ) -> c_int {
     typed::exchange::<T, FCOLLECT, ALLTOALL>(team.guard(r), symmetric(r, dest, !SHMEMX && nelems != 0), source, nelems)
+}
+
+/// A gather puts every member's `nelems` elements in `dest` on the member `pe_root`, in the team's order. A scatter deals such
+/// blocks of that member's `source` out to every `dest`. The buffers may be any memory, and must not overlap. The one that only
+/// the root uses may be NULL on the others. Returns 0.
+///
+/// C: `shmemx_{RMA}_(gather|scatter)`, `shmemx_(gather|scatter){MEM}`
+/// C11: `shmemx_()`
+#[inline(never)]
+pub unsafe fn gather<T: 'static, const GATHER: bool>(
+    r: Routine,
+    team: shmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nelems: usize,
+    pe_root: c_int,
+) -> c_int {
+    let (team, element) = (team.guard(r), Element::of::<T>());
+    let all = if team.my_pe() == pe_root { nelems.saturating_mul(team.n_pes() as usize) } else { 0 };
+    let (written, read) = if GATHER { (all, nelems) } else { (nelems, all) };
+    for (name, first, count) in [("dest", dest.cast_const(), written), ("source", source, read)] {
+        if count > 0 {
+            require(r, name, first);
+        }
+    }
+    let (dest, source) = (dst(r, dest, written), src(r, source, read));
+    if GATHER {
+        team.gather_to(element, dest, source, pe_root)
+    } else {
+        team.scatter_from(element, dest, source, pe_root)
+    }
+    0
 }
 
 /// Is like shmem_alltoall, with elements that lie `dst` apart in `dest` and `sst` apart in `source`. Returns 0.

@@ -28,6 +28,7 @@ mod group;
 mod job;
 mod lock;
 mod memory;
+mod nonblocking;
 mod private_reduction;
 mod quad;
 mod rma;
@@ -53,13 +54,14 @@ mod exports {
     use shmem_core::{ActiveSet, Ctx, Routine, event};
     use shmem_tools::{Call, Operands, ReturnSlot};
 
-    use crate::array::{BLOCKING, shmemx_request_t};
     use crate::channel::{shmemx_channel_t, shmemx_handler_t};
+    use crate::array::BLOCKING;
     use crate::constants::SHMEM_CTX_DEFAULT;
     use crate::context::{shmem_ctx_session_config_t, shmem_ctx_t};
     use crate::fortran::StringLength;
     use crate::grid::{shmemx_face_t, shmemx_grid_t, shmemx_halo_t};
     use crate::job::{shmemx_abort_t, shmemx_allgather_t};
+    use crate::nonblocking::shmemx_request_t;
     use crate::private_reduction::shmemx_operator_t;
     use crate::quad::Quad;
     use crate::team::{shmem_team_config_t, shmem_team_t};

@@ -7,7 +7,7 @@
 use std::any::{TypeId, type_name};
 
 use bytemuck::Pod;
-use shmem_core::{CollectiveGuard, Dst, Element, Operator, Routine, Signature, Src, fail};
+use shmem_core::{CollectiveGuard, CollectiveRequest, Dst, Element, Operator, Routine, Signature, Src, fail};
 
 use crate::Team;
 use crate::job::without_unwinding;
@@ -16,7 +16,7 @@ use crate::op::OperatorId;
 use crate::tools::Call;
 
 /// The core's limit.
-const LARGEST_ELEMENT: usize = 8 << 10;
+pub(crate) const LARGEST_ELEMENT: usize = 8 << 10;
 
 /// The element types, with their modes and operators, that the members have compared.
 #[derive(Default)]
@@ -25,6 +25,13 @@ pub(crate) struct Compared {
     numbered: Vec<(TypeId, Option<String>)>,
     /// The numbers of those that this member has used, as it knows them without looking a name up.
     used: Vec<(TypeId, Option<OperatorId>, Element)>,
+}
+
+/// Ends the job unless the members give the same description, before any later call on the team takes a step.
+type Compare = fn(CollectiveGuard, String);
+
+fn compare_now(team: CollectiveGuard, description: String) {
+    team.agree(&description).unwrap_or_else(|error| fail(team.routine(), error));
 }
 
 impl Team<'_> {
@@ -42,7 +49,7 @@ impl Team<'_> {
         calls: impl FnOnce(CollectiveGuard) -> R,
     ) -> R {
         // SAFETY: the caller's promise.
-        unsafe { self.labelled::<T, M, R>(routine, signature.with(argument), None, calls) }
+        unsafe { self.labelled::<T, M, R>(routine, signature.with(argument), None, compare_now, calls) }
     }
 
     /// Ends the job unless the members name the same type and argument.
@@ -72,7 +79,23 @@ impl Team<'_> {
         let combine = |out: Dst, a: Src, b: Src| without_unwinding(routine, || out.combine(a, b, &op));
         let calls = |team: CollectiveGuard| calls(team, Operator::new(size_of::<T>(), &combine));
         // SAFETY: the caller's promise.
-        unsafe { self.labelled::<T, Plain, _>(routine, signature.with(argument), id, calls) }
+        unsafe { self.labelled::<T, Plain, _>(routine, signature.with(argument), id, compare_now, calls) }
+    }
+
+    /// As `checked`, for the start of a non-blocking collective, which waits for no comparison either.
+    ///
+    /// # Safety
+    /// As for `checked`.
+    #[track_caller]
+    pub(crate) unsafe fn starting<T: Pod>(
+        &mut self,
+        routine: Routine,
+        signature: Signature,
+        op: Option<OperatorId>,
+        start: impl FnOnce(CollectiveGuard) -> CollectiveRequest,
+    ) -> CollectiveRequest {
+        // SAFETY: the caller's promise. The comparison comes first in the team's queue, and ends the job if it fails.
+        unsafe { self.labelled::<T, Plain, _>(routine, signature, op, |team, text| team.start_agreement(text), start) }
     }
 
     #[inline(always)]
@@ -82,6 +105,7 @@ impl Team<'_> {
         routine: Routine,
         signature: Signature,
         op: Option<OperatorId>,
+        compare: Compare,
         calls: impl FnOnce(CollectiveGuard) -> R,
     ) -> R {
         const { assert!(size_of::<T>() != 0, "an element must have a size") };
@@ -89,7 +113,7 @@ impl Team<'_> {
         let used = self.compared.used.iter().find(|used| (used.0, used.1) == (TypeId::of::<(T, M)>(), op));
         let element = match used {
             Some(&(.., element)) => element,
-            None => self.number::<T, M>(routine, signature, op),
+            None => self.number::<T, M>(routine, signature, op, compare),
         };
         let label = signature.of(element);
         // SAFETY: the caller vouches for the calls.
@@ -103,6 +127,7 @@ impl Team<'_> {
         routine: Routine,
         signature: Signature,
         op: Option<OperatorId>,
+        compare: Compare,
     ) -> Element {
         let key = (TypeId::of::<(T, M)>(), op.map(OperatorId::name));
         let number = self.compared.numbered.iter().position(|known| *known == key).unwrap_or_else(|| {
@@ -111,7 +136,7 @@ impl Team<'_> {
             let signature = signature.of(Element::numbered(0));
             let description =
                 format!("{signature} in {mode} elements (size {size}, alignment {align}): {by}type {name}");
-            self.guard(routine).agree(&description).unwrap_or_else(|error| fail(routine, error));
+            compare(self.guard(routine), description);
             if self.compared.numbered.len() == Element::NUMBERS {
                 self.compared = Compared::default();
             }

@@ -29,8 +29,8 @@ pub type SymAtomic<'job, T> = Sym<'job, T, Atomic>;
 /// The types that can be atomic: integers and floats of 32 and 64 bits.
 pub trait Word: Pod + Default + sealed::Word {}
 
-/// The words that also have arithmetic, bitwise atomics and waits. Sums wrap around.
 pub trait Integer: Word + Ord + sealed::Watched {}
+/// The words that also have bitwise atomics and waits. Their sums wrap around.
 
 macro_rules! words {
     ($($type:ty $(: $kind:ident)?),*) => {$(
@@ -102,8 +102,8 @@ impl<T: Word> Part<'_, T, Atomic> {
 }
 
 macro_rules! updates {
-    ($($update:ident $name:ident $fetching:ident $text:literal;)*) => {
-        impl<T: Integer> Part<'_, T, Atomic> {$(
+    ($kind:ident: $($update:ident $name:ident $fetching:ident $text:literal;)*) => {
+        impl<T: $kind> Part<'_, T, Atomic> {$(
             #[doc = concat!($text, ".")]
             #[inline(always)]
             #[track_caller]
@@ -121,8 +121,13 @@ macro_rules! updates {
     };
 }
 
-updates! {
+updates! { Word:
     Add add fetch_add "Adds `value` to an element";
+    Min min fetch_min "Lowers an element to `value` if that is less, in the order of [`Update::Min`]";
+    Max max fetch_max "Raises an element to `value` if that is greater, in the order of [`Update::Min`]";
+}
+
+updates! { Integer:
     And and fetch_and "Clears the bits of an element that are clear in `value`";
     Or or fetch_or "Sets the bits of an element that are set in `value`";
     Xor xor fetch_xor "Flips the bits of an element that are set in `value`";

@@ -26,6 +26,7 @@
 //! | Order and wait | [`fence`], [`quiet`], [`Sym::wait_until`], [`Lock`], [`PlacedLocks`] |
 //! | Broadcast, gather, reduce and split | [`Team`] |
 //! | Send many small messages | [`Channel`], [`SliceChannel`] |
+//! | Compute during a barrier, broadcast or reduction | [`PendingCollective`] |
 //! | Run stencils | [`Grid`], [`Halo`] |
 //!
 //! # Collective calls
@@ -66,6 +67,8 @@ mod job;
 #[expect(unsafe_code)]
 mod lock;
 pub mod mode;
+#[expect(unsafe_code)]
+mod nonblocking;
 pub mod op;
 mod panics;
 #[expect(unsafe_code)]
@@ -79,6 +82,8 @@ mod pool;
 mod reclaim;
 #[expect(unsafe_code)]
 mod reduce;
+#[expect(unsafe_code)]
+mod rooted;
 #[expect(unsafe_code)]
 mod scope;
 #[expect(unsafe_code)]
@@ -105,6 +110,7 @@ pub use grid::Grid;
 pub use halo::{Face, Halo};
 pub use job::{JobResult, exit, fence, quiet, run, run_with};
 pub use lock::{Lock, LockGuard, PlacedGuard, PlacedLocks};
+pub use nonblocking::PendingCollective;
 pub use num_complex::Complex;
 pub use panics::catch_unwind;
 pub use part::Part;

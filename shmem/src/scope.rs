@@ -9,7 +9,7 @@ use shmem_core::{Ctx, Routine};
 
 use crate::mode::{Atomic, Readable, Summed};
 use crate::tools::{Call, direct, enter};
-use crate::{Integer, Number, Part, Section, Signal, Update};
+use crate::{Number, Part, Section, Signal, Update, Word};
 
 /// Runs `work`, which starts operations without waiting for them, and then waits until they have all taken effect.
 ///
@@ -202,7 +202,7 @@ impl<'s> Scope<'s, '_> {
     /// Starts an atomic update of an element, which leaves what the element held in `old`.
     #[inline(always)]
     #[track_caller]
-    pub fn fetch<T: Integer>(&'s self, part: Part<'s, T, Atomic>, index: usize, update: Update<T>, old: &'s mut T) {
+    pub fn fetch<T: Word>(&'s self, part: Part<'s, T, Atomic>, index: usize, update: Update<T>, old: &'s mut T) {
         let element = part.element(index);
         // SAFETY: as in `read`.
         unsafe {

@@ -46,6 +46,25 @@ static void use_generics(void) {
 static void use_generics(void) {}
 #endif
 
+#if defined(__cplusplus) || __STDC_VERSION__ >= 201112L
+static void use_generic_extensions(void) {
+    static double real;
+    static unsigned whole;
+    const int me = shmem_my_pe();
+    double sum = 0, all[2];
+    shmemx_request_t request;
+
+    shmemx_atomic_add(&real, 1.5, me);
+    shmemx_atomic_max(contexts[0], &whole, ~0u, me);
+    EXPECT(shmemx_atomic_fetch_min(&real, 1.0, me) == 1.5 && shmemx_atomic_fetch_max(contexts[0], &whole, 1u, me) == ~0u);
+    shmemx_sum_reduce_nb(teams[0], &sum, &real, 1, &request);
+    shmemx_request_wait(&request);
+    EXPECT(shmemx_gather(teams[0], all, &sum, 1, 0) == 0 && (me != 0 || all[1] == 2));
+}
+#else
+static void use_generic_extensions(void) {}
+#endif
+
 int main(void) {
     char name[SHMEM_MAX_NAME_LEN];
     shmem_team_t team;
@@ -57,6 +76,7 @@ int main(void) {
     EXPECT(shmem_ctx_get_team(contexts[1], &team) != 0 && team == teams[2]);
     EXPECT(shmem_team_n_pes(teams[1]) == p_num_pes());
     use_generics();
+    use_generic_extensions();
     shmem_sync(0, 0, shmem_n_pes(), psync);
     shmem_finalize();
     return failures != 0;

@@ -79,6 +79,12 @@ fn small_puts(provider: &str) {
     Samples::of(job(provider, Layout::PAIR, "small_puts")).at_most("posts", 5);
 }
 
+#[test]
+fn numeric_atomics_are_batched_or_take_one_round_trip() {
+    Samples::of(job("verbs", Layout::PAIR, "numeric_updates")).at_most("posts", 5);
+    Samples::of(job("verbs", Layout::PAIR, "numeric_fetch")).at_most("round_trips", 1);
+}
+
 /// cxi makes no connections, but keys that were fetched one after another would take a round trip each.
 fn first_puts(provider: &str) {
     let hosts = ["1"; 17].join(",");

@@ -84,6 +84,28 @@ fn provider_atomics_of_every_type() {
     }
 }
 
+#[test]
+fn extremes_and_floating_sums_on_every_route() {
+    let job = |layout| Job::new(compile_with("numeric", &["-lm"]), layout).arg("atomics").scale(0, 20);
+    job(Layout::OneHost(3)).scale(0, 2000).run().passes();
+    job(LAYOUT).env("SHMEM_CHECK", "1").env("SHMEM_REORDER", "1").run().passes();
+    for (fabric, route) in [
+        (Fabric::System("tcp"), DEFAULT),
+        (Fabric::System("tcp"), ATOMICS),
+        (Fabric::Version2("tcp"), ATOMICS),
+        (Fabric::Strict, DIRECT),
+        (Fabric::Strict, DIRECT_ATOMICS),
+    ] {
+        passes(fabric, route, job(LAYOUT));
+    }
+}
+
+#[test]
+fn overlap_and_gathers_by_rma() {
+    let job = Job::new(compile_with("groups", &["-O1", "-lm"]), LAYOUT).args(["gathers", "nonblocking"]);
+    passes(Fabric::Strict, DIRECT, job.scale(1 << 18, 10));
+}
+
 fn strict_job(cases: &[&str]) -> Job {
     Job::new(suite(), LAYOUT).args(cases).scale(1 << 18, 5).env("SHMEM_OFI_LIBRARY", strict_fabric())
 }

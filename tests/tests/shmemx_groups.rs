@@ -20,7 +20,7 @@ macro_rules! layouts {
     ($($name:ident: $layout:expr, $largest:expr, $percent:expr;)*) => {$(
         #[test]
         fn $name() {
-            let job = Job::new(cases(), $layout).args(["teams", "blocks", "pairs", "collectives"]);
+            let job = Job::new(cases(), $layout).args(["teams", "blocks", "pairs", "collectives", "gathers", "nonblocking"]);
             let outcome = job.env("SHMEM_SYMMETRIC_SIZE", "64m").scale($largest, $percent).run();
             passes_with_errors(&outcome, &["shmemx_int_alltoallv"]);
         }
@@ -105,6 +105,52 @@ fn misuse_ends_the_job() {
             ("lock_out_of_range", &["shmemx_set_lock_at", "77"]),
         ],
     );
+}
+
+#[test]
+fn overlap_survives_sessions_tools_and_late_members() {
+    for layout in [Layout::OneHost(3), Layout::Split(3, "1,1,1")] {
+        Job::new(cases(), layout).arg("overlap_in_two_sessions").timeout(20).run().passes();
+        let job = Job::new(cases(), layout).args(["gathers", "nonblocking"]).scale(1 << 16, 10);
+        job.env("SHMEM_CHECK", "1").env("SHMEM_REORDER", "1").run().passes();
+    }
+    Job::new(cases(), Layout::Split(3, "1,1,1")).arg("a_late_member_is_no_deadlock").timeout(30).run().passes();
+}
+
+fn misused_overlap_ends_the_job(layout: Layout) {
+    let mistakes: &[(&str, &[&str])] = &[
+        ("lengths_differ", &["shmemx_long_sum_reduce_nb", "non-blocking reduction of 8 bytes", "of 16 bytes"]),
+        ("roots_differ", &["a non-blocking broadcast", "from root 0", "from root 1"]),
+        ("one_blocks", &["calls a non-blocking barrier", "calls a barrier"]),
+        ("teams_differ", &["shmemx_sync_nb", "each waits for the other"]),
+        ("member_never_comes", &["a non-blocking barrier", "shmem_finalize"]),
+        ("destroyed", &["shmem_team_destroy: a call of shmemx_barrier_nb is still under way"]),
+        ("finalized", &["shmem_finalize: a call of shmemx_barrier_nb is still under way"]),
+        ("exited", &["a call of shmemx_barrier_nb is still under way"]),
+        ("no_request", &["shmemx_barrier_nb: request is NULL"]),
+        ("no_dest", &["shmemx_long_max_reduce_nb: dest is NULL"]),
+        ("root_out_of_range", &["shmemx_broadcastmem_nb", "77"]),
+    ];
+    let job = |mistake| Job::new(cases(), layout).args(["fatal_overlap", mistake]).timeout(30);
+    for (mistake, words) in mistakes {
+        job(*mistake).run().exits_with(1).complains(words);
+    }
+    assert_eq!(job("global_exit").run().exits_with(7).stderr, "");
+    job("hangs")
+        .env("SHMEM_TIMEOUT", "1")
+        .run()
+        .fails()
+        .complains(&["PE 0: shmemx_long_min_reduce_nb", "waits for PE 1"]);
+}
+
+#[test]
+fn misused_overlap_ends_the_job_on_one_host() {
+    misused_overlap_ends_the_job(Layout::OneHost(2));
+}
+
+#[test]
+fn misused_overlap_ends_the_job_between_hosts() {
+    misused_overlap_ends_the_job(Layout::PAIR);
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::{CollectiveGuard, Ctx};
 /// Completes all that this PE has started, and tells the others that it has left.
 pub fn pass_last_barrier(world: CollectiveGuard, signature: Signature) {
     let (routine, runtime) = (world.routine(), world.runtime);
-    runtime.teams.quiet_all_contexts(routine);
+    runtime.teams.prepare_to_leave(routine);
     event::reach(routine, Stage::Closing);
     Ctx::DEFAULT.quiet(routine);
     drain(runtime, Duration::MAX);

@@ -40,6 +40,7 @@ pub fn await_start(runtime: &Runtime) {
 pub fn stop_threads(runtime: &Runtime) {
     threads::stop_session_threads(|| {
         runtime.control().service.ring();
+        runtime.teams.workers.dismiss();
         if let Some(net) = &runtime.net {
             net.hand_over();
         }

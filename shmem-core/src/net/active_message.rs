@@ -27,8 +27,10 @@ const SECTION: u64 = 9;
 const LONG: usize = 255;
 /// The most words of a message whose hint gives its length. A longer one has the hint 0.
 const MAX_HINT: usize = 15;
-const WIDE: u64 = 8;
-const FETCHES: u64 = 16;
+/// An atomic's argument has the operation's code, and these flags.
+const OP_CODE: u64 = 15;
+const WIDE: u64 = 16;
+const FETCHES: u64 = 32;
 
 /// One operation. A decoded message's `data` points into the batch.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -211,7 +213,7 @@ impl ActiveMessage {
             GET => Self::Get { offset, len: len(batch)?, into: pointer(batch)? },
             ATOMIC => {
                 let [value] = words(batch)?;
-                let op = match argument & 7 {
+                let op = match argument & OP_CODE {
                     0 => Atomic::Fetch,
                     1 => Atomic::Swap(value),
                     2 => Atomic::Add(value),
@@ -219,6 +221,11 @@ impl ActiveMessage {
                     4 => Atomic::Or(value),
                     5 => Atomic::Xor(value),
                     6 => Atomic::CompareSwap { new: value, expected: words::<1>(batch)?[0] },
+                    7 => Atomic::Min(value),
+                    8 => Atomic::Max(value),
+                    9 => Atomic::SignedMin(value),
+                    10 => Atomic::SignedMax(value),
+                    11 => Atomic::FloatAdd(value),
                     _ => return None,
                 };
                 let into = if argument & FETCHES != 0 { Some(pointer(batch)?) } else { None };
@@ -369,6 +376,11 @@ fn op_code(op: Atomic<u64>) -> u64 {
         Atomic::Or(_) => 4,
         Atomic::Xor(_) => 5,
         Atomic::CompareSwap { .. } => 6,
+        Atomic::Min(_) => 7,
+        Atomic::Max(_) => 8,
+        Atomic::SignedMin(_) => 9,
+        Atomic::SignedMax(_) => 10,
+        Atomic::FloatAdd(_) => 11,
     }
 }
 

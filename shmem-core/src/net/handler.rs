@@ -108,7 +108,7 @@ mod tests {
 
     /// Words that make plausible messages near the end of the heap, where a missed check faults.
     fn word() -> impl Strategy<Value = u64> {
-        let head = (LAYOUT.len() as u64 - 300..LAYOUT.len() as u64 + 40, 0u64..10, prop_oneof![0u64..32, Just(255)]);
+        let head = (LAYOUT.len() as u64 - 300..LAYOUT.len() as u64 + 40, 0u64..10, prop_oneof![0u64..64, Just(255)]);
         let extreme = prop::sample::select(vec![u64::MAX, 1 << 63, (1 << 63) - 1, 1 << 62, 1 << 32, -8i64 as u64]);
         prop_oneof![head.prop_map(|(offset, kind, argument)| offset << 16 | kind << 8 | argument), 0u64..40, extreme]
     }

@@ -277,5 +277,10 @@ fn provider_op(op: Atomic<u64>) -> AtomicOp {
         Atomic::Or(_) => AtomicOp::Or,
         Atomic::Xor(_) => AtomicOp::Xor,
         Atomic::CompareSwap { .. } => AtomicOp::CompareSwap,
+        Atomic::Min(_) => AtomicOp::Min,
+        Atomic::Max(_) => AtomicOp::Max,
+        Atomic::SignedMin(_) => AtomicOp::SignedMin,
+        Atomic::SignedMax(_) => AtomicOp::SignedMax,
+        Atomic::FloatAdd(_) => AtomicOp::FloatAdd,
     }
 }

@@ -46,6 +46,11 @@ pub fn has_program_threads() -> bool {
 /// The program's other threads, if all are dormant, each with its counts of context switches. Two equal results show
 /// that none has run in between, which one alone cannot: a thread may wake one that was looked at before it.
 pub fn dormant_threads() -> Option<Vec<(u64, String)>> {
+    dormant_threads_but(0)
+}
+
+/// As `dormant_threads`, and leaves out so many that are not dormant, as they are known to wait for the caller.
+pub fn dormant_threads_but(mut waiters: usize) -> Option<Vec<(u64, String)>> {
     let caller: u64 = fs::read_link("/proc/thread-self").ok()?.file_name()?.to_str()?.parse().ok()?;
     let (all, mut dormant) = (threads()?, Vec::new());
     for &thread in &all {
@@ -54,7 +59,8 @@ pub fn dormant_threads() -> Option<Vec<(u64, String)>> {
             continue;
         }
         if !sleeps_for_good(&read("syscall")?, &all) {
-            return None;
+            waiters = waiters.checked_sub(1)?;
+            continue;
         }
         let status = read("status")?;
         if handles_notifications(&status)? {

@@ -194,6 +194,15 @@ impl<'a> Ctx<'a> {
         }
     }
 
+    /// The part of completing the default context that only the calling thread can do. Returns whether the rest is needed,
+    /// which is `complete_started` on any thread.
+    pub(crate) fn begin_completing_default(runtime: &Runtime) -> bool {
+        if event::is_on() || runtime.defers_operations && !JOINED.with(Nest::is_empty) {
+            Self::DEFAULT.complete(runtime);
+        }
+        runtime.defers_operations && !runtime.stream.is_quiet()
+    }
+
     /// Whether the default context has operations open, and a message to `pe` would be carried out after them all.
     pub(crate) fn default_is_open_only_to(runtime: &Runtime, pe: usize) -> bool {
         let is_plain = !event::is_on() && !runtime.provider_atomics && JOINED.with(Nest::is_empty);
@@ -208,7 +217,7 @@ impl<'a> Ctx<'a> {
 
     /// Leaves out what a tool has taken.
     #[inline(always)]
-    fn complete_started(self, runtime: &Runtime) {
+    pub(crate) fn complete_started(self, runtime: &Runtime) {
         let stream = self.stream(runtime);
         Remote::try_finish_solo(runtime, stream);
         if !stream.is_quiet() {

@@ -10,7 +10,7 @@ use super::board::Seat;
 use super::collective::call::Call;
 use super::collective::observed::Observed;
 use super::collective::{
-    Disagreement, agreement, alltoall, alltoallv, broadcast, collect, reduce, rooted, scan, try_sync,
+    Disagreement, agreement, alltoall, alltoallv, broadcast, collect, gather, reduce, rooted, scan, try_sync,
 };
 use crate::data::buffer::{Dst, Src, Strided};
 use crate::data::exact::{Real, Sum, SumOfProducts, SumOfTerms};
@@ -103,7 +103,16 @@ impl<'a> CollectiveGuard<'a> {
 
     #[inline(always)]
     fn call(self, signature: Signature) -> Call<'a> {
-        Call::new(self.team, self.routine, self.label.copied().unwrap_or(signature))
+        Call::new(self.team, self.routine, self.label_or(signature))
+    }
+
+    #[inline(always)]
+    pub(super) fn label_or(self, signature: Signature) -> Signature {
+        self.label.copied().unwrap_or(signature)
+    }
+
+    pub(super) fn own_team(self) -> OwnTeam<'a> {
+        self.team
     }
 
     /// The team, for an event.
@@ -113,7 +122,7 @@ impl<'a> CollectiveGuard<'a> {
 
     /// Shows the tools the buffers that this member uses.
     #[inline(always)]
-    fn uses(self, dest: Dst, source: Src) {
+    pub(super) fn uses(self, dest: Dst, source: Src) {
         #[cold]
         fn show(routine: Routine, dest: Src, source: Src) {
             event::buffer(routine, "dest", dest.ptr().addr(), dest.len());
@@ -126,7 +135,7 @@ impl<'a> CollectiveGuard<'a> {
 
     /// Tells the tools how much this member gives to a call whose signature does not say.
     #[inline(always)]
-    fn gives(self, bytes: impl FnOnce() -> usize) {
+    pub(super) fn gives(self, bytes: impl FnOnce() -> usize) {
         event::emit(self.routine, || Event::Message { pe: None, bytes: bytes() });
     }
 
@@ -216,9 +225,7 @@ impl<'a> CollectiveGuard<'a> {
     /// `source` has the same length, though only the root's is read.
     #[inline(always)]
     pub fn broadcast(self, element: Element, dest: Dst, source: Src, root: i32, write_root: bool) {
-        let root = self.checked_root(root);
-        let is_root = self.rank == root;
-        self.uses(if is_root && !write_root { Dst::EMPTY } else { dest }, if is_root { source } else { Src::EMPTY });
+        let root = self.root_of_broadcast(dest, source, root, write_root);
         broadcast::broadcast(
             &self.call(Signature::broadcast(source.len()).of(element).with(root)),
             dest,
@@ -226,6 +233,29 @@ impl<'a> CollectiveGuard<'a> {
             root,
             write_root,
         );
+    }
+
+    /// Checks the root, and shows the tools the buffers that this member uses.
+    #[inline(always)]
+    pub(super) fn root_of_broadcast(self, dest: Dst, source: Src, root: i32, write_root: bool) -> usize {
+        let root = self.checked_root(root);
+        let is_root = self.rank == root;
+        self.uses(if is_root && !write_root { Dst::EMPTY } else { dest }, if is_root { source } else { Src::EMPTY });
+        root
+    }
+
+    /// As `fcollect`, into the root's `dest` alone.
+    pub fn gather_to(self, element: Element, dest: Dst, source: Src, root: i32) {
+        let root = self.checked_root(root);
+        self.uses(if self.rank == root { dest } else { Dst::EMPTY }, source);
+        gather::gather(&self.call(Signature::gather(source.len()).of(element).with(root)), dest, source, root);
+    }
+
+    /// Copies block `i` of the root's `source` to the `dest` of member `i`.
+    pub fn scatter_from(self, element: Element, dest: Dst, source: Src, root: i32) {
+        let root = self.checked_root(root);
+        self.uses(dest, if self.rank == root { source } else { Src::EMPTY });
+        gather::scatter(&self.call(Signature::scatter(dest.len()).of(element).with(root)), dest, source, root);
     }
 
     /// Joins the members' `source`, which are equally long.

@@ -11,12 +11,13 @@ mod draft;
 mod guard;
 pub(crate) mod id;
 mod log;
+mod nonblocking;
 mod registry;
 mod split;
 mod stall;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 pub use self::active_set::ActiveSet;
 use self::board::Board;
@@ -25,6 +26,8 @@ pub use self::draft::NoRoomForTeam;
 pub use self::guard::CollectiveGuard;
 use self::log::CallLog;
 pub(crate) use self::log::SAME_CALLS;
+pub use self::nonblocking::CollectiveRequest;
+use self::nonblocking::Queue;
 pub(crate) use self::registry::Teams;
 pub use self::split::{BadList, BadSplit};
 use self::stall::Stall;
@@ -55,8 +58,11 @@ pub struct Team {
     /// `None` if no other member is on this host.
     board: Option<Board>,
     log: Arc<CallLog>,
-    /// Whether each call goes to the log, as between hosts, or to a diagnostic tool.
-    notes_calls: bool,
+    /// Whether a call goes to the log, as between hosts, or to a diagnostic tool, or must first complete the queue. Relaxed:
+    /// only the program's holder of the guard uses it.
+    notes_calls: AtomicBool,
+    /// Present once a non-blocking collective has been started.
+    queue: OnceLock<Arc<Queue>>,
     /// The last of this member's posts that the audit has compared with all others.
     audited: AtomicU64,
     /// Who was last asked to hold the board of a team that is split from this one. Boards that lie together share their page
@@ -73,7 +79,8 @@ impl Team {
         Self {
             runtime,
             id: 0,
-            notes_calls: hosts.count() > 1 || runtime.watches_calls(),
+            notes_calls: Self::always_notes_calls(runtime, &hosts).into(),
+            queue: OnceLock::new(),
             rank: members.rank_of(runtime.placement.me).expect("the caller is a member"),
             hosts,
             members,
@@ -84,6 +91,28 @@ impl Team {
             num_contexts: 0.into(),
             contexts: Default::default(),
         }
+    }
+
+    fn always_notes_calls(runtime: &Runtime, hosts: &Hosts) -> bool {
+        hosts.count() > 1 || runtime.watches_calls()
+    }
+
+    fn set_has_queued(&self, has_queued: bool) {
+        self.notes_calls.store(has_queued || Self::always_notes_calls(self.runtime, &self.hosts), Ordering::Relaxed);
+    }
+
+    /// For a blocking call, which comes after the non-blocking ones.
+    #[inline]
+    fn complete_queue(&self, routine: Routine) {
+        if let Some(queue) = self.queue.get() {
+            queue.complete_all(routine);
+            self.set_has_queued(false);
+        }
+    }
+
+    /// Ends the job if a non-blocking collective is under way.
+    fn require_complete_queue(&self, routine: Routine) {
+        self.queue.get().inspect(|queue| queue.require_complete(routine));
     }
 
     /// All PEs.

@@ -12,6 +12,7 @@ use super::audit::{self, Logs};
 use super::board::Board;
 use super::collective::exchange::RunAhead;
 use super::draft::{Draft, Holder, NoRoomForTeam};
+use super::nonblocking::Workers;
 use super::{Team, id};
 use crate::runtime::Runtime;
 use crate::topology::hosts::Hosts;
@@ -34,6 +35,7 @@ pub struct Teams {
     retired: Mutex<Vec<Arc<Team>>>,
     pub(crate) active_sets: ActiveSets,
     pub(super) logs: Mutex<Logs>,
+    pub(crate) workers: Workers,
     pub(super) run_ahead: RunAhead,
     // These are relaxed, as they guard nothing.
     /// How many numbers for teams this PE has drawn.
@@ -95,6 +97,7 @@ impl Teams {
         let Some(team) = self.created.lock().remove(&team.addr()) else {
             fail(routine, format_args!("team {team:p} does not exist: destroy each team that you created once"))
         };
+        team.require_complete_queue(routine);
         team.contexts.quiet(routine);
         self.retire(team);
     }
@@ -112,9 +115,12 @@ impl Teams {
         }
     }
 
-    /// Completes the operations of every context of every team.
-    pub fn quiet_all_contexts(&self, routine: Routine) {
-        self.live().iter().map(|team| &**team).chain(self.predefined()).for_each(|team| team.contexts.quiet(routine));
+    /// Completes the operations of every context of every team. A collective that is still under way ends the job.
+    pub fn prepare_to_leave(&self, routine: Routine) {
+        for team in self.live().iter().map(|team| &**team).chain(self.predefined()) {
+            team.require_complete_queue(routine);
+            team.contexts.quiet(routine);
+        }
     }
 
     /// The created teams that have not been destroyed.

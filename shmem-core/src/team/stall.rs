@@ -91,7 +91,9 @@ impl<'a> Stall<'a> {
 
     fn try_to_stall(&mut self) {
         let runtime = self.team.runtime;
-        match (dormancy::dormant_threads(), &self.stage) {
+        let queue = self.team.queue.get().filter(|_| !Signature::unpack(self.word).is_pairwise());
+        let dormant = runtime.teams.workers.held_up_by_caller(queue).and_then(dormancy::dormant_threads_but);
+        match (dormant, &self.stage) {
             (None, _) => self.stage = Stage::Waiting,
             (Some(threads), Stage::Settling(before, receipts)) if threads == *before => {
                 if receipts.iter().all(Receipt::is_settled) {

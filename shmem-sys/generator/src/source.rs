@@ -205,7 +205,9 @@ impl Routine<'_> {
         let (routine, is_blocking) = (format!("Routine(&{:?})", self.name), !self.name.ends_with("_nb"));
         let (passed, argument) = match rust.as_str() {
             "Routine" => ("", routine),
-            "Operator" => ("", format!("Operator::{choice}::<{}>()", self.element.as_ref().map_or("", |t| t.rust))),
+            "Operator" | "Operator < 'static >" => {
+                ("", format!("Operator::{choice}::<{}>()", self.element.as_ref().map_or("", |t| t.rust)))
+            }
             "Action" if choice == "acc" => ("scale: T", "Action::Accumulate(scale.scale())".into()),
             "Action" => ("", format!("Action::{}", capitalised())),
             "Update < T >" => ("", format!("Atomic::{} as fn(_) -> _", capitalised())),

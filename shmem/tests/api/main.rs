@@ -13,6 +13,7 @@ mod examples;
 mod halos;
 mod harness;
 mod misuse;
+mod overlap;
 mod profile;
 mod reclaiming;
 mod teams;

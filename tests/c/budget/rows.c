@@ -1,6 +1,8 @@
 /* The programs of the budget in docs/providers.md. PE 0 has a host to itself. */
 #include "measure.h"
 
+#include <shmemx.h>
+
 static const size_t LENGTHS[] = {8, KIB, 64 * KIB};
 #define ROOM (2 * MIB)
 
@@ -71,6 +73,30 @@ static void put_word_by_word(size_t length) {
 CASE(small_puts) {
     for (int i = 0; i < 5; i++) sample(put_word_by_word, is_as_pe_1, 1000 * sizeof(long), false);
 }
+
+/* Words start as 0, which each operation replaces with its operand. */
+static void update_word_by_word(size_t length) {
+    double *words = (double *)block, *operands = (double *)private;
+    for (size_t i = 0; i < length / 8; i++) operands[i] = i % 3 == 1 ? -1.0 - i : 1.0 + i;
+    for (size_t i = 0; i < length / 8; i++) {
+        void (*updates[])(double *, double, int) = {shmemx_double_atomic_max, shmemx_double_atomic_min, shmemx_double_atomic_add};
+        shmem_double_atomic_set(&words[i], 0, 1);
+        shmem_fence();
+        updates[i % 3](&words[i], operands[i], 1);
+    }
+    shmem_quiet();
+}
+
+CASE(numeric_updates) {
+    for (int i = 0; i < 5; i++) sample(update_word_by_word, is_as_pe_1, 500 * sizeof(double), false);
+}
+
+static void raise_a_word(size_t length) {
+    static double level = 1e300;
+    shmemx_double_atomic_fetch_max((double *)block, level *= 1.001, 1);
+    memcpy(private, &level, length);
+}
+CASE(numeric_fetch) { sample(raise_a_word, is_as_pe_1, sizeof(double), false); }
 
 static void put_and_get(size_t length) {
     shmem_putmem(block, private, length, 1);

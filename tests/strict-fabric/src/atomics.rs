@@ -14,11 +14,11 @@ pub fn calls() -> *mut fi_ops_atomic {
         writevalid = is_valid, readwritevalid = is_valid, compwritevalid = is_valid)
 }
 
-/// Floating-point numbers can only be read and swapped.
+/// Floating-point numbers can only be read, swapped and added: providers differ in how they order NaN and -0.
 fn width(datatype: fi_datatype, op: fi_op) -> Option<usize> {
     match datatype {
-        FI_FLOAT if matches!(op, FI_ATOMIC_READ | FI_ATOMIC_WRITE) => Some(4),
-        FI_DOUBLE if matches!(op, FI_ATOMIC_READ | FI_ATOMIC_WRITE) => Some(8),
+        FI_FLOAT if matches!(op, FI_ATOMIC_READ | FI_ATOMIC_WRITE | FI_SUM) => Some(4),
+        FI_DOUBLE if matches!(op, FI_ATOMIC_READ | FI_ATOMIC_WRITE | FI_SUM) => Some(8),
         FI_INT32 | FI_UINT32 => Some(4),
         FI_INT64 | FI_UINT64 => Some(8),
         _ => None,
@@ -37,7 +37,7 @@ fn atomic(
     let width = width(datatype, op).unwrap_or_else(|| crate::broken(format_args!("an atomic on the type {datatype}")));
     let word = |(start, descriptor): Word| buffer(start, width, descriptor);
     Operation {
-        work: Work::Atomic { target: Target { key, address }, op, width },
+        work: Work::Atomic { target: Target { key, address }, op, datatype, width },
         peer,
         sources: sources.iter().copied().filter(|_| op != FI_ATOMIC_READ).map(word).collect(),
         dest: result.map(word).unwrap_or_default(),

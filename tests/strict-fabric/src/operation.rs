@@ -19,7 +19,7 @@ pub enum Work {
     Send,
     Write(Target),
     Read(Target),
-    Atomic { target: Target, op: fi_op, width: usize },
+    Atomic { target: Target, op: fi_op, datatype: fi_datatype, width: usize },
 }
 
 impl Work {

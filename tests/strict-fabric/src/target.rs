@@ -24,7 +24,7 @@ const LONG_READ: usize = 4096;
 pub enum Action {
     Write,
     Read,
-    Atomic(fi_op),
+    Atomic(fi_op, fi_datatype),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,7 +78,7 @@ impl Access {
         let right = match self.action {
             Action::Write => FI_REMOTE_WRITE,
             Action::Read => FI_REMOTE_READ,
-            Action::Atomic(_) => FI_REMOTE_READ | FI_REMOTE_WRITE,
+            Action::Atomic(..) => FI_REMOTE_READ | FI_REMOTE_WRITE,
         };
         Ok(region.locate(self.target, self.len, right, name.place())? as u64)
     }
@@ -98,13 +98,13 @@ impl Access {
                 Ok(bytes)
             }
             Action::Write => store_out_of_order(memory, start, &self.data, random).map(|()| Vec::new()),
-            Action::Atomic(op) => {
+            Action::Atomic(op, datatype) => {
                 require!(start.is_multiple_of(self.len as u64), "an atomic on the unaligned address {start:#x}");
                 // The lock makes this atomic against other network atomics, and deliberately not against the CPU's.
                 while memory.lock().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
                 let old = load().and_then(|old| {
                     let (operand, compare) = self.data.split_at(self.len.min(self.data.len()));
-                    if let Some(new) = updated(op, &old, operand, compare) {
+                    if let Some(new) = updated(op, datatype, &old, operand, compare) {
                         memory.write_all_at(&new, start)?;
                     }
                     Ok(old)
@@ -127,9 +127,15 @@ fn store_out_of_order(memory: &File, start: u64, data: &[u8], random: &mut Rng) 
     memory.write_all_at(first, start)
 }
 
-fn updated(op: fi_op, old: &[u8], operand: &[u8], compare: &[u8]) -> Option<Vec<u8>> {
+fn updated(op: fi_op, datatype: fi_datatype, old: &[u8], operand: &[u8], compare: &[u8]) -> Option<Vec<u8>> {
     let number = |bytes: &[u8]| bytes.iter().rev().fold(0u64, |number, byte| number << 8 | u64::from(*byte));
+    let sign = if matches!(datatype, FI_INT32 | FI_INT64) { 1 << (8 * old.len() - 1) } else { 0 };
+    let (float, double) = (|bytes| f32::from_bits(number(bytes) as u32), |bytes| f64::from_bits(number(bytes)));
     let new = match op {
+        FI_MIN => (number(old) ^ sign).min(number(operand) ^ sign) ^ sign,
+        FI_MAX => (number(old) ^ sign).max(number(operand) ^ sign) ^ sign,
+        FI_SUM if datatype == FI_FLOAT => (float(old) + float(operand)).to_bits().into(),
+        FI_SUM if datatype == FI_DOUBLE => (double(old) + double(operand)).to_bits(),
         FI_ATOMIC_READ => return None,
         FI_CSWAP if old != compare => return None,
         FI_CSWAP | FI_ATOMIC_WRITE => number(operand),

@@ -231,7 +231,7 @@ impl Endpoint {
             Work::Write(target) => (Action::Write, target, transmit.rank.len),
             Work::Read(_) if SETTINGS.loses_reads => return self.report_stray_error(shared),
             Work::Read(target) => (Action::Read, target, transmit.rank.len),
-            Work::Atomic { target, op, width } => (Action::Atomic(op), target, width),
+            Work::Atomic { target, op, datatype, width } => (Action::Atomic(op, datatype), target, width),
         };
         let access = Access { action, target, len, data };
         if transmit.work.by() == By::Adapter {

@@ -43,11 +43,24 @@ mod tests {
     #[test]
     fn messages_do_what_the_model_does_or_are_refused() {
         let head =
-            (place(), (0u64..16, 1u64..9).prop_map(|(hint, kind)| hint << 4 | kind), prop_oneof![0u64..32, Just(255)]);
+            (place(), (0u64..16, 1u64..9).prop_map(|(hint, kind)| hint << 4 | kind), prop_oneof![0u64..64, Just(255)]);
         let message = (head, prop::collection::vec(field(), 1..5))
             .prop_map(|((offset, kind, argument), rest)| [vec![offset << 16 | kind << 8 | argument], rest].concat());
         let batches = prop::collection::vec(message, 1..5).prop_map(|messages| messages.concat());
         assert!(total(check_batch, batches) > 500);
+    }
+
+    #[test]
+    fn every_atomic_does_what_the_model_does() {
+        let floats = [1.5, -0.0, f64::INFINITY, f64::NAN].map(|x| x.to_bits()).into_iter();
+        let floats = floats.chain([1.5, -0.0, f32::INFINITY, f32::NAN].map(|x| x.to_bits().into()));
+        let operand = prop_oneof![any::<u64>(), field(), prop::sample::select(Vec::from_iter(floats))];
+        // A few words take all the operations. Only a compare-and-swap, 6, has a second operand.
+        let message = (0u64..4, 0u64..12, 0u64..4, operand).prop_map(|(word, op, flags, operand)| {
+            let rest = vec![operand; 1 + usize::from(op == 6) + usize::from(flags >= 2)];
+            [vec![(120 + 8 * word) << 16 | 5 << 8 | flags << 4 | op], rest].concat()
+        });
+        assert_eq!(total(check_batch, prop::collection::vec(message, 4).prop_map(|all| all.concat())), 4 * 3000);
     }
 
     #[test]

@@ -96,7 +96,8 @@ impl Access {
             Effect::Accumulate => places.iter().map(|&place| actual[place]).collect(),
             Effect::Atomic(op) => {
                 read.resize(8, 0);
-                combine(op, bytemuck::pod_read_unaligned(&read), self.run).to_le_bytes().to_vec()
+                let stored = places.iter().rev().fold(0, |word, &place| word << 8 | u64::from(actual[place]));
+                combine(op, bytemuck::pod_read_unaligned(&read), stored, self.run).to_le_bytes().to_vec()
             }
             Effect::Read | Effect::Invalid => Vec::new(),
         };
@@ -107,8 +108,22 @@ impl Access {
     }
 }
 
-fn combine(op: Atomic<u64>, old: u64, width: usize) -> u64 {
+/// A sum that is not a number may be any NaN, so the one that was `stored` is accepted.
+fn combine(op: Atomic<u64>, old: u64, stored: u64, width: usize) -> u64 {
+    let unsigned = |&word: &u64| word << (64 - 8 * width);
+    let signed = |word: &u64| unsigned(word) as i64;
+    let float = |word: u64| if width == 4 { f32::from_bits(word as u32).into() } else { f64::from_bits(word) };
     match op {
+        Atomic::Min(value) => std::cmp::min_by_key(old, value, unsigned),
+        Atomic::Max(value) => std::cmp::max_by_key(old, value, unsigned),
+        Atomic::SignedMin(value) => std::cmp::min_by_key(old, value, signed),
+        Atomic::SignedMax(value) => std::cmp::max_by_key(old, value, signed),
+        Atomic::FloatAdd(value) => match float(old) + float(value) {
+            sum if sum.is_nan() && float(stored).is_nan() => stored,
+            // A double has over twice a float's digits, so rounding twice changes nothing.
+            sum if width == 4 => (sum as f32).to_bits().into(),
+            sum => sum.to_bits(),
+        },
         Atomic::Swap(value) => value,
         Atomic::Add(value) => old.wrapping_add(value),
         Atomic::And(value) => old & value,

@@ -9,6 +9,7 @@
 //! A store through a pointer to a neighbour's memory wakes nobody. So every sleep has a time-out, which is a small part of
 //! the time waited so far. A condition may panic: the wait then undoes what it has told other threads.
 
+pub(crate) mod background;
 pub mod chores;
 pub(crate) mod liveness;
 pub mod watch;
@@ -29,7 +30,7 @@ use crate::net::Net;
 use crate::runtime::Runtime;
 use crate::tuning::{
     COSTLY_YIELD, EXIT_HANDLER_TIMEOUT, MAX_PES_THAT_SKIP_YIELDS, QUICK_WAKE, QUICK_WAKES, SLEEP, SLEEP_FRACTION,
-    SPINS, YIELD_FOR,
+    SPINS, WORKERS_POLLS, YIELD_FOR,
 };
 use crate::{Routine, fail};
 
@@ -80,7 +81,9 @@ pub fn idle(routine: Routine) {
     hang::answer(Some(routine), || State::Polling);
     if let Some(net) = &runtime.net {
         net.flush();
-        net.poll();
+        if net.poll() {
+            background::note_traffic(runtime);
+        }
     }
     chores::run();
     if runtime.crowded {
@@ -167,7 +170,7 @@ fn slowly(
 ) -> bool {
     if let Some(net) = &runtime.net {
         net.flush();
-    } else if runtime.crowded && !may_skip_yields(runtime) {
+    } else if runtime.crowded && !may_skip_yields(runtime) && !background::is_this_thread() {
         // Among PEs that take turns, one yield ends most waits, so the clock is not read for it.
         std::thread::yield_now();
         if condition() {
@@ -208,12 +211,14 @@ fn poll(runtime: &Runtime, condition: &mut dyn FnMut() -> bool, expired: &dyn Fn
     };
     set_polling(true);
     defer!(set_polling(false));
-    let spins = if runtime.crowded || net.is_none() { 0 } else { SPINS };
+    let most_polls = if background::is_this_thread() { WORKERS_POLLS } else { SPINS };
+    let spins = if runtime.crowded || net.is_none() { 0 } else { most_polls };
     let (mut quiet_polls, mut yields_since) = (0u32, None);
     loop {
         if let Some(net) = net {
             if net.poll_waiting() {
                 (quiet_polls, yields_since) = (0, None);
+                background::note_traffic(runtime);
             }
             if condition() {
                 return None;
@@ -237,7 +242,7 @@ fn poll(runtime: &Runtime, condition: &mut dyn FnMut() -> bool, expired: &dyn Fn
 
 /// Returns the time after the yield, or `None` if yields are being skipped.
 fn yield_unless_costly(runtime: &Runtime) -> Option<Instant> {
-    yields::unless_costly(may_skip_yields(runtime))
+    if background::is_this_thread() { None } else { yields::unless_costly(may_skip_yields(runtime)) }
 }
 
 fn may_skip_yields(runtime: &Runtime) -> bool {
@@ -274,6 +279,9 @@ fn sleep(
             return false;
         }
         hang::note_sleep(now - since);
+        if runtime.exit_handlers_began.get().is_some() && background::is_this_thread() {
+            crate::os::threads::park_forever();
+        }
         if runtime.exit_handlers_began.get().is_some_and(|&began| now - since.max(began) > EXIT_HANDLER_TIMEOUT) {
             fail(Routine(&"exit handler"), "waits for other PEs");
         }

@@ -5,6 +5,7 @@
 //! tells the owner that they have finished.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::observed::Observed;
 use super::staging::{self, Input, Output};
@@ -45,6 +46,19 @@ impl<'a> Call<'a> {
         Self::logged(team, routine, word)
     }
 
+    /// For an operation of the team's queue. The tools have seen its start, on the program's thread.
+    pub(in crate::team) fn queued(team: OwnTeam<'a>, routine: Routine, signature: Signature) -> Self {
+        let logged = |word| {
+            Self::log(team, routine, word);
+            Self { team, routine, word }
+        };
+        let (word, is_exact) = signature.pack();
+        if !is_exact {
+            logged(signature.pack_detail_alone()).sync_team();
+        }
+        logged(word)
+    }
+
     /// A barrier of its own costs little beside a length that does not fit the word.
     #[cold]
     fn compare_detail(team: OwnTeam<'a>, routine: Routine, word: u64) {
@@ -53,7 +67,7 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     fn logged(team: OwnTeam<'a>, routine: Routine, word: u64) -> Self {
-        if team.notes_calls {
+        if team.notes_calls.load(Relaxed) {
             Self::note(team, routine, word);
         }
         Self { team, routine, word }
@@ -61,10 +75,16 @@ impl<'a> Call<'a> {
 
     #[inline(never)]
     fn note(team: OwnTeam, routine: Routine, word: u64) {
+        team.complete_queue(routine);
         if event::is_on() {
             let (team, bytes) = (&Observed { team, routine }, Signature::unpack(word).bytes());
             event::offer(routine, &Event::Collective { team, signature: word, bytes });
         }
+        Self::log(team, routine, word);
+    }
+
+    #[inline]
+    fn log(team: OwnTeam, routine: Routine, word: u64) {
         if team.hosts.count() > 1 {
             team.log.enter(routine, word);
         }

@@ -13,6 +13,7 @@ pub(super) mod call;
 pub(super) mod collect;
 pub(super) mod exchange;
 pub(super) mod fold_levels;
+pub(super) mod gather;
 mod long_copies;
 mod mismatch;
 pub(super) mod observed;

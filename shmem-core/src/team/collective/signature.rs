@@ -75,6 +75,11 @@ kinds! {
     ExclusiveScan exclusive_scan "an exclusive scan of # bytes",
     ExactSums exact_sums "# exact sums",
     ExactDot exact_dot "an exact dot product",
+    Gather gather "a gather of # bytes",
+    Scatter scatter "a scatter of # bytes",
+    StartBarrier start_barrier "a non-blocking barrier",
+    StartBroadcast start_broadcast "a non-blocking broadcast of # bytes",
+    StartReduce start_reduce "a non-blocking reduction of # bytes",
     GroupAllocate group_allocate "an allocation for a group",
     GroupFree group_free "a free of a group's blocks",
     TeamAllocate team_allocate "an allocation of # bytes for a team",
@@ -182,7 +187,7 @@ impl Signature {
     /// The bytes that it takes from a member, if it says so.
     pub fn bytes(self) -> Option<usize> {
         use Kind::*;
-        let moves = matches!(self.kind, Broadcast | Fcollect | Alltoall | AlltoallStrided);
+        let moves = matches!(self.kind, Broadcast | Fcollect | Alltoall | AlltoallStrided | Gather | Scatter);
         let combines = matches!(self.kind, Reduce | ReduceInOrder | ReduceTo | Scan | ExclusiveScan);
         (moves || combines).then_some(self.detail)
     }
@@ -199,7 +204,8 @@ impl Signature {
 
     /// Whether a member can finish it without having heard from every other.
     pub(crate) fn is_one_way(self) -> bool {
-        matches!(self.kind, Kind::Broadcast | Kind::ReduceTo | Kind::Scan | Kind::ExclusiveScan)
+        use Kind::*;
+        matches!(self.kind, Broadcast | StartBroadcast | Gather | Scatter | ReduceTo | Scan | ExclusiveScan)
     }
 
     /// Such as `a reduction of 8 bytes to root 3 (sum of double)`. `numbered` has the names of the team's own elements.
@@ -209,8 +215,8 @@ impl Signature {
         match self.kind {
             Kind::Finalize => text += words().finalizing,
             _ if self.element == Element::NONE && self.argument == 0 => {}
-            Kind::Broadcast => text += &format!(" from root {}", self.argument),
-            Kind::ReduceTo => text += &format!(" to root {}", self.argument),
+            Kind::Broadcast | Kind::StartBroadcast | Kind::Scatter => text += &format!(" from root {}", self.argument),
+            Kind::ReduceTo | Kind::Gather => text += &format!(" to root {}", self.argument),
             _ if self.argument != 0 => text += &format!(", variant {}", self.argument),
             _ => {}
         }

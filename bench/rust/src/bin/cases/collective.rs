@@ -96,6 +96,29 @@ pub fn sum_to_root(team: &mut Team, source: &mut [usize], dest: &mut [usize], n:
     })
 }
 
+pub fn barrier_at_once(world: &mut Team, _: &mut Arrays, n: usize, _: usize) -> f64 {
+    timed_together(world, n, |world, _| world.start_barrier().wait())
+}
+
+/// The reduction is in place, so each round first copies the terms.
+pub fn sum_at_once(team: &mut Team, source: &mut [usize], dest: &mut [usize], n: usize, count: usize) -> f64 {
+    let mut buffer = vec![0.0; count];
+    sums(team, [source, dest], [n, count, team.size()], |team, terms, sums, is_last| {
+        buffer.copy_from_slice(terms);
+        buffer = team.start_reduce(std::mem::take(&mut buffer), op::sum).wait();
+        if is_last {
+            sums.copy_from_slice(&buffer);
+        }
+    })
+}
+
+pub fn scatter(team: &mut Team, source: &mut [usize], dest: &mut [usize], n: usize, count: usize) -> f64 {
+    let (pes, dest) = (team.size(), &mut dest[..count]);
+    let took = timed_together(team, n, |team, i| team.scatter(i % pes, source, dest));
+    assert!(holds_pattern(dest, (n - 1) % pes, count * team.me()));
+    took
+}
+
 pub fn scan(team: &mut Team, source: &mut [usize], dest: &mut [usize], n: usize, count: usize) -> f64 {
     let took = timed_together(team, n, |team, i| team.scan(&source[..count], half(dest, i, count), op::sum));
     assert!((0..count).all(|i| half(dest, n - 1, count)[i] == (0..=team.me()).map(|pe| pattern(pe, i)).sum::<usize>()));
