@@ -927,6 +927,11 @@ FERRITE_API void pshmemx_float_atomic_fetch_add_nbi(float *fetch, float *dest, f
 FERRITE_API void pshmemx_double_atomic_fetch_add_nbi(double *fetch, double *dest, double value, int pe);
 FERRITE_API void pshmemx_ctx_float_atomic_fetch_add_nbi(shmem_ctx_t ctx, float *fetch, float *dest, float value, int pe);
 FERRITE_API void pshmemx_ctx_double_atomic_fetch_add_nbi(shmem_ctx_t ctx, double *fetch, double *dest, double value, int pe);
+FERRITE_API int pshmemx_channel_create(shmem_team_t team, shmemx_handler_t handler, void *user, shmemx_channel_t *channel);
+FERRITE_API void pshmemx_channel_send(shmemx_channel_t channel, const void *message, size_t bytes, int pe);
+FERRITE_API void pshmemx_channel_progress(shmemx_channel_t channel);
+FERRITE_API void pshmemx_channel_finish(shmemx_channel_t channel);
+FERRITE_API void pshmemx_channel_destroy(shmemx_channel_t channel);
 FERRITE_API int pshmemx_broadcastmem(shmem_team_t team, void *dest, const void *source, size_t nelems, int pe_root);
 FERRITE_API int pshmemx_collectmem(shmem_team_t team, void *dest, const void *source, size_t nelems);
 FERRITE_API int pshmemx_fcollectmem(shmem_team_t team, void *dest, const void *source, size_t nelems);

@@ -22,9 +22,11 @@ extern "C" {
 typedef struct ferrite_request *shmemx_request_t;
 typedef struct ferrite_grid *shmemx_grid_t;
 typedef struct ferrite_halo *shmemx_halo_t;
+typedef struct ferrite_channel *shmemx_channel_t;
 #define SHMEMX_REQUEST_NULL ((shmemx_request_t)0)
 #define SHMEMX_GRID_INVALID ((shmemx_grid_t)0)
 #define SHMEMX_HALO_INVALID ((shmemx_halo_t)0)
+#define SHMEMX_CHANNEL_INVALID ((shmemx_channel_t)0)
 
 /* A section that each PE sends from `source` to its neighbour at `shift`, and receives in `dest` from the one opposite.
  * Its elements have `size` bytes, and the rest is as for shmemx_put_nd. */
@@ -43,6 +45,9 @@ typedef int (*shmemx_allgather_t)(const void *mine, void *all, size_t bytes, voi
 
 /* Ends the whole job. It may be called from any thread. */
 typedef void (*shmemx_abort_t)(int status, void *user);
+
+/* Handles a message of a channel from the member `from`. The message is valid until it returns. */
+typedef void (*shmemx_handler_t)(const void *message, size_t bytes, int from, void *user);
 
 /* Sets left[i] to left[i] op right[i], for every i below nelems. It must not call the library. */
 typedef void (*shmemx_operator_t)(void *left, const void *right, size_t nelems, void *user);
@@ -1004,6 +1009,28 @@ FERRITE_API void shmemx_float_atomic_fetch_add_nbi(float *fetch, float *dest, fl
 FERRITE_API void shmemx_double_atomic_fetch_add_nbi(double *fetch, double *dest, double value, int pe);
 FERRITE_API void shmemx_ctx_float_atomic_fetch_add_nbi(shmem_ctx_t ctx, float *fetch, float *dest, float value, int pe);
 FERRITE_API void shmemx_ctx_double_atomic_fetch_add_nbi(shmem_ctx_t ctx, double *fetch, double *dest, double value, int pe);
+
+/* Makes a channel, which carries messages in batches between the members of a team. It is collective on the team. Each
+ * member gives its own `handler`, which is called with each message for that member, its length, its sender's number in the
+ * team, and `user`. Handlers run only inside this PE's calls on the team's channels, and one thread at a time may use those.
+ * Returns 0 on success, and otherwise stores SHMEMX_CHANNEL_INVALID. */
+FERRITE_API int shmemx_channel_create(shmem_team_t team, shmemx_handler_t handler, void *user, shmemx_channel_t *channel);
+
+/* Queues a copy of a message of any length for the member `pe`, which may be the caller. Messages from one member to
+ * another are handled in order. The call may run handlers, and waits while the receiver is far behind. A handler may call
+ * it, for any channel, and it then does neither. */
+FERRITE_API void shmemx_channel_send(shmemx_channel_t channel, const void *message, size_t bytes, int pe);
+
+/* Handles the messages that have arrived on the team's channels, and sends those that are queued. A PE that computes for long lets its
+ * senders go on with this, and one that needs an answer before the finish calls it in a loop. */
+FERRITE_API void shmemx_channel_progress(shmemx_channel_t channel);
+
+/* Returns once every member has called it, and every message on the team's channels has been handled, including those that
+ * handlers have sent. It completes the default context, as a barrier does. The channel may then be used again. */
+FERRITE_API void shmemx_channel_finish(shmemx_channel_t channel);
+
+/* Finishes a channel, and frees it. It is collective. SHMEMX_CHANNEL_INVALID is ignored. */
+FERRITE_API void shmemx_channel_destroy(shmemx_channel_t channel);
 
 /* Is like shmem_broadcastmem, and takes any memory, at any address on each PE. */
 FERRITE_API int shmemx_broadcastmem(shmem_team_t team, void *dest, const void *source, size_t nelems, int pe_root);

@@ -54,8 +54,8 @@ mod exports {
     use shmem_core::{ActiveSet, Ctx, Routine, event};
     use shmem_tools::{Call, Operands, ReturnSlot};
 
-    use crate::channel::{shmemx_channel_t, shmemx_handler_t};
     use crate::array::BLOCKING;
+    use crate::channel::{shmemx_channel_t, shmemx_handler_t};
     use crate::constants::SHMEM_CTX_DEFAULT;
     use crate::context::{shmem_ctx_session_config_t, shmem_ctx_t};
     use crate::fortran::StringLength;

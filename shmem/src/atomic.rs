@@ -29,8 +29,8 @@ pub type SymAtomic<'job, T> = Sym<'job, T, Atomic>;
 /// The types that can be atomic: integers and floats of 32 and 64 bits.
 pub trait Word: Pod + Default + sealed::Word {}
 
-pub trait Integer: Word + Ord + sealed::Watched {}
 /// The words that also have bitwise atomics and waits. Their sums wrap around.
+pub trait Integer: Word + Ord + sealed::Watched {}
 
 macro_rules! words {
     ($($type:ty $(: $kind:ident)?),*) => {$(

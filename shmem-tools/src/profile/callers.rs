@@ -32,6 +32,8 @@ pub struct Origin {
 
 /// A site, an anchor and the address of a routine's name. Or a return address, the `id` of a fork and 0.
 type Key = [usize; 3];
+/// The address of a routine's name, a site and its callers.
+type Path = (usize, usize, Vec<usize>);
 
 #[derive(Clone, Copy)]
 enum Node {
@@ -47,8 +49,7 @@ enum Node {
 pub struct Paths {
     recent: [Cell<(Key, Node)>; RECENT_NODES],
     nodes: RefCell<FxHashMap<Key, Node>>,
-    /// By the routine's name, the site and the callers.
-    slots: RefCell<FxHashMap<(usize, usize, Vec<usize>), &'static Slot>>,
+    slots: RefCell<FxHashMap<Path, &'static Slot>>,
     stack: RefCell<Range<usize>>,
     profile: &'static Profile,
     sheet: usize,

@@ -48,7 +48,7 @@ pub fn observe(event: &Event) {
     let is_sent = match *event {
         Event::Transfer(transfer) => transfer.action != Action::Get,
         Event::Atomic(atomic) => atomic.op != Atomic::Fetch,
-        Event::Lock | Event::Collective { .. } | Event::Message { .. } | Event::Free(_) => true,
+        Event::Lock { .. } | Event::Collective { .. } | Event::Message { .. } | Event::Free(_) => true,
         _ => false,
     };
     if is_sent {

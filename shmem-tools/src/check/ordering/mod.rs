@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use shmem_core::array::Action;
 use shmem_core::atomic::Atomic;
-use shmem_core::event::{AtomicAccess, Completion, ContextId, Event, Transfer};
+use shmem_core::event::{AtomicAccess, Completion, ContextId, Event, LockStep, Transfer};
 use shmem_core::job::inspect::Inspector;
 use shmem_core::{Routine, fail};
 
@@ -164,7 +164,7 @@ impl Ordering {
                 let Sent { open, trials } = &mut *self.sent.lock();
                 trials.begin(open, occasion(Cue::Team(team.id()), None));
             }
-            Event::Lock if call.routine().is_some() => {
+            Event::Lock { step, .. } if step != LockStep::Refused && call.routine().is_some() => {
                 let Sent { open, trials } = &mut *self.sent.lock();
                 trials.begin(open, occasion(Cue::Lock, None));
             }

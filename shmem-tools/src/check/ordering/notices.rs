@@ -49,7 +49,7 @@ impl Cue {
                 Self::flag(own, atomic.pe, &(atomic.word..atomic.word + atomic.width))
             }
             Event::Collective { team, .. } => Some(Self::Team(team.id())),
-            Event::Lock => Some(Self::Lock),
+            Event::Lock { .. } => Some(Self::Lock),
             Event::Wait | Event::Message { pe: Some(_), .. } => Some(Self::Other),
             _ => None,
         }
