@@ -2,14 +2,12 @@
 
 use bytemuck::Pod;
 use shmem_core::Routine;
-pub use shmem_core::atomic::Atomic as Update;
 use shmem_core::rma::Return;
-pub use shmem_core::rma::Signal;
 
 use crate::mode::Atomic;
 use crate::sealed;
 use crate::tools::{Call, direct};
-use crate::{Error, Part, Sym, Team};
+use crate::{Error, Part, Signal, Sym, Team, Update};
 
 /// A symmetric array whose elements are reached by atomics and waits, not by puts and gets.
 ///
@@ -58,7 +56,7 @@ impl<T: Word> Part<'_, T, Atomic> {
     #[inline(always)]
     #[track_caller]
     fn update(self, routine: Routine, index: usize, update: Update<T>) {
-        let element = self.element(index);
+        let (element, update) = (self.element(index), update.into_core());
         // SAFETY: the element is the part's, and all its accesses are atomics of this type.
         unsafe { direct!(self.ctx => atomic(routine, update, element; self.pe), is_atomic: true) }
     }
@@ -66,7 +64,7 @@ impl<T: Word> Part<'_, T, Atomic> {
     #[inline(always)]
     #[track_caller]
     fn fetch(self, routine: Routine, index: usize, update: Update<T>) -> T {
-        let element = self.element(index);
+        let (element, update) = (self.element(index), update.into_core());
         // SAFETY: as in `update`.
         unsafe { direct!(self.ctx => fetch_atomic(routine, update, element; self.pe), is_atomic: true) }
     }
@@ -163,7 +161,7 @@ impl<T: Pod> Part<'_, T> {
         // the slice when it returns.
         unsafe {
             let (flag, len, source) = (flags.element(flag), size_of_val(source), source.as_ptr().cast());
-            self.ctx.put_signal(routine, dest.cast(), source, len, flag, signal, self.pe, Return::Blocking)
+            self.ctx.put_signal(routine, dest.cast(), source, len, flag, signal.into_core(), self.pe, Return::Blocking)
         }
     }
 }

@@ -38,7 +38,7 @@
 //! What a program can recover from is an [`Error`]. An index or PE out of range panics, and a panic on any thread ends
 //! the whole job with its message and the PE's number, unless that thread catches it outside our calls.
 
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations)]
 
 #[cfg(feature = "c-abi")]
 extern crate shmem_sys;
@@ -96,12 +96,13 @@ mod sym;
 mod team;
 pub mod testing;
 mod tools;
+mod update;
 mod value;
 #[expect(unsafe_code)]
 mod wait;
 
 pub use accumulate::{Number, SymSum};
-pub use atomic::{Integer, Signal, SymAtomic, Update, Word};
+pub use atomic::{Integer, SymAtomic, Word};
 pub use bytemuck::{self, Pod, Zeroable};
 pub use channel::{Channel, Sender, SliceChannel};
 pub use context::{Context, SharedContext};
@@ -123,6 +124,7 @@ pub use section::Section;
 pub use strided::Strides;
 pub use sym::Sym;
 pub use team::Team;
+pub use update::{Signal, Update};
 pub use value::SymValue;
 
 /// Keeps other crates from implementing our traits, and the core's traits out of our API.

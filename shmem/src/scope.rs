@@ -174,7 +174,7 @@ impl<'s> Scope<'s, '_> {
         let _call = Call::of_caller(routine);
         // SAFETY: as in `read`.
         unsafe {
-            let (flag, len) = (flags.element(flag), size_of_val(source));
+            let (flag, len, signal) = (flags.element(flag), size_of_val(source), signal.into_core());
             self.ctx.put_signal(routine, dest.cast(), source.as_ptr().cast(), len, flag, signal, part.pe, Return::Early)
         }
     }
@@ -203,7 +203,7 @@ impl<'s> Scope<'s, '_> {
     #[inline(always)]
     #[track_caller]
     pub fn fetch<T: Word>(&'s self, part: Part<'s, T, Atomic>, index: usize, update: Update<T>, old: &'s mut T) {
-        let element = part.element(index);
+        let (element, update) = (part.element(index), update.into_core());
         // SAFETY: as in `read`.
         unsafe {
             direct!(self.ctx => fetch_atomic_nbi(Routine(&"Scope::fetch"), update, old, element; part.pe), is_atomic: true)

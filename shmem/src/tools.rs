@@ -18,6 +18,10 @@ mod absent {
         pub fn of_caller(_: super::Routine) -> Self {
             Self
         }
+
+        pub fn of_waiter(_: super::Routine, _: impl FnOnce() -> std::ops::Range<usize>) -> Self {
+            Self
+        }
     }
 
     // Callers end a call by dropping it.

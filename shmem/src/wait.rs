@@ -7,6 +7,7 @@ use shmem_core::watch::{Condition, Watch};
 use shmem_core::{Routine, wait};
 
 use crate::part::resolve;
+use crate::tools::Call;
 use crate::{Integer, SymAtomic};
 
 /// # Waiting
@@ -75,10 +76,10 @@ impl<T: Integer> SymAtomic<'_, T> {
     /// As `enter`, for a routine that waits for some elements.
     #[inline(always)]
     #[track_caller]
-    fn enter_wait(&self, name: &'static &'static str, first: usize, count: usize) -> (Routine, shmem_tools::Call) {
+    fn enter_wait(&self, name: &'static &'static str, first: usize, count: usize) -> (Routine, Call) {
         let element = |index: usize| self.as_ptr().addr() + index.min(self.len()) * size_of::<T>();
         let bytes = || element(first)..element(first.saturating_add(count));
-        (Routine(name), shmem_tools::Call::of_waiter(Routine(name), bytes))
+        (Routine(name), Call::of_waiter(Routine(name), bytes))
     }
 
     #[inline(always)]
