@@ -130,7 +130,11 @@ pub const CHANNELS_IN_SCRATCH: usize = 8;
 pub const SPARE_CHANNEL_BATCHES: usize = 2 * CHANNEL_WINDOW;
 /// So many PEs in a row can slow each other's handlers. A cycle takes as many messages to be told from a chain.
 pub const LONGEST_HELD_CHAIN: u8 = 6;
-/// A handler gets so many messages between two looks at whether its own have piled up, which then cost it next to nothing.
+/// Any thread's wait takes in the batches of a channel that has not been used for so long. Before that, its own thread is
+/// likely to come back, and the senders are slowed instead.
+pub const CHANNEL_ABANDONED_AFTER: Duration = Duration::from_millis(100);
+/// A handler gets at most so many messages between two looks at whether its own have piled up. It starts each batch
+/// with one, in case its own are long.
 pub const MESSAGES_BETWEEN_LOOKS: usize = 256;
 
 // The network: messages or RMA.

@@ -112,13 +112,13 @@ impl Objects {
     /// Whether `wait_fd` is armed: nothing is pending, and what comes next will make it readable.
     pub fn arm(&mut self) -> bool {
         // SAFETY: the objects are open.
-        unsafe {
+        leaks::excused(|| unsafe {
             if self.wait_set.is_null() {
                 fi_trywait(self.fabric, &mut self.cq.cast(), 1) == 0
             } else {
                 fi_wait(self.wait_set, 0) == -FI_ETIMEDOUT
             }
-        }
+        })
     }
 
     /// Closes no more than would otherwise outlive the process.

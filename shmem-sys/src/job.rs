@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int, c_void};
 use shmem_core::{Routine, fail, job, pmi, rma};
 
 use crate::arguments::{require, store};
-use crate::constants::{SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION, SHMEM_THREAD_MULTIPLE, SHMEM_VENDOR_STRING};
+use crate::constants::{SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION, SHMEM_THREAD_MULTIPLE, SHMEM_THREAD_SERIALIZED, SHMEM_VENDOR_STRING};
 
 pub type shmemx_allgather_t = Option<unsafe extern "C" fn(*const c_void, *mut c_void, usize, *mut c_void) -> c_int>;
 pub type shmemx_abort_t = Option<unsafe extern "C" fn(c_int, *mut c_void)>;
@@ -47,9 +47,13 @@ pub unsafe fn init(r: Routine) {
 /// Is like shmem_init, and gives the level of thread support. That is always SHMEM_THREAD_MULTIPLE. Returns 0.
 ///
 /// C: `shmem_init_thread`
-pub unsafe fn init_thread(r: Routine, _requested: c_int, provided: *mut c_int) -> c_int {
+pub unsafe fn init_thread(r: Routine, requested: c_int, provided: *mut c_int) -> c_int {
     query_thread(r, provided);
+    let is_first = !job::is_initialized();
     init(r);
+    if is_first && requested < SHMEM_THREAD_SERIALIZED {
+        shmem_tools::promise_one_thread();
+    }
     0
 }
 

@@ -146,25 +146,23 @@ extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
         Err(first) if first == me => {
             await_report();
             let first = SIGNAL.load(Relaxed);
-            die(first, false);
+            die(first, None);
             unblock(first);
             return;
         }
         Err(_) => stand_back(),
     }
-    // Processes send signals with codes of 0 and below. This one of the kernel's is only a warning.
-    let is_fault =
-        |info: &libc::siginfo_t| info.si_code > 0 && (signal, info.si_code) != (libc::SIGBUS, libc::BUS_MCEERR_AO);
-    die(signal, details.is_some_and(|(info, _)| is_fault(info)));
+    die(signal, details.map(|(info, _)| info));
 }
 
-/// The signal is blocked until the handler returns, and a fault comes again by itself, so a core dump shows the program's
-/// own state.
-fn die(signal: c_int, comes_again: bool) {
-    // SAFETY: both calls take integers.
+/// Sends the signal again, since a fault need not recur: another thread may have mapped the address meanwhile. It is blocked
+/// until the handler returns, so a core dump shows the program's own state, and with `info` the fault's address.
+fn die(signal: c_int, info: Option<&libc::siginfo_t>) {
+    // SAFETY: the calls take integers, and a description of a signal that the kernel has made.
     unsafe {
         libc::signal(signal, libc::SIG_DFL);
-        if !comes_again {
+        let (process, thread) = (libc::getpid(), rustix::thread::gettid().as_raw_pid());
+        if info.is_none_or(|info| libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, thread, signal, info) != 0) {
             libc::raise(signal);
         }
     }

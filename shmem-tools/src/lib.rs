@@ -33,7 +33,7 @@ use shmem_report::Sites;
 
 pub use self::call::{Call, Operand, Operands};
 use self::check::Checker;
-pub use self::check::{SYNC_WORDS, complain, context_created, context_destroyed};
+pub use self::check::{SYNC_WORDS, complain, context_created, context_destroyed, promise_one_thread};
 pub use self::profile::set_profiling;
 use self::reorder::Reorderer;
 pub use self::return_address::ReturnSlot;

@@ -1,6 +1,6 @@
 //! Channels in C, and the example that uses them.
 
-use ferrite_tests::{Job, Layout, compile_with, strict_fabric};
+use ferrite_tests::{Job, Layout, compile_with};
 
 fn cases(layout: Layout) -> Job {
     Job::new(compile_with("channels", &["-O1"]), layout)
@@ -36,8 +36,7 @@ fn through_gateways() {
 #[test]
 fn on_the_strict_fabric() {
     for (name, by_host) in [("verbs", "0"), ("cxi", "1")] {
-        let job = everything(Layout::Split(3, "2,1"), 10).env("SHMEM_OFI_LIBRARY", strict_fabric());
-        job.env("STRICT_FABRIC_NAME", name).env("SHMEM_OFI_BY_HOST", by_host).run().passes();
+        everything(Layout::Split(3, "2,1"), 10).on_double(name).env("SHMEM_OFI_BY_HOST", by_host).run().passes();
     }
 }
 
@@ -46,7 +45,7 @@ fn on_the_strict_fabric() {
 fn a_large_jobs_buffers_number_hosts_and_neighbours() {
     let job = cases(Layout::Split(42, "7,7,7,7,7,7")).arg("a_hundred_bytes_for_everyone");
     let outcome = job.env("SHMEM_DEBUG", "1").run();
-    let totals = outcome.succeeds().stderr.lines().filter(|line| line.contains("a channel's totals"));
+    let totals = outcome.exits_with(0).stderr.lines().filter(|line| line.contains("a channel's totals"));
     assert_eq!(totals.filter(|line| line.ends_with("buffers=19 peers=11")).count(), 42, "{}", outcome.stderr);
 }
 
@@ -56,7 +55,7 @@ fn the_tools_see_channels() {
         cases(Layout::Split(3, "2,1")).arg("delivery").scale(100_000, 2).env(tool, "1").run().succeeds();
     }
     let folder = tempfile::tempdir().unwrap();
-    cases(Layout::PAIR).arg("a_hundred_bytes_for_everyone").env("SHMEM_PROFILE", folder.path()).run().succeeds();
+    cases(Layout::PAIR).arg("a_hundred_bytes_for_everyone").env("SHMEM_PROFILE", folder.path()).run().exits_with(0);
     let report = std::fs::read_to_string(folder.path().join("report.json")).unwrap();
     let report: serde_json::Value = serde_json::from_str(&report).unwrap();
     (0..2).for_each(|pe| assert_eq!(report["cells"][pe]["bytes"], serde_json::json!([100, 100])));
@@ -79,7 +78,7 @@ fn mistakes_end_the_job_and_name_their_cause() {
         cases(Layout::OneHost(2)).args(["fatal", mistake]).timeout(20).run().exits_with(1).complains(&words);
     }
     let outcome = cases(Layout::OneHost(2)).arg("refused").run();
-    outcome.succeeds().complains(&["handler is NULL"]).complains(&["since its last finish"]);
+    outcome.exits_with(0).complains(&["handler is NULL"]).complains(&["since its last finish"]);
 }
 
 #[test]

@@ -159,7 +159,7 @@ impl<'a> Group<'a> {
         self.attending(|| {
             let has_news = || {
                 runtime.mailbox.serve();
-                self.channels().any(|channel| channel.queue.has_batches()) || is_done()
+                self.channels().any(Channel::has_news) || is_done()
             };
             await_partner(runtime, routine, call, pe, has_news)
                 .unwrap_or_else(|departed| departed.end_job(routine, None))
@@ -214,7 +214,7 @@ impl<'a> Group<'a> {
         let Some((batch, mut unread, mut head)) = channel.interrupted.take().or_else(next) else { return false };
         let (all, header) = (batch.get(), Header::of(batch.get()));
         let clogs = || self.channels().map(|channel| channel.clogs.get()).fold(0, u64::wrapping_add);
-        let (clogs_before, mut allowance) = (clogs(), MESSAGES_BETWEEN_LOOKS);
+        let (clogs_before, mut between_looks, mut allowance) = (clogs(), 1, 1);
         channel.is_in_handler.set(true);
         while unread.start < all.len() {
             let current = head.take().unwrap_or_else(|| {
@@ -233,8 +233,8 @@ impl<'a> Group<'a> {
                     receiver.handle(self, from, Run { len, stride: len, bytes: whole.get() });
                 }
             } else {
-                if bytes.len() > stride * MESSAGES_BETWEEN_LOOKS {
-                    (bytes, head) = (&bytes[..stride * MESSAGES_BETWEEN_LOOKS], Some(current));
+                if bytes.len() > stride * between_looks {
+                    (bytes, head) = (&bytes[..stride * between_looks], Some(current));
                 }
                 receiver.handle(self, from, Run { len, stride, bytes });
             }
@@ -244,7 +244,8 @@ impl<'a> Group<'a> {
                 if clogs() != clogs_before {
                     break;
                 }
-                allowance = MESSAGES_BETWEEN_LOOKS;
+                between_looks = (2 * between_looks).min(MESSAGES_BETWEEN_LOOKS);
+                allowance = between_looks;
             }
         }
         channel.is_in_handler.set(false);

@@ -168,7 +168,12 @@ impl Channel {
     /// Takes in what has arrived, on the thread that is to handle it. Returns whether there was anything.
     fn attend(&self, routine: Routine) -> bool {
         self.shared.claim();
-        self.queue.has_batches() && self.flow().collect(routine)
+        let has_set_aside = self.shared.has_set_aside.load(Relaxed) && self.shared.has_set_aside.swap(false, Relaxed);
+        self.queue.has_batches() && self.flow().collect(routine) || has_set_aside
+    }
+
+    fn has_news(&self) -> bool {
+        self.queue.has_batches() || self.shared.has_set_aside.load(Relaxed)
     }
 
     #[inline]

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::flow::Flow;
 use crate::rma::wait::chores;
 use crate::runtime::Runtime;
-use crate::tuning::{CHORES_AFTER, QUICK_WAKE};
+use crate::tuning::{CHANNEL_ABANDONED_AFTER, CHORES_AFTER, QUICK_WAKE};
 use crate::{Routine, report};
 
 const SETTING_ASIDE: Routine = Routine(&"channel");
@@ -22,8 +22,13 @@ const SETTING_ASIDE: Routine = Routine(&"channel");
 /// the lock.
 pub struct Shared {
     pub flow: Mutex<Flow>,
-    /// The thread that has used the channel last. The waits of another say nothing of whether a handler can run.
+    /// The thread that has used the channel last. While it goes on doing so, the waits of others take nothing in.
     user: AtomicUsize,
+    /// Whether it has been claimed since another thread looked, and when one last found that.
+    is_claimed: AtomicBool,
+    last_use: Mutex<Instant>,
+    /// Whether batches have been set aside since the user looked. They have left the queue that its waits watch.
+    pub has_set_aside: AtomicBool,
     /// Whether the user waits in a call that runs the channel's handler.
     pub is_attended: AtomicBool,
 }
@@ -37,7 +42,24 @@ impl Shared {
     /// Makes the calling thread the user.
     pub fn claim(&self) {
         self.user.store(this_thread(), Relaxed);
-        chores::keep(Some(set_aside));
+        self.is_claimed.store(true, Relaxed);
+    }
+
+    /// Whether its user may have ended, or may be waiting for the calling thread.
+    fn is_abandoned(&self) -> bool {
+        let mut last_use = self.last_use.lock();
+        if self.is_claimed.swap(false, Relaxed) {
+            *last_use = Instant::now();
+        }
+        last_use.elapsed() > CHANNEL_ABANDONED_AFTER
+    }
+
+    /// Returns whether anything had come.
+    fn set_aside(&self) -> bool {
+        let Some(mut flow) = self.flow.try_lock() else { return false };
+        let has_come = flow.set_aside(SETTING_ASIDE);
+        self.has_set_aside.fetch_or(has_come, Relaxed);
+        has_come
     }
 }
 
@@ -51,9 +73,13 @@ pub struct Channels {
 
 impl Channels {
     pub(super) fn insert(&self, flow: Flow) -> Arc<Shared> {
-        let shared = Arc::new(Shared { flow: flow.into(), user: 0.into(), is_attended: false.into() });
+        let (user, is_claimed, has_set_aside, is_attended) = Default::default();
+        let last_use = Instant::now().into();
+        let shared = Arc::new(Shared { flow: flow.into(), user, is_claimed, last_use, has_set_aside, is_attended });
         shared.claim();
-        self.live.lock().push(shared.clone());
+        let mut live = self.live.lock();
+        live.push(shared.clone());
+        chores::keep(set_aside);
         shared
     }
 
@@ -61,7 +87,7 @@ impl Channels {
         let mut live = self.live.lock();
         live.retain(|other| !Arc::ptr_eq(other, shared));
         if live.is_empty() {
-            chores::keep(None);
+            chores::give_up();
         }
     }
 
@@ -72,20 +98,20 @@ impl Channels {
                 "this PE has sent on a channel since its last finish, so messages may be lost: finish it first",
             );
         }
-        chores::keep(None);
+        chores::give_up();
     }
 }
 
 /// A long wait sleeps between its chores. So while batches keep coming, one that `may_linger` stays for them.
 fn set_aside(may_linger: bool) {
     let Some(runtime) = Runtime::active() else { return };
-    let is_ours =
-        |shared: &&Arc<Shared>| shared.user.load(Relaxed) == this_thread() && !shared.is_attended.load(Relaxed);
+    let is_ours = |shared: &&Arc<Shared>| {
+        !shared.is_attended.load(Relaxed) && (shared.user.load(Relaxed) == this_thread() || shared.is_abandoned())
+    };
     let ours = Vec::from_iter(runtime.channels.live.lock().iter().filter(is_ours).cloned());
     let take_in = || {
         runtime.mailbox.serve();
-        let flows = ours.iter().filter_map(|shared| shared.flow.try_lock());
-        flows.fold(false, |any, mut flow| flow.set_aside(SETTING_ASIDE) | any)
+        ours.iter().fold(false, |any, shared| shared.set_aside() | any)
     };
     if ours.is_empty() || !take_in() || !may_linger {
         return;

@@ -30,19 +30,23 @@ pub fn park_forever() -> ! {
 }
 
 /// The program's signals must go to the program's threads, so ours start with all of them blocked.
-pub fn try_spawn(builder: Builder, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+pub fn try_spawn<R: Send + 'static>(builder: Builder, body: impl FnOnce() -> R + Send + 'static) -> io::Result<JoinHandle<R>> {
     let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).expect("the request is valid");
     let spawned = builder.spawn(body);
     before.thread_set_mask().expect("the request is valid");
     spawned
 }
 
+/// Starts a thread that the caller joins.
+pub fn start<R: Send + 'static>(routine: Routine, name: &str, body: impl FnOnce() -> R + Send + 'static) -> JoinHandle<R> {
+    try_spawn(Builder::new().name(name.into()), || hidden(body))
+        .unwrap_or_else(|error| fail(routine, format_args!("cannot start a thread: {error}: raise ulimit -u or ulimit -v")))
+}
+
 /// Starts a thread that lasts for the session. It must return once it is woken and [`must_stop`] holds.
 pub fn start_for_session(routine: Routine, name: &str, body: impl FnOnce() + Send + 'static) {
-    match try_spawn(Builder::new().name(name.into()), || hidden(body)) {
-        Ok(thread) => SESSION_THREADS.lock().push(thread),
-        Err(error) => fail(routine, format_args!("cannot start a thread: {error}: raise ulimit -u or ulimit -v")),
-    }
+    let thread = start(routine, name, body);
+    SESSION_THREADS.lock().push(thread);
 }
 
 pub fn must_stop() -> bool {
@@ -90,6 +94,25 @@ pub struct Task {
 }
 
 impl Task {
+    fn read(number: u64) -> Option<Self> {
+        let status = std::fs::read(format!("/proc/self/task/{number}/status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let field = |name: &str| status.lines().find_map(|line| Some(line.strip_prefix(name)?.trim()));
+        let id = Pid::from_raw(field("NSpid:").or(field("Pid:"))?.split_whitespace().last()?.parse().ok()?)?;
+        Some(Self {
+            id,
+            number,
+            state: field("State:")?.chars().next()?,
+            blocked_signals: u64::from_str_radix(field("SigBlk:")?, 16).ok()?,
+            is_ours: field("Name:")?.starts_with(NAME_PREFIX),
+        })
+    }
+
+    /// The same thread as it is now, unless it has ended.
+    pub fn now(&self) -> Option<Self> {
+        Self::read(self.number)
+    }
+
     /// Whether it is ours, or a library such as libfabric has started it during init.
     pub fn is_a_librarys(&self) -> bool {
         dormancy::is_a_librarys(self.number)
@@ -122,19 +145,7 @@ pub fn others_are_idle() -> bool {
 
 pub fn tasks() -> impl Iterator<Item = Task> {
     let folders = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    folders.filter_map(|folder| {
-        let status = std::fs::read(folder.path().join("status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        let field = |name: &str| status.lines().find_map(|line| Some(line.strip_prefix(name)?.trim()));
-        let id = Pid::from_raw(field("NSpid:").or(field("Pid:"))?.split_whitespace().last()?.parse().ok()?)?;
-        Some(Task {
-            id,
-            number: folder.file_name().to_str()?.parse().ok()?,
-            state: field("State:")?.chars().next()?,
-            blocked_signals: u64::from_str_radix(field("SigBlk:")?, 16).ok()?,
-            is_ours: field("Name:")?.starts_with(NAME_PREFIX),
-        })
-    })
+    folders.filter_map(|folder| Task::read(folder.file_name().to_str()?.parse().ok()?))
 }
 
 /// The arguments of a `futex` call that a thread is in.

@@ -12,6 +12,7 @@ mod ordering;
 mod poison;
 #[expect(unsafe_code)]
 mod sources;
+mod thread_level;
 #[expect(unsafe_code)]
 mod watchpoint;
 
@@ -31,6 +32,8 @@ use self::locks::Locks;
 pub use self::ordering::Cue;
 use self::ordering::Ordering;
 use self::sources::Sources;
+use self::thread_level::SoleThread;
+pub use self::thread_level::promise_one_thread;
 use crate::call::Frame;
 use crate::sanitizers::threads;
 use crate::{CHECKER, Operand};
@@ -44,6 +47,7 @@ pub struct Checker {
     ordering: Ordering,
     contexts: Contexts,
     sources: Sources,
+    sole_thread: SoleThread,
 }
 
 impl Checker {
@@ -54,6 +58,7 @@ impl Checker {
             locks: Locks::default(),
             contexts: Contexts::default(),
             sources: Sources::default(),
+            sole_thread: SoleThread::default(),
             is_strict: pe.settings().check == Some(true),
             ordering: Ordering::new(pe),
         }
@@ -62,6 +67,7 @@ impl Checker {
     /// For the start of a call.
     pub fn enter(&self, routine: Routine, operands: &[Operand]) {
         hide_thread();
+        self.sole_thread.check(routine);
         for operand in operands {
             if let Operand::Context(handle) = *operand {
                 self.contexts.check(routine, handle);
@@ -130,6 +136,7 @@ impl Checker {
         self.locks.clear();
         self.contexts.clear();
         self.sources.clear();
+        self.sole_thread.clear();
         self.ordering.clear();
     }
 }

@@ -73,6 +73,8 @@ fn other_threads(question: Question) -> Vec<Activity> {
     let mut tasks: Vec<_> = threads::tasks().filter(is_other).collect();
     tasks.sort_by_key(|task| task.state != 'R');
     let activity = |(index, task): (usize, Task)| {
+        // Earlier samples have taken time, in which this thread may have entered a system call.
+        let task = task.now().unwrap_or(task);
         let state = match task.state {
             'R' => State::Running,
             _ if task.awaits_thread() => State::AwaitsThread,

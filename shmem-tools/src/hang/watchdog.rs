@@ -69,6 +69,7 @@ pub fn start(routine: Routine) {
             }
         }
         crash::set_reporting(false);
+        crash::report();
     });
 }
 

@@ -26,7 +26,7 @@ static LAST: Mutex<Option<String>> = Mutex::new(None);
 /// As [`std::panic::catch_unwind`], but Ferrite need not tell from the stack that the panic will be caught.
 ///
 /// The standard library's function serves too, with two exceptions. On a thread that C code started, its panic looks
-/// like one that ends the thread. And if the thread of [`run`](crate::run) goes straight on to wait for seconds at the
+/// like one that ends the thread. And if a thread goes straight on to wait for seconds at the
 /// end of a [`std::thread::scope`] or in a channel's `recv`, its panic looks like one that a scope holds up.
 ///
 /// ```
@@ -73,17 +73,16 @@ fn judge(panic: &PanicHookInfo) {
     let may_be_caught = match RUN_FRAME.get() {
         _ if cfg!(panic = "abort") => false,
         _ if IS_CATCHING.get() => true,
-        Some(frame) if catchers::count_up_to(frame) > 0 => {
-            joining::watch(text.clone());
-            true
-        }
-        Some(_) => false,
+        Some(frame) => catchers::count_up_to(frame) > 0,
         // The outermost catcher is the standard library's, which ends the thread.
         None => catchers::count_up_to(usize::MAX) > 1,
     };
     if !may_be_caught {
         let trace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
         fail(PANIC, format_args!("{text}{}", trace.map_or(String::new(), |trace| format!("\n{trace}"))));
+    }
+    if !IS_CATCHING.get() {
+        joining::watch(text.clone());
     }
     *LAST.lock().unwrap_or_else(PoisonError::into_inner) = Some(text);
 }

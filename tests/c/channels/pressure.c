@@ -76,6 +76,40 @@ CASE(a_receiver_may_wait_elsewhere_for_its_sender) {
     shmemx_channel_destroy(channel);
 }
 
+static shmemx_channel_t of_a_thread;
+
+static void send_and_end(int thread) {
+    (void)thread;
+    for (int i = 0; i < (me == 0 ? 1000 : 1); i++) shmemx_channel_send(of_a_thread, block, sizeof block, left);
+}
+
+CASE(a_receivers_thread_may_end_before_the_finish) {
+    long count = 0;
+    of_a_thread = channel_on(SHMEM_TEAM_WORLD, count_message, &count);
+    in_threads(1, send_and_end);
+    shmem_barrier_all();
+    shmemx_channel_destroy(of_a_thread);
+    CHECK_EQUAL(total_of(count), 999 + n_pes);
+}
+
+static void answer_at_length(const void *message, size_t bytes, int from, void *user) {
+    (void)message;
+    static char reply[256 * KIB];
+    struct stage *stage = user;
+    if (bytes < sizeof reply) shmemx_channel_send(stage->channel, reply, sizeof reply, from);
+    else if (stage->handled++ == 0) usleep(100000);
+    CHECK(allocated() < stage->before + BOUND);
+}
+
+CASE(long_replies_do_not_pile_up) {
+    struct stage stage = {0};
+    stage.channel = channel_on(SHMEM_TEAM_WORLD, answer_at_length, &stage);
+    stage.before = allocated();
+    for (long i = 0; i < 100 && me == 1; i++) shmemx_channel_send(stage.channel, &i, sizeof i, 0);
+    shmemx_channel_destroy(stage.channel);
+    CHECK_EQUAL(stage.handled, me == 1 ? 100 : 0);
+}
+
 /* For the counts in the debugging log and in a profile. */
 CASE(a_hundred_bytes_for_everyone) {
     long count = 0;

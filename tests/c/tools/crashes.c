@@ -82,3 +82,24 @@ SCENARIO(crash_after_finalize) {
     shmem_finalize();
     if (me == 1) store(nowhere);
 }
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+static long *page;
+
+static void *mend(void *unused) {
+    /* The main thread has a signal blocked while its crash is reported. */
+    while (!figure_in("/proc/self/status", "SigBlk")) continue;
+    mprotect(page, 1, PROT_READ | PROT_WRITE);
+    return unused;
+}
+
+SCENARIO(fault_that_would_not_recur) {
+    start();
+    pthread_t thread;
+    page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    pthread_create(&thread, NULL, mend, NULL);
+    store(page);
+    _exit(0);
+}

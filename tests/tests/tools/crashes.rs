@@ -21,6 +21,7 @@ fn a_crash_is_reported_where_the_stack_or_the_handler_is_not_as_it_was() {
         let outcome = run(case);
         outcome.exits_with(128 + signal).complains(&["crashed", &places(&outcome)[0][2..]]);
     }
+    Job::new(program(), Layout::OneHost(1)).arg("fault_that_would_not_recur").run().exits_with(128 + 11);
     run("crash_after_finalize").exits_with(128 + 11).complains(&["PE 1: SIGSEGV: crashed on address 0x18"]);
 }
 

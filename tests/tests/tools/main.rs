@@ -4,6 +4,7 @@ mod check;
 mod crashes;
 mod hangs;
 mod info;
+mod planted;
 mod profile;
 mod races;
 mod reorder;

@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::sync::mpsc;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use nix::sys::socket::getsockopt;
@@ -17,7 +17,7 @@ use nix::sys::socket::sockopt::PeerCredentials;
 use super::connection::Connection;
 use super::{Neighbours, is_hang_up};
 use crate::Routine;
-use crate::os::threads::start_for_session;
+use crate::os::threads;
 
 /// How long a stray connection that says nothing may delay the job, and a name may be taken with nobody listening.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -37,7 +37,7 @@ pub struct Arrival {
 
 enum Role {
     Guest(Connection),
-    Usher(mpsc::Receiver<io::Result<Guests>>),
+    Usher(JoinHandle<io::Result<Guests>>),
 }
 
 impl Arrival {
@@ -48,10 +48,7 @@ impl Arrival {
             match UnixListener::bind_addr(&address) {
                 Ok(listener) => {
                     // The queue of a socket may hold fewer than the host's PEs, so it is served during the fence.
-                    let (sender, receiver) = mpsc::channel();
-                    let usher = move || drop(sender.send(admit(listener, greeting)));
-                    start_for_session(routine, "ferrite/usher", usher);
-                    break Role::Usher(receiver);
+                    break Role::Usher(threads::start(routine, "ferrite/usher", move || admit(listener, greeting)));
                 }
                 Err(error) if error.kind() != io::ErrorKind::AddrInUse => return Err(error),
                 Err(_) => match greet(&address, greeting) {
@@ -78,7 +75,7 @@ impl Arrival {
                     Err(error) if is_hang_up(&error) => Err(error),
                     own => Ok(own?),
                 };
-                let mut guests = admitted.recv().expect("the thread answers")?;
+                let mut guests = admitted.join().expect("the thread does not panic")?;
                 guests.sort_by_key(|&(pe, _)| pe);
                 let (pes, mut connections): (Vec<_>, Vec<_>) = guests.into_iter().unzip();
                 let first = connections.remove(0);

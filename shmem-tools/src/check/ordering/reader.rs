@@ -192,7 +192,7 @@ fn is_programs_access(interrupted: usize) -> bool {
             return false;
         } else if sites.caller(std::slice::from_ref(frame)).is_some() {
             return true;
-        } else if !frame.object.contains("/libc.so") && sites.function(frame).is_some_and(is_named_ours) {
+        } else if sites.function(frame).is_some_and(is_named_ours) {
             return false;
         }
     }
