@@ -2439,8 +2439,9 @@ int ferrite_num_pes(void) __asm__("num_pes");
 #define num_pes(...) ferrite_num_pes(__VA_ARGS__)
 #endif
 
-/* Other libraries have the same routines with other constants and handles, so a link against one of them must fail. */
-#if defined(__GNUC__)
+/* Other libraries have the same routines with other constants and handles, so a link against one of them must fail.
+ * A program that loads the library with dlopen defines SHMEMX_NO_LINK_CHECK. */
+#if defined(__GNUC__) && !defined(SHMEMX_NO_LINK_CHECK)
 extern const char this_shmem_h_needs_ferrite_libshmem;
 #if defined(__has_attribute)
 #if __has_attribute(__retain__)

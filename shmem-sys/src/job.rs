@@ -5,7 +5,9 @@ use std::ffi::{c_char, c_int, c_void};
 use shmem_core::{Routine, fail, job, pmi, rma};
 
 use crate::arguments::{require, store};
-use crate::constants::{SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION, SHMEM_THREAD_MULTIPLE, SHMEM_THREAD_SERIALIZED, SHMEM_VENDOR_STRING};
+use crate::constants::{
+    SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION, SHMEM_THREAD_MULTIPLE, SHMEM_THREAD_SERIALIZED, SHMEM_VENDOR_STRING,
+};
 
 pub type shmemx_allgather_t = Option<unsafe extern "C" fn(*const c_void, *mut c_void, usize, *mut c_void) -> c_int>;
 pub type shmemx_abort_t = Option<unsafe extern "C" fn(c_int, *mut c_void)>;

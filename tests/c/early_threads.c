@@ -1,5 +1,6 @@
 /* A library that starts threads as it is loaded, as OpenBLAS does, and with PROGRAM a program that uses it. */
 #define _GNU_SOURCE
+#define SHMEMX_NO_LINK_CHECK
 #include <assert.h>
 #include <pthread.h>
 #include <sched.h>

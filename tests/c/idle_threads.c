@@ -1,5 +1,6 @@
 /* Loads the library into a process whose other thread is "idle", which lets the variables move, or is "asleep". */
 #define _GNU_SOURCE
+#define SHMEMX_NO_LINK_CHECK
 #include <assert.h>
 #include <dlfcn.h>
 #include <poll.h>

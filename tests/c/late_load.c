@@ -1,4 +1,5 @@
 /* Loads the library that the argument names into a process that already has threads, as an interpreter does. */
+#define SHMEMX_NO_LINK_CHECK
 #include <assert.h>
 #include <dlfcn.h>
 #include <pthread.h>

@@ -30,7 +30,10 @@ pub fn park_forever() -> ! {
 }
 
 /// The program's signals must go to the program's threads, so ours start with all of them blocked.
-pub fn try_spawn<R: Send + 'static>(builder: Builder, body: impl FnOnce() -> R + Send + 'static) -> io::Result<JoinHandle<R>> {
+pub fn try_spawn<R: Send + 'static>(
+    builder: Builder,
+    body: impl FnOnce() -> R + Send + 'static,
+) -> io::Result<JoinHandle<R>> {
     let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).expect("the request is valid");
     let spawned = builder.spawn(body);
     before.thread_set_mask().expect("the request is valid");
@@ -38,9 +41,14 @@ pub fn try_spawn<R: Send + 'static>(builder: Builder, body: impl FnOnce() -> R +
 }
 
 /// Starts a thread that the caller joins.
-pub fn start<R: Send + 'static>(routine: Routine, name: &str, body: impl FnOnce() -> R + Send + 'static) -> JoinHandle<R> {
-    try_spawn(Builder::new().name(name.into()), || hidden(body))
-        .unwrap_or_else(|error| fail(routine, format_args!("cannot start a thread: {error}: raise ulimit -u or ulimit -v")))
+pub fn start<R: Send + 'static>(
+    routine: Routine,
+    name: &str,
+    body: impl FnOnce() -> R + Send + 'static,
+) -> JoinHandle<R> {
+    try_spawn(Builder::new().name(name.into()), || hidden(body)).unwrap_or_else(|error| {
+        fail(routine, format_args!("cannot start a thread: {error}: raise ulimit -u or ulimit -v"))
+    })
 }
 
 /// Starts a thread that lasts for the session. It must return once it is woken and [`must_stop`] holds.

@@ -66,7 +66,8 @@ fn a_forgotten_one_keeps_its_buffer_and_its_operator() {
         Ok(())
     });
     pair_fails_with("Team::drop: a call of Team::start_broadcast is still under way", |world| {
-        world.duplicate().start_broadcast(0, vec![0u8; 1 << 20]).wait();
+        let pending = world.duplicate().start_broadcast(0, vec![0u8; 1 << 20]);
+        pending.wait();
         Ok(())
     });
 }

@@ -76,7 +76,7 @@ fn a_check_shows_the_lines_of_different_collectives() {
     };
     let job = Job::new(2).env("SHMEM_CHECK", "1");
     job.fails_with(&format!("PE 1 makes a different collective call, Team::sync at tools.rs:{}:", line + 1), differing);
-    job.fails_with(&format!("; in Team::barrier at tools.rs:{line}\n"), differing);
+    job.fails_with(&format!("; in Team::barrier at tools.rs:{line}, called from"), differing);
 }
 
 #[test]

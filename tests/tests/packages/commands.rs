@@ -44,7 +44,7 @@ fn each_shell_completes_options_and_values() {
         ("oshrun --hostf", "--hostfile"),
         ("oshrun -n 2 --bind-to hw", "hwthread"),
         ("oshrun -x SHMEM_SYM", "SHMEM_SYMMETRIC_SIZE"),
-        ("oshcc --showme:c", "compile"),
+        ("oshcc --showme:comp", "compile"),
         ("oshc++ --sta", "--static-libshmem"),
         ("oshinfo --v", "--version"),
     ];

@@ -76,7 +76,9 @@ pub fn check_batch(input: &[u8]) -> usize {
         assert_eq!(reply[..message.reply_len()], read[..message.reply_len()], "{message:?}");
         check_delivery(message, &reply[..message.reply_len()]);
         replies.extend(&reply[..message.reply_len()]);
-        if let ActiveMessage::Tagged { tag, word, len, .. } = message {
+        if let ActiveMessage::Tagged { tag, word, len, .. } = message
+            && tag != crate::net::channel_queue::TAG
+        {
             let tagged = target.match_queue.take(SENDER, tag).expect("the message has arrived");
             let data: &[u8] = bytemuck::cast_slice(&words[words.len() - len.div_ceil(8)..]);
             assert_eq!((tagged.word, &tagged.data[..]), (word, &data[..len]));
