@@ -57,6 +57,12 @@ pub fn start_for_session(routine: Routine, name: &str, body: impl FnOnce() + Sen
     SESSION_THREADS.lock().push(thread);
 }
 
+pub(super) fn detach_session_threads() {
+    if let Some(mut threads) = SESSION_THREADS.try_lock() {
+        threads.clear();
+    }
+}
+
 pub fn must_stop() -> bool {
     MUST_STOP.load(Relaxed)
 }

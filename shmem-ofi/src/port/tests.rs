@@ -74,6 +74,7 @@ fn private_memory_is_moved_whatever_the_provider_demands() {
         let mut rig = Rig::new(|limits| {
             (limits.local_regions, limits.takes_descriptors, limits.caches_registrations) = (demands, demands, caches);
         });
+        let at_rest = rig.ours.buffer_bytes_in_use();
         for len in [1, 513, MESSAGE_LEN, MESSAGE_LEN + 1, 128 << 10, (128 << 10) + 1, MEMORY - 3] {
             let (mut source, mut copy) = (pattern(len, len), vec![0; len]);
             rig.transfer(WRITE, &mut source, 3, 1);
@@ -81,7 +82,7 @@ fn private_memory_is_moved_whatever_the_provider_demands() {
             assert_eq!(rig.complete(), [1, 2]);
             assert!(rig.memory[3..][..len] == source && copy == source, "{len} bytes, {demands}, {caches}");
         }
-        assert_eq!((rig.ours.buffer_bytes_in_use(), rig.ours.pieces), (0, 0));
+        assert_eq!((rig.ours.buffer_bytes_in_use(), rig.ours.pieces), (at_rest, 0));
     }
 }
 

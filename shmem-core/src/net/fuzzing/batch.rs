@@ -77,7 +77,7 @@ pub fn check_batch(input: &[u8]) -> usize {
         check_delivery(message, &reply[..message.reply_len()]);
         replies.extend(&reply[..message.reply_len()]);
         if let ActiveMessage::Tagged { tag, word, len, .. } = message
-            && tag != crate::net::channel_queue::TAG
+            && ![crate::net::channel_queue::TAG, crate::net::inbox::TAG].contains(&tag)
         {
             let tagged = target.match_queue.take(SENDER, tag).expect("the message has arrived");
             let data: &[u8] = bytemuck::cast_slice(&words[words.len() - len.div_ceil(8)..]);
