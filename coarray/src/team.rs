@@ -19,6 +19,22 @@ const INITIAL_NUMBER: i32 = -1;
 /// The PEs of each team that one `form team` has made, by the team's number.
 type Siblings = BTreeMap<i32, Box<[i32]>>;
 
+/// What the teams of one split share, whichever variables and numbers they have. Unlike those, it is made on all images alike.
+#[derive(Clone)]
+struct Split {
+    core: Arc<shmem_core::Team>,
+    stopped: Arc<OnceLock<usize>>,
+    further: Arc<Mutex<BTreeMap<Groups, Split>>>,
+}
+
+type Groups = BTreeSet<Box<[i32]>>;
+
+impl Split {
+    fn new(core: Arc<shmem_core::Team>) -> Self {
+        Self { core, stopped: Arc::default(), further: Arc::default() }
+    }
+}
+
 /// A team variable points to one. None is ever freed, as the library does not learn when its variables go.
 pub struct Team {
     /// Never the core's world, in whose last barrier the stopped images wait.
@@ -29,6 +45,8 @@ pub struct Team {
     parent: Option<&'static Team>,
     siblings: Siblings,
     children: Mutex<Vec<&'static Team>>,
+    /// The splits of `core`.
+    further: Arc<Mutex<BTreeMap<Groups, Split>>>,
     /// A PE that has stopped instead of coming to a barrier. The core's team is of no more use then.
     stopped: Arc<OnceLock<usize>>,
     /// The address of the variable that `form team` was given.
@@ -104,19 +122,18 @@ impl Team {
         // SAFETY: the program has not begun, so no other thread runs a collective.
         let core = unsafe { world.guard(r) }.split_strided(0, 1, world.n_pes()).unwrap_or_else(|error| fail(r, error));
         let siblings = Siblings::from([(INITIAL_NUMBER, (0..world.n_pes()).collect())]);
-        Self::new((core.expect("every PE is a member"), Arc::default()), INITIAL_NUMBER, None, siblings, 0)
-            .make_current();
+        Self::new(Split::new(core.expect("every PE is a member")), INITIAL_NUMBER, None, siblings, 0).make_current();
     }
 
     fn new(
-        (core, stopped): (Arc<shmem_core::Team>, Arc<OnceLock<usize>>),
+        Split { core, stopped, further }: Split,
         number: i32,
         parent: Option<&'static Team>,
         siblings: Siblings,
         variable: usize,
     ) -> &'static Self {
         let (pes, children) = (siblings[&number].clone(), Mutex::default());
-        Box::leak(Box::new(Self { core, pes, number, parent, siblings, children, stopped, variable }))
+        Box::leak(Box::new(Self { core, pes, number, parent, siblings, children, further, stopped, variable }))
     }
 
     fn make_current(&'static self) {
@@ -176,21 +193,25 @@ impl Team {
         let guard = self.guard(r, status.is_wanted())?;
         let siblings = self.arrange(&guard.gather([number, index.is_some().into(), index.unwrap_or(0)]))?;
         // A loop that forms the same teams again and again would otherwise run out of memory.
-        let find = |suits: &dyn Fn(&Team) -> bool| self.children.lock().iter().copied().find(|child| suits(child));
-        if let Some(earlier) = find(&|child| child.variable == variable && child.siblings == siblings) {
+        let is_same = |child: &&Team| child.variable == variable && child.siblings == siblings;
+        if let Some(earlier) = self.children.lock().iter().copied().find(is_same) {
             return Ok(earlier);
         }
         // All images find an earlier split into the same groups, or none does.
-        let groups = BTreeSet::from_iter(siblings.values());
-        let core = match find(&|child| BTreeSet::from_iter(child.siblings.values()) == groups) {
-            Some(alike) => (alike.core.clone(), alike.stopped.clone()),
+        let groups = Groups::from_iter(siblings.values().cloned());
+        let earlier = self.further.lock().get(&groups).cloned();
+        let split = match earlier {
+            Some(split) => split,
             None => {
                 let rank = siblings[&number].iter().position(|&pe| pe == image().pe).expect("it is in its team");
-                let split = guard.split_color(Some(number as u64), rank as i128);
-                (split.or_else(|cause| error(NO_MEMORY, cause))?.expect("this image has a colour"), Arc::default())
+                let core =
+                    guard.split_color(Some(number as u64), rank as i128).or_else(|cause| error(NO_MEMORY, cause))?;
+                let split = Split::new(core.expect("this image has a colour"));
+                self.further.lock().insert(groups, split.clone());
+                split
             }
         };
-        let team = Self::new(core, number, Some(self), siblings, variable);
+        let team = Self::new(split, number, Some(self), siblings, variable);
         self.children.lock().push(team);
         Ok(team)
     }

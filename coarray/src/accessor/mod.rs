@@ -171,7 +171,10 @@ impl Reference {
     #[inline(never)]
     unsafe fn put_array(&self, r: Routine, base: *mut u8, array: *const Descriptor, value_len: *const usize) {
         let values = Section::of(array, 0);
-        if values.is_contiguous() && (self.pe != image().pe || !image().heap.contains(&values.base.addr())) {
+        // A pointer component may point anywhere.
+        let may_overlap = self.pe == image().pe
+            && ((*self.place).contents == Contents::Records || image().heap.contains(&values.base.addr()));
+        if values.is_contiguous() && !may_overlap {
             return self.set(base, array.cast(), value_len);
         }
         let (mut packed, mut copy) = (Buffer::packed(r, &values), Full::copy_of(array));

@@ -265,6 +265,17 @@ contains
     end subroutine
   end subroutine
 
+  subroutine put_onto_its_source()
+    type(counted_window), save :: box[*]
+    integer, target, save :: memory(10)
+    integer :: i
+    memory = [(i, i=1, 10)]
+    box%view => memory
+    sync all
+    box[me]%view(2:10) = memory(1:9)
+    call check(all(memory == [1, (i, i=1, 9)]), 'a put through a pointer to its own source')
+  end subroutine
+
   subroutine served_while_computing()
     type(counted_window), save :: box[*]
     integer, target, save :: memory(4)

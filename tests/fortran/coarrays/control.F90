@@ -170,6 +170,21 @@ contains
     sync all
   end subroutine
 
+  subroutine teams_in_other_variables()
+    type(team_type) :: outer(2), inner
+    integer :: round, place, total
+    do round = 1, 2
+      place = merge(1, round, me == 1)
+      form team (1, outer(place))
+      change team (outer(place))
+        form team (1, inner)
+        total = 1
+        call co_sum(total)
+        call check(total == images, 'a team within one that only some images have formed anew')
+      end team
+    end do
+  end subroutine
+
   subroutine seeds()
     real(real64) :: first, second, least, most
     logical :: is_repeatable, is_distinct

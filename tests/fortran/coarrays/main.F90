@@ -33,6 +33,8 @@ program main
     call locks()
     call atomics()
     call teams(label)
+    call teams_in_other_variables()
+    call put_onto_its_source()
     call seeds()
     call built_in_operations()
     call broadcasts()
