@@ -51,7 +51,12 @@ int main(int argc, char **argv) {
     static uint64_t count;
     const double before = shmemx_wtime();
     shmem_init();
-    if (argc > 1) EXPECT(argv[1][0] == 'a' ? !shmem_align(24, 8) : !shmem_ptr(&bits, shmem_n_pes()));
+    if (argc > 1 && argv[1][0] == 'f') {
+        void **block = (void **)shmem_malloc(256);
+        block[7] = block;
+        shmem_free(block + 8);
+        EXPECT(shmem_malloc(256) == block);
+    } else if (argc > 1) EXPECT(argv[1][0] == 'a' ? !shmem_align(24, 8) : !shmem_ptr(&bits, shmem_n_pes()));
     EXPECT(my_pe() == shmem_my_pe() && shmemx_nodename()[0]);
 
     shmem_set_lock(&lock);

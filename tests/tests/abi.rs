@@ -117,7 +117,11 @@ fn other_libraries_habits_work_in_c_and_cxx() {
         output(command.arg(repository().join("tests/c/abi_customary.c")).arg("-o").arg(&program));
         Job::new(&program, Layout::OneHost(3)).run().succeeds();
     }
-    for (call, complaint) in [("align", "alignment 24 is not a power of two"), ("ptr", "PE 3 is out of range")] {
+    for (call, complaint) in [
+        ("align", "alignment 24 is not a power of two"),
+        ("ptr", "PE 3 is out of range"),
+        ("free", "64 bytes into the block"),
+    ] {
         let job = || Job::new(&program, Layout::OneHost(3)).arg(call);
         job().run().succeeds();
         job().env("SHMEM_CHECK", "1").run().fails().complains(&[complaint, "shmem_"]);

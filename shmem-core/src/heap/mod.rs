@@ -57,14 +57,16 @@ pub unsafe fn free(world: CollectiveGuard, block: *mut u8) {
         // SAFETY: the caller's promise.
         return unsafe { free_rarely(world, block) };
     }
-    retire(world, block);
-    world.runtime.space.heap.lock().free(block.addr());
+    let addresses = retire(world, block);
+    world.runtime.space.heap.lock().free(addresses.start);
 }
 
 #[cold]
 unsafe fn free_rarely(world: CollectiveGuard, block: *mut u8) {
     if !block.is_null() {
-        let addresses = retire(world, events::outer(block));
+        let outer = events::outer(block);
+        let addresses = retire(world, outer);
+        let block = if addresses.start == outer.addr() { block } else { block.with_addr(addresses.start) };
         // SAFETY: the caller makes the promise of `free`.
         unsafe { registration::revoke(world, addresses) };
         if !events::takes_free(world.routine(), SYMMETRIC, block) {
@@ -77,11 +79,31 @@ unsafe fn free_rarely(world: CollectiveGuard, block: *mut u8) {
 #[inline(always)]
 fn retire(world: CollectiveGuard, block: *mut u8) -> Range<usize> {
     let (routine, runtime) = (world.routine(), world.runtime);
-    let offset = block.addr().wrapping_sub(runtime.space.heap_range().start);
-    let len = len_of(routine, runtime, block);
-    world.barrier_as(Signature::free(offset));
-    runtime.teams.active_sets.forget(routine, block.addr()..block.addr() + len);
-    block.addr()..block.addr() + len
+    let len = runtime.space.heap.lock().len_of(block.addr());
+    let addresses =
+        len.map_or_else(|| aligned_by_hand(routine, runtime, block), |len| block.addr()..block.addr() + len);
+    world.barrier_as(Signature::free(addresses.start - runtime.space.heap_range().start));
+    runtime.teams.active_sets.forget(routine, addresses.clone());
+    addresses
+}
+
+/// Code that aligns a block itself keeps a pointer to it in the word before the aligned address. Some then frees that
+/// address, which Open MPI lets pass. Any other free within a block ends the job, and so does this one under a checker.
+#[cold]
+fn aligned_by_hand(routine: Routine, runtime: &Runtime, pointer: *mut u8) -> Range<usize> {
+    let is_meant = |block: &Range<usize>| {
+        let word = pointer.cast::<usize>().wrapping_sub(1);
+        // SAFETY: the word is aligned, and lies in a live block.
+        word.is_aligned()
+            && word.addr() >= block.start
+            && (block.start..=pointer.addr()).contains(&unsafe { word.read() })
+    };
+    let block = {
+        let heap = runtime.space.heap.lock();
+        heap.block_around(pointer.addr()).and_then(|block| Some(block.start..block.start + heap.len_of(block.start)?))
+    };
+    let is_checked = events::placed(pointer.addr()).is_some();
+    block.filter(|block| !is_checked && is_meant(block)).unwrap_or_else(|| not_a_block(routine, runtime, pointer))
 }
 
 /// Changes a block's size, moving it if need be. On failure the block stays.
