@@ -81,6 +81,7 @@ pub fn disconnect(runtime: &Runtime) {
     }
     if let Some(net) = &runtime.net {
         net.stop();
+        crate::os::threads::detach_session_threads();
     }
     // Without a goodbye most launchers end the job, which is right for a PE that leaves the others waiting.
     if !is_needed() {

@@ -62,11 +62,7 @@ pub fn hidden<R>(work: impl FnOnce() -> R) -> R {
     result
 }
 
-/// For a thread that ends the process. If it were still hidden, or a thread of ours had ended and not been joined,
-/// ThreadSanitizer would complain and change the status.
+/// For a thread that ends the process. If it were still hidden, ThreadSanitizer would complain and change the status.
 pub(crate) fn prepare_exit() {
-    if IGNORING.is_some() {
-        super::threads::detach_session_threads();
-    }
     (0..DEPTH.get()).for_each(|_| unhide_thread());
 }

@@ -57,7 +57,8 @@ pub fn start_for_session(routine: Routine, name: &str, body: impl FnOnce() + Sen
     SESSION_THREADS.lock().push(thread);
 }
 
-pub(super) fn detach_session_threads() {
+/// For an exit. ThreadSanitizer would take a thread that has ended unjoined for a leak, and change the status.
+pub fn detach_session_threads() {
     if let Some(mut threads) = SESSION_THREADS.try_lock() {
         threads.clear();
     }
