@@ -15,11 +15,13 @@ fn a_clone_installs_packs_and_passes_on_the_portable_path() {
     let user = User::new();
     let (tree, profile) = (user.path("my home/ferrite"), std::env::var("PROFILE").unwrap_or_else(|_| "release".into()));
     // Cargo reuses the other crates. It builds ours again, since their files are newer than the copy's. Optimising
-    // them fully would take minutes.
+    // them would take minutes.
     let build = r#"
         mkdir .cargo
-        printf '[profile.%s]\nopt-level = 0\npackage.shmem-core = { opt-level = 1, codegen-units = 16 }\n' "$PROFILE" >.cargo/config.toml
-        if [ "$PROFILE" = release ]; then echo 'package."*".opt-level = 3' >>.cargo/config.toml; fi
+        for name in $(sed -n 's/^name = "\(.*\)"/\1/p' "$REPOSITORY"/{.,armci,coarray,osh*,shmem*}/Cargo.toml | sort -u); do
+            grep -qx "name = \"$name\"" "$REPOSITORY/Cargo.lock" || continue
+            printf '[profile.%s.package.%s]\nopt-level = 0\n' "$PROFILE" "$name"
+        done >.cargo/config.toml
         git clone --quiet "file://$REPOSITORY" 'a clone'
         cd 'a clone'; mkdir target; cp -a "$REPOSITORY/target/$PROFILE" target
         export CARGO_HOME=${CARGO_HOME:-~/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-~/.rustup} FEATURES=portable
