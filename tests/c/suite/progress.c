@@ -85,15 +85,16 @@ CASE(a_burst_that_breaks_a_habit_leaves_unprompted) {
 
 /* A long stream takes a short cut into its batch. However it ends or pauses, its last operations must leave. */
 CASE(the_end_of_a_stream_leaves_unprompted) {
-    enum { WORDS = 512 };
+    /* Two puts to one word would have no order without a fence. */
+    enum { WORDS = 9000 };
     static long sum;
     long *words = symmetric(WORDS * sizeof *words), *token = symmetric(sizeof *token), expected = sum;
     shmem_barrier_all();
     for (long round = 1; round <= 8; round++) {
-        long count = 1000 + draw(8000), pause_at = draw(count), pause = draw(1500);
+        long count = 1000 + draw(WORDS - 1000), pause_at = draw(count), pause = draw(1500);
         if (me != 0) poll_until(token, round);
         for (long i = 0; i < count; i++) {
-            shmem_long_p(&words[i % WORDS], i + round, right);
+            shmem_long_p(&words[i], i + round, right);
             shmem_long_atomic_add(&sum, i, right);
             if (i == pause_at) usleep(pause);
         }
@@ -101,7 +102,7 @@ CASE(the_end_of_a_stream_leaves_unprompted) {
         shmem_long_p(token, round, right);
         if (me == 0) poll_until(token, round);
         expected += count * (count - 1) / 2;
-        if (me == 0) CHECK(sum == expected && words[(count - 1) % WORDS] == count - 1 + round);
+        if (me == 0) CHECK(sum == expected && words[count - 1] == count - 1 + round);
     }
     shmem_barrier_all();
     CHECK_EQUAL(sum, expected);
