@@ -5,9 +5,9 @@ use std::ffi::{c_char, c_int, c_void};
 use crate::bindings::*;
 
 /// Defines functions that call a slot in one of their first argument's tables. Every slot used here is older than
-/// release 1.17, so no table is too short for it.
+/// release 1.17, so no table is too short for it. `$absent` is what comes of a slot that is null.
 macro_rules! inline {
-    ($($name:ident($object:ident: $class:ty $(, $argument:ident: $type:ty)*) -> $result:ty = $($table:ident).+ [$slot:ident];)*) => {$(
+    ($absent:expr; $($name:ident($object:ident: $class:ty $(, $argument:ident: $type:ty)*) -> $result:ty = $($table:ident).+ [$slot:ident];)*) => {$(
         /// # Safety
         /// The object is open, and the arguments are as the manual page of this name demands.
         #[inline]
@@ -17,7 +17,7 @@ macro_rules! inline {
             unsafe {
                 match (*$object).$($table).+.as_ref().and_then(|table| table.$slot) {
                     Some(call) => call($object.cast() $(, $argument as _)*),
-                    None => -FI_ENOSYS as $result,
+                    None => $absent as $result,
                 }
             }
         }
@@ -27,6 +27,8 @@ macro_rules! inline {
 type Pointer = *mut c_void;
 
 inline! {
+    -FI_ENOSYS;
+
     fi_close(object: fid) -> c_int = ops[close];
     fi_control(object: fid, command: u32, argument: Pointer) -> c_int = ops[control];
 
@@ -51,7 +53,6 @@ inline! {
     fi_av_insert(av: fid_av, names: *const c_void, count: usize, addresses: *mut fi_addr_t, flags: u64, context: Pointer)
         -> c_int = ops[insert];
 
-    fi_cq_read(cq: fid_cq, entries: Pointer, count: usize) -> isize = ops[read];
     fi_cq_readerr(cq: fid_cq, entry: *mut fi_cq_err_entry, flags: u64) -> isize = ops[readerr];
 
     fi_ep_bind(ep: fid_ep, to: *mut fid, flags: u64) -> c_int = fid.ops[bind];
@@ -63,18 +64,33 @@ inline! {
         = msg[recv];
     fi_recvmsg(ep: fid_ep, message: *const fi_msg, flags: u64) -> isize = msg[recvmsg];
     fi_sendmsg(ep: fid_ep, message: *const fi_msg, flags: u64) -> isize = msg[sendmsg];
-    fi_writemsg(ep: fid_ep, message: *const fi_msg_rma, flags: u64) -> isize = rma[writemsg];
-    fi_inject_write(ep: fid_ep, buffer: *const c_void, len: usize, to: fi_addr_t, address: u64, key: u64) -> isize
-        = rma[inject];
     fi_readmsg(ep: fid_ep, message: *const fi_msg_rma, flags: u64) -> isize = rma[readmsg];
-    fi_read(ep: fid_ep, buffer: Pointer, len: usize, descriptor: Pointer, from: fi_addr_t, address: u64, key: u64,
-        context: Pointer) -> isize = rma[read];
     fi_fetch_atomic(ep: fid_ep, operand: *const c_void, count: usize, descriptor: Pointer, result: Pointer,
         result_descriptor: Pointer, to: fi_addr_t, address: u64, key: u64, datatype: fi_datatype, op: fi_op,
         context: Pointer) -> isize = atomic[readwrite];
     fi_compare_atomic(ep: fid_ep, operand: *const c_void, count: usize, descriptor: Pointer, compare: *const c_void,
         compare_descriptor: Pointer, result: Pointer, result_descriptor: Pointer, to: fi_addr_t, address: u64, key: u64,
         datatype: fi_datatype, op: fi_op, context: Pointer) -> isize = atomic[compwrite];
+}
+
+// Every queue has its slot, and so has every endpoint with `FI_RMA`. As libfabric's headers do, these take that for granted.
+inline! {
+    never_null();
+
+    fi_cq_read(cq: fid_cq, entries: Pointer, count: usize) -> isize = ops[read];
+    fi_writemsg(ep: fid_ep, message: *const fi_msg_rma, flags: u64) -> isize = rma[writemsg];
+    fi_inject_write(ep: fid_ep, buffer: *const c_void, len: usize, to: fi_addr_t, address: u64, key: u64) -> isize
+        = rma[inject];
+    fi_read(ep: fid_ep, buffer: Pointer, len: usize, descriptor: Pointer, from: fi_addr_t, address: u64, key: u64,
+        context: Pointer) -> isize = rma[read];
+}
+
+/// # Safety
+/// It is never called.
+#[inline(always)]
+unsafe fn never_null() -> isize {
+    // SAFETY: the caller's promise.
+    unsafe { std::hint::unreachable_unchecked() }
 }
 
 /// The provider's own words for a failed completion, or null.

@@ -14,6 +14,10 @@ static SWITCHES: LazyLock<[Switch; 2]> = LazyLock::new(|| {
         .map(|name| unsafe { transmute::<*mut c_void, Switch>(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())) })
 });
 
+pub fn are_checked() -> bool {
+    SWITCHES[0].is_some()
+}
+
 /// Makes a call whose allocations are never reported.
 #[inline]
 pub fn excused<R>(call: impl FnOnce() -> R) -> R {

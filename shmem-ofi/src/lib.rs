@@ -42,7 +42,7 @@ pub use interface::{Interface, active_adapter};
 pub use locality::Locality;
 pub use offer::{Offer, Query, offers, offers_for_job};
 pub use plan::{adapters, plans};
-pub use port::{Event, Incoming, Port, Rma};
+pub use port::{Event, ExpressPeer, Incoming, Port, Rma};
 pub use probe::{Callee, Probe};
 pub use rails::{Findings, Networks};
 pub use region::{Access, Region, RmaAddress};

@@ -29,6 +29,25 @@ unsafe impl Send for OpContext {}
 // SAFETY: a shared reference gives access to nothing.
 unsafe impl Sync for OpContext {}
 
+/// A context with the description of a write from one buffer, so that each post sets only what differs.
+#[repr(C)]
+pub(super) struct StandingWrite {
+    context: OpContext,
+    message: fi_msg_rma,
+}
+
+impl StandingWrite {
+    /// It is never freed, as the provider may hold it until the process ends.
+    pub(super) fn leak(from: Local) -> *mut Self {
+        let write = Box::into_raw(Box::new(Self { context: OpContext::default(), message: fi_msg_rma::default() }));
+        // SAFETY: nothing else has it yet.
+        unsafe {
+            (*write).message = rma_message(Address(ANY_PEER), from, RmaAddress { address: 0, key: 0 }, write.cast())
+        };
+        write
+    }
+}
+
 /// A buffer in this process.
 #[derive(Clone, Copy, Debug)]
 pub struct Local {
@@ -183,6 +202,33 @@ impl Endpoint {
         self.posted("fi_writemsg", unsafe {
             fi_writemsg(self.objects.ep, &rma_message(to, from, dest, context), flags)
         })
+    }
+
+    /// Writes the first `len` bytes of the buffer, and completes when they are in place. Returns whether the provider
+    /// took it.
+    ///
+    /// # Safety
+    /// The buffer is long enough. It and `write` are the provider's until the completion is read.
+    #[inline(always)]
+    pub(super) unsafe fn write_again(
+        &mut self,
+        write: *mut StandingWrite,
+        to: Address,
+        len: usize,
+        dest: RmaAddress,
+    ) -> bool {
+        let mut flags = FI_COMPLETION | FI_DELIVERY_COMPLETE | FI_INJECT;
+        if len > self.limits().max_inject {
+            std::hint::cold_path();
+            flags &= !FI_INJECT;
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            (*write).context.local.iov_len = len;
+            (*write).context.remote = fi_rma_iov { addr: dest.address, len, key: dest.key };
+            (*write).message.addr = to.0;
+            fi_writemsg(self.objects.ep, &raw const (*write).message, flags) == 0
+        }
     }
 
     /// As `inject`, with no completion. Returns whether the provider took it.

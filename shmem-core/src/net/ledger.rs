@@ -209,7 +209,7 @@ impl Ledger {
 
     #[inline(always)]
     pub fn is_open(&self) -> bool {
-        self.has_solo() || self.is_open.load(Acquire)
+        self.has_solo() | self.is_open.load(Acquire)
     }
 
     #[inline(always)]

@@ -24,6 +24,7 @@ impl Waits {
         Self { count: 0.into(), first: 0.into(), origin: Instant::now() }
     }
 
+    #[inline]
     pub fn count(&self) -> u64 {
         self.count.load(Relaxed)
     }

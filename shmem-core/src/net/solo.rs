@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::ptr::slice_from_raw_parts_mut;
 
-use shmem_ofi::{Port, RmaAddress};
+use shmem_ofi::{ExpressPeer, Port, RmaAddress};
 
 use super::engine::Engine;
 use super::ledger::Ledger;
@@ -19,12 +19,11 @@ use crate::data::copy;
 #[derive(Clone, Copy, Default)]
 struct Shortcut {
     start: usize,
-    len: usize,
+    end: usize,
     /// What a symmetric address lacks of the provider's.
     shift: u64,
     key: u64,
-    /// The port's number for the PE.
-    peer: usize,
+    peer: ExpressPeer,
 }
 
 /// The solo put that no quiet has completed yet.
@@ -32,8 +31,6 @@ struct Shortcut {
 struct Put {
     pe: usize,
     address: usize,
-    /// The port's number for the PE, and the provider's address and key.
-    place: (usize, u64, u64),
     /// The number of the context's burst.
     burst: u64,
     stage: Stage,
@@ -62,10 +59,17 @@ pub struct Solo {
 
 impl Solo {
     #[inline(always)]
-    fn find(&self, pe: usize, address: usize, len: usize) -> Option<(usize, RmaAddress)> {
-        let &Shortcut { start, len: room, shift, key, peer } = self.shortcuts.get(pe)?;
-        (len.wrapping_sub(1) < room.checked_sub(address.wrapping_sub(start))? && self.put.stage == Stage::None)
+    fn find(&self, pe: usize, address: usize, len: usize) -> Option<(ExpressPeer, RmaAddress)> {
+        let &Shortcut { start, end, shift, key, peer } = self.shortcuts.get(pe)?;
+        let last = address.checked_add(len.checked_sub(1)?)?;
+        (address >= start && last < end)
             .then_some((peer, RmaAddress { address: shift.wrapping_add(address as u64), key }))
+    }
+
+    /// As `find`, for a new operation.
+    #[inline(always)]
+    fn find_unused(&self, pe: usize, address: usize, len: usize) -> Option<(ExpressPeer, RmaAddress)> {
+        if self.put.stage == Stage::None { self.find(pe, address, len) } else { None }
     }
 
     /// For when keys are revoked.
@@ -95,17 +99,31 @@ unsafe fn count_express(engine: &mut Engine, pe: usize, dest: *mut [u8], counter
     engine.start_transfer(pe, 0, |port, _, _| unsafe { port.bequeath_express(dest, Transfer::new(counter, 0)) });
 }
 
+/// Starts the read that proves an injected put, if its shortcut still stands.
+#[inline(always)]
+fn read_behind(engine: &mut Engine) -> bool {
+    let Put { pe, address, stage, .. } = engine.solo.put;
+    let is_reading = stage == Stage::Injected
+        && engine.solo.find(pe, address, 1).is_some_and(|(peer, remote)| engine.port().express_read(peer, 1, remote));
+    if is_reading {
+        engine.solo.put.stage = Stage::Proving;
+    }
+    is_reading
+}
+
 impl Net {
     /// Lets later operations on these symmetric `addresses` of the PE, which the window opens, go solo.
     #[inline(never)]
     pub fn make_shortcut(&self, pe: usize, addresses: Range<usize>, window: &Window, proves_by_reading: bool) {
         let mut engine = self.lock();
-        let (peer, solo) = (engine.index(pe), &mut engine.solo);
+        let index = engine.index(pe);
+        let Some(peer) = engine.port().express_peer(index) else { return };
+        let solo = &mut engine.solo;
         if solo.shortcuts.len() <= pe {
             solo.shortcuts.resize(pe + 1, Shortcut::default());
         }
         let (start, shift) = (addresses.start, window.start.address.wrapping_sub(addresses.start as u64));
-        solo.shortcuts[pe] = Shortcut { start, len: addresses.len(), shift, key: window.start.key, peer };
+        solo.shortcuts[pe] = Shortcut { start, end: addresses.end, shift, key: window.start.key, peer };
         solo.proves_by_reading = proves_by_reading;
     }
 
@@ -113,27 +131,29 @@ impl Net {
     #[inline(always)]
     pub fn try_put_solo(&self, ledger: &Ledger, pe: usize, address: usize, data: &[u8]) -> bool {
         let Some(mut engine) = self.engine.try_lock() else { return false };
-        let Some((peer, remote)) = engine.solo.find(pe, address, data.len()) else { return false };
+        let Some((peer, remote)) = engine.solo.find_unused(pe, address, data.len()) else { return false };
+        // It counts only once it has a stage.
+        engine.solo.put = Put { pe, address, burst: ledger.burst_number(self), stage: Stage::None };
         let stage = if engine.solo.proves_by_reading {
-            engine.port().inject_write(peer, data, remote).then_some(Stage::Injected)
+            engine.port().express_inject(peer, data, remote).then_some(Stage::Injected)
         } else {
             engine.port().express_write(peer, data, remote).then_some(Stage::Proving)
         };
         let Some(stage) = stage else { return false };
-        engine.solo.put =
-            Put { pe, address, place: (peer, remote.address, remote.key), burst: ledger.burst_number(self), stage };
+        engine.solo.put.stage = stage;
         ledger.set_solo(true);
         true
     }
 
-    /// Polls for the express operation at most so often, and gives way to a thread that wants to send.
+    /// Polls for the express operation, at most `polls()` times, and gives way to a thread that wants to send.
     #[inline(always)]
-    fn await_express(&self, port: &mut Port<Transfer>, mut polls: u32) -> bool {
+    fn await_express(&self, port: &mut Port<Transfer>, polls: impl Fn() -> u32) -> bool {
+        let mut polled = 0;
         let is_done = port.await_express(
             #[inline(always)]
             || {
-                polls -= 1;
-                polls > 0 && !self.progress.has_senders()
+                polled += 1;
+                polled < polls() && !self.progress.has_senders()
             },
         );
         self.progress.note_traffic();
@@ -142,22 +162,18 @@ impl Net {
 
     /// Completes the context's solo put, if that takes only a short while.
     #[inline(always)]
-    pub fn try_finish_solo(&self, ledger: &Ledger, polls: u32) {
+    pub fn try_finish_solo(&self, ledger: &Ledger, polls: impl Fn() -> u32) {
         let Some(mut engine) = self.engine.try_lock().filter(|_| ledger.has_solo()) else { return };
-        let Put { place: (peer, address, key), stage, .. } = engine.solo.put;
-        let port = engine.port();
-        let is_pending = match stage {
-            Stage::Proving => port.is_express_pending(),
-            Stage::Injected if port.express_read(peer, 1, RmaAddress { address, key }) => true,
-            _ => return,
-        };
-        if !is_pending || self.await_express(port, polls) {
-            engine.solo.put.stage = Stage::None;
-            ledger.set_solo(false);
-        } else {
-            engine.solo.put.stage = Stage::Proving;
-            self.poll_and_unlock(engine);
+        if engine.solo.put.stage != Stage::Proving && !read_behind(&mut engine) {
+            return;
         }
+        let port = engine.port();
+        if port.is_express_pending() && !self.await_express(port, polls) {
+            self.poll_and_unlock(engine);
+            return;
+        }
+        engine.solo.put.stage = Stage::None;
+        ledger.set_solo(false);
     }
 
     /// The PE of the context's solo put, if it still has one.
@@ -186,9 +202,16 @@ impl Net {
     /// # Safety
     /// `dest` has room for `len` bytes, until the get is complete.
     #[inline(always)]
-    pub unsafe fn try_get_solo(&self, pe: usize, address: usize, dest: *mut u8, len: usize, polls: u32) -> Got {
+    pub unsafe fn try_get_solo(
+        &self,
+        pe: usize,
+        address: usize,
+        dest: *mut u8,
+        len: usize,
+        polls: impl Fn() -> u32,
+    ) -> Got {
         let Some(mut engine) = self.engine.try_lock() else { return Got::Refused };
-        let Some((peer, remote)) = engine.solo.find(pe, address, len) else { return Got::Refused };
+        let Some((peer, remote)) = engine.solo.find_unused(pe, address, len) else { return Got::Refused };
         let port = engine.port();
         if !port.express_read(peer, len, remote) {
             return Got::Refused;

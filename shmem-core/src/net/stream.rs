@@ -237,7 +237,7 @@ impl Stream {
 
     #[inline]
     pub fn is_quiet(&self) -> bool {
-        !self.has_messages() && !self.rma.is_open()
+        !(self.has_messages() | self.rma.is_open())
     }
 
     /// Whether any messages may be unconfirmed.

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::{Ordering, fence};
+use std::sync::atomic::{AtomicBool, Ordering, fence};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -18,6 +18,14 @@ use crate::{Routine, fail};
 thread_local! {
     /// For each context that this thread has joined to the default one, a function that completes it.
     static JOINED: Nest = const { Nest::new() };
+}
+
+/// Whether any thread has ever joined one, which is quicker to read. Relaxed: only a thread's own store matters to it.
+static ANY_JOINED: AtomicBool = AtomicBool::new(false);
+
+#[inline(always)]
+fn has_joined() -> bool {
+    ANY_JOINED.load(Ordering::Relaxed) && !JOINED.with(Nest::is_empty)
 }
 
 /// A context that the program has created. Its owner completes it before dropping it.
@@ -152,7 +160,7 @@ impl<'a> Ctx<'a> {
     }
 
     fn fence_remote(self, runtime: &Runtime) {
-        if self == Self::DEFAULT && !JOINED.with(Nest::is_empty) {
+        if self == Self::DEFAULT && has_joined() {
             // Nothing but completion orders the operations of two contexts.
             self.complete_remote(runtime);
         }
@@ -168,6 +176,9 @@ impl<'a> Ctx<'a> {
     /// the release of a lock, completes this context too.
     #[inline]
     pub fn joined_to_default<R>(self, routine: Routine, work: impl FnOnce() -> R) -> R {
+        if !ANY_JOINED.load(Ordering::Relaxed) {
+            ANY_JOINED.store(true, Ordering::Relaxed);
+        }
         JOINED.with(|joined| joined.holding(&|| self.complete_stream(Runtime::get(routine)), work))
     }
 
@@ -187,17 +198,26 @@ impl<'a> Ctx<'a> {
         }
     }
 
+    #[inline]
     fn complete_remote(self, runtime: &Runtime) {
-        self.complete_stream(runtime);
-        if self == Self::DEFAULT {
-            JOINED.with(Nest::call_all);
+        #[inline(never)]
+        fn default(runtime: &Runtime) {
+            Ctx::DEFAULT.complete_stream(runtime);
+            if ANY_JOINED.load(Ordering::Relaxed) {
+                complete_joined();
+            }
         }
+        #[inline(never)]
+        fn other(context: &Context, runtime: &Runtime) {
+            Ctx::from(context).complete_stream(runtime);
+        }
+        self.0.map_or_else(|| default(runtime), |context| other(context, runtime))
     }
 
     /// The part of completing the default context that only the calling thread can do. Returns whether the rest is needed,
     /// which is `complete_started` on any thread.
     pub(crate) fn begin_completing_default(runtime: &Runtime) -> bool {
-        if event::is_on() || runtime.defers_operations && !JOINED.with(Nest::is_empty) {
+        if event::is_on() || runtime.defers_operations && has_joined() {
             Self::DEFAULT.complete(runtime);
         }
         runtime.defers_operations && !runtime.stream.is_quiet()
@@ -205,7 +225,7 @@ impl<'a> Ctx<'a> {
 
     /// Whether the default context has operations open, and a message to `pe` would be carried out after them all.
     pub(crate) fn default_is_open_only_to(runtime: &Runtime, pe: usize) -> bool {
-        let is_plain = !event::is_on() && !runtime.provider_atomics && JOINED.with(Nest::is_empty);
+        let is_plain = !event::is_on() && !runtime.provider_atomics && !has_joined();
         is_plain && runtime.net.as_ref().is_some_and(|net| runtime.stream.is_open_only_to(net, pe))
     }
 
@@ -247,6 +267,12 @@ impl<'a> Ctx<'a> {
             net.flush();
         }
     }
+}
+
+/// Out of line, or the compiler would look up the thread's variable before it is known to be needed.
+#[inline(never)]
+fn complete_joined() {
+    JOINED.with(Nest::call_all);
 }
 
 #[cold]

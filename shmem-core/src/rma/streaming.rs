@@ -24,8 +24,23 @@ impl Ctx<'_> {
         message: impl FnOnce(usize) -> ActiveMessage,
     ) -> bool {
         let Some(runtime) = Runtime::active() else { return false };
+        // SAFETY: the caller's promise.
+        self.stream(runtime).has_messages()
+            && unsafe { self.try_stream_behind_messages(runtime, address, len, pe, message) }
+    }
+
+    /// As `try_stream`, for a caller that has seen that the context has messages.
+    #[inline(always)]
+    pub(super) unsafe fn try_stream_behind_messages(
+        self,
+        runtime: &Runtime,
+        address: usize,
+        len: usize,
+        pe: i32,
+        message: impl FnOnce(usize) -> ActiveMessage,
+    ) -> bool {
         let (stream, space) = (self.stream(runtime), runtime.space);
-        if !stream.has_messages() || event::is_on() || stream.rma.holds_messages() {
+        if event::is_on() || stream.rma.holds_messages() {
             return false;
         }
         let (Some(net), Some(offset), 1..=MAX_STREAMED_LEN) = (&runtime.net, space.symmetric_offset(address, len), len)

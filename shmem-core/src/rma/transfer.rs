@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
 use super::array::{Action, Pattern, Request, Strides, Transfer};
+use super::remote::solo::Soloist;
 use super::remote::{Remote, Return};
 use super::{Access, Place};
 use crate::data::copy;
@@ -25,16 +26,45 @@ impl Ctx<'_> {
     /// The [contract](crate::rma) holds. There is no local buffer.
     #[inline(always)]
     pub unsafe fn put_value<T: Copy>(self, routine: Routine, dest: *mut T, value: T, pe: i32) {
-        /// The argument order lets a C entry point jump here with its registers as they are.
+        /// The argument order lets a C entry point jump here with its registers as they are. This only jumps on, so each
+        /// way pays for its own frame alone.
         #[inline(never)]
         unsafe fn general<T: Copy>(dest: *mut T, value: T, pe: i32, ctx: Ctx, routine: Routine) {
+            // SAFETY: the contract is the same.
+            unsafe {
+                match Runtime::active() {
+                    Some(runtime) if ctx == Ctx::DEFAULT && !runtime.stream.has_messages() => {
+                        alone(dest, value, pe, routine, runtime)
+                    }
+                    Some(runtime) if ctx.stream(runtime).has_messages() => {
+                        streamed(dest, value, pe, ctx, routine, runtime)
+                    }
+                    _ => located(dest, value, pe, ctx, routine),
+                }
+            }
+        }
+        #[inline(never)]
+        unsafe fn streamed<T: Copy>(dest: *mut T, value: T, pe: i32, ctx: Ctx, routine: Routine, runtime: &Runtime) {
             // The copy has an address, so that the value needs none and can be passed on in a register.
             let (copy, len) = (value, size_of::<T>());
             let put = |offset| ActiveMessage::Put { offset, data: (&raw const copy).cast(), len };
             // SAFETY: the value is readable.
             unsafe {
-                if !ctx.try_stream(dest.addr(), len, pe, put) {
+                if !ctx.try_stream_behind_messages(runtime, dest.addr(), len, pe, put) {
                     located(dest, value, pe, ctx, routine)
+                }
+            }
+        }
+        /// On the default context. Others go solo from `located`.
+        #[inline(never)]
+        unsafe fn alone<T: Copy>(dest: *mut T, value: T, pe: i32, routine: Routine, runtime: &Runtime) {
+            let (copy, soloist) = (value, Soloist::without_messages(runtime, &runtime.stream));
+            // SAFETY: the value is readable.
+            unsafe {
+                let data = std::slice::from_raw_parts((&raw const copy).cast(), size_of::<T>());
+                if !soloist.is_some_and(|soloist| soloist.try_put(dest.addr(), data, pe)) {
+                    std::hint::cold_path();
+                    located(dest, value, pe, Ctx::DEFAULT, routine)
                 }
             }
         }

@@ -9,14 +9,22 @@ use libfabric_sys::*;
 
 use super::Port;
 use crate::buffers::Pool;
-use crate::{Buffer, Completion, Endpoint, Error, OpContext, RmaAddress, leaks};
+use crate::transfer::StandingWrite;
+use crate::{Address, Buffer, Completion, Endpoint, Error, OpContext, RmaAddress, leaks};
 
 /// The longest express operation.
 pub const MAX_EXPRESS_LEN: usize = 512;
 
+/// A peer of express operations.
+#[derive(Clone, Copy, Default)]
+pub struct ExpressPeer {
+    index: usize,
+    address: fi_addr_t,
+}
+
 pub struct Express<T> {
-    /// Never freed, as the provider may hold it until the process ends.
-    context: *mut OpContext,
+    /// Its context serves the reads too.
+    write: *mut StandingWrite,
     buffer: Buffer,
     /// The peer of the operation that is under way, if one is.
     peer: Option<usize>,
@@ -28,67 +36,76 @@ impl<T> Express<T> {
     pub(super) fn new(pool: &mut Pool, endpoint: &mut Endpoint) -> Result<Self, Error> {
         // The pool's shortest buffers are long enough, even where its owner asks for nothing as long.
         let buffer = pool.take(endpoint, 1)?;
-        assert!(buffer.byte_len() >= MAX_EXPRESS_LEN);
-        Ok(Self { context: Box::into_raw(Box::default()), buffer, peer: None, heir: None })
+        Ok(Self { write: StandingWrite::leak(buffer.local(MAX_EXPRESS_LEN)), buffer, peer: None, heir: None })
     }
 
     #[inline]
     pub(super) fn has(&self, context: *mut OpContext) -> bool {
-        self.context == context
+        self.write.cast() == context
     }
 }
 
 impl<T> Port<T> {
-    /// Has `post` give the provider the express operation, unless that would overtake another. The usual way then
-    /// reports any error.
+    /// `None` under a leak checker, as express polls do not excuse the provider's leaks.
+    pub fn express_peer(&self, index: usize) -> Option<ExpressPeer> {
+        (!leaks::are_checked()).then(|| ExpressPeer { index, address: self.peers[index].address.0 })
+    }
+
+    /// Whether an operation that is posted now overtakes none. The owner does not come here between `hold` and `release`.
     #[inline(always)]
-    fn post_express(&mut self, peer: usize, post: impl FnOnce(&mut Self, fi_addr_t) -> bool) -> bool {
-        let is_posted = self.express.peer.is_none()
-            && self.transmit_room > 0
-            && !self.has_backlog()
-            && !self.is_holding
-            && post(self, self.peers[peer].address.0);
+    fn is_clear(&self) -> bool {
+        debug_assert!(!self.is_holding);
+        !self.has_backlog()
+    }
+
+    /// Has `post` give the provider the express operation. If it is refused, the usual way reports any error.
+    #[inline(always)]
+    fn post_express(&mut self, peer: ExpressPeer, post: impl FnOnce(&mut Self) -> bool) -> bool {
+        let is_posted = self.express.peer.is_none() && self.transmit_room > 0 && self.is_clear() && post(self);
         if is_posted {
-            (self.express.peer, self.transmit_room) = (Some(peer), self.transmit_room - 1);
+            (self.express.peer, self.transmit_room) = (Some(peer.index), self.transmit_room - 1);
+        } else {
+            std::hint::cold_path();
         }
         is_posted
     }
 
+    /// As `inject_write`.
+    #[inline(always)]
+    pub fn express_inject(&mut self, peer: ExpressPeer, data: &[u8], remote: RmaAddress) -> bool {
+        data.len().wrapping_sub(1) < self.limits().max_inject
+            && self.is_clear()
+            && self.endpoint.inject_unreported(Address(peer.address), data, remote)
+    }
+
     /// Starts a write that completes when it is delivered, if the provider takes it now. The data is free on return.
     #[inline(always)]
-    pub fn express_write(&mut self, peer: usize, data: &[u8], remote: RmaAddress) -> bool {
+    pub fn express_write(&mut self, peer: ExpressPeer, data: &[u8], remote: RmaAddress) -> bool {
         (1..=MAX_EXPRESS_LEN).contains(&data.len())
             && self.post_express(
                 peer,
+                // SAFETY: no other operation has the context or the buffer, which is long enough. Both stay in place.
                 #[inline(always)]
-                |Self { endpoint, express: Express { context, buffer, .. }, .. }, to| {
-                    let (to, copy) = (crate::Address(to), buffer.local(data.len()));
-                    // SAFETY: no other operation has the context or the buffer, which stay in place.
-                    let posted = unsafe {
-                        if data.len() <= endpoint.limits().max_inject {
-                            endpoint.inject(to, data, remote, true, *context)
-                        } else {
-                            copy.ptr.copy_from_nonoverlapping(data.as_ptr(), data.len());
-                            endpoint.write(to, copy, remote, true, *context)
-                        }
-                    };
-                    matches!(posted, Ok(true))
+                |Self { endpoint, express, .. }| unsafe {
+                    express.buffer.local(0).ptr.copy_from_nonoverlapping(data.as_ptr(), data.len());
+                    endpoint.write_again(express.write, Address(peer.address), data.len(), remote)
                 },
             )
     }
 
     /// Starts a read for `express_data`, if the provider takes it now.
     #[inline(always)]
-    pub fn express_read(&mut self, peer: usize, len: usize, RmaAddress { address, key }: RmaAddress) -> bool {
+    pub fn express_read(&mut self, peer: ExpressPeer, len: usize, RmaAddress { address, key }: RmaAddress) -> bool {
         len <= MAX_EXPRESS_LEN
             && self.post_express(
                 peer,
                 #[inline(always)]
-                |port, to| {
-                    let (Express { context, buffer, .. }, ep) = (&port.express, port.endpoint.objects.ep);
-                    let into = buffer.local(0);
-                    // SAFETY: no other operation has the context or the buffer, which is long enough. Both stay in place.
-                    unsafe { fi_read(ep, into.ptr.cast(), len, into.descriptor, to, address, key, context.cast()) == 0 }
+                |Self { endpoint, express, .. }| {
+                    let (ep, into, context) = (endpoint.objects.ep, express.buffer.local(0), express.write.cast());
+                    // SAFETY: as in `express_write`.
+                    unsafe {
+                        fi_read(ep, into.ptr.cast(), len, into.descriptor, peer.address, address, key, context) == 0
+                    }
                 },
             )
     }
@@ -104,18 +121,13 @@ impl<T> Port<T> {
     #[inline(always)]
     pub fn await_express(&mut self, mut may_go_on: impl FnMut() -> bool) -> bool {
         let (queue, mut entry) = (self.endpoint.objects.cq, MaybeUninit::<fi_cq_data_entry>::uninit());
-        let count = leaks::excused(
-            #[inline(always)]
-            || {
-                loop {
-                    // SAFETY: the queue has this format, or one that is the start of it.
-                    let count = unsafe { fi_cq_read(queue, entry.as_mut_ptr().cast(), 1) } as i32;
-                    if count != -FI_EAGAIN || !may_go_on() {
-                        return count;
-                    }
-                }
-            },
-        );
+        let count = loop {
+            // SAFETY: the queue has this format, or one that is the start of it.
+            let count = unsafe { fi_cq_read(queue, entry.as_mut_ptr().cast(), 1) } as i32;
+            if count != -FI_EAGAIN || !may_go_on() {
+                break count;
+            }
+        };
         if count != 1 {
             return false;
         }
@@ -127,7 +139,7 @@ impl<T> Port<T> {
                 return false;
             }
         }
-        assert!(self.express.heir.is_none(), "an operation with a token ends in an event");
+        debug_assert!(self.express.heir.is_none(), "an operation with a token ends in an event");
         (self.express.peer, self.transmit_room) = (None, self.transmit_room + 1);
         true
     }

@@ -16,6 +16,7 @@ use std::mem::{ManuallyDrop, replace};
 use std::os::fd::BorrowedFd;
 
 use self::express::Express;
+pub use self::express::ExpressPeer;
 use self::inbox::Inbox;
 pub use self::inbox::Incoming;
 use self::private::{Memory, Token};

@@ -15,15 +15,24 @@ use crate::tuning::LANE_POLLS;
 
 /// Where PEs share cores, a waiter must soon yield.
 #[inline(always)]
-fn polls(runtime: &Runtime) -> u32 {
-    if runtime.crowded { 1 } else { LANE_POLLS }
+fn polls(runtime: &Runtime) -> impl Fn() -> u32 {
+    || if runtime.crowded { 1 } else { LANE_POLLS }
 }
 
 /// A context that has nothing open, and has made a shortcut.
 #[derive(Clone, Copy)]
 pub struct Soloist<'a> {
     runtime: &'a Runtime,
+    net: &'a Net,
     stream: &'a Stream,
+}
+
+/// # Safety
+/// A ledger has a shortcut or a solo put, which only a network gives it.
+#[inline(always)]
+unsafe fn net_of(runtime: &Runtime) -> &Net {
+    // SAFETY: the caller's promise.
+    unsafe { runtime.net.as_ref().unwrap_unchecked() }
 }
 
 impl<'a> Ctx<'a> {
@@ -31,27 +40,36 @@ impl<'a> Ctx<'a> {
     pub(crate) fn soloist(self) -> Option<Soloist<'a>> {
         let runtime = Runtime::active()?;
         let stream = self.stream(runtime);
-        (stream.rma.has_shortcuts() && stream.is_quiet()).then_some(Soloist { runtime, stream })
+        if stream.has_messages() { None } else { Soloist::without_messages(runtime, stream) }
     }
 }
 
-impl Soloist<'_> {
+impl<'a> Soloist<'a> {
+    /// For a caller that has seen that the stream has no messages.
+    #[inline(always)]
+    pub fn without_messages(runtime: &'a Runtime, stream: &'a Stream) -> Option<Self> {
+        (stream.rma.has_shortcuts() && !stream.rma.is_open()).then(|| Self {
+            runtime,
+            // SAFETY: it has a shortcut.
+            net: unsafe { net_of(runtime) },
+            stream,
+        })
+    }
+
     /// `pe` is a number in the world, or one that no PE has.
     #[inline(always)]
     pub fn try_put(self, dest: usize, data: &[u8], pe: i32) -> bool {
         // A message that follows the put does not look for it, so it could overtake it.
         let ledger = &self.stream.rma;
-        !ledger.keeps_order
-            && self.runtime.net.as_ref().is_some_and(|net| net.try_put_solo(ledger, pe as usize, dest, data))
+        !ledger.keeps_order && self.net.try_put_solo(ledger, pe as usize, dest, data)
     }
 
     /// # Safety
     /// `dest` has room for `len` bytes.
     #[inline(always)]
     pub unsafe fn try_get(self, dest: *mut u8, source: usize, len: usize, pe: i32) -> bool {
-        let Some(net) = &self.runtime.net else { return false };
         // SAFETY: the caller's promise, and we wait.
-        match unsafe { net.try_get_solo(pe as usize, source, dest, len, polls(self.runtime)) } {
+        match unsafe { self.net.try_get_solo(pe as usize, source, dest, len, polls(self.runtime)) } {
             Got::Refused => return false,
             Got::Done => {}
             Got::Counted(counter) => {
@@ -80,10 +98,9 @@ impl Remote<'_> {
     /// Completes the stream's solo put, if it has one and that takes only a short while. Otherwise `quiet` does.
     #[inline(always)]
     pub fn try_finish_solo(runtime: &Runtime, stream: &Stream) {
-        if stream.rma.has_solo()
-            && let Some(net) = &runtime.net
-        {
-            net.try_finish_solo(&stream.rma, polls(runtime));
+        if stream.rma.has_solo() {
+            // SAFETY: it has a solo put.
+            unsafe { net_of(runtime) }.try_finish_solo(&stream.rma, polls(runtime));
         }
     }
 
