@@ -54,7 +54,7 @@ unsafe fn images(r: Routine, count: i32, indices: *const i32) -> Result {
     }
     image().end_segment(r);
     let mut departed = None;
-    match team.core.sync_with(r, ranks, |partner| departed = Some(partner.pe)) {
+    match team.core().sync_with(r, ranks, |partner| departed = Some(partner.pe)) {
         Ok(()) => departed.map_or(Ok(()), stopped),
         Err(BadList::Unknown { pe, .. }) => team.pe(pe.wrapping_add(1)).map(drop),
         Err(BadList::Repeated(pe)) => error(MISUSE, format_args!("image {} is repeated: name each image once", pe + 1)),

@@ -22,8 +22,11 @@ type Siblings = BTreeMap<i32, Box<[i32]>>;
 /// What the teams of one split share, whichever variables and numbers they have. Unlike those, it is made on all images alike.
 #[derive(Clone)]
 struct Split {
+    /// Never the core's world, in whose last barrier the stopped images wait.
     core: Arc<shmem_core::Team>,
+    /// A PE that has stopped instead of coming to a barrier. The core's team is of no more use then.
     stopped: Arc<OnceLock<usize>>,
+    /// The splits of `core`.
     further: Arc<Mutex<BTreeMap<Groups, Split>>>,
 }
 
@@ -37,18 +40,13 @@ impl Split {
 
 /// A team variable points to one. None is ever freed, as the library does not learn when its variables go.
 pub struct Team {
-    /// Never the core's world, in whose last barrier the stopped images wait.
-    pub core: Arc<shmem_core::Team>,
+    split: Split,
     /// The PE of each image.
     pub pes: Box<[i32]>,
     number: i32,
     parent: Option<&'static Team>,
     siblings: Siblings,
     children: Mutex<Vec<&'static Team>>,
-    /// The splits of `core`.
-    further: Arc<Mutex<BTreeMap<Groups, Split>>>,
-    /// A PE that has stopped instead of coming to a barrier. The core's team is of no more use then.
-    stopped: Arc<OnceLock<usize>>,
     /// The address of the variable that `form team` was given.
     variable: usize,
 }
@@ -126,14 +124,19 @@ impl Team {
     }
 
     fn new(
-        Split { core, stopped, further }: Split,
+        split: Split,
         number: i32,
         parent: Option<&'static Team>,
         siblings: Siblings,
         variable: usize,
     ) -> &'static Self {
         let (pes, children) = (siblings[&number].clone(), Mutex::default());
-        Box::leak(Box::new(Self { core, pes, number, parent, siblings, children, further, stopped, variable }))
+        Box::leak(Box::new(Self { split, pes, number, parent, siblings, children, variable }))
+    }
+
+    #[inline(always)]
+    pub fn core(&self) -> &shmem_core::Team {
+        &self.split.core
     }
 
     fn make_current(&'static self) {
@@ -163,22 +166,22 @@ impl Team {
         if wants_status {
             self.barrier(r)?;
         }
-        self.stopped.get().map_or_else(|| Ok(self.core.guard(r)), |&pe| stopped(pe))
+        self.split.stopped.get().map_or_else(|| Ok(self.core().guard(r)), |&pe| stopped(pe))
     }
 
     /// Whether a barrier has found that an image has stopped.
     pub fn has_stopped_image(&self) -> bool {
-        self.stopped.get().is_some()
+        self.split.stopped.get().is_some()
     }
 
     /// Ends the segment, and waits for the team's images.
     #[inline(always)]
     pub unsafe fn barrier(&self, r: Routine) -> Result {
         image().end_segment(r);
-        if let Some(&pe) = self.stopped.get() {
+        if let Some(&pe) = self.split.stopped.get() {
             return stopped(pe);
         }
-        self.core.guard(r).try_barrier().or_else(|departed| stopped(*self.stopped.get_or_init(|| departed.pe)))
+        self.core().guard(r).try_barrier().or_else(|departed| stopped(*self.split.stopped.get_or_init(|| departed.pe)))
     }
 
     unsafe fn form(
@@ -199,7 +202,7 @@ impl Team {
         }
         // All images find an earlier split into the same groups, or none does.
         let groups = Groups::from_iter(siblings.values().cloned());
-        let earlier = self.further.lock().get(&groups).cloned();
+        let earlier = self.split.further.lock().get(&groups).cloned();
         let split = match earlier {
             Some(split) => split,
             None => {
@@ -207,7 +210,7 @@ impl Team {
                 let core =
                     guard.split_color(Some(number as u64), rank as i128).or_else(|cause| error(NO_MEMORY, cause))?;
                 let split = Split::new(core.expect("this image has a colour"));
-                self.further.lock().insert(groups, split.clone());
+                self.split.further.lock().insert(groups, split.clone());
                 split
             }
         };
@@ -336,7 +339,7 @@ entry! {
 
 #[unsafe(export_name = "ferrite_caf_this_image")]
 extern "C" fn this_image(team: Option<&'static Team>) -> i32 {
-    team.unwrap_or_else(current).core.my_pe() + 1
+    team.unwrap_or_else(current).core().my_pe() + 1
 }
 
 /// The team that is `distance` levels up, or the initial one.
