@@ -31,6 +31,8 @@ mod keys;
 mod lanes;
 pub mod ledger;
 #[expect(unsafe_code)]
+mod loan;
+#[expect(unsafe_code)]
 pub mod mailbox;
 pub mod match_queue;
 mod pacing;

@@ -3,10 +3,13 @@
 
 use std::ops::Range;
 
+use shmem_ofi::RmaAddress;
+
 use super::completion::{self, Next, Way, await_rma};
 use super::{Remote, Return};
 use crate::data::atomic::Atomic;
 use crate::data::pattern::Action;
+use crate::data::pieces::pieces;
 use crate::fail;
 use crate::net::{Counter, Direction, Lane, Net, Path, Piece, Window};
 use crate::rma::array::{Completion, Request, Transfer};
@@ -57,6 +60,15 @@ impl<'a> Operation<'a> {
     fn unbooked(remote: Remote<'a>, net: &'a Net, direction: Direction, counter: &Counter) -> Self {
         let (counter, rails) = (counter.clone(), Vec::new());
         Self { remote, net, direction, counter, is_booked: false, lane: None, rails, pieces: 0, has_batched: false }
+    }
+
+    /// An unbooked write that a message will announce.
+    fn to_announce(remote: Remote<'a>, net: &'a Net, rails: Vec<&'static Lane>, writes: &Counter) -> Self {
+        let is_loose = !rails.is_empty() || completion::is_announced_after_delivery(net);
+        if is_loose {
+            writes.set_loose();
+        }
+        Self { rails, ..Self::unbooked(remote, net, Direction::Write { delivered: is_loose }, writes) }
     }
 
     /// # Safety
@@ -269,15 +281,24 @@ impl Remote<'_> {
     pub unsafe fn write_to_announce(self, offset: usize, source: *const u8, len: usize, writes: &Counter) {
         let net = self.net().expect("the PE is on another host");
         let rails = rails_for(self, net, &(offset..offset + len), len);
-        let is_loose = !rails.is_empty() || completion::is_announced_after_delivery(net);
-        if is_loose {
-            writes.set_loose();
-        }
-        let direction = Direction::Write { delivered: is_loose };
-        let mut operation = Operation { rails, ..Operation::unbooked(self, net, direction, writes) };
+        let mut operation = Operation::to_announce(self, net, rails, writes);
         // SAFETY: the caller vouches for both sides.
         unsafe { operation.start_run(offset, source.cast_mut(), len) };
         operation.await_batches();
+    }
+
+    /// As `write_to_announce`, to private memory that the PE has lent.
+    ///
+    /// # Safety
+    /// As there. The loan has room for `len` bytes.
+    pub unsafe fn write_to_loan(self, start: RmaAddress, source: *const u8, len: usize, writes: &Counter) {
+        let net = self.net().expect("the PE is on another host");
+        let (mut operation, loan) =
+            (Operation::to_announce(self, net, Vec::new(), writes), Window { offsets: 0..len, start });
+        for (offset, len) in pieces(len, net.max_rma()) {
+            // SAFETY: the caller vouches for both sides.
+            unsafe { operation.start_piece(None, &loan, offset, source.add(offset).cast_mut(), len) };
+        }
     }
 
     /// Writes `len` bytes, and behind them `value` to the word at `flag`, which lies before them. Unless the provider

@@ -4,6 +4,7 @@ use super::by_node::{self, NodeCopy};
 use super::call::{Call, share};
 use super::exchange::{Flow, deliver};
 use super::long_copies::{Rows, copy_rows, is_long};
+use super::staging::Output;
 use crate::data::buffer::{Dst, Src};
 use crate::data::pieces::{pieces, pieces_or_nothing};
 use crate::topology::tree::{binary_tree, binomial_tree};
@@ -89,18 +90,19 @@ fn relay(call: &Call, dest: Option<Dst>, source: Src, root: usize) {
     }
     let node_copy = |offset| by_node::crossing(call, len).map(|levels| NodeCopy::new(call, levels, relay, offset, len));
     if hosts.me == relay {
-        let (input, output) = (is_root.then(|| call.input(source)), landing.map(|landing| call.output(landing)));
+        // Only neighbours need the data where they can reach it.
+        let has_neighbours = hosts.locals.len() > 1;
+        let input = (is_root && has_neighbours).then(|| call.input(source));
+        let output = landing.filter(|_| has_neighbours).map(|landing| call.output(landing));
+        let landing = output.as_ref().map(Output::dst).or(landing);
         let (data, offset) = match (&input, &output) {
             (Some(input), _) => (input.src(), input.offset),
             (_, Some(output)) => (output.dst().src(), output.offset),
-            _ => unreachable!("every member but the root has a destination"),
+            _ => (landing.map_or(source, Dst::src), 0),
         };
         let (copy, mut previous) = (node_copy(offset), None);
         for (start, len) in pieces(len, PIPELINE_CHUNK) {
-            pass_on(
-                previous.replace(data.part(start, len)),
-                output.as_ref().map(|output| output.dst().part(start, len)),
-            );
+            pass_on(previous.replace(data.part(start, len)), landing.map(|landing| landing.part(start, len)));
             call.show([offset]);
         }
         if copy.is_some() {

@@ -3,7 +3,8 @@
 //!
 //! - A short message is *eager*: it is sent at once, and waits in the receiver's match queue if it comes early.
 //! - A long one takes a *rendezvous*: the receiver replies with a place, the sender writes the data there by RMA, and
-//!   an empty message then says that it has arrived.
+//!   an empty message then says that it has arrived. The place is an offset in the receiver's segment, or the key of a
+//!   private buffer that it lends.
 //!
 //! In a broadcast a sender never hears from its receivers, so eager messages could pile up at one that is late. After
 //! `RUN_AHEAD` bytes the sender therefore asks for an acknowledgement, and waits for it.
@@ -12,6 +13,7 @@ use std::ops::Range;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use shmem_ofi::RmaAddress;
 
 use super::call::Call;
 use super::{Signature, mismatch};
@@ -111,7 +113,7 @@ pub fn receive_message(call: &Call, rank: usize) -> Vec<u8> {
 }
 
 /// Sends to and receives from the members of these ranks, and returns when all the buffers are free. Long messages go in
-/// rounds of a piece each, because a private buffer is filled through working space.
+/// rounds of a piece each, because a private buffer may be filled through working space.
 pub fn deliver<'a, L: Into<Landing<'a>> + Copy>(
     call: &Call,
     flow: Flow,
@@ -142,8 +144,16 @@ fn deliver_round<'a, 'b>(
     let rma_from = if flow == Flow::OneWay { ONE_WAY_RMA_FROM } else { EXCHANGE_RMA_FROM };
     let (team, peer) = (call.team, |rank| call.team.peer(call.routine, rank));
     let by_rma = |rank, len| peer(rank).net().is_some_and(|net| len >= net.rma_from(rma_from));
-    let (replies, mut outputs, mut bins) = (replies_tag(team.id), Vec::new(), Vec::new());
+    let (replies, mut outputs, mut bins, mut loans) = (replies_tag(team.id), Vec::new(), Vec::new(), Vec::new());
     for (rank, landing) in receives.clone().filter(|&(rank, landing)| by_rma(rank, landing.len())) {
+        if let Landing::At(dest) = landing
+            && call.reachable(dest.src()).is_none()
+            // SAFETY: we wait below for the message that says that the data has arrived, or else end the job.
+            && let Some(loan) = peer(rank).net().and_then(|net| unsafe { net.lend(dest) })
+        {
+            send_on(call, rank, replies, 0, Src::of(&[loans.push_mut(loan).start]));
+            continue;
+        }
         let offset = match landing {
             Landing::At(dest) => outputs.push_mut(call.output(dest)).offset,
             Landing::Nowhere(len) => bins.push_mut(call.spare(len)).offset(),
@@ -154,10 +164,16 @@ fn deliver_round<'a, 'b>(
     for (rank, mut data) in sends {
         let (peer, mut flags, mut can_send) = (peer(rank), 0, true);
         if by_rma(rank, data.len()) {
-            let offset = Src::of(&receive_on(call, rank, replies).data).read();
+            let place = receive_on(call, rank, replies).data;
             let writes = writes.get_or_insert_with(Counter::default);
             // SAFETY: the receiver has named the place, and we wait below until the provider has read the data.
-            unsafe { peer.write_to_announce(offset, data.ptr(), data.len(), writes) };
+            unsafe {
+                if place.len() == size_of::<RmaAddress>() {
+                    peer.write_to_loan(Src::of(&place).read(), data.ptr(), data.len(), writes);
+                } else {
+                    peer.write_to_announce(Src::of(&place).read(), data.ptr(), data.len(), writes);
+                }
+            }
             (data, can_send) = (Src::EMPTY, peer.can_tell_now(writes));
         } else if flow == Flow::OneWay && team.runtime.teams.run_ahead.is_too_far(peer.pe, data.len()) {
             acknowledgers.push(rank);
