@@ -18,6 +18,8 @@ pub mod pool;
 mod relay;
 mod same_job;
 #[expect(unsafe_code)]
+mod signal_mask;
+#[expect(unsafe_code)]
 mod socket;
 pub mod store;
 pub mod text;
@@ -29,6 +31,7 @@ pub use callbacks::{Allgather, Callbacks, from_callbacks};
 pub use detect::{connect, rank_hint};
 pub use inheritance::{claim_place, note_inheritance};
 pub use same_job::{check_mpi, watch_mpi};
+pub use signal_mask::{SignalMask, SignalsBlocked};
 
 /// Why the launcher could not be used, in one line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

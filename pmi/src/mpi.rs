@@ -1,9 +1,6 @@
 //! An MPI library in the same program, which may share our launcher. Its `PMPI_` names keep our calls out of profiles.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::mem::ManuallyDrop;
-
-use libloading::os::unix::Library;
 
 use crate::libraries::{self, Loaded};
 
@@ -40,13 +37,6 @@ pub fn is_running() -> bool {
     Mpi::find().is_some_and(|mpi| mpi.is_running())
 }
 
-/// # Safety
-/// `T` is the symbol's type.
-unsafe fn symbol<T: Copy>(library: &Library, name: &CStr) -> Option<T> {
-    // SAFETY: the caller's promise.
-    unsafe { library.get::<T>(name.to_bytes_with_nul()) }.ok().map(|symbol| *symbol)
-}
-
 fn ask(question: Question) -> bool {
     let mut answer = 0;
     // SAFETY: the MPI standard allows both questions at any time and from any thread.
@@ -55,11 +45,10 @@ fn ask(question: Question) -> bool {
 
 impl Mpi {
     pub fn find() -> Option<Mpi> {
-        let library =
-            libraries::find("libmpi", c"PMPI_Initialized").unwrap_or_else(|| ManuallyDrop::new(Library::this()));
+        let library = libraries::find("libmpi", c"PMPI_Initialized").unwrap_or_else(Loaded::program);
         // SAFETY: the MPI standard gives both functions this type.
         let (initialized, finalized) =
-            unsafe { (symbol(&library, c"PMPI_Initialized")?, symbol(&library, c"PMPI_Finalized")?) };
+            unsafe { (library.get(c"PMPI_Initialized").ok()?, library.get(c"PMPI_Finalized").ok()?) };
         Some(Mpi { library, initialized, finalized })
     }
 
@@ -77,7 +66,7 @@ impl Mpi {
 
     /// Whether the library, or one that it depends on, defines the symbol.
     pub fn links(&self, symbol: &CStr) -> bool {
-        libraries::defines(&self.library, symbol)
+        self.library.defines(symbol)
     }
 
     /// The library's account of itself and of how it was built.
@@ -86,7 +75,7 @@ impl Mpi {
         let mut text = vec![0u8; LONGEST_VERSION + 1];
         // SAFETY: the standard gives the function this type and allows it at any time, and the text has room.
         unsafe {
-            if let Some(describe) = symbol::<Describe>(&self.library, c"PMPI_Get_library_version") {
+            if let Ok(describe) = self.library.get::<Describe>(c"PMPI_Get_library_version") {
                 describe(text.as_mut_ptr().cast(), &mut 0);
             }
         }
@@ -109,7 +98,7 @@ impl Mpi {
         let mut major = -1;
         // SAFETY: the standard gives the function this type, and allows it at any time.
         unsafe {
-            if let Some(version) = symbol::<Version>(&self.library, c"PMPI_Abi_get_version") {
+            if let Ok(version) = self.library.get::<Version>(c"PMPI_Abi_get_version") {
                 version(&mut major, &mut 0);
             }
         }
@@ -121,10 +110,10 @@ impl Mpi {
             return Some(STANDARD_WORLD);
         }
         // SAFETY: only the address is used.
-        let address = |library: &Library| unsafe { symbol::<*const c_void>(library, c"ompi_mpi_comm_world") };
+        let address = |library: &Loaded| unsafe { library.get::<*const c_void>(c"ompi_mpi_comm_world") }.ok();
         match self.family() {
             // An executable that names the object holds the copy that is in use.
-            Family::OpenMpi { .. } => Some(address(&Library::this()).or_else(|| address(&self.library))?.addr()),
+            Family::OpenMpi { .. } => Some(address(&Loaded::program()).or_else(|| address(&self.library))?.addr()),
             Family::Mpich => Some(MPICH_WORLD),
             Family::Other => None,
         }
@@ -138,7 +127,7 @@ impl Mpi {
         let query = |name| {
             let mut answer = -1;
             // SAFETY: a communicator is an int or a pointer, and either travels in the same register.
-            unsafe { symbol::<Query>(&self.library, name)?(world, &mut answer) };
+            unsafe { self.library.get::<Query>(name).ok()?(world, &mut answer) };
             usize::try_from(answer).ok()
         };
         query(c"PMPI_Comm_rank").zip(query(c"PMPI_Comm_size"))

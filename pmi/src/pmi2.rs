@@ -2,11 +2,8 @@
 //! socket with an MPI that uses that library. It calls only functions that Slurm's and Cray's both have.
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_int};
-use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::OnceLock;
-
-use libloading::os::unix::{self, RTLD_GLOBAL, RTLD_NOW};
 
 use crate::libraries::{self, Loaded};
 use crate::mpi::{self, Mpi};
@@ -39,24 +36,24 @@ impl Library {
         Library::new(&libraries::find(PREFIX, c"PMI2_Init")?).ok()
     }
 
-    pub fn load(file: &OsStr) -> Result<Library, libloading::Error> {
+    pub fn load(file: &OsStr) -> Result<Library, Error> {
         // SAFETY: it is the launcher's own library, and is never unloaded.
-        Library::new(&ManuallyDrop::new(unsafe { unix::Library::open(Some(file), RTLD_NOW | RTLD_GLOBAL) }?))
+        Library::new(&unsafe { Loaded::open(file, libc::RTLD_NOW | libc::RTLD_GLOBAL) }?)
     }
 
-    fn new(library: &Loaded) -> Result<Library, libloading::Error> {
+    fn new(library: &Loaded) -> Result<Library, Error> {
         // SAFETY: the types are those of pmi2.h.
         unsafe {
             Ok(Library {
-                is_crays: libraries::defines(library, c"PMI_CRAY_Get_app_size"),
-                init: *library.get(b"PMI2_Init")?,
-                initialized: *library.get(b"PMI2_Initialized")?,
-                job_id: *library.get(b"PMI2_Job_GetId")?,
-                put: *library.get(b"PMI2_KVS_Put")?,
-                fence: *library.get(b"PMI2_KVS_Fence")?,
-                get: *library.get(b"PMI2_KVS_Get")?,
-                abort: *library.get(b"PMI2_Abort")?,
-                finalize: *library.get(b"PMI2_Finalize")?,
+                is_crays: library.defines(c"PMI_CRAY_Get_app_size"),
+                init: library.get(c"PMI2_Init")?,
+                initialized: library.get(c"PMI2_Initialized")?,
+                job_id: library.get(c"PMI2_Job_GetId")?,
+                put: library.get(c"PMI2_KVS_Put")?,
+                fence: library.get(c"PMI2_KVS_Fence")?,
+                get: library.get(c"PMI2_KVS_Get")?,
+                abort: library.get(c"PMI2_Abort")?,
+                finalize: library.get(c"PMI2_Finalize")?,
             })
         }
     }

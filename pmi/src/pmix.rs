@@ -2,11 +2,9 @@
 //! here hold for its 64-bit versions 3.2 to 6.
 
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::mem::ManuallyDrop;
 use std::ptr;
 
-use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
-
+use crate::libraries::Loaded;
 use crate::store::{self, Store};
 use crate::{Error, Gather, Launcher, Speakers};
 
@@ -66,20 +64,20 @@ struct Functions {
 }
 
 impl Functions {
-    fn load() -> Result<Functions, libloading::Error> {
+    fn load() -> Result<Functions, Error> {
         // SAFETY: the types are those of pmix.h, and the library is never unloaded. Its plugins need its symbols
         // to be global.
         unsafe {
-            let library = ManuallyDrop::new(Library::open(Some(LIBRARY), RTLD_NOW | RTLD_GLOBAL)?);
+            let library = Loaded::open(LIBRARY.as_ref(), libc::RTLD_NOW | libc::RTLD_GLOBAL)?;
             Ok(Functions {
-                init: *library.get(b"PMIx_Init")?,
-                put: *library.get(b"PMIx_Put")?,
-                commit: *library.get(b"PMIx_Commit")?,
-                fence: *library.get(b"PMIx_Fence")?,
-                get: *library.get(b"PMIx_Get")?,
-                abort: *library.get(b"PMIx_Abort")?,
-                finalize: *library.get(b"PMIx_Finalize")?,
-                error_string: *library.get(b"PMIx_Error_string")?,
+                init: library.get(c"PMIx_Init")?,
+                put: library.get(c"PMIx_Put")?,
+                commit: library.get(c"PMIx_Commit")?,
+                fence: library.get(c"PMIx_Fence")?,
+                get: library.get(c"PMIx_Get")?,
+                abort: library.get(c"PMIx_Abort")?,
+                finalize: library.get(c"PMIx_Finalize")?,
+                error_string: library.get(c"PMIx_Error_string")?,
             })
         }
     }

@@ -7,12 +7,11 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use crate::Error;
 use crate::socket::Socket;
 use crate::wire::field;
+use crate::{Error, SignalsBlocked};
 
 /// How often the thread looks whether it is keeping the process alive.
 const PERIOD: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
@@ -44,14 +43,12 @@ impl Relay {
         let ends = Arc::new(Ends { mpi: Socket::new(ours), launcher: public.duplicate()? });
         public.replace_with(&theirs)?;
         let relay = Relay { public, ends: Arc::clone(&ends) };
-        // The program's signals must go to the program's threads.
-        let signals = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+        let _blocked = SignalsBlocked::start();
         let spawned = std::thread::Builder::new().name("ferrite/relay".into()).spawn(move || {
             // Whichever side has gone, the MPI learns of it from its own socket.
             let _ = ends.serve(version, fatal);
             ends.hang_up();
         });
-        signals.thread_set_mask()?;
         spawned.map(|_| relay)
     }
 

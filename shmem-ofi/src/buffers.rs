@@ -3,6 +3,8 @@
 use std::ffi::c_void;
 use std::ops::{Deref, DerefMut};
 
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+
 use super::{Access, Endpoint, Error, Local};
 
 const SMALL_LEN: usize = 512;
@@ -58,14 +60,18 @@ impl DerefMut for Buffer {
 /// Maps and registers `count` buffers of `len` bytes. The provider may hold one until the process ends, so they are
 /// never freed.
 pub fn slab(endpoint: &mut Endpoint, count: usize, len: usize) -> Result<impl Iterator<Item = Buffer> + use<>, Error> {
-    let mut map = memmap2::MmapMut::map_anon(count * len).map_err(|error| Error(format!("mmap: {error}")))?;
-    let (start, mut descriptor) = (map.as_mut_ptr(), std::ptr::null_mut());
+    let (access, mut descriptor) = (ProtFlags::READ | ProtFlags::WRITE, std::ptr::null_mut());
+    // SAFETY: the kernel picks addresses that are not in use.
+    let mapped = unsafe { mmap_anonymous(std::ptr::null_mut(), count * len, access, MapFlags::PRIVATE) };
+    let start = mapped.map_err(|error| Error(format!("mmap: {error}")))?.cast::<u8>();
     // A provider that pins by itself then finds these pinned already, when it can pin no more.
     if endpoint.limits().takes_descriptors || endpoint.limits().pins {
-        // SAFETY: it stays mapped if this succeeds.
-        descriptor = unsafe { endpoint.register(start, count * len, Access::Local) }?.descriptor();
+        // SAFETY: it stays mapped if this succeeds, and otherwise nothing refers to it.
+        unsafe {
+            let region = endpoint.register(start, count * len, Access::Local);
+            descriptor = region.inspect_err(|_| _ = munmap(start.cast(), count * len))?.descriptor();
+        }
     }
-    std::mem::forget(map);
     let buffer = move |index: usize| Buffer { ptr: start.wrapping_add(index * len).cast(), words: len / 8, descriptor };
     Ok((0..count).rev().map(buffer))
 }

@@ -6,7 +6,6 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 
 use libfabric_sys::*;
-use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 use serde::{Deserialize, Serialize};
 
 use super::provider::{self, Class, Provider};
@@ -174,14 +173,22 @@ fn node_of(bus: &fi_bus_attr) -> Option<u32> {
 
 /// This host's addresses, each with the length of its subnet's prefix, which libfabric does not report.
 pub fn prefixes() -> Vec<(IpAddr, u32)> {
-    let prefix = |entry: InterfaceAddress| {
-        let (address, mask) = (entry.address?, entry.netmask?);
-        match address.as_sockaddr_in() {
-            Some(address) => Some((address.ip().into(), mask.as_sockaddr_in()?.ip().to_bits().count_ones())),
-            None => Some((address.as_sockaddr_in6()?.ip().into(), mask.as_sockaddr_in6()?.ip().to_bits().count_ones())),
-        }
+    let ones = |mask| match mask {
+        IpAddr::V4(mask) => mask.to_bits().count_ones(),
+        IpAddr::V6(mask) => mask.to_bits().count_ones(),
     };
-    getifaddrs().into_iter().flatten().filter_map(prefix).collect()
+    let mut list = std::ptr::null_mut();
+    // SAFETY: the entries live until the list is freed, and their addresses are null or whole.
+    unsafe {
+        if libc::getifaddrs(&mut list) != 0 {
+            return Vec::new();
+        }
+        let entries = std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref());
+        let prefixes =
+            entries.filter_map(|entry| Some((ip_of(entry.ifa_addr)?, ones(ip_of(entry.ifa_netmask)?)))).collect();
+        libc::freeifaddrs(list);
+        prefixes
+    }
 }
 
 /// # Safety
@@ -196,5 +203,13 @@ unsafe fn ip_of(address: *const libc::sockaddr) -> Option<IpAddr> {
             libc::AF_INET6 => Some(Ipv6Addr::from((*address.cast::<libc::sockaddr_in6>()).sin6_addr.s6_addr).into()),
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_loopback_address_has_its_prefix() {
+        assert!(super::prefixes().contains(&([127, 0, 0, 1].into(), 8)));
     }
 }

@@ -1,7 +1,10 @@
 //! The calls on this process and its threads for which no crate of ours has a safe form.
 
 use std::cell::UnsafeCell;
+use std::io;
 use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -10,6 +13,24 @@ pub fn exit_at_once(status: i32) -> ! {
     super::sanitizers::prepare_exit();
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status) }
+}
+
+/// Names the calling thread with no system call, also once its locals are destroyed.
+#[inline]
+pub fn this_thread() -> libc::pthread_t {
+    // SAFETY: `pthread_self` has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
+/// The user at the other end. A peer in another PID namespace has process id 0, which rustix's record cannot hold.
+pub fn peer_user(stream: &UnixStream) -> io::Result<libc::uid_t> {
+    let mut peer = libc::ucred { pid: 0, uid: libc::uid_t::MAX, gid: libc::gid_t::MAX };
+    let (record, mut len) = ((&raw mut peer).cast(), size_of::<libc::ucred>() as libc::socklen_t);
+    // SAFETY: the record is plain data of that length.
+    match unsafe { libc::getsockopt(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, record, &mut len) } {
+        0 => Ok(peer.uid),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 /// How many pages the process has touched for the first time.

@@ -19,6 +19,21 @@ pub unsafe fn claim(handler: Handler) -> Option<libc::c_int> {
     })
 }
 
+/// Sleeps until a handler has run.
+pub fn pause() {
+    // SAFETY: `pause` has no preconditions.
+    unsafe { libc::pause() };
+}
+
+/// For a handler, which must leave `errno` as the interrupted code had it.
+pub fn keeping_errno(work: impl FnOnce()) {
+    // SAFETY: the variable is this thread's own, and lives as long as the thread.
+    let (errno, before) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
+    work();
+    // SAFETY: as above.
+    unsafe { *errno = before };
+}
+
 pub struct Interruption {
     /// The address of the next instruction.
     pub address: usize,

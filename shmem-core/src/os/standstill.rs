@@ -9,11 +9,10 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
-use nix::sys::signal::{SigSet, SigmaskHow};
+use pmi::SignalsBlocked;
 use rustix::thread::{Pid, futex, gettid};
 
-use super::signals::Handler;
+use super::signals::{Handler, keeping_errno};
 use super::threads::{self, Task};
 
 const SIGNAL: c_int = 33;
@@ -35,8 +34,7 @@ type Action = [usize; 4];
 ///
 /// A held thread may own any lock, so `work` must take none, and must not allocate. One thread at a time may call this.
 pub fn run<R>(work: impl FnOnce() -> R) -> Option<R> {
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).ok()?;
-    scopeguard::defer!(_ = mask.thread_set_mask());
+    let _blocked = SignalsBlocked::start();
     if threads::count()? == 1 {
         return Some(work());
     }
@@ -131,16 +129,16 @@ fn send(thread: Pid) -> Option<()> {
 }
 
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    let errno = Errno::last_raw();
     // SAFETY: the kernel passes the description, `OWNER` is this signal's handler, and the mask is restored on return.
     unsafe {
         if (*info).si_code != libc::SI_QUEUE {
             return std::mem::transmute::<usize, Handler>(OWNER.load(Relaxed))(signal, info, context);
         }
         // Another signal's handler would run the program's code on a held thread.
-        libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_BLOCK, &u64::MAX, 0usize, size_of::<u64>());
+        keeping_errno(|| {
+            _ = libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_BLOCK, &u64::MAX, 0usize, size_of::<u64>())
+        });
     }
-    Errno::set_raw(errno);
     // The orderings pair with `Held`. After this the thread writes only to its stack.
     let Ok(joined) = STATE.try_update(AcqRel, Acquire, |state| (state & PHASE != 0).then_some(state + 1)) else {
         return;

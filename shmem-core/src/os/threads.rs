@@ -7,8 +7,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
 
-use nix::sys::signal::{SigSet, SigmaskHow};
 use parking_lot::Mutex;
+use pmi::SignalsBlocked;
 use rustix::thread::Pid;
 
 use super::dormancy;
@@ -25,7 +25,7 @@ static MUST_STOP: AtomicBool = AtomicBool::new(false);
 /// For a thread that has nothing to do but wait for the end of the job.
 pub fn park_forever() -> ! {
     loop {
-        nix::unistd::pause();
+        super::signals::pause();
     }
 }
 
@@ -34,10 +34,8 @@ pub fn try_spawn<R: Send + 'static>(
     builder: Builder,
     body: impl FnOnce() -> R + Send + 'static,
 ) -> io::Result<JoinHandle<R>> {
-    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).expect("the request is valid");
-    let spawned = builder.spawn(body);
-    before.thread_set_mask().expect("the request is valid");
-    spawned
+    let _blocked = SignalsBlocked::start();
+    builder.spawn(body)
 }
 
 /// Starts a thread that the caller joins.

@@ -12,8 +12,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32};
 use std::time::Duration;
 
-use nix::errno::Errno;
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 use rustix::thread::{Pid, futex, gettid};
 
 use crate::job::life;
@@ -30,7 +28,7 @@ const RUNTIME_LIBRARIES: &str = "libc.so libc-2. ld- linux-vdso libpthread libgc
 const RETRY: [Duration; 2] = [Duration::from_micros(40), Duration::from_millis(5)];
 /// Each time that this passes, a thread may stop in more places. One that copies large arrays seldom leaves `memcpy`.
 const PERIOD: Duration = Duration::from_secs(1);
-const FAULTS: [Signal; 3] = [Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGABRT];
+const FAULTS: [c_int; 3] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT];
 
 /// Which of the held threads go on. Each includes those before it.
 #[derive(Clone, Copy)]
@@ -58,7 +56,7 @@ static PLAN: OnceLock<Plan> = OnceLock::new();
 /// How many times `PERIOD` has passed.
 static PERIODS_WAITED: AtomicU8 = AtomicU8::new(0);
 static RELEASED: AtomicU32 = AtomicU32::new(0);
-static FAULT_ACTIONS: OnceLock<[Option<SigAction>; 3]> = OnceLock::new();
+static FAULT_ACTIONS: OnceLock<[Option<libc::sigaction>; 3]> = OnceLock::new();
 
 /// Returns once the program's other threads are held, except for those that block signals. Each runs `errand` first.
 pub fn other_threads(errand: Option<fn()>) {
@@ -203,11 +201,9 @@ extern "C" fn on_timer(_: c_int, signal: *mut libc::siginfo_t, context: *mut c_v
         }
         (&*(*signal).si_value().sival_ptr.cast::<Thread>(), Interruption::of(&*context.cast()))
     };
-    let errno = Errno::last_raw();
     if let Some(plan) = PLAN.get() {
-        thread.stop_or_retry(plan, &at);
+        signals::keeping_errno(|| thread.stop_or_retry(plan, &at));
     }
-    Errno::set_raw(errno);
 }
 
 /// A thread that is not held may use what a destructor has freed. Its crash must not cost the rest of the output.
@@ -217,14 +213,20 @@ fn contain_faults() {
             park_forever();
         }
         for (signal, action) in FAULTS.into_iter().zip(FAULT_ACTIONS.get().into_iter().flatten()) {
-            if let Some(action) = action.filter(|_| signal as c_int == number) {
+            if let Some(action) = action.filter(|_| signal == number) {
                 // SAFETY: the program had this action before.
-                let _ = unsafe { sigaction(signal, &action) };
-                let _ = raise(signal);
+                unsafe {
+                    libc::sigaction(signal, &action, std::ptr::null_mut());
+                    libc::raise(signal);
+                }
             }
         }
     }
-    let action = SigAction::new(SigHandler::Handler(on_fault), SaFlags::SA_ONSTACK, SigSet::empty());
-    // SAFETY: the handler makes only calls that are safe in a signal handler.
-    FAULT_ACTIONS.get_or_init(|| FAULTS.map(|signal| unsafe { sigaction(signal, &action) }.ok()));
+    // SAFETY: an action is plain data, and the handler makes only calls that are safe in a signal handler.
+    let take = |signal| unsafe {
+        let [mut action, mut before]: [libc::sigaction; 2] = std::mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) = (on_fault as extern "C" fn(_) as usize, libc::SA_ONSTACK);
+        (libc::sigaction(signal, &action, &mut before) == 0).then_some(before)
+    };
+    FAULT_ACTIONS.get_or_init(|| FAULTS.map(take));
 }

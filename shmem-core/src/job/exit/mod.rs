@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::Builder;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::SigSet;
+use pmi::SignalMask;
 
 pub(super) use self::meeting::{meet_neighbours, meet_other_hosts};
 use super::life::{self, Change, Order};
@@ -33,7 +33,7 @@ pub(super) const STACK_SIZE: usize = 16 << 20;
 /// What the threads of a PE tell each other during a global exit. The flags are relaxed, as they only pick how it ends.
 pub struct Exit {
     /// The signals that the program's thread blocked at the first init.
-    signal_mask: SigSet,
+    signal_mask: SignalMask,
     /// The file in which the kernel shows the system call of the thread that runs the exit handlers.
     system_call: OnceLock<PathBuf>,
     /// Whether this PE has finished, and only waits for the others.
@@ -44,7 +44,7 @@ pub struct Exit {
 impl Exit {
     pub(super) fn new() -> Self {
         Self {
-            signal_mask: SigSet::thread_get_mask().expect("the request is valid"),
+            signal_mask: SignalMask::of_this_thread(),
             system_call: OnceLock::new(),
             waits_for_others: false.into(),
             a_host_is_unreached: false.into(),
@@ -53,7 +53,7 @@ impl Exit {
 
     /// A thread of ours calls this before it runs the program's exit handlers, which may rely on signals.
     pub(super) fn restore_signal_mask(&self) {
-        let _ = self.signal_mask.thread_set_mask();
+        self.signal_mask.apply_to_this_thread();
     }
 }
 

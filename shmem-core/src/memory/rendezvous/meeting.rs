@@ -11,13 +11,10 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use nix::sys::socket::getsockopt;
-use nix::sys::socket::sockopt::PeerCredentials;
-
 use super::connection::Connection;
 use super::{Neighbours, is_hang_up};
 use crate::Routine;
-use crate::os::threads;
+use crate::os::{process, threads};
 
 /// How long a stray connection that says nothing may delay the job, and a name may be taken with nobody listening.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -136,7 +133,6 @@ fn admit(listener: UnixListener, own: Greeting) -> io::Result<Guests> {
 }
 
 fn check_user(stream: &UnixStream) -> io::Result<()> {
-    // A peer in another PID namespace has process id 0, which rustix's record of credentials cannot hold.
-    let same = getsockopt(stream, PeerCredentials)?.uid() == rustix::process::geteuid().as_raw();
+    let same = process::peer_user(stream)? == rustix::process::geteuid().as_raw();
     if same { Ok(()) } else { Err(io::Error::other("they belong to different users")) }
 }

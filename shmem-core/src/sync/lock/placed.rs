@@ -8,13 +8,12 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use nix::sys::pthread::{Pthread, pthread_self};
-
 use super::{Error, IN_USE, NEXT, PlacedLock, Queue};
 use crate::data::atomic::Atomic;
 use crate::event::LockStep;
 use crate::memory::control::{Control, LOCK_NODES};
 use crate::net::Outgoing;
+use crate::os::process::this_thread;
 use crate::rma::remote::Remote;
 use crate::{Ctx, Team, fail};
 
@@ -25,7 +24,7 @@ pub struct Nodes {
     unused: usize,
     returned: Vec<usize>,
     /// The node of each lock that this PE holds, and who took it, by the lock's address and PE.
-    held: BTreeMap<(usize, i32), (usize, Pthread)>,
+    held: BTreeMap<(usize, i32), (usize, libc::pthread_t)>,
 }
 
 impl Nodes {
@@ -49,7 +48,7 @@ impl PlacedLock {
         self.announce(Some(self.home), LockStep::Set);
         let held = self.runtime.lock_nodes.lock().held.get(&self.key()).copied();
         // If the word is 0, its memory was freed while this thread held the lock, and has become a new lock since.
-        if held.is_some_and(|(_, holder)| holder == pthread_self()) && self.update_tail(Atomic::Or(0)) != 0 {
+        if held.is_some_and(|(_, holder)| holder == this_thread()) && self.update_tail(Atomic::Or(0)) != 0 {
             return Err(Error::HeldAlready(self.tail.addr(), self.home));
         }
         let waiter = self.borrow_node()?;
@@ -123,7 +122,7 @@ impl Waiter {
     fn record_as_holder(&self) {
         let mut nodes = self.lock.runtime.lock_nodes.lock();
         // We have the lock, so any other record here is that of an earlier lock in the same memory.
-        if let Some((stale, _)) = nodes.held.insert(self.lock.key(), (self.node, pthread_self())) {
+        if let Some((stale, _)) = nodes.held.insert(self.lock.key(), (self.node, this_thread())) {
             nodes.recover(self.lock.runtime.control(), stale);
         }
     }
