@@ -4,7 +4,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
-use crossbeam_utils::atomic::AtomicCell;
 use parking_lot::Mutex;
 
 use crate::channel::Channels;
@@ -16,6 +15,7 @@ use crate::memory::space::Space;
 use crate::net::mailbox::Mailbox;
 use crate::net::match_queue::{MatchQueue, TaggedMessage};
 use crate::net::{Net, Stream};
+use crate::os::atomic_ref::AtomicRef;
 use crate::rma::requests::Requests;
 use crate::settings::Settings;
 use crate::sync::lock::Nodes;
@@ -63,8 +63,7 @@ pub(crate) struct Runtime {
 }
 
 /// The runtime during a session. The cell releases and acquires, for threads that were started before init.
-static ACTIVE: AtomicCell<Option<&Runtime>> = AtomicCell::new(None);
-const _: () = assert!(AtomicCell::<Option<&Runtime>>::is_lock_free());
+static ACTIVE: AtomicRef<Runtime> = AtomicRef::none();
 
 impl Runtime {
     /// Whether the tools see the program's calls.

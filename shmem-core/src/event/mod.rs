@@ -10,11 +10,10 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crossbeam_utils::CachePadded;
-
 use crate::Routine;
 use crate::data::atomic::Atomic;
 use crate::data::pattern::{Action, Pattern};
+use crate::os::cpu::CachePadded;
 
 /// Something that the calling thread is about to do. PEs have their numbers in the world.
 ///

@@ -16,16 +16,17 @@
 //! ```
 
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI32, AtomicU32};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
-use crossbeam_utils::atomic::AtomicCell;
+use bytemuck::{CheckedBitPattern, NoUninit, checked, must_cast};
 use parking_lot::{Mutex, MutexGuard};
 use rustix::thread::{Pid, gettid};
 
 use crate::runtime::Runtime;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
 enum State {
     Unstarted,
     Starting,
@@ -38,7 +39,8 @@ enum State {
     ForkedChild,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
 pub enum Order {
     None,
     /// The PE still needs the network, to pass the order on or to confirm it.
@@ -66,8 +68,8 @@ pub enum Change {
 }
 
 /// It fills one word with no padding, so that handlers of signals and forks can read it without a lock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(C, align(8))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(C)]
 pub struct Life {
     state: State,
     pub order: Order,
@@ -75,8 +77,6 @@ pub struct Life {
     is_cut_short: bool,
     ordered_status: i32,
 }
-
-const _: () = assert!(size_of::<Life>() == 8 && AtomicCell::<Life>::is_lock_free());
 
 impl Life {
     const NEW: Self = Self {
@@ -114,9 +114,10 @@ impl Life {
 }
 
 /// What cannot be in the `Runtime`, because the handlers of signals, forks and exits need it before that exists.
-/// The atomics are relaxed, as each only picks who acts.
+/// The atomics other than `life` are relaxed, as each only picks who acts.
 struct Process {
-    life: AtomicCell<Life>,
+    /// A `Life`. A change releases what was done before it, and whoever sees the change acquires that.
+    life: AtomicU64,
     /// How many inits have not been matched by a finalize. Each of them holds this lock throughout.
     depth: Mutex<usize>,
     runtime: OnceLock<&'static Runtime>,
@@ -130,7 +131,7 @@ struct Process {
 }
 
 static PROCESS: Process = Process {
-    life: AtomicCell::new(Life::NEW),
+    life: AtomicU64::new(must_cast(Life::NEW)),
     depth: Mutex::new(0),
     runtime: OnceLock::new(),
     pid: AtomicU32::new(0),
@@ -141,11 +142,11 @@ static PROCESS: Process = Process {
 
 /// Returns whether the change was possible. Of two threads that race to make one, only the first succeeds.
 pub fn apply(change: Change) -> bool {
-    PROCESS.life.fetch_update(|life| life.after(change)).is_ok()
+    PROCESS.life.try_update(AcqRel, Acquire, |word| checked::cast::<_, Life>(word).after(change).map(must_cast)).is_ok()
 }
 
 pub fn now() -> Life {
-    PROCESS.life.load()
+    checked::cast(PROCESS.life.load(Acquire))
 }
 
 /// This costs a system call.

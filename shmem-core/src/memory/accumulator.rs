@@ -6,8 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use crossbeam_utils::CachePadded;
-
+use crate::os::cpu::CachePadded;
 use crate::tuning::ACCUMULATOR_STRIPE;
 
 const REGION: usize = 64 * ACCUMULATOR_STRIPE;

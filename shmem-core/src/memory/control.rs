@@ -5,11 +5,11 @@ mod liveness;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use crossbeam_utils::CachePadded;
 use rustix::thread::futex;
 
 pub use self::liveness::{Fate, Liveness};
 use super::accumulator::Accumulator;
+use crate::os::cpu::CachePadded;
 
 /// How many locks on chosen PEs one PE can hold or wait for.
 pub const LOCK_NODES: usize = 16 << 10;

@@ -6,7 +6,6 @@ use std::io;
 use std::ops::Range;
 use std::ptr::null_mut;
 
-use crossbeam_utils::atomic::AtomicCell;
 use rustix::mm::{Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 
 use super::HUGE_PAGE;
@@ -14,6 +13,7 @@ use super::globals::{MOVED, Moved};
 use super::mapping::{READ_WRITE, resident};
 use super::segment::Descriptor;
 use super::space::Space;
+use crate::os::atomic_ref::AtomicRef;
 use crate::os::standstill;
 use crate::{Routine, fail};
 
@@ -82,7 +82,7 @@ impl PrivateHeap {
 }
 
 /// The space whose heap this process shares. A static, because fork handlers have no argument.
-static SPACE: AtomicCell<Option<&Space>> = AtomicCell::new(None);
+static SPACE: AtomicRef<Space> = AtomicRef::none();
 
 /// From now on a forked child gets its own view of this space's heap.
 pub fn guard_heap(space: &'static Space) {

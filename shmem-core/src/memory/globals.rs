@@ -7,7 +7,6 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crossbeam_utils::atomic::AtomicCell;
 use rustix::fs::{MemfdFlags, OFlags};
 use rustix::mm::MapFlags;
 
@@ -16,6 +15,7 @@ use super::image::Image;
 use super::mapping::{READ_WRITE, ask_for_huge_pages};
 use super::segment::{self, Descriptor};
 use super::{HUGE_PAGE, fork, limits, residency};
+use crate::os::atomic_ref::AtomicRef;
 use crate::os::{loader, standstill, threads};
 use crate::settings::Environment;
 use crate::tuning::MAX_UNSHARED_BYTES;
@@ -48,7 +48,7 @@ impl Moved {
 }
 
 // These are statics because the variables move before `main`, and fork handlers read them.
-pub(super) static MOVED: AtomicCell<Option<&Moved>> = AtomicCell::new(None);
+pub(super) static MOVED: AtomicRef<Moved> = AtomicRef::none();
 /// Whether the variables are to be moved. Relaxed: it is set while the library loads.
 static WANTED: AtomicBool = AtomicBool::new(false);
 

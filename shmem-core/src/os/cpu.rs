@@ -5,21 +5,58 @@
 
 pub use arch::*;
 
+/// Keeps a value from sharing a cache line with others. Processors fetch lines of 64 bytes in pairs, or have longer ones.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub struct CachePadded<T>(T);
+
+impl<T> CachePadded<T> {
+    pub const fn new(value: T) -> Self {
+        Self(value)
+    }
+}
+
+impl<T> std::ops::Deref for CachePadded<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
 /// Compiles a function for each width of vector up to so many bits, and calls the widest that this processor has.
 macro_rules! vectorised {
-    (256, $function:item) => {
-        #[cfg_attr(not(feature = "portable"), multiversion::multiversion(targets("x86_64+avx2+fma")))]
-        $function
-    };
-    (512, $function:item) => {
-        #[cfg_attr(
-            not(feature = "portable"),
-            multiversion::multiversion(targets(
-                "x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx512vbmi2",
-                "x86_64+avx2+fma"
-            ))
-        )]
-        $function
+    (
+        $most_bits:literal,
+        $(#[$attribute:meta])*
+        $($head:ident)+ $(<$type:ident: $bound:path>)? ($($argument:ident: $of:ty),*) $(-> $result:ty)? $body:block
+    ) => {
+        $(#[$attribute])*
+        #[allow(unsafe_code)]
+        $($head)+ $(<$type: $bound>)? ($($argument: $of),*) $(-> $result)? {
+            #[cfg(all(target_arch = "x86_64", not(feature = "portable")))]
+            {
+                #[inline]
+                #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi2")]
+                unsafe fn with_512 $(<$type: $bound>)? ($($argument: $of),*) $(-> $result)? $body
+
+                #[inline]
+                #[target_feature(enable = "avx2,fma")]
+                unsafe fn with_256 $(<$type: $bound>)? ($($argument: $of),*) $(-> $result)? $body
+
+                let bits = $crate::os::cpu::vector_bits();
+                if const { $most_bits >= 512 } && bits >= 512 {
+                    // SAFETY: the processor has the instructions, and any other condition is the caller's promise.
+                    return unsafe { with_512($($argument),*) };
+                }
+                if bits >= 256 {
+                    // SAFETY: as above.
+                    return unsafe { with_256($($argument),*) };
+                }
+            }
+            $body
+        }
     };
 }
 pub(crate) use vectorised;
@@ -29,6 +66,31 @@ mod arch {
     use std::arch::asm;
     use std::arch::x86_64::__m128i;
     use std::mem::{MaybeUninit, transmute_copy};
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+    /// The widest form of a `vectorised!` function that this processor can run.
+    #[inline(always)]
+    pub fn vector_bits() -> u32 {
+        /// Relaxed: every thread finds the same value.
+        static BITS: AtomicU32 = AtomicU32::new(0);
+        #[cold]
+        fn detect() -> u32 {
+            macro_rules! has {
+                ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
+            }
+            let bits = match (has!("avx2", "fma"), has!("avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vbmi2")) {
+                (true, true) => 512,
+                (true, false) => 256,
+                (false, _) => 128,
+            };
+            BITS.store(bits, Relaxed);
+            bits
+        }
+        match BITS.load(Relaxed) {
+            0 => detect(),
+            bits => bits,
+        }
+    }
 
     /// Reads a value of 1, 2, 4, 8 or 16 bytes with one instruction.
     ///

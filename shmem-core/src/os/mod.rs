@@ -2,6 +2,8 @@
 
 pub(crate) mod asymmetric_fence;
 #[expect(unsafe_code)]
+pub(crate) mod atomic_ref;
+#[expect(unsafe_code)]
 pub(crate) mod cpu;
 pub(crate) mod descriptors;
 pub(crate) mod dormancy;
