@@ -27,6 +27,7 @@ mod region;
 #[cfg(test)]
 #[expect(unsafe_code)]
 mod tests;
+pub mod tracing;
 #[expect(unsafe_code)]
 mod transfer;
 #[expect(unsafe_code)]

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Buffer, Endpoint, Error, Interface, Offer, Port, Rma, RmaAddress};
+use crate::tracing;
 
 /// How another host calls one of our adapters.
 #[derive(Clone, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use libfabric_sys::*;
 
 use super::leaks;
 use super::{Address, Endpoint, Error, RmaAddress, text};
+use crate::tracing;
 
 /// How many completions one `poll` takes.
 const COMPLETIONS_AT_ONCE: usize = 64;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::provider::{self, Variable};
+use crate::tracing;
 
 /// A variable that has been given its default.
 pub struct Setting {

@@ -139,6 +139,7 @@ pub fn describe() -> String {
 }
 
 /// A line for each variable in the environment that is nearly a setting. Other libraries' variables get none.
+#[cfg(feature = "misspellings")]
 pub fn misspellings() -> impl Iterator<Item = String> {
     std::env::vars_os().filter_map(|(name, _)| {
         let name = name.into_string().ok()?;
@@ -146,6 +147,7 @@ pub fn misspellings() -> impl Iterator<Item = String> {
     })
 }
 
+#[cfg(feature = "misspellings")]
 fn nearest(name: &str) -> Option<&'static str> {
     const PREFIX: &str = "SHMEM_";
     let mut known = SETTINGS.iter().map(|setting| setting.name).chain(ALIASES.map(|(alias, _)| alias));
@@ -249,6 +251,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(feature = "misspellings")]
     fn near_names_are_matched_and_others_left_alone() {
         for name in ["SHMEM_SYMETRIC_SIZE", "shmem_symmetric_size"] {
             assert_eq!(nearest(name), Some("SHMEM_SYMMETRIC_SIZE"), "{name}");

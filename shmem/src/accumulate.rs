@@ -6,7 +6,7 @@ use shmem_core::array::{Action, Completion};
 
 use crate::mode::Summed;
 use crate::sealed::{Accumulable, Sealed};
-use crate::{Complex, Error, Part, Section, Sym, Team};
+use crate::{Error, Part, Section, Sym, Team};
 
 /// A symmetric array that takes accumulates, `element += scale * term`, and is read in phases.
 ///
@@ -31,7 +31,9 @@ macro_rules! numbers {
         impl Number for $type {}
     )*};
 }
-numbers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64, Complex<f32>, Complex<f64>);
+numbers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64);
+#[cfg(feature = "complex")]
+numbers!(crate::Complex<f32>, crate::Complex<f64>);
 
 impl<'job> Team<'job> {
     /// Allocates `len` sums on each member, all zero. Collective.

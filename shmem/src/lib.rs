@@ -112,7 +112,6 @@ pub use halo::{Face, Halo};
 pub use job::{JobResult, exit, fence, quiet, run, run_with};
 pub use lock::{Lock, LockGuard, PlacedGuard, PlacedLocks};
 pub use nonblocking::PendingCollective;
-pub use num_complex::Complex;
 pub use panics::catch_unwind;
 pub use part::Part;
 pub use pending::Pending;
@@ -121,6 +120,8 @@ pub use pool::{Block, Pool};
 pub use reduce::Float;
 pub use scope::{Scope, scope};
 pub use section::Section;
+#[cfg(feature = "complex")]
+pub use shmem_core::operator::Complex;
 pub use strided::Strides;
 pub use sym::Sym;
 pub use team::Team;

@@ -3,7 +3,7 @@
 use shmem_core::operator;
 pub use shmem_core::operator::{and, max, min, or, xor};
 
-use crate::{Complex, Pod};
+use crate::Pod;
 
 /// A type with sums and products. Integers wrap around.
 pub trait Arithmetic: Pod {
@@ -28,7 +28,9 @@ macro_rules! arithmetic {
         }
     )*};
 }
-arithmetic!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64, Complex<f32>, Complex<f64>);
+arithmetic!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64);
+#[cfg(feature = "complex")]
+arithmetic!(crate::Complex<f32>, crate::Complex<f64>);
 
 /// Adds. Integers wrap around.
 #[inline(always)]

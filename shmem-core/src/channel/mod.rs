@@ -21,6 +21,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::MutexGuard;
 use rustc_hash::FxHashMap;
+use shmem_ofi::tracing;
 
 pub use self::batch::Run;
 use self::batch::{Head, Header};

@@ -2,8 +2,6 @@
 
 use std::any::TypeId;
 
-use num_complex::Complex;
-
 /// The type of a call's elements. C types with one representation, such as `long` and `int64_t`, are one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Element(pub(crate) u8);
@@ -40,8 +38,10 @@ c_types! {
     10 f64 => "double",
     #[cfg(feature = "long-double")]
     11 crate::data::long_double::LongDouble => "long double",
-    12 Complex<f32> => "float complex",
-    13 Complex<f64> => "double complex",
+    #[cfg(feature = "complex")]
+    12 num_complex::Complex<f32> => "float complex",
+    #[cfg(feature = "complex")]
+    13 num_complex::Complex<f64> => "double complex",
 }
 
 impl Element {

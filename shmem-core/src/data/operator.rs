@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul};
 
 use bytemuck::{Pod, Zeroable};
+#[cfg(feature = "complex")]
 pub use num_complex::Complex;
 
 use super::buffer::{Dst, Src};
@@ -112,7 +113,9 @@ macro_rules! arithmetic {
 }
 
 arithmetic!(wrapping_add, wrapping_mul: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
-arithmetic!(add, mul: f32, f64, Complex<f32>, Complex<f64>);
+arithmetic!(add, mul: f32, f64);
+#[cfg(feature = "complex")]
+arithmetic!(add, mul: Complex<f32>, Complex<f64>);
 
 /// Adds. Integers wrap around.
 #[inline(always)]
@@ -216,6 +219,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(feature = "complex")]
     fn complex_numbers_multiply_as_such() {
         let product = apply(Operator::prod::<Complex<f64>>(), &[Complex::new(1.0, 2.0)], &[Complex::new(3.0, 4.0)]);
         assert_eq!(product, [Complex::new(-5.0, 10.0)]);

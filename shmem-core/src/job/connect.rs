@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use shmem_ofi::{Endpoint, Interface, Limits, Offer, Query};
+use shmem_ofi::{Endpoint, Interface, Limits, Offer, Query, tracing};
 
 use super::book::{self, SharedBook};
 use super::info::{Choice, Choices};

@@ -13,6 +13,7 @@ pub fn introduce(settings: &Settings, rank: usize) {
         print!("{}", settings::describe());
     }
     if rank == 0 {
+        #[cfg(feature = "diagnostics")]
         settings::misspellings().for_each(|line| print_line(&format!("ferrite: {line}")));
     }
     match event::observer() {

@@ -5,6 +5,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use shmem_ofi::tracing;
+
 use super::info::{self, JobInfo, PeInfo, Surroundings};
 use super::introduction::introduce;
 use super::rounds::Rounds;

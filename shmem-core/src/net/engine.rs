@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use shmem_ofi::{Buffer, Event, Port};
+use shmem_ofi::{Buffer, Event, Port, tracing};
 
 use super::active_message::{Destinations, Outgoing};
 use super::aggregation::{AggregationBuffer, Consumer};

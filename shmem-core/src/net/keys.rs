@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
-use shmem_ofi::RmaAddress;
+use shmem_ofi::{RmaAddress, tracing};
 
 use super::regions::Chunks;
 use super::{ActiveMessage, Net, Outgoing, Receipt};

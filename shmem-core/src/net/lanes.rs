@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
-use shmem_ofi::{Endpoint, Offer, Port};
+use shmem_ofi::{Endpoint, Offer, Port, tracing};
 
 use super::Directory;
 use super::active_message::KeyReply;

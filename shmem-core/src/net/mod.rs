@@ -55,7 +55,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use shmem_ofi::{Delivery, Endpoint, Limits, Offer, Order, Port};
+use shmem_ofi::{Delivery, Endpoint, Limits, Offer, Order, Port, tracing};
 
 use self::active_message::OVERHEAD;
 pub use self::active_message::{ActiveMessage, Outgoing};

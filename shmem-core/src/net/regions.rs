@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, getrlimit};
-use shmem_ofi::{Access, Buffer, Local, Port, Region, RmaAddress};
+use shmem_ofi::{Access, Buffer, Local, Port, Region, RmaAddress, tracing};
 
 use super::Net;
 use super::active_message::KeyReply;

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
+use shmem_ofi::tracing;
 
 use super::aggregation::{AggregationBuffer, Consumer, Producer};
 use super::engine::Engine;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::ptr::null_mut;
 
-use shmem_ofi::{AtomicOp, Buffer, Local, Port, Rma, RmaAddress};
+use shmem_ofi::{AtomicOp, Buffer, Local, Port, Rma, RmaAddress, tracing};
 
 use super::engine::NETWORK;
 use super::regions::Regions;

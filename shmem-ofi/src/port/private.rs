@@ -15,6 +15,7 @@ use std::rc::Rc;
 
 use super::{Operation, Port, Rma, Transfer, Work};
 use crate::buffers::MAX_PIECES;
+use crate::tracing;
 use crate::{Access, Buffer, Local, Region, RmaAddress};
 
 /// Copying a buffer of up to this length costs less than looking it up in a cache of registrations.

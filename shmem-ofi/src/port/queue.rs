@@ -3,6 +3,7 @@
 use std::mem::{ManuallyDrop, replace};
 
 use super::{Operation, Port, Rma, Transfer, Work};
+use crate::tracing;
 use crate::{Error, OpContext, RmaAddress};
 
 /// The adapter is told of a burst after at most this many operations, so that it works while the rest are posted.

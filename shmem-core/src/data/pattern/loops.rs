@@ -3,10 +3,14 @@
 
 use std::mem::MaybeUninit;
 
-use super::scale::{COMPLEX, FLOAT, INTEGER, Scale};
+#[cfg(feature = "complex")]
+use super::scale::COMPLEX;
+use super::scale::{FLOAT, INTEGER, Scale};
 use super::{Dim, Pattern, Places};
 use crate::data::copy;
-use crate::data::operator::{Arithmetic, Complex};
+use crate::data::operator::Arithmetic;
+#[cfg(feature = "complex")]
+use crate::data::operator::Complex;
 use crate::data::pieces::pieces;
 use crate::os::cpu;
 use crate::tuning::{COLUMN_ROOM, GATHERED_COLUMN, STORES_AHEAD};
@@ -141,6 +145,7 @@ impl Pattern<'_> {
     /// # Safety
     /// As for `put`. The caller holds the accumulator's lock of the PE that owns the remote side.
     pub(crate) unsafe fn accumulate(self, scale: Scale, remote: *mut u8, local: *const u8) -> Option<()> {
+        #[cfg_attr(not(feature = "complex"), expect(unused_variables))]
         let [re, im] = scale.bits;
         let single = |bits: u64| f32::from_bits(bits as u32);
         // SAFETY: the caller vouches for every run.
@@ -152,7 +157,9 @@ impl Pattern<'_> {
                 (INTEGER, 8) => add(re, self, remote, local),
                 (FLOAT, 4) => add(single(re), self, remote, local),
                 (FLOAT, 8) => add(f64::from_bits(re), self, remote, local),
+                #[cfg(feature = "complex")]
                 (COMPLEX, 4) => add(Complex::new(single(re), single(im)), self, remote, local),
+                #[cfg(feature = "complex")]
                 (COMPLEX, 8) => add(Complex::new(f64::from_bits(re), f64::from_bits(im)), self, remote, local),
                 #[cfg(feature = "long-double")]
                 (super::scale::LONG_DOUBLE, 0) => {

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+#[cfg(feature = "complex")]
 use crate::data::operator::Complex;
 
 /// A factor, and with it the type of the elements.
@@ -20,6 +21,7 @@ pub trait Accumulable: Copy + 'static {
 
 pub(super) const INTEGER: u64 = 0;
 pub(super) const FLOAT: u64 = 16;
+#[cfg(feature = "complex")]
 pub(super) const COMPLEX: u64 = 32;
 #[cfg(feature = "long-double")]
 pub(super) const LONG_DOUBLE: u64 = 48;
@@ -42,6 +44,7 @@ macro_rules! floats {
             }
         }
 
+        #[cfg(feature = "complex")]
         impl Accumulable for Complex<$type> {
             /// A real factor scales the two parts separately, which is quicker and keeps infinities apart.
             fn scale(self) -> Scale {

@@ -1,5 +1,7 @@
 //! Notices peers that have failed or fallen silent, and says when that ends the job.
 
+use shmem_ofi::tracing;
+
 use super::{Engine, Peer};
 use crate::os::descriptors;
 use crate::tuning::{FAILURE_GRACE, WATCH_PERIOD};

@@ -7,6 +7,8 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use shmem_ofi::tracing;
+
 use super::observed::Observed;
 use super::staging::{self, Input, Output};
 use super::{Signature, exchange, reduce};
