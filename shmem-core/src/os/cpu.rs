@@ -38,7 +38,8 @@ macro_rules! vectorised {
             #[cfg(all(target_arch = "x86_64", not(feature = "portable")))]
             {
                 #[inline]
-                #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi2")]
+                #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,avx512bitalg,avx512ifma")]
+                #[target_feature(enable = "avx512vbmi,avx512vbmi2,avx512vnni,avx512vpopcntdq,gfni,vaes,vpclmulqdq")]
                 unsafe fn with_512 $(<$type: $bound>)? ($($argument: $of),*) $(-> $result)? $body
 
                 #[inline]
@@ -78,7 +79,10 @@ mod arch {
             macro_rules! has {
                 ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
             }
-            let bits = match (has!("avx2", "fma"), has!("avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vbmi2")) {
+            // Ice Lake's set, as earlier processors slow down when they use 512-bit vectors.
+            let has_512 = has!("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl", "avx512bitalg", "avx512ifma")
+                && has!("avx512vbmi", "avx512vbmi2", "avx512vnni", "avx512vpopcntdq", "gfni", "vaes", "vpclmulqdq");
+            let bits = match (has!("avx2", "fma"), has_512) {
                 (true, true) => 512,
                 (true, false) => 256,
                 (false, _) => 128,
