@@ -1,5 +1,6 @@
 //! How a process learns about its job: PMI-1, PMI-2, PMIx or callbacks.
 
+mod base64;
 mod callbacks;
 mod compression;
 mod detect;
@@ -18,6 +19,8 @@ pub mod pool;
 mod relay;
 mod same_job;
 #[expect(unsafe_code)]
+mod signal_mask;
+#[expect(unsafe_code)]
 mod socket;
 pub mod store;
 pub mod text;
@@ -29,6 +32,7 @@ pub use callbacks::{Allgather, Callbacks, from_callbacks};
 pub use detect::{connect, rank_hint};
 pub use inheritance::{claim_place, note_inheritance};
 pub use same_job::{check_mpi, watch_mpi};
+pub use signal_mask::{SignalMask, SignalsBlocked};
 
 /// Why the launcher could not be used, in one line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
