@@ -17,7 +17,7 @@ const MARK: &str = concat!("\0ferrite agent ", env!("CARGO_PKG_VERSION"), " ");
 const MAX_LOGIN_LINE: usize = 64 << 10;
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
-    let mut frame = postcard::to_extend(message, vec![0; HEADER]).expect("messages hold only plain data");
+    let mut frame = postcard2::to_extend(message, vec![0; HEADER]).expect("messages hold only plain data");
     let length = (frame.len() - HEADER) as u32;
     frame[..HEADER].copy_from_slice(&length.to_le_bytes());
     frame
@@ -29,11 +29,11 @@ pub fn decode<M: DeserializeOwned>(bytes: &[u8]) -> Result<Option<(M, usize)>> {
     let length = u32::from_le_bytes(header) as usize;
     ensure!(length <= MAX_MESSAGE, "a message of {length} bytes is over the limit");
     let Some(body) = rest.get(..length) else { return Ok(None) };
-    Ok(Some((postcard::from_bytes(body)?, HEADER + length)))
+    Ok(Some((postcard2::from_bytes(body)?, HEADER + length)))
 }
 
 pub fn encode_greeting(greeting: &Greeting) -> String {
-    format!("{MARK}{}\n", hex::encode(postcard::to_stdvec(greeting).expect("a greeting holds only plain data")))
+    format!("{MARK}{}\n", hex::encode(postcard2::to_vec(greeting).expect("a greeting holds only plain data")))
 }
 
 /// A line that arrives while agents start.
@@ -53,7 +53,7 @@ pub fn decode_login_line(bytes: &[u8]) -> Result<Option<LoginLine<'_>>> {
         return Ok(None);
     };
     let (noise, rest) = bytes[..end].split_at(bytes[..end].iter().position(|&byte| byte == 0).unwrap_or(end));
-    let parse = || postcard::from_bytes(&hex::decode(rest.strip_prefix(MARK.as_bytes())?).ok()?).ok();
+    let parse = || postcard2::from_bytes(&hex::decode(rest.strip_prefix(MARK.as_bytes())?).ok()?).ok();
     let greeting = match rest {
         [] => None,
         _ => Some(parse().context("it is another version of oshrun, or the remote shell changes its bytes")?),

@@ -1,6 +1,5 @@
 //! How a process learns about its job: PMI-1, PMI-2, PMIx or callbacks.
 
-mod base64;
 mod callbacks;
 mod compression;
 mod detect;

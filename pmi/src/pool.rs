@@ -1,7 +1,10 @@
 //! An all-gather under `oshrun`, whose fence brings every host a pool of all the words that ranks have shared.
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+
 use crate::wire::MAX_LINE;
-use crate::{Error, Gather, base64};
+use crate::{Error, Gather};
 
 /// Bytes in a word, which with its request must fit a line.
 const PIECE: usize = MAX_LINE / 2;
@@ -19,7 +22,7 @@ pub fn all_gather(pool: &mut impl Pool, rank: usize, gather: &Gather) -> Result<
     if let Some(mine) = gather.mine {
         for index in 0..mine.len().div_ceil(PIECE).max(1) {
             let piece = &mine[index * PIECE..mine.len().min((index + 1) * PIECE)];
-            pool.share(&format!("{rank}:{index}:{}", base64::encode(piece)))?;
+            pool.share(&format!("{rank}:{index}:{}", BASE64.encode(piece)))?;
         }
     }
     pool.fence()?;
@@ -31,7 +34,7 @@ pub fn parse(pool: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
     let parse_word = |word: &str| -> Option<(usize, usize, Vec<u8>)> {
         let (rank, rest) = word.split_once(':')?;
         let (index, digits) = rest.split_once(':')?;
-        Some((rank.parse().ok()?, index.parse().ok()?, base64::decode(digits)?))
+        Some((rank.parse().ok()?, index.parse().ok()?, BASE64.decode(digits).ok()?))
     };
     let words = str::from_utf8(pool).map_err(|_| Error::unreadable())?.lines();
     let mut pieces: Vec<_> = words.map(parse_word).collect::<Option<_>>().ok_or_else(Error::unreadable)?;

@@ -41,7 +41,7 @@ impl<S: Store> Tree<'_, S> {
 
     fn publish(&mut self, level: usize, part: &Part) -> Result<(), Error> {
         let key = self.key(level);
-        self.store.put(self.rank, &key, &postcard::to_stdvec(part).expect("it can be encoded"))
+        self.store.put(self.rank, &key, &postcard2::to_vec(part).expect("it can be encoded"))
     }
 
     fn read(&mut self, level: usize, leaves: Range<usize>) -> Result<Vec<Vec<u8>>, Error> {
@@ -51,7 +51,7 @@ impl<S: Store> Tree<'_, S> {
                 Speakers::Known(ranks) => ranks[leaf],
                 Speakers::Unknown { .. } => leaf,
             };
-            match postcard::from_bytes::<Part>(&self.store.get(rank, &key)?) {
+            match postcard2::from_bytes::<Part>(&self.store.get(rank, &key)?) {
                 Ok((end, values)) if end > leaf => {
                     said.extend(values);
                     leaf = end;

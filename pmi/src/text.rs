@@ -1,7 +1,11 @@
 //! Values of any length and content in the tables of PMI-1 and PMI-2, which hold short words.
 
+use base64::Engine;
+// Launchers cut a value at a space, and Cray's also at `=` and `;`.
+use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+
 use crate::store::Store;
-use crate::{Error, base64, compression};
+use crate::{Error, compression};
 
 /// Bytes in a piece. A value is limited to 1,023 characters, and Slurm takes a whole request in one read of 1,024.
 const PIECE: usize = 672;
@@ -22,7 +26,7 @@ pub trait TextStore {
 pub fn pieces(value: &[u8]) -> Vec<String> {
     let packed = compression::pack(value);
     let last = packed.len().div_ceil(PIECE) - 1;
-    let encode = |(index, piece)| format!("{}{}", if index < last { MORE } else { LAST }, base64::encode(piece));
+    let encode = |(index, piece)| format!("{}{}", if index < last { MORE } else { LAST }, BASE64.encode(piece));
     packed.chunks(PIECE).enumerate().map(encode).collect()
 }
 
@@ -32,7 +36,7 @@ pub fn join(mut fetch: impl FnMut(usize) -> Result<String, Error>) -> Result<Vec
     for index in 0.. {
         let piece = fetch(index)?;
         let digits = piece.strip_prefix([MORE, LAST]).ok_or_else(Error::unreadable)?;
-        packed.extend(base64::decode(digits).ok_or_else(Error::unreadable)?);
+        BASE64.decode_vec(digits, &mut packed).map_err(|_| Error::unreadable())?;
         if piece.starts_with(LAST) {
             break;
         }

@@ -22,7 +22,7 @@ impl Status {
 
     /// A PE that has gone, or does not read, is simply not heard from.
     pub fn ask(&self, question: Question) {
-        let _ = self.socket.send(&postcard::to_stdvec(&question).expect("it can be encoded"));
+        let _ = self.socket.send(&postcard2::to_vec(&question).expect("it can be encoded"));
     }
 
     pub fn descriptor(&self) -> BorrowedFd<'_> {
@@ -31,7 +31,7 @@ impl Status {
 
     pub fn read(&self) -> Answer {
         let mut bytes = vec![0; LONGEST_ANSWER];
-        let activities = self.socket.recv(&mut bytes).ok().and_then(|len| postcard::from_bytes(&bytes[..len]).ok());
+        let activities = self.socket.recv(&mut bytes).ok().and_then(|len| postcard2::from_bytes(&bytes[..len]).ok());
         activities.ok_or_else(|| "gave an answer that cannot be read".into())
     }
 }

@@ -52,7 +52,7 @@ impl Survey {
         let mut command = Command::new(std::env::current_exe()?);
         let mut child =
             command.arg(ROOT_FLAG).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        child.stdin.take().context("no pipe to the survey")?.write_all(&postcard::to_stdvec(self)?)?;
+        child.stdin.take().context("no pipe to the survey")?.write_all(&postcard2::to_vec(self)?)?;
         let output = child.wait_with_output()?;
         let complaints = String::from_utf8_lossy(&output.stderr);
         let complaints: Vec<&str> =
@@ -79,9 +79,9 @@ pub fn run_root() -> u8 {
         prctl::set_pdeathsig(Signal::SIGTERM)?;
         let mut bytes = Vec::new();
         std::io::stdin().read_to_end(&mut bytes)?;
-        let Survey { question, here, hosts, launcher, timeout } = postcard::from_bytes(&bytes)?;
+        let Survey { question, here, hosts, launcher, timeout } = postcard2::from_bytes(&bytes)?;
         let timeout = timeout.unwrap_or_default().as_secs_f64();
-        let question: Vec<String> = postcard::to_stdvec(&question)?.iter().map(u8::to_string).collect();
+        let question: Vec<String> = postcard2::to_vec(&question)?.iter().map(u8::to_string).collect();
         let arguments = [
             "--stdin=none".into(),
             "--wdir=/".into(),
@@ -104,7 +104,7 @@ pub fn run_root() -> u8 {
 pub fn run_pe(question: &str) -> u8 {
     let answer = || {
         let bytes = question.split(',').map(str::parse).collect::<Result<Vec<u8>, _>>()?;
-        let count = postcard::from_bytes::<Question>(&bytes)?.answer()?;
+        let count = postcard2::from_bytes::<Question>(&bytes)?.answer()?;
         println!("{} {count}", std::env::var("PMI_RANK")?);
         Ok(0)
     };

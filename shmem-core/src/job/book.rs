@@ -40,7 +40,7 @@ pub struct SharedBook {
 
 /// What a PE puts in the book: the names of its rails' endpoints.
 pub fn entry_of_rails(names: &[Vec<u8>]) -> Vec<u8> {
-    postcard::to_stdvec(names).expect("they can be encoded")
+    postcard2::to_vec(names).expect("they can be encoded")
 }
 
 impl Directory for SharedBook {
@@ -49,7 +49,7 @@ impl Directory for SharedBook {
     }
 
     fn rail(&self, pe: usize, rail: usize) -> Option<Vec<u8>> {
-        let names: Vec<&[u8]> = postcard::from_bytes(self.book.wait().endpoint(pe)).expect("the PE encoded them");
+        let names: Vec<&[u8]> = postcard2::from_bytes(self.book.wait().endpoint(pe)).expect("the PE encoded them");
         names.get(rail).map(|name| name.to_vec())
     }
 
@@ -68,7 +68,7 @@ fn bind(pages: Vec<Page>, placement: &Placement) -> Result<Vec<u8>, String> {
         names.extend(pages[placement.host_of(pe)].next().expect("a page names all its host's PEs"));
         names.resize((pe + 1) * name_len, 0);
     }
-    Ok(postcard::to_stdvec(&Book { names: &names, name_len, hosts: &lines.join("\n") }).expect("it can be encoded"))
+    Ok(postcard2::to_vec(&Book { names: &names, name_len, hosts: &lines.join("\n") }).expect("it can be encoded"))
 }
 
 /// Gathers the endpoints' names, or the first failure to open one. Each leader gives the encoded book to `keep`, and
@@ -100,6 +100,6 @@ pub fn share(
         (block.leak(), book.len())
     })?;
     // SAFETY: the leader wrote the book before it told us where, and never frees or changes it.
-    Ok(postcard::from_bytes(unsafe { std::slice::from_raw_parts(space.address(0, offset), len) })
+    Ok(postcard2::from_bytes(unsafe { std::slice::from_raw_parts(space.address(0, offset), len) })
         .expect("the leader encoded it"))
 }

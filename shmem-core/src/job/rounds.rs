@@ -33,7 +33,7 @@ pub struct Rounds<'a> {
 }
 
 fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("it can be encoded")
+    postcard2::to_vec(value).expect("it can be encoded")
 }
 
 impl<'a> Rounds<'a> {
@@ -73,7 +73,7 @@ impl<'a> Rounds<'a> {
     }
 
     fn decode<T: DeserializeOwned>(&self, bytes: &[u8]) -> T {
-        postcard::from_bytes(bytes).unwrap_or_else(|_| fail(self.routine, pmi::Error::unreadable()))
+        postcard2::from_bytes(bytes).unwrap_or_else(|_| fail(self.routine, pmi::Error::unreadable()))
     }
 
     fn on_host<T>(&self, result: io::Result<T>) -> T {

@@ -23,12 +23,12 @@ pub struct Stamped {
 
 impl Stamped {
     pub fn new(contents: &impl Serialize) -> Self {
-        Self { build: own_build().to_owned(), contents: postcard::to_stdvec(contents).expect("it can be encoded") }
+        Self { build: own_build().to_owned(), contents: postcard2::to_vec(contents).expect("it can be encoded") }
     }
 
     /// The contents that `pe` published. The error is a line for the user.
     pub fn open<T: DeserializeOwned>(&self, pe: usize) -> Result<T, String> {
-        let contents = (self.build == own_build()).then(|| postcard::from_bytes(&self.contents).ok()).flatten();
+        let contents = (self.build == own_build()).then(|| postcard2::from_bytes(&self.contents).ok()).flatten();
         contents.ok_or_else(|| {
             let (theirs, ours) = (self.build.escape_debug(), own_build());
             format!("PE {pe} runs build {theirs} of Ferrite, and this PE build {ours}: use one build on all hosts, and link static programs again")

@@ -64,8 +64,6 @@ impl<T> Port<T> {
         let is_posted = self.express.peer.is_none() && self.transmit_room > 0 && self.is_clear() && post(self);
         if is_posted {
             (self.express.peer, self.transmit_room) = (Some(peer.index), self.transmit_room - 1);
-        } else {
-            std::hint::cold_path();
         }
         is_posted
     }

@@ -83,7 +83,7 @@ fn answer_launcher(socket: BorrowedFd, identity: u64) {
     let mut buffer = [0; 16];
     while is_still_ours()
         && let Ok((len, _)) = rustix::net::recv(socket, &mut buffer, RecvFlags::DONTWAIT)
-        && let Ok(question) = postcard::from_bytes(&buffer[..len])
+        && let Ok(question) = postcard2::from_bytes(&buffer[..len])
     {
         send(socket, identity, &inquire(question));
     }
@@ -99,7 +99,7 @@ fn raise_suspicion(socket: BorrowedFd, identity: u64) {
 }
 
 fn send(socket: BorrowedFd, identity: u64, activities: &[Activity]) {
-    let answer = postcard::to_stdvec(activities).expect("it can be encoded");
+    let answer = postcard2::to_vec(activities).expect("it can be encoded");
     if inode(socket) == Some(identity) {
         let _ = rustix::net::send(socket, &answer, SendFlags::NOSIGNAL | SendFlags::DONTWAIT);
     }
@@ -128,7 +128,7 @@ impl Timer {
     fn ring(&self) -> ! {
         let Self { routine, pe, limit, .. } = *self;
         let last_words: LastWords = (Ok(inquire(Question::Last)), profile::own_counts());
-        let own = postcard::to_stdvec(&last_words).expect("it can be encoded");
+        let own = postcard2::to_vec(&last_words).expect("it can be encoded");
         let mut received = vec![Vec::new(); pe.pes()];
         if pe.me() == 0 {
             received = pe.receive_last_words(ANSWER_TIMEOUT);
@@ -141,7 +141,7 @@ impl Timer {
         }
         received[pe.me()] = own;
         let decode =
-            |bytes: &Vec<u8>| postcard::from_bytes::<LastWords>(bytes).unwrap_or((Err("no answer".into()), None));
+            |bytes: &Vec<u8>| postcard2::from_bytes::<LastWords>(bytes).unwrap_or((Err("no answer".into()), None));
         let (answers, counts): (Vec<_>, Vec<_>) = received.iter().map(decode).unzip();
         let lines = hang::report(&answers).join("\n");
         stdio::print_line(&format!("ferrite: the job has run for SHMEM_TIMEOUT={limit:?}, and is ended\n{lines}"));

@@ -170,10 +170,10 @@ pub fn close_session(routine: Routine) {
     ledger.peak_heap.set(pe.peak_heap() as u64);
     ledger.finished.set(now());
     if folder.is_some() {
-        let own = postcard::to_stdvec(&own_counts()).expect("it can be encoded");
+        let own = postcard2::to_vec(&own_counts()).expect("it can be encoded");
         // SAFETY: it is that stage, and all PEs have the same settings.
         let all = unsafe { pe.gather_profiles(routine, &own) };
-        let all: Vec<_> = all.iter().map(|bytes| postcard::from_bytes(bytes).expect("a PE encoded it")).collect();
+        let all: Vec<_> = all.iter().map(|bytes| postcard2::from_bytes(bytes).expect("a PE encoded it")).collect();
         write(&all).unwrap_or_else(|error| fail(routine, error));
     }
 }

@@ -108,7 +108,7 @@ impl Wires {
 
     pub fn send(&mut self, index: usize, frame: &Frame, stamp: Stamp) {
         let Some(wire) = &mut self.wires[index] else { return };
-        let bytes = postcard::to_stdvec(&(stamp.after(1), frame)).expect("frames serialise");
+        let bytes = postcard2::to_vec(&(stamp.after(1), frame)).expect("frames serialise");
         wire.outgoing.extend_from_slice(&bytes.len().to_ne_bytes());
         wire.outgoing.extend_from_slice(&bytes);
         if !wire.flush() && !self.is_blocked(index) {
@@ -146,7 +146,7 @@ impl Wires {
         while let Some((header, body)) = rest.split_first_chunk::<HEADER>()
             && let Some((bytes, after)) = body.split_at_checked(usize::from_ne_bytes(*header))
         {
-            let (stamp, frame) = postcard::from_bytes(bytes).expect("peers send frames");
+            let (stamp, frame) = postcard2::from_bytes(bytes).expect("peers send frames");
             frames.push((index, stamp, frame));
             rest = after;
         }

@@ -66,7 +66,7 @@ fn start(server: &Arc<Server>, settings: &Settings, pe_info: PeInfo, shape: Shap
     assert_eq!(rounds.first_objection(None::<String>), None);
     if shape.hosts > 1 {
         let check = |book: &[u8]| {
-            let (book, next) = (postcard::from_bytes::<Book>(book).unwrap(), (host + 1) % shape.hosts);
+            let (book, next) = (postcard2::from_bytes::<Book>(book).unwrap(), (host + 1) % shape.hosts);
             assert!(shape.pes_of(next).all(|pe| book.endpoint(pe) == endpoint(next, pe)));
         };
         let line = format!("node{host:05} ({})", interfaces(host)[0]);

@@ -122,7 +122,7 @@ impl Board {
     pub fn post(self, notice: Notice, story: &Story) -> Option<usize> {
         let (states, mut text) = (self.states(), [0u64; STORY_WORDS]);
         // A story with very long paths is cut short, and then cannot be told.
-        let _ = postcard::to_slice(story, bytemuck::cast_slice_mut(&mut text));
+        let _ = postcard2::to_slice(story, bytemuck::cast_slice_mut(&mut text));
         let free = (0..SLOTS).map(|step| (notice.sender() + step) % SLOTS).filter(|&slot| states[slot] == FREE);
         let claim = Atomic::CompareSwap { expected: FREE, new: BEING_WRITTEN };
         let slot = free.take(4).find(|&slot| self.0.update(slot, claim) == FREE)?;
@@ -176,7 +176,7 @@ impl Board {
     pub fn tell(self, notice: &Notice) -> Option<String> {
         let mut text = [0u64; STORY_WORDS];
         self.0.read(STORIES + notice.slot * STORY_WORDS, &mut text);
-        let story = self.is_up(notice).then(|| postcard::from_bytes::<Story>(bytemuck::cast_slice(&text)))?;
+        let story = self.is_up(notice).then(|| postcard2::from_bytes::<Story>(bytemuck::cast_slice(&text)))?;
         let (sender, Ok((calls, cure))) = (notice.sender(), story) else {
             return Some(format!("a put of PE {} is not complete", notice.sender()));
         };
