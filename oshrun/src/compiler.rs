@@ -4,12 +4,15 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Arg, ArgAction, ValueEnum, ValueHint};
+
+use crate::attempt::Attempt;
+use crate::mpi;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
@@ -25,6 +28,8 @@ const WRAP_FORK: &str = "-Wl,--wrap=_Fork,--undefined=_Fork";
 const STOPS_BEFORE_LINKING: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
 /// Other libraries' wrappers link these, so programs take them for granted.
 const CUSTOMARY_LIBRARIES: [&str; 2] = ["-pthread", "-lm"];
+/// Set for what a wrapper runs. An MPI's wrapper may run ours in turn, which must not then go back to it.
+const NESTED: &str = "FERRITE_IN_WRAPPER";
 
 /// The wrapper's own flags. All others go to the compiler.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -77,6 +82,15 @@ impl Language {
         }
     }
 
+    /// The names of MPI's wrapper, and the variables that choose its compiler in Open MPI, MPICH and Intel MPI.
+    fn mpi_names(self) -> (&'static [&'static str], [&'static str; 3]) {
+        match self {
+            Language::C => (&["mpicc"], ["OMPI_CC", "MPICH_CC", "I_MPI_CC"]),
+            Language::Cxx => (&["mpicxx"], ["OMPI_CXX", "MPICH_CXX", "I_MPI_CXX"]),
+            Language::Fortran | Language::Coarrays => (&["mpifort", "mpif90"], ["OMPI_FC", "MPICH_FC", "I_MPI_F90"]),
+        }
+    }
+
     fn flags_variable(self) -> &'static str {
         match self {
             Language::C => "OSHMEM_CFLAGS",
@@ -116,8 +130,10 @@ impl Language {
             .long_about(format!(
                 "Runs {default}, or the compiler that {variable} or O{variable} names, with the flags that find the \
                  Ferrite in whose bin folder this command lies. It adds the flags in OSHMEM_CPPFLAGS, {}, \
-                 OSHMEM_LDFLAGS and OSHMEM_LIBS. Its own options take one dash or two.",
-                self.flags_variable()
+                 OSHMEM_LDFLAGS and OSHMEM_LIBS. A command that fails for want of MPI is run again through the {} on \
+                 PATH. Its own options take one dash or two.",
+                self.flags_variable(),
+                self.mpi_names().0[0]
             ))
             .disable_help_flag(true)
             .args(flags)
@@ -128,7 +144,7 @@ impl Language {
 pub fn run(language: Language) -> ExitCode {
     let (name, ..) = language.names();
     match compile(language) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8),
         Err(error) => {
             eprintln!("{name}: {error:#}");
             ExitCode::FAILURE
@@ -136,7 +152,7 @@ pub fn run(language: Language) -> ExitCode {
     }
 }
 
-fn compile(language: Language) -> Result<()> {
+fn compile(language: Language) -> Result<ExitStatus> {
     let (name, variable, default) = language.names();
     let executable = env::current_exe().context("cannot find this program's own path")?;
     let prefix = executable.ancestors().nth(2).context("this program is not in a bin folder")?;
@@ -151,16 +167,17 @@ fn compile(language: Language) -> Result<()> {
     let show = ours.iter().find(|&&flag| flag != Flag::StaticLibshmem);
     let version = format!("{name}: Ferrite {}, OpenSHMEM 1.6", env!("CARGO_PKG_VERSION"));
     if show == Some(&Flag::ShowHelp) || arguments == ["--help"] {
-        return Ok(language.command().print_long_help()?);
+        language.command().print_long_help()?;
+        return Ok(ExitStatus::default());
     } else if show == Some(&Flag::ShowVersion) {
-        return Ok(writeln!(std::io::stdout(), "{version}")?);
+        return print_line(version.as_bytes());
     } else if arguments == ["--version"] {
         // Build systems learn from the first lines which compiler this is.
         ensure!(
             command(&compiler).arg("--version").status().with_context(|| cannot_run(&compiler, variable))?.success(),
             "the compiler has no --version"
         );
-        return Ok(writeln!(std::io::stdout(), "{version}")?);
+        return print_line(version.as_bytes());
     }
     let has = |flags: &[&str]| arguments.iter().any(|argument| flags.iter().any(|flag| argument == flag));
     // With nothing to link, as in `oshcc -v`, a library on the command line would start the linker.
@@ -188,6 +205,7 @@ fn compile(language: Language) -> Result<()> {
         flags_in(language.flags_variable())?,
     ]
     .concat();
+    let compiler_words = compiler.len();
     let words = match show {
         Some(Flag::ShowCompileFlags) => [compile, last].concat(),
         Some(Flag::ShowLinkFlags) => link,
@@ -200,7 +218,49 @@ fn compile(language: Language) -> Result<()> {
     if show.is_some() {
         return print_words(&words);
     }
-    Err(command(&words).exec()).with_context(|| cannot_run(&words, variable))
+    let (compiler, arguments) = words.split_at(compiler_words);
+    match mpi::wrapper(language.mpi_names().0, compiler, arguments).filter(|_| env::var_os(NESTED).is_none()) {
+        Some(wrapper) => run_with_mpi_if_needed(language, &words, compiler_words, &wrapper),
+        None => Err(command(&words).exec()).with_context(|| cannot_run(&words, variable)),
+    }
+}
+
+fn run_with_mpi_if_needed(
+    language: Language,
+    words: &[OsString],
+    compiler_words: usize,
+    wrapper: &Path,
+) -> Result<ExitStatus> {
+    let (name, variable, _) = language.names();
+    let (compiler, arguments) = words.split_at(compiler_words);
+    let plain = Attempt::run(command(words)).with_context(|| cannot_run(words, variable))?;
+    let needs_mpi = if plain.status.success() {
+        mpi::is_missed_by_library(arguments)
+    } else {
+        mpi::is_missed_in(&plain.complaints)
+    };
+    if !needs_mpi {
+        return Ok(plain.print()?);
+    }
+
+    // The compiler does not get the variables that name it, as it could be a script that runs MPI's wrapper.
+    let (_, variables) = language.mpi_names();
+    let mut chosen = OsString::from(format!("env -u {} ", variables.join(" -u ")));
+    chosen.push(compiler.join(" ".as_ref()));
+    let mut again = command(&[&[wrapper.into()], arguments].concat());
+    match again.envs(variables.map(|variable| (variable, &chosen))).status() {
+        Ok(status) if status.success() => Ok(status),
+        Ok(status) => {
+            eprintln!(
+                "{name}: this seemed to need MPI, so it was run through {wrapper:?} (set {variable} to choose another)"
+            );
+            Ok(status)
+        }
+        Err(error) => {
+            plain.print()?;
+            Err(error).with_context(|| format!("this seems to need MPI, but cannot run {wrapper:?}"))
+        }
+    }
 }
 
 /// The variables may name a wrapper, or something that runs one. Without them that takes its default, and not itself again.
@@ -210,7 +270,7 @@ pub(crate) fn command(words: &[OsString]) -> Command {
         let (_, variable, _) = language.names();
         command.env_remove(variable).env_remove(format!("O{variable}"));
     }
-    command.args(&words[1..]);
+    command.env(NESTED, "1").args(&words[1..]);
     command
 }
 
@@ -259,14 +319,17 @@ fn joined(flag: &str, path: &Path) -> OsString {
     OsString::from_vec([flag.as_bytes(), path.as_os_str().as_bytes()].concat())
 }
 
-fn print_words(words: &[OsString]) -> Result<()> {
+fn print_words(words: &[OsString]) -> Result<ExitStatus> {
     let mut shown = Vec::new();
     for word in words.iter().map(|word| word.as_bytes()) {
         // Build systems split this output without a shell, so quote only where a shell would go wrong.
         let plain = word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+,-./:=@_".contains(byte));
         shown.push(if plain && !word.is_empty() { word.into() } else { shlex::bytes::try_quote(word)? });
     }
-    let mut line = shown.join(&b' ');
-    line.push(b'\n');
-    Ok(std::io::stdout().write_all(&line)?)
+    print_line(&shown.join(&b' '))
+}
+
+fn print_line(line: &[u8]) -> Result<ExitStatus> {
+    std::io::stdout().write_all(&[line, b"\n"].concat())?;
+    Ok(ExitStatus::default())
 }

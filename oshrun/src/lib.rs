@@ -5,6 +5,7 @@
 //! tree. One that has others below it is a *relay*.
 
 pub mod agent;
+mod attempt;
 #[expect(unsafe_code)]
 mod children;
 pub mod compiler;
@@ -14,6 +15,7 @@ mod gfortran;
 pub mod hosts;
 mod lines;
 mod link;
+mod mpi;
 pub mod options;
 mod placement;
 pub mod plan;

@@ -64,7 +64,11 @@ impl Plan {
             let own = vec![("PWD".into(), folder.clone().into())];
             let variables = [own, options.exports(given)?, options.tools.variables()?].concat();
             let end = programs.last().map_or(0, |program| program.end) + size;
-            programs.push(Program { command: command(given, &folder), folder: folder.into(), variables, number, end });
+            let command = command(given, &folder);
+            if placement.size() > 1 {
+                crate::mpi::check_program(&folder, &command[0])?;
+            }
+            programs.push(Program { command, folder: folder.into(), variables, number, end });
         }
         let output = options.output.style()?;
         let destinations = Destinations::create(&output, &placement)?;

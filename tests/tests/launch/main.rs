@@ -17,3 +17,4 @@ mod start;
 mod support;
 mod tree;
 mod wrappers;
+mod wrappers_mpi;
