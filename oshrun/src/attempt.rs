@@ -1,8 +1,9 @@
 //! Runs a compiler with its output held back, as the user should see only that of the run which counts.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Seek, Write};
+use std::io::{self, ErrorKind, IsTerminal, Read, Seek, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -18,7 +19,8 @@ impl Attempt {
     pub fn run(mut command: Command) -> io::Result<Attempt> {
         let output = File::from(memfd_create("ferrite-compiler", MFdFlags::MFD_CLOEXEC)?);
         // Compilers colour their complaints only for a terminal.
-        let (ours, theirs) = match io::stderr().is_terminal().then(terminal) {
+        let on_terminal = io::stderr().is_terminal();
+        let (ours, theirs) = match on_terminal.then(terminal) {
             Some(Ok(ends)) => ends,
             _ => io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?,
         };
@@ -27,15 +29,19 @@ impl Attempt {
         let mut complaints = Vec::new();
         // A terminal ends with an error.
         let _ = File::from(ours).read_to_end(&mut complaints);
+        // The user's terminal adds carriage returns of its own.
+        complaints.retain(|&byte| byte != b'\r' || !on_terminal);
         Ok(Attempt { status: compiler.wait()?, complaints, output })
     }
 
     pub fn print(mut self) -> io::Result<ExitStatus> {
         let _ = io::stderr().write_all(&self.complaints);
         self.output.rewind()?;
-        io::copy(&mut self.output, &mut io::stdout())?;
-        io::stdout().flush()?;
-        Ok(self.status)
+        match io::copy(&mut self.output, &mut io::stdout()).and_then(|_| io::stdout().flush()) {
+            // The compiler would have ended without a word.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(ExitStatus::from_raw(libc::SIGPIPE)),
+            written => written.map(|()| self.status),
+        }
     }
 }
 

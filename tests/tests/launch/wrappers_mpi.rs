@@ -76,6 +76,7 @@ fn mpis_wrapper_is_not_run_for_other_commands() {
     site.write("mpi_less.c", "#warning once\nint main(void) { return absent; }\n");
     site.write("own.c", "#include <mpi.h>\nint main(void) { return MPI_Finalize(); }\n");
     let builds = r#"oshcc "$C/launch_hello.c"; oshcc -shared -fPIC "$C/launch_hello.c"; oshcc --showme own.c
+        oshcc -E "$C/launch_hello.c" | head -n 1
         fails() { if "$@" 2>/dev/null; then exit 1; fi; }
         fails oshcc -c -x c - < own.c
         fails oshcc -c -x c <(cat own.c)
@@ -110,7 +111,7 @@ fn the_compiler_still_sees_a_terminal() {
         let site = Site::new();
         site.write_script("mpicc", "exit 1");
         site.write_script("probe", "if test -t 2; then echo terminal; else echo none; fi >&2");
-        script(&site, "SHMEM_CC=probe script -qec 'oshcc a.c' /dev/null").run().succeeds().prints("terminal");
+        script(&site, "SHMEM_CC=probe script -qec 'oshcc a.c' /dev/null").run().succeeds().prints("terminal\r\n");
         script(&site, "SHMEM_CC=probe oshcc a.c").run().exits_with(0).complains(&["none"]);
     }
 }
