@@ -165,6 +165,10 @@ fn compile(language: Language) -> Result<ExitStatus> {
     let ours: Vec<Flag> = arguments.iter().filter_map(|argument| Flag::from_argument(argument)).collect();
     arguments.retain(|argument| Flag::from_argument(argument).is_none());
     let show = ours.iter().find(|&&flag| flag != Flag::StaticLibshmem);
+    // CMake has MPICH's wrapper run ours, asks it this, and would take our answer for that of an Open MPI.
+    let is_passed_on =
+        show == Some(&Flag::ShowCompileFlags) && arguments.iter().any(|word| word.as_bytes().starts_with(b"-lmpi"));
+    ensure!(!is_passed_on, "--showme:compile gives Ferrite's flags, not MPI's: ask MPI's wrapper with -show");
     let version = format!("{name}: Ferrite {}, OpenSHMEM 1.6", env!("CARGO_PKG_VERSION"));
     if show == Some(&Flag::ShowHelp) || arguments == ["--help"] {
         language.command().print_long_help()?;

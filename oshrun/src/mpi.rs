@@ -24,7 +24,8 @@ type Elf<'a> = object::File<'a, &'a ReadCache<File>>;
 /// The MPI wrapper through which a failed command may be run again: the first of `names` that is on `PATH`.
 pub fn wrapper(names: &[&str], compiler: &[OsString], arguments: &[OsString]) -> Option<PathBuf> {
     let is_wrapper = |word| Path::new(word).file_name().is_some_and(|name| name.as_bytes().starts_with(b"mpi"));
-    if compiler.iter().any(is_wrapper) || chooses_an_mpi(arguments) || arguments.iter().any(|word| is_stream(word)) {
+    let runs_once = arguments.iter().any(|word| is_stream(word) || is_cmakes_probe(word));
+    if runs_once || compiler.iter().any(is_wrapper) || chooses_an_mpi(arguments) {
         return None;
     }
     names.iter().find_map(|name| on_path(name.as_ref()))
@@ -55,6 +56,11 @@ fn values<'a>(flag: &'a str, arguments: &'a [OsString]) -> impl Iterator<Item = 
 fn is_stream(argument: &OsStr) -> bool {
     let is_pipe = Path::new(argument).metadata().is_ok_and(|file| file.file_type().is_fifo());
     argument == "-" || argument == "/dev/stdin" || is_pipe
+}
+
+/// If its probe compiled, FindMPI would take MPI for built in, and pass over the one that the user has named.
+fn is_cmakes_probe(argument: &OsStr) -> bool {
+    argument.to_string_lossy().contains("cmTC_")
 }
 
 /// Whether a compiler's or a linker's complaints, in whichever language, name a file or a symbol of MPI.

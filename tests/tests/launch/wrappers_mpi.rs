@@ -106,6 +106,19 @@ fn wrappers_that_run_each_other_come_to_an_end() {
 }
 
 #[test]
+fn cmake_keeps_the_mpi_that_the_user_names() {
+    if have(&["cmake", "mpicc.mpich", "mpicc.openmpi"]) {
+        let site = site_with("openmpi");
+        let project = "cmake_minimum_required(VERSION 3.16)\nproject(alone C)\nfind_package(MPI REQUIRED)\n\
+                       add_executable(alone alone.c)\ntarget_link_libraries(alone MPI::MPI_C)\n";
+        site.write("CMakeLists.txt", project);
+        let build = "CC=oshcc cmake -B build -DMPI_EXECUTABLE_SUFFIX=.mpich; cmake --build build
+                     readelf -d build/alone";
+        script(&site, build).run().succeeds().prints("libmpich.so");
+    }
+}
+
+#[test]
 fn the_compiler_still_sees_a_terminal() {
     if have(&["script"]) {
         let site = Site::new();
