@@ -287,7 +287,6 @@ unsafe fn deallocate(r: Routine, coarray: *const Coarray, wants_status: bool) ->
     let guard = team.guard(r, wants_status)?;
     if contents == Contents::Locks {
         lock::freeing(base.addr()..base.addr() + len, team.core(), || guard.free(base));
-        crate::sync::forget_locks(base.addr()..base.addr() + len);
     } else {
         guard.free(base);
     }

@@ -4,7 +4,6 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use shmem_core::atomic::Atomic;
 use shmem_core::lock::{self, PlacedLock};
 use shmem_core::{BadList, Routine, job, wait};
@@ -154,19 +153,11 @@ entry! {
     }
 }
 
-/// The locks that this image holds, by address and PE. The core knows them by thread, and Fortran by image.
-static HELD: Mutex<Vec<(usize, i32)>> = Mutex::new(Vec::new());
-
 /// The word of a lock, and its PE. A `critical` construct has one lock for the images of all teams.
 #[inline(always)]
 unsafe fn find_lock(r: Routine, token: *const Coarray, element: usize, index: i32) -> Result<(*mut u64, i32)> {
     let is_critical = coarray::of(r, token).place.contents == Contents::Critical;
     Ok((word(r, token, element), if is_critical { 0 } else { team::current().pe_or_own(index)? }))
-}
-
-/// Forgets the locks in memory that is being deallocated.
-pub fn forget_locks(addresses: std::ops::Range<usize>) {
-    HELD.lock().retain(|(address, _)| !addresses.contains(address));
 }
 
 #[cold]
@@ -183,19 +174,18 @@ fn lock_error<T>(cause: lock::Error) -> Result<T> {
 
 #[inline(always)]
 unsafe fn acquire(r: Routine, (word, pe): (*mut u64, i32), waits: bool) -> Result<bool> {
-    if HELD.lock().contains(&(word.addr(), pe)) {
+    let lock = PlacedLock::new(r, word, pe);
+    // The core would let another thread of this image wait for it.
+    if lock.is_held() {
         return lock_error(lock::Error::HeldAlready(word.addr(), pe));
     }
     image().begin_segment();
-    let lock = PlacedLock::new(r, word, pe);
     let result = if waits { lock.set().map(|()| true) } else { lock.try_set() };
     if let Err(lock::Error::Departed(_)) = result {
         // The images behind this one would otherwise wait for it for ever.
         lock.clear().or_else(lock_error)?;
     }
-    let is_taken = result.or_else(lock_error)?;
-    HELD.lock().extend(is_taken.then_some((word.addr(), pe)));
-    Ok(is_taken)
+    result.or_else(lock_error)
 }
 
 entry! {
@@ -212,12 +202,10 @@ entry! {
 
 #[inline(always)]
 unsafe fn release(r: Routine, (word, pe): (*mut u64, i32)) -> Result {
-    let mut held = HELD.lock();
-    let place = held.iter().rposition(|&lock| lock == (word.addr(), pe)).map(|place| held.swap_remove(place));
-    drop(held);
-    if place.is_some() {
+    let lock = PlacedLock::new(r, word, pe);
+    if lock.is_held() {
         image().end_segment(r);
-        PlacedLock::new(r, word, pe).clear().or_else(lock_error)
+        lock.clear().or_else(lock_error)
     } else if image().ctx().fetch_atomic(r, Atomic::Fetch, word.cast::<u32>(), pe) == 0 {
         lock_error(lock::Error::NotHeld(word.addr(), Some(pe)))
     } else {

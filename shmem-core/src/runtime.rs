@@ -4,8 +4,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use crate::channel::Channels;
 use crate::error::{REPORTER, words};
 use crate::grid::Halos;
@@ -51,7 +49,7 @@ pub(crate) struct Runtime {
     pub teams: Teams,
     pub halos: Halos,
     pub channels: Channels,
-    pub lock_nodes: Mutex<Nodes>,
+    pub lock_nodes: Nodes,
     /// By slot. The counts stay in step from one session to the next, so they last as long as the process.
     pub pairs: OnceLock<Box<[Pair]>>,
     /// Counts the spans from a first init to a last finalize. Relaxed: it changes only between them.

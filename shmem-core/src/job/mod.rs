@@ -144,7 +144,7 @@ pub unsafe fn finalize(routine: Routine) {
     unsafe { peer_map::close() };
     runtime.halos.close_session();
     runtime.channels.close_session(routine);
-    runtime.lock_nodes.lock().close_session(runtime.control());
+    runtime.lock_nodes.close_session(runtime.control());
     runtime.teams.close_session();
     // SAFETY: the caller's promise.
     unsafe { crate::heap::registration::close_session(runtime) };

@@ -18,6 +18,7 @@ use crate::memory::{fork, globals, rendezvous, segment};
 use crate::net::Handler;
 use crate::net::mailbox::Mailbox;
 use crate::net::{Sharing, Stream};
+use crate::os::asymmetric_fence;
 use crate::os::descriptors::Allowance;
 use crate::runtime::Runtime;
 use crate::settings::{DEFAULT_NETWORK_TIMEOUT, Settings};
@@ -36,6 +37,8 @@ pub fn start(routine: Routine, launcher: Option<Box<dyn pmi::Launcher>>) -> &'st
     crate::error::report_panics();
     // The variables were shared before `main`. But the process may have been forked since, or have closed our descriptor.
     globals::share();
+    // Once a process has a second thread, the kernel takes milliseconds for this.
+    asymmetric_fence::enable();
     event::reach(routine, Stage::Opening);
     let (rank, size) = launcher::install(routine, launcher);
     ending::report_failures(rank);

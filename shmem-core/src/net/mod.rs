@@ -71,7 +71,7 @@ pub use self::lanes::Lane;
 use self::lanes::{Lanes, Outfit};
 use self::ledger::Ledger;
 use self::pacing::Waits;
-pub use self::producer_lock::Sharing;
+pub use self::producer_lock::{ProducerLock, Sharing};
 use self::progress::Progress;
 use self::protocol::Header;
 use self::regions::{Chunks, Regions};
@@ -79,7 +79,6 @@ use self::routes::Map;
 pub use self::stream::Stream;
 pub use self::transfer::{Direction, Path, Piece};
 use crate::fail;
-use crate::os::asymmetric_fence;
 use crate::topology::placement::Placement;
 use crate::tuning::{AGGREGATION_BYTES, MAX_MESSAGE_LEN, MAX_RMA_LEN, MIN_MESSAGE_LEN, RmaFrom, TRANSFER_RMA_FROM};
 
@@ -132,7 +131,6 @@ impl Net {
     pub fn new(endpoint: Endpoint, mut config: Config) -> Result<Self, shmem_ofi::Error> {
         let limits = endpoint.limits();
         let direct = config.direct.unwrap_or(limits.hardware_rma) && limits.reads;
-        asymmetric_fence::enable();
         let (pes, space) = (config.pes, config.handler.space);
         let maps_whole_heaps = space.shares_whole_heap();
         let gateways = |wish| Gateways::new(config.placement, &space.layout, wish).filter(|_| maps_whole_heaps);

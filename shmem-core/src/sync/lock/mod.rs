@@ -236,6 +236,7 @@ pub struct PlacedLock {
 impl PlacedLock {
     /// # Safety
     /// Every PE uses `word` on `home` as a placed lock alone while the result lives.
+    #[inline]
     pub unsafe fn new(routine: Routine, word: *mut u64, home: i32) -> Self {
         Self { routine, runtime: Runtime::get(routine), tail: word.cast(), home }
     }

@@ -3,42 +3,53 @@
 //! The word holds the tail of the queue. A thread borrows its node from its PE's control block, so the queue's links
 //! name a PE and one of its nodes.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use rustc_hash::FxHashMap;
 
 use super::{Error, IN_USE, NEXT, PlacedLock, Queue};
 use crate::data::atomic::Atomic;
 use crate::event::LockStep;
 use crate::memory::control::{Control, LOCK_NODES};
-use crate::net::Outgoing;
+use crate::net::{Outgoing, ProducerLock, Sharing};
 use crate::os::process::this_thread;
 use crate::rma::remote::Remote;
 use crate::{Ctx, Team, fail};
 
-/// Which of a PE's nodes are lent.
+/// Which of a PE's nodes are lent. A mutex here would take more locked instructions than the lock itself does.
+pub struct Nodes(ProducerLock<Loans>);
+
+impl Default for Nodes {
+    fn default() -> Self {
+        Self(ProducerLock::new(Loans::default(), Sharing::THREADS))
+    }
+}
+
 #[derive(Default)]
-pub struct Nodes {
+struct Loans {
     /// Nodes from here up have never been lent.
     unused: usize,
     returned: Vec<usize>,
     /// The node of each lock that this PE holds, and who took it, by the lock's address and PE.
-    held: BTreeMap<(usize, i32), (usize, libc::pthread_t)>,
+    held: FxHashMap<(usize, i32), (usize, libc::pthread_t)>,
 }
 
-impl Nodes {
+impl Loans {
     /// Takes back the node of a lock that was freed while held, so that nobody queues behind the node any more.
     fn recover(&mut self, control: &Control, node: usize) {
-        // Relaxed: the mutex round `self` orders this before the node's next use.
+        // Relaxed: the lock round `self` orders this before the node's next use.
         control.lock_nodes[node].store(0, Relaxed);
         self.returned.push(node);
     }
+}
 
+impl Nodes {
     /// Takes every node back, once no PE uses a lock.
-    pub fn close_session(&mut self, control: &Control) {
+    pub fn close_session(&self, control: &Control) {
         // Relaxed: the barrier that opens the next session orders these stores.
-        control.lock_nodes.iter().take(std::mem::take(self).unused).for_each(|node| node.store(0, Relaxed));
+        control.lock_nodes.iter().take(self.0.with(std::mem::take).unused).for_each(|node| node.store(0, Relaxed));
     }
 }
 
@@ -46,9 +57,8 @@ impl PlacedLock {
     /// If the holder has departed, the caller has the lock in its place, and may clear it for those behind.
     pub fn set(self) -> Result<(), Error> {
         self.announce(Some(self.home), LockStep::Set);
-        let held = self.runtime.lock_nodes.lock().held.get(&self.key()).copied();
         // If the word is 0, its memory was freed while this thread held the lock, and has become a new lock since.
-        if held.is_some_and(|(_, holder)| holder == this_thread()) && self.update_tail(Atomic::Or(0)) != 0 {
+        if self.holder().is_some_and(|holder| holder == this_thread()) && self.update_tail(Atomic::Or(0)) != 0 {
             return Err(Error::HeldAlready(self.tail.addr(), self.home));
         }
         let waiter = self.borrow_node()?;
@@ -65,7 +75,7 @@ impl PlacedLock {
         if acquired {
             waiter.record_as_holder();
         } else {
-            self.runtime.lock_nodes.lock().returned.push(waiter.node);
+            self.with_loans(|loans| loans.returned.push(waiter.node));
             self.refuse(Some(self.home));
         }
         Ok(acquired)
@@ -74,12 +84,28 @@ impl PlacedLock {
     /// Completes the default context first.
     pub fn clear(self) -> Result<(), Error> {
         self.announce(Some(self.home), LockStep::Clear);
-        let held = self.runtime.lock_nodes.lock().held.remove(&self.key());
+        let held = self.with_loans(|loans| loans.held.remove(&self.key()));
         let (node, _) = held.ok_or(Error::NotHeld(self.tail.addr(), Some(self.home)))?;
         Ctx::DEFAULT.complete(self.runtime);
         Waiter { lock: self, node }.release()?;
-        self.runtime.lock_nodes.lock().returned.push(node);
+        self.with_loans(|loans| loans.returned.push(node));
         Ok(())
+    }
+
+    /// Whether any thread of this PE holds it.
+    #[inline]
+    pub fn is_held(self) -> bool {
+        self.holder().is_some()
+    }
+
+    #[inline]
+    fn holder(self) -> Option<libc::pthread_t> {
+        self.with_loans(|loans| loans.held.get(&self.key()).map(|&(_, holder)| holder))
+    }
+
+    #[inline(always)]
+    fn with_loans<R>(self, work: impl FnOnce(&mut Loans) -> R) -> R {
+        self.runtime.lock_nodes.0.with(work)
     }
 
     fn key(self) -> (usize, i32) {
@@ -87,14 +113,17 @@ impl PlacedLock {
     }
 
     fn borrow_node(self) -> Result<Waiter, Error> {
-        let limit = LOCK_NODES.min(NEXT as usize / self.runtime.placement.pes());
-        let mut nodes = self.runtime.lock_nodes.lock();
-        let node = nodes.returned.pop().unwrap_or(nodes.unused);
-        if node >= limit {
-            return Err(Error::TooMany(limit));
-        }
-        nodes.unused = nodes.unused.max(node + 1);
-        Ok(Waiter { lock: self, node })
+        self.with_loans(|loans| {
+            if let Some(node) = loans.returned.pop() {
+                return Ok(Waiter { lock: self, node });
+            }
+            let (node, limit) = (loans.unused, LOCK_NODES.min(NEXT as usize / self.runtime.placement.pes()));
+            if node >= limit {
+                return Err(Error::TooMany(limit));
+            }
+            loans.unused += 1;
+            Ok(Waiter { lock: self, node })
+        })
     }
 
     /// The PE and the node that a link names.
@@ -120,11 +149,12 @@ impl Waiter {
     }
 
     fn record_as_holder(&self) {
-        let mut nodes = self.lock.runtime.lock_nodes.lock();
-        // We have the lock, so any other record here is that of an earlier lock in the same memory.
-        if let Some((stale, _)) = nodes.held.insert(self.lock.key(), (self.node, this_thread())) {
-            nodes.recover(self.lock.runtime.control(), stale);
-        }
+        self.lock.with_loans(|loans| {
+            // We have the lock, so any other record here is that of an earlier lock in the same memory.
+            if let Some((stale, _)) = loans.held.insert(self.lock.key(), (self.node, this_thread())) {
+                loans.recover(self.lock.runtime.control(), stale);
+            }
+        });
     }
 }
 
@@ -171,11 +201,11 @@ impl Queue for Waiter {
 /// back the nodes with which this PE still held any.
 pub fn freeing(addresses: Range<usize>, team: &Team, free: impl FnOnce()) {
     // The records go first, because another thread may have new locks at these addresses as soon as they are free.
-    let (nodes, keys) = (&team.runtime.lock_nodes, (addresses.start, 0)..(addresses.end, 0));
-    let on_member = |&(_, pe): &(usize, i32), _: &mut _| team.members.rank_of(pe as usize).is_some();
-    let held: Vec<_> = nodes.lock().held.extract_if(keys, on_member).collect();
+    let is_freed = |&(address, pe): &(usize, i32), _: &mut _| {
+        addresses.contains(&address) && team.members.rank_of(pe as usize).is_some()
+    };
+    let loans = &team.runtime.lock_nodes.0;
+    let held = loans.with(|loans| Vec::from_iter(loans.held.extract_if(is_freed)));
     free();
-    for (_, (node, _)) in held {
-        nodes.lock().recover(team.runtime.control(), node);
-    }
+    loans.with(|loans| held.into_iter().for_each(|(_, (node, _))| loans.recover(team.runtime.control(), node)));
 }
