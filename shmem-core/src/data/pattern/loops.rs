@@ -16,6 +16,13 @@ use crate::os::cpu;
 use crate::tuning::{COLUMN_ROOM, GATHERED_COLUMN, STORES_AHEAD};
 
 const LINE: usize = 64;
+/// Lines that are a multiple of this apart share a set of the first-level cache.
+const CACHE_WAY: usize = 4 << 10;
+
+/// Whether it pays to ask for the remote lines early. In one set of the cache they would evict each other.
+fn is_column(Dim { count, remote, .. }: Dim) -> bool {
+    remote.unsigned_abs() >= LINE && !remote.unsigned_abs().is_multiple_of(CACHE_WAY) && count > 2 * STORES_AHEAD
+}
 
 impl Pattern<'_> {
     /// Copies from the local side to the remote one.
@@ -26,11 +33,7 @@ impl Pattern<'_> {
         // SAFETY: the caller vouches for every run.
         unsafe {
             match self.places {
-                Places::Strided(&[dim])
-                    if dim.remote.unsigned_abs() >= LINE && dim.count > 2 * STORES_AHEAD && self.run <= 16 =>
-                {
-                    self.put_column(dim, remote, local)
-                }
+                Places::Strided(&[dim]) if self.run <= 16 && is_column(dim) => self.put_column(dim, remote, local),
                 _ => self.copy_runs(remote, local, |far, near| [(far, near)]),
             }
         }
