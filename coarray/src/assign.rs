@@ -94,15 +94,17 @@ unsafe fn fit(r: Routine, mut values: Buffer, from: &Section, element: Element, 
 /// Moves elements of one type with no copy in between, if both sides allow that.
 #[inline(always)]
 unsafe fn try_move(r: Routine, action: Action, remote: &Section, local: &Section, pe: i32) -> bool {
-    let (image, extent) = (image(), remote.extent());
+    let image = image();
     if pe == image.pe {
-        let own = local.extent();
+        let (own, extent) = (local.extent(), remote.extent());
         if own.start < extent.end && extent.start < own.end {
             return false;
         }
     }
     let is_packed = local.is_contiguous() && local.count() == remote.count();
-    if !image.heap.contains(&extent.start) {
+    // Behind a vector subscript, `base` need not be an element.
+    let first = remote.base.wrapping_offset(remote.list.as_ref().map_or(0, |list| list[0]));
+    if !image.heap.contains(&first.addr()) {
         if is_packed {
             private::transfer(r, action, remote, local.base, pe);
         }
@@ -111,8 +113,8 @@ unsafe fn try_move(r: Routine, action: Action, remote: &Section, local: &Section
     let ctx = if action == Action::Put { image.ctx_to_write(pe) } else { image.ctx() };
     if is_packed && remote.is_contiguous() {
         match action {
-            Action::Put => ctx.put(r, remote.base, local.base, extent.len(), pe),
-            _ => ctx.get(r, local.base, remote.base, extent.len(), pe),
+            Action::Put => ctx.put(r, remote.base, local.base, remote.len(), pe),
+            _ => ctx.get(r, local.base, remote.base, remote.len(), pe),
         }
         return true;
     }
@@ -129,7 +131,7 @@ unsafe fn try_move(r: Routine, action: Action, remote: &Section, local: &Section
     };
     match &remote.list {
         Some(list) if is_packed => {
-            let lowest = extent.start.wrapping_sub(remote.base.addr()) as isize;
+            let lowest = remote.extent().start.wrapping_sub(remote.base.addr()) as isize;
             let indices = Vec::from_iter(list.iter().map(|offset| (offset - lowest) as usize));
             let pattern = Pattern::indexed(1, remote.element.len, &indices).unwrap_or_else(|error| fail(r, error));
             transfer(remote.base.wrapping_offset(lowest), pattern);

@@ -315,7 +315,9 @@ entry! {
         if (is_allocatable || (*to).base.is_null()) && (*to).rank > 0 {
             reallocate(r, to, &from, |len| descriptor::malloc(r, len));
         }
-        assign::get(r, &described::local(r, to, to_kind), &from, pe);
+        let places = &mut Section::default();
+        described::local(r, places, to, to_kind);
+        assign::get(r, places, &from, pe);
     }
 }
 
@@ -332,12 +334,13 @@ entry! {
     ) {
         let coarray = coarray::of(r, token);
         let Some(pe) = Status::of(stat).report(r, team::current().pe(index)) else { return };
-        let (mut to, from) = (start(coarray, to_class, to_kind), described::local(r, from, from_kind));
-        let old = follow_to_store(r, coarray, chain, pe, &mut to, &from);
-        if to.is_scalar() && from.is_scalar() && is_plain(&to, from.element) {
-            return image().ctx_to_write(pe).put(r, to.base, from.base, to.element.len, pe);
+        let (to, values) = (&mut start(coarray, to_class, to_kind), &mut Section::default());
+        described::local(r, values, from, from_kind);
+        let old = follow_to_store(r, coarray, chain, pe, to, values);
+        if to.is_scalar() && values.is_scalar() && is_plain(to, values.element) {
+            return image().ctx_to_write(pe).put(r, to.base, values.base, to.element.len, pe);
         }
-        assign::put(r, &to, &from, pe);
+        assign::put(r, to, values, pe);
         component::free(old);
     }
 }

@@ -42,8 +42,9 @@ fn is_plain_scalar(coarray: &Coarray, offset: usize, remote: &Descriptor, local:
         && coarray.holds(offset, remote.element_len)
 }
 
+/// Fills a new `section` with the elements that a descriptor names on this image.
 #[inline(always)]
-pub unsafe fn local(r: Routine, descriptor: *const Descriptor, kind: i32) -> Section {
+pub unsafe fn local(r: Routine, section: &mut Section, descriptor: *const Descriptor, kind: i32) {
     let Descriptor { rank, span, element_len, class, .. } = *descriptor;
     if rank > 0 && span > element_len as isize && class != CHARACTER {
         compiler_fault(
@@ -52,24 +53,26 @@ pub unsafe fn local(r: Routine, descriptor: *const Descriptor, kind: i32) -> Sec
             "assign whole elements, or one component at a time in a loop",
         );
     }
-    Section::of(descriptor, kind)
+    section.read(descriptor, kind);
 }
 
+/// As `local`, for elements of a coarray.
 #[inline(always)]
 unsafe fn remote(
     r: Routine,
+    section: &mut Section,
     coarray: &Coarray,
     mut offset: usize,
     descriptor: *const Descriptor,
     subscripts: *const Subscript,
     kind: i32,
-) -> Section {
-    let mut section = local(r, descriptor, kind);
+) {
+    local(r, section, descriptor, kind);
     let len = section.element.len;
     // For a static complex scalar, the compiler gives the offset of a temporary copy.
     if section.element.class == COMPLEX && coarray.place.len == len {
         offset = 0;
-    } else if section.len() != 0 && !image().heap.contains(&section.base.addr()) && !coarray.holds(offset, len) {
+    } else if !coarray.holds(offset, len) && section.len() != 0 && !image().heap.contains(&section.base.addr()) {
         compiler_fault(
             r,
             "12 to 14 pass a temporary array for a vector subscript inside an expression",
@@ -84,7 +87,7 @@ unsafe fn remote(
     }
     section.base = coarray.place.base.wrapping_add(offset);
     if !subscripts.is_null() {
-        section = Section::scalar(section.base, section.element);
+        section.clear();
         for (index, bounds) in descriptor::bounds(descriptor).iter().enumerate() {
             let (Subscript { count, value }, stride) = (&*subscripts.add(index), bounds.stride * (*descriptor).unit());
             match *count {
@@ -93,8 +96,7 @@ unsafe fn remote(
             }
         }
     }
-    coarray.require(r, &section);
-    section
+    coarray.require(r, section);
 }
 
 entry! {
@@ -123,15 +125,18 @@ unsafe fn get_section(
     [from_kind, to_kind]: [i32; 2],
 ) {
     // An allocatable component of a local variable arrives here unallocated.
-    if (*to).base.is_null() && (*to).rank > 0 {
-        let from = remote(r, coarray, offset, from, subscripts, from_kind);
-        crate::chain::reallocate(r, to, &from, |len| descriptor::malloc(r, len));
-    }
-    let to = local(r, to, to_kind);
+    let is_unallocated = (*to).base.is_null() && (*to).rank > 0;
     // An empty vector cannot be told from a triplet, so the subscripts are not read.
-    if to.count() != 0 {
-        assign::get(r, &to, &remote(r, coarray, offset, from, subscripts, from_kind), pe);
+    if !is_unallocated && descriptor::bounds(to).iter().any(|bounds| bounds.count() == 0) {
+        return;
     }
+    let (values, places) = (&mut Section::default(), &mut Section::default());
+    remote(r, values, coarray, offset, from, subscripts, from_kind);
+    if is_unallocated {
+        crate::chain::reallocate(r, to, values, |len| descriptor::malloc(r, len));
+    }
+    local(r, places, to, to_kind);
+    assign::get(r, places, values, pe);
 }
 
 entry! {
@@ -160,9 +165,11 @@ unsafe fn put_section(
     from: *const Descriptor,
     [to_kind, from_kind]: [i32; 2],
 ) {
-    let from = local(r, from, from_kind);
-    if from.count() != 0 {
-        assign::put(r, &remote(r, coarray, offset, to, subscripts, to_kind), &from, pe);
+    let (values, places) = (&mut Section::default(), &mut Section::default());
+    local(r, values, from, from_kind);
+    if values.count() != 0 {
+        remote(r, places, coarray, offset, to, subscripts, to_kind);
+        assign::put(r, places, values, pe);
     }
 }
 
@@ -176,9 +183,10 @@ entry! {
         let Some((to_pe, from_pe)) = Status::of(stat).report(r, pes) else { return };
         let is_empty = |side, subscripts: *const Subscript| subscripts.is_null() && Section::of(side, 0).count() == 0;
         if !is_empty(to, to_subscripts) && !is_empty(from, from_subscripts) {
-            let to = remote(r, coarray::of(r, to_token), to_offset, to, to_subscripts, to_kind);
-            let from = remote(r, coarray::of(r, from_token), from_offset, from, from_subscripts, from_kind);
-            assign::copy(r, &to, to_pe, &from, from_pe);
+            let (values, places) = (&mut Section::default(), &mut Section::default());
+            remote(r, places, coarray::of(r, to_token), to_offset, to, to_subscripts, to_kind);
+            remote(r, values, coarray::of(r, from_token), from_offset, from, from_subscripts, from_kind);
+            assign::copy(r, places, to_pe, values, from_pe);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use shmem_core::{Routine, fail};
 
-use crate::descriptor::{self, Bounds, Descriptor, Element, MAX_RANK};
+use crate::descriptor::{self, Descriptor, Element, MAX_RANK};
 
 #[derive(Clone, Copy)]
 pub struct Dim {
@@ -25,6 +25,13 @@ pub struct Section {
     pub list: Option<Vec<isize>>,
 }
 
+impl Default for Section {
+    #[inline(always)]
+    fn default() -> Self {
+        Self::scalar(std::ptr::null_mut(), Element::record(0))
+    }
+}
+
 impl Section {
     #[inline(always)]
     pub fn scalar(base: *mut u8, element: Element) -> Self {
@@ -40,22 +47,32 @@ impl Section {
 
     #[inline(always)]
     pub unsafe fn of(descriptor: *const Descriptor, kind: i32) -> Self {
-        let mut section = Self::scalar((*descriptor).base, (*descriptor).element(kind));
-        section.push_all(descriptor::bounds(descriptor), (*descriptor).unit());
+        let mut section = Self::default();
+        section.read(descriptor, kind);
         section
+    }
+
+    /// As `of`, for a new section that stays in place. Moving one takes as long as a short transfer.
+    #[inline(always)]
+    pub unsafe fn read(&mut self, descriptor: *const Descriptor, kind: i32) {
+        (self.base, self.element) = ((*descriptor).base, (*descriptor).element(kind));
+        let (bounds, unit) = (descriptor::bounds(descriptor), (*descriptor).unit());
+        for (dim, bounds) in self.dims[..bounds.len()].iter_mut().zip(bounds) {
+            dim.write(Dim { count: bounds.count(), stride: bounds.stride.wrapping_mul(unit) });
+        }
+        self.rank = bounds.len();
+    }
+
+    /// Leaves the first element alone.
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        (self.rank, self.list) = (0, None);
     }
 
     #[inline(always)]
     pub fn dims(&self) -> &[Dim] {
         // SAFETY: `push` has written that many.
         unsafe { std::slice::from_raw_parts(self.dims.as_ptr().cast(), self.rank) }
-    }
-
-    #[inline(always)]
-    pub fn push_all(&mut self, bounds: &[Bounds], unit: isize) {
-        for bounds in bounds {
-            self.push(Dim { count: bounds.count(), stride: bounds.stride.wrapping_mul(unit) });
-        }
     }
 
     /// Adds an outer dimension.

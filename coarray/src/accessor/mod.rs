@@ -67,6 +67,23 @@ impl Reference {
         Self { pe, place: token, descriptor, string_len, accessor: accessor as usize, subscripts, origin }
     }
 
+    /// The commonest reference, to a neighbour's coarray of an intrinsic type, with that coarray's address in this process.
+    /// The caller has seen that the statement has no team, `stat=` or string.
+    #[inline(always)]
+    unsafe fn common(
+        r: Routine,
+        token: *const Place,
+        descriptor: *const Descriptor,
+        index: i32,
+        accessor: i32,
+        (subscripts, len): (*mut u8, usize),
+    ) -> Option<(Self, *mut u8)> {
+        token.as_ref().filter(|place| matches!(place.contents, Contents::Values))?;
+        let pe = *team::current().pes.get((index as usize).wrapping_sub(1))?;
+        let reference = Self::new(r, token, descriptor, null(), pe, accessor, subscripts, len);
+        Some((reference, rma::near_pointer(reference.base(), pe)?))
+    }
+
     /// The address that the accessor takes for the coarray, on its own image.
     #[inline(always)]
     unsafe fn base(&self) -> *mut u8 {
@@ -170,16 +187,16 @@ impl Reference {
     /// A setter expects contiguous elements that are not the coarray's own.
     #[inline(never)]
     unsafe fn put_array(&self, r: Routine, base: *mut u8, array: *const Descriptor, value_len: *const usize) {
-        let values = Section::of(array, 0);
+        let values = &mut Section::default();
+        values.read(array, 0);
         // A pointer component may point anywhere.
         let may_overlap = self.pe == image().pe
             && ((*self.place).contents == Contents::Records || image().heap.contains(&values.base.addr()));
         if values.is_contiguous() && !may_overlap {
             return self.set(base, array.cast(), value_len);
         }
-        let (mut packed, mut copy) = (Buffer::packed(r, &values), Full::copy_of(array));
-        descriptor::describe(copy.as_mut_ptr(), packed.ptr(), 1, values.dims().iter().map(|dim| dim.count));
-        self.set(base, copy.as_ptr().cast(), value_len);
+        let (mut packed, mut room) = (Buffer::packed(r, values), MaybeUninit::uninit());
+        self.set(base, packed_like(array, packed.ptr(), &mut room).cast(), value_len);
     }
 
     /// Gives records that have come from the coarray components of their own.
@@ -189,6 +206,15 @@ impl Reference {
             crate::component::adopt(r, records, element_len * count, self.pe);
         }
     }
+}
+
+/// Describes contiguous elements at `base` that have the type and shape of `array`, and lower bounds of 1.
+#[inline(always)]
+unsafe fn packed_like(array: *const Descriptor, base: *mut u8, room: &mut MaybeUninit<Full>) -> *mut Descriptor {
+    let packed = room.as_mut_ptr().cast::<Descriptor>();
+    packed.write(*array);
+    descriptor::describe(packed, base, 1, descriptor::bounds(array).iter().map(|bounds| bounds.count()));
+    packed
 }
 
 /// The bytes of a scalar. For a string, the compiler gives the size of one character.
@@ -213,32 +239,62 @@ entry! {
         accessor: i32, subscripts: *mut u8, len: usize,
         stat: *mut i32, team: *const Option<&'static Team>, number: *const i32,
     ) {
-        let pe = match token.as_ref().map(|place| place.contents) {
-            Some(Contents::Subscripts(pe)) => Ok(pe),
-            _ => team::select(index, team, number),
-        };
-        let Some(pe) = Status::of(stat).report(r, pe) else { return };
-        let reference = Reference::new(r, token, descriptor, string_len, pe, accessor, subscripts, len);
-        if !array.is_null() {
-            return get_array(r, &reference, array, result_len);
+        if array.addr() | string_len.addr() | result_len.addr() | stat.addr() | team.addr() | number.addr() == 0
+            && let Some((reference, base)) = Reference::common(r, token, descriptor, index, accessor, (subscripts, len))
+        {
+            return reference.get_scalar(r, base, null_mut(), |_| size, |value| copy_scalar(*scalar, value));
         }
-        let room = scalar_len(size, result_len);
-        let take = |value: &[u8]| {
-            // A string of deferred length may be longer than the compiler's variable.
-            if value.len() > room {
-                *scalar = long_string(value.len());
-            }
-            copy_scalar(*scalar, value);
-        };
-        let get = |base| reference.get_scalar(r, base, result_len, |_| scalar_len(size, result_len), take);
-        match reference.nearby(r) {
-            Some(base) => get(base),
-            None if size < SHORTEST_WITH_ARRAY && mirror::read(r, &reference, get) => {}
-            None => remote::get_scalar(r, &reference, size, true, result_len, take),
+        get_any(
+            token, descriptor, string_len, index, size, scalar, result_len, array, r, accessor, subscripts, len, stat, team,
+            number,
+        );
+    }
+}
+
+/// The arguments keep their places, so that the entry need not move them.
+#[inline(never)]
+unsafe fn get_any(
+    token: *const Place,
+    descriptor: *const Descriptor,
+    string_len: *const usize,
+    index: i32,
+    size: usize,
+    scalar: *mut *mut u8,
+    result_len: *mut usize,
+    array: *mut Descriptor,
+    r: Routine,
+    accessor: i32,
+    subscripts: *mut u8,
+    len: usize,
+    stat: *mut i32,
+    team: *const Option<&'static Team>,
+    number: *const i32,
+) {
+    let pe = match token.as_ref().map(|place| place.contents) {
+        Some(Contents::Subscripts(pe)) => Ok(pe),
+        _ => team::select(index, team, number),
+    };
+    let Some(pe) = Status::of(stat).report(r, pe) else { return };
+    let reference = Reference::new(r, token, descriptor, string_len, pe, accessor, subscripts, len);
+    if !array.is_null() {
+        return get_array(r, &reference, array, result_len);
+    }
+    let room = scalar_len(size, result_len);
+    let take = |value: &[u8]| {
+        // A string of deferred length may be longer than the compiler's variable.
+        if value.len() > room {
+            *scalar = long_string(value.len());
         }
-        if result_len.is_null() {
-            reference.adopt(r, *scalar, size, 1);
-        }
+        copy_scalar(*scalar, value);
+    };
+    let get = |base| reference.get_scalar(r, base, result_len, |_| scalar_len(size, result_len), take);
+    match reference.nearby(r) {
+        Some(base) => get(base),
+        None if size < SHORTEST_WITH_ARRAY && mirror::read(r, &reference, get) => {}
+        None => remote::get_scalar(r, &reference, size, true, result_len, take),
+    }
+    if result_len.is_null() {
+        reference.adopt(r, *scalar, size, 1);
     }
 }
 
@@ -265,11 +321,10 @@ unsafe fn get_array(r: Routine, reference: &Reference, array: *mut Descriptor, r
             (*array).base.write_bytes(0, Section::of(array, 0).len());
         }
         // A getter may take the lower bounds to be 1, though those of that temporary are 0.
-        let (mut result, counts) =
-            (Full::copy_of(array), descriptor::bounds(array).iter().map(|bounds| bounds.count()));
-        descriptor::describe(result.as_mut_ptr(), (*array).base, 1, counts);
-        reference.get(base, result.as_mut_ptr().cast(), result_len);
-        (*array).base = result.head.base;
+        let mut room = MaybeUninit::uninit();
+        let result = packed_like(array, (*array).base, &mut room);
+        reference.get(base, result.cast(), result_len);
+        (*array).base = (*result).base;
     };
     match reference.nearby(r) {
         Some(base) => get(base),
@@ -285,10 +340,40 @@ entry! {
         accessor: i32, subscripts: *mut u8, len: usize,
         stat: *mut i32, team: *const Option<&'static Team>, number: *const i32,
     ) {
-        let Some(pe) = Status::of(stat).report(r, team::select(index, team, number)) else { return };
-        let reference = Reference::new(r, token, descriptor, string_len, pe, accessor, subscripts, len);
-        reference.put(r, scalar, scalar_len(size, value_len), array, value_len);
+        if array.addr() | string_len.addr() | value_len.addr() | stat.addr() | team.addr() | number.addr() == 0
+            && let Some((reference, base)) = Reference::common(r, token, descriptor, index, accessor, (subscripts, len))
+        {
+            return reference.set(base, scalar, null());
+        }
+        put_any(
+            token, descriptor, string_len, index, size, scalar, value_len, array, accessor, subscripts, len, stat, team, number,
+            r,
+        );
     }
+}
+
+/// As for `get_any`.
+#[inline(never)]
+unsafe fn put_any(
+    token: *const Place,
+    descriptor: *const Descriptor,
+    string_len: *const usize,
+    index: i32,
+    size: usize,
+    scalar: *const u8,
+    value_len: *const usize,
+    array: *const Descriptor,
+    accessor: i32,
+    subscripts: *mut u8,
+    len: usize,
+    stat: *mut i32,
+    team: *const Option<&'static Team>,
+    number: *const i32,
+    r: Routine,
+) {
+    let Some(pe) = Status::of(stat).report(r, team::select(index, team, number)) else { return };
+    let reference = Reference::new(r, token, descriptor, string_len, pe, accessor, subscripts, len);
+    reference.put(r, scalar, scalar_len(size, value_len), array, value_len);
 }
 
 /// Assigns the elements of one reference to those of another.

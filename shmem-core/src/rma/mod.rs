@@ -30,7 +30,7 @@ pub mod wait;
 
 pub use self::array::Strides;
 pub use self::atomics::Signal;
-pub use self::near::{accumulate_if_near, is_near};
+pub use self::near::{accumulate_if_near, is_near, near_pointer};
 pub use self::remote::Return;
 pub(crate) use self::route::{Access, Place};
 pub use self::route::{is_accessible, is_pe_accessible, pointer, require_symmetric};

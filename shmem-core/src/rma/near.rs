@@ -10,7 +10,13 @@ use crate::tuning::ACCUMULATED_AT_ONCE;
 /// It is false outside a session, and while a tool is on.
 #[inline(always)]
 pub fn is_near(address: *const u8, pe: i32) -> bool {
-    peer_map::find(Use::Transfer, address.addr(), 1, pe).is_some()
+    near_pointer(address, pe).is_some()
+}
+
+/// Where an address that [is near](is_near) is mapped here.
+#[inline(always)]
+pub fn near_pointer(address: *const u8, pe: i32) -> Option<*mut u8> {
+    peer_map::find(Use::Transfer, address.addr(), 1, pe).map(|mapped| mapped as *mut u8)
 }
 
 /// Adds `len` contiguous bytes to those at `dest` on a PE of the world, if the peer map covers them and one hold of the

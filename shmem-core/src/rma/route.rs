@@ -106,10 +106,7 @@ pub fn require_symmetric(routine: Routine, address: *const u8, len: usize) {
 /// Where `pe`'s copy of `address` is mapped here, or null.
 #[inline]
 pub fn pointer(routine: Routine, address: *const u8, pe: i32) -> *mut u8 {
-    if let Some(mapped) = peer_map::find(Use::Transfer, address.addr(), 1, pe) {
-        return mapped as *mut u8;
-    }
-    pointer_in_general(routine, address, pe)
+    super::near_pointer(address, pe).unwrap_or_else(|| pointer_in_general(routine, address, pe))
 }
 
 #[inline(never)]

@@ -43,7 +43,7 @@ impl Dim {
 
     /// On the side that `stride` picks, how far the lowest run lies below the first, and the length from there to the end
     /// of the highest. What overflows saturates, and so fails any bounds check.
-    #[inline]
+    #[inline(always)]
     fn extent(run: usize, dims: &[Dim], stride: impl Fn(&Dim) -> isize) -> (usize, usize) {
         dims.iter().fold((0, run), |(below, len), dim| {
             let reach = stride(dim).unsigned_abs().saturating_mul(dim.count.saturating_sub(1));
@@ -133,7 +133,7 @@ impl<'a> Pattern<'a> {
     }
 
     /// How far the remote side reaches below its address, and its length from there. What overflows saturates.
-    #[inline]
+    #[inline(always)]
     pub fn remote_extent(self) -> (usize, usize) {
         match self.places {
             Places::Strided(dims) => Dim::extent(self.run, dims, |dim| dim.remote),
