@@ -58,9 +58,7 @@ impl<'a> Mirror<'a> {
         }
         let (shift, heap) = (original.addr().wrapping_sub(base.addr()), &image().heap);
         // The neighbour may be changing a component that this reference does not name. It is read only this once.
-        let copy = room.as_mut_ptr().cast::<usize>();
-        copy.copy_from_nonoverlapping(original, len / WORD);
-        let (words, mut index) = (std::slice::from_raw_parts_mut(copy, len / WORD), 0);
+        let (words, mut index) = (copy_words(original, len / WORD, room), 0);
         while let Some(&word) = words.get(index) {
             if heap.contains(&word) {
                 let array = descriptor::recognise(words[index..].as_ptr().cast(), len - index * WORD)?;
@@ -90,6 +88,14 @@ impl<'a> Mirror<'a> {
     }
 }
 
+/// The words are read next, and such a load would wait for the wide stores of `memcpy` to reach the cache.
+#[inline(always)]
+unsafe fn copy_words(from: *const usize, count: usize, room: &mut MaybeUninit<Words>) -> &mut [usize] {
+    let to = room.as_mut_ptr().cast::<usize>();
+    (0..count).for_each(|index| to.add(index).write(from.add(index).read_volatile()));
+    std::slice::from_raw_parts_mut(to, count)
+}
+
 /// Whether the word is a version of 0, a rank and a type, in a descriptor with no elements.
 #[inline(always)]
 fn is_type_of_absent_array(words: &[usize], index: usize) -> bool {
@@ -108,9 +114,9 @@ pub(super) unsafe fn read(r: Routine, reference: &Reference, get: impl FnOnce(*m
 /// allocated the component, which only its image can do.
 #[inline(never)]
 pub(super) unsafe fn write(r: Routine, reference: &Reference, is_array: bool, set: impl FnOnce(*mut u8)) -> bool {
-    let (mut room, mut before) = (MaybeUninit::uninit(), Words([MaybeUninit::uninit(); MAX_WORDS]));
+    let (mut room, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     let Some(mut mirror) = Mirror::new(r, reference, &mut room) else { return false };
-    let before = &*before.0[..mirror.words.len()].write_copy_of_slice(mirror.words);
+    let before = &*copy_words(mirror.words.as_ptr(), mirror.words.len(), &mut before);
     if is_array {
         BORROWED_HEAP.set(image().heap.start.wrapping_add(mirror.shift));
         set(mirror.base(reference));

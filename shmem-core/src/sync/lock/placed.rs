@@ -165,6 +165,7 @@ impl Queue for Waiter {
         (self.node * placement.pes() + placement.me) as u32 + 1
     }
 
+    #[inline(always)]
     fn update_tail(&self, op: Atomic<u32>) -> u32 {
         self.lock.update_tail(op)
     }
