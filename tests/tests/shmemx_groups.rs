@@ -45,6 +45,13 @@ fn first_meetings_do_not_wait_for_each_other() {
 }
 
 #[test]
+fn over_tcp_long_private_buffers_are_filled_in_place() {
+    for layout in [Layout::PAIR, Layout::Split(3, "1,1,1")] {
+        Job::new(cases(), layout).arg("long_private_buffers_are_filled_in_place").run().passes();
+    }
+}
+
+#[test]
 fn bad_lists_are_refused_with_their_cause() {
     let outcome = Job::new(cases(), Layout::OneHost(2)).arg("refusals").timeout(20).run();
     let causes = [

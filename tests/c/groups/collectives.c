@@ -206,3 +206,20 @@ CASE(exact_sums_of_special_values) {
     shmemx_double_exact_sum(SHMEM_TEAM_WORLD, sums, terms[0], 3, 2);
     CHECK(isnan(sums[0]) && sums[1] == INFINITY && sums[2] == 1e308 * n_pes);
 }
+
+/* For one PE on each host. A copy through working space would show as shared memory. */
+SCENARIO(long_private_buffers_are_filled_in_place) {
+    start();
+    const size_t length = 6 * MIB + 3, before = memory_figure("RssShmem");
+    char *source = malloc(length), *dest = malloc(n_pes * length);
+    fill(source, length, me);
+    for (int root = 0; root < n_pes; root++) {
+        shmemx_broadcastmem(SHMEM_TEAM_WORLD, dest, source, length, root);
+        CHECK_FILLED(dest, length, root);
+    }
+    shmemx_fcollectmem(SHMEM_TEAM_WORLD, dest, source, length);
+    for (int pe = 0; pe < n_pes; pe++) CHECK_FILLED(dest + pe * length, length, pe);
+    CHECK(memory_figure("RssShmem") < before + MIB);
+    free(source), free(dest);
+    shmem_finalize();
+}
