@@ -63,7 +63,7 @@ impl Section {
         self.rank = bounds.len();
     }
 
-    /// Leaves the first element alone.
+    /// Keeps only the first element.
     #[inline(always)]
     pub fn clear(&mut self) {
         (self.rank, self.list) = (0, None);
@@ -71,7 +71,7 @@ impl Section {
 
     #[inline(always)]
     pub fn dims(&self) -> &[Dim] {
-        // SAFETY: `push` has written that many.
+        // SAFETY: whatever raises `rank` has written that many.
         unsafe { std::slice::from_raw_parts(self.dims.as_ptr().cast(), self.rank) }
     }
 

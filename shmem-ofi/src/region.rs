@@ -65,7 +65,7 @@ impl Endpoint {
 
     /// # Safety
     /// The memory stays mapped while it is registered. Where the provider `pins`, its pages are neither released nor
-    /// replaced in that time. For `Access::Remote`, it is a shared mapping, or its contents do not matter.
+    /// replaced in that time, and for `Access::Remote` it is a shared mapping, or its contents do not matter.
     pub unsafe fn register(&mut self, ptr: *mut u8, len: usize, access: Access) -> Result<Region, Error> {
         let objects = &self.objects;
         let rights = match access {

@@ -84,6 +84,12 @@ impl<'a> Src<'a> {
         Self { ptr: values.as_ptr().cast(), len: size_of_val(values), borrow: PhantomData }
     }
 
+    #[inline]
+    pub fn overlaps(self, other: Src) -> bool {
+        let (first, second) = (self.ptr().addr(), other.ptr().addr());
+        first < second + other.len() && second < first + self.len()
+    }
+
     #[inline(always)]
     pub fn ptr(self) -> *const u8 {
         self.ptr

@@ -34,6 +34,6 @@ pub fn heavy() {
     if cfg!(loom) {
         fence(SeqCst);
     } else if let Err(error) = membarrier(MembarrierCommand::PrivateExpedited) {
-        fail(Routine(&"network"), format_args!("membarrier has stopped working: {error}: let the process call it"));
+        fail(Routine(&"membarrier"), format_args!("the call has stopped working: {error}: let the process make it"));
     }
 }

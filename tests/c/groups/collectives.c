@@ -220,6 +220,10 @@ SCENARIO(long_private_buffers_are_filled_in_place) {
     shmemx_fcollectmem(SHMEM_TEAM_WORLD, dest, source, length);
     for (int pe = 0; pe < n_pes; pe++) CHECK_FILLED(dest + pe * length, length, pe);
     CHECK(memory_figure("RssShmem") < before + MIB);
+
+    for (int pe = 0; pe < n_pes; pe++) fill(dest + pe * length, length, mix(me, pe));
+    shmemx_alltoallmem(SHMEM_TEAM_WORLD, dest, dest, length);
+    for (int pe = 0; pe < n_pes; pe++) CHECK_FILLED(dest + pe * length, length, mix(pe, me));
     free(source), free(dest);
     shmem_finalize();
 }

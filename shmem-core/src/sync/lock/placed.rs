@@ -19,16 +19,16 @@ use crate::rma::remote::Remote;
 use crate::{Ctx, Team, fail};
 
 /// Which of a PE's nodes are lent. A mutex here would take more locked instructions than the lock itself does.
-pub struct Nodes(ProducerLock<Loans>);
+pub struct Nodes(ProducerLock<Books>);
 
 impl Default for Nodes {
     fn default() -> Self {
-        Self(ProducerLock::new(Loans::default(), Sharing::THREADS))
+        Self(ProducerLock::new(Books::default(), Sharing::THREADS))
     }
 }
 
 #[derive(Default)]
-struct Loans {
+struct Books {
     /// Nodes from here up have never been lent.
     unused: usize,
     returned: Vec<usize>,
@@ -36,7 +36,7 @@ struct Loans {
     held: FxHashMap<(usize, i32), (usize, libc::pthread_t)>,
 }
 
-impl Loans {
+impl Books {
     /// Takes back the node of a lock that was freed while held, so that nobody queues behind the node any more.
     fn recover(&mut self, control: &Control, node: usize) {
         // Relaxed: the lock round `self` orders this before the node's next use.
@@ -75,7 +75,7 @@ impl PlacedLock {
         if acquired {
             waiter.record_as_holder();
         } else {
-            self.with_loans(|loans| loans.returned.push(waiter.node));
+            self.with_books(|books| books.returned.push(waiter.node));
             self.refuse(Some(self.home));
         }
         Ok(acquired)
@@ -84,11 +84,11 @@ impl PlacedLock {
     /// Completes the default context first.
     pub fn clear(self) -> Result<(), Error> {
         self.announce(Some(self.home), LockStep::Clear);
-        let held = self.with_loans(|loans| loans.held.remove(&self.key()));
+        let held = self.with_books(|books| books.held.remove(&self.key()));
         let (node, _) = held.ok_or(Error::NotHeld(self.tail.addr(), Some(self.home)))?;
         Ctx::DEFAULT.complete(self.runtime);
         Waiter { lock: self, node }.release()?;
-        self.with_loans(|loans| loans.returned.push(node));
+        self.with_books(|books| books.returned.push(node));
         Ok(())
     }
 
@@ -100,11 +100,11 @@ impl PlacedLock {
 
     #[inline]
     fn holder(self) -> Option<libc::pthread_t> {
-        self.with_loans(|loans| loans.held.get(&self.key()).map(|&(_, holder)| holder))
+        self.with_books(|books| books.held.get(&self.key()).map(|&(_, holder)| holder))
     }
 
     #[inline(always)]
-    fn with_loans<R>(self, work: impl FnOnce(&mut Loans) -> R) -> R {
+    fn with_books<R>(self, work: impl FnOnce(&mut Books) -> R) -> R {
         self.runtime.lock_nodes.0.with(work)
     }
 
@@ -113,15 +113,15 @@ impl PlacedLock {
     }
 
     fn borrow_node(self) -> Result<Waiter, Error> {
-        self.with_loans(|loans| {
-            if let Some(node) = loans.returned.pop() {
+        self.with_books(|books| {
+            if let Some(node) = books.returned.pop() {
                 return Ok(Waiter { lock: self, node });
             }
-            let (node, limit) = (loans.unused, LOCK_NODES.min(NEXT as usize / self.runtime.placement.pes()));
+            let (node, limit) = (books.unused, LOCK_NODES.min(NEXT as usize / self.runtime.placement.pes()));
             if node >= limit {
                 return Err(Error::TooMany(limit));
             }
-            loans.unused += 1;
+            books.unused += 1;
             Ok(Waiter { lock: self, node })
         })
     }
@@ -149,10 +149,10 @@ impl Waiter {
     }
 
     fn record_as_holder(&self) {
-        self.lock.with_loans(|loans| {
+        self.lock.with_books(|books| {
             // We have the lock, so any other record here is that of an earlier lock in the same memory.
-            if let Some((stale, _)) = loans.held.insert(self.lock.key(), (self.node, this_thread())) {
-                loans.recover(self.lock.runtime.control(), stale);
+            if let Some((stale, _)) = books.held.insert(self.lock.key(), (self.node, this_thread())) {
+                books.recover(self.lock.runtime.control(), stale);
             }
         });
     }
@@ -205,8 +205,8 @@ pub fn freeing(addresses: Range<usize>, team: &Team, free: impl FnOnce()) {
     let is_freed = |&(address, pe): &(usize, i32), _: &mut _| {
         addresses.contains(&address) && team.members.rank_of(pe as usize).is_some()
     };
-    let loans = &team.runtime.lock_nodes.0;
-    let held = loans.with(|loans| Vec::from_iter(loans.held.extract_if(is_freed)));
+    let books = &team.runtime.lock_nodes.0;
+    let held = books.with(|books| Vec::from_iter(books.held.extract_if(is_freed)));
     free();
-    loans.with(|loans| held.into_iter().for_each(|(_, (node, _))| loans.recover(team.runtime.control(), node)));
+    books.with(|books| held.into_iter().for_each(|(_, (node, _))| books.recover(team.runtime.control(), node)));
 }

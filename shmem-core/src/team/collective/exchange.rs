@@ -138,7 +138,7 @@ pub fn deliver<'a, L: Into<Landing<'a>> + Copy>(
 fn deliver_round<'a, 'b>(
     call: &Call,
     flow: Flow,
-    sends: impl Iterator<Item = (usize, Src<'a>)>,
+    sends: impl Iterator<Item = (usize, Src<'a>)> + Clone,
     receives: impl Iterator<Item = (usize, Landing<'b>)> + Clone,
 ) {
     let rma_from = if flow == Flow::OneWay { ONE_WAY_RMA_FROM } else { EXCHANGE_RMA_FROM };
@@ -148,6 +148,8 @@ fn deliver_round<'a, 'b>(
     for (rank, landing) in receives.clone().filter(|&(rank, landing)| by_rma(rank, landing.len())) {
         if let Landing::At(dest) = landing
             && call.reachable(dest.src()).is_none()
+            // In a call whose `dest` is its `source`, the data could land on what has not left yet.
+            && !sends.clone().any(|(_, data)| data.overlaps(dest.src()))
             // SAFETY: we wait below for the message that says that the data has arrived, or else end the job.
             && let Some(loan) = peer(rank).net().and_then(|net| unsafe { net.lend(dest) })
         {
