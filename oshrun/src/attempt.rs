@@ -17,21 +17,25 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn run(mut command: Command) -> io::Result<Attempt> {
-        let output = File::from(memfd_create("ferrite-compiler", MFdFlags::MFD_CLOEXEC)?);
+        let (output, mut complaints) = (scratch_file()?, Vec::new());
+        command.stdout(output.try_clone()?);
         // Compilers colour their complaints only for a terminal.
-        let on_terminal = io::stderr().is_terminal();
-        let (ours, theirs) = match on_terminal.then(terminal) {
-            Some(Ok(ends)) => ends,
-            _ => io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?,
+        let status = if let Some(Ok((ours, theirs))) = io::stderr().is_terminal().then(terminal) {
+            let mut compiler = command.stderr(theirs).spawn()?;
+            drop(command);
+            // A terminal ends with an error.
+            let _ = File::from(ours).read_to_end(&mut complaints);
+            // The user's terminal adds carriage returns of its own.
+            complaints.retain(|&byte| byte != b'\r');
+            compiler.wait()?
+        } else {
+            let mut file = scratch_file()?;
+            let status = command.stderr(file.try_clone()?).status()?;
+            file.rewind()?;
+            file.read_to_end(&mut complaints)?;
+            status
         };
-        let mut compiler = command.stdout(output.try_clone()?).stderr(theirs).spawn()?;
-        drop(command);
-        let mut complaints = Vec::new();
-        // A terminal ends with an error.
-        let _ = File::from(ours).read_to_end(&mut complaints);
-        // The user's terminal adds carriage returns of its own.
-        complaints.retain(|&byte| byte != b'\r' || !on_terminal);
-        Ok(Attempt { status: compiler.wait()?, complaints, output })
+        Ok(Attempt { status, complaints, output })
     }
 
     pub fn print(mut self) -> io::Result<ExitStatus> {
@@ -43,6 +47,10 @@ impl Attempt {
             written => written.map(|()| self.status),
         }
     }
+}
+
+fn scratch_file() -> io::Result<File> {
+    Ok(memfd_create("ferrite-compiler", MFdFlags::MFD_CLOEXEC)?.into())
 }
 
 fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {

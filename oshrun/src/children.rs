@@ -1,9 +1,12 @@
 //! Starting and reaping child processes.
 
 use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
+use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::SigSet;
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::{ForkResult, Pid, setpgid};
 
 use crate::protocol::End;
@@ -72,6 +75,17 @@ pub unsafe fn fork_group(body: impl FnOnce() -> u8) -> io::Result<Pid> {
     };
     // SAFETY: the caller's promise.
     unsafe { fork(become_leader) }.inspect(|&child| lead(child))
+}
+
+/// Makes a command act as if it had replaced this process: it ends when this is killed, and its status can be had even if
+/// our parent ignores `SIGCHLD`.
+pub fn standing_in(mut command: Command) -> Command {
+    // SAFETY: no handler is installed, and the child makes one system call.
+    unsafe {
+        _ = signal(Signal::SIGCHLD, SigHandler::SigDfl);
+        command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?));
+    }
+    command
 }
 
 pub enum Reaped {

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Arg, ArgAction, ValueEnum, ValueHint};
 
 use crate::attempt::Attempt;
+use crate::children::standing_in;
 use crate::mpi;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -237,7 +238,7 @@ fn run_with_mpi_if_needed(
 ) -> Result<ExitStatus> {
     let (name, variable, _) = language.names();
     let (compiler, arguments) = words.split_at(compiler_words);
-    let plain = Attempt::run(command(words)).with_context(|| cannot_run(words, variable))?;
+    let plain = Attempt::run(standing_in(command(words))).with_context(|| cannot_run(words, variable))?;
     let needs_mpi = if plain.status.success() {
         mpi::is_missed_by_library(arguments)
     } else {
@@ -247,11 +248,17 @@ fn run_with_mpi_if_needed(
         return Ok(plain.print()?);
     }
 
+    if let Some(obstacle) = mpi::obstacle(wrapper, compiler, &plain.complaints) {
+        let status = plain.print()?;
+        eprintln!("{name}: this seems to need MPI, but {obstacle}: set {variable} to the wrapper of your MPI");
+        return Ok(status);
+    }
+
     // The compiler does not get the variables that name it, as it could be a script that runs MPI's wrapper.
     let (_, variables) = language.mpi_names();
     let mut chosen = OsString::from(format!("env -u {} ", variables.join(" -u ")));
     chosen.push(compiler.join(" ".as_ref()));
-    let mut again = command(&[&[wrapper.into()], arguments].concat());
+    let mut again = standing_in(command(&[&[wrapper.into()], arguments].concat()));
     match again.envs(variables.map(|variable| (variable, &chosen))).status() {
         Ok(status) if status.success() => Ok(status),
         Ok(status) => {

@@ -66,8 +66,27 @@ fn is_cmakes_probe(argument: &OsStr) -> bool {
 /// Whether a compiler's or a linker's complaints, in whichever language, name a file or a symbol of MPI.
 pub fn is_missed_in(complaints: &[u8]) -> bool {
     let complaints = String::from_utf8_lossy(complaints);
-    let words = complaints.split(|c: char| !c.is_ascii_alphanumeric() && !"_./".contains(c));
-    FILES.iter().any(|file| complaints.contains(file)) || words.filter(|word| !word.contains(['.', '/'])).any(is_symbol)
+    words(&complaints).any(|word| FILES.contains(&word) || !word.contains(['.', '/']) && is_symbol(word))
+}
+
+/// Names of symbols, and paths.
+fn words(complaints: &str) -> impl Iterator<Item = &str> {
+    complaints.split(|c: char| !c.is_ascii_alphanumeric() && !"_./".contains(c))
+}
+
+/// Why a command that has missed MPI must not be run again through `wrapper`, if there is a reason.
+pub fn obstacle(wrapper: &Path, compiler: &[OsString], complaints: &[u8]) -> Option<&'static str> {
+    // Wrappers split their compiler's command at spaces, and MPICH's expands patterns in it.
+    let is_awkward = |word: &OsString| word.as_bytes().iter().any(|byte| b" \t\n*?[".contains(byte));
+    if compiler.iter().any(is_awkward) || compiler[0].as_bytes().contains(&b'=') {
+        return Some("MPI's wrapper cannot be given this compiler");
+    }
+    // Open MPI's header makes a symbol of each communicator. Objects without one would link, and then crash.
+    let complaints = String::from_utf8_lossy(complaints);
+    let names = |start| words(&complaints).any(|word| word.starts_with(start));
+    let is_open_mpi = wrapper.canonicalize().is_ok_and(|program| program.ends_with("opal_wrapper"));
+    let is_foreign = is_open_mpi && names("MPI_Comm_") && !names("ompi_") && !names("mpi.h");
+    is_foreign.then_some("its objects were not compiled for the Open MPI on PATH")
 }
 
 /// Fortran's names end in an underscore, unlike those of libraries for multi-precision integers.

@@ -91,6 +91,35 @@ fn mpis_wrapper_is_not_run_for_other_commands() {
 }
 
 #[test]
+fn a_command_that_could_go_wrong_is_not_run_again() {
+    if have(&["mpicc.mpich", "mpicc.openmpi"]) {
+        let site = site_with("openmpi");
+        site.write_script("a cc", r#"exec cc "$@""#);
+        site.write("mine.c", "#include <mympi.h>\n");
+        script(&site, "mpicc.mpich -c alone.c; oshcc alone.o")
+            .run()
+            .fails()
+            .complains(&["not compiled for the Open MPI"]);
+        script(&site, r#"SHMEM_CC="'./a cc'" oshcc alone.c"#)
+            .run()
+            .fails()
+            .complains(&["cannot be given this compiler"]);
+        assert!(!script(&site, "oshcc mine.c").run().fails().stderr.contains("need MPI"));
+    }
+}
+
+#[test]
+fn the_compiler_ends_with_the_wrapper_and_is_heard_whatever_the_signals() {
+    let site = Site::new();
+    site.write_script("mpicc", "exit 1");
+    site.write_script("slow", "echo $$ > pid.new; mv pid.new pid; exec sleep 60");
+    let kill = r#"SHMEM_CC=slow oshcc a.c & until test -e pid; do sleep 0.01; done; kill $!
+        while grep -qs '^State:.[RS]' "/proc/$(cat pid)/status"; do sleep 0.01; done"#;
+    script(&site, kill).timeout(20).run().exits_with(0);
+    script(&site, r#"env --ignore-signal=CHLD oshcc -c "$C/launch_hello.c""#).run().succeeds();
+}
+
+#[test]
 fn wrappers_that_run_each_other_come_to_an_end() {
     let site = Site::new();
     site.write("alone.c", MPI_ALONE);
