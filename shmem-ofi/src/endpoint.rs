@@ -177,7 +177,7 @@ fn limits(objects: &Objects, offer: &Offer) -> Limits {
         max_message: size_option(FI_OPT_MAX_MSG_SIZE),
         max_rma: size_option(FI_OPT_MAX_RMA_SIZE),
         max_inject: if traits.injects { inject_size() } else { 0 },
-        transmit_depth: objects.transmit_depth(),
+        transmit_depth: objects.transmit_depth().min(traits.most_posts),
         receive_depth: objects.receive_depth(),
         pins: objects.demands(FI_MR_ALLOCATED),
         local_regions: objects.demands(FI_MR_LOCAL),

@@ -81,6 +81,8 @@ pub struct Provider {
     pub must_be_closed: bool,
     /// Whether a read may be posted while other operations are queued.
     pub reads_safely: bool,
+    /// How many operations it bears at once, whatever it claims.
+    pub most_posts: usize,
     /// Whether it has the atomics that it claims.
     pub has_atomics: bool,
     /// Whether it aborts the process when a peer does not answer, so that no other provider can be tried after it.
@@ -128,6 +130,7 @@ const fn row(core: &'static str, class: Class) -> Provider {
         opens_shm: false,
         must_be_closed: false,
         reads_safely: true,
+        most_posts: usize::MAX,
         has_atomics: true,
         aborts_on_silence: false,
         needs_wait_set_before: 0,
@@ -245,8 +248,9 @@ const PROVIDERS: &[Provider] = &[
     // fi_udp(7) and fi_rxd(7): reliability is the layer's software.
     row("udp", Class::Datagram),
     // In prov/rxd/src/rxd_cq.c, `rxd_progress_tx_list` stops at a read. A later post then overtakes the queue, and both
-    // wait for ever.
-    Provider { layer: "ofi_rxd", reads_safely: false, ..row("", Class::Datagram) },
+    // wait for ever. And before 2.4, `udpx_ep_progress` in prov/udp/src/udpx_ep.c overruns the queue that rxd reads if
+    // that is full. Each packet takes a place there, and a message of ours is 16, so fewer messages make that rarer.
+    Provider { layer: "ofi_rxd", reads_safely: false, most_posts: 4, ..row("", Class::Datagram) },
     // fi_shm(7).
     row("shm", Class::Local),
     row("sm2", Class::Local),

@@ -67,14 +67,21 @@ matrix! {
     tcp_atomics: Fabric::System("tcp"), ATOMICS;
     sockets: Fabric::System("sockets"), DEFAULT;
     sockets_direct_atomics: Fabric::System("sockets"), DIRECT_ATOMICS;
-    udp: Fabric::System("udp;ofi_rxd"), DEFAULT;
     version_2_tcp: Fabric::Version2("tcp"), DEFAULT;
     version_2_tcp_direct: Fabric::Version2("tcp"), DIRECT;
     version_2_tcp_atomics: Fabric::Version2("tcp"), ATOMICS;
+    version_2_udp: Fabric::Version2("udp;ofi_rxd"), DEFAULT;
     strict_batched: Fabric::Strict, BATCHED;
     strict_batched_atomics: Fabric::Strict, BATCHED_ATOMICS;
     strict_direct: Fabric::Strict, DIRECT;
     strict_direct_atomics: Fabric::Strict, DIRECT_ATOMICS;
+}
+
+/// No case floods a PE, as `udp` overruns a queue of its own then in releases before 2.4.
+#[test]
+fn udp() {
+    let job = Job::new(suite(), LAYOUT).args(["transfers", "locks_exclude", "waiting", "teams", "collectives"]);
+    passes(Fabric::System("udp;ofi_rxd"), DEFAULT, job.scale(100 << 10, 15));
 }
 
 #[test]
