@@ -91,7 +91,8 @@ fn first_puts(provider: &str) {
     let samples =
         Samples::of(job(provider, Layout::Split(17, &hosts), "first_puts").env("STRICT_FABRIC_CONNECT_MS", "5"));
     if provider == "cxi" {
-        samples.at_most("round_trips", 3);
+        // A job has one such sample, to which the timers may add round trips. Keys in series would take 16 or more.
+        samples.at_most("round_trips", 7);
     } else {
         let (made, at_once) = (samples.all[0]["connections"], samples.all[0]["connections_at_once"]);
         assert!(made >= 6 && at_once == made, "{}", samples.outcome);
